@@ -1,0 +1,33 @@
+/* Picks the vector code for this CPU. */
+#include "surface.h"
+
+#ifdef __x86_64__
+#include <cpuid.h>
+
+static bool uses_avx2(const mt_job *job) {
+    unsigned a, b, c, d;
+    if (job->baseline || !__get_cpuid(1, &a, &b, &c, &d) || !(c & bit_OSXSAVE))
+        return false;
+    /* The system must also save the wide registers. */
+    __asm__("xgetbv" : "=a"(a), "=d"(d) : "c"(0));
+    return (a & 6) == 6 && __get_cpuid_count(7, 0, &a, &b, &c, &d) && b & bit_AVX2;
+}
+
+Evaluator choose_evaluator(const mt_job *job) {
+    return uses_avx2(job) ? evaluate_avx2 : evaluate_baseline;
+}
+
+const char *mt_instruction_set(const mt_job *job) {
+    return uses_avx2(job) ? "avx2" : "sse2";
+}
+#else
+Evaluator choose_evaluator(const mt_job *job) {
+    (void)job;
+    return evaluate_baseline;
+}
+
+const char *mt_instruction_set(const mt_job *job) {
+    (void)job;
+    return "neon";
+}
+#endif

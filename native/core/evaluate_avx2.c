@@ -1,0 +1,17 @@
+#include "surface.h"
+
+#ifdef __x86_64__
+#ifdef __clang__
+#pragma clang attribute push(__attribute__((target("avx2"))), apply_to = function)
+#else
+#pragma GCC target("avx2")
+#endif
+
+#define LANES 8
+#define EVALUATE evaluate_avx2
+#include "evaluate.h"
+
+#ifdef __clang__
+#pragma clang attribute pop
+#endif
+#endif

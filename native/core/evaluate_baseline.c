@@ -1,0 +1,4 @@
+/* Four lanes: SSE2 on x86-64 and NEON on Arm, which every such CPU has. */
+#define LANES 4
+#define EVALUATE evaluate_baseline
+#include "evaluate.h"

@@ -1,0 +1,227 @@
+/* Writes a plan's leaves into the caller's arrays. */
+#include "fill.h"
+
+/* Splits a vector offset along the patch's tangents and its direction, for the node tree. */
+static void write_slide(const Filler *filler, const Form *form, const Samples *samples, size_t i,
+                        size_t vertex) {
+    Vec3 along_u = central_u_tangent(&form->flat), along_v = central_v_tangent(&form->flat);
+    Vec3 offset = sample3(samples->offset, i), direction = sample3(samples->direction, i);
+    Vec3 across = cross(along_u, along_v);
+    float volume = dot(across, direction), *slide = filler->out->vertex_slides + 2 * vertex;
+    float unit = fabsf(volume) > 1e-4f * length(along_u) * length(along_v) * length(direction)
+                     ? 1 / volume
+                     : 0;
+    slide[0] = dot(offset, cross(along_v, direction)) * unit;
+    slide[1] = dot(offset, cross(direction, along_u)) * unit;
+    filler->out->vertex_places[3 * vertex + 2] =
+        unit ? dot(offset, across) * unit
+             : dot(offset, direction) / maxf(dot(direction, direction), 1e-20f);
+}
+
+mt_status write_vertices(const Filler *filler, Workbench *bench, Points points, int32_t begin) {
+    const mt_output *out = filler->out;
+    const Samples *samples = &bench->samples;
+    Form form;
+    if (out->vertex_slides)
+        make_form(filler->surface, 4 * points.patch, &form);
+    for (size_t i = (size_t)begin; i < (size_t)points.count; i++) {
+        if (points.vertices[i] < 0)
+            continue;
+        size_t vertex = (size_t)points.vertices[i];
+        store3(out->positions, vertex, sample_position(samples, i));
+        if (!out->vertex_patches)
+            continue;
+        out->vertex_patches[vertex] = points.patch;
+        store3(out->vertex_places, vertex, (Vec3){points.u[i], points.v[i], samples->height[i]});
+        if (out->vertex_slides)
+            write_slide(filler, &form, samples, i, vertex);
+    }
+    return carry_to_points(filler, bench,
+                           (Points){points.patch, points.count - begin, points.u + begin,
+                                    points.v + begin, points.vertices + begin});
+}
+
+/* Finds the leaf's pattern, and the result's index for each of its points and edges. */
+static mt_status open_leaf(const Filler *filler, Workbench *bench, const Leaf *leaf,
+                           const Pattern **result) {
+    Shape shape = leaf_shape(leaf, filler->plan->quads);
+    if (leaf->refinement)
+        *result = &leaf->refinement->pattern;
+    else
+        TRY(pattern_cached(&bench->patterns, &shape, result));
+    const Pattern *pattern = *result;
+    const Stop *stops = filler->plan->layout.stops.items;
+    TRY(RESERVE(bench->vertices, pattern->point_count));
+    TRY(RESERVE(bench->edges, pattern->boundary_count));
+    int32_t count = 0;
+    for (int k = 0; k < leaf->region.sides; k++) {
+        Side side = leaf->region.side[k];
+        for (int32_t stop = side.from, step = side_step(side); stop != side.to;
+             stop += step, count++) {
+            bench->vertices.items[count] = stops[stop].vertex;
+            bench->edges.items[count] = stops[mini(stop, stop + step)].edge;
+        }
+    }
+    for (int32_t i = count; i < pattern->point_count; i++)
+        bench->vertices.items[i] = leaf->vertices + i - count;
+    return MT_OK;
+}
+
+static void place_points(const Filler *filler, const Leaf *leaf, const Pattern *pattern,
+                         const Samples *samples) {
+    const Region *region = &leaf->region;
+    const Stop *stops = filler->plan->layout.stops.items;
+    size_t boundary = (size_t)region_boundary(region, stops, samples->u, samples->v);
+    size_t count = (size_t)pattern->point_count - boundary;
+    float *restrict u = samples->u + boundary, *restrict v = samples->v + boundary;
+    float *restrict spacing = samples->spacing + boundary;
+    if (leaf->refinement) {
+        memcpy(u, leaf->refinement->u, count * sizeof *u);
+        memcpy(v, leaf->refinement->v, count * sizeof *v);
+        memset(spacing, 0, count * sizeof *spacing);
+        return;
+    }
+    if (!count)
+        return;
+    float us[4] = {0}, vs[4] = {0}, spacings[4] = {0};
+    for (int k = 0; k < region->sides; k++)
+        us[k] = region->corner[k].u, vs[k] = region->corner[k].v,
+        spacings[k] = stops[region->side[k].from].spacing;
+    Bilinear map_u = bilinear(us, region->sides), map_v = bilinear(vs, region->sides);
+    Bilinear map_spacing = bilinear(spacings, region->sides);
+    pattern_interior_points(region->sides, leaf->inside, u, v);
+    for (size_t i = 0; i < count; i++) {
+        float x = u[i], y = v[i];
+        u[i] = bilinear_at(map_u, x, y), v[i] = bilinear_at(map_v, x, y),
+        spacing[i] = bilinear_at(map_spacing, x, y);
+    }
+}
+
+static void write_topology(const mt_output *out, const Workbench *bench, const Leaf *leaf,
+                           const Pattern *pattern) {
+    const int32_t *vertices = bench->vertices.items, *edges = bench->edges.items;
+    const int32_t *points = pattern->corner_points, *sides = pattern->corner_edges;
+    int32_t *restrict corner_vertices = out->corner_vertices + leaf->corners;
+    int32_t *restrict corner_edges = out->corner_edges + leaf->corners;
+    int32_t *restrict edge_vertices = out->edge_vertices + 2 * (size_t)leaf->edges;
+    int32_t *restrict offsets = out->face_offsets + leaf->faces;
+    int32_t boundary = pattern->boundary_count, inner = leaf->edges - boundary,
+            first = leaf->corners;
+    for (int32_t i = 0, count = pattern->corner_count; i < count; i++) {
+        corner_vertices[i] = vertices[points[i]];
+        corner_edges[i] = sides[i] < boundary ? edges[sides[i]] : inner + sides[i];
+    }
+    for (int32_t i = 0, count = 2 * pattern->inner_edge_count; i < count; i++)
+        edge_vertices[i] = vertices[pattern->inner_edges[i]];
+    for (int32_t i = 0, count = pattern->face_count; i < count; i++)
+        offsets[i] = first + pattern->face_offsets[i];
+}
+
+static void write_corner_binding(const mt_output *out, const Leaf *leaf, const Pattern *pattern,
+                                 Points points) {
+    float *places = out->corner_places + 2 * (size_t)leaf->corners;
+    for (int32_t i = 0; i < pattern->face_count; i++)
+        out->face_patches[leaf->faces + i] = points.patch;
+    for (int32_t i = 0; i < pattern->corner_count; i++)
+        *places++ = points.u[pattern->corner_points[i]],
+        *places++ = points.v[pattern->corner_points[i]];
+}
+
+static mt_status fill_leaves(void *context, size_t begin, size_t end, int worker) {
+    const Filler *filler = context;
+    const mt_output *out = filler->out;
+    Workbench *bench = &filler->benches[worker];
+    for (const Leaf *leaf = filler->plan->layout.leaves.items + begin; begin < end;
+         begin++, leaf++) {
+        const Pattern *pattern;
+        TRY(open_leaf(filler, bench, leaf, &pattern));
+        TRY(samples_reserve(&bench->samples, (size_t)pattern->point_count));
+        place_points(filler, leaf, pattern, &bench->samples);
+        Points points = {leaf->region.patch, pattern->point_count, bench->samples.u,
+                         bench->samples.v, bench->vertices.items};
+        /* Shading needs the undisplaced boundary too. */
+        int32_t first = out->normals ? 0 : pattern->boundary_count;
+        if (first < points.count) {
+            Form form;
+            make_form(filler->surface, 4 * points.patch, &form);
+            filler->evaluate(&form, &bench->samples, (size_t)first, (size_t)points.count);
+            TRY(write_vertices(filler, bench, points, pattern->boundary_count));
+        }
+        if (out->normals)
+            TRY(shade_leaf(filler, bench, leaf, pattern));
+        if (out->corner_vertices)
+            write_topology(out, bench, leaf, pattern);
+        if (out->face_patches)
+            write_corner_binding(out, leaf, pattern, points);
+        TRY(carry_to_leaf(filler, bench, leaf, pattern, points));
+    }
+    return MT_OK;
+}
+
+static mt_status fill_corner_normals(void *context, size_t begin, size_t end, int worker) {
+    const Filler *filler = context;
+    for (const Leaf *leaf = filler->plan->layout.leaves.items + begin; begin < end;
+         begin++, leaf++) {
+        const Pattern *pattern;
+        TRY(open_leaf(filler, &filler->benches[worker], leaf, &pattern));
+        TRY(finish_corner_normals(filler, &filler->benches[worker], leaf, pattern));
+    }
+    return MT_OK;
+}
+
+/* Runs of about this many vertices are worth a thread's while. */
+static size_t grain_for(size_t items, int64_t vertices) {
+    return items * 8192 / (size_t)(vertices + items + 1) + 1;
+}
+
+static mt_status fill(Filler *filler, mt_job *job, Arena *scratch) {
+    const mt_plan *plan = filler->plan;
+    const mt_cage *cage = filler->cage;
+    size_t edges = (size_t)cage->surface_edge_count, cuts = plan->layout.cuts.count;
+    size_t leaves = plan->layout.leaves.count,
+           leaf_grain = grain_for(leaves, plan->counts.vertices);
+    TRY(prepare_attributes(filler));
+    if (filler->out->normals)
+        TRY(prepare_normals(filler, scratch));
+    fill_loose(filler);
+    TRY(parallel_for(job, (size_t)cage->desc.vertex_count, 1024, fill_cage_vertices, filler));
+    TRY(parallel_for(job, edges, grain_for(edges, plan->shared_vertex_count), fill_cage_edges,
+                     filler));
+    TRY(parallel_for(job, cuts, grain_for(cuts, plan->shared_vertex_count), fill_cuts, filler));
+    TRY(parallel_for(job, leaves, leaf_grain, fill_leaves, filler));
+    if (!filler->out->normals)
+        return MT_OK;
+    if (cage->shading == MT_SHADE_PER_CORNER)
+        return parallel_for(job, leaves, leaf_grain, fill_corner_normals, filler);
+    return parallel_for(job, (size_t)plan->shared_vertex_count, 65536, finish_vertex_normals,
+                        filler);
+}
+
+mt_status mt_fill(const mt_plan *plan, const mt_output *out, mt_job *job) {
+    const mt_cage *cage = plan->surface->cage;
+    if (!out->positions || (out->normals && cage->shading == MT_SHADE_FLAT) ||
+        !out->corner_vertices != !out->corner_edges ||
+        !out->corner_vertices != !out->edge_vertices ||
+        !out->corner_vertices != !out->face_offsets ||
+        !out->vertex_patches != !out->vertex_places || !out->face_patches != !out->corner_places ||
+        (out->vertex_slides && !out->vertex_patches))
+        return MT_BAD_ARGUMENT;
+    Arena scratch = {0};
+    int workers = worker_count(job);
+    Filler filler = {.plan = plan,
+                     .surface = plan->surface,
+                     .cage = cage,
+                     .out = out,
+                     .evaluate = choose_evaluator(job),
+                     .benches = NEW(&scratch, Workbench, workers)};
+    TRY_ARENA(&scratch);
+    mt_status status = fill(&filler, job, &scratch);
+    for (Workbench *bench = filler.benches; workers--; bench++) {
+        samples_free(&bench->samples), samples_free(&bench->other_side);
+        pattern_cache_free(&bench->patterns);
+        free(bench->vertices.items), free(bench->edges.items), free(bench->slots.items),
+            free(bench->values.items);
+    }
+    arena_free(&scratch);
+    return status;
+}

@@ -1,0 +1,64 @@
+/* What the parts of filling share. Vertices on lines are written first, then the leaves. */
+#pragma once
+
+#include "plan.h"
+
+enum { MAX_ATTRIBUTE_SIZE = 64, SRGB_STEPS = 8192 };
+
+/* One thread's room for the points of one leaf or line. */
+typedef struct {
+    Samples samples, other_side;
+    PatternCache patterns;
+    LIST(int32_t) vertices, edges, slots;
+    LIST(float) values;
+} Workbench;
+
+typedef struct {
+    const mt_plan *plan;
+    const mt_surface *surface;
+    const mt_cage *cage;
+    const mt_output *out;
+    Evaluator evaluate;
+    Workbench *benches;
+
+    /* Normals are summed in integers where leaves meet, so their order cannot matter. */
+    float *vertex_normals;
+    uint32_t *normal_sums;
+    int32_t *crease_slots; /* per side of a patch: its first sum, if it is a crease */
+
+    float srgb_to_linear[256];
+    uint8_t linear_to_srgb[SRGB_STEPS + 1];
+} Filler;
+
+/* Points in the patch's own domain, with their vertices in the result; -1 skips one. */
+typedef struct {
+    int32_t patch, count;
+    const float *u, *v;
+    const int32_t *vertices;
+} Points;
+
+/* Writes the position, binding and attributes of evaluated samples from `begin` on. */
+mt_status write_vertices(const Filler *filler, Workbench *bench, Points points, int32_t begin);
+
+/* fill_lines.c */
+mt_status fill_cage_vertices(void *filler, size_t begin, size_t end, int worker);
+mt_status fill_cage_edges(void *filler, size_t begin, size_t end, int worker);
+mt_status fill_cuts(void *filler, size_t begin, size_t end, int worker);
+void fill_loose(const Filler *filler);
+
+/* fill_attributes.c */
+mt_status prepare_attributes(Filler *filler);
+mt_status carry_to_points(const Filler *filler, Workbench *bench, Points points);
+mt_status carry_to_leaf(const Filler *filler, Workbench *bench, const Leaf *leaf,
+                        const Pattern *pattern, Points points);
+/* `cage_edge` is -1 inside a face. */
+void carry_to_edges(const Filler *filler, int32_t cage_edge, int32_t first, int32_t count);
+void carry_to_loose_vertex(const Filler *filler, int32_t cage_vertex, int32_t vertex);
+
+/* fill_normals.c */
+mt_status prepare_normals(Filler *filler, Arena *scratch);
+mt_status shade_leaf(const Filler *filler, Workbench *bench, const Leaf *leaf,
+                     const Pattern *pattern);
+mt_status finish_vertex_normals(void *filler, size_t begin, size_t end, int worker);
+mt_status finish_corner_normals(const Filler *filler, Workbench *bench, const Leaf *leaf,
+                                const Pattern *pattern);

@@ -1,0 +1,49 @@
+/* Approximates a sampled surface over a convex domain by inserting the worst sample into a Delaunay
+ * triangulation, again and again (Garland and Heckbert, Fast Polygonal Approximation of Terrains
+ * and Height Fields, 1995). */
+#pragma once
+
+#include "support.h"
+#include "vec.h"
+
+/* Whole coordinates make orientation tests exact, and still fit a float. */
+enum { DOMAIN_SIZE = 1 << 24 };
+
+typedef struct {
+    int32_t x, y;
+    Vec3 position;
+} Site;
+
+typedef LIST(Site) Sites;
+
+typedef struct {
+    int32_t vertices[3];
+    int32_t twins[3]; /* half-edges, 3 * facet + side; -1 on the boundary */
+    Site *sites;      /* the samples that lie in it */
+    int32_t site_count, worst;
+    float squared_error;
+    int32_t stamp; /* the insertion that last changed it */
+} Facet;
+
+typedef struct {
+    float squared_error;
+    int32_t facet, stamp;
+} Ranking;
+
+typedef struct {
+    Sites vertices; /* the boundary first, in order */
+    LIST(Facet) facets;
+    int32_t boundary_count, stamp;
+    double metric[3]; /* upper triangle of the map into a plane where circles are round */
+    LIST(int32_t) hull, changed, unchecked, homes;
+    LIST(Ranking) heap;
+    Sites homeless;
+} Greedy;
+
+/* The caller has put the boundary in `vertices` and the samples in `homeless`. */
+mt_status greedy_begin(Greedy *mesh, const int32_t *corners, int sides, Vec3 along_u, Vec3 along_v);
+/* The facet with the largest error, or -1. */
+int32_t greedy_worst(Greedy *mesh);
+/* The site lies in that facet, or just across one of its sides. */
+mt_status greedy_insert(Greedy *mesh, int32_t facet, Site site);
+void greedy_free(Greedy *mesh);

@@ -1,0 +1,98 @@
+/* Gives every element of a plan its index in the result.
+ *
+ * Vertices: the cage's, those on lines, those inside leaves. Edges: on lines, loose, inside. */
+#include "plan.h"
+
+enum { USED = 0 };
+
+/* Deleting leaves outside the view can leave any stop unused. */
+static void mark_used(mt_plan *plan) {
+    const mt_cage *cage = plan->surface->cage;
+    Stop *stops = plan->layout.stops.items;
+    for (size_t i = 0; i < plan->layout.leaves.count; i++) {
+        const Region *region = &plan->layout.leaves.items[i].region;
+        for (int k = 0; k < region->sides; k++) {
+            Side side = region->side[k];
+            int32_t last = maxi(side.from, side.to);
+            for (int32_t stop = mini(side.from, side.to); stop < last; stop++)
+                stops[stop].vertex = stops[stop].edge = USED;
+            stops[last].vertex = USED;
+        }
+    }
+    for (size_t i = plan->layout.cuts.count; i--;) {
+        const Cut *cut = &plan->layout.cuts.items[i];
+        if (stops[cut->line.first].vertex == USED)
+            stops[cut->start].vertex = USED;
+        if (stops[cut->line.first + cut->line.segments].vertex == USED)
+            stops[cut->end].vertex = USED;
+    }
+    int32_t *numbers = plan->vertex_numbers;
+    memset(numbers, -1, (size_t)cage->desc.vertex_count * sizeof *numbers);
+    for (int32_t edge = 0; edge < cage->edge_count; edge++) {
+        bool loose = edge >= cage->surface_edge_count;
+        Line line = loose ? (Line){0} : plan->edge_lines[edge];
+        if (loose || stops[line.first].vertex == USED)
+            numbers[cage->edge_vertices[edge].low] = USED;
+        if (loose || stops[line.first + line.segments].vertex == USED)
+            numbers[cage->edge_vertices[edge].high] = USED;
+    }
+    for (int32_t i = 0; i < cage->loose_vertex_count; i++)
+        numbers[cage->loose_vertices[i]] = USED;
+}
+
+static void number_line(mt_plan *plan, Line line, int32_t start, int32_t end) {
+    Stop *stops = plan->layout.stops.items + line.first;
+    mt_counts *counts = &plan->counts;
+    for (int32_t i = 0; i < line.segments; i++) {
+        if (i && stops[i].vertex == USED)
+            stops[i].vertex = (int32_t)counts->vertices++;
+        if (stops[i].edge == USED)
+            stops[i].edge = (int32_t)counts->edges++;
+        counts->digest = hash_words(counts->digest, &stops[i].t, sizeof stops[i].t);
+    }
+    stops[0].vertex = start, stops[line.segments].vertex = end;
+}
+
+static int32_t take(int64_t *total, int32_t count) {
+    *total += count;
+    return (int32_t)(*total - count);
+}
+
+mt_status number_plan(mt_plan *plan) {
+    const mt_cage *cage = plan->surface->cage;
+    const Layout *layout = &plan->layout;
+    mt_counts *counts = &plan->counts;
+    int32_t *numbers = plan->vertex_numbers;
+    mark_used(plan);
+    counts->digest = plan->quads, counts->error = layout->error;
+    for (int32_t vertex = 0; vertex < cage->desc.vertex_count; vertex++)
+        if (numbers[vertex] == USED)
+            numbers[vertex] = (int32_t)counts->vertices++;
+    plan->cage_vertex_count = (int32_t)counts->vertices;
+    for (int32_t edge = 0; edge < cage->surface_edge_count; edge++)
+        number_line(plan, plan->edge_lines[edge], numbers[cage->edge_vertices[edge].low],
+                    numbers[cage->edge_vertices[edge].high]);
+    for (size_t i = 0; i < layout->cuts.count; i++) {
+        const Cut *cut = &layout->cuts.items[i];
+        number_line(plan, cut->line, layout->stops.items[cut->start].vertex,
+                    layout->stops.items[cut->end].vertex);
+    }
+    plan->shared_vertex_count = (int32_t)counts->vertices;
+    plan->first_loose_edge = take(&counts->edges, cage->edge_count - cage->surface_edge_count);
+
+    for (size_t i = 0; i < layout->leaves.count; i++) {
+        Leaf *leaf = &layout->leaves.items[i];
+        uint64_t digest = hash_words(0, leaf->region.side, sizeof leaf->region.side);
+        digest = hash_words(digest, leaf->inside, sizeof leaf->inside);
+        if (leaf->refinement)
+            digest =
+                hash_words(digest, leaf->refinement->u, 2 * (size_t)leaf->vertices * sizeof(float));
+        counts->digest = hash_step(counts->digest, digest);
+        counts->triangles += leaf->corners - 2 * leaf->faces;
+        leaf->vertices = take(&counts->vertices, leaf->vertices);
+        leaf->edges = take(&counts->edges, leaf->edges);
+        leaf->faces = take(&counts->faces, leaf->faces);
+        leaf->corners = take(&counts->corners, leaf->corners);
+    }
+    return MT_OK;
+}

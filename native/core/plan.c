@@ -1,0 +1,289 @@
+/* Plans every edge, then every patch, and repeats that until the result fits the budget. */
+#include "planner.h"
+
+enum { EDGES_PER_RUN = 512, MOST_RUNS_OF_PATCHES = 512, PROBE_ROOM = 160, MOST_ATTEMPTS = 24 };
+
+Shape leaf_shape(const Leaf *leaf, bool quads) {
+    Shape shape = {leaf->region.sides, quads,
+                   .inside = {leaf->inside[0].segments, leaf->inside[1].segments}};
+    for (int k = 0; k < shape.sides; k++)
+        shape.edge[k] = side_segments(leaf->region.side[k]);
+    return shape;
+}
+
+int32_t region_boundary(const Region *region, const Stop *stops, float *u, float *v) {
+    int32_t count = 0;
+    for (int k = 0; k < region->sides; k++) {
+        Side side = region->side[k];
+        Vec2 from = region->corner[k], to = region->corner[k + 1 < region->sides ? k + 1 : 0];
+        float start = stops[side.from].t, span = stops[side.to].t - start;
+        for (int32_t stop = side.from; stop != side.to; stop += side_step(side), count++) {
+            Vec2 place = lerp2(from, to, (stops[stop].t - start) / span);
+            u[count] = place.u, v[count] = place.v;
+        }
+    }
+    return count;
+}
+
+void layout_free(Layout *layout) {
+    for (size_t i = 0; i < layout->leaves.count; i++) {
+        Refinement *refinement = layout->leaves.items[i].refinement;
+        if (refinement)
+            pattern_free(&refinement->pattern);
+        free(refinement);
+    }
+    free(layout->stops.items), free(layout->cuts.items), free(layout->leaves.items);
+    *layout = (Layout){0};
+}
+
+/* Each run of edges or patches fills a layout of its own; they are joined in order. */
+typedef struct {
+    Planner *planner;
+    Worker *workers;
+    Layout *runs;
+    size_t grain;
+} Pass;
+
+static mt_status enter_run(Pass *pass, size_t begin, Worker *worker) {
+    worker->planner = pass->planner, worker->layout = &pass->runs[begin / pass->grain];
+    return samples_reserve(&worker->samples, PROBE_ROOM);
+}
+
+static mt_status plan_edges(void *context, size_t begin, size_t end, int index) {
+    Pass *pass = context;
+    TRY(enter_run(pass, begin, &pass->workers[index]));
+    for (size_t edge = begin; edge < end; edge++)
+        TRY(divide_cage_edge(&pass->workers[index], (int32_t)edge,
+                             &pass->planner->plan->edge_lines[edge]));
+    return MT_OK;
+}
+
+static mt_status plan_patches(void *context, size_t begin, size_t end, int index) {
+    Pass *pass = context;
+    Worker *worker = &pass->workers[index];
+    const mt_cage *cage = pass->planner->surface->cage;
+    TRY(enter_run(pass, begin, worker));
+    TRY(RESERVE(worker->layout->leaves, end - begin));
+    for (int32_t patch = (int32_t)begin; patch < (int32_t)end; patch++) {
+        Region region = {.patch = patch, .sides = patch_sides(cage, patch)};
+        for (int k = 0; k < region.sides; k++) {
+            Line line = pass->planner->plan->edge_lines[cage->slot_edges[4 * patch + k]];
+            int32_t last = line.first + line.segments;
+            region.side[k] = slot_rises(cage, 4 * patch + k) ? (Side){line.first, last}
+                                                             : (Side){last, line.first};
+            region.corner[k] = domain_corner(k, region.sides);
+        }
+        worker_enter(worker, 4 * patch);
+        TRY(pass->planner->desc->mode == MT_ERROR ? refine_patch(worker, &region)
+                                                  : split_region(worker, &region, 0));
+    }
+    return MT_OK;
+}
+
+/* Stops from `shared` on were numbered within their run. */
+static void append_run(Layout *whole, Layout *run, int32_t shared) {
+    int32_t shift = (int32_t)whole->stops.count - shared;
+#define MOVED(stop) ((stop) >= shared ? (stop) + shift : (stop))
+    for (size_t i = 0; i < run->cuts.count; i++) {
+        Cut cut = run->cuts.items[i];
+        cut.line.first += shift, cut.start = MOVED(cut.start), cut.end = MOVED(cut.end);
+        PUSH(whole->cuts) = cut;
+    }
+    for (size_t i = 0; i < run->leaves.count; i++) {
+        Leaf leaf = run->leaves.items[i];
+        for (int k = 0; k < leaf.region.sides; k++)
+            leaf.region.side[k] =
+                (Side){MOVED(leaf.region.side[k].from), MOVED(leaf.region.side[k].to)};
+        PUSH(whole->leaves) = leaf;
+    }
+#undef MOVED
+    for (size_t i = 0; i < run->stops.count; i++)
+        PUSH(whole->stops) = run->stops.items[i];
+    whole->error = maxf(whole->error, run->error);
+    run->leaves.count = 0;
+    layout_free(run);
+}
+
+static mt_status join_runs(const Pass *pass, size_t count, bool of_edges) {
+    mt_plan *plan = pass->planner->plan;
+    Layout *whole = &plan->layout;
+    size_t stops = 0, cuts = 0, leaves = 0, runs = (count + pass->grain - 1) / pass->grain;
+    int32_t shared = (int32_t)whole->stops.count;
+    for (size_t i = 0; i < runs; i++)
+        stops += pass->runs[i].stops.count, cuts += pass->runs[i].cuts.count,
+            leaves += pass->runs[i].leaves.count;
+    TRY(whole->stops.count + stops > INT32_MAX ? MT_OVER_BUDGET : MT_OK);
+    TRY(RESERVE(whole->stops, stops));
+    TRY(RESERVE(whole->cuts, cuts));
+    TRY(RESERVE(whole->leaves, leaves));
+    for (size_t i = 0; i < runs; i++) {
+        for (size_t edge = i * pass->grain;
+             of_edges && edge < count && edge < (i + 1) * pass->grain; edge++)
+            plan->edge_lines[edge].first += (int32_t)whole->stops.count;
+        append_run(whole, &pass->runs[i], shared);
+    }
+    return MT_OK;
+}
+
+static mt_status run_pass(Planner *planner, RangeTask task, size_t count, size_t grain) {
+    Arena scratch = {0};
+    size_t runs = (count + grain - 1) / grain;
+    int workers = worker_count(planner->job);
+    Pass pass = {planner, NEW(&scratch, Worker, workers), NEW(&scratch, Layout, runs), grain};
+    mt_status status =
+        scratch.failed ? MT_NO_MEMORY : parallel_for(planner->job, count, grain, task, &pass);
+    if (status == MT_OK)
+        status = join_runs(&pass, count, task == plan_edges);
+    for (size_t i = 0; pass.runs && i < runs; i++)
+        layout_free(&pass.runs[i]);
+    for (int i = 0; pass.workers && i < workers; i++) {
+        samples_free(&pass.workers[i].samples), samples_free(&pass.workers[i].other_side);
+        pattern_cache_free(&pass.workers[i].patterns);
+        free(pass.workers[i].row.items);
+    }
+    arena_free(&scratch);
+    return status;
+}
+
+/* A vertex takes the mean spacing of its edges, so that filter widths are continuous. */
+static void share_spacing(mt_plan *plan) {
+    const mt_cage *cage = plan->surface->cage;
+    float *spacings = plan->vertex_spacings;
+    int32_t *valences = plan->vertex_numbers;
+    for (int32_t edge = 0; edge < cage->surface_edge_count; edge++) {
+        const Stop *stops = plan->layout.stops.items + plan->edge_lines[edge].first;
+        Pair ends = cage->edge_vertices[edge];
+        spacings[ends.low] += stops[0].spacing, valences[ends.low]++;
+        spacings[ends.high] += stops[plan->edge_lines[edge].segments].spacing,
+            valences[ends.high]++;
+    }
+    for (int32_t vertex = 0; vertex < cage->desc.vertex_count; vertex++)
+        spacings[vertex] /= (float)maxi(valences[vertex], 1);
+    for (int32_t edge = 0; edge < cage->surface_edge_count; edge++)
+        spread_spacing(plan->layout.stops.items + plan->edge_lines[edge].first,
+                       plan->edge_lines[edge].segments, spacings[cage->edge_vertices[edge].low],
+                       spacings[cage->edge_vertices[edge].high]);
+}
+
+static mt_status lay_out(Planner *planner) {
+    mt_plan *plan = planner->plan;
+    const mt_cage *cage = planner->surface->cage;
+    plan->surface = planner->surface, plan->quads = planner->desc->quads;
+    plan->edge_lines = NEW(&plan->memory, Line, cage->surface_edge_count);
+    plan->vertex_numbers = NEW(&plan->memory, int32_t, cage->desc.vertex_count);
+    plan->vertex_spacings = NEW(&plan->memory, float, cage->desc.vertex_count);
+    TRY_ARENA(&plan->memory);
+    TRY(run_pass(planner, plan_edges, (size_t)cage->surface_edge_count, EDGES_PER_RUN));
+    share_spacing(plan);
+    size_t patches = (size_t)cage->patch_count;
+    TRY(run_pass(planner, plan_patches, patches, patches / MOST_RUNS_OF_PATCHES + 1));
+    return number_plan(plan);
+}
+
+static bool is_adaptive(const Planner *planner) {
+    const mt_plan_desc *desc = planner->desc;
+    if (desc->mode != MT_FIXED && desc->mode != MT_DISTANCE)
+        return true;
+    float densest = desc->density ? 0 : 1;
+    for (int32_t i = 0; desc->density && i < planner->surface->cage->desc.vertex_count; i++)
+        densest = maxf(densest, desc->density[i]);
+    return (desc->mode == MT_DISTANCE || desc->density) &&
+           desc->factor * planner->scale * densest > MAX_FACTOR;
+}
+
+/* An abandoned attempt succeeds with no plan. */
+static mt_status attempt(Planner planner, double scale, mt_plan **result) {
+    planner.scale = (float)scale, planner.adaptive = is_adaptive(&planner);
+    planner.plan = calloc(1, sizeof *planner.plan);
+    mt_status status = planner.plan ? lay_out(&planner) : MT_NO_MEMORY;
+    *result = status == MT_OK ? planner.plan : NULL;
+    if (status == MT_OK)
+        planner.plan->counts.density_scale = scale;
+    else
+        mt_plan_free(planner.plan);
+    return status == MT_OVER_BUDGET ? MT_OK : status;
+}
+
+/* From the flat cage alone, so that absurd settings cost no time. Near a camera it overestimates,
+ * hence the margin. */
+static double first_scale(Planner planner) {
+    const mt_cage *cage = planner.surface->cage;
+    const float SMALL = 0x1p-40f;
+    if (planner.desc->mode == MT_ERROR)
+        return 1;
+    planner.scale = SMALL;
+    int32_t step = cage->patch_count / 4096 + 1;
+    double triangles = 0, budget = (double)planner.desc->max_triangles;
+    for (int32_t patch = 0; patch < cage->patch_count; patch += step) {
+        Probe a = probe_cage_vertex(&planner, cage->slot_vertices[4 * patch], (Vec2){0, 0});
+        Probe b = probe_cage_vertex(&planner, cage->slot_vertices[4 * patch + 1], (Vec2){1, 0});
+        Probe c = probe_cage_vertex(&planner, cage->slot_vertices[4 * patch + 2], (Vec2){1, 1});
+        triangles +=
+            2.0 * step * span_factor(&planner, true, &a, &b) * span_factor(&planner, true, &b, &c);
+    }
+    triangles /= (double)SMALL * SMALL;
+    return triangles > 16 * budget ? sqrt(budget / triangles) : 1;
+}
+
+/* Triangles grow roughly with the square of the scale; bisection takes over where they do not. */
+static mt_status fit_budget(Planner planner, mt_plan **best, mt_counts *counts) {
+    double budget = (double)planner.desc->max_triangles, fits = 0, exceeds = INFINITY;
+    double scale = first_scale(planner);
+    for (int tries = 0; tries < MOST_ATTEMPTS; tries++) {
+        mt_plan *plan;
+        TRY(attempt(planner, scale, &plan));
+        double triangles = plan ? (double)plan->counts.triangles : 4 * (double)planner.allowance;
+        if (triangles <= budget) {
+            mt_plan_free(*best);
+            *best = plan, fits = scale;
+            if (scale == 1 || triangles > 0.9 * budget)
+                break;
+        } else {
+            mt_plan_free(plan);
+            exceeds = scale;
+        }
+        if (!*best) {
+            Planner unbounded = planner;
+            unbounded.allowance = INT64_MAX;
+            TRY(attempt(unbounded, 0, best));
+            counts->triangles = *best ? (*best)->counts.triangles : INT64_MAX;
+            TRY((double)counts->triangles > budget ? MT_OVER_BUDGET : MT_OK);
+        }
+        if (exceeds < 1.02 * fits)
+            break;
+        double step = 0.98 * sqrt(budget / fmax(triangles, 1));
+        scale = fmin(scale * (fits == 0 && tries > 1 ? fmin(step, 0.7) : fmin(step, 16)), 1);
+        if (fits > 0 && exceeds < INFINITY && (tries > 3 || scale <= fits || scale >= exceeds))
+            scale = sqrt(fits * exceeds);
+    }
+    *counts = (*best)->counts;
+    return MT_OK;
+}
+
+mt_status mt_plan_create(const mt_surface *surface, const mt_plan_desc *desc, mt_job *job,
+                         mt_plan **plan, mt_counts *counts) {
+    *plan = NULL, *counts = (mt_counts){0};
+    bool needs_view = desc->mode == MT_DISTANCE || desc->mode == MT_SCREEN;
+    if ((needs_view && desc->view_count < 1) || desc->max_triangles < 1 ||
+        desc->max_triangles > MT_MAX_TRIANGLES)
+        return MT_BAD_ARGUMENT;
+    Planner planner = {.surface = surface,
+                       .desc = desc,
+                       .job = job,
+                       .evaluate = choose_evaluator(job),
+                       .allowance = 3 * desc->max_triangles + 1000};
+    mt_status status = fit_budget(planner, plan, counts);
+    if (status != MT_OK) {
+        mt_plan_free(*plan);
+        *plan = NULL;
+    }
+    return status;
+}
+
+void mt_plan_free(mt_plan *plan) {
+    if (plan) {
+        layout_free(&plan->layout);
+        arena_free(&plan->memory);
+    }
+    free(plan);
+}

@@ -1,0 +1,88 @@
+/* Where the surface is sampled.
+ *
+ * A line is a cage edge or a cut across a patch, and owns the vertices along it. A leaf is a part
+ * of a patch that one pattern covers; each of its sides is a stretch of one line. Cuts join
+ * vertices that exist already, so the result is closed by construction (after Fisher et al.,
+ * DiagSplit, 2009). */
+#pragma once
+
+#include "pattern.h"
+#include "surface.h"
+
+typedef struct {
+    float t;              /* along the line */
+    float measure;        /* the factor spent from the line's start to here */
+    float spacing;        /* between vertices around here, in object units */
+    int32_t vertex, edge; /* in the result, or -1; the edge leads to the next stop */
+} Stop;
+
+typedef struct {
+    int32_t first, segments; /* its stops */
+} Line;
+
+typedef struct {
+    Line line;
+    int32_t patch;
+    int32_t start, end; /* the stops of other lines that it joins */
+    Vec2 from, to;
+} Cut;
+
+typedef struct {
+    int32_t from, to; /* stops, in either order */
+} Side;
+
+typedef struct {
+    int32_t patch, sides;
+    Side side[4];
+    Vec2 corner[4];
+} Region;
+
+/* Error mode's own points and faces for a whole patch. */
+typedef struct {
+    Pattern pattern;
+    float *u, *v; /* of the interior points */
+} Refinement;
+
+typedef struct {
+    Region region;
+    Row inside[2];
+    Refinement *refinement;
+    /* Counts until the plan is numbered, then where this leaf's own elements begin. */
+    int32_t vertices, edges, faces, corners;
+} Leaf;
+
+typedef LIST(Stop) Stops;
+
+typedef struct {
+    Stops stops;
+    LIST(Cut) cuts;
+    LIST(Leaf) leaves;
+    float error;
+} Layout;
+
+struct mt_plan {
+    Arena memory;
+    const mt_surface *surface;
+    bool quads;
+    Line *edge_lines;
+    Layout layout;
+    int32_t *vertex_numbers; /* per cage vertex, or -1 */
+    float *vertex_spacings;
+    int32_t cage_vertex_count, shared_vertex_count; /* these come first in the result */
+    int32_t first_loose_edge;
+    mt_counts counts;
+};
+
+static inline int32_t side_segments(Side side) {
+    return abs(side.to - side.from);
+}
+static inline int32_t side_step(Side side) {
+    return side.to > side.from ? 1 : -1;
+}
+
+Shape leaf_shape(const Leaf *leaf, bool quads);
+void layout_free(Layout *layout);
+mt_status number_plan(mt_plan *plan);
+
+/* Writes the places of the region's boundary points, and returns how many there are. */
+int32_t region_boundary(const Region *region, const Stop *stops, float *u, float *v);

@@ -1,0 +1,72 @@
+/* What the parts of planning share. */
+#pragma once
+
+#include "plan.h"
+
+/* Float coordinates cannot tell finer vertices apart within one patch. */
+static const float FINEST_FACTOR = 1 << 18;
+
+/* One attempt, at one scale of density. */
+typedef struct {
+    mt_plan *plan;
+    const mt_surface *surface;
+    const mt_plan_desc *desc;
+    mt_job *job;
+    Evaluator evaluate;
+    float scale;
+    bool adaptive;            /* factors are measured along the surface, and vary within a patch */
+    int64_t spent, allowance; /* an attempt that runs far over the budget is abandoned */
+} Planner;
+
+/* One thread's part of it. Its stops are numbered after those of the cage's edges. */
+typedef struct {
+    Planner *planner;
+    Layout *layout;
+    Samples samples, other_side;
+    PatternCache patterns;
+    LIST(float) row;
+    Form form;
+    int32_t slot;    /* the one the form was made from */
+    bool form_ready; /* most patches of a dense cage never need theirs */
+    Bilinear density;
+} Worker;
+
+static inline mt_status spend(Planner *planner, int64_t triangles) {
+    return __atomic_add_fetch(&planner->spent, triangles, __ATOMIC_RELAXED) > planner->allowance
+               ? MT_OVER_BUDGET
+               : check_cancel(planner->job);
+}
+
+static inline const Stop *worker_stop(const Worker *worker, int32_t index) {
+    const Stops *shared = &worker->planner->plan->layout.stops;
+    return (size_t)index < shared->count
+               ? &shared->items[index]
+               : &worker->layout->stops.items[(size_t)index - shared->count];
+}
+
+/* density.c: how many segments a stretch of surface should get. */
+typedef struct {
+    Vec2 place;
+    Vec3 position, direction;
+    float density;
+} Probe;
+
+void worker_enter(Worker *worker, int32_t slot);
+const Form *worker_form(Worker *worker);
+/* Evaluates the worker's samples at their places. */
+void probe_surface(Worker *worker, int count, float spacing, Probe *probes);
+Probe probe_cage_vertex(const Planner *planner, int32_t vertex, Vec2 place);
+float span_factor(const Planner *planner, bool quad, const Probe *a, const Probe *b);
+bool region_is_unseen(Worker *worker, const Region *region);
+
+/* lines.c: appends a line's stops to the worker's layout. */
+mt_status divide_cage_edge(Worker *worker, int32_t edge, Line *line);
+mt_status divide_cut(Worker *worker, Vec2 from, Vec2 to, Line *line);
+void spread_spacing(Stop *stops, int32_t segments, float first, float last);
+
+/* split.c: appends a patch's cuts and leaves. */
+mt_status split_region(Worker *worker, const Region *region, int depth);
+
+/* refine.c: the same for error mode. */
+mt_status refine_edge(Worker *worker, int32_t edge, Line *line);
+mt_status refine_patch(Worker *worker, const Region *region);

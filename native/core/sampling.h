@@ -1,0 +1,72 @@
+/* Reads a map at LANES places at once. Any coordinate, NaN too, stays within the map. */
+#pragma once
+
+#include "lanes.h"
+#include "map.h"
+
+INLINE Floats wrap(Floats x, mt_wrap mode, int32_t size) {
+    if (mode == MT_EXTEND || mode == MT_CLIP)
+        return clamp(x, 0.5f / (float)size, 1 - 0.5f / (float)size);
+    x = clamp(x, -1e9f, 1e9f);
+    if (mode == MT_REPEAT)
+        return x - to_floats(floor_to_ints(x));
+    x -= 2 * to_floats(floor_to_ints(x * 0.5f));
+    return choose(x > 1, 2 - x, x);
+}
+
+INLINE Floats gather(const float *texels, Ints indices) {
+    Floats x = {0};
+    EACH_LANE x[lane] = texels[indices[lane]];
+    return x;
+}
+
+/* Catmull-Rom, which passes through the stored values. */
+INLINE Floats cubic(const Floats p[4], Floats t) {
+    Floats a = p[0] - p[1], c = p[2] - p[1], d = p[3] - p[1];
+    return p[1] + 0.5f * t * (c - a + t * (2 * a + 4 * c - d + t * (d - a - 3 * c)));
+}
+
+INLINE Floats sample_level(const mt_map *map, Ints levels, Floats s, Floats t, bool bicubic) {
+    Level first = map->levels[levels[0]];
+    Ints zero = {0}, origin = zero + first.origin, width = zero + first.width,
+         height = zero + first.height;
+    if (any(levels != levels[0])) {
+        EACH_LANE {
+            const Level *level = &map->levels[levels[lane]];
+            origin[lane] = level->origin, width[lane] = level->width, height[lane] = level->height;
+        }
+    }
+    Floats x = s * to_floats(width) - 0.5f, y = t * to_floats(height) - 0.5f;
+    Ints column = floor_to_ints(x), row = floor_to_ints(y), stride = width + 2 * MAP_PADDING;
+    Ints index = origin + row * stride + column;
+    const float *texels = map->texels;
+    x -= to_floats(column), y -= to_floats(row);
+    if (!bicubic)
+        return mix(mix(gather(texels, index), gather(texels + 1, index), x),
+                   mix(gather(texels, index + stride), gather(texels + 1, index + stride), x), y);
+    Floats rows[4], across[4];
+    for (int j = 0; j < 4; j++) {
+        for (int i = 0; i < 4; i++)
+            across[i] = gather(texels + i, index + (j - 1) * stride - 1);
+        rows[j] = cubic(across, x);
+    }
+    return cubic(rows, y);
+}
+
+/* `width` is the filter's, in UV units. */
+static Floats sample_map(const mt_map *map, Floats s, Floats t, Floats width, bool bicubic) {
+    Level full = map->levels[0];
+    Ints outside = {0};
+    if (map->wrap_u == MT_CLIP)
+        outside = (s < -1e-5f) | (s > 1.00001f) | (t < -1e-5f) | (t > 1.00001f);
+    s = wrap(s, map->wrap_u, full.width), t = wrap(t, map->wrap_v, full.height);
+    /* The exponent of the width in texels is the level, and its mantissa the next one's share. */
+    Ints bits = (Ints)clamp(width * sqrtf((float)full.width * (float)full.height), 1,
+                            (float)(1 << (map->level_count - 1)));
+    Ints levels = (bits >> 23) - 127, fraction = bits & 0x7FFFFF;
+    Floats value = sample_level(map, levels, s, t, bicubic);
+    if (any(fraction))
+        value = mix(value, sample_level(map, levels - (fraction != 0), s, t, bicubic),
+                    to_floats(fraction) * (1.0f / 0x800000));
+    return choose(outside, splat(0), clamp(value, map->low, map->high));
+}

@@ -1,0 +1,53 @@
+/* Memory, error propagation, hashing and disjoint sets. */
+#pragma once
+
+#include "microtess.h"
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define TRY(call)                                                                                  \
+    do {                                                                                           \
+        mt_status status_ = (call);                                                                \
+        if (status_ != MT_OK)                                                                      \
+            return status_;                                                                        \
+    } while (0)
+
+/* Zeroed blocks that are freed together. Allocate several, then test `failed` once. */
+typedef struct {
+    void *last;
+    bool failed;
+} Arena;
+
+void *arena_allocate(Arena *arena, size_t count, size_t size);
+void arena_free(Arena *arena);
+#define NEW(arena, type, count) ((type *)arena_allocate(arena, (size_t)(count), sizeof(type)))
+#define TRY_ARENA(arena) TRY((arena)->failed ? MT_NO_MEMORY : MT_OK)
+
+#define LIST(type)                                                                                 \
+    struct {                                                                                       \
+        type *items;                                                                               \
+        size_t count, capacity;                                                                    \
+    }
+
+mt_status list_grow(void *items, size_t *capacity, size_t needed, size_t size);
+/* Makes room for `extra` more items. */
+#define RESERVE(list, extra)                                                                       \
+    ((list).count + (size_t)(extra) <= (list).capacity                                             \
+         ? MT_OK                                                                                   \
+         : list_grow(&(list).items, &(list).capacity, (list).count + (size_t)(extra),              \
+                     sizeof *(list).items))
+#define PUSH(list) ((list).items[(list).count++])
+
+static inline uint64_t hash_step(uint64_t hash, uint64_t value) {
+    hash = (hash ^ value) * 0x9E3779B97F4A7C15u;
+    return hash ^ hash >> 32;
+}
+uint64_t hash_words(uint64_t hash, const void *data, size_t bytes);
+
+bool all_finite(const float *values, size_t count);
+
+/* Disjoint sets whose root is the lowest member. */
+void sets_reset(int32_t *parent, int32_t count);
+void sets_join(int32_t *parent, int32_t a, int32_t b);
+void sets_flatten(int32_t *parent, int32_t count);

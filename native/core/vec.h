@@ -1,0 +1,126 @@
+/* Small vectors and their arithmetic. */
+#pragma once
+
+#include <math.h>
+#include <stddef.h>
+
+typedef struct {
+    float u, v;
+} Vec2;
+
+typedef struct {
+    float x, y, z;
+} Vec3;
+
+/* Both return their second argument for a NaN, so clampf gives the low end. */
+static inline float minf(float a, float b) {
+    return a < b ? a : b;
+}
+static inline float maxf(float a, float b) {
+    return a > b ? a : b;
+}
+static inline float clampf(float x, float low, float high) {
+    return minf(maxf(x, low), high);
+}
+static inline float lerpf(float a, float b, float t) {
+    return a + t * (b - a);
+}
+static inline int mini(int a, int b) {
+    return a < b ? a : b;
+}
+static inline int maxi(int a, int b) {
+    return a > b ? a : b;
+}
+
+static inline Vec2 lerp2(Vec2 a, Vec2 b, float t) {
+    return (Vec2){lerpf(a.u, b.u, t), lerpf(a.v, b.v, t)};
+}
+static inline Vec2 load2(const float *array, size_t i) {
+    return (Vec2){array[2 * i], array[2 * i + 1]};
+}
+
+static inline Vec3 load3(const float *array, size_t i) {
+    return (Vec3){array[3 * i], array[3 * i + 1], array[3 * i + 2]};
+}
+static inline void store3(float *array, size_t i, Vec3 a) {
+    array[3 * i] = a.x, array[3 * i + 1] = a.y, array[3 * i + 2] = a.z;
+}
+static inline Vec3 add(Vec3 a, Vec3 b) {
+    return (Vec3){a.x + b.x, a.y + b.y, a.z + b.z};
+}
+static inline Vec3 sub(Vec3 a, Vec3 b) {
+    return (Vec3){a.x - b.x, a.y - b.y, a.z - b.z};
+}
+static inline Vec3 mul(Vec3 a, Vec3 b) {
+    return (Vec3){a.x * b.x, a.y * b.y, a.z * b.z};
+}
+static inline Vec3 scale(Vec3 a, float s) {
+    return (Vec3){a.x * s, a.y * s, a.z * s};
+}
+static inline Vec3 add_scaled(Vec3 a, Vec3 b, float s) {
+    return add(a, scale(b, s));
+}
+static inline Vec3 lerp3(Vec3 a, Vec3 b, float t) {
+    return add_scaled(a, sub(b, a), t);
+}
+static inline float dot(Vec3 a, Vec3 b) {
+    return a.x * b.x + a.y * b.y + a.z * b.z;
+}
+static inline Vec3 cross(Vec3 a, Vec3 b) {
+    return (Vec3){a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x};
+}
+static inline float length(Vec3 a) {
+    return sqrtf(dot(a, a));
+}
+static inline float distance(Vec3 a, Vec3 b) {
+    return length(sub(a, b));
+}
+
+/* Zero stays zero. */
+static inline Vec3 normalize(Vec3 a) {
+    float size = length(a);
+    return scale(a, size > 1e-20f ? 1 / size : 0);
+}
+
+static inline Vec3 transform_direction(const float m[12], Vec3 a) {
+    return (Vec3){m[0] * a.x + m[1] * a.y + m[2] * a.z, m[4] * a.x + m[5] * a.y + m[6] * a.z,
+                  m[8] * a.x + m[9] * a.y + m[10] * a.z};
+}
+static inline Vec3 transform_point(const float m[12], Vec3 a) {
+    return add(transform_direction(m, a), (Vec3){m[3], m[7], m[11]});
+}
+
+/* origin + u * du + v * dv + u * v * duv. In this form equal corners give that value exactly. */
+typedef struct {
+    float origin, du, dv, duv;
+} Bilinear;
+
+typedef struct {
+    Bilinear x, y, z;
+} Bilinear3;
+
+/* Corners sit at (0,0), (1,0), (1,1), (0,1); a triangle's third is at (0,1). */
+static inline Bilinear bilinear(const float c[4], int sides) {
+    float du = c[1] - c[0];
+    return (Bilinear){c[0], du, c[sides - 1] - c[0], sides == 4 ? c[2] - c[3] - du : 0};
+}
+static inline Bilinear3 bilinear3(const Vec3 c[4], int sides) {
+    return (Bilinear3){bilinear((float[]){c[0].x, c[1].x, c[2].x, c[3].x}, sides),
+                       bilinear((float[]){c[0].y, c[1].y, c[2].y, c[3].y}, sides),
+                       bilinear((float[]){c[0].z, c[1].z, c[2].z, c[3].z}, sides)};
+}
+static inline float bilinear_at(Bilinear b, float u, float v) {
+    return b.origin + u * b.du + v * (b.dv + u * b.duv);
+}
+static inline Vec3 bilinear3_at(const Bilinear3 *b, float u, float v) {
+    return (Vec3){bilinear_at(b->x, u, v), bilinear_at(b->y, u, v), bilinear_at(b->z, u, v)};
+}
+static inline Vec3 central_u_tangent(const Bilinear3 *b) {
+    return (Vec3){b->x.du + b->x.duv / 2, b->y.du + b->y.duv / 2, b->z.du + b->z.duv / 2};
+}
+static inline Vec3 central_v_tangent(const Bilinear3 *b) {
+    return (Vec3){b->x.dv + b->x.duv / 2, b->y.dv + b->y.duv / 2, b->z.dv + b->z.duv / 2};
+}
+static inline Vec2 domain_corner(int corner, int sides) {
+    return (Vec2){corner == 1 || (corner == 2 && sides == 4), corner >= 2};
+}
