@@ -1,0 +1,121 @@
+"""The coarse mesh: its patches, joins and creases, which are the same in every pose."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from . import core
+from .core import Array
+from .errors import MicrotessError
+
+
+class Cage:
+    """See mt_cage_desc and mt_cage_tables in microtess.h for the arrays."""
+
+    def __init__(
+        self,
+        positions: ArrayLike,
+        face_offsets: ArrayLike,
+        corner_vertices: ArrayLike,
+        *,
+        ngon_triangles: ArrayLike = (),
+        loose_edges: ArrayLike = (),
+        corner_normals: ArrayLike | None = None,
+        flat_faces: ArrayLike | None = None,
+        sharp_corners: ArrayLike | None = None,
+        join_classes: ArrayLike | None = None,
+        round_flat: bool = False,
+        job: Any = None,
+    ) -> None:
+        self.positions = core.as_array(positions, np.float32, (-1, 3), "the vertices")
+        self.face_offsets = core.as_array(face_offsets, np.int32, (-1,), "the face offsets")
+        self.corner_vertices = core.as_array(corner_vertices, np.int32, (-1,), "the faces")
+        if not len(self.face_offsets):
+            raise MicrotessError("The face offsets must start with 0.")
+        vertices, corners = len(self.positions), len(self.corner_vertices)
+        faces = len(self.face_offsets) - 1
+        triangles = core.as_array(ngon_triangles, np.int32, (-1, 3), "the n-gon triangles")
+        loose = core.as_array(loose_edges, np.int32, (-1, 2), "the loose edges")
+        self._arrays = {
+            "positions": self.positions,
+            "face_offsets": self.face_offsets,
+            "corner_vertices": self.corner_vertices,
+            "ngon_triangles": triangles,
+            "loose_edges": loose,
+            "corner_normals": core.optional_array(
+                corner_normals, np.float32, (corners, 3), "the normals"
+            ),
+            "flat_faces": core.optional_array(flat_faces, bool, (faces,), "the flat faces"),
+            "sharp_corners": core.optional_array(
+                sharp_corners, bool, (corners,), "the sharp edges"
+            ),
+            "join_classes": core.optional_array(
+                join_classes, np.uint64, (vertices,), "the classes"
+            ),
+        }
+        description = core.new(
+            "mt_cage_desc",
+            vertex_count=vertices,
+            face_count=faces,
+            corner_count=corners,
+            ngon_triangle_count=len(triangles),
+            loose_edge_count=len(loose),
+            round_flat=round_flat,
+            **{name: core.pointer(array) for name, array in self._arrays.items()},
+        )
+        lib, handle = core.library(), core.ffi.new("mt_cage **")
+        core.check(lib.mt_cage_create(description, job or core.new_job(), handle), "mesh")
+        self.handle = core.ffi.gc(handle[0], lib.mt_cage_free)
+
+        tables = lib.mt_cage_get_tables(self.handle)
+
+        def table(name: str, dtype: DTypeLike, *shape: int) -> Array:
+            return core.view_of(getattr(tables, name), dtype, shape).copy()
+
+        self.edge_count: int = tables.edge_count
+        self.normal_domain = (None, "point", "corner")[tables.shading]
+        self.joined = table("joined", np.int32, vertices)
+        self.patch_corners = table("patch_corners", np.int32, tables.patch_count, 4)
+        self.patch_edges = table("patch_edges", np.int32, tables.patch_count, 4)
+        self.corner_fans = table("corner_fans", np.int32, corners)
+        self.corner_solid = table("corner_solid", bool, corners)
+        self.corner_edges = table("corner_edges", np.int32, corners)
+        self.loose_edges = table("loose_edges", np.int32, len(loose))
+        self.loose_vertices = table("loose_vertices", np.int32, tables.loose_vertex_count)
+        self.sharp_edges = table("sharp_edges", bool, tables.edge_count)
+        self.join_tolerance: float = tables.join_tolerance
+
+    def element_count(self, domain: str) -> int:
+        return {
+            "point": len(self.positions),
+            "edge": self.edge_count,
+            "face": len(self.face_offsets) - 1,
+            "corner": len(self.corner_vertices),
+        }[domain]
+
+    def per_corner(self, face_values: Array) -> Array:
+        return np.repeat(face_values, np.diff(self.face_offsets), axis=0)
+
+    def splits_at_joins(self, vertex_values: Array) -> bool:
+        """Whether joined vertices disagree, so that only corners can keep both values."""
+        return vertex_values.tobytes() != vertex_values[self.joined].tobytes()
+
+    def separated(self, positions: Array) -> Array:
+        """Which vertices have left the one that they are joined with, in this pose."""
+        gaps = np.linalg.norm(positions - positions[self.joined], axis=1)
+        return np.asarray(gaps > self.parting_distance + 1e-6 * np.linalg.norm(positions, axis=1))
+
+    @property
+    def parting_distance(self) -> float:
+        """Well above the tolerance for joining, since deformers round each vertex differently."""
+        return 8 * self.join_tolerance
+
+    def edge_values(self, at_corners: Array, at_loose_edges: Array) -> Array:
+        """Values for this cage's edges. Where two were joined, one that is set wins."""
+        edges = np.concatenate([self.corner_edges, self.loose_edges])
+        values = np.concatenate([at_corners, at_loose_edges])
+        result = np.zeros((self.edge_count, *values.shape[1:]), values.dtype)
+        used = (edges >= 0) & values.any(axis=tuple(range(1, values.ndim)))
+        result[edges[used]] = values[used]
+        return result

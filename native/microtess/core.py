@@ -1,0 +1,132 @@
+"""Loads the C core, and passes arrays to it safely."""
+
+import functools
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import cffi
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from .errors import Cancelled, MicrotessError
+
+Array = NDArray[Any]
+LIBRARY_NAME = {"win32": "microtess.dll", "darwin": "libmicrotess.dylib"}.get(
+    sys.platform, "libmicrotess.so"
+)
+OUT_OF_MEMORY = "There is not enough memory; lower the density or Max Triangles."
+
+ffi: Any = cffi.FFI()
+
+
+@functools.cache
+def library() -> Any:
+    folder = Path(__file__).parent
+    header = (folder / "microtess.h").read_text(encoding="utf-8")
+    ffi.cdef(re.sub(r"^#.*|MT_API", "", header, flags=re.MULTILINE))
+    return ffi.dlopen(str(folder / LIBRARY_NAME))
+
+
+def constant(name: str) -> int:
+    return int(getattr(library(), f"MT_{name.upper()}"))
+
+
+def new(kind: str, **fields: Any) -> Any:
+    library()
+    return ffi.new(f"{kind} *", fields)
+
+
+def new_job(threads: int | None = None, baseline: bool = False) -> Any:
+    """How calls run: by default on every core that this process may use."""
+    if threads is None:
+        threads = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+    return new("mt_job", threads=threads or 1, baseline=baseline)
+
+
+def check(status: int, subject: str) -> None:
+    if status == constant("ok"):
+        return
+    if status == constant("cancelled"):
+        raise Cancelled("The tessellation was cancelled; change a setting to start it again.")
+    messages = {
+        "bad_argument": f"The {subject} has values that do not go together.",
+        "bad_index": f"The {subject} has a face with under 3 corners or an index out of range.",
+        "not_finite": f"The {subject} has values that are not finite; remove or repair them.",
+        "no_memory": OUT_OF_MEMORY,
+        "too_many_texels": (
+            "One face covers too many texels for Error mode; subdivide the mesh, "
+            "lower the UV scale or choose another mode."
+        ),
+    }
+    raise MicrotessError(next(text for name, text in messages.items() if constant(name) == status))
+
+
+def as_array(values: ArrayLike, dtype: DTypeLike, shape: tuple[int, ...], name: str) -> Array:
+    """A contiguous array of that type and shape, where -1 stands for any length."""
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise MicrotessError(f"The rows of {name} must have equal lengths.") from None
+    wanted = np.dtype(dtype)
+    if array.size == 0 and array.ndim < len(shape):
+        array = np.empty([max(size, 0) for size in shape], wanted)
+    if array.ndim != len(shape) or any(
+        b not in (-1, a) for a, b in zip(array.shape, shape, strict=True)
+    ):
+        expected = " x ".join("N" if size < 0 else str(size) for size in shape)
+        raise MicrotessError(f"The shape of {name} must be {expected}, not {array.shape}.")
+    if array.dtype.kind not in ("biuf" if wanted.kind == "f" else "biu"):
+        raise MicrotessError(f"The values of {name} must fit {wanted}, not be {array.dtype}.")
+    with np.errstate(over="ignore"):
+        result = np.ascontiguousarray(array, wanted)
+    if wanted.kind == "i" and array.dtype != wanted and not np.array_equal(array, result):
+        raise MicrotessError(f"The values of {name} are too large for {wanted}.")
+    return result if result.flags.aligned else result.copy()
+
+
+def optional_array(
+    values: ArrayLike | None, dtype: DTypeLike, shape: tuple[int, ...], name: str
+) -> Array | None:
+    return None if values is None else as_array(values, dtype, shape, name)
+
+
+def pointer(array: Array | None) -> Any:
+    """The caller keeps the array alive."""
+    return ffi.NULL if array is None else ffi.cast("void *", array.ctypes.data)
+
+
+def view_of(address: Any, dtype: DTypeLike, shape: tuple[int, ...]) -> Array:
+    """An array over memory that someone else owns."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    if not size:
+        return np.empty(shape, dtype)
+    return np.frombuffer(ffi.buffer(ffi.cast("char *", address), size), dtype).reshape(shape)
+
+
+def require_memory(size: int) -> None:
+    """Refuses what would make the host swap or crash, since Blender does not check."""
+    if sys.platform != "win32" and size > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
+        raise MicrotessError(OUT_OF_MEMORY)
+    try:
+        np.empty(size, np.uint8)
+    except MemoryError:
+        raise MicrotessError(OUT_OF_MEMORY) from None
+
+
+@contextmanager
+def large_allocations(size: int) -> Iterator[None]:
+    """Wrap the host's allocation of a result of about `size` bytes in this."""
+    require_memory(size)
+    if size < 1 << 24:
+        yield
+        return
+    library().mt_heap_begin(size)
+    try:
+        yield
+    finally:
+        library().mt_heap_end()

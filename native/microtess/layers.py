@@ -1,0 +1,149 @@
+"""How a texture lies on the cage and displaces it."""
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from . import core
+from .cage import Cage
+from .core import Array
+from .digests import digest
+from .errors import MicrotessError
+from .settings import Settings
+from .textures import Cache, Plane, Texture, create_map
+
+KINDS = {"height": "height", "tangent": "tangent_vector", "object": "object_vector"}
+# Unwrapping and quantised files leave UVs slightly outside their square.
+SQUARE_SLACK = 0.005
+
+
+@dataclass(frozen=True)
+class Layer:
+    """Only the settings of the Shape, Mapping and Image sections apply."""
+
+    texture: Texture
+    uvs: Array | None
+    """Per corner. None projects from three sides."""
+    settings: Settings
+    transform: Array | None = None
+    """2 x 3, in place of the settings' scale, rotation and offset."""
+
+    def matrix(self) -> Array:
+        if self.transform is not None:
+            return np.array(self.transform, np.float64)
+        cos, sin = math.cos(self.settings.uv_rotation), math.sin(self.settings.uv_rotation)
+        linear = np.array([[cos, -sin], [sin, cos]]).round(7) * self.settings.uv_scale
+        return np.column_stack([linear, self.settings.uv_offset])
+
+
+def choose_uvs(settings: Settings, uvs: Array | None, owner: str) -> Array | None:
+    if uvs is None and (settings.projection == "uv" or settings.displacement == "tangent"):
+        remedy = "use another type" if settings.displacement == "tangent" else "choose Triplanar"
+        raise MicrotessError(f"{owner} has no UV map; unwrap it, or {remedy}.")
+    return None if settings.projection == "triplanar" else uvs
+
+
+class PreparedLayer:
+    """A layer as the core takes it: `fields` are those of mt_layer."""
+
+    def __init__(self, layer: Layer, cage: Cage, faces: Array | None, maps: Cache[Any]) -> None:
+        """`faces` says which faces use it, unless all do."""
+        self._layer, self._cage = layer, cage
+        self._corners = None if faces is None else cage.per_corner(faces)
+        corner_count = cage.element_count("corner")
+        self._uvs = core.optional_array(layer.uvs, np.float32, (corner_count, 2), "the UVs")
+        if self._uvs is not None and not np.isfinite(self._uvs).all():
+            raise MicrotessError("The UV map has values that are not finite; unwrap it again.")
+        settings, tiled = layer.settings, 0 not in layer.texture.tiles
+        if self._uvs is None and (tiled or settings.displacement == "tangent"):
+            raise MicrotessError(f"The image '{layer.texture.name}' needs a UV map; choose UV.")
+        self._matrix = layer.matrix()
+        wraps, atlas = (("extend", "extend"), True) if tiled else self._fit_to_square()
+        if tiled:
+            self._check_tiles()
+
+        self._maps = [
+            self._cached_map(maps, plane, wraps, tile if atlas else None)
+            for tile, planes in layer.texture.tiles.items()
+            for plane in planes
+        ]
+        self._tiles = np.array(list(layer.texture.tiles), np.int32) if tiled else None
+        self._handles = core.ffi.new("mt_map *[]", self._maps)
+        self.fields = {
+            "kind": core.constant(KINDS[settings.displacement]),
+            "maps": self._handles,
+            "tiles": core.pointer(self._tiles),
+            "tile_count": len(layer.texture.tiles),
+            "uvs": core.pointer(self._uvs),
+            "transform": self._matrix.ravel().tolist(),
+            "strength": settings.strength,
+            "midlevel": settings.midlevel,
+            "filter": settings.filter,
+            "bicubic": settings.interpolation == "bicubic",
+        }
+
+    def _mapped(self, uvs: Array) -> Array:
+        """Two rows, since numpy reduces those far faster than two columns."""
+        matrix = self._matrix.astype(np.float32)
+        return np.array([uvs[:, 0] * row[0] + uvs[:, 1] * row[1] + row[2] for row in matrix])
+
+    def _fit_to_square(self) -> tuple[tuple[str, str], bool]:
+        """The wrap modes, and whether the UVs lie like islands in a single copy of the image."""
+        uvs = np.array([[0, 0], [1, 0], [0, 1], [1, 1]]) if self._uvs is None else self._uvs
+        if self._uvs is not None and self._corners is not None:
+            uvs = uvs[self._corners]
+        mapped = self._mapped(uvs) if len(uvs) else np.zeros((2, 1))
+        square = np.floor(mapped.min(axis=1) + SQUARE_SLACK)
+        fits = mapped.max(axis=1) <= square + 1 + SQUARE_SLACK
+        extension = self._layer.settings.extension
+        if extension in ("auto", "repeat"):
+            self._matrix[:, 2] -= square * fits
+        else:
+            fits &= square == 0
+        u, v = (
+            ("extend" if fit else "repeat") if extension == "auto" else extension for fit in fits
+        )
+        return (u, v), self._uvs is not None and bool(fits.all())
+
+    @functools.cached_property
+    def _triangles(self) -> Array:
+        assert self._uvs is not None
+        patches = self._cage.patch_corners
+        if self._corners is not None:
+            patches = patches[self._corners[patches[:, 0]]]
+        corners = np.concatenate([patches[:, :3], patches[patches[:, 3] >= 0][:, [0, 2, 3]]])
+        return self._mapped(self._uvs).T[corners]
+
+    @functools.cached_property
+    def _layout(self) -> int:
+        return digest(self._uvs, self._matrix, self._cage.patch_corners, self._corners)
+
+    def _check_tiles(self) -> None:
+        squares = np.floor(self._triangles.mean(axis=1)).astype(np.int64)
+        name = self._layer.texture.name
+        if ((squares < 0) | (squares > (9, 99))).any():
+            raise MicrotessError(f"Some UVs lie outside the UDIM grid of '{name}'; move them in.")
+        missing = np.setdiff1d(1001 + squares @ (1, 10), list(self._layer.texture.tiles))
+        if missing.size:
+            raise MicrotessError(
+                f"The image '{name}' has no UDIM tile {missing[0]}, which the UVs use; add it."
+            )
+
+    def _cached_map(
+        self, maps: Cache[Any], plane: Plane, wraps: tuple[str, str], atlas_tile: int | None
+    ) -> Any:
+        smooth = self._layer.settings.smooth_terraces
+
+        def make() -> tuple[Any, int]:
+            islands = None
+            if atlas_tile is not None:
+                row, column = divmod(max(atlas_tile - 1001, 0), 10)
+                islands = np.ascontiguousarray(self._triangles - (column, row), np.float32)
+            created = create_map(self._layer.texture.name, plane, wraps, smooth, islands)
+            return created, plane.values.nbytes * 4 // 3
+
+        layout = None if atlas_tile is None else (atlas_tile, self._layout)
+        return maps.get((plane.digest, plane.values.shape, wraps, smooth, layout), make)

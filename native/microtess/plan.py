@@ -1,0 +1,206 @@
+"""Decides how fine the result is, then writes it into the caller's arrays."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import core
+from .core import Array
+from .errors import MicrotessError
+from .settings import BY_VIEW, Settings
+from .surface import Surface
+from .views import View
+
+DOMAINS = {"point": "on_points", "edge": "on_edges", "face": "on_faces", "corner": "on_corners"}
+
+
+@dataclass(frozen=True)
+class Attribute:
+    """Values on the cage that carry over to the result."""
+
+    domain: str
+    values: Array
+    carry: str
+    """blend_floats, blend_srgb_bytes, copy_nearest or copy_exact."""
+
+
+class Plan:
+    """The exact size of a result, known before any of it is allocated."""
+
+    def __init__(self, surface: Surface, handle: Any, counts: Any) -> None:
+        self.surface, self._handle = surface, handle
+        self.triangles: int = counts.triangles
+        self.density_scale: float = counts.density_scale
+        self.error: float = counts.error
+        self.digest: int = counts.digest
+        self.sizes: dict[str, int] = {
+            "point": counts.vertices,
+            "edge": counts.edges,
+            "face": counts.faces,
+            "corner": counts.corners,
+        }
+
+    def outputs(self) -> dict[str, tuple[str, type, int]]:
+        """The domain, type and width of each array of mt_output that this plan can fill."""
+        outputs: dict[str, tuple[str, type, int]] = {
+            "positions": ("point", np.float32, 3),
+            "edge_vertices": ("edge", np.int32, 2),
+            "face_offsets": ("face", np.int32, 1),
+            "corner_vertices": ("corner", np.int32, 1),
+            "corner_edges": ("corner", np.int32, 1),
+            "vertex_patches": ("point", np.int32, 1),
+            "vertex_places": ("point", np.float32, 3),
+            "vertex_slides": ("point", np.float32, 2),
+            "face_patches": ("face", np.int32, 1),
+            "corner_places": ("corner", np.float32, 2),
+        }
+        if domain := self.surface.cage.normal_domain:
+            outputs["normals"] = (domain, np.float32, 3)
+        return outputs
+
+    def fill(
+        self,
+        arrays: Mapping[str, Array],
+        attributes: Sequence[tuple[Attribute, Array]] = (),
+        job: Any = None,
+    ) -> None:
+        """Writes the named outputs, and each attribute into the array beside it."""
+        outputs = self.outputs()
+        for name, array in arrays.items():
+            domain, dtype, width = outputs[name]
+            self._check_target(array, domain, np.dtype(dtype), width)
+        sources, fields = [], []
+        for attribute, target in attributes:
+            source = np.ascontiguousarray(attribute.values)
+            if len(source) != self.surface.cage.element_count(attribute.domain):
+                raise MicrotessError(f"An attribute needs one value for each {attribute.domain}.")
+            width = int(np.prod(source.shape[1:]))
+            self._check_target(target, attribute.domain, source.dtype, width)
+            sources.append(source)
+            fields.append(
+                {
+                    "element": core.constant(DOMAINS[attribute.domain]),
+                    "carry": core.constant(attribute.carry),
+                    "size": width * source.itemsize,
+                    "source": core.pointer(source),
+                    "target": core.pointer(target),
+                }
+            )
+        carried = core.ffi.new("mt_attribute[]", fields)
+        output = core.new(
+            "mt_output",
+            attributes=carried,
+            attribute_count=len(fields),
+            **{name: core.pointer(array) for name, array in arrays.items()},
+        )
+        core.check(core.library().mt_fill(self._handle, output, job or core.new_job()), "output")
+
+    def _check_target(self, array: Array, domain: str, dtype: np.dtype[Any], width: int) -> None:
+        size = self.sizes[domain] * width
+        if array.dtype != dtype or dtype.hasobject or array.size != size or not array.flags.carray:
+            raise MicrotessError(f"An output must be a writable block of {size} {dtype} values.")
+
+
+class Planning:
+    """A plan in the making, on the core's own threads."""
+
+    def __init__(
+        self,
+        surface: Surface,
+        settings: Settings,
+        *,
+        to_world: ArrayLike | None = None,
+        views: Sequence[tuple[View, Array]] = (),
+        density: ArrayLike | None = None,
+        job: Any = None,
+    ) -> None:
+        """Each view comes with the object's matrix at that moment."""
+        self._task = None
+        if settings.mode in BY_VIEW and not views:
+            raise MicrotessError(f"The {settings.mode} mode needs a camera; give it a view.")
+        matrix = core.as_array(
+            np.eye(4) if to_world is None else to_world, np.float64, (4, 4), "the matrix"
+        )
+        vertices = surface.cage.element_count("point")
+        self._surface, self._budget = surface, settings.max_triangles
+        self._job = job or core.new_job()
+        self._density = core.optional_array(density, np.float32, (vertices,), "the density")
+        self._views = core.ffi.new("mt_view[]", [view.fields(placed) for view, placed in views])
+        self._description = core.new(
+            "mt_plan_desc",
+            mode=core.constant(settings.mode),
+            partition=core.constant(settings.partition),
+            inside=core.constant(settings.inside),
+            factor=settings.factor,
+            near_distance=settings.near,
+            far_distance=settings.far,
+            edge_length=settings.edge_length,
+            pixels=settings.pixels,
+            tolerance=settings.tolerance,
+            to_world=matrix[:3].ravel().tolist(),
+            views=self._views,
+            view_count=len(views),
+            outside=core.constant(settings.outside),
+            coarsen_back=settings.coarsen_back,
+            density=core.pointer(self._density),
+            quads=settings.quads,
+            max_triangles=settings.max_triangles,
+        )
+        task = core.ffi.new("mt_task **")
+        status = core.library().mt_plan_start(surface.handle, self._description, self._job, task)
+        core.check(status, "plan")
+        self._task = task[0]
+
+    @property
+    def progress(self) -> float:
+        return float(self._job.progress / core.constant("progress_end"))
+
+    def wait(self, seconds: float) -> bool:
+        """Whether the result is ready within that time."""
+        start = time.perf_counter()
+        while self._task is not None and not core.library().mt_task_is_done(self._task):
+            waited = time.perf_counter() - start
+            if waited >= seconds:
+                return False
+            time.sleep(min(waited / 16, 0.02))
+        return True
+
+    def result(self) -> Plan:
+        # Sleeping, unlike joining, lets Ctrl+C through.
+        self.wait(float("inf"))
+        if self._task is None:
+            core.check(core.constant("cancelled"), "plan")
+        status, handle, counts = self._finish()
+        if status == core.constant("over_budget"):
+            raise MicrotessError(
+                f"The mesh needs at least {counts.triangles:,} triangles, but the budget is "
+                f"{self._budget:,}; raise Max Triangles."
+            )
+        core.check(status, "plan")
+        return Plan(self._surface, handle, counts)
+
+    def cancel(self) -> None:
+        if self._task is not None:
+            self._job.cancel = 1
+            self._finish()
+
+    def _finish(self) -> tuple[int, Any, Any]:
+        lib, handle, counts = core.library(), core.ffi.new("mt_plan **"), core.new("mt_counts")
+        task, self._task = self._task, None
+        status = lib.mt_plan_finish(task, handle, counts)
+        return status, core.ffi.gc(handle[0], lib.mt_plan_free), counts
+
+    def __del__(self) -> None:
+        # The thread reads arrays that go with this object.
+        self.cancel()
+
+
+def budget_warning(triangles: int, density_scale: float, budget: int) -> str:
+    return (
+        f"The density was lowered to {100 * density_scale:.3g}% to fit the budget of {budget:,} "
+        f"triangles ({triangles:,} made)."
+    )

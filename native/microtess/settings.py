@@ -1,0 +1,320 @@
+"""Every setting, declared once.
+
+The modifier's inputs, the panel, the operators' keywords, the command's flags and the reference
+page are all made from this file.
+"""
+
+import dataclasses
+import math
+import numbers
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from .errors import MicrotessError
+
+MAX_TRIANGLES = 500_000_000
+MODES = {
+    "fixed": "The same number of segments on every edge",
+    "distance": "Finer near the camera or another object",
+    "edge_length": "Edges of one length in the world",
+    "screen": "Edges of one length in the rendered picture",
+    "error": "As few triangles as keep within a tolerance of the true surface",
+}
+PARTITIONS = {
+    "integer": "Equal segments; their number jumps",
+    "pow2": "Equal segments, 1, 2, 4, 8 and so on",
+    "fractional_odd": "An odd number; new segments grow from nothing, so changes are smooth",
+    "fractional_even": "An even number; new segments grow from nothing, so changes are smooth",
+}
+BY_FACTOR = ("fixed", "distance", "edge_length", "screen")
+BY_VIEW = ("distance", "screen")
+
+
+@dataclass(frozen=True)
+class Setting:
+    """`kind` is float, length, angle, int, bool, pair, choice, image, object, uv_map or weights."""
+
+    name: str
+    default: Any
+    kind: str
+    label: str
+    section: str
+    description: str
+    low: float = -math.inf
+    high: float = math.inf
+    choices: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    modes: tuple[str, ...] = tuple(MODES)
+    blender_only: bool = False
+
+    def checked(self, value: Any) -> Any:
+        """The value in its canonical form."""
+        if self.kind == "choice":
+            if str(value).lower() not in self.choices:
+                options = ", ".join(self.choices)
+                raise MicrotessError(f"{self.name} must be one of {options}, not {value!r}.")
+            return str(value).lower()
+        if self.kind == "pair":
+            values = (value, value) if isinstance(value, numbers.Real) else tuple(value)
+            if len(values) != 2:
+                raise MicrotessError(f"{self.name} takes one or two numbers, not {len(values)}.")
+            return tuple(self._number(part) for part in values)
+        if self.kind in ("float", "length", "angle"):
+            return self._number(value)
+        return int(self._number(value)) if self.kind == "int" else value
+
+    def _number(self, value: Any) -> float:
+        if not isinstance(value, numbers.Real) or not abs(float(value)) < 1e30:
+            raise MicrotessError(f"{self.name} must be a finite number, not {value!r}.")
+        # Blender keeps limits as 32-bit floats.
+        if not self.low - 1e-6 * abs(self.low) <= float(value) <= self.high:
+            bound = f"at least {self.low:g}" if value < self.low else f"at most {self.high:,.0f}"
+            raise MicrotessError(f"{self.name} must be {bound}, not {value}.")
+        return float(value)
+
+
+def _setting(default: Any, kind: str, label: str, section: str, text: str, **more: Any) -> Any:
+    return dataclasses.field(
+        default=default,
+        metadata={"kind": kind, "label": label, "section": section, "description": text, **more},
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """One value for each setting, checked on creation."""
+
+    mode: str = _setting(
+        "edge_length", "choice", "Mode", "Density", "What decides how fine the mesh is",
+        choices=MODES,
+    )  # fmt: skip
+    factor: float = _setting(
+        8.0, "float", "Factor", "Density", "Segments per edge; in Distance mode, those at Near",
+        low=1, high=1 << 18, modes=("fixed", "distance"),
+    )  # fmt: skip
+    near: float = _setting(
+        1.0, "length", "Near", "Density", "Distance up to which the full factor applies",
+        low=0, modes=("distance",),
+    )  # fmt: skip
+    far: float = _setting(
+        25.0, "length", "Far", "Density", "Distance at which the factor has fallen to a hundredth",
+        low=0, modes=("distance",),
+    )  # fmt: skip
+    edge_length: float = _setting(
+        0.05, "length", "Edge Length", "Density",
+        "Length of the new edges in world units, on the displaced surface",
+        low=1e-9, modes=("edge_length",),
+    )  # fmt: skip
+    pixels: float = _setting(
+        4.0, "float", "Pixels", "Density", "Length of the new edges in the rendered picture",
+        low=0.05, modes=("screen",),
+    )  # fmt: skip
+    tolerance: float = _setting(
+        0.001, "length", "Tolerance", "Density",
+        "Largest distance from the true surface, in world units",
+        low=1e-9, modes=("error",),
+    )  # fmt: skip
+    view: str = _setting(
+        "camera", "choice", "View", "Density", "From where the mesh is seen",
+        choices={
+            "camera": "The camera at the current frame",
+            "path": "The camera over the whole frame range, with one topology for all of it",
+            "viewport": "The 3D viewport, whenever navigation pauses; renders use the camera",
+        },
+        modes=BY_VIEW, blender_only=True,
+    )  # fmt: skip
+    camera: Any = _setting(
+        None, "object", "Camera", "Density",
+        "Camera to use in place of the scene's; Distance mode takes any object",
+        modes=BY_VIEW, blender_only=True,
+    )  # fmt: skip
+    outside: str = _setting(
+        "coarsen", "choice", "Outside View", "Density", "What happens beyond the picture's frame",
+        choices={
+            "coarsen": "Get gradually coarser, so that shadows and reflections keep their shape",
+            "keep": "Stay as fine as in view",
+            "delete": "Leave those parts out",
+        },
+        modes=("screen",),
+    )  # fmt: skip
+    coarsen_back: bool = _setting(
+        False, "bool", "Coarsen Back Faces", "Density",
+        "Use fewer triangles where the surface faces away from the camera",
+        modes=("screen",),
+    )  # fmt: skip
+
+    phong: float = _setting(
+        0.0, "float", "Phong", "Shape", "How much to round the faces to follow their normals",
+        low=0, high=1,
+    )  # fmt: skip
+    from_material: bool = _setting(
+        False, "bool", "From Material", "Shape",
+        "Take image, scale, midlevel and mapping from each material's Displacement node",
+        blender_only=True,
+    )  # fmt: skip
+    height: Any = _setting(
+        None, "image", "Height", "Shape", "Image whose stored values displace the surface",
+        blender_only=True,
+    )  # fmt: skip
+    strength: float = _setting(
+        0.1, "length", "Strength", "Shape",
+        "Offset along the normal is (value - midlevel) x strength; negative goes inward",
+    )  # fmt: skip
+    midlevel: float = _setting(
+        0.5, "float", "Midlevel", "Shape", "The value that leaves the surface in place"
+    )
+    mask: str = _setting(
+        "", "weights", "Mask", "Shape",
+        "Vertex group or attribute that scales displacement and Phong; zero stays in place",
+        blender_only=True,
+    )  # fmt: skip
+
+    projection: str = _setting(
+        "auto", "choice", "Projection", "Mapping", "How the image lies on the mesh",
+        choices={
+            "auto": "By the UV map, or triplanar where there is none",
+            "uv": "By the UV map",
+            "triplanar": "From three sides; at scale 1 the image spans the mesh's longest side",
+        },
+    )  # fmt: skip
+    uv_map: str = _setting(
+        "", "uv_map", "UV Map", "Mapping", "UV map to use in place of the one that renders",
+        blender_only=True,
+    )  # fmt: skip
+    uv_scale: tuple[float, float] = _setting(
+        (1.0, 1.0), "pair", "Scale", "Mapping",
+        "The image is sampled at uv x scale + offset; 1, -1 flips it",
+    )  # fmt: skip
+    uv_offset: tuple[float, float] = _setting(
+        (0.0, 0.0), "pair", "Offset", "Mapping", "Moves the place where the image is sampled"
+    )
+    uv_rotation: float = _setting(
+        0.0, "angle", "Rotation", "Mapping", "Turns the UVs after scaling, before the offset"
+    )
+    extension: str = _setting(
+        "auto", "choice", "Extension", "Mapping", "What lies beyond the image's border",
+        choices={
+            "auto": "Extend an image that is used once, repeat one that is tiled",
+            "repeat": "Tile the image",
+            "extend": "Continue the border's values",
+            "mirror": "Tile the image, flipping every other copy",
+            "clip": "The value 0",
+        },
+    )  # fmt: skip
+
+    displacement: str = _setting(
+        "height", "choice", "Type", "Image", "What the image's values mean",
+        choices={
+            "height": "A height along the normal",
+            "tangent": "A vector: red along U, green along the normal, blue along V",
+            "object": "A vector along the object's X, Y and Z",
+        },
+    )  # fmt: skip
+    units: str = _setting(
+        "object", "choice", "Units", "Image", "What Strength is measured in",
+        choices={
+            "object": "The object's units, so relief scales with it",
+            "world": "World units, whatever the object's scale",
+        },
+    )  # fmt: skip
+    channel: str = _setting(
+        "mean", "choice", "Channel", "Image", "The part of a colour that holds the height",
+        choices={
+            "mean": "The mean of red, green and blue",
+            "red": "The red channel",
+            "green": "The green channel",
+            "blue": "The blue channel",
+            "alpha": "The alpha channel",
+            "luminance": "Brightness, as shader nodes reckon it",
+        },
+    )  # fmt: skip
+    srgb: bool = _setting(
+        False, "bool", "Decode sRGB", "Image", "Convert the stored values from sRGB to linear"
+    )
+    interpolation: str = _setting(
+        "bilinear", "choice", "Interpolation", "Image", "How values between texels are found",
+        choices={
+            "bilinear": "Straight slopes",
+            "bicubic": "Smooth curves through the stored values, for magnified images",
+        },
+    )  # fmt: skip
+    filter: float = _setting(
+        1.0, "float", "Filter", "Image",
+        "Width, in vertex spacings, over which finer detail is averaged; 0 turns that off",
+        low=0, high=16, modes=BY_FACTOR,
+    )  # fmt: skip
+    smooth_terraces: bool = _setting(
+        False, "bool", "Smooth Terraces", "Image", "Smooth away the steps of an 8-bit image"
+    )
+
+    partition: str = _setting(
+        "integer", "choice", "Partition", "Pattern", "How an edge is divided",
+        choices=PARTITIONS, modes=BY_FACTOR,
+    )  # fmt: skip
+    inside: str = _setting(
+        "average", "choice", "Inside", "Pattern", "How a face's inside follows its edges",
+        choices={
+            "average": "Their average",
+            "minimum": "The coarsest of them",
+            "maximum": "The finest of them",
+        },
+        modes=BY_FACTOR,
+    )  # fmt: skip
+    quads: bool = _setting(
+        False, "bool", "Quads", "Pattern", "Make quads wherever two triangles pair up",
+        modes=BY_FACTOR,
+    )  # fmt: skip
+    density: str = _setting(
+        "", "weights", "Density", "Pattern",
+        "Vertex group or attribute that scales the number of segments",
+        modes=BY_FACTOR, blender_only=True,
+    )  # fmt: skip
+    reference_frame: int = _setting(
+        1, "int", "Reference Frame", "Pattern",
+        "Frame whose pose decides the topology of a deforming mesh",
+        low=-1_048_574, high=1_048_574, blender_only=True,
+    )  # fmt: skip
+
+    max_triangles: int = _setting(
+        20_000_000, "int", "Max Triangles", "Limits",
+        "The budget; beyond it the density is lowered evenly",
+        low=1, high=MAX_TRIANGLES,
+    )  # fmt: skip
+    viewport_triangles: int = _setting(
+        2_000_000, "int", "In Viewport", "Limits",
+        "A lower budget for the window; renders, Apply, Export and batch runs ignore it",
+        low=1, high=MAX_TRIANGLES, blender_only=True,
+    )  # fmt: skip
+
+    def __post_init__(self) -> None:
+        for name, setting in SETTINGS.items():
+            object.__setattr__(self, name, setting.checked(getattr(self, name)))
+        if self.mode == "distance" and self.far <= self.near:
+            raise MicrotessError(f"far ({self.far:g}) must be greater than near ({self.near:g}).")
+
+
+SETTINGS = {
+    field.name: Setting(field.name, field.default, **field.metadata)
+    for field in dataclasses.fields(Settings)
+}
+
+
+def with_implied_mode(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Giving a mode's own value, such as `pixels`, is enough to choose that mode."""
+    implied = {
+        "near": "distance",
+        "far": "distance",
+        "factor": "fixed",
+        "edge_length": "edge_length",
+        "pixels": "screen",
+        "tolerance": "error",
+    }
+    mode = next((mode for name, mode in implied.items() if name in values), None)
+    return {"mode": mode, **values} if mode else dict(values)
+
+
+def sized_defaults(area: float, diagonal: float, faces: int) -> dict[str, float]:
+    """Lengths that suit a mesh of this size, to two digits."""
+    triangles = min(max(200_000, 8 * faces), 2_000_000)
+    lengths = {"edge_length": math.sqrt(2.5 * area / triangles), "tolerance": diagonal / 4000}
+    return {name: float(f"{value:.2g}") for name, value in lengths.items() if 1e-9 < value < 1e30}

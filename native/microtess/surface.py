@@ -1,0 +1,81 @@
+"""One pose of a cage, smoothed and displaced."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import core
+from .cage import Cage
+from .core import Array
+from .layers import Layer, PreparedLayer
+from .textures import Cache
+
+
+class Surface:
+    """See mt_surface_desc in microtess.h for the arguments."""
+
+    def __init__(
+        self,
+        cage: Cage,
+        *,
+        positions: ArrayLike | None = None,
+        corner_normals: ArrayLike | None = None,
+        phong: float = 0.0,
+        mask: ArrayLike | None = None,
+        layers: Sequence[Layer] = (),
+        face_layers: ArrayLike | None = None,
+        unit_scale: Sequence[float] = (1.0, 1.0, 1.0),
+        reference: "Surface | None" = None,
+        maps: Cache[Any] | None = None,
+        job: Any = None,
+    ) -> None:
+        vertices, corners = cage.element_count("point"), cage.element_count("corner")
+        self.cage, self.phong, self.unit_scale, self._reference = cage, phong, unit_scale, reference
+        self.positions = core.as_array(
+            cage.positions if positions is None else positions,
+            np.float32,
+            (vertices, 3),
+            "the vertices",
+        )
+        self.custom_normals = core.optional_array(
+            corner_normals if cage.normal_domain else None, np.float32, (corners, 3), "the normals"
+        )
+        self.mask = core.optional_array(mask, np.float32, (vertices,), "the mask")
+        self.has_vectors = any(layer.settings.displacement != "height" for layer in layers)
+        self._face_layers = core.optional_array(
+            face_layers, np.int32, (cage.element_count("face"),), "the face layers"
+        )
+        self._prepared = [
+            PreparedLayer(
+                layer,
+                cage,
+                None if self._face_layers is None else self._face_layers == index,
+                maps or Cache(0),
+            )
+            for index, layer in enumerate(layers)
+        ]
+        self._layers = core.ffi.new("mt_layer[]", [layer.fields for layer in self._prepared])
+        description = core.new(
+            "mt_surface_desc",
+            positions=core.pointer(self.positions),
+            corner_normals=core.pointer(self.custom_normals),
+            mask=core.pointer(self.mask),
+            layers=self._layers,
+            layer_count=len(layers),
+            face_layers=core.pointer(self._face_layers),
+            reference=reference.handle if reference else core.ffi.NULL,
+            phong=phong,
+            unit_scale=list(unit_scale),
+        )
+        lib, handle = core.library(), core.ffi.new("mt_surface **")
+        status = lib.mt_surface_create(cage.handle, description, job or core.new_job(), handle)
+        core.check(status, "mesh")
+        self.handle = core.ffi.gc(handle[0], lib.mt_surface_free)
+
+    def control_normals(self) -> Array:
+        """The normal that each corner is smoothed and displaced by."""
+        fans = self.cage.corner_fans
+        address = core.library().mt_surface_get_normals(self.handle)
+        return np.take(core.view_of(address, np.float32, (len(fans), 3)), fans, axis=0)

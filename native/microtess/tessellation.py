@@ -1,0 +1,186 @@
+"""The whole job in one call: arrays in, arrays out."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import core
+from .cage import Cage
+from .core import Array
+from .errors import MicrotessError
+from .layers import Layer, choose_uvs
+from .plan import Attribute, Plan, Planning, budget_warning
+from .settings import SETTINGS, Settings, sized_defaults, with_implied_mode
+from .surface import Surface
+from .textures import Texture, channels_for, extract_plane
+from .views import View
+
+
+@dataclass(frozen=True)
+class Mesh:
+    vertices: Array
+    """V x 3."""
+    faces: Array
+    """F x 3; with `quads`, F x 4 with -1 at the end of a triangle."""
+    edges: Array
+    """E x 2."""
+    uvs: Array | None
+    """One pair for each entry of `faces`."""
+    normals: Array | None
+    """V x 3, or one for each entry of `faces` if the cage has creases; None if it is flat."""
+    source_faces: Array
+    """The cage's face that each face lies in."""
+    error: float
+    """The largest distance from the true surface, in error mode."""
+    warnings: tuple[str, ...]
+
+
+def tessellate(
+    vertices: ArrayLike,
+    faces: ArrayLike,
+    *,
+    uvs: ArrayLike | None = None,
+    normals: ArrayLike | None = None,
+    flat: bool = False,
+    height: ArrayLike | Mapping[int, ArrayLike] | None = None,
+    mask: ArrayLike | None = None,
+    density: ArrayLike | None = None,
+    view: View | Sequence[View] = (),
+    matrix: ArrayLike | None = None,
+    threads: int | None = None,
+    **settings: Any,
+) -> Mesh:
+    """Tessellates, smooths and displaces a mesh of triangles and quads.
+
+    `faces` is F x 3, or F x 4 where a triangle ends in -1. `uvs` and `normals` have a row for each
+    vertex, or for each entry of `faces`. `height` has its first row at v = 0; a dictionary holds
+    UDIM tiles. `mask` and `density` are per vertex, and `matrix` places the mesh in the world.
+    """
+    positions = core.as_array(vertices, np.float32, (-1, 3), "the vertices")
+    table = core.as_array(
+        faces if np.shape(faces) != (0,) else np.empty((0, 3), int), np.int32, (-1, -1), "the faces"
+    )
+    if table.shape[1] not in (3, 4):
+        raise MicrotessError("Faces must have 3 or 4 corners; triangulate larger ones.")
+    used = np.ones(table.shape, bool)
+    used[:, 3:] = table[:, 3:] != -1
+    if table[used].size and not 0 <= table[used].min() <= table.max() < len(positions):
+        core.check(core.constant("bad_index"), "mesh")
+    to_world = core.as_array(np.eye(4) if matrix is None else matrix, float, (4, 4), "the matrix")
+    chosen = _settings(settings, positions @ to_world[:3, :3].T, table)
+    job = core.new_job(threads)
+
+    corner_uvs = _per_corner(uvs, 2, len(positions), table, used, "the UVs")
+    corner_normals = _per_corner(normals, 3, len(positions), table, used, "the normals")
+    cage = Cage(
+        positions,
+        np.concatenate([[0], np.cumsum(used.sum(axis=1))]),
+        table[used],
+        corner_normals=corner_normals,
+        flat_faces=np.full(len(table), flat),
+        round_flat=chosen.phong > 0,
+        job=job,
+    )
+    layers = []
+    if height is not None:
+        layers = [
+            Layer(_texture(height, chosen), choose_uvs(chosen, corner_uvs, "The mesh"), chosen)
+        ]
+    scale = np.linalg.norm(to_world[:3, :3], axis=0) if chosen.units == "world" else np.ones(3)
+    surface = Surface(
+        cage,
+        corner_normals=corner_normals,
+        phong=chosen.phong,
+        mask=mask,
+        layers=layers,
+        unit_scale=scale.tolist(),
+        job=job,
+    )
+    views = [(each, to_world) for each in ([view] if isinstance(view, View) else view)]
+    planning = Planning(surface, chosen, to_world=to_world, views=views, density=density, job=job)
+    return _filled(planning.result(), chosen, corner_uvs, job)
+
+
+def _settings(values: Mapping[str, Any], positions: Array, faces: Array) -> Settings:
+    for name in values:
+        if name not in SETTINGS or SETTINGS[name].blender_only:
+            raise MicrotessError(f"tessellate() has no setting {name!r}.")
+    values = with_implied_mode(values)
+    needed = values.get("mode", "edge_length").lower().replace("error", "tolerance")
+    if len(faces) and needed in ("edge_length", "tolerance") and needed not in values:
+        last = np.where(faces[:, -1] < 0, faces[:, 2], faces[:, -1])
+        a, b, c, d = positions[[faces[:, 0], faces[:, 1], faces[:, 2], last]]
+        area = np.linalg.norm(np.cross(c - a, d - b), axis=1).sum() / 2
+        diagonal = np.linalg.norm(np.ptp(positions, axis=0))
+        values = sized_defaults(float(area), float(diagonal), len(faces)) | values
+    return Settings(**values)
+
+
+def _per_corner(
+    values: ArrayLike | None, width: int, vertex_count: int, faces: Array, used: Array, name: str
+) -> Array | None:
+    if values is None:
+        return None
+    if np.ndim(values) == 3:
+        return np.asarray(core.as_array(values, np.float32, (*faces.shape, width), name)[used])
+    return np.asarray(core.as_array(values, np.float32, (vertex_count, width), name)[faces[used]])
+
+
+def _texture(height: ArrayLike | Mapping[int, ArrayLike], settings: Settings) -> Texture:
+    channels = channels_for(settings.displacement, settings.channel)
+    tiles = {
+        tile: tuple(extract_plane("height", pixels, channel, settings.srgb) for channel in channels)
+        for tile, pixels in (height if isinstance(height, Mapping) else {0: height}).items()
+    }
+    return Texture("height", tiles)
+
+
+def _filled(plan: Plan, settings: Settings, uvs: Array | None, job: Any) -> Mesh:
+    cage, corner_count = plan.surface.cage, plan.sizes["corner"]
+    core.require_memory(32 * corner_count)
+    wanted = (
+        "positions",
+        "normals",
+        "edge_vertices",
+        "face_offsets",
+        "corner_vertices",
+        "corner_edges",
+    )
+    arrays = {
+        name: np.empty((plan.sizes[domain], width), dtype)
+        for name, (domain, dtype, width) in plan.outputs().items()
+        if name in wanted
+    }
+    face_numbers = np.arange(cage.element_count("face"), dtype=np.int32)
+    source_faces = np.empty(plan.sizes["face"], np.int32)
+    carried = [(Attribute("face", face_numbers, "copy_nearest"), source_faces)]
+    if uvs is not None:
+        carried.append(
+            (Attribute("corner", uvs, "blend_floats"), np.empty((corner_count, 2), np.float32))
+        )
+    plan.fill(arrays, carried, job)
+
+    def by_face(values: Array, filler: int) -> Array:
+        if not settings.quads:
+            return values.reshape(-1, 3, values.shape[1])
+        sizes = np.diff(arrays["face_offsets"][:, 0], append=corner_count)
+        padded = np.full((len(sizes), 4, values.shape[1]), filler, values.dtype)
+        padded[np.arange(4) < sizes[:, None]] = values
+        return padded
+
+    limited = budget_warning(plan.triangles, plan.density_scale, settings.max_triangles)
+    return Mesh(
+        vertices=arrays["positions"],
+        faces=by_face(arrays["corner_vertices"], -1)[..., 0],
+        edges=arrays["edge_vertices"],
+        uvs=None if uvs is None else by_face(carried[1][1], 0),
+        normals=by_face(arrays["normals"], 0)
+        if cage.normal_domain == "corner"
+        else arrays.get("normals"),
+        source_faces=source_faces,
+        error=plan.error,
+        warnings=(limited,) if plan.density_scale < 1 else (),
+    )
