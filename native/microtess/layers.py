@@ -66,9 +66,9 @@ class PreparedLayer:
             self._check_tiles()
 
         self._maps = [
-            self._cached_map(maps, plane, wraps, tile if atlas else None)
+            self._cached_map(maps, (tile, index), plane, wraps, atlas)
             for tile, planes in layer.texture.tiles.items()
-            for plane in planes
+            for index, plane in enumerate(planes)
         ]
         self._tiles = np.array(list(layer.texture.tiles), np.int32) if tiled else None
         self._handles = core.ffi.new("mt_map *[]", self._maps)
@@ -133,17 +133,22 @@ class PreparedLayer:
             )
 
     def _cached_map(
-        self, maps: Cache[Any], plane: Plane, wraps: tuple[str, str], atlas_tile: int | None
+        self,
+        maps: Cache[Any],
+        part: tuple[int, int],
+        plane: Plane,
+        wraps: tuple[str, str],
+        atlas: bool,
     ) -> Any:
-        smooth = self._layer.settings.smooth_terraces
+        """`part` is the plane's tile and channel."""
+        name, smooth = self._layer.texture.name, self._layer.settings.smooth_terraces
 
         def make() -> tuple[Any, int]:
             islands = None
-            if atlas_tile is not None:
-                row, column = divmod(max(atlas_tile - 1001, 0), 10)
+            if atlas:
+                row, column = divmod(max(part[0] - 1001, 0), 10)
                 islands = np.ascontiguousarray(self._triangles - (column, row), np.float32)
-            created = create_map(self._layer.texture.name, plane, wraps, smooth, islands)
-            return created, plane.values.nbytes * 4 // 3
+            return create_map(name, plane, wraps, smooth, islands), plane.values.nbytes * 4 // 3
 
-        layout = None if atlas_tile is None else (atlas_tile, self._layout)
-        return maps.get((plane.digest, plane.values.shape, wraps, smooth, layout), make)
+        key = (name, part, wraps, self._layout if atlas else None)
+        return maps.get(key, make, version=(plane.digest, plane.values.shape, smooth))

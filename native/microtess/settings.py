@@ -276,12 +276,12 @@ class Settings:
     )  # fmt: skip
 
     max_triangles: int = _setting(
-        20_000_000, "int", "Max Triangles", "Limits",
+        20_000_000, "int", "Max Triangles", "Output",
         "The budget; beyond it the density is lowered evenly",
         low=1, high=MAX_TRIANGLES,
     )  # fmt: skip
     viewport_triangles: int = _setting(
-        2_000_000, "int", "In Viewport", "Limits",
+        2_000_000, "int", "In Viewport", "Output",
         "A lower budget for the window; renders, Apply, Export and batch runs ignore it",
         low=1, high=MAX_TRIANGLES, blender_only=True,
     )  # fmt: skip

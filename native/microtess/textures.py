@@ -102,21 +102,23 @@ def create_map(
 class Cache(Generic[Value]):
     """Keeps the most recently used values that fit a number of bytes, and always the last."""
 
-    def __init__(self, capacity: int, most_entries: int = 64) -> None:
-        self._capacity, self._most_entries = capacity, most_entries
-        self._entries: OrderedDict[Hashable, tuple[Value, int]] = OrderedDict()
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity
+        self._entries: OrderedDict[Hashable, tuple[Hashable, Value, int]] = OrderedDict()
 
-    def get(self, key: Hashable, make: Callable[[], tuple[Value, int]]) -> Value:
-        """`make` returns the value and its size."""
-        if key not in self._entries:
-            self._entries[key] = make()
+    def get(self, key: Hashable, make: Callable[[], tuple[Value, int]], version: Hashable) -> Value:
+        """`make` returns the value and its size. A new version replaces the old, so that painting
+        or playing a sequence does not fill the cache."""
+        if key not in self._entries or self._entries[key][0] != version:
+            self._entries.pop(key, None)
+            self._entries[key] = (version, *make())
         self._entries.move_to_end(key)
-        while len(self._entries) > self._most_entries or (
+        while (
             len(self._entries) > 1
-            and sum(size for _, size in self._entries.values()) > self._capacity
+            and sum(each[2] for each in self._entries.values()) > self._capacity
         ):
             self._entries.popitem(last=False)
-        return self._entries[key][0]
+        return self._entries[key][1]
 
     def clear(self) -> None:
         self._entries.clear()

@@ -1,0 +1,39 @@
+"""Microtess for Blender. With the `bpy` module, call `register()` first."""
+
+import atexit
+from typing import Any
+
+import bpy
+
+from . import command, density_view, handlers, operators, panel, watcher
+from .nodes import group
+
+CLASSES = (*operators.CLASSES, watcher.MICROTESS_OT_progress, *panel.CLASSES)
+PARTS = (handlers, watcher, density_view)
+_commands: list[Any] = []
+
+
+def register() -> None:
+    if _commands:
+        return
+    for each in CLASSES:
+        bpy.utils.register_class(each)
+    for part in PARTS:
+        part.register()
+    _commands.append(bpy.utils.register_cli_command("microtess", command.main))
+    if not bpy.app.binary_path:
+        # The module can hang at exit while anything is still registered.
+        atexit.register(unregister)
+
+
+def unregister() -> None:
+    if not _commands:
+        return
+    atexit.unregister(unregister)
+    bpy.utils.unregister_cli_command(_commands.pop())
+    for part in reversed(PARTS):
+        part.unregister()
+    for each in reversed(CLASSES):
+        bpy.utils.unregister_class(each)
+    if hasattr(bpy.data, "objects"):
+        group.remove_beacon()

@@ -1,0 +1,191 @@
+"""Turns Blender's cameras and viewports into the core's views."""
+
+import dataclasses
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import bpy
+import numpy as np
+
+from microtess import MicrotessError, Settings, View
+from microtess.core import Array
+from microtess.digests import digest
+
+Sight = tuple[View, Array]
+"""A view, and the object's matrix at that moment."""
+
+PATH_PROPERTY = "microtess_path"
+PROJECTIONS = ("perspective", "orthographic", "panoramic")
+
+# The viewport as it was when navigation last paused.
+resting_viewport: View | None = None
+
+
+def _scene_camera(scene: Any, frame: int) -> Any:
+    markers = [
+        each for each in scene.timeline_markers if each.camera and not each.camera.hide_render
+    ]
+    markers.sort(key=lambda marker: marker.frame)
+    passed = [marker for marker in markers if marker.frame <= frame]
+    return (passed[-1] if passed else markers[0]).camera if markers else scene.camera
+
+
+def _pixels_per_radian(lens: Any, width: float, height: float) -> float:
+    if lens.panorama_type == "EQUIRECTANGULAR":
+        return float(
+            max(
+                width / max(abs(lens.longitude_max - lens.longitude_min), 1e-3),
+                height / max(abs(lens.latitude_max - lens.latitude_min), 1e-3),
+            )
+        )
+    if lens.panorama_type == "FISHEYE_EQUISOLID":
+        return float(lens.fisheye_lens / lens.sensor_width * max(width, height))
+    if lens.panorama_type.startswith("FISHEYE"):
+        return float(max(width, height) / lens.fisheye_fov)
+    return max(width, height) / math.pi
+
+
+def _view_of(camera: Any, scene: Any) -> View:
+    view = View(np.array(camera.matrix_world.normalized().inverted_safe(), float))
+    if camera.type != "CAMERA":
+        return view
+    lens, render = camera.data, scene.render
+    width, height = (
+        size * render.resolution_percentage / 100
+        for size in (render.resolution_x, render.resolution_y)
+    )
+    if lens.type not in ("PERSP", "ORTHO"):
+        return dataclasses.replace(
+            view, projection="panoramic", focal=_pixels_per_radian(lens, width, height)
+        )
+    corners = np.array(lens.view_frame(scene=scene))
+    x, y = corners[:, :2].T / (1 if lens.type == "ORTHO" else -corners[:, 2])
+    return dataclasses.replace(
+        view,
+        projection="orthographic" if lens.type == "ORTHO" else "perspective",
+        frame=(float(x.min()), float(x.max()), float(y.min()), float(y.max())),
+        focal=float(max(width / np.ptp(x), height / np.ptp(y))),
+        clip_start=lens.clip_start,
+    )
+
+
+def _eyes(camera: Any, scene: Any, depsgraph: Any) -> Iterator[View]:
+    """One mesh serves all the views of a stereo or multi-view render."""
+    view, render = _view_of(camera.evaluated_get(depsgraph), scene), scene.render
+    yield view
+    if not render.use_multiview or camera.type != "CAMERA":
+        return
+    if render.views_format == "MULTIVIEW":
+        suffixes = [each.camera_suffix for each in render.views if each.use and each.camera_suffix]
+        stem = next(
+            (camera.name.removesuffix(end) for end in suffixes if camera.name.endswith(end)), None
+        )
+        others = [bpy.data.objects.get(f"{stem}{end}") for end in suffixes if stem is not None]
+        yield from (_view_of(other.evaluated_get(depsgraph), scene) for other in others if other)
+        return
+    # Wide enough for any pivot and kind of convergence.
+    stereo = camera.evaluated_get(depsgraph).data.stereo
+    left, right, bottom, top = view.frame
+    turn = 2 * stereo.interocular_distance / stereo.convergence_distance
+    for side in (-1, 1):
+        moved = view.to_camera.copy()
+        moved[0, 3] += side * stereo.interocular_distance
+        yield dataclasses.replace(
+            view, to_camera=moved, frame=(left - turn, right + turn, bottom, top)
+        )
+
+
+def current_sights(evaluated: Any, settings: Settings, depsgraph: Any) -> list[Sight]:
+    scene = depsgraph.scene_eval
+    camera = settings.camera or _scene_camera(depsgraph.scene, scene.frame_current)
+    if camera is None:
+        mode = settings.mode.title()
+        raise MicrotessError(
+            f"{mode} mode needs a camera; add one to the scene, or choose another mode."
+        )
+    if settings.mode == "screen" and camera.type != "CAMERA":
+        raise MicrotessError(
+            f"Screen mode needs a camera, which '{camera.name}' is not; choose one."
+        )
+    return [
+        (view, np.array(evaluated.matrix_world, float)) for view in _eyes(camera, scene, depsgraph)
+    ]
+
+
+def viewport_view(area: Any) -> View:
+    region = next(each for each in area.regions if each.type == "WINDOW")
+    space = area.spaces.active
+    window, perspective = np.array(space.region_3d.window_matrix), space.region_3d.is_perspective
+    shifts = window[:2, 2] if perspective else -window[:2, 3]
+    left, right, bottom, top = (
+        float((shifts[i] + side) / window[i, i]) for i in (0, 1) for side in (-1, 1)
+    )
+    matrix = np.array(space.region_3d.view_matrix, float)
+    # An orthographic viewport also shows what lies behind its eye.
+    matrix[2, 3] -= 0 if perspective else space.clip_end / 2
+    projection = "perspective" if perspective else "orthographic"
+    return View(
+        matrix,
+        projection,
+        (left, right, bottom, top),
+        region.width / (right - left),
+        space.clip_start,
+    )
+
+
+def as_rows(sights: list[Sight]) -> Array:
+    """Each sight as 23 numbers, in which only the object's place before the camera counts."""
+    rows = [
+        [
+            *(view.to_camera @ matrix).ravel(),
+            PROJECTIONS.index(view.projection),
+            *view.frame,
+            view.focal,
+            view.clip_start,
+        ]
+        for view, matrix in sights
+    ]
+    return np.array(rows, np.float32).reshape(-1, 23)
+
+
+def _from_row(row: list[float]) -> Sight:
+    view = View(
+        np.reshape(row[:16], (4, 4)),
+        PROJECTIONS[int(row[16])],
+        (row[17], row[18], row[19], row[20]),
+        *row[21:],
+    )
+    return view, np.eye(4)
+
+
+def path_key(scene: Any, settings: Settings) -> str:
+    return str(digest(scene.frame_start, scene.frame_end, settings.camera and settings.camera.name))
+
+
+def save_path(store: Any, sights: list[Sight], key: str) -> None:
+    store[PATH_PROPERTY] = {"key": key, "rows": np.unique(as_rows(sights), axis=0).tobytes()}
+
+
+def sights_for(
+    evaluated: Any, settings: Settings, depsgraph: Any, store: Any, final: bool
+) -> tuple[list[Sight], bool]:
+    """The sights that the mesh must serve, and whether a recorded path no longer holds.
+
+    `final` is for renders and exports, which never depend on the viewport.
+    """
+    if settings.view == "viewport" and resting_viewport and not final:
+        return [(resting_viewport, np.array(evaluated.matrix_world, float))], False
+    now = current_sights(evaluated, settings, depsgraph)
+    if settings.view != "path":
+        return now, False
+    record, scene = store.get(PATH_PROPERTY), depsgraph.scene_eval
+    if record is None or record["key"] != path_key(scene, settings):
+        return now, True
+    rows = np.frombuffer(record["rows"], np.float32).reshape(-1, 23)
+    on_path = np.isclose(rows, as_rows(now)[0], rtol=1e-4, atol=1e-4).all(axis=1).any()
+    recorded = (
+        scene.frame_start <= scene.frame_current <= scene.frame_end and not scene.frame_subframe
+    )
+    moved = bool(recorded and not on_path)
+    return [_from_row(row) for row in rows.tolist()] + (now if moved else []), moved

@@ -1,0 +1,74 @@
+"""Everything that differs between Blender 4.2 and the newest version."""
+
+from typing import Any
+
+import bpy
+
+FREE_NORMALS: bool = bpy.app.version >= (4, 5)
+WARNING_NODE: bool = bpy.app.version >= (4, 3)
+SAVES_IMAGE_COPIES = "save_copy" in bpy.types.Image.bl_rna.functions["save"].parameters
+_INPUTS_ARE_PROPERTIES = "properties" in bpy.types.NodesModifier.bl_rna.properties
+
+
+def input_owner(modifier: Any, identifier: str) -> tuple[Any, str]:
+    """The struct and property through which a modifier's input is drawn, keyed or driven."""
+    if _INPUTS_ARE_PROPERTIES:
+        return getattr(modifier.properties.inputs, identifier), "value"
+    return modifier, f'["{identifier}"]'
+
+
+def get_input(modifier: Any, identifier: str) -> Any:
+    if _INPUTS_ARE_PROPERTIES:
+        return getattr(modifier.properties.inputs, identifier).value
+    return modifier.get(identifier)
+
+
+def set_input(modifier: Any, identifier: str, value: Any) -> None:
+    if _INPUTS_ARE_PROPERTIES:
+        getattr(modifier.properties.inputs, identifier).value = value
+    elif isinstance(value, tuple):
+        modifier[identifier][:] = value
+    else:
+        modifier[identifier] = value
+
+
+def get_menu(modifier: Any, identifier: str, labels: list[str]) -> int:
+    value = get_input(modifier, identifier)
+    return labels.index(value) if _INPUTS_ARE_PROPERTIES else int(value)
+
+
+def set_menu(modifier: Any, identifier: str, labels: list[str], index: int) -> None:
+    set_input(modifier, identifier, labels[index] if _INPUTS_ARE_PROPERTIES else index)
+
+
+def inputs_changed(modifier: Any, relations: bool) -> None:
+    """`relations` says that an input now names another object, image or collection."""
+    if _INPUTS_ARE_PROPERTIES:
+        return
+    if relations:
+        modifier.node_group = modifier.node_group
+    modifier.id_data.update_tag()
+
+
+def match_by_wildcard(remove_attribute_node: Any) -> None:
+    if "Pattern Mode" in remove_attribute_node.inputs:
+        remove_attribute_node.inputs["Pattern Mode"].default_value = "Wildcard"
+    else:
+        remove_attribute_node.pattern_mode = "WILDCARD"
+
+
+def import_handlers() -> list[Any]:
+    return getattr(bpy.app.handlers, "blend_import_post", [])
+
+
+def shader_tree(material: Any) -> Any:
+    """The material's node tree, if it uses one."""
+    in_use = material is not None and (bpy.app.version >= (5, 0) or material.use_nodes)
+    return material.node_tree if in_use else None
+
+
+def new_node_material(name: str) -> Any:
+    material = bpy.data.materials.new(name)
+    if bpy.app.version < (5, 0):
+        material.use_nodes = True
+    return material

@@ -1,0 +1,197 @@
+"""Reads and writes scenes through Blender's own importers and exporters."""
+
+import filecmp
+import tempfile
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import bpy
+
+from microtess import MicrotessError
+
+USD = (".usd", ".usda", ".usdc", ".usdz")
+FORMATS = (".blend", ".glb", ".gltf", ".obj", ".ply", ".stl", ".fbx", *USD, ".abc")
+ANIMATED = (*USD, ".abc")
+
+
+def format_of(path: Path) -> str:
+    if path.suffix.lower() not in FORMATS:
+        raise MicrotessError(
+            f"'{path.name}' has an unknown format; use one of {', '.join(FORMATS)}."
+        )
+    return path.suffix.lower()
+
+
+def _call(name: str, failure: str, **options: Any) -> None:
+    """Blender's messages may hold a traceback, of which the last line names the cause."""
+    module, operator = name.split(".")
+    if operator not in dir(getattr(bpy.ops, module)):
+        raise MicrotessError(f"{failure}: this Blender lacks that format; use another.")
+    try:
+        if getattr(getattr(bpy.ops, module), operator)(**options) != {"FINISHED"}:
+            raise MicrotessError(f"{failure}; check the file and its folder.")
+    except RuntimeError as error:
+        lines = [
+            line for line in str(error).splitlines() if line and not line.startswith("Location")
+        ]
+        cause = lines[-1].removeprefix("Error: ").rstrip(".") if lines else "no cause given"
+        raise MicrotessError(f"{failure} ({cause}); check the file and its folder.") from None
+
+
+def load(path: Path) -> None:
+    """Replaces the open scene. Scripts in a .blend file never run."""
+    kind, failure = format_of(path), f"'{path.name}' cannot be read"
+    if not path.is_file():
+        raise MicrotessError(f"The file '{path}' does not exist; check its name.")
+    filepath = str(path.absolute())
+    if kind == ".blend":
+        _call("wm.open_mainfile", failure, filepath=filepath, load_ui=False, use_scripts=False)
+        return
+    bpy.ops.wm.read_homefile(use_empty=True, use_factory_startup=True)
+    if kind in (".glb", ".gltf"):
+        _call("import_scene.gltf", failure, filepath=filepath, disable_bone_shape=True)
+    elif kind == ".fbx":
+        _call("import_scene.fbx", failure, filepath=filepath)
+    elif kind == ".abc":
+        _call("wm.alembic_import", failure, filepath=filepath, as_background_job=False)
+    else:
+        _call(f"wm.{kind[1:4]}_import", failure, filepath=filepath)
+
+
+def _export(path: Path, failure: str, selected: bool, frames: range | None, posed: bool) -> None:
+    kind, scene = format_of(path), bpy.context.scene
+    options: dict[str, Any] = {"filepath": str(path)}
+    if kind in (".glb", ".gltf"):
+        layout = "GLB" if kind == ".glb" else "GLTF_SEPARATE"
+        _call(
+            "export_scene.gltf",
+            failure,
+            **options,
+            export_format=layout,
+            export_apply=True,
+            use_selection=selected,
+            export_current_frame=True,
+            export_skins=not posed,
+            export_animations=not posed,
+            export_rest_position_armature=not posed,
+        )
+    elif kind == ".fbx":
+        _call(
+            "export_scene.fbx",
+            failure,
+            **options,
+            use_selection=selected,
+            use_mesh_modifiers_render=False,
+            path_mode="COPY",
+            embed_textures=True,
+            **({"object_types": {"MESH"}, "bake_anim": False} if posed else {}),
+        )
+    elif kind == ".abc":
+        first, last = (frames[0], frames[-1]) if frames else (scene.frame_current,) * 2
+        _call(
+            "wm.alembic_export",
+            failure,
+            **options,
+            selected=selected,
+            start=first,
+            end=last,
+            vcolors=True,
+            face_sets=True,
+            as_background_job=False,
+            init_scene_frame_range=False,
+        )
+    elif kind in USD:
+        span = scene.frame_start, scene.frame_end
+        scene.frame_start, scene.frame_end = (frames[0], frames[-1]) if frames else span
+        try:
+            # Skinning our result a second time would pose it twice.
+            _call(
+                "wm.usd_export",
+                failure,
+                **options,
+                selected_objects_only=selected,
+                export_animation=bool(frames),
+                export_armatures=False,
+                export_shapekeys=False,
+            )
+        finally:
+            scene.frame_start, scene.frame_end = span
+    else:
+        if kind == ".obj":
+            options |= {"path_mode": "ABSOLUTE", "export_colors": True}
+        _call(f"wm.{kind[1:]}_export", failure, **options, export_selected_objects=selected)
+
+
+@contextmanager
+def _appearing_whole(path: Path, protected: Collection[Path]) -> Iterator[Path]:
+    """Yields a place to write. All files then move in, the main one last."""
+    with tempfile.TemporaryDirectory(prefix=".microtess-", dir=path.parent) as name:
+        # Exporters add an extension unless they find their own in lower case.
+        main = Path(name, path.stem + path.suffix.lower())
+        yield main
+        if not main.is_file():
+            raise MicrotessError(
+                f"'{path.name}' was not written; check the free space of its disk."
+            )
+        beside = {
+            file: path.parent / file.relative_to(name)
+            for file in Path(name).rglob("*")
+            if file.is_file() and file != main
+        }
+        for file, target in list(beside.items()):
+            if target.exists() and any(
+                each.exists() and target.samefile(each) for each in protected
+            ):
+                if not filecmp.cmp(file, target, shallow=False):
+                    raise MicrotessError(
+                        f"The output would overwrite '{target}', which the input uses; choose another folder or name."
+                    )
+                del beside[file]
+        for file, target in {**beside, main: path}.items():
+            target.parent.mkdir(exist_ok=True)
+            file.replace(target)
+
+
+def _save_blend(path: Path, failure: str) -> None:
+    """Beside its final place, so that relative paths hold."""
+    with tempfile.TemporaryDirectory(prefix=".microtess-", suffix="-", dir=path.parent) as name:
+        draft = Path(f"{name}draft.blend")
+        try:
+            _call("wm.save_as_mainfile", failure, filepath=str(draft), copy=True, compress=True)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def side_files(path: Path) -> list[Path]:
+    """Files beside a model that an export of the same name would also write."""
+    return {".obj": [path.with_suffix(".mtl")], ".gltf": [path.with_suffix(".bin")]}.get(
+        path.suffix.lower(), []
+    )
+
+
+def save(
+    path: Path,
+    protected: Collection[Path] = (),
+    *,
+    selected: bool = False,
+    frames: range | None = None,
+    posed: bool = False,
+    check: Callable[[], None] = lambda: None,
+) -> None:
+    """`protected` files and the scene's images are never overwritten. `posed` leaves rigs out.
+    `check` may raise, to discard what was written."""
+    path, failure = path.absolute(), f"'{path.name}' cannot be written"
+    in_use = [Path(bpy.path.abspath(image.filepath)) for image in bpy.data.images if image.filepath]
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if format_of(path) == ".blend":
+            _save_blend(path, failure)
+            return
+        with _appearing_whole(path, [*protected, *in_use]) as draft:
+            _export(draft, failure, selected, frames, posed)
+            check()
+    except OSError as error:
+        raise MicrotessError(f"{failure} ({error.strerror}); choose another place.") from None

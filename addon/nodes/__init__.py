@@ -1,0 +1,1 @@
+"""The Geometry Nodes group behind the modifier."""

@@ -1,0 +1,142 @@
+"""Has the core fill a hidden mesh in place.
+
+This runs during renders, where assigning to any of Blender's properties can fail; it only calls
+methods.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from microtess import MicrotessError, core
+from microtess.cage import Cage
+from microtess.plan import Attribute, Plan
+
+from . import arrays, binding
+from .nodes.tables import PLACES, PREFIX
+from .snapshot import Column, Snapshot
+from .weights import Weights
+
+BUILT_IN = {
+    "positions": ("position", "FLOAT_VECTOR"),
+    "edge_vertices": (".edge_verts", "INT32_2D"),
+    "corner_vertices": (".corner_vert", "INT"),
+    "corner_edges": (".corner_edge", "INT"),
+}
+ADDED = {"normals": ("custom_normal", "FLOAT_VECTOR")} | {
+    name: (PREFIX + name, kind) for name, kind in PLACES.items()
+}
+SURFACE = ("positions", "normals", "vertex_patches", "vertex_places", "vertex_slides")
+AT_CAGE_VERTICES = ("crease_vert", "bevel_weight_vert")
+BLENDED = ("FLOAT", "FLOAT2", "FLOAT_VECTOR", "FLOAT4", "FLOAT_COLOR")
+
+
+def _carried(name: str, column: Column, snapshot: Snapshot, cage: Cage) -> Attribute:
+    domain, values = column.domain, column.values
+    carry = "blend_floats" if column.data_type in BLENDED else "copy_nearest"
+    carry = "blend_srgb_bytes" if column.data_type == "BYTE_COLOR" else carry
+    if name == "sharp_edge":
+        values = cage.sharp_edges
+    elif domain == "edge":
+        values = cage.edge_values(values[snapshot.corner_edges], values[snapshot.loose_edges])
+    elif name in AT_CAGE_VERTICES:
+        carry = "copy_exact"
+    elif domain == "point" and cage.splits_at_joins(values):
+        domain, values = "corner", values[cage.corner_vertices]
+    return Attribute(domain, values, carry)
+
+
+def _columns(snapshot: Snapshot, cage: Cage, extra: Mapping[str, Column]) -> dict[str, Column]:
+    columns = {
+        **snapshot.columns,
+        **extra,
+        "sharp_edge": Column("edge", "BOOLEAN", cage.sharp_edges),
+    }
+    for name in ("sharp_edge", "sharp_face", "material_index"):
+        if name in columns and not columns[name].values.any():
+            del columns[name]
+    # The first colours to be made are the ones that render.
+    first = {name: column for name, column in columns.items() if name == snapshot.render_color}
+    return first | columns
+
+
+def _outputs(plan: Plan, normals: bool) -> list[str]:
+    names = [*BUILT_IN, "vertex_patches", "vertex_places"]
+    names += ["vertex_slides"] if plan.surface.has_vectors else []
+    names += ["normals"] if normals else []
+    return names + (
+        ["face_patches", "corner_places"]
+        if normals and plan.surface.cage.normal_domain == "corner"
+        else []
+    )
+
+
+def _arrays(mesh: Any, names: list[str]) -> dict[str, core.Array]:
+    return {name: arrays.named(mesh, *(BUILT_IN | ADDED)[name]) for name in names}
+
+
+def write_surface(target: Any, plan: Plan, normals: bool) -> None:
+    """For a mesh that already has this plan's topology and attributes."""
+    plan.fill(_arrays(target.data, [name for name in _outputs(plan, normals) if name in SURFACE]))
+    target.data.update()
+
+
+def write_all(
+    target: Any,
+    plan: Plan,
+    normals: bool,
+    snapshot: Snapshot,
+    weights: Weights,
+    extra: Mapping[str, Column],
+) -> None:
+    mesh, cage, sizes = target.data, plan.surface.cage, plan.sizes
+    columns, names, outputs = (
+        _columns(snapshot, cage, extra),
+        _outputs(plan, normals),
+        plan.outputs(),
+    )
+    carried = {name: _carried(name, column, snapshot, cage) for name, column in columns.items()}
+    size = sum(4 * sizes[outputs[name][0]] * outputs[name][2] for name in [*names, "face_offsets"])
+    size += sum(sizes[each.domain] * each.values[:1].nbytes for each in carried.values())
+    size += sizes["point"] + sizes["edge"] + sizes["face"]
+    # While the old result is still there to keep.
+    core.require_memory(size * 5 // 4)
+
+    mesh.clear_geometry()
+    if list(mesh.materials) != snapshot.materials:
+        mesh.materials.clear()
+        for material in snapshot.materials:
+            mesh.materials.append(material)
+    with core.large_allocations(size):
+        mesh.vertices.add(sizes["point"])
+        mesh.edges.add(sizes["edge"])
+        mesh.loops.add(sizes["corner"])
+        mesh.polygons.add(sizes["face"])
+        for name, attribute in carried.items():
+            mesh.attributes.new(name, columns[name].data_type, attribute.domain.upper())
+        for name in names[len(BUILT_IN) :]:
+            mesh.attributes.new(*ADDED[name], outputs[name][0].upper())
+        targets = _arrays(mesh, names) | {"face_offsets": arrays.face_starts(mesh)}
+        attributes = [
+            (each, arrays.named(mesh, name, columns[name].data_type))
+            for name, each in carried.items()
+        ]
+    try:
+        plan.fill(targets, attributes)
+    except MicrotessError:
+        mesh.clear_geometry()
+        raise
+    for flag, name in (("active", snapshot.active_uv), ("active_render", snapshot.render_uv)):
+        if name in mesh.uv_layers:
+            _choose_uv_map(mesh, flag, name)
+    weights.write(
+        target, binding.slot_vertices(cage), targets["vertex_patches"], targets["vertex_places"]
+    )
+    mesh.update()
+
+
+def _choose_uv_map(mesh: Any, flag: str, name: str) -> None:
+    chosen = np.array([layer.name == name for layer in mesh.uv_layers])
+    if not np.array_equal(arrays.read(mesh.uv_layers, flag, bool), chosen):
+        mesh.uv_layers.foreach_set(flag, chosen)

@@ -1,0 +1,21 @@
+"""The entry point of the `microtess` command that pip installs."""
+
+import importlib
+import importlib.util
+import sys
+
+
+def main() -> int:
+    if importlib.util.find_spec("bpy") is None:
+        print(
+            "microtess: error: The command needs Blender's Python module; install Microtess "
+            "with its [blender] extra, on Python 3.11 or 3.13.",
+            file=sys.stderr,
+        )
+        return 1
+    importlib.import_module("microtess_addon").register()
+    return int(importlib.import_module("microtess_addon.command").main(sys.argv[1:]))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,75 @@
+"""Makes the extension's zips: the add-on at the root, and the core and cffi as wheels."""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+import tomllib
+import zipfile
+from pathlib import Path
+
+from wheel.wheelfile import WheelFile
+
+from native.compile import HEADER, TARGETS, Target, compile_library, host_platform
+
+ROOT = Path(__file__).resolve().parents[1]
+BLENDER_PLATFORMS = ("linux-x64", "windows-x64", "windows-arm64", "macos-x64", "macos-arm64")
+BLENDER_PYTHONS = ("3.11", "3.13")
+CFFI = ("cffi==2.0.0", "pycparser==2.23")
+NOT_SHIPPED = ("demo.py",)
+
+
+def core_wheel(target: Target, version: str, folder: Path) -> Path:
+    tag, info = f"py3-none-{target.wheel_tag}", f"microtess-{version}.dist-info"
+    path = folder / f"microtess-{version}-{tag}.whl"
+    files = [*sorted((ROOT / "native" / "microtess").glob("*.py")), HEADER, compile_library(target, folder)]
+    with WheelFile(path, "w") as wheel:
+        for file in files:
+            wheel.write(str(file), f"microtess/{file.name}")
+        wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: microtess\nVersion: {version}\n")
+        wheel.writestr(f"{info}/WHEEL", f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {tag}\n")
+    return path
+
+
+def download_cffi(target: Target, folder: Path) -> None:
+    tags = [target.wheel_tag, target.wheel_tag.replace("manylinux_2_28", "manylinux2014")]
+    for python in BLENDER_PYTHONS:
+        command = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--only-binary=:all:"]
+        command += [f"--python-version={python}", f"--dest={folder}", *(f"--platform={tag}" for tag in tags)]
+        subprocess.run([*command, *CFFI], check=True)
+
+
+def make_zip(platform: str, output: Path) -> Path:
+    manifest = (ROOT / "blender_manifest.toml").read_text(encoding="utf-8")
+    version = tomllib.loads(manifest)["version"]
+    path = output / f"microtess-{version}-{platform.replace('-', '_')}.zip"
+    with tempfile.TemporaryDirectory() as name:
+        core_wheel(TARGETS[platform], version, Path(name))
+        download_cffi(TARGETS[platform], Path(name))
+        wheels = {f"wheels/{wheel.name}": wheel for wheel in sorted(Path(name).glob("*.whl"))}
+        added = f'platforms = ["{platform}"]\nwheels = {json.dumps([f"./{each}" for each in wheels])}\n'
+        sources = {
+            source.relative_to(ROOT / "addon").as_posix(): source
+            for source in sorted((ROOT / "addon").rglob("*.py"))
+            if source.name not in NOT_SHIPPED
+        }
+        output.mkdir(parents=True, exist_ok=True)
+        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+            archive.writestr("blender_manifest.toml", added + manifest)
+            for member, file in {**sources, **wheels, "LICENSE": ROOT / "LICENSE"}.items():
+                archive.write(file, member)
+    return path
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="build.py", description=__doc__)
+    parser.add_argument("--platform", choices=[*TARGETS, "all"], default=host_platform())
+    parser.add_argument("--output", type=Path, default=ROOT / "dist")
+    options = parser.parse_args()
+    for platform in BLENDER_PLATFORMS if options.platform == "all" else [options.platform]:
+        print(make_zip(platform, options.output))
+
+
+if __name__ == "__main__":
+    main()
