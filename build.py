@@ -21,7 +21,9 @@ PYTHONS = ("3.11", "3.13")
 
 
 def run(*command: object, **environment: str) -> None:
-    status = subprocess.call([str(part) for part in command], cwd=ROOT, env={**os.environ, **environment})
+    status = subprocess.call(
+        [str(part) for part in command], cwd=ROOT, env={**os.environ, **environment}
+    )
     if status:
         sys.exit(status)
 
@@ -35,11 +37,15 @@ def find_python(versions: "tuple[str, ...]") -> str:
     probe = "import sys; print('%d.%d' % sys.version_info[:2], sys.executable)"
     for command in candidates:
         if shutil.which(command[0]):
-            answer = subprocess.run([*command, "-c", probe], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)  # noqa: UP022
+            answer = subprocess.run(
+                [*command, "-c", probe], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+            )  # noqa: UP022
             version, _, executable = os.fsdecode(answer.stdout).strip().partition(" ")
             if version in versions:
                 return executable
-    sys.exit(f"This needs Python {' or '.join(versions)}, for which Blender's module is made; install it.")
+    sys.exit(
+        f"This needs Python {' or '.join(versions)}, for which Blender's module is made; install it."
+    )
 
 
 def environment(groups: "list[str]", bpy: "str | None") -> Path:
@@ -81,17 +87,35 @@ def test_in_executable(python: Path, blender: str, arguments: "list[str]") -> No
         extension = [blender, "--offline-mode", "--command", "extension"]
         run(*extension, "validate", archive, **user)
         run(*extension, "install-file", "--repo", "user_default", "--enable", archive, **user)
-        run(python, "-m", "pytest", "-p", "pytest-blender", "--blender-executable", blender, *arguments, **user)
+        run(
+            python,
+            "-m",
+            "pytest",
+            "-p",
+            "pytest-blender",
+            "--blender-executable",
+            blender,
+            *arguments,
+            **user,
+        )
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False)
-    parser.add_argument("task", nargs="?", default="zip", choices=["zip", "demo", "test", "check", "bench"])
+    parser = argparse.ArgumentParser(
+        description=__doc__,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument(
+        "task", nargs="?", default="zip", choices=["zip", "demo", "test", "check", "bench"]
+    )
     parser.add_argument("--bpy", metavar="X.Y", help="use this version of Blender's module")
     parser.add_argument("--blender", metavar="PATH", help="test the zip in this executable")
     options, rest = parser.parse_known_args()
 
-    versions = PYTHONS if not options.bpy else PYTHONS[:1] if float(options.bpy) < 5.1 else PYTHONS[1:]
+    versions = (
+        PYTHONS if not options.bpy else PYTHONS[:1] if float(options.bpy) < 5.1 else PYTHONS[1:]
+    )
     if "{}.{}".format(*sys.version_info) not in versions:
         sys.exit(subprocess.call([find_python(versions), __file__, *sys.argv[1:]]))
 

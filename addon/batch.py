@@ -4,8 +4,10 @@ import importlib
 import importlib.util
 import sys
 
-import addon_utils
 import bpy
+
+# With the bpy module, this exists only once that is imported.
+import addon_utils  # isort: skip
 
 
 def _find_addon() -> str | None:

@@ -18,10 +18,22 @@ WIDTH, HEIGHT, STONES = 2048, 1024, 170
 def stone_heights() -> Array:
     """Rounded stones with joints between them, laid out on a sphere so that the map has no seam."""
     random = np.random.default_rng(4)
-    longitude, latitude = np.meshgrid((np.arange(WIDTH) + 0.5) / WIDTH * 2 * np.pi, ((np.arange(HEIGHT) + 0.5) / HEIGHT - 0.5) * np.pi)
-    places = np.stack([np.cos(longitude) * np.cos(latitude), np.sin(longitude) * np.cos(latitude), np.sin(latitude)], -1).astype(np.float32)
+    longitude, latitude = np.meshgrid(
+        (np.arange(WIDTH) + 0.5) / WIDTH * 2 * np.pi,
+        ((np.arange(HEIGHT) + 0.5) / HEIGHT - 0.5) * np.pi,
+    )
+    places = np.stack(
+        [
+            np.cos(longitude) * np.cos(latitude),
+            np.sin(longitude) * np.cos(latitude),
+            np.sin(latitude),
+        ],
+        -1,
+    ).astype(np.float32)
     z, turn = np.linspace(-1, 1, STONES + 2)[1:-1], np.arange(STONES) * 2.39996
-    centres = np.column_stack([np.sqrt(1 - z * z) * np.cos(turn), np.sqrt(1 - z * z) * np.sin(turn), z])
+    centres = np.column_stack(
+        [np.sqrt(1 - z * z) * np.cos(turn), np.sqrt(1 - z * z) * np.sin(turn), z]
+    )
     centres += random.normal(0, 0.045, centres.shape)
     centres = (centres / np.linalg.norm(centres, axis=1, keepdims=True)).astype(np.float32)
     lifts, heights = random.uniform(0.65, 1, STONES), np.empty((HEIGHT, WIDTH))
@@ -45,7 +57,9 @@ def height_image() -> Any:
 
 
 def add_ball(name: str, x: float, image: Any) -> Any:
-    bpy.ops.mesh.primitive_uv_sphere_add(segments=16, ring_count=8, location=(x, 0, 1.05), rotation=(-0.5, 0.2, 0))
+    bpy.ops.mesh.primitive_uv_sphere_add(
+        segments=16, ring_count=8, location=(x, 0, 1.05), rotation=(-0.5, 0.2, 0)
+    )
     bpy.ops.object.shade_smooth()
     ball = bpy.context.object
     ball.name = name
@@ -55,7 +69,9 @@ def add_ball(name: str, x: float, image: Any) -> Any:
         ramp = graph.node("ShaderNodeValToRGB", graph.node("ShaderNodeTexImage", image=image))
         stops = ramp.socket.node.color_ramp.elements
         stops[0].color, stops[1].color = (0.05, 0.04, 0.035, 1), (0.62, 0.4, 0.24, 1)
-        graph.connect(material.node_tree.nodes["Principled BSDF"], {"Base Color": ramp, "Roughness": 0.55})
+        graph.connect(
+            material.node_tree.nodes["Principled BSDF"], {"Base Color": ramp, "Roughness": 0.55}
+        )
     ball.data.materials.append(bpy.data.materials["Stone"])
     return ball
 
@@ -83,7 +99,10 @@ def main(folder: Path) -> None:
     bpy.ops.microtess.add(edge_length=0.008, phong=0.5, height=image.name, strength=0.12)
 
     result = ball.evaluated_get(bpy.context.evaluated_depsgraph_get()).data
-    print(f"{len(ball.data.polygons)} faces became {len(result.polygons):,} triangles. Rendering...", flush=True)
+    print(
+        f"{len(ball.data.polygons)} faces became {len(result.polygons):,} triangles. Rendering...",
+        flush=True,
+    )
     folder.mkdir(parents=True, exist_ok=True)
     scene.render.filepath = "//demo.png"
     bpy.ops.wm.save_as_mainfile(filepath=str(folder / "demo.blend"), compress=True)

@@ -39,10 +39,12 @@ def _tiff_is_whole(data: bytes) -> bool:
 
 
 def _is_whole(data: bytes) -> bool:
-    """Blender fills in the missing part of these two formats without a word."""
+    """Blender fills in the missing part of these formats without a word."""
     try:
         if data[:2] == b"\xff\xd8":
             return _jpeg_is_whole(data)
+        if data[:4] == b"RIFF":
+            return bool(8 + struct.unpack_from("<I", data, 4)[0] <= len(data))
         return data[:2] not in (b"II", b"MM") or _tiff_is_whole(data)
     except (struct.error, LookupError, ValueError, OverflowError):
         return False

@@ -60,7 +60,7 @@ def _labels(name: str) -> list[str]:
 
 
 def is_readable(modifier: Any) -> bool:
-    return bool(modifier.node_group[group.FORMAT_KEY] <= FORMAT)
+    return bool(modifier.node_group.original[group.FORMAT_KEY] <= FORMAT)
 
 
 def read_values(modifier: Any) -> dict[str, Any]:

@@ -62,6 +62,10 @@ class Status:
 statuses: dict[tuple[int, int, bool], Status] = {}
 
 
+def has_window() -> bool:
+    return not bpy.app.background
+
+
 def status_of(modifier: Any, render: bool = False) -> Status:
     return statuses.setdefault((*hidden.modifier_id(modifier), render), Status())
 
@@ -194,7 +198,7 @@ def _rebuild(modifier: Any, depsgraph: Any, status: Status, edited: bool, may_wa
     started = time.perf_counter()
     recipe = _gather(modifier, depsgraph, status, edited)
     budget = recipe.settings.max_triangles
-    if not (render or status.final or bpy.app.background):
+    if has_window() and not (render or status.final):
         budget = min(budget, recipe.settings.viewport_triangles)
     if status.planning_key != (recipe.key, budget):
         status.stop_planning()

@@ -23,11 +23,17 @@ NOT_SHIPPED = ("demo.py",)
 def core_wheel(target: Target, version: str, folder: Path) -> Path:
     tag, info = f"py3-none-{target.wheel_tag}", f"microtess-{version}.dist-info"
     path = folder / f"microtess-{version}-{tag}.whl"
-    files = [*sorted((ROOT / "native" / "microtess").glob("*.py")), HEADER, compile_library(target, folder)]
+    files = [
+        *sorted((ROOT / "native" / "microtess").glob("*.py")),
+        HEADER,
+        compile_library(target, folder),
+    ]
     with WheelFile(path, "w") as wheel:
         for file in files:
             wheel.write(str(file), f"microtess/{file.name}")
-        wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: microtess\nVersion: {version}\n")
+        wheel.writestr(
+            f"{info}/METADATA", f"Metadata-Version: 2.1\nName: microtess\nVersion: {version}\n"
+        )
         wheel.writestr(f"{info}/WHEEL", f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {tag}\n")
     return path
 
@@ -35,8 +41,20 @@ def core_wheel(target: Target, version: str, folder: Path) -> Path:
 def download_cffi(target: Target, folder: Path) -> None:
     tags = [target.wheel_tag, target.wheel_tag.replace("manylinux_2_28", "manylinux2014")]
     for python in BLENDER_PYTHONS:
-        command = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--only-binary=:all:"]
-        command += [f"--python-version={python}", f"--dest={folder}", *(f"--platform={tag}" for tag in tags)]
+        command = [
+            sys.executable,
+            "-m",
+            "pip",
+            "download",
+            "--quiet",
+            "--no-deps",
+            "--only-binary=:all:",
+        ]
+        command += [
+            f"--python-version={python}",
+            f"--dest={folder}",
+            *(f"--platform={tag}" for tag in tags),
+        ]
         subprocess.run([*command, *CFFI], check=True)
 
 
@@ -48,7 +66,9 @@ def make_zip(platform: str, output: Path) -> Path:
         core_wheel(TARGETS[platform], version, Path(name))
         download_cffi(TARGETS[platform], Path(name))
         wheels = {f"wheels/{wheel.name}": wheel for wheel in sorted(Path(name).glob("*.whl"))}
-        added = f'platforms = ["{platform}"]\nwheels = {json.dumps([f"./{each}" for each in wheels])}\n'
+        added = (
+            f'platforms = ["{platform}"]\nwheels = {json.dumps([f"./{each}" for each in wheels])}\n'
+        )
         sources = {
             source.relative_to(ROOT / "addon").as_posix(): source
             for source in sorted((ROOT / "addon").rglob("*.py"))

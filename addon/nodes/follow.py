@@ -32,12 +32,14 @@ def _position(slots: Value, patches: Value) -> Value:
     first, last = (
         each.dot(of_patch(spread)) for each, spread in zip(pairs, forms.spreads(slots), strict=True)
     )
-    height = places.xyz()[2] * (1.0 - first - last).math("MAXIMUM", 0.01).math("INVERSE_SQRT")
     flat, direction = (
         of_patch(forms.bilinear(slots, graph.attribute(name))).transform(_bilinear_terms(places))
         for name in "pd"
     )
-    position = flat + direction * height
+    mitre = of_patch(forms.mitres(slots)).transform(_bilinear_terms(places)).xyz()[0]
+    share = (direction / fact(slots, "inverse_scale")).length() / mitre
+    squared_length = (1.0 - first - last).math("MAXIMUM", share * share).math("MAXIMUM", 0.01)
+    position = flat + direction * (places.xyz()[2] * squared_length.math("INVERSE_SQRT"))
     first, last = (
         of_patch(bulge).transform(each)
         for each, bulge in zip(pairs, forms.bulges(slots), strict=True)

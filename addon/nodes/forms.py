@@ -41,6 +41,13 @@ def bilinear(slots: Value, field: Value) -> Value:
     return _matrix(*_coefficients(slots, field))
 
 
+def mitres(slots: Value) -> Value:
+    """The bilinear length of the directions, as x."""
+    graph = slots.graph
+    length = (graph.attribute("d") / fact(slots, "inverse_scale")).length()
+    return bilinear(slots, graph.vector(length))
+
+
 def _tangents(slots: Value, positions: Value) -> tuple[Value, Value]:
     along_u, along_v, twist, _ = _coefficients(slots, positions)
     return along_u + twist * 0.5, along_v + twist * 0.5

@@ -3,6 +3,8 @@
 
 /* Outside the view, edges lengthen by this share of their distance from it, up to a limit. */
 static const float OUTSIDE_GROWTH = 1.0f / 16, OUTSIDE_LIMIT = 16, BACK_LIMIT = 4;
+/* In edges. A leaf has one density, so those across the frame's border must not feel the fall. */
+static const float OUTSIDE_MARGIN = 6;
 
 static float vertex_density(const Planner *planner, int32_t vertex) {
     return planner->desc->density ? maxf(planner->desc->density[vertex], 0) : 1;
@@ -49,13 +51,34 @@ static float domain_length(bool quad, Vec2 a, Vec2 b) {
     return sqrtf(du * du + dv * dv + (quad ? 0 : du * dv));
 }
 
-static float falloff(const mt_plan_desc *desc, Vec3 position) {
+static float camera_distance(const mt_plan_desc *desc, Vec3 position) {
     float nearest = INFINITY;
-    if (desc->mode == MT_FIXED)
-        return 1;
     for (int32_t i = 0; i < desc->view_count; i++)
         nearest = minf(nearest, length(transform_point(desc->views[i].to_camera, position)));
-    return clampf(1 - (nearest - desc->near_distance) / (desc->far_distance - desc->near_distance),
+    return nearest;
+}
+
+bool may_hide_peak(const Planner *planner, bool quad, const Probe *probes, int count, float reach) {
+    const mt_plan_desc *desc = planner->desc;
+    if (desc->mode != MT_DISTANCE)
+        return false;
+    float share = 0, extent = 0, nearest = INFINITY;
+    for (int i = 0; i < count; i++) {
+        const Probe *next = &probes[(i + 1) % count];
+        share = maxf(share, domain_length(quad, probes[i].place, next->place));
+        extent = maxf(extent, length(transform_direction(desc->views[0].to_camera,
+                                                         sub(next->position, probes[i].position))));
+        nearest = minf(nearest, camera_distance(desc, probes[i].position));
+    }
+    return share * desc->factor * planner->scale > MAX_FACTOR / 2 &&
+           2 * extent > desc->far_distance && nearest < desc->far_distance + reach * extent;
+}
+
+static float falloff(const mt_plan_desc *desc, Vec3 position) {
+    if (desc->mode == MT_FIXED)
+        return 1;
+    return clampf(1 - (camera_distance(desc, position) - desc->near_distance) /
+                          (desc->far_distance - desc->near_distance),
                   0.01f, 1);
 }
 
@@ -103,7 +126,7 @@ static float screen_factor(const mt_plan_desc *desc, const mt_view *view, const 
     float target = desc->pixels * view_depth(view, ends[0], ends[1]) / view->focal;
     if (desc->outside != MT_KEEP) {
         /* The stretch's own length allows for relief between its ends. */
-        float outside = maxf(outside_distance(view, ends, 2) - size, 0);
+        float outside = maxf(outside_distance(view, ends, 2) - size - OUTSIDE_MARGIN * target, 0);
         target = minf(target + OUTSIDE_GROWTH * outside, OUTSIDE_LIMIT * target);
     }
     if (desc->coarsen_back) {

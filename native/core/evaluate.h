@@ -86,8 +86,14 @@ void EVALUATE(const Form *form, const Samples *samples, size_t begin, size_t end
             squared_length -= pairs[k] * form->spreads[k];
         for (int k = 0; form->curved && k < BENDS; k++)
             bulge = add3(bulge, times(form->bulges[k], pairs[k]));
-        Floats3 direction =
-            scale3(blend3(&form->direction, u, v), 1 / root(at_least(squared_length, 0.01f)));
+        Floats3 direction = blend3(&form->direction, u, v);
+        /* Where normals disagree wildly, this keeps it no longer than at the corners. */
+        Floats3 scaled = {direction.x * form->unit_scale.x, direction.y * form->unit_scale.y,
+                          direction.z * form->unit_scale.z};
+        Floats mitre = blend(form->mitre, u, v),
+               least = at_least(dot3(scaled, scaled) / (mitre * mitre), 0.01f);
+        direction =
+            scale3(direction, 1 / root(choose(squared_length > least, squared_length, least)));
         Floats3 normal = normalize3(blend3(&form->normal, u, v));
         Floats height = {0}, spacing = load(samples->spacing + i);
         if (form->layer && form->layer->kind == MT_HEIGHT) {

@@ -71,7 +71,7 @@ static void place_points(const Filler *filler, const Leaf *leaf, const Pattern *
                          const Samples *samples) {
     const Region *region = &leaf->region;
     const Stop *stops = filler->plan->layout.stops.items;
-    size_t boundary = (size_t)region_boundary(region, stops, samples->u, samples->v);
+    size_t boundary = (size_t)region_boundary(filler->plan, region, samples->u, samples->v);
     size_t count = (size_t)pattern->point_count - boundary;
     float *restrict u = samples->u + boundary, *restrict v = samples->v + boundary;
     float *restrict spacing = samples->spacing + boundary;

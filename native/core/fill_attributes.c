@@ -21,15 +21,19 @@ mt_status prepare_attributes(Filler *filler) {
     return MT_OK;
 }
 
+/* With these weights an edge's points get the same bits from both sides. */
 static void blend_floats(const char *const sources[4], int sides, size_t components, Points points,
                          float *values) {
+    float quad = sides == 4;
     for (size_t c = 0; c < components; c++) {
-        float corners[4] = {0};
-        for (int k = 0; k < sides; k++)
-            memcpy(&corners[k], sources[k] + 4 * c, 4);
-        Bilinear blend = bilinear(corners, sides);
-        for (size_t i = 0; i < (size_t)points.count; i++)
-            values[i * components + c] = bilinear_at(blend, points.u[i], points.v[i]);
+        float corners[4];
+        for (int k = 0; k < 4; k++)
+            memcpy(&corners[k], sources[mini(k, sides - 1)] + 4 * c, 4);
+        for (size_t i = 0; i < (size_t)points.count; i++) {
+            float u = points.u[i], v = points.v[i], w2 = quad * u * v, w3 = v - w2;
+            values[i * components + c] = (1 - u - w3) * corners[0] + (u - w2) * corners[1] +
+                                         w2 * corners[2] + w3 * corners[3];
+        }
     }
 }
 

@@ -96,7 +96,10 @@ mt_status fill_cuts(void *context, size_t begin, size_t end, int worker) {
         for (int32_t done = 1; done < cut->line.segments; done += BATCH) {
             const Stop *stops = filler->plan->layout.stops.items + cut->line.first + done;
             int32_t count = mini(cut->line.segments - done, BATCH);
-            place_on_line(&bench->samples, stops, count, cut->from, cut->to);
+            for (int32_t i = 0; i < count; i++) {
+                bench->samples.u[i] = stops[i].place.u, bench->samples.v[i] = stops[i].place.v;
+                bench->samples.spacing[i] = stops[i].spacing;
+            }
             evaluate_patch(bench_sampler(filler, bench), 4 * cut->patch, count);
             TRY(write_stops(filler, bench, cut->patch, stops, count));
         }

@@ -69,20 +69,22 @@ void make_form(const mt_surface *surface, int32_t slot, Form *form) {
     int32_t patch = slot / 4;
     Ring ring = {.sides = patch_sides(cage, patch)};
     Vec3 p[4] = {0}, n[4] = {0}, d[4] = {0};
-    float mask[4] = {1, 1, 1, 1};
+    float mask[4] = {1, 1, 1, 1}, mitres[4] = {0};
+    form->unit_scale = load3(surface->desc.unit_scale, 0);
     for (int k = 0; k < ring.sides; k++, slot = next_slot(cage, slot)) {
         ring.corners[k] = cage->slot_corners[slot], ring.vertices[k] = cage->slot_vertices[slot];
         ring.edges[k] = cage->slot_edges[slot];
         p[k] = load3(surface->desc.positions, (size_t)ring.vertices[k]);
         n[k] = corner_normal(surface, ring.corners[k]);
         d[k] = surface->directions[ring.vertices[k]];
+        mitres[k] = length(mul(d[k], form->unit_scale));
         if (surface->mask)
             mask[k] = surface->mask[ring.vertices[k]];
     }
     form->quad = ring.sides == 4, form->curved = surface->desc.phong != 0;
     form->flat = bilinear3(p, ring.sides);
     form->normal = bilinear3(n, ring.sides);
-    form->direction = bilinear3(d, ring.sides);
+    form->direction = bilinear3(d, ring.sides), form->mitre = bilinear(mitres, ring.sides);
     add_bends(surface, &ring, p, n, form);
 
     form->layer = patch_layer(surface, patch);

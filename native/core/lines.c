@@ -37,9 +37,9 @@ static mt_status add_row(Walk *walk, Stretch stretch) {
     for (int32_t i = 1; i <= row.segments; i++) {
         float x = worker->row.items[i];
         /* spread_spacing fills in the negative ones. */
-        PUSH(*stops) = (Stop){lerpf(stretch.start, stretch.end, x),
-                              joint->measure + x * maxf(stretch.factor, 1),
-                              i == row.segments ? spacing : -1, -1, -1};
+        PUSH(*stops) = new_stop(lerpf(stretch.start, stretch.end, x),
+                                joint->measure + x * maxf(stretch.factor, 1),
+                                i == row.segments ? spacing : -1);
     }
     return MT_OK;
 }
@@ -80,6 +80,8 @@ static bool measure(Walk *walk, Stretch *stretch, float expected) {
         float factor = span_factor(planner, walk->quad, &probes[i - 1], &probes[i]);
         stretch->factor += factor, most = maxf(most, factor), least = minf(least, factor);
     }
+    if (may_hide_peak(planner, walk->quad, (Probe[]){probes[0], probes[count - 1]}, 2, 1.5f))
+        return true;
     return stretch->factor > LONGEST_MEASURED_ROW ||
            (stretch->factor > SHORTEST_HALVED_ROW && (most * spans > TOO_COARSE * stretch->factor ||
                                                       least * spans < TOO_FINE * stretch->factor));
@@ -94,6 +96,7 @@ static mt_status halve(Walk *walk, Stretch stretch, float expected, int depth, S
         return halve(walk, (Stretch){middle, stretch.end, 0}, stretch.factor / 2, depth + 1,
                      pending);
     }
+    stretch.factor = maxf(stretch.factor, depth > 0);
     if (pending->end > 0) {
         float ratio = stretch.factor * (pending->end - pending->start) /
                       (pending->factor * (stretch.end - stretch.start));
@@ -112,7 +115,7 @@ static mt_status divide(Walk *walk, float chord_factor, Line *line) {
     Stretch last = {0, 1, chord_factor};
     TRY(RESERVE(*stops, 1));
     line->first = (int32_t)stops->count;
-    PUSH(*stops) = (Stop){0, 0, 0, -1, -1};
+    PUSH(*stops) = new_stop(0, 0, 0);
     if (walk->worker->planner->adaptive) {
         last = (Stretch){0};
         TRY(halve(walk, (Stretch){0, 1, 0}, chord_factor, 0, &last));
@@ -126,8 +129,8 @@ static void reverse_line(Stop *stops, int32_t segments) {
     float total = stops[segments].measure;
     for (int32_t i = 0, j = segments; i <= j; i++, j--) {
         Stop a = stops[i], b = stops[j];
-        stops[i] = (Stop){1 - b.t, total - b.measure, b.spacing, -1, -1};
-        stops[j] = (Stop){1 - a.t, total - a.measure, a.spacing, -1, -1};
+        stops[i] = new_stop(1 - b.t, total - b.measure, b.spacing);
+        stops[j] = new_stop(1 - a.t, total - a.measure, a.spacing);
     }
 }
 
@@ -178,6 +181,6 @@ mt_status divide_cut(Worker *worker, Vec2 from, Vec2 to, Line *line) {
     TRY(RESERVE(*stops, segments + 1));
     *line = (Line){(int32_t)stops->count, segments};
     for (int32_t i = 0; i <= segments; i++)
-        PUSH(*stops) = (Stop){(float)i / (float)segments, (float)i, -1, -1, -1};
+        PUSH(*stops) = new_stop((float)i / (float)segments, (float)i, -1);
     return MT_OK;
 }

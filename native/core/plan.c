@@ -11,14 +11,16 @@ Shape leaf_shape(const Leaf *leaf, bool quads) {
     return shape;
 }
 
-int32_t region_boundary(const Region *region, const Stop *stops, float *u, float *v) {
+int32_t region_boundary(const mt_plan *plan, const Region *region, float *u, float *v) {
+    const Stop *stops = plan->layout.stops.items;
     int32_t count = 0;
     for (int k = 0; k < region->sides; k++) {
         Side side = region->side[k];
         Vec2 from = region->corner[k], to = region->corner[k + 1 < region->sides ? k + 1 : 0];
-        float start = stops[side.from].t, span = stops[side.to].t - start;
         for (int32_t stop = side.from; stop != side.to; stop += side_step(side), count++) {
-            Vec2 place = lerp2(from, to, (stops[stop].t - start) / span);
+            Vec2 place = stop < plan->edge_stop_count
+                             ? place_on_edge(from, to, fabsf(stops[stop].t - stops[side.from].t))
+                             : stops[stop].place;
             u[count] = place.u, v[count] = place.v;
         }
     }
@@ -174,6 +176,7 @@ static mt_status lay_out(Planner *planner) {
     plan->vertex_spacings = NEW(&plan->memory, float, cage->desc.vertex_count);
     TRY_ARENA(&plan->memory);
     TRY(run_pass(planner, plan_edges, (size_t)cage->surface_edge_count, EDGES_PER_RUN));
+    plan->edge_stop_count = (int32_t)plan->layout.stops.count;
     share_spacing(plan);
     size_t patches = (size_t)cage->patch_count;
     TRY(run_pass(planner, plan_patches, patches, patches / MOST_RUNS_OF_PATCHES + 1));

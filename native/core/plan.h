@@ -10,10 +10,11 @@
 #include "surface.h"
 
 typedef struct {
-    float t;              /* along the line */
+    float t;              /* along the line; on a grid where 1 - t is exact */
     float measure;        /* the factor spent from the line's start to here */
     float spacing;        /* between vertices around here, in object units */
     int32_t vertex, edge; /* in the result, or -1; the edge leads to the next stop */
+    Vec2 place;           /* in the patch, if the line is a cut */
 } Stop;
 
 typedef struct {
@@ -24,7 +25,6 @@ typedef struct {
     Line line;
     int32_t patch;
     int32_t start, end; /* the stops of other lines that it joins */
-    Vec2 from, to;
 } Cut;
 
 typedef struct {
@@ -66,6 +66,7 @@ struct mt_plan {
     bool quads;
     Line *edge_lines;
     Layout layout;
+    int32_t edge_stop_count; /* the stops of cuts come after these */
     int32_t *vertex_numbers; /* per cage vertex, or -1 */
     float *vertex_spacings;
     int32_t cage_vertex_count, shared_vertex_count; /* these come first in the result */
@@ -85,4 +86,14 @@ void layout_free(Layout *layout);
 mt_status number_plan(mt_plan *plan);
 
 /* Writes the places of the region's boundary points, and returns how many there are. */
-int32_t region_boundary(const Region *region, const Stop *stops, float *u, float *v);
+int32_t region_boundary(const mt_plan *plan, const Region *region, float *u, float *v);
+
+static inline Stop new_stop(float t, float measure, float spacing) {
+    return (Stop){t < 0.5f ? 1 - (1 - t) : t, measure, spacing, -1, -1, {0, 0}};
+}
+
+/* Exact, so that neighbours blend attributes to the same bits and exporters see no seam. */
+static inline Vec2 place_on_edge(Vec2 from, Vec2 to, float steps) {
+    return (Vec2){from.u + (float)((to.u > from.u) - (to.u < from.u)) * steps,
+                  from.v + (float)((to.v > from.v) - (to.v < from.v)) * steps};
+}

@@ -57,6 +57,9 @@ const Form *worker_form(Worker *worker);
 void probe_surface(Worker *worker, int count, float spacing, Probe *probes);
 Probe probe_cage_vertex(const Planner *planner, int32_t vertex, Vec2 place);
 float span_factor(const Planner *planner, bool quad, const Probe *a, const Probe *b);
+/* Distance mode is flat beyond `far`, so probes alone could miss the peak around the camera. Says
+ * whether it lies within `reach` times the probes' extent, and they are too far apart to see it. */
+bool may_hide_peak(const Planner *planner, bool quad, const Probe *probes, int count, float reach);
 bool region_is_unseen(Worker *worker, const Region *region);
 
 /* lines.c: appends a line's stops to the worker's layout. */

@@ -66,7 +66,7 @@ static mt_status simplify(Worker *worker, int32_t last, int32_t *pending) {
     Stops *stops = &worker->layout->stops;
     int32_t start = 0, depth = 0;
     TRY(RESERVE(*stops, last + 1));
-    PUSH(*stops) = (Stop){0, 0, 0, -1, -1};
+    PUSH(*stops) = new_stop(0, 0, 0);
     for (pending[depth++] = last; depth;) {
         int32_t end = pending[depth - 1], worst = start;
         Vec3 a = sample_position(samples, (size_t)start), b = sample_position(samples, (size_t)end);
@@ -83,7 +83,7 @@ static mt_status simplify(Worker *worker, int32_t last, int32_t *pending) {
             continue;
         }
         worker->layout->error = maxf(worker->layout->error, error);
-        PUSH(*stops) = (Stop){samples->u[end], 0, 0, -1, -1};
+        PUSH(*stops) = new_stop(samples->u[end], 0, 0);
         start = end, depth--;
     }
     return MT_OK;

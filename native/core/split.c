@@ -12,6 +12,7 @@ typedef struct {
     int32_t segments[4];
     int longest;
     float boost[2]; /* how much finer the inside must be than the sides suggest */
+    float finest;   /* the largest factor that any part of the inside asks for */
     bool uneven;
 } Survey;
 
@@ -67,7 +68,9 @@ static bool side_is_uneven(const Worker *worker, Side side) {
 static void survey_inside(Worker *worker, const Region *region, Survey *survey) {
     const Form *form = worker_form(worker);
     int sides = region->sides, size = survey->segments[survey->longest];
-    int cells = mini(maxi(size / 3, 2), form->layer ? MOST_CELLS : 4), pitch = cells + 1, count = 0;
+    bool peaked = worker->planner->desc->mode == MT_DISTANCE;
+    int cells = peaked ? MOST_CELLS : mini(maxi(size / 3, 2), form->layer ? MOST_CELLS : 4);
+    int pitch = cells + 1, count = 0;
     float u[4] = {0}, v[4] = {0}, spacing = 0;
     for (int k = 0; k < sides; k++) {
         u[k] = region->corner[k].u, v[k] = region->corner[k].v;
@@ -89,6 +92,10 @@ static void survey_inside(Worker *worker, const Region *region, Survey *survey) 
     probe_surface(worker, count, maxf(spacing / (float)sides, distance(a, b) / (float)cells / 2),
                   probes);
 
+    Probe corners[4] = {probes[0], probes[cells], probes[count - 1], probes[count - pitch]};
+    if (may_hide_peak(worker->planner, form->quad != 0, corners, 4, 0.71f))
+        survey->uneven = true, survey->finest = MAX_FACTOR;
+
     float sums[2] = {0}, expectations[2] = {0};
     for (int axis = 0; axis < (sides == 4 ? 2 : 3); axis++) {
         float expected = sides == 4 ? (survey->measures[axis] + survey->measures[axis + 2]) / 2
@@ -105,6 +112,7 @@ static void survey_inside(Worker *worker, const Region *region, Survey *survey) 
                                                           &probes[from], &probes[to]);
                 survey->uneven |= factor > TOO_COARSE * expected + 1 ||
                                   (factor < TOO_FINE * expected && expected >= SMALLEST_SPLIT);
+                survey->finest = maxf(survey->finest, factor);
                 sums[sides == 4 ? axis : 0] += factor,
                     expectations[sides == 4 ? axis : 0] += expected;
             }
@@ -132,14 +140,14 @@ static Survey survey_region(Worker *worker, const Region *region) {
             survey.longest = k;
     }
     int32_t size = survey.segments[survey.longest];
-    if (!worker->planner->adaptive || size > MAX_FACTOR || size < 3)
+    if (!worker->planner->adaptive || size > MAX_FACTOR || size < 2)
         return survey;
     survey.uneven = region->sides == 3 && triangle_is_thin(&survey);
     for (int k = 0; k < region->sides; k++)
         survey.uneven = survey.uneven || side_is_uneven(worker, region->side[k]);
     if (!survey.uneven || size < SMALLEST_SPLIT)
         survey_inside(worker, region, &survey);
-    survey.uneven &= size >= SMALLEST_SPLIT;
+    survey.uneven &= size >= SMALLEST_SPLIT || survey.finest >= 1.5f * SMALLEST_SPLIT;
     return survey;
 }
 
@@ -198,9 +206,13 @@ static Anchor corner_anchor(const Region *region, int side) {
 static Anchor side_anchor(const Worker *worker, const Region *region, int side, float share) {
     side %= region->sides;
     int32_t stop = stop_at_length(worker, region->side[side], share);
-    return (Anchor){side, stop,
-                    lerp2(region->corner[side], region->corner[(side + 1) % region->sides],
-                          share_of_length(worker, region->side[side], stop))};
+    if (stop >= worker->planner->plan->edge_stop_count)
+        return (Anchor){side, stop, worker_stop(worker, stop)->place};
+    float steps =
+        fabsf(worker_stop(worker, stop)->t - worker_stop(worker, region->side[side].from)->t);
+    return (Anchor){
+        side, stop,
+        place_on_edge(region->corner[side], region->corner[(side + 1) % region->sides], steps)};
 }
 
 static void append_side(Region *region, Vec2 corner, Side side) {
@@ -222,11 +234,14 @@ static mt_status add_cut(Worker *worker, const Region *region, Anchor a, Anchor 
     Layout *layout = worker->layout;
     Line line;
     TRY(divide_cut(worker, a.place, b.place, &line));
-    spread_spacing(layout->stops.items + line.first, line.segments,
-                   worker_stop(worker, a.stop)->spacing, worker_stop(worker, b.stop)->spacing);
-    line.first += (int32_t)worker->planner->plan->layout.stops.count;
+    Stop *stops = layout->stops.items + line.first;
+    for (int32_t i = 0; i <= line.segments; i++)
+        stops[i].place = i < line.segments ? lerp2(a.place, b.place, stops[i].t) : b.place;
+    spread_spacing(stops, line.segments, worker_stop(worker, a.stop)->spacing,
+                   worker_stop(worker, b.stop)->spacing);
+    line.first += worker->planner->plan->edge_stop_count;
     TRY(RESERVE(layout->cuts, 1));
-    PUSH(layout->cuts) = (Cut){line, region->patch, a.stop, b.stop, a.place, b.place};
+    PUSH(layout->cuts) = (Cut){line, region->patch, a.stop, b.stop};
     *side = (Side){line.first, line.first + line.segments};
     return MT_OK;
 }

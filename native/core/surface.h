@@ -32,6 +32,8 @@ typedef struct {
     float quad; /* 1 or 0 */
     bool curved;
     Bilinear3 flat, direction, normal;
+    Bilinear mitre; /* the length of the corners' directions */
+    Vec3 unit_scale;
     Vec3 bulges[BENDS];
     float spreads[BENDS];
 

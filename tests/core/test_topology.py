@@ -197,3 +197,13 @@ def test_an_empty_mesh_stays_empty():
 def test_bad_input_is_named(arguments, cause):
     with pytest.raises(MicrotessError, match=cause):
         tessellate(**{"vertices": shapes.SQUARE[0], "faces": shapes.SQUARE[1], **arguments})
+
+
+@pytest.mark.parametrize("settings", [{"factor": 7}, {"factor": 100}, {"edge_length": 0.013}])
+def test_neighbours_get_the_same_uvs_to_the_bit(settings):
+    vertices, faces, _ = shapes.sphere(5, 4)
+    uvs = np.random.default_rng(0).uniform(size=(len(vertices), 2))
+    mesh = tessellate(vertices, faces, uvs=uvs, height=shapes.hills(), strength=0.03, **settings)
+    of_vertices = np.empty((len(mesh.vertices), 2), np.float32)
+    of_vertices[mesh.faces] = mesh.uvs
+    assert np.array_equal(of_vertices[mesh.faces], mesh.uvs)

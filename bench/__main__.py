@@ -1,0 +1,53 @@
+import argparse
+import os
+import sys
+
+import bpy
+
+import microtess_addon
+from microtess import core
+
+from . import accuracy, flyover, playback, rebuild, scenes
+
+BENCHMARKS = {
+    each.__name__: each
+    for each in (
+        rebuild.sphere,
+        rebuild.head,
+        rebuild.dense_cage,
+        playback.fox,
+        flyover.flyover,
+        flyover.dolly,
+        accuracy.terrains,
+        accuracy.head_error,
+    )
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="build.py bench")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
+    names = parser.parse_args().names or list(BENCHMARKS)
+    if unknown := set(names) - set(BENCHMARKS):
+        parser.error(f"there is no benchmark {unknown.pop()}")
+    # Blender's own messages would break up the tables.
+    out = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    microtess_addon.register()
+    job = core.new_job()
+    vectors = core.ffi.string(core.library().mt_instruction_set(job)).decode()
+    print(f"Blender {bpy.app.version_string}, {job.threads} threads, {vectors}", file=out)
+    for name in names:
+        if name != "sphere" and not scenes.ASSETS.exists():
+            print(f"Skipping {name}: ../shared/assets is not there.", file=sys.stderr)
+            continue
+        scenes.empty_scene()
+        print(f"\n## {name}\n\n{(BENCHMARKS[name].__doc__ or '').splitlines()[0]}\n", file=out)
+        for number, row in enumerate(BENCHMARKS[name]()):
+            print(
+                f"| {' | '.join(row)} |" + ("" if number else "\n" + "|---" * len(row) + "|"),
+                file=out,
+            )
+
+
+main()

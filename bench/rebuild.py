@@ -1,0 +1,98 @@
+"""From a settings change to the evaluated mesh, beside Blender's own two ways."""
+
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import bpy
+import numpy as np
+
+from . import scenes
+from .scenes import Rows
+
+Timing = tuple[int, float, float]
+"""Triangles, and the seconds for a new density and for a new strength."""
+
+
+def noise_image(folder: Path) -> Any:
+    image = bpy.data.images.new("Noise", 2048, 2048, is_data=True)
+    image.pixels.foreach_set(
+        np.repeat(np.random.default_rng(0).uniform(size=2048**2).astype(np.float32), 4)
+    )
+    image.save(filepath=str(folder / "noise.png"))
+    return scenes.load_image(folder / "noise.png")
+
+
+def _time(
+    obj: Any, set_fine: Callable[[bool], object], set_strength: Callable[[float], object], runs: int
+) -> Timing:
+    """Each rebuild starts from the bare cage, so nothing of the last result can be reused."""
+    rebuild = scenes.median_seconds(
+        obj, lambda _: set_fine(True), runs, before=lambda: set_fine(False)
+    )
+    strength = scenes.median_seconds(obj, lambda run: set_strength(0.02 + run / 1000), runs)
+    triangles = scenes.triangle_count(scenes.evaluated(obj))
+    obj.modifiers.clear()
+    return triangles, rebuild, strength
+
+
+def _compare(obj: Any, image: Any, factor: int, levels: int, runs: int, **settings: Any) -> Rows:
+    ops = bpy.ops.microtess
+    ops.add(factor=1, height=image.name, strength=0.02, **settings)
+    ours = _time(
+        obj,
+        lambda fine: ops.set(factor=factor if fine else 1),
+        lambda value: ops.set(strength=value),
+        runs,
+    )
+    level, scale = scenes.add_stock_nodes(obj, image, 0, 0.02)
+    nodes = _time(
+        obj,
+        lambda fine: setattr(level, "default_value", levels * fine),
+        lambda value: setattr(scale, "default_value", value),
+        runs,
+    )
+    subdivision, displace = scenes.add_stock_modifiers(obj, image, 0, 0.02)
+    stock = _time(
+        obj,
+        lambda fine: setattr(subdivision, "levels", levels * fine),
+        lambda value: setattr(displace, "strength", value),
+        runs,
+    )
+
+    yield "", "Triangles", "New density", "New strength"
+    for name, (triangles, *seconds) in {
+        "Microtess": ours,
+        "Geometry Nodes": nodes,
+        "Subdivision + Displace": stock,
+    }.items():
+        yield name, f"{triangles:,}", *(f"{1000 * each:.0f} ms" for each in seconds)
+    ratios = [
+        min(peer[i] / peer[0] for peer in (nodes, stock)) / (ours[i] / ours[0]) for i in (1, 2)
+    ]
+    yield "Per triangle, against the faster peer", "", *(f"**{ratio:.1f}x**" for ratio in ratios)
+
+
+def sphere() -> Rows:
+    """A smooth-shaded 64 x 32 UV sphere with a 2048 x 2048 map."""
+    with tempfile.TemporaryDirectory() as folder:
+        bpy.ops.mesh.primitive_uv_sphere_add(segments=64, ring_count=32)
+        bpy.ops.object.shade_smooth()
+        yield from _compare(bpy.context.object, noise_image(Path(folder)), 32, 5, runs=7)
+
+
+def head() -> Rows:
+    """The head scan with its 4K map, at default quality."""
+    image = scenes.load_image(scenes.ASSETS / "head/Infinite-Level_02_Disp_NoSmoothUV-4096.jpg")
+    yield from _compare(
+        scenes.load_model("head/LeePerrySmith.glb"), image, 8, 3, runs=5, uv_scale=(1, -1)
+    )
+
+
+def dense_cage() -> Rows:
+    """A smooth-shaded grid of a million quads, divided once."""
+    with tempfile.TemporaryDirectory() as folder:
+        bpy.ops.mesh.primitive_grid_add(x_subdivisions=1000, y_subdivisions=1000)
+        bpy.ops.object.shade_smooth()
+        yield from _compare(bpy.context.object, noise_image(Path(folder)), 2, 1, runs=3)
