@@ -39,13 +39,11 @@ def find_python(versions: "tuple[str, ...]") -> str:
         if shutil.which(command[0]):
             answer = subprocess.run(
                 [*command, "-c", probe], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-            )  # noqa: UP022
+            )
             version, _, executable = os.fsdecode(answer.stdout).strip().partition(" ")
             if version in versions:
                 return executable
-    sys.exit(
-        f"This needs Python {' or '.join(versions)}, for which Blender's module is made; install it."
-    )
+    sys.exit(f"This needs Python {' or '.join(versions)}, as Blender's module does; install it.")
 
 
 def environment(groups: "list[str]", bpy: "str | None") -> Path:

@@ -10,19 +10,24 @@ from microtess import MicrotessError
 from . import actions, handlers
 from .nodes.graph import Graph
 
+KEPT = "microtess_normal"
 
-def _normal_fixer() -> Any:
+
+def _normal_fixer(domain: str) -> Any:
     """Our normals are plain vectors; an editable mesh needs the kind that turns with it."""
     tree = bpy.data.node_groups.new("Normals", "GeometryNodeTree")
     for direction in ("INPUT", "OUTPUT"):
         tree.interface.new_socket("Geometry", in_out=direction, socket_type="NodeSocketGeometry")
     graph = Graph(tree)
-    normals = graph.attribute("custom_normal", "FLOAT_VECTOR")
+    # Blender refuses to set the new kind while the old one is there.
+    mesh = graph.node("NodeGroupInput").store(KEPT, graph.attribute("custom_normal"), domain)
+    mesh = graph.node("GeometryNodeRemoveAttribute", {"Geometry": mesh, "Name": "custom_normal"})
+    mesh = graph.node(
+        "GeometryNodeSetMeshNormal", mesh, graph.attribute(KEPT), mode="TANGENT_SPACE"
+    )
     graph.node(
         "NodeGroupOutput",
-        graph.node(
-            "GeometryNodeSetMeshNormal", graph.node("NodeGroupInput"), normals, mode="TANGENT_SPACE"
-        ),
+        graph.node("GeometryNodeRemoveAttribute", {"Geometry": mesh, "Name": KEPT}),
     )
     return tree
 
@@ -32,8 +37,9 @@ def _evaluated_copy(obj: Any) -> Any:
     normals = obj.evaluated_get(depsgraph).data.attributes.get("custom_normal")
     with ExitStack() as stack:
         if normals and normals.data_type == "FLOAT_VECTOR":
+            tree = _normal_fixer(normals.domain)
             fixer = obj.modifiers.new("Normals", "NODES")
-            fixer.node_group = _normal_fixer()
+            fixer.node_group = tree
             stack.callback(bpy.data.node_groups.remove, fixer.node_group)
             stack.callback(obj.modifiers.remove, fixer)
             depsgraph.update()

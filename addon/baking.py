@@ -177,7 +177,8 @@ def bake(store: Any, obj: Any, cage: Any, material: Any, slots: list[int]) -> No
     area = np.abs(np.linalg.det((corners[:, 1:] - corners[:, :1]) / size)).sum() / 2
     if area > 1.02 * (pixels[..., 3] > 0).mean() + 1e-3 and _depends_on_place(material):
         raise MicrotessError(
-            f"The material '{material.name}' cannot be baked where UVs overlap; unwrap without overlaps."
+            f"The material '{material.name}' cannot be baked where UVs overlap; "
+            "unwrap without overlaps."
         )
     values = pixels[..., 0] - pixels[..., 1]
     if PROPERTY not in store:

@@ -63,12 +63,11 @@ def _jobs(arguments: argparse.Namespace) -> dict[Path, Path]:
         _refuse_input(target, inputs)
         if taken.setdefault(str(target).lower(), source) != source:
             raise UsageError(
-                f"'{source}' and '{taken[str(target).lower()]}' would both become '{target}'; run them apart."
+                f"'{source}' and '{taken[str(target).lower()]}' would both become '{target}'; "
+                "run them apart."
             )
         if (arguments.freeze or arguments.apply) and target.suffix.lower() != ".blend":
-            raise UsageError(
-                "--freeze and --apply are for a .blend output; other formats always hold plain meshes."
-            )
+            raise UsageError("--freeze and --apply are for a .blend output; leave them out.")
     return jobs
 
 
@@ -243,7 +242,8 @@ def _tessellate(arguments: argparse.Namespace, summary: Report, log: TextIO) -> 
             print(f"microtess: warning: {warning}", file=log)
         reached = f", within {report['error']:.3g}" if "error" in report else ""
         print(
-            f"  {report['triangles']:,} triangles{reached} -> {target} ({time.perf_counter() - started:.1f} s)",
+            f"  {report['triangles']:,} triangles{reached} -> {target} "
+            f"({time.perf_counter() - started:.1f} s)",
             file=log,
             flush=True,
         )

@@ -146,7 +146,8 @@ def _appearing_whole(path: Path, protected: Collection[Path]) -> Iterator[Path]:
             ):
                 if not filecmp.cmp(file, target, shallow=False):
                     raise MicrotessError(
-                        f"The output would overwrite '{target}', which the input uses; choose another folder or name."
+                        f"The output would overwrite '{target}', which the input uses; "
+                        "choose another folder or name."
                     )
                 del beside[file]
         for file, target in {**beside, main: path}.items():

@@ -10,7 +10,7 @@ import bpy
 
 from . import modifier as modifiers
 
-MARK = "microtess_hidden"
+MARK, WATCH = "microtess_hidden", "microtess_watch"
 SOCKETS = ("viewport_result", "viewport_binding", "render_result", "render_binding")
 
 # Which modifier each binding serves: Shift+D and Copy to Selected leave two with the same one.
@@ -87,6 +87,27 @@ def provide(modifier: Any) -> bool:
     return bool(fresh)
 
 
+def watch_image(modifier: Any, image: Any) -> None:
+    """Reloading an image causes an update only if some evaluated node tree has it in a node."""
+    tree = store(modifier).get(WATCH)
+    if image == (tree and tree.nodes[0].image):
+        return
+    if image is None:
+        del store(modifier)[WATCH]
+    else:
+        tree = store(modifier)[WATCH] = bpy.data.node_groups.new(
+            ".Microtess image", "ShaderNodeTree"
+        )
+        tree[MARK] = True
+        tree.nodes.new("ShaderNodeTexImage").image = image
+    _remove_unused_watches()
+
+
+def _remove_unused_watches() -> None:
+    for tree in [each for each in bpy.data.node_groups if is_hidden(each) and not each.users]:
+        bpy.data.node_groups.remove(tree)
+
+
 def is_hidden(block: Any) -> bool:
     return MARK in block
 
@@ -112,6 +133,7 @@ def collect_garbage() -> None:
     meshes = [each.data for each in unused if getattr(each, "data", None) and each.data.users == 1]
     if unused:
         bpy.data.batch_remove([*unused, *meshes])
+        _remove_unused_watches()
 
 
 def forget() -> None:

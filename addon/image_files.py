@@ -54,7 +54,8 @@ def read_pixels(image: bpy.types.Image, name: str) -> Array:
     width, height = image.size
     if not width:
         raise MicrotessError(
-            f"'{name}' is damaged or not an image that Blender reads; save it again as PNG, TIFF or EXR."
+            f"'{name}' is damaged or not an image that Blender reads; "
+            "save it again as PNG, TIFF or EXR."
         )
     check_size(name, width, height)
     core.require_memory(8 * width * height * image.channels)

@@ -190,7 +190,7 @@ def add_gate(material: Any) -> None:
             continue
         if material.library or material.override_library:
             raise MicrotessError(
-                f"The linked material '{material.name}' would displace a second time; make it local."
+                f"The linked material '{material.name}' would displace again; make it local."
             )
         tree = material.node_tree
         gate = tree.nodes.new("ShaderNodeGroup")

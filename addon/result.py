@@ -76,9 +76,18 @@ def _arrays(mesh: Any, names: list[str]) -> dict[str, core.Array]:
     return {name: arrays.named(mesh, *(BUILT_IN | ADDED)[name]) for name in names}
 
 
+def _size(plan: Plan, names: list[str]) -> int:
+    outputs = plan.outputs()
+    return sum(4 * plan.sizes[outputs[name][0]] * outputs[name][2] for name in names)
+
+
 def write_surface(target: Any, plan: Plan, normals: bool) -> None:
     """For a mesh that already has this plan's topology and attributes."""
-    plan.fill(_arrays(target.data, [name for name in _outputs(plan, normals) if name in SURFACE]))
+    names = [name for name in _outputs(plan, normals) if name in SURFACE]
+    # Blender copies the arrays that the evaluated mesh still shares.
+    with core.large_allocations(_size(plan, names)):
+        targets = _arrays(target.data, names)
+    plan.fill(targets)
     target.data.update()
 
 
@@ -97,7 +106,7 @@ def write_all(
         plan.outputs(),
     )
     carried = {name: _carried(name, column, snapshot, cage) for name, column in columns.items()}
-    size = sum(4 * sizes[outputs[name][0]] * outputs[name][2] for name in [*names, "face_offsets"])
+    size = _size(plan, [*names, "face_offsets"])
     size += sum(sizes[each.domain] * each.values[:1].nbytes for each in carried.values())
     size += sizes["point"] + sizes["edge"] + sizes["face"]
     # While the old result is still there to keep.

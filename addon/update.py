@@ -169,6 +169,7 @@ def _gather(modifier: Any, depsgraph: Any, status: Status, edited: bool) -> Reci
     snapshot, weights = read_cage(evaluated, index, depsgraph, status.memory)
     if not render:
         _keep_reference(modifier, snapshot, depsgraph, status, edited)
+        hidden.watch_image(modifier, settings.height)
         for part in around.parts if settings.from_material else ():
             materials.add_gate(part.material)
     recipe = Recipe(

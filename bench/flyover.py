@@ -62,7 +62,9 @@ def _visible(vertices: Array, triangles: Array, eye: Array) -> tuple[Array, Arra
 def _cycles_dicing() -> float:
     """The seconds between Cycles' own reports of dicing and of the next stage."""
     scene = scenes.empty_scene()
-    obj, _ = _set_up(32, 46)
+    obj, camera = _set_up(32, 46)
+    # Cycles measures before it displaces, so the grid must lie at the ground below the camera.
+    ground = obj.location.z = camera.location.z - 20
     scene.render.engine, scene.cycles.samples, scene.cycles.use_denoising = "CYCLES", 1, False
     scene.cycles.dicing_rate = PIXELS
     subdivision = obj.modifiers.new("Adaptive", "SUBSURF")
@@ -77,7 +79,7 @@ def _cycles_dicing() -> float:
     heights = graph.node("ShaderNodeTexImage", image=scenes.load_image(MAP), extension="EXTEND")
     graph.connect(
         material.node_tree.nodes["Material Output"],
-        {"Displacement": graph.node("ShaderNodeDisplacement", heights, 0.0, 1.0)},
+        {"Displacement": graph.node("ShaderNodeDisplacement", heights, ground, 1.0)},
     )
     obj.data.materials.append(material)
 

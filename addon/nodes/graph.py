@@ -120,11 +120,13 @@ class Value:
     def size(self, name: str) -> "Value":
         return self.graph.node("GeometryNodeAttributeDomainSize", self).output(name)
 
-    def largest(self, field: "Value", domain: str) -> "Value":
-        inputs = {"Geometry": self, "Attribute": field}
-        return self.graph.node("GeometryNodeAttributeStatistic", inputs, domain=domain).output(
-            "Max"
+    def anywhere(self, condition: "Value", domain: str) -> "Value":
+        """By a sum, since asking for a maximum makes Blender sort."""
+        inputs = {"Geometry": self, "Attribute": condition}
+        total = self.graph.node("GeometryNodeAttributeStatistic", inputs, domain=domain).output(
+            "Sum"
         )
+        return total.math("GREATER_THAN", 0.0)
 
     def transform(self, point: "Value") -> "Value":
         return self.graph.node("FunctionNodeTransformPoint", point, self)

@@ -31,8 +31,8 @@ def _fits(cage: Value, binding: Value) -> Value:
         fact(binding, "built")
         & cage.size("Point Count").compare("EQUAL", fact(binding, "vertex_count"))
         & cage.size("Face Corner Count").compare("EQUAL", fact(binding, "corner_count"))
-        & ~cage.largest(vertex + face, "CORNER")
-        & ~cage.largest(excess, "POINT").math("GREATER_THAN", 0.0)
+        & ~cage.anywhere(vertex + face, "CORNER")
+        & ~cage.anywhere(excess.math("GREATER_THAN", 0.0), "POINT")
     )
 
 
@@ -77,10 +77,10 @@ def _live(
 @subgroup
 def _replace(cage: Value, result: Value, binding: Value) -> Value:
     graph = cage.graph
-    moved = cage.largest(
+    moved = cage.anywhere(
         (graph.position - binding.sample(graph.position, graph.index)).length(), "POINT"
     )
-    result = moved.math("GREATER_THAN", 0.0).choose(follow(cage, result, binding), result)
+    result = moved.choose(follow(cage, result, binding), result)
     result = graph.node("GeometryNodeRemoveAttribute", {"Geometry": result, "Name": PREFIX + "*"})
     compat.match_by_wildcard(result.socket.node)
     # Instances and curves that modifiers above made pass through.

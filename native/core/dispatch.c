@@ -1,5 +1,5 @@
 /* Picks the vector code for this CPU. */
-#include "surface.h"
+#include "kernels.h"
 
 #ifdef __x86_64__
 #include <cpuid.h>
@@ -13,21 +13,17 @@ static bool uses_avx2(const mt_job *job) {
     return (a & 6) == 6 && __get_cpuid_count(7, 0, &a, &b, &c, &d) && b & bit_AVX2;
 }
 
-Evaluator choose_evaluator(const mt_job *job) {
-    return uses_avx2(job) ? evaluate_avx2 : evaluate_baseline;
-}
-
-const char *mt_instruction_set(const mt_job *job) {
-    return uses_avx2(job) ? "avx2" : "sse2";
+Kernels choose_kernels(const mt_job *job) {
+    return uses_avx2(job) ? (Kernels){"avx2", evaluate_avx2, tilt_avx2}
+                          : (Kernels){"sse2", evaluate_baseline, tilt_baseline};
 }
 #else
-Evaluator choose_evaluator(const mt_job *job) {
+Kernels choose_kernels(const mt_job *job) {
     (void)job;
-    return evaluate_baseline;
-}
-
-const char *mt_instruction_set(const mt_job *job) {
-    (void)job;
-    return "neon";
+    return (Kernels){"neon", evaluate_baseline, tilt_baseline};
 }
 #endif
+
+const char *mt_instruction_set(const mt_job *job) {
+    return choose_kernels(job).name;
+}

@@ -1,6 +1,6 @@
 /* The surface at LANES points at once. Compiled once per instruction set, as EVALUATE. */
+#include "kernels.h"
 #include "sampling.h"
-#include "surface.h"
 
 /* A patch that ends on a tile's border belongs to the tile it lies in. */
 static Floats sample_tiles(const Form *form, int channel, Floats s, Floats t, Floats width) {

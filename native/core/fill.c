@@ -44,7 +44,7 @@ mt_status write_vertices(const Filler *filler, Workbench *bench, Points points, 
 /* Finds the leaf's pattern, and the result's index for each of its points and edges. */
 static mt_status open_leaf(const Filler *filler, Workbench *bench, const Leaf *leaf,
                            const Pattern **result) {
-    Shape shape = leaf_shape(leaf, filler->plan->quads);
+    Shape shape = leaf_shape(filler->plan, leaf);
     if (leaf->refinement)
         *result = &leaf->refinement->pattern;
     else
@@ -144,7 +144,7 @@ static mt_status fill_leaves(void *context, size_t begin, size_t end, int worker
         if (first < points.count) {
             Form form;
             make_form(filler->surface, 4 * points.patch, &form);
-            filler->evaluate(&form, &bench->samples, (size_t)first, (size_t)points.count);
+            filler->kernels.evaluate(&form, &bench->samples, (size_t)first, (size_t)points.count);
             TRY(write_vertices(filler, bench, points, pattern->boundary_count));
         }
         if (out->normals)
@@ -212,7 +212,7 @@ mt_status mt_fill(const mt_plan *plan, const mt_output *out, mt_job *job) {
                      .surface = plan->surface,
                      .cage = cage,
                      .out = out,
-                     .evaluate = choose_evaluator(job),
+                     .kernels = choose_kernels(job),
                      .benches = NEW(&scratch, Workbench, workers)};
     TRY_ARENA(&scratch);
     mt_status status = fill(&filler, job, &scratch);

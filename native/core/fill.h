@@ -18,7 +18,7 @@ typedef struct {
     const mt_surface *surface;
     const mt_cage *cage;
     const mt_output *out;
-    Evaluator evaluate;
+    Kernels kernels;
     Workbench *benches;
 
     /* Normals are summed in integers where leaves meet, so their order cannot matter. */

@@ -10,7 +10,8 @@ static mt_status reserve_batch(Workbench *bench) {
 }
 
 static Sampler bench_sampler(const Filler *filler, const Workbench *bench) {
-    return (Sampler){filler->surface, filler->evaluate, &bench->samples, &bench->other_side};
+    return (Sampler){filler->surface, filler->kernels.evaluate, &bench->samples,
+                     &bench->other_side};
 }
 
 mt_status fill_cage_vertices(void *context, size_t begin, size_t end, int worker) {

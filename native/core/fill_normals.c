@@ -4,26 +4,6 @@
 
 static const float SUM_UNIT = 1 << 16;
 
-typedef float Quad __attribute__((vector_size(16), aligned(4)));
-
-/* The same point, or normal, with and without displacement. */
-typedef struct {
-    Quad displaced, base;
-} Both;
-
-static inline Quad cross_quads(Quad a, Quad b) {
-    Quad turned = a * __builtin_shufflevector(b, b, 1, 2, 0, 3) -
-                  __builtin_shufflevector(a, a, 1, 2, 0, 3) * b;
-    return __builtin_shufflevector(turned, turned, 1, 2, 0, 3);
-}
-
-static inline Quad to_quad(Vec3 a) {
-    return (Quad){a.x, a.y, a.z, 0};
-}
-static inline Vec3 to_vec3(Quad a) {
-    return (Vec3){a[0], a[1], a[2]};
-}
-
 mt_status prepare_normals(Filler *filler, Arena *scratch) {
     const mt_cage *cage = filler->cage;
     size_t sums = (size_t)filler->plan->shared_vertex_count;
@@ -79,41 +59,14 @@ static mt_status find_slots(const Filler *filler, Workbench *bench, const Leaf *
     return MT_OK;
 }
 
-/* Adds the change to the samples' normals. */
-static mt_status tilt_normals(const Filler *filler, Workbench *bench, const Pattern *pattern) {
-    const Samples *samples = &bench->samples;
-    size_t count = (size_t)pattern->point_count;
-    TRY(RESERVE(bench->values, 2 * count * sizeof(Both) / sizeof(float)));
-    Both *restrict points = (Both *)bench->values.items, *restrict sums = points + count;
-    memset(sums, 0, count * sizeof *sums);
-    for (size_t i = 0; i < count; i++)
-        points[i] = (Both){to_quad(load3(filler->out->positions, (size_t)bench->vertices.items[i])),
-                           to_quad(sample3(samples->base, i))};
-    for (int32_t face = 0; face < pattern->face_count; face++) {
-        const int32_t *corners = pattern->corner_points + pattern->face_offsets[face];
-        int32_t size = pattern->face_offsets[face + 1] - pattern->face_offsets[face];
-        const Both *a = &points[corners[0]], *b = &points[corners[1]], *c = &points[corners[2]];
-        const Both *d = &points[corners[size - 1]];
-        Both area = {cross_quads(c->displaced - a->displaced, d->displaced - b->displaced),
-                     cross_quads(c->base - a->base, d->base - b->base)};
-        for (int32_t k = 0; k < size; k++)
-            sums[corners[k]].displaced += area.displaced, sums[corners[k]].base += area.base;
-    }
-    float *restrict x = samples->normal[0], *restrict y = samples->normal[1],
-                    *restrict z = samples->normal[2];
-    for (size_t i = 0; i < count; i++) {
-        Vec3 change = sub(normalize(to_vec3(sums[i].displaced)), normalize(to_vec3(sums[i].base)));
-        Vec3 normal = normalize(add((Vec3){x[i], y[i], z[i]}, change));
-        x[i] = normal.x, y[i] = normal.y, z[i] = normal.z;
-    }
-    return MT_OK;
-}
-
 mt_status shade_leaf(const Filler *filler, Workbench *bench, const Leaf *leaf,
                      const Pattern *pattern) {
     const Samples *samples = &bench->samples;
-    if (filler->surface->desc.layer_count > 0)
-        TRY(tilt_normals(filler, bench, pattern));
+    if (filler->surface->desc.layer_count > 0) {
+        TRY(RESERVE(bench->values, TILT_FLOATS * ((size_t)pattern->point_count + 8)));
+        filler->kernels.tilt(pattern, samples, filler->out->positions, bench->vertices.items,
+                             bench->values.items);
+    }
     TRY(find_slots(filler, bench, leaf, pattern->boundary_count));
     for (int32_t i = 0; i < pattern->boundary_count; i++)
         for (size_t axis = 0; axis < 3; axis++)

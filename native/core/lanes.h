@@ -78,7 +78,7 @@ INLINE Floats3 cross3(Floats3 a, Floats3 b) {
     return (Floats3){a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x};
 }
 INLINE Floats3 normalize3(Floats3 a) {
-    return scale3(a, 1 / root(at_least(dot3(a, a), 1e-30f)));
+    return scale3(a, 1 / root(at_least(dot3(a, a), 1e-37f)));
 }
 INLINE void store_components(float *const targets[3], size_t i, Floats3 a) {
     store(targets[0] + i, a.x), store(targets[1] + i, a.y), store(targets[2] + i, a.z);

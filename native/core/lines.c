@@ -5,7 +5,7 @@
 enum { MOST_PROBES = 16, DEEPEST = 18 };
 /* A row must be short enough for the probes to see the relief that its vertices will. */
 static const float LONGEST_MEASURED_ROW = 40, SHORTEST_HALVED_ROW = 6;
-static const float TOO_COARSE = 1.3f, TOO_FINE = 0.6f, SAME_DENSITY = 1.02f;
+static const float TOO_COARSE = 1.25f, TOO_FINE = 0.6f, SAME_DENSITY = 1.02f;
 
 typedef struct {
     Worker *worker;
@@ -57,8 +57,7 @@ void spread_spacing(Stop *stops, int32_t segments, float first, float last) {
 }
 
 static bool moves_smoothly(const mt_plan_desc *desc) {
-    return (desc->mode == MT_SCREEN || desc->mode == MT_DISTANCE) &&
-           (desc->partition == MT_FRACTIONAL_ODD || desc->partition == MT_FRACTIONAL_EVEN);
+    return (desc->mode == MT_SCREEN || desc->mode == MT_DISTANCE) && is_fractional(desc->partition);
 }
 
 /* Sets the stretch's factor, and says whether one row would be too uneven for it. */

@@ -64,7 +64,7 @@ mt_status number_plan(mt_plan *plan) {
     mt_counts *counts = &plan->counts;
     int32_t *numbers = plan->vertex_numbers;
     mark_used(plan);
-    counts->digest = plan->quads, counts->error = layout->error;
+    counts->digest = plan->quads + 2u * plan->even_bands, counts->error = layout->error;
     for (int32_t vertex = 0; vertex < cage->desc.vertex_count; vertex++)
         if (numbers[vertex] == USED)
             numbers[vertex] = (int32_t)counts->vertices++;

@@ -47,12 +47,18 @@ static void ring_chains(const Pattern *pattern, int32_t ring, Chain chains[4]) {
 
 enum { OUTER, INNER };
 
-/* The order in which a band advances along its two chains: ruler order, mirrored. */
-static int32_t band_steps(int32_t outer, int32_t inner_row, int32_t *steps) {
+/* The order in which a band advances along its two chains: mirrored about its middle. */
+static int32_t band_steps(int32_t outer, int32_t inner_row, bool even, int32_t *steps) {
     int32_t count = 0, span = 1;
+    for (int64_t o = 0, i = 1; even && (o < outer / 2 || i < inner_row / 2);) {
+        bool inner_is_nearer =
+            i < inner_row / 2 && (o == outer / 2 || (2 * i + 1) * outer <= (2 * o + 1) * inner_row);
+        steps[count++] = inner_is_nearer ? INNER : OUTER;
+        i += inner_is_nearer, o += !inner_is_nearer;
+    }
     while (span < maxi(outer, inner_row) / 2)
         span *= 2;
-    for (int32_t key = 0; key < span; key++) {
+    for (int32_t key = 0; !even && key < span; key++) {
         int32_t rank = key ? (span + key) >> (__builtin_ctz((unsigned)key) + 1) : 0;
         if (rank >= 1 && rank < inner_row / 2)
             steps[count++] = INNER;
@@ -79,7 +85,9 @@ static void add_band(Pattern *pattern, const Chain *outers, const Chain *inners,
         after = (side + 1) % sides;
     Chain outer = outers[side], inner = inners[side];
     int32_t *steps = pattern->workspace;
-    int32_t count = band_steps(outer.segments, inner.segments + 2, steps), s = 0, o = 0, i = 0;
+    int32_t count =
+                band_steps(outer.segments, inner.segments + 2, pattern->shape.even_bands, steps),
+            s = 0, o = 0, i = 0;
     bool quads = pattern->shape.quads, corners = quads && suits_corner_quad(outer, inner);
     if (corners && suits_corner_quad(outers[before], inners[before])) {
         pattern_add_face(pattern, chain_at(outers[before], outers[before].segments - 1),

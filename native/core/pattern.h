@@ -10,6 +10,7 @@
 /* Segment counts, on which alone the connectivity depends. An inside of 1 is the bare patch. */
 typedef struct {
     int32_t sides, quads;
+    int32_t even_bands; /* join rows by nearness; Direct3D's ruler order skews unequal ones */
     int32_t edge[4], inside[2];
 } Shape;
 

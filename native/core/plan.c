@@ -3,8 +3,8 @@
 
 enum { EDGES_PER_RUN = 512, MOST_RUNS_OF_PATCHES = 512, PROBE_ROOM = 160, MOST_ATTEMPTS = 24 };
 
-Shape leaf_shape(const Leaf *leaf, bool quads) {
-    Shape shape = {leaf->region.sides, quads,
+Shape leaf_shape(const mt_plan *plan, const Leaf *leaf) {
+    Shape shape = {leaf->region.sides, plan->quads, plan->even_bands,
                    .inside = {leaf->inside[0].segments, leaf->inside[1].segments}};
     for (int k = 0; k < shape.sides; k++)
         shape.edge[k] = side_segments(leaf->region.side[k]);
@@ -35,6 +35,7 @@ void layout_free(Layout *layout) {
         free(refinement);
     }
     free(layout->stops.items), free(layout->cuts.items), free(layout->leaves.items);
+    free(layout->deferred.items);
     *layout = (Layout){0};
 }
 
@@ -82,23 +83,45 @@ static mt_status plan_patches(void *context, size_t begin, size_t end, int index
     return MT_OK;
 }
 
+static mt_status plan_deferred(void *context, size_t begin, size_t end, int index) {
+    Pass *pass = context;
+    Worker *worker = &pass->workers[index];
+    TRY(enter_run(pass, begin, worker));
+    for (const Deferred *part = pass->planner->plan->layout.deferred.items + begin; begin < end;
+         begin++, part++) {
+        worker_enter(worker, 4 * part->region.patch);
+        TRY(split_region(worker, &part->region, part->depth));
+    }
+    return MT_OK;
+}
+
 /* Stops from `shared` on were numbered within their run. */
+static int32_t moved_stop(int32_t stop, int32_t shared, int32_t shift) {
+    return stop >= shared ? stop + shift : stop;
+}
+
+static void move_region(Region *region, int32_t shared, int32_t shift) {
+    for (int k = 0; k < region->sides; k++)
+        region->side[k] = (Side){moved_stop(region->side[k].from, shared, shift),
+                                 moved_stop(region->side[k].to, shared, shift)};
+}
 static void append_run(Layout *whole, Layout *run, int32_t shared) {
     int32_t shift = (int32_t)whole->stops.count - shared;
-#define MOVED(stop) ((stop) >= shared ? (stop) + shift : (stop))
     for (size_t i = 0; i < run->cuts.count; i++) {
         Cut cut = run->cuts.items[i];
-        cut.line.first += shift, cut.start = MOVED(cut.start), cut.end = MOVED(cut.end);
+        cut.line.first += shift;
+        cut.start = moved_stop(cut.start, shared, shift),
+        cut.end = moved_stop(cut.end, shared, shift);
         PUSH(whole->cuts) = cut;
     }
     for (size_t i = 0; i < run->leaves.count; i++) {
-        Leaf leaf = run->leaves.items[i];
-        for (int k = 0; k < leaf.region.sides; k++)
-            leaf.region.side[k] =
-                (Side){MOVED(leaf.region.side[k].from), MOVED(leaf.region.side[k].to)};
-        PUSH(whole->leaves) = leaf;
+        move_region(&run->leaves.items[i].region, shared, shift);
+        PUSH(whole->leaves) = run->leaves.items[i];
     }
-#undef MOVED
+    for (size_t i = 0; i < run->deferred.count; i++) {
+        move_region(&run->deferred.items[i].region, shared, shift);
+        PUSH(whole->deferred) = run->deferred.items[i];
+    }
     for (size_t i = 0; i < run->stops.count; i++)
         PUSH(whole->stops) = run->stops.items[i];
     whole->error = maxf(whole->error, run->error);
@@ -111,6 +134,10 @@ static mt_status join_runs(const Pass *pass, size_t count, bool of_edges) {
     Layout *whole = &plan->layout;
     size_t stops = 0, cuts = 0, leaves = 0, runs = (count + pass->grain - 1) / pass->grain;
     int32_t shared = (int32_t)whole->stops.count;
+    size_t deferred = 0;
+    for (size_t i = 0; i < runs; i++)
+        deferred += pass->runs[i].deferred.count;
+    TRY(RESERVE(whole->deferred, deferred));
     for (size_t i = 0; i < runs; i++)
         stops += pass->runs[i].stops.count, cuts += pass->runs[i].cuts.count,
             leaves += pass->runs[i].leaves.count;
@@ -171,6 +198,8 @@ static mt_status lay_out(Planner *planner) {
     mt_plan *plan = planner->plan;
     const mt_cage *cage = planner->surface->cage;
     plan->surface = planner->surface, plan->quads = planner->desc->quads;
+    /* Fractional rows need the ruler order to change smoothly. */
+    plan->even_bands = planner->adaptive && !is_fractional(planner->desc->partition);
     plan->edge_lines = NEW(&plan->memory, Line, cage->surface_edge_count);
     plan->vertex_numbers = NEW(&plan->memory, int32_t, cage->desc.vertex_count);
     plan->vertex_spacings = NEW(&plan->memory, float, cage->desc.vertex_count);
@@ -179,7 +208,10 @@ static mt_status lay_out(Planner *planner) {
     plan->edge_stop_count = (int32_t)plan->layout.stops.count;
     share_spacing(plan);
     size_t patches = (size_t)cage->patch_count;
+    planner->defer_depth = patches < 16 ? 6 : patches < 256 ? 3 : 0;
     TRY(run_pass(planner, plan_patches, patches, patches / MOST_RUNS_OF_PATCHES + 1));
+    planner->defer_depth = 0;
+    TRY(run_pass(planner, plan_deferred, plan->layout.deferred.count, 1));
     return number_plan(plan);
 }
 
@@ -273,7 +305,7 @@ mt_status mt_plan_create(const mt_surface *surface, const mt_plan_desc *desc, mt
     Planner planner = {.surface = surface,
                        .desc = desc,
                        .job = job,
-                       .evaluate = choose_evaluator(job),
+                       .evaluate = choose_kernels(job).evaluate,
                        .allowance = 3 * desc->max_triangles + 1000};
     mt_status status = fit_budget(planner, plan, counts);
     if (status != MT_OK) {

@@ -6,8 +6,7 @@
  * DiagSplit, 2009). */
 #pragma once
 
-#include "pattern.h"
-#include "surface.h"
+#include "kernels.h"
 
 typedef struct {
     float t;              /* along the line; on a grid where 1 - t is exact */
@@ -53,8 +52,15 @@ typedef struct {
 
 typedef LIST(Stop) Stops;
 
+/* A part of a patch that is left for a later pass, so that one large face occupies all cores. */
+typedef struct {
+    Region region;
+    int depth;
+} Deferred;
+
 typedef struct {
     Stops stops;
+    LIST(Deferred) deferred;
     LIST(Cut) cuts;
     LIST(Leaf) leaves;
     float error;
@@ -63,7 +69,7 @@ typedef struct {
 struct mt_plan {
     Arena memory;
     const mt_surface *surface;
-    bool quads;
+    bool quads, even_bands;
     Line *edge_lines;
     Layout layout;
     int32_t edge_stop_count; /* the stops of cuts come after these */
@@ -81,7 +87,7 @@ static inline int32_t side_step(Side side) {
     return side.to > side.from ? 1 : -1;
 }
 
-Shape leaf_shape(const Leaf *leaf, bool quads);
+Shape leaf_shape(const mt_plan *plan, const Leaf *leaf);
 void layout_free(Layout *layout);
 mt_status number_plan(mt_plan *plan);
 

@@ -12,8 +12,9 @@ typedef struct {
     const mt_surface *surface;
     const mt_plan_desc *desc;
     mt_job *job;
-    Evaluator evaluate;
+    Evaluate *evaluate;
     float scale;
+    int defer_depth;          /* at which splitting pauses; 0 for never */
     bool adaptive;            /* factors are measured along the surface, and vary within a patch */
     int64_t spent, allowance; /* an attempt that runs far over the budget is abandoned */
 } Planner;
@@ -30,6 +31,10 @@ typedef struct {
     bool form_ready; /* most patches of a dense cage never need theirs */
     Bilinear density;
 } Worker;
+
+static inline bool is_fractional(mt_partition partition) {
+    return partition == MT_FRACTIONAL_ODD || partition == MT_FRACTIONAL_EVEN;
+}
 
 static inline mt_status spend(Planner *planner, int64_t triangles) {
     return __atomic_add_fetch(&planner->spent, triangles, __ATOMIC_RELAXED) > planner->allowance

@@ -3,8 +3,8 @@
 #include "planner.h"
 
 enum { DEEPEST = 48, MOST_CELLS = 11, SMALLEST_SPLIT = 8 };
-static const float UNEVEN_SIDE = 0.09f, TOO_COARSE = 1.45f, TOO_FINE = 0.4f,
-                   INSIDE_ALLOWANCE = 1.05f;
+static const float LARGEST_DRIFT = 1.3f, TOO_COARSE = 1.3f, TOO_FINE = 0.4f,
+                   INSIDE_ALLOWANCE = 1.01f;
 static const float THIN_TRIANGLE = 0.3f, SHORT_BASE = 0.4f;
 
 typedef struct {
@@ -15,23 +15,6 @@ typedef struct {
     float finest;   /* the largest factor that any part of the inside asks for */
     bool uneven;
 } Survey;
-
-/* The stop on a side that is nearest to a share of its measure, and never one of its ends. */
-static int32_t stop_at_share(const Worker *worker, Side side, float share) {
-    int32_t low = mini(side.from, side.to) + 1, high = maxi(side.from, side.to) - 1;
-    float wanted = lerpf(worker_stop(worker, side.from)->measure,
-                         worker_stop(worker, side.to)->measure, share);
-    while (low < high) {
-        int32_t middle = low + (high - low) / 2;
-        /* The bias settles the tie in the middle of an odd row, whatever the rounding. */
-        if (lerpf(worker_stop(worker, middle)->measure, worker_stop(worker, middle + 1)->measure,
-                  0.51f) < wanted)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
 
 static float share_of_length(const Worker *worker, Side side, int32_t stop) {
     float start = worker_stop(worker, side.from)->t;
@@ -52,13 +35,17 @@ static int32_t stop_at_length(const Worker *worker, Side side, float share) {
     return side.from + step * low;
 }
 
-static bool side_is_uneven(const Worker *worker, Side side) {
-    float start = worker_stop(worker, side.from)->measure,
-          total = worker_stop(worker, side.to)->measure - start;
-    for (int quarter = 1; quarter < 4 && side_segments(side) >= SMALLEST_SPLIT; quarter++) {
-        int32_t stop = stop_at_share(worker, side, (float)quarter / 4);
-        if (fabsf(share_of_length(worker, side, stop) -
-                  (worker_stop(worker, stop)->measure - start) / total) > UNEVEN_SIDE)
+/* The inside is even, so vertices that drift from even places would skew the band between. */
+static bool side_is_uneven(const Worker *worker, Side side, float measure) {
+    int32_t segments = side_segments(side);
+    bool fractional = is_fractional(worker->planner->desc->partition);
+    for (int quarter = 1; quarter < 4 && segments >= SMALLEST_SPLIT; quarter++) {
+        int32_t stop = stop_at_length(worker, side, (float)quarter / 4);
+        float spent = fractional ? fabsf(worker_stop(worker, stop)->measure -
+                                         worker_stop(worker, side.from)->measure) /
+                                       measure
+                                 : (float)abs(stop - side.from) / (float)segments;
+        if (fabsf(share_of_length(worker, side, stop) - spent) * (float)segments > LARGEST_DRIFT)
             return true;
     }
     return false;
@@ -144,7 +131,8 @@ static Survey survey_region(Worker *worker, const Region *region) {
         return survey;
     survey.uneven = region->sides == 3 && triangle_is_thin(&survey);
     for (int k = 0; k < region->sides; k++)
-        survey.uneven = survey.uneven || side_is_uneven(worker, region->side[k]);
+        survey.uneven =
+            survey.uneven || side_is_uneven(worker, region->side[k], survey.measures[k]);
     if (!survey.uneven || size < SMALLEST_SPLIT)
         survey_inside(worker, region, &survey);
     survey.uneven &= size >= SMALLEST_SPLIT || survey.finest >= 1.5f * SMALLEST_SPLIT;
@@ -154,7 +142,7 @@ static Survey survey_region(Worker *worker, const Region *region) {
 static mt_status add_leaf(Worker *worker, const Region *region, Survey *survey, bool whole_patch) {
     Planner *planner = worker->planner;
     mt_partition partition = planner->desc->partition;
-    bool fractional = partition == MT_FRACTIONAL_ODD || partition == MT_FRACTIONAL_EVEN;
+    bool fractional = is_fractional(partition);
     /* Parts of a patch follow the vertices that their sides really got. */
     if (!whole_patch && !(fractional && planner->adaptive)) {
         partition = MT_INTEGER, fractional = false;
@@ -175,7 +163,7 @@ static mt_status add_leaf(Worker *worker, const Region *region, Survey *survey, 
         if (leaf.inside[axis].segments == 1)
             leaf.inside[axis] = fractional ? mesh_row(1 + 1.0f / 16, partition) : uniform_row(2);
 
-    Shape shape = leaf_shape(&leaf, planner->desc->quads);
+    Shape shape = leaf_shape(planner->plan, &leaf);
     int32_t boundary = shape_boundary_count(&shape);
     leaf.vertices = shape_interior_count(&shape);
     leaf.faces = boundary + 2 * leaf.vertices - 2, leaf.corners = 3 * leaf.faces;
@@ -239,7 +227,7 @@ static mt_status add_cut(Worker *worker, const Region *region, Anchor a, Anchor 
         stops[i].place = i < line.segments ? lerp2(a.place, b.place, stops[i].t) : b.place;
     spread_spacing(stops, line.segments, worker_stop(worker, a.stop)->spacing,
                    worker_stop(worker, b.stop)->spacing);
-    line.first += worker->planner->plan->edge_stop_count;
+    line.first += (int32_t)worker->planner->plan->layout.stops.count;
     TRY(RESERVE(layout->cuts, 1));
     PUSH(layout->cuts) = (Cut){line, region->patch, a.stop, b.stop};
     *side = (Side){line.first, line.first + line.segments};
@@ -290,6 +278,11 @@ static mt_status cut_triangle(Worker *worker, const Region *region, const Survey
 }
 
 mt_status split_region(Worker *worker, const Region *region, int depth) {
+    if (depth && depth == worker->planner->defer_depth) {
+        TRY(RESERVE(worker->layout->deferred, 1));
+        PUSH(worker->layout->deferred) = (Deferred){*region, depth};
+        return MT_OK;
+    }
     if (region_is_unseen(worker, region))
         return MT_OK;
     Survey survey = survey_region(worker, region);

@@ -70,15 +70,12 @@ static inline Vec3 sample_position(const Samples *samples, size_t i) {
     return add(sample3(samples->base, i), sample3(samples->offset, i));
 }
 
-typedef void (*Evaluator)(const Form *form, const Samples *samples, size_t begin, size_t end);
-void evaluate_baseline(const Form *form, const Samples *samples, size_t begin, size_t end);
-void evaluate_avx2(const Form *form, const Samples *samples, size_t begin, size_t end);
-Evaluator choose_evaluator(const mt_job *job);
+typedef void Evaluate(const Form *form, const Samples *samples, size_t begin, size_t end);
 
 /* seams.c: the final surface, which on a seam takes the mean displacement of all sides. */
 typedef struct {
     const mt_surface *surface;
-    Evaluator evaluate;
+    Evaluate *evaluate;
     const Samples *samples, *other_side;
 } Sampler;
 

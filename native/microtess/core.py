@@ -1,6 +1,7 @@
 """Loads the C core, and passes arrays to it safely."""
 
 import functools
+import math
 import os
 import re
 import sys
@@ -102,7 +103,7 @@ def pointer(array: Array | None) -> Any:
 
 def view_of(address: Any, dtype: DTypeLike, shape: tuple[int, ...]) -> Array:
     """An array over memory that someone else owns."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    size = math.prod(shape) * np.dtype(dtype).itemsize
     if not size:
         return np.empty(shape, dtype)
     return np.frombuffer(ffi.buffer(ffi.cast("char *", address), size), dtype).reshape(shape)

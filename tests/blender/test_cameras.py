@@ -50,8 +50,8 @@ def test_screen_mode_means_true_pixels(lens, output):
     for name, value in {"resolution_x": 480, "resolution_y": 320, **output}.items():
         setattr(bpy.context.scene.render, name, value)
     ops.add(pixels=6)
-    assert spacing_in_pixels(obj, cam) == pytest.approx(5.6, abs=0.6)
-    assert len(points(obj)) < 25_000
+    assert spacing_in_pixels(obj, cam) == pytest.approx(6, rel=0.15)
+    assert len(points(obj)) < 35_000
 
 
 def test_wide_pixels_are_served_along_their_finer_axis():

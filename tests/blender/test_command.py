@@ -21,7 +21,8 @@ from support.scenes import (
     write_png,
 )
 
-SQUARE = "o Floor\nv 0 0 0\nv 1 0 0\nv 1 0 -1\nv 0 0 -1\nvt 0 0\nvt 1 0\nvt 1 1\nvt 0 1\nf 1/1 2/2 3/3 4/4\n"
+SQUARE = "o Floor\nv 0 0 0\nv 1 0 0\nv 1 0 -1\nv 0 0 -1\n"
+SQUARE += "vt 0 0\nvt 1 0\nvt 1 1\nvt 0 1\nf 1/1 2/2 3/3 4/4\n"
 WALL = "o Wall\nv 0 0 1\nv 1 0 1\nv 1 1 1\nf 5 6 7\n"
 
 
@@ -222,6 +223,8 @@ def test_the_fox_keeps_its_rig_in_gltf(tmp_path):
     boxes = []
     for name in ("Fox.glb", "round.glb"):
         (fox,) = meshes_in(tmp_path / name)
+        animation = fox.parent.animation_data
+        animation.action = next(each for each in bpy.data.actions if each.name.startswith("Survey"))
         bpy.context.scene.frame_set(20)
         boxes.append(np.ptp(in_world(fox), axis=0))
     assert (faces(fox), len(fox.vertex_groups)) == (576 * 13, 24)

@@ -61,9 +61,9 @@ def test_real_models_stay_whole_and_move_by_the_height(name):
             edges_open_by_position(cage),
             0.01 * np.linalg.norm(np.ptp(cage.vertices, axis=0)),
         )
+        area = read(result(obj).loop_triangles, "area").sum(dtype=float)
         ops.add(factor=2)
         plain = arrays(result(obj))
-        area = read(obj.data.loop_triangles, "area").sum(dtype=float)
         bent_quads = "spot" in name
         assert np.linalg.norm(area_vectors(plain), axis=1).sum() == pytest.approx(
             area, rel=0.02 if bent_quads else 1e-4

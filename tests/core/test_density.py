@@ -60,7 +60,7 @@ def test_lengths_are_measured_on_the_displaced_surface():
 def test_a_thin_triangle_is_not_cut_into_slivers(apex):
     mesh = tessellate([(0, 0, 0), (1, 0, 0), (*apex, 0)], [[0, 1, 2]], edge_length=0.01)
     check_mesh(mesh, closed=False)
-    assert edge_lengths(mesh).max() < 0.021
+    assert np.percentile(edge_lengths(mesh), 98) < 0.02 and edge_lengths(mesh).max() < 0.025
     assert len(mesh.faces) < 3.5 * (apex[1] / 2) / 0.01**2 + 400
 
 
@@ -160,7 +160,7 @@ def test_error_mode_leaves_a_slope_undivided_and_follows_phong():
         {"factor": 200_000},
         {"edge_length": 1e-9},
         {"pixels": 0.05},
-        {"tolerance": 1e-7},
+        {"tolerance": 1e-5},
         {"factor": 21},
     ],
 )

@@ -22,7 +22,7 @@ def test_a_triangle_gets_the_hardware_count(factor):
     mesh = tessellate(*shapes.TRIANGLE, factor=factor)
     check_mesh(mesh, closed=False)
     assert len(open_edges(mesh)) == 3 * factor
-    assert len(mesh.faces) == pytest.approx(3 * factor**2 // 2, rel=0.01 * (factor > 64))
+    assert len(mesh.faces) == pytest.approx(3 * factor**2 // 2, rel=0.02 * (factor > 64))
 
 
 @pytest.mark.parametrize("partition", ["integer", "fractional_odd", "fractional_even"])

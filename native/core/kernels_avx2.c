@@ -1,4 +1,4 @@
-#include "surface.h"
+#include "kernels.h"
 
 #ifdef __x86_64__
 #ifdef __clang__
@@ -9,7 +9,9 @@
 
 #define LANES 8
 #define EVALUATE evaluate_avx2
+#define TILT tilt_avx2
 #include "evaluate.h"
+#include "tilt.h"
 
 #ifdef __clang__
 #pragma clang attribute pop

@@ -1,0 +1,20 @@
+/* The loops that exist once for each instruction set. */
+#pragma once
+
+#include "pattern.h"
+#include "surface.h"
+
+/* `scratch` has room for TILT_FLOATS for each point, and for 8 points more. */
+enum { TILT_FLOATS = 16 };
+typedef void Tilt(const Pattern *pattern, const Samples *samples, const float *positions,
+                  const int32_t *vertices, float *scratch);
+
+typedef struct {
+    const char *name;
+    Evaluate *evaluate;
+    Tilt *tilt;
+} Kernels;
+
+Evaluate evaluate_baseline, evaluate_avx2;
+Tilt tilt_baseline, tilt_avx2;
+Kernels choose_kernels(const mt_job *job);
