@@ -3,6 +3,7 @@
 python build.py         the extension's zip, in dist/
 python build.py demo    a displaced model and a picture of it, in build/demo/
 python build.py test    all tests; further arguments go to pytest
+python build.py window  a scripted session in a real Blender's window
 python build.py check   ruff, mypy and clang-format
 python build.py bench   the benchmarks; further arguments choose some
 """
@@ -14,6 +15,8 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
@@ -76,8 +79,9 @@ def install(python: Path) -> None:
     run(python, "-m", "pip", "install", "--quiet", "--no-deps", "--no-build-isolation", ".")
 
 
-def test_in_executable(python: Path, blender: str, arguments: "list[str]") -> None:
-    """Installs the zip, offline, into preferences that are thrown away afterwards."""
+@contextmanager
+def installed_zip(python: Path, blender: str) -> "Iterator[dict[str, str]]":
+    """Installs it offline into passing preferences; yields the environment that selects them."""
     with tempfile.TemporaryDirectory() as folder:
         run(python, "-m", "tools.package", "--output", folder)
         archive = next(Path(folder).glob("*.zip"))
@@ -85,17 +89,36 @@ def test_in_executable(python: Path, blender: str, arguments: "list[str]") -> No
         extension = [blender, "--offline-mode", "--command", "extension"]
         run(*extension, "validate", archive, **user)
         run(*extension, "install-file", "--repo", "user_default", "--enable", archive, **user)
-        run(
-            python,
-            "-m",
-            "pytest",
-            "-p",
-            "pytest-blender",
-            "--blender-executable",
-            blender,
-            *arguments,
-            **user,
-        )
+        yield user
+
+
+def test_in_executable(task: str, name: str, arguments: "list[str]") -> None:
+    python, blender = environment(["package", "test"], None), shutil.which(name)
+    if blender is None:
+        sys.exit(f"There is no program '{name}'; give Blender's path with --blender.")
+    with installed_zip(python, blender) as user:
+        if task == "test":
+            run(
+                python,
+                "-m",
+                "pytest",
+                "-p",
+                "pytest-blender",
+                "--blender-executable",
+                blender,
+                *arguments,
+                **user,
+            )
+        else:
+            run(
+                blender,
+                "--enable-event-simulate",
+                "--python",
+                "tests/window/session.py",
+                "--",
+                *arguments,
+                **user,
+            )
 
 
 def main() -> None:
@@ -105,7 +128,10 @@ def main() -> None:
         allow_abbrev=False,
     )
     parser.add_argument(
-        "task", nargs="?", default="zip", choices=["zip", "demo", "test", "check", "bench"]
+        "task",
+        nargs="?",
+        default="zip",
+        choices=["zip", "demo", "test", "window", "check", "bench"],
     )
     parser.add_argument("--bpy", metavar="X.Y", help="use this version of Blender's module")
     parser.add_argument("--blender", metavar="PATH", help="test the zip in this executable")
@@ -126,9 +152,8 @@ def main() -> None:
         run(python, "-m", "mypy")
         sources = [*ROOT.glob("native/core/*.[ch]"), *ROOT.glob("tests/native/*.c")]
         run(python.with_name("clang-format"), "--dry-run", "--Werror", *sources)
-    elif options.task == "test" and options.blender:
-        blender = os.path.abspath(shutil.which(options.blender) or options.blender)  # noqa: PTH100
-        test_in_executable(environment(["package", "test"], None), blender, rest)
+    elif options.task == "window" or (options.task == "test" and options.blender):
+        test_in_executable(options.task, options.blender or "blender", rest)
     else:
         groups, command = {
             "demo": ([], ["microtess_addon.demo", ROOT / "build" / "demo"]),

@@ -16,6 +16,7 @@ from microtess.settings import BY_VIEW, SETTINGS, sized_defaults, with_implied_m
 
 from . import arrays, baking, cameras, handlers, hidden, images, materials, update
 from . import modifier as modifiers
+from .activity import activity, is_rendering, paused
 from .snapshot import cage_mesh
 
 Steps = Iterator[float]
@@ -79,7 +80,7 @@ def _sized_settings(obj: Any) -> dict[str, Any]:
 def _record_path(modifier: Any) -> Steps:
     scene, sights = bpy.context.scene, []
     frames = range(scene.frame_start, scene.frame_end + 1)
-    with handlers.paused(), keeping_frame(scene):
+    with paused(), keeping_frame(scene):
         for done, frame in enumerate(frames):
             scene.frame_set(frame)
             depsgraph = bpy.context.evaluated_depsgraph_get()
@@ -93,7 +94,7 @@ def _record_path(modifier: Any) -> Steps:
 
 def bake(modifier: Any) -> None:
     obj, store = modifier.id_data, hidden.store(modifier)
-    with handlers.paused():
+    with paused():
         for part in update.status_of(modifier).unbaked:
             depsgraph = bpy.context.evaluated_depsgraph_get()
             with cage_mesh(
@@ -104,14 +105,14 @@ def bake(modifier: Any) -> None:
 
 
 def _look(modifier: Any) -> None:
-    with handlers.paused():
+    with paused():
         depsgraph = bpy.context.evaluated_depsgraph_get()
     handlers.update_viewport(depsgraph, {modifier.id_data.session_uid}, edited=True)
 
 
 def settle(modifier: Any, record_path: bool = False) -> Steps:
     """Records and bakes whatever the result needs, waits for it, and raises its error."""
-    if handlers.is_rendering():
+    if is_rendering():
         raise MicrotessError("A render is running; wait for it to end.")
     status, settings = update.status_of(modifier), modifiers.read_settings(modifier)
     status.stop_planning()
@@ -176,7 +177,7 @@ def add(obj: Any, values: Mapping[str, Any]) -> Steps:
     if obj.library:
         raise MicrotessError("The object is linked; make it local, or make a library override.")
     values = _sized_settings(obj) | with_implied_mode(values)
-    with handlers.paused():
+    with paused():
         modifier = modifiers.add(obj)
     try:
         yield from configure(modifier, {"mode": "edge_length"} | values)
@@ -204,4 +205,4 @@ def full_density(ours: list[Any]) -> Iterator[None]:
     finally:
         for status in statuses:
             status.final = False
-        handlers.activity.missed |= objects
+        activity.missed |= objects

@@ -7,7 +7,8 @@ import bpy
 
 from microtess import MicrotessError
 
-from . import actions, handlers
+from . import actions
+from .activity import paused
 from .nodes.graph import Graph
 
 KEPT = "microtess_normal"
@@ -73,7 +74,7 @@ def apply(modifier: Any) -> actions.Steps:
             for each in resting:
                 each.show_viewport = False
             yield from actions.settle(modifier)
-            with handlers.paused():
+            with paused():
                 mesh = _evaluated_copy(obj)
         finally:
             for each in resting:

@@ -134,6 +134,20 @@ def viewport_view(area: Any) -> View:
     )
 
 
+def areas(kind: str) -> list[Any]:
+    windows = () if bpy.app.background else bpy.context.window_manager.windows
+    return [area for window in windows for area in window.screen.areas if area.type == kind]
+
+
+def _resting_view() -> View | None:
+    global resting_viewport
+    if resting_viewport is None and areas("VIEW_3D"):
+        resting_viewport = viewport_view(
+            max(areas("VIEW_3D"), key=lambda area: area.width * area.height)
+        )
+    return resting_viewport
+
+
 def as_rows(sights: list[Sight]) -> Array:
     """Each sight as 23 numbers, in which only the object's place before the camera counts."""
     rows = [
@@ -174,8 +188,8 @@ def sights_for(
 
     `final` is for renders and exports, which never depend on the viewport.
     """
-    if settings.view == "viewport" and resting_viewport and not final:
-        return [(resting_viewport, np.array(evaluated.matrix_world, float))], False
+    if settings.view == "viewport" and not final and (view := _resting_view()):
+        return [(view, np.array(evaluated.matrix_world, float))], False
     now = current_sights(evaluated, settings, depsgraph)
     if settings.view != "path":
         return now, False

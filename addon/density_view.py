@@ -33,13 +33,19 @@ _drawing = _Drawing()
 def colours(positions: Array, edges: Array) -> tuple[Array, tuple[float, float]]:
     """A colour for each vertex, and the edge lengths that the ramp's ends stand for."""
     lengths = np.linalg.norm(positions[edges[:, 0]] - positions[edges[:, 1]], axis=1)
-    sums, counts = (
-        np.bincount(edges.ravel(), each, len(positions)) for each in (np.repeat(lengths, 2), None)
-    )
-    sizes = np.log(np.maximum(sums / np.maximum(counts, 1), 1e-20))
+    ends = edges.ravel()
+    counts = np.bincount(ends, minlength=len(positions))
+
+    def mean_around(per_edge: Array) -> Array:
+        return np.bincount(ends, np.repeat(per_edge, 2), len(positions)) / np.maximum(counts, 1)
+
+    # Blurred, or the pattern's own long and short edges would hide the trend.
+    sizes = mean_around(np.log(np.maximum(lengths, 1e-20)))
+    for _ in range(4):
+        sizes = mean_around((sizes[edges[:, 0]] + sizes[edges[:, 1]]) / 2)
     low, high = np.percentile(sizes[counts > 0], (1, 99.8))
     # An even mesh should look even.
-    margin = max(np.log(4) - (high - low), 0) / 2
+    margin = max(np.log(8) - (high - low), 0) / 2
     stops = np.linspace(low - margin, high + margin, len(RAMP))
     return np.column_stack([np.interp(sizes, stops, channel) for channel in RAMP.T]), (
         np.exp(stops[0]),

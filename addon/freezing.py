@@ -8,8 +8,9 @@ import bpy
 
 from microtess import MicrotessError
 
-from . import actions, arrays, binding, handlers, hidden
+from . import actions, arrays, binding, hidden
 from . import modifier as modifiers
+from .activity import paused
 from .recipe import Memory, Recipe, Surroundings, read_cage, wants_normals
 
 
@@ -68,7 +69,7 @@ def freeze(modifier: Any, frames: range) -> actions.Steps:
     collection[hidden.MARK] = True
     stays = frames == range(scene.frame_current, scene.frame_current + 1)
     try:
-        with handlers.paused(), nullcontext() if stays else actions.keeping_frame(scene):
+        with paused(), nullcontext() if stays else actions.keeping_frame(scene):
             yield from _fill(collection, modifier, frames)
             modifiers.set_frozen(
                 modifier, collection, frames.start if len(collection.objects) > 3 else None

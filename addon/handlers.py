@@ -1,8 +1,6 @@
 """Decides when results need a look: after edits, frame changes, renders, loading and undo."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Callable
 from typing import Any
 
 import bpy
@@ -10,38 +8,10 @@ from bpy.app.handlers import persistent
 
 from . import compat, hidden, images, recipe, update
 from . import modifier as modifiers
+from .activity import activity, is_rendering, paused
 from .nodes import group
 
 MOST_ROUNDS = 4
-
-
-@dataclass
-class _Activity:
-    rendering: bool = False
-    built_layers: set[tuple[str, str]] = field(default_factory=set)
-    """The view layers that have their results for the frame being rendered."""
-    paused: bool = False
-    missed: set[int] = field(default_factory=set)
-    """Objects whose geometry changed while updates were paused."""
-    edited_meshes: set[int] = field(default_factory=set)
-    """Objects that changed in Edit Mode."""
-    object_count: int = 0
-
-
-activity = _Activity()
-
-
-@contextmanager
-def paused() -> Iterator[None]:
-    before, activity.paused = activity.paused, True
-    try:
-        yield
-    finally:
-        activity.paused = before
-
-
-def is_rendering() -> bool:
-    return activity.rendering or bpy.app.is_job_running("RENDER")
 
 
 def _changed_objects(depsgraph: Any) -> set[int]:

@@ -13,6 +13,7 @@ from microtess.plan import Planning, budget_warning
 
 from . import binding, hidden, images, materials, reference, relief
 from . import modifier as modifiers
+from .activity import activity
 from .recipe import Memory, Recipe, Surroundings, read_cage, wants_normals
 from .snapshot import Snapshot, differs_in_renders
 
@@ -203,7 +204,12 @@ def _rebuild(modifier: Any, depsgraph: Any, status: Status, edited: bool, may_wa
         budget = min(budget, recipe.settings.viewport_triangles)
     if status.planning_key != (recipe.key, budget):
         status.stop_planning()
-    if render and recipe.is_met_by(binding.read_facts(viewport.binding.data), budget):
+    # An exporter must get the same mesh at every frame, or Blender 5 takes it for a new object.
+    if (
+        render
+        and activity.rendering
+        and recipe.is_met_by(binding.read_facts(viewport.binding.data), budget)
+    ):
         pair.clear()
         return False
     if recipe.is_met_by(binding.read_facts(pair.binding.data), budget):

@@ -10,6 +10,7 @@ from microtess import MicrotessError
 
 from . import actions, cameras, handlers, images, update
 from . import modifier as modifiers
+from .activity import activity, is_rendering, paused
 
 INTERVAL = 0.2
 TICKS_PER_SWEEP = 5
@@ -26,23 +27,14 @@ class _Seen:
 _seen = _Seen()
 
 
-def _areas(kind: str) -> list[Any]:
-    return [
-        area
-        for window in bpy.context.window_manager.windows
-        for area in window.screen.areas
-        if area.type == kind
-    ]
-
-
 def redraw() -> None:
-    for area in _areas("VIEW_3D"):
+    for area in cameras.areas("VIEW_3D"):
         area.tag_redraw()
 
 
 def _viewport_came_to_rest() -> bool:
     """Follows the viewport that moved last."""
-    areas = {area.as_pointer(): area for area in _areas("VIEW_3D")}
+    areas = {area.as_pointer(): area for area in cameras.areas("VIEW_3D")}
     now = {
         key: repr(area.spaces.active.region_3d.perspective_matrix).encode()
         for key, area in areas.items()
@@ -56,7 +48,7 @@ def _viewport_came_to_rest() -> bool:
 
 
 def _is_painting() -> bool:
-    in_editor = any(area.spaces.active.mode == "PAINT" for area in _areas("IMAGE_EDITOR"))
+    in_editor = any(area.spaces.active.mode == "PAINT" for area in cameras.areas("IMAGE_EDITOR"))
     return in_editor or bpy.context.mode == "PAINT_TEXTURE"
 
 
@@ -64,10 +56,10 @@ def _flush_paused_edits(ours: list[Any]) -> set[int]:
     """Until its mesh is written back, an object in Edit Mode gives the cage it had on entry."""
     flushed = set()
     for obj in {each.id_data for each in ours if each.id_data.mode == "EDIT"}:
-        if obj.session_uid in handlers.activity.edited_meshes:
+        if obj.session_uid in activity.edited_meshes:
             obj.update_from_editmode()
             flushed.add(obj.session_uid)
-    handlers.activity.edited_meshes.clear()
+    activity.edited_meshes.clear()
     return flushed
 
 
@@ -78,7 +70,7 @@ def _user_is_busy() -> bool:
 
 
 def _tick() -> float:
-    if not update.statuses or handlers.activity.paused or handlers.is_rendering():
+    if not update.statuses or activity.paused or is_rendering():
         return INTERVAL
     _seen.ticks += 1
     statuses = {key: status for key, status in update.statuses.items() if not key[2]}
@@ -92,11 +84,11 @@ def _tick() -> float:
     rested = by_viewport and _viewport_came_to_rest()
     if sweep and _is_painting():
         images.unsaved_may_have_changed()
-    if handlers.activity.edited_meshes and not _user_is_busy():
+    if activity.edited_meshes and not _user_is_busy():
         changed |= _flush_paused_edits(list(modifiers.all_modifiers()))
-    if changed or sweep or rested or handlers.activity.missed:
+    if changed or sweep or rested or activity.missed:
         errors = [status.error for status in statuses.values()]
-        with handlers.paused():
+        with paused():
             depsgraph = bpy.context.evaluated_depsgraph_get()
         handlers.update_viewport(depsgraph, changed, edited=True)
         if changed or errors != [status.error for status in statuses.values()]:
@@ -121,7 +113,7 @@ def _bake_what_never_was(statuses: dict[tuple[int, int, bool], update.Status]) -
             try:
                 with bpy.context.temp_override(window=bpy.context.window_manager.windows[0]):
                     actions.bake(modifier)
-                handlers.activity.missed.add(modifier.id_data.session_uid)
+                activity.missed.add(modifier.id_data.session_uid)
             except MicrotessError as error:
                 status.error = str(error)
             redraw()
@@ -145,7 +137,7 @@ class MICROTESS_OT_progress(bpy.types.Operator):
         if event.type == "ESC":
             for key, status in busy.items():
                 status.cancel_planning()
-                handlers.activity.missed.add(key[0])
+                activity.missed.add(key[0])
         elif busy:
             progress = min(status.planning.progress for status in busy.values() if status.planning)
             context.workspace.status_text_set(f"Microtess: {progress:.0%}  (Esc cancels)")

@@ -2,7 +2,10 @@
 
 import importlib
 import importlib.util
+import os
 import sys
+from contextlib import suppress
+from pathlib import Path
 
 
 def main() -> int:
@@ -14,7 +17,12 @@ def main() -> int:
         )
         return 1
     importlib.import_module("microtess_addon").register()
-    return int(importlib.import_module("microtess_addon.command").main(sys.argv[1:]))
+    status = importlib.import_module("microtess_addon.command").main(sys.argv[1:])
+    # Some versions of the module crash or hang while they tear down, which would hide the status.
+    sys.stdout.flush()
+    with suppress(OSError):
+        Path(sys.modules["bpy"].app.tempdir).rmdir()
+    os._exit(status)
 
 
 if __name__ == "__main__":

@@ -281,7 +281,7 @@ class Settings:
         low=1, high=MAX_TRIANGLES,
     )  # fmt: skip
     viewport_triangles: int = _setting(
-        2_000_000, "int", "In Viewport", "Output",
+        1_200_000, "int", "In Viewport", "Output",
         "A lower budget for the window; renders, Apply, Export and batch runs ignore it",
         low=1, high=MAX_TRIANGLES, blender_only=True,
     )  # fmt: skip

@@ -2,7 +2,8 @@ import bpy
 import numpy as np
 import pytest
 
-from microtess_addon import compat, handlers, modifier
+from microtess_addon import compat, modifier
+from microtess_addon.activity import paused
 from support import shapes
 from support.checker import arrays, check_mesh, open_edges
 from support.scenes import (
@@ -35,7 +36,7 @@ def compare_with_the_core(obj, frame, **settings):
     """Poses the cage with Python off, and gives a plain copy of that pose to the core."""
     select(obj)
     ops.add(**settings)
-    with handlers.paused():
+    with paused():
         bpy.context.scene.frame_set(frame)
         followed, normals = arrays(result(obj)), corner_normals(result(obj))
         obj.modifiers["Microtess"].show_viewport = False
@@ -168,7 +169,7 @@ def test_parts_that_touch_in_one_pose_come_apart_in_the_next():
     for frame, borders in ((1, 12), (5, 16), (1, 12)):
         bpy.context.scene.frame_set(frame)
         assert (len(open_edges(result(obj))), faces(obj)) == (borders, 16)
-    with handlers.paused():
+    with paused():
         bpy.context.scene.frame_set(5)
         assert faces(obj) == 2
 
@@ -176,7 +177,7 @@ def test_parts_that_touch_in_one_pose_come_apart_in_the_next():
 def test_a_new_topology_shows_the_plain_cage_until_it_is_rebuilt():
     obj = primitive("cube")
     ops.add(factor=2)
-    with handlers.paused():
+    with paused():
         obj.data.polygons[0].flip()
         obj.data.update()
         assert faces(obj) == 6

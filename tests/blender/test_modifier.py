@@ -70,9 +70,7 @@ def test_it_updates_when_a_setting_or_the_cage_changes():
 
 def test_a_new_strength_rewrites_only_the_surface_and_equals_a_fresh_result():
     height = image(shapes.hills()).name
-    first, second = (
-        primitive("uv_sphere", smooth=True, segments=8, ring_count=5) for _ in range(2)
-    )
+    first, second = (primitive("monkey", smooth=True) for _ in range(2))
     ops.add(factor=5, height=height, strength=0.3, phong=1)
     select(first)
     ops.add(factor=5, height=height, strength=0.1)

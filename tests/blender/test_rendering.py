@@ -142,11 +142,12 @@ def test_a_frozen_frame_has_the_full_density_and_still_deforms(tmp_path, monkeyp
         obj = bpy.context.object
         bpy.context.scene.frame_set(4)
         assert (faces(obj), points(obj)[:, 0].max()) == (32 * 128 + 16 * 96, pytest.approx(3))
-        assert (result(obj).materials[0].name, result(obj).vertices[99].groups[0].weight) == (
+        assert (result(obj).materials[0].name, result(obj).uv_layers[0].active_render) == (
             "Red",
-            0.5,
+            True,
         )
-        assert result(obj).uv_layers[0].active_render
+        if bpy.app.version >= (4, 3):
+            assert result(obj).vertices[99].groups[0].weight == 0.5
 
 
 def test_without_the_addon_the_last_result_follows_and_says_that_it_is_not_updating(tmp_path):

@@ -1,0 +1,263 @@
+"""An artist's session in the real window. `python build.py window --blender PATH` runs it.
+
+The script is a generator: at each yield Blender draws and handles events for that many seconds.
+"""
+
+import os
+import sys
+import tempfile
+import time
+import traceback
+from pathlib import Path
+
+import bpy
+import numpy as np
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+import conftest  # noqa: F401
+
+from microtess_addon import hidden, modifier, update
+from support import scenes, shapes
+from support.scenes import change, faces, points
+
+FRAMES = 300
+ops = bpy.ops.microtess
+
+
+def window():
+    return bpy.context.window_manager.windows[0]
+
+
+def in_viewport():
+    area = next(each for each in window().screen.areas if each.type == "VIEW_3D")
+    region = next(each for each in area.regions if each.type == "WINDOW")
+    return bpy.context.temp_override(window=window(), area=area, region=region)
+
+
+def press(key):
+    for value in ("PRESS", "RELEASE"):
+        window().event_simulate(key, value, x=400, y=400)
+
+
+def until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "waited in vain"
+        yield 0.1
+
+
+def megabytes():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") >> 20
+
+
+def clear():
+    bpy.data.batch_remove(list(bpy.context.scene.objects))
+    yield 0.3
+
+
+def edit_undo_and_duplicate():
+    def cube():
+        return bpy.data.objects["Cube"]
+
+    scenes.primitive("cube")
+    ops.add("EXEC_DEFAULT", True, factor=2)
+    yield 0.2
+    ops.set("EXEC_DEFAULT", True, factor=4)
+    bpy.ops.object.duplicate("EXEC_DEFAULT", True)
+    yield 0.2
+    ops.set("EXEC_DEFAULT", True, factor=3)
+    for step, expected in (
+        (None, [108, 192]),
+        ("undo", [192, 192]),
+        ("undo", [192]),
+        ("undo", [48]),
+        ("redo", [192]),
+        ("redo", [192, 192]),
+    ):
+        if step:
+            getattr(bpy.ops.ed, step)()
+        yield 0.3
+        assert sorted(faces(each) for each in bpy.context.scene.objects) == expected
+    bpy.ops.object.delete("EXEC_DEFAULT", True)
+    yield 0.3
+    assert sum(map(hidden.is_hidden, bpy.data.objects)) == 4
+
+    scenes.select(cube())
+    bpy.ops.object.mode_set(mode="EDIT")
+    bpy.ops.transform.translate(value=(0, 0, 1))
+    assert points(cube())[:, 2].max() == 2
+    bpy.ops.mesh.subdivide()
+    yield from until(lambda: faces(cube()) == 4 * 192)
+    bpy.ops.object.mode_set(mode="OBJECT")
+
+
+def paint():
+    obj, height = scenes.unit_square(), bpy.data.images.new("Painted", 64, 64)
+    ops.add(factor=8, height=height.name, strength=1, midlevel=0)
+    painting = bpy.context.scene.tool_settings.image_paint
+    painting.mode, painting.canvas = "IMAGE", height
+    bpy.ops.view3d.view_axis(type="TOP")
+    bpy.ops.view3d.view_selected()
+    bpy.ops.object.mode_set(mode="TEXTURE_PAINT")
+    if painting.brush is None:  # Debian's Blender comes without any.
+        bpy.data.brushes.new("White", mode="TEXTURE_PAINT").asset_mark()
+        yield 1
+        bpy.ops.brush.asset_activate(
+            asset_library_type="LOCAL", relative_asset_identifier="Brush/White"
+        )
+    painting.brush.color = bpy.context.tool_settings.unified_paint_settings.color = (1, 1, 1)
+    yield 1.5
+    region = bpy.context.region
+    x, y = region.x + region.width // 2, region.y + region.height // 2
+    for step, (kind, value) in enumerate(
+        [
+            ("MOUSEMOVE", "NOTHING"),
+            ("LEFTMOUSE", "PRESS"),
+            *[("MOUSEMOVE", "NOTHING")] * 4,
+            ("LEFTMOUSE", "RELEASE"),
+        ]
+    ):
+        window().event_simulate(kind, value, x=x + 10 * step, y=y)
+        yield 0.1
+    yield from until(lambda: points(obj)[:, 2].max() > 0.05)
+    bpy.ops.object.mode_set(mode="OBJECT")
+
+
+def follow_the_viewport():
+    obj, view = scenes.primitive("plane", size=100), bpy.context.region_data
+    view.view_perspective, view.view_distance = "PERSP", 5
+    view.view_rotation = (1, 0, 0, 0)
+    ops.add(pixels=8, view="VIEWPORT")
+    for x in (20, -30):
+        view.view_location = (x, 10, 0)
+        yield from until(
+            lambda x=x: np.allclose(np.median(points(obj), axis=0), (x, 10, 0), atol=1)
+        )
+
+
+def cancel_long_work():
+    obj = scenes.unit_square()
+    noise = scenes.image(np.random.default_rng(0).uniform(size=(3000, 3000)))
+    ops.add(factor=2, height=noise.name)
+    change(obj, mode="error", tolerance=0.001)
+    yield from until(lambda: any("progress" in each.bl_idname for each in window().modal_operators))
+    press("ESC")
+    yield from until(lambda: "cancelled" in scenes.status(obj).error, 5)
+    assert faces(obj) == 8
+
+    change(obj, max_triangles=30_000_000)
+    assert ops.apply("INVOKE_DEFAULT") == {"RUNNING_MODAL"}
+    yield 0.5
+    press("ESC")
+    yield from until(
+        lambda: not any("apply" in each.bl_idname for each in window().modal_operators), 5
+    )
+    assert (len(obj.data.polygons), len(obj.modifiers)) == (1, 1)
+    change(obj, mode="fixed", factor=3)
+    yield from until(lambda: faces(obj) == 18 and not scenes.status(obj).error)
+
+
+def bake_in_one_click():
+    from blender.test_materials import along_x, displacing
+
+    obj = scenes.unit_square()
+    displacing(obj, along_x, scale=1)
+    ops.add(factor=16)
+    change(obj, from_material=True)
+    yield from until(lambda: points(obj)[:, 2].max() > 0.95, 90)
+
+
+def drag_a_slider():
+    obj = scenes.primitive("uv_sphere", smooth=True)
+    obj.display_type = "BOUNDS"
+    ops.add(edge_length=0.001, height=scenes.image(shapes.hills()).name)
+    assert "viewport shows" in update.warnings_of(modifier.main_modifier(obj))[0]
+    before, seconds = megabytes(), []
+    for step in range(50):
+        started = time.perf_counter()
+        change(obj, strength=0.1 + step / 100)
+        yield from until(lambda: not scenes.status(obj).planning)
+        seconds.append(time.perf_counter() - started)
+        bpy.ops.ed.undo_push()
+        yield 0.02
+    print(
+        f"50 changes at {faces(obj):,} triangles: {np.median(seconds):.2f} s each, "
+        f"{megabytes() - before} MB more"
+    )
+    assert megabytes() - before < 4000
+
+
+def render_an_animation():
+    obj, scene = (
+        scenes.primitive("uv_sphere", smooth=True),
+        scenes.set_up_render("BLENDER_WORKBENCH", 96),
+    )
+    cam = scenes.camera((0, -8, 0))
+    frames = np.arange(1, FRAMES + 1)
+    distances, radii = 8 + 2 * np.sin(frames / 20), 1 + frames % 7 / 10
+    ops.add(
+        pixels=0.5,
+        phong=0.5,
+        height=scenes.image(np.ones((2, 2))).name,
+        midlevel=0,
+        viewport_triangles=5000,
+    )
+    scenes.animate(
+        cam, "location", {int(f): (0, -d, 0) for f, d in zip(frames, distances, strict=True)}
+    )
+    scenes.animate_setting(
+        obj, "strength", {int(f): float(r - 1) for f, r in zip(frames, radii, strict=True)}
+    )
+    bpy.context.space_data.show_region_ui = True
+    bpy.context.preferences.view.render_display_type = "NONE"
+    memory = []
+    bpy.app.handlers.render_post.append(lambda *_: memory.append(megabytes()))
+    with tempfile.TemporaryDirectory() as folder:
+        scene.frame_end, scene.render.filepath = FRAMES, f"{folder}/####"
+        bpy.ops.render.render("INVOKE_DEFAULT", animation=True)
+        deadline = time.monotonic() + 600
+        while len(memory) < FRAMES or bpy.app.is_job_running("RENDER"):
+            assert time.monotonic() < deadline
+            bpy.context.area.tag_redraw()
+            yield 0.1
+        covered = np.array(
+            [scenes.pixels_of(f"{folder}/{frame:04}.png")[..., 3].mean() for frame in frames]
+        )
+    bpy.app.handlers.render_post.pop()
+    slopes = np.sqrt(covered / np.pi) * 36 / 50
+    wrong = np.abs(distances * slopes / np.hypot(1, slopes) - radii) > 0.03
+    growth = np.median(memory[-30:]) - np.median(memory[30:60])
+    print(f"{FRAMES} frames: {wrong.sum()} wrong, memory {growth:+.0f} MB from frame 45 on")
+    assert not wrong.any() and growth < 100
+
+
+def session():
+    chosen = sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else []
+    press("ESC")
+    for part in (
+        edit_undo_and_duplicate,
+        paint,
+        follow_the_viewport,
+        cancel_long_work,
+        bake_in_one_click,
+        render_an_animation,
+        drag_a_slider,
+    ):
+        if not chosen or part.__name__ in chosen:
+            yield from clear()
+            yield from part()
+            print(f"{part.__name__}: passed", flush=True)
+
+
+def step(steps=session()):  # noqa: B008
+    try:
+        with in_viewport():
+            return next(steps)
+    except StopIteration:
+        os._exit(0)
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)
+
+
+bpy.app.timers.register(step, first_interval=1, persistent=True)
