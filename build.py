@@ -149,17 +149,20 @@ def main() -> None:
         python = environment(["package", "check", "blender"], None)
         run(python, "-m", "ruff", "check")
         run(python, "-m", "ruff", "format", "--check")
-        run(python, "-m", "mypy")
+        run(python, "-m", "mypy", "addon", "native/microtess")
+        install(python)
+        run(python, "-m", "mypy", "--explicit-package-bases", "bench", "tools", "build.py")
         sources = [*ROOT.glob("native/core/*.[ch]"), *ROOT.glob("tests/native/*.c")]
         run(python.with_name("clang-format"), "--dry-run", "--Werror", *sources)
     elif options.task == "window" or (options.task == "test" and options.blender):
         test_in_executable(options.task, options.blender or "blender", rest)
     else:
-        groups, command = {
+        tasks: dict[str, tuple[list[str], list[object]]] = {
             "demo": ([], ["microtess_addon.demo", ROOT / "build" / "demo"]),
             "test": (["test"], ["pytest"]),
             "bench": (["bench"], ["bench"]),
-        }[options.task]
+        }
+        groups, command = tasks[options.task]
         python = environment([*groups, "blender"], options.bpy)
         install(python)
         run(python, "-m", *command, *rest)

@@ -5,7 +5,7 @@ Long actions are generators of progress, so that the window can draw and cancel 
 
 import math
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import bpy
@@ -32,6 +32,8 @@ def naming(obj: Any) -> Iterator[None]:
     try:
         yield
     except MicrotessError as error:
+        if str(error).startswith(f"'{obj.name}'"):
+            raise
         raise type(error)(f"'{obj.name}': {error}") from None
 
 
@@ -104,98 +106,122 @@ def bake(modifier: Any) -> None:
             baking.bake(store, obj, cage, part.material, list(part.slots))
 
 
-def _look(modifier: Any) -> None:
+def _look(ours: list[Any]) -> None:
     with paused():
         depsgraph = bpy.context.evaluated_depsgraph_get()
-    handlers.update_viewport(depsgraph, {modifier.id_data.session_uid}, edited=True)
+    handlers.update_viewport(depsgraph, {each.id_data.session_uid for each in ours}, edited=True)
 
 
-def settle(modifier: Any, record_path: bool = False) -> Steps:
-    """Records and bakes whatever the result needs, waits for it, and raises its error."""
-    if is_rendering():
-        raise MicrotessError("A render is running; wait for it to end.")
-    status, settings = update.status_of(modifier), modifiers.read_settings(modifier)
-    status.stop_planning()
-    images.unsaved_may_have_changed()
-    hidden.provide(modifier)
-    if record_path and settings.mode in BY_VIEW and settings.view == "path":
-        yield from _record_path(modifier)
-    _look(modifier)
-    needs = set(status.outdated)
+def _catch_up(modifier: Any) -> Steps:
+    """Does what handlers cannot, since it steps through frames or renders."""
+    needs = set(update.status_of(modifier).outdated)
     if "reference" in needs:
         with keeping_frame(bpy.context.scene):
-            bpy.context.scene.frame_set(settings.reference_frame)
+            bpy.context.scene.frame_set(modifiers.read_values(modifier)["reference_frame"])
     if "path" in needs:
         yield from _record_path(modifier)
     if "bake" in needs:
         bake(modifier)
-    if needs:
-        _look(modifier)
+
+
+def settle(ours: list[Any], record_paths: bool = False) -> Steps:
+    """Records and bakes whatever the results need, waits for them, and raises the first error.
+
+    It takes many modifiers at once, since each look evaluates the scene.
+    """
+    if is_rendering():
+        raise MicrotessError("A render is running; wait for it to end.")
+    images.unsaved_may_have_changed()
+    statuses = [update.status_of(modifier) for modifier in ours]
+    for modifier, status in zip(ours, statuses, strict=True):
+        status.stop_planning()
+        hidden.provide(modifier)
+        with naming(modifier.id_data):
+            settings = modifiers.read_settings(modifier)
+            if record_paths and settings.mode in BY_VIEW and settings.view == "path":
+                yield from _record_path(modifier)
+    _look(ours)
+    if outdated := [modifier for modifier in ours if update.status_of(modifier).outdated]:
+        for modifier in outdated:
+            with naming(modifier.id_data):
+                yield from _catch_up(modifier)
+        _look(outdated)
     try:
-        while status.planning:
-            if status.planning.wait(0.05):
-                _look(modifier)
-            else:
-                yield status.planning.progress
+        for modifier, status in zip(ours, statuses, strict=True):
+            while status.planning:
+                if status.planning.wait(0.05):
+                    _look([modifier])
+                else:
+                    yield status.planning.progress
+            if status.error:
+                raise MicrotessError(f"'{modifier.id_data.name}': {status.error}")
     finally:
-        if status.planning:
-            status.stop_planning()
-    if status.error:
-        raise MicrotessError(status.error)
+        for status in statuses:
+            status.cancel_planning()
 
 
-def configure(modifier: Any, values: Mapping[str, Any]) -> Steps:
-    """On an error, the earlier settings return."""
-    values = (
-        dict(values)
-        if "mode" in values or _fits_mode(modifier, values)
-        else with_implied_mode(values)
-    )
-    before = {
-        name: value for name, value in modifiers.read_values(modifier).items() if name in values
-    }
-    try:
-        modifiers.write_values(modifier, values)
-        yield from settle(
-            modifier, record_path=not values or bool({"view", "camera", "mode"} & set(values))
-        )
-    except MicrotessError:
-        modifiers.write_values(modifier, before)
-        raise
-
-
-def _fits_mode(modifier: Any, values: Mapping[str, Any]) -> bool:
+def _with_mode(modifier: Any, values: Mapping[str, Any]) -> dict[str, Any]:
     mode = modifiers.read_values(modifier)["mode"]
-    return all(mode in SETTINGS[name].modes for name in values)
+    fits = all(mode in SETTINGS[name].modes for name in values)
+    return dict(values) if fits else with_implied_mode(values)
 
 
-def add(obj: Any, values: Mapping[str, Any]) -> Steps:
-    """An object that has the modifier already gets the new settings."""
-    if modifier := modifiers.main_modifier(obj):
-        yield from configure(modifier, values)
-        return
-    if obj.library:
-        raise MicrotessError("The object is linked; make it local, or make a library override.")
-    values = _sized_settings(obj) | with_implied_mode(values)
-    with paused():
-        modifier = modifiers.add(obj)
-    try:
-        yield from configure(modifier, {"mode": "edge_length"} | values)
-    except MicrotessError:
-        remove(modifier)
-        raise
+def configure(ours: list[Any], values: Mapping[str, Any]) -> Steps:
+    """After an error or Esc, the earlier settings return."""
+    for modifier in ours:
+        if values and modifiers.get_hidden(modifier, "frozen"):
+            raise MicrotessError(
+                f"'{modifier.id_data.name}': The modifier is frozen; unfreeze it first."
+            )
+    with ExitStack() as undoing:
+        for modifier in ours:
+            changes, before = _with_mode(modifier, values), modifiers.read_values(modifier)
+            undoing.callback(
+                modifiers.write_values, modifier, {name: before[name] for name in changes}
+            )
+            modifiers.write_values(modifier, changes)
+        yield from settle(
+            ours, record_paths=not values or bool({"view", "camera", "mode"} & set(values))
+        )
+        undoing.pop_all()
 
 
-def remove(modifier: Any) -> None:
-    modifiers.set_frozen(modifier, None)
-    modifier.id_data.modifiers.remove(modifier)
+def add(objects: list[Any], values: Mapping[str, Any]) -> Steps:
+    """Objects that have the modifier already only get the settings."""
+    sized = {obj: _sized_settings(obj) for obj in objects if not modifiers.main_modifier(obj)}
+    for obj in sized:
+        if obj.library:
+            raise MicrotessError(
+                f"'{obj.name}' is linked; make it local, or make a library override."
+            )
+    added: list[Any] = []
+    with ExitStack() as undoing:
+        undoing.callback(remove, added)
+        for obj, defaults in sized.items():
+            added.append(modifiers.add(obj))
+            modifiers.write_values(added[-1], defaults | with_implied_mode(values))
+        yield from configure([modifiers.main_modifier(obj) for obj in objects], values)
+        undoing.pop_all()
+
+
+def remove(ours: list[Any]) -> None:
+    for modifier in ours:
+        if modifier.id_data.library or (
+            modifier.id_data.override_library and modifier.is_override_data
+        ):
+            raise MicrotessError(
+                f"'{modifier.id_data.name}' has the modifier from a library; make it local first."
+            )
+    for modifier in ours:
+        modifiers.stop_following_frames(modifier)
+        modifier.id_data.modifiers.remove(modifier)
     hidden.collect_garbage()
     materials.remove_unneeded_gates()
 
 
 @contextmanager
 def full_density(ours: list[Any]) -> Iterator[None]:
-    """Settle each modifier inside this. The window's budget returns afterwards."""
+    """Settle them inside this. The window's budget returns afterwards."""
     statuses = [update.status_of(modifier) for modifier in ours]
     objects = {modifier.id_data.session_uid for modifier in ours}
     for status in statuses:

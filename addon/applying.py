@@ -73,7 +73,7 @@ def apply(modifier: Any) -> actions.Steps:
         try:
             for each in resting:
                 each.show_viewport = False
-            yield from actions.settle(modifier)
+            yield from actions.settle([modifier])
             with paused():
                 mesh = _evaluated_copy(obj)
         finally:
@@ -96,4 +96,4 @@ def apply(modifier: Any) -> actions.Steps:
     mesh.name = name
     for each in consumed[:-1]:
         obj.modifiers.remove(each)
-    actions.remove(modifier)
+    actions.remove([modifier])

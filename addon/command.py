@@ -191,9 +191,8 @@ def _process(
         scene.frame_start, scene.frame_end = arguments.frames[0], arguments.frames[-1]
     objects = _chosen_objects(arguments.objects)
     report: Report = {"triangles": 0, "vertices": 0, "warnings": []}
+    actions.finish(actions.add(objects, values))
     for obj in objects:
-        with actions.naming(obj):
-            actions.finish(actions.add(obj, values))
         modifier = modifiers.main_modifier(obj)
         pair = hidden.pair(modifier, False)
         assert pair

@@ -64,22 +64,23 @@ def freeze(modifier: Any, frames: range) -> actions.Steps:
         raise MicrotessError("The frame range is empty; let it end at or after its start.")
     if is_frozen(modifier):
         raise MicrotessError("The modifier is frozen already; unfreeze it first.")
-    yield from actions.settle(modifier, record_path=True)
+    yield from actions.settle([modifier], record_paths=True)
     scene, collection = bpy.context.scene, bpy.data.collections.new(".Microtess frozen")
     collection[hidden.MARK] = True
     stays = frames == range(scene.frame_current, scene.frame_current + 1)
     try:
         with paused(), nullcontext() if stays else actions.keeping_frame(scene):
             yield from _fill(collection, modifier, frames)
-            modifiers.set_frozen(
-                modifier, collection, frames.start if len(collection.objects) > 3 else None
-            )
+            modifiers.set_hidden(modifier, {"frozen": collection, "frozen_frame": 0})
+            if len(frozen_facts(modifier)) > 1:
+                modifiers.follow_frames(modifier, frames.start)
     finally:
         hidden.collect_garbage()
 
 
 def thaw(modifier: Any) -> None:
-    modifiers.set_frozen(modifier, None)
+    modifiers.stop_following_frames(modifier)
+    modifiers.set_hidden(modifier, {"frozen": None})
     hidden.collect_garbage()
 
 

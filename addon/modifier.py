@@ -103,17 +103,19 @@ def write_values(modifier: Any, values: Mapping[str, Any]) -> None:
     compat.inputs_changed(modifier, relations)
 
 
-def set_frozen(modifier: Any, collection: Any, first_frame: int | None = None) -> None:
-    """With a first frame, the entry follows the scene's frame. The expression is one that Blender
-    evaluates by itself, so it works where scripts are forbidden."""
+def _frozen_frame_path(modifier: Any) -> str:
     owner, name = compat.input_owner(modifier, identifier(modifier, "frozen_frame"))
-    path = owner.path_from_id() + (name if name.startswith("[") else f".{name}")
-    modifier.id_data.driver_remove(path)
-    set_hidden(modifier, {"frozen": collection, "frozen_frame": 0})
-    if first_frame is not None:
-        modifier.id_data.driver_add(
-            path
-        ).driver.expression = f"floor(frame + 0.5) - ({first_frame})"
+    return str(owner.path_from_id() + (name if name.startswith("[") else f".{name}"))
+
+
+def follow_frames(modifier: Any, first_frame: int) -> None:
+    """Blender evaluates this kind of expression by itself, even where scripts are forbidden."""
+    driver = modifier.id_data.driver_add(_frozen_frame_path(modifier)).driver
+    driver.expression = f"floor(frame + 0.5) - ({first_frame})"
+
+
+def stop_following_frames(modifier: Any) -> None:
+    modifier.id_data.driver_remove(_frozen_frame_path(modifier))
 
 
 def find_block(setting: str, name: str) -> Any:

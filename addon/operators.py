@@ -119,9 +119,10 @@ class _WithSettings(_Stepping):
             for name, value in values.items()
         }
 
-    def report_warnings(self, modifier: Any) -> None:
-        for warning in update.warnings_of(modifier):
-            self.report({"WARNING"}, f"'{modifier.id_data.name}': {warning}")
+    def report_warnings(self, context: Any) -> None:
+        for modifier in _selected_modifiers(context):
+            for warning in update.warnings_of(modifier):
+                self.report({"WARNING"}, f"'{modifier.id_data.name}': {warning}")
 
 
 class MICROTESS_OT_add(_WithSettings, bpy.types.Operator):
@@ -131,10 +132,8 @@ class MICROTESS_OT_add(_WithSettings, bpy.types.Operator):
     bl_label = "Add Microtess"
 
     def steps(self, context: Any) -> actions.Steps:
-        for obj in _selected_meshes(context):
-            with actions.naming(obj):
-                yield from actions.add(obj, self.given())
-            self.report_warnings(modifiers.main_modifier(obj))
+        yield from actions.add(_selected_meshes(context), self.given())
+        self.report_warnings(context)
 
 
 class MICROTESS_OT_set(_WithSettings, bpy.types.Operator):
@@ -143,11 +142,9 @@ class MICROTESS_OT_set(_WithSettings, bpy.types.Operator):
     bl_idname = "microtess.set"
     bl_label = "Update Microtess"
 
-    def steps_for(self, modifier: Any, context: Any) -> actions.Steps:
-        if freezing.is_frozen(modifier):
-            raise MicrotessError("The modifier is frozen; unfreeze it first.")
-        yield from actions.configure(modifier, self.given())
-        self.report_warnings(modifier)
+    def steps(self, context: Any) -> actions.Steps:
+        yield from actions.configure(_selected_modifiers(context), self.given())
+        self.report_warnings(context)
 
 
 class MICROTESS_OT_apply(_Stepping, bpy.types.Operator):
@@ -166,8 +163,8 @@ class MICROTESS_OT_remove(_Stepping, bpy.types.Operator):
     bl_idname = "microtess.remove"
     bl_label = "Remove Microtess"
 
-    def steps_for(self, modifier: Any, context: Any) -> actions.Steps:
-        actions.remove(modifier)
+    def steps(self, context: Any) -> actions.Steps:
+        actions.remove(_selected_modifiers(context))
         yield 1
 
 
@@ -200,7 +197,7 @@ class MICROTESS_OT_unfreeze(_Stepping, bpy.types.Operator):
 
     def steps_for(self, modifier: Any, context: Any) -> actions.Steps:
         freezing.thaw(modifier)
-        return actions.settle(modifier)
+        return actions.settle([modifier])
 
 
 class MICROTESS_OT_export(_Stepping, bpy.types.Operator):
@@ -236,9 +233,7 @@ class MICROTESS_OT_export(_Stepping, bpy.types.Operator):
         if files.format_of(path) == ".blend":
             raise MicrotessError("Use Freeze and File > Save for a .blend file.")
         with actions.full_density(ours):
-            for modifier in ours:
-                with actions.naming(modifier.id_data):
-                    yield from actions.settle(modifier)
+            yield from actions.settle(ours)
             files.save(path, selected=True)
 
 

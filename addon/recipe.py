@@ -1,7 +1,9 @@
 """Gathers all that one result depends on, and makes that result."""
 
 import dataclasses
+import functools
 import time
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -67,25 +69,33 @@ class Surroundings:
             self.sights, self.path_outdated = cameras.sights_for(
                 evaluated, settings, depsgraph, store, final
             )
-        # Only lengths matter, so moving or turning the object changes nothing.
-        linear = np.array(evaluated.matrix_world, float)[:3, :3]
-        if not np.isfinite(linear).all():
-            raise MicrotessError("The object's transform is not finite; reset it.")
-        self.scale = _rounded(np.linalg.norm(linear, axis=0))
-        self.stretch = np.eye(4)
-        if settings.mode in ("edge_length", "error"):
-            self.stretch[:3, :3] = _rounded(np.linalg.qr(linear, "r"))
-            self.stretch *= np.where(np.diag(self.stretch) < 0, -1, 1)[:, None]
-        self.density_key = digest(cameras.as_rows(self.sights), self.stretch + 0.0)
+        self.scale, stretch = _metric(tuple(tuple(row[:3]) for row in evaluated.matrix_world[:3]))
+        self.stretch = stretch if settings.mode in ("edge_length", "error") else np.eye(4)
+        self.density_key = cameras.as_rows(self.sights).tobytes(), self.stretch.tobytes()
         in_world = any(part.settings.units == "world" for part in self.parts)
-        self.key = digest(
-            self.density_key, in_world and self.scale, [part.stamp() for part in self.parts]
+        self.key: Hashable = (
+            self.density_key,
+            in_world and self.scale.tobytes(),
+            *(part.stamp() for part in self.parts),
         )
 
 
+@functools.lru_cache(1024)
+def _metric(rows: tuple[tuple[float, ...], ...]) -> tuple[Array, Array]:
+    """An object's scales, and its matrix without the turn: moving or turning changes no length."""
+    linear = np.array(rows)
+    if not np.isfinite(linear).all():
+        raise MicrotessError("The object's transform is not finite; reset it.")
+    upper = np.asarray(np.linalg.qr(linear, "r"))
+    stretch = np.eye(4)
+    stretch[:3, :3] = _rounded(upper * np.where(np.diag(upper) < 0, -1, 1)[:, None])
+    return _rounded(np.linalg.norm(linear, axis=0)), stretch
+
+
 def _rounded(values: Array) -> Array:
+    """Enough to hide the noise that a turn adds."""
     step = 2 ** np.floor(np.log2(max(float(np.abs(values).max()), 1e-30)) + 0.01) / 2**17
-    return np.asarray(np.round(values / step) * step)
+    return np.asarray(np.round(values / step) * step + 0.0)
 
 
 def read_cage(

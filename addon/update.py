@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -45,7 +46,7 @@ class Status:
     planning_key: tuple[int, int] | None = None
     started: float = 0.0
     settings: Settings | None = None
-    surroundings_key: int | None = None
+    surroundings_key: Hashable = None
     pose_key: int | None = None
     memory: Memory = field(default_factory=Memory)
 

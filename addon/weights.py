@@ -112,9 +112,8 @@ def per_vertex(name: str, weights: Weights, snapshot: Snapshot, combine: np.ufun
     vertices = (
         snapshot.edge_vertices.ravel() if column.domain == "edge" else snapshot.corner_vertices
     )
-    values = np.repeat(
-        values, {"edge": 2, "face": np.diff(snapshot.face_offsets), "corner": 1}[column.domain]
-    )
+    if column.domain != "corner":
+        values = np.repeat(values, 2 if column.domain == "edge" else np.diff(snapshot.face_offsets))
     result = np.zeros(weights.vertex_count, np.float32)
     result[vertices] = values
     combine.at(result, vertices, values)

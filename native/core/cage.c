@@ -264,6 +264,7 @@ static mt_status build(mt_cage *cage, mt_job *job, Arena *scratch) {
         .edge_count = cage->edge_count,
         .loose_vertex_count = cage->loose_vertex_count,
         .join_tolerance = cage->join_tolerance,
+        .looks_flat = cage->looks_flat,
         .shading = cage->shading,
         .joined = cage->joined,
         .patch_corners = cage->slot_corners,

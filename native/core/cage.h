@@ -25,6 +25,7 @@ struct mt_cage {
 
     int32_t *corner_fans, *corner_edges;
     uint8_t *corner_solid;
+    bool looks_flat; /* every face shades flat, so custom normals add nothing */
     mt_shading shading;
 
     int32_t *loose_edges, *loose_vertices;

@@ -8,20 +8,45 @@ static bool agree(Vec3 a, Vec3 b, float cosine) {
     return dot(a, b) >= cosine * length(a) * length(b);
 }
 
-/* OBJ files keep flat shading as custom normals, so those count rather than the flags. */
-static bool wholly_flat(const mt_cage_desc *desc, const Vec3 *face_normals) {
-    for (int32_t face = 0; face < desc->face_count; face++) {
-        if (!desc->corner_normals) {
-            if (!desc->flat_faces || !desc->flat_faces[face])
-                return false;
+static bool flat_face(const mt_cage *cage, int32_t slot) {
+    return cage->desc.flat_faces && cage->desc.flat_faces[cage->patch_faces[slot / 4]];
+}
+
+static bool was_split(const mt_cage *cage, int32_t a, int32_t b) {
+    const int32_t *vertices = cage->desc.corner_vertices;
+    Pair at_a = side_corners(cage, a), at_b = side_corners(cage, b);
+    return vertices[at_a.low] != vertices[at_b.low] || vertices[at_a.high] != vertices[at_b.high];
+}
+
+static bool all_marked_flat(const mt_cage *cage) {
+    for (int32_t patch = 0; patch < cage->patch_count; patch++)
+        if (!flat_face(cage, 4 * patch))
+            return false;
+    return true;
+}
+
+/* Faces that share no vertices shade flat, whatever their flags say. */
+static bool is_soup(const mt_cage *cage) {
+    bool any_join = false;
+    for (int32_t edge = 0; edge < cage->surface_edge_count; edge++) {
+        int32_t a = cage->edge_slots[edge], b = cage->next_slot_of_edge[a];
+        if (b < 0 || cage->patch_faces[a / 4] == cage->patch_faces[b / 4])
             continue;
-        }
+        if (!was_split(cage, a, b))
+            return false;
+        any_join = true;
+    }
+    return any_join;
+}
+
+/* This is how OBJ files keep flat shading. */
+static bool has_flat_custom_normals(const mt_cage_desc *desc, const Vec3 *face_normals) {
+    for (int32_t face = 0; face < desc->face_count; face++)
         for (int32_t corner = desc->face_offsets[face]; corner < desc->face_offsets[face + 1];
              corner++)
             if (!agree(load3(desc->corner_normals, (size_t)corner), face_normals[face],
                        SAME_NORMAL))
                 return false;
-    }
     return true;
 }
 
@@ -32,10 +57,6 @@ static bool marked_sharp(const mt_cage *cage, int32_t edge) {
             return true;
     }
     return false;
-}
-
-static bool flat_face(const mt_cage *cage, int32_t slot) {
-    return cage->desc.flat_faces && cage->desc.flat_faces[cage->patch_faces[slot / 4]];
 }
 
 /* Whether the cage's own shading breaks between two sides of an edge. */
@@ -52,16 +73,17 @@ static bool shading_splits(const mt_cage *cage, const Vec3 *face_normals, int32_
                !agree(load3(normals, (size_t)at_a.high), load3(normals, (size_t)at_b.high),
                       SAME_NORMAL);
     }
-    if (flat_face(cage, a) || flat_face(cage, b))
+    if (cage->looks_flat || flat_face(cage, a) || flat_face(cage, b))
         return true;
-    bool was_split = desc->corner_vertices[at_a.low] != desc->corner_vertices[at_b.low] ||
-                     desc->corner_vertices[at_a.high] != desc->corner_vertices[at_b.high];
-    return was_split && !agree(face_normals[face_a], face_normals[face_b], GENTLE_JOIN);
+    return was_split(cage, a, b) && !agree(face_normals[face_a], face_normals[face_b], GENTLE_JOIN);
 }
 
 void find_creases(mt_cage *cage, const Vec3 *face_normals) {
     const mt_cage_desc *desc = &cage->desc;
-    bool flat = wholly_flat(desc, face_normals), rounding = flat && desc->round_flat;
+    cage->looks_flat = desc->corner_normals ? has_flat_custom_normals(desc, face_normals)
+                                            : all_marked_flat(cage) || is_soup(cage);
+    bool rounding = cage->looks_flat && desc->round_flat;
+    bool flat = rounding ? all_marked_flat(cage) : cage->looks_flat;
     bool any_crease = false;
     /* Beside flat custom normals, sharp marks are only how the importer stored those. */
     bool heed_marks = desc->sharp_corners && !(rounding && desc->corner_normals);

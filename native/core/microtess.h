@@ -90,6 +90,7 @@ typedef enum { MT_SHADE_FLAT, MT_SHADE_PER_VERTEX, MT_SHADE_PER_CORNER } mt_shad
 typedef struct {
     int32_t patch_count, edge_count, loose_vertex_count;
     float join_tolerance;
+    int32_t looks_flat;            /* custom normals are then ignored */
     mt_shading shading;            /* where the result's normals live */
     const int32_t *joined;         /* per vertex: the lowest vertex it is joined with */
     const int32_t *patch_corners;  /* 4 per patch; a triangle ends in -1 */

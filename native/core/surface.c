@@ -46,8 +46,7 @@ static mt_status weigh_corners(void *context, size_t first, size_t last, int wor
     const mt_cage *cage = builder->surface->cage;
     const mt_cage_desc *desc = &cage->desc;
     const float *positions = builder->surface->desc.positions;
-    const float *custom =
-        cage->shading == MT_SHADE_FLAT ? NULL : builder->surface->desc.corner_normals;
+    const float *custom = cage->looks_flat ? NULL : builder->surface->desc.corner_normals;
     for (int32_t face = (int32_t)first; face < (int32_t)last; face++) {
         int32_t begin = desc->face_offsets[face], end = desc->face_offsets[face + 1];
         Vec3 normal = normalize(face_area_vector(desc, positions, face));

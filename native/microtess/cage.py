@@ -84,6 +84,7 @@ class Cage:
         self.loose_edges = table("loose_edges", np.int32, len(loose))
         self.loose_vertices = table("loose_vertices", np.int32, tables.loose_vertex_count)
         self.sharp_edges = table("sharp_edges", bool, tables.edge_count)
+        self.looks_flat = bool(tables.looks_flat)
         self.join_tolerance: float = tables.join_tolerance
 
     def element_count(self, domain: str) -> int:

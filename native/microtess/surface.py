@@ -40,7 +40,7 @@ class Surface:
             "the vertices",
         )
         self.custom_normals = core.optional_array(
-            corner_normals if cage.normal_domain else None, np.float32, (corners, 3), "the normals"
+            None if cage.looks_flat else corner_normals, np.float32, (corners, 3), "the normals"
         )
         self.mask = core.optional_array(mask, np.float32, (vertices,), "the mask")
         self.has_vectors = any(layer.settings.displacement != "height" for layer in layers)
@@ -72,7 +72,7 @@ class Surface:
         lib, handle = core.library(), core.ffi.new("mt_surface **")
         status = lib.mt_surface_create(cage.handle, description, job or core.new_job(), handle)
         core.check(status, "mesh")
-        self.handle = core.ffi.gc(handle[0], lib.mt_surface_free)
+        self.handle: Any = core.ffi.gc(handle[0], lib.mt_surface_free)
 
     def control_normals(self) -> Array:
         """The normal that each corner is smoothed and displaced by."""

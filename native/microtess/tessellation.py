@@ -149,7 +149,7 @@ def _filled(plan: Plan, settings: Settings, uvs: Array | None, job: Any) -> Mesh
         "corner_vertices",
         "corner_edges",
     )
-    arrays = {
+    arrays: dict[str, Array] = {
         name: np.empty((plan.sizes[domain], width), dtype)
         for name, (domain, dtype, width) in plan.outputs().items()
         if name in wanted

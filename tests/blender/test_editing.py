@@ -3,10 +3,12 @@
 import bpy
 import pytest
 
-from microtess_addon import hidden, update
+from microtess_addon import hidden, modifier, update
+from support.data import ROOT
 from support.scenes import (
     change,
     faces,
+    points,
     primitive,
     reopen,
     select,
@@ -188,3 +190,22 @@ def test_a_newer_format_is_left_alone():
     obj.modifiers[0].node_group["microtess_format"] = 99
     change(obj, factor=3)
     assert (faces(obj), "update the add-on" in status(obj).error) == (48, True)
+
+
+def test_a_file_of_format_1_opens_whole():
+    """A cube with the modifier at non-default settings, and a frozen one; saved by Blender 4.2."""
+    fresh = bpy.data.node_groups["Microtess"]["microtess_sockets"].to_dict()
+    bpy.ops.wm.open_mainfile(filepath=str(ROOT / "tests/files/format_1.blend"))
+    live, frozen = bpy.data.objects["Live"], bpy.data.objects["Frozen"]
+    assert live.modifiers[0].node_group["microtess_sockets"].to_dict().items() <= fresh.items()
+    values = modifier.read_values(live.modifiers[0])
+    assert [values[name] for name in ("mode", "factor", "partition", "uv_scale")] == [
+        "fixed",
+        3,
+        "pow2",
+        (2, -1),
+    ]
+    assert (faces(live), faces(frozen), status(live).error) == (12 * 16, 12 * 4, "")
+    assert points(live).max() == pytest.approx(1.25)
+    change(live, strength=1)
+    assert points(live).max() == pytest.approx(1.5)

@@ -1,3 +1,5 @@
+import subprocess
+
 import bpy
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from support.scenes import (
     camera,
     faces,
     image,
+    pixels_of,
     points,
     primitive,
     render,
@@ -171,3 +174,14 @@ def test_without_the_addon_the_last_result_follows_and_says_that_it_is_not_updat
             pytest.approx(3),
         )
         assert ["Not updating" in each for each in messages()] == [True] * compat.WARNING_NODE
+
+
+@pytest.mark.skipif(not bpy.app.binary_path, reason="needs Blender's executable")
+def test_a_render_from_the_command_line(tmp_path):
+    growing_ball()
+    set_up_render().render.filepath = "//frame####"
+    command = [bpy.app.binary_path, "-b", reopen(tmp_path), "-s", "3", "-e", "4", "-a"]
+    subprocess.run(command, check=True, capture_output=True, timeout=120)
+    assert [
+        radius(pixels_of(tmp_path / f"frame{frame:04}.png")) for frame in (3, 4)
+    ] == pytest.approx([1.3, 1.4], abs=0.02)

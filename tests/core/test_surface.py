@@ -94,10 +94,12 @@ def test_world_units_move_each_face_of_a_stretched_cube_alike():
     )
 
 
-def test_a_wholly_flat_model_is_rounded_like_a_smooth_one():
+@pytest.mark.parametrize("flat", [True, False])
+def test_a_wholly_flat_model_is_rounded_like_a_smooth_one(flat):
     vertices, faces, _ = shapes.sphere()
-    rounded = tessellate(*shapes.soup(vertices, faces), flat=True, phong=0.75, factor=6)
+    rounded = tessellate(*shapes.soup(vertices, faces), flat=flat, phong=0.75, factor=6)
     check_mesh(rounded)
+    assert rounded.normals is None if flat else rounded.normals.shape == rounded.vertices.shape
     assert volume(rounded) == pytest.approx(
         volume(tessellate(vertices, faces, phong=0.75, factor=6)), rel=1e-4
     )

@@ -1,0 +1,52 @@
+"""Writes docs/settings.md from the settings' declaration: python -m tools.settings_page"""
+
+import itertools
+from pathlib import Path
+
+from microtess.settings import MODES, SETTINGS, Setting
+
+PAGE = Path(__file__).resolve().parents[1] / "docs" / "settings.md"
+SIZED = ("factor", "near", "far", "edge_length", "tolerance", "strength")
+INTRODUCTION = """\
+# Settings
+
+<!-- Made by tools/settings_page.py from native/microtess/settings.py. -->
+
+The names are those of the operators and the library. The command writes them as flags, such as
+`--edge-length`. Operators take choices in upper case. Rotation is in degrees in the panel and the
+command, and in radians in scripts.
+
+Giving `factor`, `near`, `far`, `edge_length`, `pixels` or `tolerance` without a `mode` chooses the
+mode that it belongs to. *Sized* defaults are chosen to suit the object when the modifier is added.
+"""
+
+
+def _row(setting: Setting) -> str:
+    default = (
+        "sized"
+        if setting.name in SIZED
+        else "none"
+        if setting.default in (None, "")
+        else f"`{setting.default}`"
+    )
+    if setting.name == "reference_frame":
+        default = "the frame at Add"
+    meaning = f"{setting.description}."
+    if setting.modes != tuple(MODES):
+        meaning += f" Modes: {', '.join(f'`{mode}`' for mode in setting.modes)}."
+    meaning += "".join(f"<br>`{choice}`: {text}." for choice, text in setting.choices.items())
+    return f"| {setting.label} | `{setting.name}` | {default} | {meaning} |\n"
+
+
+def render() -> str:
+    page = INTRODUCTION
+    for section, settings in itertools.groupby(SETTINGS.values(), lambda each: each.section):
+        page += (
+            f"\n## {section}\n\n| In the panel | Name | Default | Meaning |\n|---|---|---|---|\n"
+        )
+        page += "".join(map(_row, settings))
+    return page
+
+
+if __name__ == "__main__":
+    PAGE.write_text(render(), encoding="utf-8")
