@@ -46,6 +46,14 @@ def _tidy(ours: list[Any]) -> None:
     activity.object_count = len(bpy.data.objects)
 
 
+def _decides(depsgraph: Any, obj: Any) -> bool:
+    """Two windows that show an object in different scenes would undo each other's work."""
+    active = bpy.context.view_layer
+    if depsgraph.view_layer == active or active is None or not update.has_window():
+        return True
+    return obj.name not in active.objects
+
+
 def update_viewport(depsgraph: Any, changed: set[int], edited: bool) -> None:
     """Looks at the changed objects, and at those whose camera, image or material has changed."""
     ours = list(modifiers.all_modifiers())
@@ -63,6 +71,7 @@ def update_viewport(depsgraph: Any, changed: set[int], edited: bool) -> None:
             each
             for each in ours
             if update.is_shown(each, depsgraph)
+            and _decides(depsgraph, each.id_data)
             and (
                 each.id_data.session_uid in changed or update.surroundings_changed(each, depsgraph)
             )
@@ -106,7 +115,8 @@ def _on_change(depsgraph: Any, edited: bool) -> None:
         if not activity.rendering or (not edited and layer not in activity.built_layers):
             activity.built_layers.add(layer)
             _update_render(depsgraph)
-    elif activity.paused or is_rendering():
+    # Not is_rendering(): a viewport render is such a job too, and needs its frames.
+    elif activity.paused or activity.rendering:
         activity.missed |= _changed_objects(depsgraph)
     else:
         if any(render for *_, render in update.statuses) and edited:

@@ -9,6 +9,7 @@ from typing import Any
 import bpy
 
 from . import modifier as modifiers
+from .nodes import group
 
 MARK, WATCH = "microtess_hidden", "microtess_watch"
 SOCKETS = ("viewport_result", "viewport_binding", "render_result", "render_binding")
@@ -128,6 +129,8 @@ def collect_garbage() -> None:
         used |= {modifiers.get_hidden(modifier, name) for name in SOCKETS}
         if frozen := modifiers.get_hidden(modifier, "frozen"):
             used |= {frozen, *frozen.objects}
+    if not used:
+        group.remove_beacon()
     blocks = (*bpy.data.objects, *bpy.data.collections)
     unused = [each for each in blocks if is_hidden(each) and each not in used and not each.library]
     meshes = [each.data for each in unused if getattr(each, "data", None) and each.data.users == 1]

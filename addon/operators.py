@@ -3,7 +3,6 @@ and stop at Esc."""
 
 import math
 import time
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -276,14 +275,12 @@ class MICROTESS_OT_open_height(bpy.types.Operator):
                 else "Add Microtess first.",
             )
             return {"CANCELLED"}
-        image = bpy.data.images.load(str(path), check_existing=True)
-        if (
-            bpy.data.is_saved
-            and context.preferences.filepaths.use_relative_paths
-            and not image.users
-        ):
-            with suppress(ValueError):  # It is on another drive.
-                image.filepath_raw = bpy.path.relpath(str(path))
+        # Blender's own Open finds UDIM tiles, and keeps paths relative as the user prefers.
+        before = set(bpy.data.images)
+        relative = context.preferences.filepaths.use_relative_paths
+        bpy.ops.image.open(filepath=str(path), relative_path=relative, use_udim_detecting=True)
+        opened = set(bpy.data.images) - before
+        image = opened.pop() if opened else bpy.data.images.load(str(path), check_existing=True)
         modifiers.write_values(modifier, {"height": image})
         return {"FINISHED"}
 

@@ -172,6 +172,14 @@ class MICROTESS_PT_mapping(_Section, bpy.types.Panel):
 class MICROTESS_PT_image(_Section, bpy.types.Panel):
     bl_label = "Image"
 
+    def draw(self, context: Any) -> None:
+        values = modifiers.read_values(modifiers.main_modifier(context.active_object))
+        if values["height"] and not values["from_material"]:
+            row = self.layout.row()
+            row.use_property_split, row.use_property_decorate = True, False
+            row.prop(values["height"], "source")
+        super().draw(context)
+
 
 class MICROTESS_PT_pattern(_Section, bpy.types.Panel):
     bl_label = "Pattern"

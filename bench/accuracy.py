@@ -86,7 +86,7 @@ def head_error() -> Rows:
         "Its triangles",
         "Share",
     )
-    for factor in (4, 8, 16):
+    for factor in (2, 4, 8):
         uniform, error = measured(factor=factor)
         adaptive, reached = measured(tolerance=error)
         yield (

@@ -136,7 +136,7 @@ def test_remove_leaves_nothing_behind():
     obj = primitive("cube")
     ops.add(factor=3)
     ops.remove()
-    assert (faces(obj), len(bpy.data.objects), len(bpy.data.meshes)) == (6, 2, 1)
+    assert (faces(obj), len(bpy.data.objects), len(bpy.data.meshes)) == (6, 1, 1)
 
 
 def test_the_head_becomes_a_million_triangles():

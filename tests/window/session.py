@@ -209,7 +209,6 @@ def render_an_animation():
         obj, "strength", {int(f): float(r - 1) for f, r in zip(frames, radii, strict=True)}
     )
     bpy.context.space_data.show_region_ui = True
-    bpy.context.preferences.view.render_display_type = "NONE"
     memory = []
     bpy.app.handlers.render_post.append(lambda *_: memory.append(megabytes()))
     with tempfile.TemporaryDirectory() as folder:
@@ -231,9 +230,26 @@ def render_an_animation():
     assert not wrong.any() and growth < 100
 
 
+def render_the_viewport():
+    obj, scene = scenes.primitive("uv_sphere"), scenes.set_up_render("BLENDER_WORKBENCH", 96)
+    scene.camera = scenes.camera((0, -8, 0), type="ORTHO", ortho_scale=5)
+    ops.add(factor=2, height=scenes.image(np.ones((2, 2))).name, midlevel=0)
+    scenes.animate_setting(obj, "strength", {1: 0.1, 2: 0.6, 3: 0.3})
+    with tempfile.TemporaryDirectory() as folder:
+        scene.frame_end, scene.render.filepath = 3, f"{folder}/####"
+        bpy.ops.render.opengl("INVOKE_DEFAULT", animation=True, view_context=False)
+        yield from until(lambda: Path(folder, "0003.png").exists())
+        yield 1
+        covered = np.array(
+            [scenes.pixels_of(f"{folder}/{frame:04}.png")[..., 3].mean() for frame in (1, 2, 3)]
+        )
+    assert np.allclose(np.sqrt(covered * 25 / np.pi), (1.1, 1.6, 1.3), atol=0.03)
+
+
 def session():
     chosen = sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else []
     press("ESC")
+    bpy.context.preferences.view.render_display_type = "NONE"
     for part in (
         edit_undo_and_duplicate,
         paint,
@@ -241,6 +257,7 @@ def session():
         cancel_long_work,
         bake_in_one_click,
         render_an_animation,
+        render_the_viewport,
         drag_a_slider,
     ):
         if not chosen or part.__name__ in chosen:
