@@ -135,6 +135,7 @@ def main() -> None:
     )
     parser.add_argument("--bpy", metavar="X.Y", help="use this version of Blender's module")
     parser.add_argument("--blender", metavar="PATH", help="test the zip in this executable")
+    parser.add_argument("--platform", help="make the zip for this platform, or for all")
     options, rest = parser.parse_known_args()
 
     versions = (
@@ -144,7 +145,8 @@ def main() -> None:
         sys.exit(subprocess.call([find_python(versions), __file__, *sys.argv[1:]]))
 
     if options.task == "zip":
-        run(environment(["package"], None), "-m", "tools.package", *rest)
+        platform = ["--platform", options.platform] if options.platform else []
+        run(environment(["package"], None), "-m", "tools.package", *platform, *rest)
     elif options.task == "check":
         python = environment(["package", "check", "blender"], None)
         run(python, "-m", "ruff", "check")

@@ -92,10 +92,33 @@ def update_viewport(depsgraph: Any, changed: set[int], edited: bool) -> None:
         _tidy(ours)
 
 
+def _is_fed_by_another(modifier: Any) -> bool:
+    for above in modifier.id_data.modifiers[: modifier.id_data.modifiers.find(modifier.name)]:
+        collection = getattr(above, "collection", None)
+        inputs = [
+            getattr(above, "object", None),
+            getattr(above, "target", None),
+            *(collection.all_objects if collection else ()),
+        ]
+        if above in modifiers.modifiers_of(modifier.id_data) or any(
+            modifiers.all_modifiers(filter(None, inputs))
+        ):
+            return True
+    return False
+
+
 def _update_render(depsgraph: Any) -> None:
-    for modifier in modifiers.all_modifiers():
-        if update.is_shown(modifier, depsgraph):
-            update.update(modifier, depsgraph, edited=False, may_wait=True)
+    waiting = [each for each in modifiers.all_modifiers() if update.is_shown(each, depsgraph)]
+    for _ in range(MOST_ROUNDS):
+        written = [
+            each for each in waiting if update.update(each, depsgraph, edited=False, may_wait=True)
+        ]
+        waiting = list(filter(_is_fed_by_another, waiting)) if written else []
+        # Evaluating here would hide the frame's other changes from an engine that keeps its data.
+        if not waiting or (activity.rendering and depsgraph.scene.render.use_persistent_data):
+            break
+        with paused():
+            depsgraph.update()
 
 
 def _drop_render_results() -> None:
@@ -112,7 +135,8 @@ def _on_change(depsgraph: Any, edited: bool) -> None:
     if depsgraph.mode == "RENDER":
         layer = depsgraph.scene.name, depsgraph.view_layer.name
         # Later calls for a frame are motion blur's steps, which a new topology would ruin.
-        if not activity.rendering or (not edited and layer not in activity.built_layers):
+        first = not edited and layer not in activity.built_layers
+        if first if activity.rendering else not (activity.paused and edited):
             activity.built_layers.add(layer)
             _update_render(depsgraph)
     # Not is_rendering(): a viewport render is such a job too, and needs its frames.

@@ -47,17 +47,17 @@ def stored_frame(store: Any) -> int | None:
     return store.get(PROPERTY, {}).get("frame")
 
 
-def stored_key(store: Any) -> int:
-    return int(store[PROPERTY]["pose"])
+def stored_key(store: Any) -> int | None:
+    return int(store[PROPERTY]["pose"]) if PROPERTY in store else None
 
 
-def is_outdated(store: Any, snapshot: Snapshot, evaluated: Any, previous_pose: int | None) -> bool:
-    """After an edit. `previous_pose` is the key of the cage's pose before it."""
+def is_outdated(store: Any, snapshot: Snapshot, evaluated: Any, at_reference: bool) -> bool:
+    """After an edit. `at_reference` says that it was made to the reference pose."""
     stored, record = load(store, snapshot), store.get(PROPERTY)
     if stored is None or record["model"] != str(_model_key(evaluated)):
         return True
-    # A change to the modifiers above counts, if it was made to the reference pose.
-    changed = snapshot.pose.key != stored.key and previous_pose == stored.key
+    # A change to the modifiers above counts, but posing does not.
+    changed = at_reference and snapshot.pose.key != stored.key
     return changed and record["rig"] == str(_rig_key(evaluated))
 
 

@@ -141,15 +141,15 @@ def _keep_reference(
     status.pose_key = snapshot.pose.key
     stored_frame = reference.stored_frame(store)
     arrived = stored_frame != wanted and (there or not can_move or stored_frame is None)
-    if arrived or (edited and reference.is_outdated(store, snapshot, evaluated, previous)):
+    at_rest = (
+        there
+        or not can_move
+        or (stored_frame == wanted and previous == reference.stored_key(store))
+    )
+    if arrived or (edited and reference.is_outdated(store, snapshot, evaluated, at_rest)):
         snapshots = [snapshot]
         if can_move and differs_in_renders(evaluated, index):
             snapshots.append(read_cage(evaluated, index, depsgraph, Memory(), as_rendered=True)[0])
-        at_rest = (
-            there
-            or not can_move
-            or (stored_frame == wanted and previous in (None, reference.stored_key(store)))
-        )
         reference.save(store, snapshots, evaluated, wanted if at_rest else scene.frame_current)
     if reference.stored_frame(store) != wanted:
         status.outdated["reference"] = (

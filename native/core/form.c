@@ -3,6 +3,7 @@
 
 /* Facets this close to their vertex's direction belong to a curved surface: about 25 degrees. */
 static const float FACETED_CURVE = 0.9f;
+static const float LEAST_SHARE_OF_STRETCH = 0.2f;
 
 typedef struct {
     int sides;
@@ -60,6 +61,18 @@ static void add_uv_mapping(const mt_surface *surface, const Ring *ring, Form *fo
         form->low = (Vec2){minf(form->low.u, uv.u), minf(form->low.v, uv.v)};
         form->high = (Vec2){maxf(form->high.u, uv.u), maxf(form->high.v, uv.v)};
     }
+    /* The vertices' scales go by area, which says too little about a badly stretched face. */
+    float steepest = 0;
+    for (int a = 0, b = ring->sides - 1; a < ring->sides; b = a++) {
+        Vec3 side = sub(load3(surface->cage->desc.positions, (size_t)ring->vertices[a]),
+                        load3(surface->cage->desc.positions, (size_t)ring->vertices[b]));
+        if (dot(side, side) > 1e-24f)
+            steepest =
+                maxf(steepest, ((s[a] - s[b]) * (s[a] - s[b]) + (t[a] - t[b]) * (t[a] - t[b])) /
+                                   dot(side, side));
+    }
+    for (int k = 0; k < ring->sides; k++)
+        scales[k] = maxf(scales[k], LEAST_SHARE_OF_STRETCH * sqrtf(minf(steepest, 1e30f)));
     form->s = bilinear(s, ring->sides), form->t = bilinear(t, ring->sides);
     form->uv_per_length = bilinear(scales, ring->sides);
 }

@@ -17,7 +17,14 @@ typedef struct {
 
 typedef struct {
     float start, end, factor;
+    float length; /* on the displaced surface, once measured */
 } Stretch;
+
+/* What the filter's width is a share of. On a steep slope the flat length alone would let finer
+ * vertices reveal steeper detail, and that ask for finer vertices, without end. */
+static float filtered_length(const Walk *walk, Stretch stretch) {
+    return maxf(walk->flat_length * (stretch.end - stretch.start), stretch.length / 2);
+}
 
 static mt_status add_row(Walk *walk, Stretch stretch) {
     Worker *worker = walk->worker;
@@ -31,7 +38,7 @@ static mt_status add_row(Walk *walk, Stretch stretch) {
     TRY(RESERVE(*stops, row.segments));
     row_points(row, worker->row.items);
     float segments = (float)row.coarse + 2.0f * (float)row.blend / ONE;
-    float spacing = walk->flat_length * (stretch.end - stretch.start) / segments;
+    float spacing = filtered_length(walk, stretch) / segments;
     Stop *joint = &stops->items[stops->count - 1];
     joint->spacing = stretch.start > 0 ? (joint->spacing + spacing) / 2 : spacing;
     for (int32_t i = 1; i <= row.segments; i++) {
@@ -60,9 +67,11 @@ static bool moves_smoothly(const mt_plan_desc *desc) {
     return (desc->mode == MT_SCREEN || desc->mode == MT_DISTANCE) && is_fractional(desc->partition);
 }
 
-/* Sets the stretch's factor, and says whether one row would be too uneven for it. */
-static bool measure(Walk *walk, Stretch *stretch, float expected) {
+/* Replaces the stretch's expected factor and length, and says whether one row would be too uneven
+ * for it. */
+static bool measure(Walk *walk, Stretch *stretch) {
     Worker *worker = walk->worker;
+    float expected = stretch->factor;
     const Planner *planner = worker->planner;
     int count = expected > 7 || moves_smoothly(planner->desc) ? MOST_PROBES : expected > 2 ? 8 : 4;
     float spans = (float)(count - 1), most = 0, least = INFINITY;
@@ -72,11 +81,12 @@ static bool measure(Walk *walk, Stretch *stretch, float expected) {
             lerp2(walk->from, walk->to, lerpf(stretch->start, stretch->end, (float)i / spans));
         worker->samples.u[i] = place.u, worker->samples.v[i] = place.v;
     }
-    float flat_length = walk->flat_length * (stretch->end - stretch->start);
-    probe_surface(worker, count, flat_length / clampf(expected, 1, spans), probes);
-    stretch->factor = 0;
+    probe_surface(worker, count, filtered_length(walk, *stretch) / clampf(expected, 1, spans),
+                  probes);
+    stretch->factor = stretch->length = 0;
     for (int i = 1; i < count; i++) {
         float factor = span_factor(planner, walk->quad, &probes[i - 1], &probes[i]);
+        stretch->length += distance(probes[i - 1].position, probes[i].position);
         stretch->factor += factor, most = maxf(most, factor), least = minf(least, factor);
     }
     if (may_hide_peak(planner, walk->quad, (Probe[]){probes[0], probes[count - 1]}, 2, 1.5f))
@@ -87,13 +97,13 @@ static bool measure(Walk *walk, Stretch *stretch, float expected) {
 }
 
 /* `pending` is the last stretch, held back in case the next one can join it. */
-static mt_status halve(Walk *walk, Stretch stretch, float expected, int depth, Stretch *pending) {
-    if (measure(walk, &stretch, expected) && depth < DEEPEST) {
+static mt_status halve(Walk *walk, Stretch stretch, int depth, Stretch *pending) {
+    if (measure(walk, &stretch) && depth < DEEPEST) {
         float middle = (stretch.start + stretch.end) / 2;
-        TRY(halve(walk, (Stretch){stretch.start, middle, 0}, stretch.factor / 2, depth + 1,
-                  pending));
-        return halve(walk, (Stretch){middle, stretch.end, 0}, stretch.factor / 2, depth + 1,
-                     pending);
+        TRY(halve(walk, (Stretch){stretch.start, middle, stretch.factor / 2, stretch.length / 2},
+                  depth + 1, pending));
+        return halve(walk, (Stretch){middle, stretch.end, stretch.factor / 2, stretch.length / 2},
+                     depth + 1, pending);
     }
     stretch.factor = maxf(stretch.factor, depth > 0);
     if (pending->end > 0) {
@@ -101,7 +111,8 @@ static mt_status halve(Walk *walk, Stretch stretch, float expected, int depth, S
                       (pending->factor * (stretch.end - stretch.start));
         if (!moves_smoothly(walk->worker->planner->desc) && ratio < SAME_DENSITY &&
             ratio * SAME_DENSITY > 1)
-            stretch = (Stretch){pending->start, stretch.end, pending->factor + stretch.factor};
+            stretch = (Stretch){pending->start, stretch.end, pending->factor + stretch.factor,
+                                pending->length + stretch.length};
         else
             TRY(add_row(walk, *pending));
     }
@@ -111,13 +122,13 @@ static mt_status halve(Walk *walk, Stretch stretch, float expected, int depth, S
 
 static mt_status divide(Walk *walk, float chord_factor, Line *line) {
     Stops *stops = &walk->worker->layout->stops;
-    Stretch last = {0, 1, chord_factor};
+    Stretch last = {0, 1, chord_factor, 0};
     TRY(RESERVE(*stops, 1));
     line->first = (int32_t)stops->count;
     PUSH(*stops) = new_stop(0, 0, 0);
     if (walk->worker->planner->adaptive) {
         last = (Stretch){0};
-        TRY(halve(walk, (Stretch){0, 1, 0}, chord_factor, 0, &last));
+        TRY(halve(walk, (Stretch){0, 1, chord_factor, 0}, 0, &last));
     }
     TRY(add_row(walk, last));
     line->segments = (int32_t)stops->count - line->first - 1;

@@ -174,24 +174,41 @@ static mt_status run_pass(Planner *planner, RangeTask task, size_t count, size_t
     return status;
 }
 
+/* A float's bits are nearly its logarithm, and the same on every machine. */
+typedef struct {
+    int64_t bits, count;
+} GeometricMean;
+
+static void add_to_mean(GeometricMean *mean, float value) {
+    int32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    if (value > 0)
+        mean->bits += bits, mean->count++;
+}
+
 /* A vertex takes the mean spacing of its edges, so that filter widths are continuous. */
-static void share_spacing(mt_plan *plan) {
+static mt_status share_spacing(mt_plan *plan) {
     const mt_cage *cage = plan->surface->cage;
     float *spacings = plan->vertex_spacings;
-    int32_t *valences = plan->vertex_numbers;
+    GeometricMean *means = calloc((size_t)cage->desc.vertex_count + 1, sizeof *means);
+    TRY(means ? MT_OK : MT_NO_MEMORY);
     for (int32_t edge = 0; edge < cage->surface_edge_count; edge++) {
         const Stop *stops = plan->layout.stops.items + plan->edge_lines[edge].first;
-        Pair ends = cage->edge_vertices[edge];
-        spacings[ends.low] += stops[0].spacing, valences[ends.low]++;
-        spacings[ends.high] += stops[plan->edge_lines[edge].segments].spacing,
-            valences[ends.high]++;
+        add_to_mean(&means[cage->edge_vertices[edge].low], stops[0].spacing);
+        add_to_mean(&means[cage->edge_vertices[edge].high],
+                    stops[plan->edge_lines[edge].segments].spacing);
     }
-    for (int32_t vertex = 0; vertex < cage->desc.vertex_count; vertex++)
-        spacings[vertex] /= (float)maxi(valences[vertex], 1);
+    for (int32_t vertex = 0; vertex < cage->desc.vertex_count; vertex++) {
+        int32_t bits =
+            means[vertex].count ? (int32_t)(means[vertex].bits / means[vertex].count) : 0;
+        memcpy(&spacings[vertex], &bits, sizeof bits);
+    }
+    free(means);
     for (int32_t edge = 0; edge < cage->surface_edge_count; edge++)
         spread_spacing(plan->layout.stops.items + plan->edge_lines[edge].first,
                        plan->edge_lines[edge].segments, spacings[cage->edge_vertices[edge].low],
                        spacings[cage->edge_vertices[edge].high]);
+    return MT_OK;
 }
 
 static mt_status lay_out(Planner *planner) {
@@ -206,7 +223,7 @@ static mt_status lay_out(Planner *planner) {
     TRY_ARENA(&plan->memory);
     TRY(run_pass(planner, plan_edges, (size_t)cage->surface_edge_count, EDGES_PER_RUN));
     plan->edge_stop_count = (int32_t)plan->layout.stops.count;
-    share_spacing(plan);
+    TRY(share_spacing(plan));
     size_t patches = (size_t)cage->patch_count;
     planner->defer_depth = patches < 16 ? 6 : patches < 256 ? 3 : 0;
     TRY(run_pass(planner, plan_patches, patches, patches / MOST_RUNS_OF_PATCHES + 1));
@@ -302,6 +319,8 @@ mt_status mt_plan_create(const mt_surface *surface, const mt_plan_desc *desc, mt
     if ((needs_view && desc->view_count < 1) || desc->max_triangles < 1 ||
         desc->max_triangles > MT_MAX_TRIANGLES)
         return MT_BAD_ARGUMENT;
+    if (desc->mode == MT_ERROR)
+        TRY(check_texel_count(surface));
     Planner planner = {.surface = surface,
                        .desc = desc,
                        .job = job,

@@ -4,7 +4,7 @@
 #include "planner.h"
 
 enum { BATCH = 1024, FINEST_GRID = 4096, MOST_EDGE_SAMPLES = 1 << 18, MARGIN = DOMAIN_SIZE >> 16 };
-static const double MOST_SITES = 1 << 27, SMALL_MAP = 1 << 20;
+static const double MOST_SITES_IN_PATCH = 7e7, MOST_SITES = 1e9, SMALL_MAP = 1 << 20;
 /* What is left of the tolerance covers curvature between samples, and rounding. */
 static const float SAFETY = 0.97f;
 
@@ -182,15 +182,37 @@ static mt_status add_site_at_uv(Sites *sites, const Form *form, double s, double
     return step > 1e-6 ? MT_OK : add_site(sites, form->quad != 0, u, v);
 }
 
+/* Those in the box around a patch's UVs, or what its projection spans. */
+static double texels_under(const Form *form) {
+    if (!form->layer)
+        return 0;
+    Vec2 size = map_size(form->layer), origin = {0, 0};
+    if (!form->layer->uvs)
+        return 2.25 * texels_along(form, origin, (Vec2){1, 0}) *
+               texels_along(form, origin, (Vec2){0, 1});
+    return ((double)(form->high.u - form->low.u) * size.u + 1) *
+           ((double)(form->high.v - form->low.v) * size.v + 1);
+}
+
+mt_status check_texel_count(const mt_surface *surface) {
+    double total = 0;
+    for (int32_t patch = 0; patch < surface->cage->patch_count; patch++) {
+        Form form;
+        make_form(surface, 4 * patch, &form);
+        double texels = texels_under(&form);
+        if (!(texels <= MOST_SITES_IN_PATCH) || (total += texels) > MOST_SITES)
+            return MT_TOO_MANY_TEXELS;
+    }
+    return MT_OK;
+}
+
 /* Every texel's centre; on a small map also places between them, where the surface twists. */
 static mt_status add_texel_sites(const Planner *planner, const Form *form, Sites *sites) {
     Vec2 size = map_size(form->layer);
     double left = form->low.u * (double)size.u - 0.5, right = form->high.u * (double)size.u - 0.5;
     double bottom = form->low.v * (double)size.v - 0.5, top = form->high.v * (double)size.v - 0.5;
-    double texels = (right - left + 1) * (top - bottom + 1);
-    TRY(texels > MOST_SITES ? MT_TOO_MANY_TEXELS : MT_OK);
-    double steps =
-        fmin(fmax(floor(sqrt(SMALL_MAP / fmax(texels / 2, (double)size.u * size.v))), 1), 8);
+    double texels = texels_under(form) * planner->surface->cage->patch_count / 2;
+    double steps = fmin(fmax(floor(sqrt(SMALL_MAP / fmax(texels, (double)size.u * size.v))), 1), 8);
     for (double y = ceil(bottom * steps); y <= top * steps; y++) {
         TRY(check_cancel(planner->job));
         for (double x = ceil(left * steps); x <= right * steps; x++)
@@ -210,7 +232,7 @@ static mt_status add_sites(Worker *worker, const Region *region, Sites *sites) {
         float texels = sites->count ? 0 : texels_along(form, (Vec2){0, 0}, (Vec2){!axis, axis});
         cells[axis] = fmax(curvature_cells(worker->planner, form), ceil(1.5 * texels));
     }
-    TRY(cells[0] * cells[1] > MOST_SITES ? MT_TOO_MANY_TEXELS : MT_OK);
+    TRY(cells[0] * cells[1] > 2 * MOST_SITES_IN_PATCH ? MT_TOO_MANY_TEXELS : MT_OK);
     for (double j = 1; j < cells[1]; j++)
         for (double i = 1; i < cells[0]; i++)
             TRY(add_site(sites, region->sides == 4, i / cells[0], j / cells[1]));

@@ -73,11 +73,16 @@ static void survey_inside(Worker *worker, const Region *region, Survey *survey) 
         }
     }
     Probe probes[(MOST_CELLS + 1) * (MOST_CELLS + 1)];
-    Vec3 a = bilinear3_at(&form->flat, u[survey->longest], v[survey->longest]);
-    Vec3 b = bilinear3_at(&form->flat, u[(survey->longest + 1) % sides],
-                          v[(survey->longest + 1) % sides]);
-    probe_surface(worker, count, maxf(spacing / (float)sides, distance(a, b) / (float)cells / 2),
-                  probes);
+    /* A first look finds the target length. Like lines, the lattice ignores detail below half it.
+     */
+    int from_corner = survey->longest, to_corner = (from_corner + 1) % sides;
+    float side_length = distance(bilinear3_at(&form->flat, u[from_corner], v[from_corner]),
+                                 bilinear3_at(&form->flat, u[to_corner], v[to_corner]));
+    probe_surface(worker, 2, side_length, probes);
+    float target = distance(probes[0].position, probes[1].position) /
+                   span_factor(worker->planner, form->quad != 0, &probes[0], &probes[1]);
+    float widest = maxf(minf(target, side_length), side_length / (float)cells);
+    probe_surface(worker, count, maxf(spacing / (float)sides, widest / 2), probes);
 
     Probe corners[4] = {probes[0], probes[cells], probes[count - 1], probes[count - pitch]};
     if (may_hide_peak(worker->planner, form->quad != 0, corners, 4, 0.71f))

@@ -60,8 +60,8 @@ def check(status: int, subject: str) -> None:
         "not_finite": f"The {subject} has values that are not finite; remove or repair them.",
         "no_memory": OUT_OF_MEMORY,
         "too_many_texels": (
-            "One face covers too many texels for Error mode; subdivide the mesh, "
-            "lower the UV scale or choose another mode."
+            "The mesh covers more texels than Error mode can check; use a smaller image, "
+            "tile it less or choose another mode."
         ),
     }
     raise MicrotessError(next(text for name, text in messages.items() if constant(name) == status))

@@ -11,6 +11,7 @@ from support.scenes import (
     points,
     primitive,
     reopen,
+    result,
     select,
     status,
     without_addon,
@@ -209,3 +210,37 @@ def test_a_file_of_format_1_opens_whole():
     assert points(live).max() == pytest.approx(1.25)
     change(live, strength=1)
     assert points(live).max() == pytest.approx(1.5)
+
+
+def test_changes_to_materials_shading_and_names_reach_the_result():
+    obj = cube()
+    red, blue = (bpy.data.materials.new(name) for name in ("Red", "Blue"))
+    obj.data.materials.append(red)
+    assert result(obj).materials[0].original == red
+    obj.material_slots[0].material = blue
+    assert result(obj).materials[0].original == blue
+    obj.data.materials[0] = red
+    assert result(obj).materials[0].original == red
+    bpy.ops.object.shade_smooth()
+    assert result(obj).polygons[0].use_smooth
+    obj.data.uv_layers[0].name = "Renamed"
+    assert result(obj).uv_layers.keys() == ["Renamed"]
+    obj.vertex_groups.new(name="Top").add(range(8), 0.5, "REPLACE")
+    assert result(obj).vertices[20].groups[0].weight == 0.5
+    obj.vertex_groups[0].add(range(8), 0.25, "REPLACE")
+    assert result(obj).vertices[20].groups[0].weight == 0.25
+
+
+def test_adding_in_edit_mode():
+    obj = primitive("cube", enter_editmode=True)
+    ops.add(factor=2)
+    bpy.ops.object.mode_set(mode="OBJECT")
+    assert faces(obj) == 48
+
+
+def test_blender_s_own_apply_and_convert():
+    first, second = cube(), cube(3)
+    bpy.ops.object.convert(target="MESH")
+    select(first)
+    bpy.ops.object.modifier_apply(modifier="Microtess")
+    assert (len(first.data.polygons), len(second.data.polygons), hidden_count()) == (48, 108, 0)

@@ -4,7 +4,7 @@ import bpy
 import numpy as np
 import pytest
 
-from microtess_addon import compat, files, update
+from microtess_addon import compat, files, modifier, update
 from support import shapes
 from support.scenes import (
     animate,
@@ -185,3 +185,16 @@ def test_a_render_from_the_command_line(tmp_path):
     assert [
         radius(pixels_of(tmp_path / f"frame{frame:04}.png")) for frame in (3, 4)
     ] == pytest.approx([1.3, 1.4], abs=0.02)
+
+
+def test_one_result_feeds_another_in_a_render(tmp_path):
+    obj = growing_ball()
+    second = modifier.add(obj)
+    modifier.write_values(
+        second, {"mode": "fixed", "factor": 1, "height": bpy.data.images["Height"], "strength": 1}
+    )
+    bpy.context.view_layer.update()
+    set_up_render()
+    assert [radius(each) for each in render_frames(tmp_path, 2, 4)] == pytest.approx(
+        [1.7, 1.8, 1.9], abs=0.02
+    )

@@ -203,3 +203,11 @@ def test_threads_and_instruction_sets_give_the_same_bits(settings, monkeypatch):
     meshes.append(tessellate(vertices, faces, **common))
     for name in ("vertices", "faces", "edges", "uvs", "normals"):
         assert len({getattr(mesh, name).tobytes() for mesh in meshes}) == 1
+
+
+def test_a_tiny_face_with_wildly_stretched_uvs_does_not_swallow_the_budget():
+    vertices, uvs = shapes.TRIANGLE[0] / 10, [(0, 0), (21.3, 0), (0, 0)]
+    mesh = tessellate(
+        vertices, [[0, 1, 2]], uvs=uvs, height=shapes.hills(), strength=2, edge_length=0.4
+    )
+    assert len(mesh.faces) < 50

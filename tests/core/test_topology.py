@@ -187,6 +187,7 @@ def test_an_empty_mesh_stays_empty():
         ({"height": np.full((4, 4), np.inf)}, "not finite"),
         ({"height": np.zeros((0, 4))}, "1 to 32768"),
         ({"height": np.zeros((4, 4)), "projection": "uv"}, "no UV map"),
+        ({"height": np.zeros((99, 99)), "uv_scale": 999, "tolerance": 1}, "more texels than"),
         ({"mode": "screen"}, "needs a camera"),
         ({"factor": -1}, "at least 1"),
         ({"factor": float("nan")}, "finite number"),
