@@ -91,7 +91,7 @@ def _record_path(modifier: Any) -> Steps:
                 modifier.id_data.evaluated_get(depsgraph), settings, depsgraph
             )
             yield done / len(frames)
-    cameras.save_path(hidden.store(modifier), sights, cameras.path_key(scene, settings))
+    cameras.save_path(hidden.store(modifier), sights, settings, frames)
 
 
 def bake(modifier: Any) -> None:

@@ -10,7 +10,6 @@ import numpy as np
 
 from microtess import MicrotessError, Settings, View
 from microtess.core import Array
-from microtess.digests import digest
 
 Sight = tuple[View, Array]
 """A view, and the object's matrix at that moment."""
@@ -173,12 +172,16 @@ def _from_row(row: list[float]) -> Sight:
     return view, np.eye(4)
 
 
-def path_key(scene: Any, settings: Settings) -> str:
-    return str(digest(scene.frame_start, scene.frame_end, settings.camera and settings.camera.name))
+def _camera_name(settings: Settings) -> str:
+    return settings.camera.name if settings.camera else ""
 
 
-def save_path(store: Any, sights: list[Sight], key: str) -> None:
-    store[PATH_PROPERTY] = {"key": key, "rows": np.unique(as_rows(sights), axis=0).tobytes()}
+def save_path(store: Any, sights: list[Sight], settings: Settings, frames: range) -> None:
+    store[PATH_PROPERTY] = {
+        "camera": _camera_name(settings),
+        "frames": (frames[0], frames[-1]),
+        "rows": np.unique(as_rows(sights), axis=0).tobytes(),
+    }
 
 
 def sights_for(
@@ -194,12 +197,12 @@ def sights_for(
     if settings.view != "path":
         return now, False
     record, scene = store.get(PATH_PROPERTY), depsgraph.scene_eval
-    if record is None or record["key"] != path_key(scene, settings):
+    if record is None or record["camera"] != _camera_name(settings):
         return now, True
+    # A farm narrows the scene's range to its own share, which must not change the mesh.
+    too_short = scene.frame_start < record["frames"][0] or scene.frame_end > record["frames"][1]
     rows = np.frombuffer(record["rows"], np.float32).reshape(-1, 23)
     on_path = np.isclose(rows, as_rows(now)[0], rtol=1e-4, atol=1e-4).all(axis=1).any()
-    recorded = (
-        scene.frame_start <= scene.frame_current <= scene.frame_end and not scene.frame_subframe
-    )
-    moved = bool(recorded and not on_path)
-    return [_from_row(row) for row in rows.tolist()] + (now if moved else []), moved
+    in_range = scene.frame_start <= scene.frame_current <= scene.frame_end
+    moved = bool(in_range and not scene.frame_subframe and not on_path)
+    return [_from_row(row) for row in rows.tolist()] + (now if moved else []), moved or too_short

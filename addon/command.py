@@ -188,7 +188,9 @@ def _process(
     if "camera" in values:
         values["camera"] = modifiers.find_block("camera", values["camera"])
     if arguments.frames:
-        scene.frame_start, scene.frame_end = arguments.frames[0], arguments.frames[-1]
+        # Never narrowed, so that a camera path is the same for every share of a shot.
+        scene.frame_start = min(scene.frame_start, arguments.frames[0])
+        scene.frame_end = max(scene.frame_end, arguments.frames[-1])
     objects = _chosen_objects(arguments.objects)
     report: Report = {"triangles": 0, "vertices": 0, "warnings": []}
     actions.finish(actions.add(objects, values))

@@ -24,8 +24,9 @@ class Pair:
     binding: Any
 
     def clear(self) -> None:
-        for each in (self.result, self.binding):
-            if each.data.vertices:
+        for each in (self.binding, self.result):
+            # An empty result may still have the names of vertex groups.
+            if each.data.vertices or each.vertex_groups:
                 each.data.clear_geometry()
                 each.data.update()
 

@@ -107,8 +107,8 @@ def _files(source: Source) -> list[tuple[int, Path]]:
 
 
 def source_at(image: Any, scene: Any, user: Any = None) -> Source:
-    """`user` is an image node's frame settings. Without them a sequence loops: by its own numbers
-    if they reach into the scene's frames, or else from the scene's first frame."""
+    """`user` is an image node's frame settings. Without them each file shows at the frame of its
+    own number, and the sequence loops after that, and from frame 1 before it."""
     if image.source == "MOVIE":
         raise MicrotessError(f"'{image.name}' is a movie; convert it to an image sequence.")
     if image.source != "SEQUENCE":
@@ -125,7 +125,7 @@ def source_at(image: Any, scene: Any, user: Any = None) -> Source:
         int(match[1]) for file in path.parent.glob("*") if (match := name.fullmatch(file.name))
     ]
     first, last = min(numbers, default=frame), max(numbers, default=frame)
-    start = first if first <= scene.frame_end and last >= scene.frame_start else scene.frame_start
+    start = first if frame >= first else 1
     return Source(image, first + (frame - start) % (last - first + 1))
 
 

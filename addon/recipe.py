@@ -246,15 +246,10 @@ class Recipe:
         else:
             try:
                 result.write_all(
-                    pair.result,
-                    plan,
-                    self.normals,
-                    self.snapshot,
-                    self.weights,
-                    self.relief.columns,
+                    pair, plan, self.normals, self.snapshot, self.weights, self.relief.columns
                 )
-            except MicrotessError:
-                if not pair.result.data.vertices:
+            except BaseException:
+                if not pair.binding.data.vertices:
                     pair.clear()
                 raise
         facts = {

@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from microtess import MicrotessError, core
+from microtess import core
 from microtess.cage import Cage
 from microtess.plan import Attribute, Plan
 
 from . import arrays, binding
+from .hidden import Pair
 from .nodes.tables import PLACES, PREFIX
 from .snapshot import Column, Snapshot
 from .weights import Weights
@@ -92,14 +93,14 @@ def write_surface(target: Any, plan: Plan, normals: bool) -> None:
 
 
 def write_all(
-    target: Any,
+    pair: Pair,
     plan: Plan,
     normals: bool,
     snapshot: Snapshot,
     weights: Weights,
     extra: Mapping[str, Column],
 ) -> None:
-    mesh, cage, sizes = target.data, plan.surface.cage, plan.sizes
+    mesh, cage, sizes = pair.result.data, plan.surface.cage, plan.sizes
     columns, names, outputs = (
         _columns(snapshot, cage, extra),
         _outputs(plan, normals),
@@ -112,7 +113,8 @@ def write_all(
     # While the old result is still there to keep.
     core.require_memory(size * 5 // 4)
 
-    mesh.clear_geometry()
+    # The binding goes first: without it the modifier shows the cage, never a half-written mesh.
+    pair.clear()
     if list(mesh.materials) != snapshot.materials:
         mesh.materials.clear()
         for material in snapshot.materials:
@@ -131,16 +133,15 @@ def write_all(
             (each, arrays.named(mesh, name, columns[name].data_type))
             for name, each in carried.items()
         ]
-    try:
-        plan.fill(targets, attributes)
-    except MicrotessError:
-        mesh.clear_geometry()
-        raise
+    plan.fill(targets, attributes)
     for flag, name in (("active", snapshot.active_uv), ("active_render", snapshot.render_uv)):
         if name in mesh.uv_layers:
             _choose_uv_map(mesh, flag, name)
     weights.write(
-        target, binding.slot_vertices(cage), targets["vertex_patches"], targets["vertex_places"]
+        pair.result,
+        binding.slot_vertices(cage),
+        targets["vertex_patches"],
+        targets["vertex_places"],
     )
     mesh.update()
 

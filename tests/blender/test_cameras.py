@@ -135,7 +135,8 @@ def test_over_the_frame_range_one_topology_serves_the_whole_path(builds):
     for frame in range(1, 7):
         scene.frame_set(frame)
         assert spacing_in_pixels(obj, cam).max() < 4.2
-    assert not builds
+    scene.frame_start, scene.frame_end = 4, 6
+    assert (status(obj).outdated, builds) == ({}, [])
 
     animate(cam, "location", {6: (10, -9, 2)})
     assert "press Update" in status(obj).outdated["path"]
