@@ -169,7 +169,7 @@ def _with_mode(modifier: Any, values: Mapping[str, Any]) -> dict[str, Any]:
 def configure(ours: list[Any], values: Mapping[str, Any]) -> Steps:
     """After an error or Esc, the earlier settings return."""
     for modifier in ours:
-        if values and modifiers.get_hidden(modifier, "frozen"):
+        if values and modifiers.is_frozen(modifier):
             raise MicrotessError(
                 f"'{modifier.id_data.name}': The modifier is frozen; unfreeze it first."
             )

@@ -156,7 +156,7 @@ def _write(
     scene, frames, kind = bpy.context.scene, arguments.frames, files.format_of(target)
     for modifier in ours:
         with actions.naming(modifier.id_data):
-            if arguments.freeze and not freezing.is_frozen(modifier):
+            if arguments.freeze and not modifiers.is_frozen(modifier):
                 actions.finish(
                     freezing.freeze(
                         modifier, frames or range(scene.frame_current, scene.frame_current + 1)

@@ -62,7 +62,7 @@ def freeze(modifier: Any, frames: range) -> actions.Steps:
     """An error or Esc leaves the modifier as it was."""
     if not frames:
         raise MicrotessError("The frame range is empty; let it end at or after its start.")
-    if is_frozen(modifier):
+    if modifiers.is_frozen(modifier):
         raise MicrotessError("The modifier is frozen already; unfreeze it first.")
     yield from actions.settle([modifier], record_paths=True)
     scene, collection = bpy.context.scene, bpy.data.collections.new(".Microtess frozen")
@@ -82,10 +82,6 @@ def thaw(modifier: Any) -> None:
     modifiers.stop_following_frames(modifier)
     modifiers.set_hidden(modifier, {"frozen": None})
     hidden.collect_garbage()
-
-
-def is_frozen(modifier: Any) -> bool:
-    return modifiers.get_hidden(modifier, "frozen") is not None
 
 
 def frozen_facts(modifier: Any) -> list[dict[str, Any]]:

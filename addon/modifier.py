@@ -49,6 +49,10 @@ def get_hidden(modifier: Any, name: str) -> Any:
     return compat.get_input(modifier, identifier(modifier, name))
 
 
+def is_frozen(modifier: Any) -> bool:
+    return get_hidden(modifier, "frozen") is not None
+
+
 def set_hidden(modifier: Any, values: Mapping[str, Any]) -> None:
     for name, value in values.items():
         compat.set_input(modifier, identifier(modifier, name), value)

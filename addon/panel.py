@@ -54,7 +54,7 @@ def _draw_section(layout: Any, modifier: Any, section: str) -> None:
     values = modifiers.read_values(modifier)
     column = layout.column()
     column.use_property_split, column.use_property_decorate = True, False
-    column.enabled = not freezing.is_frozen(modifier)
+    column.enabled = not modifiers.is_frozen(modifier)
     for setting in SETTINGS.values():
         if setting.section == section and _applies(setting, values):
             _draw_setting(column, modifier, setting)
@@ -77,7 +77,7 @@ def _length(context: Any, value: float) -> str:
 
 def _draw_status(layout: Any, context: Any, modifier: Any) -> None:
     box, pair = layout.box(), hidden.pair(modifier, False)
-    if freezing.is_frozen(modifier):
+    if modifiers.is_frozen(modifier):
         stored = freezing.frozen_facts(modifier)
         most = max((facts["triangles"] for facts in stored), default=0)
         box.label(
@@ -192,7 +192,7 @@ class MICROTESS_PT_output(_Section, bpy.types.Panel):
         super().draw(context)
         layout = self.layout
         row = layout.row(align=True)
-        if freezing.is_frozen(modifiers.main_modifier(context.active_object)):
+        if modifiers.is_frozen(modifiers.main_modifier(context.active_object)):
             row.operator("microtess.unfreeze", text="Unfreeze", icon="FREEZE")
         else:
             row.operator("microtess.freeze", text="Freeze", icon="FREEZE")

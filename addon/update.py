@@ -109,7 +109,7 @@ def _surroundings(modifier: Any, settings: Settings, depsgraph: Any) -> Surround
 def surroundings_changed(modifier: Any, depsgraph: Any) -> bool:
     status = status_of(modifier, depsgraph.mode == "RENDER")
     if status.settings is None:
-        return not status.error and not modifiers.get_hidden(modifier, "frozen")
+        return not status.error and not modifiers.is_frozen(modifier)
     try:
         return _surroundings(modifier, status.settings, depsgraph).key != status.surroundings_key
     except MicrotessError:
@@ -234,7 +234,7 @@ def update(modifier: Any, depsgraph: Any, edited: bool, may_wait: bool) -> bool:
     """Says whether the result changed. After an error the previous one stays."""
     render = depsgraph.mode == "RENDER"
     status, written = status_of(modifier, render), False
-    if modifiers.get_hidden(modifier, "frozen"):
+    if modifiers.is_frozen(modifier):
         status.error, status.settings = "", None
         return False
     try:
