@@ -42,6 +42,8 @@ class Status:
     unbaked: list[relief.Part] = field(default_factory=list)
     final: bool = False
     """Gives the viewport the full density, for Apply and Export."""
+    previewed: bool = False
+    """The GPU preview stands in for the viewport's result, which is left as it is."""
     planning: Planning | None = None
     planning_key: tuple[int, int] | None = None
     started: float = 0.0
@@ -236,6 +238,8 @@ def update(modifier: Any, depsgraph: Any, edited: bool, may_wait: bool) -> bool:
     status, written = status_of(modifier, render), False
     if modifiers.is_frozen(modifier):
         status.error, status.settings = "", None
+        return False
+    if status.previewed and not status.final:
         return False
     try:
         written = _rebuild(modifier, depsgraph, status, edited, may_wait)
