@@ -1,10 +1,5 @@
 /* The modes: how many segments a stretch of surface should get. */
-#include "planner.h"
-
-/* Outside the view, edges lengthen by this share of their distance from it, up to a limit. */
-static const float OUTSIDE_GROWTH = 1.0f / 16, OUTSIDE_LIMIT = 16, BACK_LIMIT = 4;
-/* In edges. A leaf has one density, so those across the frame's border must not feel the fall. */
-static const float OUTSIDE_MARGIN = 6;
+#include "screen.h"
 
 static float vertex_density(const Planner *planner, int32_t vertex) {
     return planner->desc->density ? maxf(planner->desc->density[vertex], 0) : 1;
@@ -82,81 +77,33 @@ static float falloff(const mt_plan_desc *desc, Vec3 position) {
                   0.01f, 1);
 }
 
-/* How far all the points lie beyond one plane of the view; 0 if there is no such plane. */
-static float outside_distance(const mt_view *view, const Vec3 *points, int count) {
-    if (view->projection == MT_PANORAMIC)
-        return 0;
-    bool perspective = view->projection == MT_PERSPECTIVE;
-    float bounds[4] = {-view->left, view->right, -view->bottom, view->top}, farthest = 0;
-    for (int plane = 0; plane < 5; plane++) {
-        float least = INFINITY;
-        for (int i = 0; i < count; i++) {
-            Vec3 p = points[i];
-            float across[5] = {-p.x, p.x, -p.y, p.y, p.z};
-            least = minf(least, across[plane] -
-                                    (plane < 4 ? bounds[plane] * (perspective ? -p.z : 1) : 0));
-        }
-        if (least > 0 && perspective && plane < 4)
-            least /= sqrtf(1 + bounds[plane] * bounds[plane]);
-        farthest = maxf(farthest, least);
+static float unscaled_factor(const mt_plan_desc *desc, float share, const Probe *a,
+                             const Probe *b) {
+    if (desc->mode == MT_EDGE_LENGTH) {
+        Vec3 chord = transform_direction(desc->to_world, sub(b->position, a->position));
+        return (a->density + b->density) / 2 * length(chord) / desc->edge_length;
     }
-    return farthest;
+    return share * desc->factor *
+           (a->density * falloff(desc, a->position) + b->density * falloff(desc, b->position)) / 2;
 }
 
-/* What divides a length on screen, at the point of a stretch nearest to the camera. */
-static float view_depth(const mt_view *view, Vec3 a, Vec3 b) {
-    if (view->projection == MT_ORTHOGRAPHIC)
-        return 1;
-    Vec3 along = sub(b, a);
-    Vec3 nearest = lerp3(a, b, clampf(-dot(a, along) / dot(along, along), 0, 1));
-    float depth = length(nearest);
-    if (view->projection == MT_PERSPECTIVE) {
-        /* Beyond the frame's corner, depth would fall to zero beside the camera. */
-        float x = maxf(-view->left, view->right), y = maxf(-view->bottom, view->top);
-        depth = maxf(-nearest.z, depth / sqrtf(1 + x * x + y * y));
+void span_factors(const Planner *planner, bool quad, const Span *spans, int count, float *factors) {
+    const mt_plan_desc *desc = planner->desc;
+    if (desc->mode == MT_SCREEN)
+        screen_factors(desc, spans, count, factors);
+    for (int i = 0; i < count; i++) {
+        float share = domain_length(quad, spans[i].a->place, spans[i].b->place);
+        float factor = desc->mode == MT_SCREEN
+                           ? factors[i]
+                           : unscaled_factor(desc, share, spans[i].a, spans[i].b);
+        factors[i] = minf(clampf(factor, 0, 1e30f) * planner->scale, share * FINEST_FACTOR);
     }
-    return maxf(depth, maxf(view->clip_start, 1e-9f));
-}
-
-static float screen_factor(const mt_plan_desc *desc, const mt_view *view, const Probe *a,
-                           const Probe *b) {
-    Vec3 ends[2] = {transform_point(view->to_camera, a->position),
-                    transform_point(view->to_camera, b->position)};
-    float size = length(transform_direction(view->to_camera, sub(b->position, a->position)));
-    float target = desc->pixels * view_depth(view, ends[0], ends[1]) / view->focal;
-    if (desc->outside != MT_KEEP) {
-        /* The stretch's own length allows for relief between its ends. */
-        float outside = maxf(outside_distance(view, ends, 2) - size - OUTSIDE_MARGIN * target, 0);
-        target = minf(target + OUTSIDE_GROWTH * outside, OUTSIDE_LIMIT * target);
-    }
-    if (desc->coarsen_back) {
-        Vec3 sight = view->projection == MT_ORTHOGRAPHIC ? (Vec3){0, 0, -1}
-                                                         : normalize(add(ends[0], ends[1]));
-        float away =
-            dot(sight,
-                normalize(transform_direction(view->to_camera, add(a->direction, b->direction))));
-        /* The silhouette keeps its full density. */
-        target *= lerpf(1, BACK_LIMIT, clampf((away - 0.25f) * 2.5f, 0, 1));
-    }
-    return size / target;
 }
 
 float span_factor(const Planner *planner, bool quad, const Probe *a, const Probe *b) {
-    const mt_plan_desc *desc = planner->desc;
-    float share = domain_length(quad, a->place, b->place), density = (a->density + b->density) / 2;
-    float factor = 0;
-    if (desc->mode == MT_EDGE_LENGTH) {
-        Vec3 chord = transform_direction(desc->to_world, sub(b->position, a->position));
-        factor = density * length(chord) / desc->edge_length;
-    } else if (desc->mode == MT_SCREEN) {
-        for (int32_t i = 0; i < desc->view_count; i++)
-            factor = maxf(factor, density * screen_factor(desc, &desc->views[i], a, b));
-    } else {
-        factor =
-            share * desc->factor *
-            (a->density * falloff(desc, a->position) + b->density * falloff(desc, b->position)) / 2;
-    }
-    return minf(clampf(factor, 0, 1e30f) * planner->scale, share * FINEST_FACTOR);
+    float factor;
+    span_factors(planner, quad, &(Span){a, b}, 1, &factor);
+    return factor;
 }
 
 bool region_is_unseen(Worker *worker, const Region *region) {

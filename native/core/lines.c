@@ -1,6 +1,6 @@
 /* Puts vertices along a line: one Direct3D row where the density is even, else a row on each half.
  * Halving keeps a change of view from shifting vertices far from where it matters. */
-#include "planner.h"
+#include "screen.h"
 
 enum { MOST_PROBES = 16, DEEPEST = 18 };
 /* A row must be short enough for the probes to see the relief that its vertices will. */
@@ -83,9 +83,14 @@ static bool measure(Walk *walk, Stretch *stretch) {
     }
     probe_surface(worker, count, filtered_length(walk, *stretch) / clampf(expected, 1, spans),
                   probes);
+    Span between[MOST_PROBES - 1];
+    float factors[MOST_PROBES - 1];
+    for (int i = 1; i < count; i++)
+        between[i - 1] = (Span){&probes[i - 1], &probes[i]};
+    span_factors(planner, walk->quad, between, count - 1, factors);
     stretch->factor = stretch->length = 0;
     for (int i = 1; i < count; i++) {
-        float factor = span_factor(planner, walk->quad, &probes[i - 1], &probes[i]);
+        float factor = factors[i - 1];
         stretch->length += distance(probes[i - 1].position, probes[i].position);
         stretch->factor += factor, most = maxf(most, factor), least = minf(least, factor);
     }

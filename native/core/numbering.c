@@ -43,13 +43,17 @@ static void mark_used(mt_plan *plan) {
 static void number_line(mt_plan *plan, Line line, int32_t start, int32_t end) {
     Stop *stops = plan->layout.stops.items + line.first;
     mt_counts *counts = &plan->counts;
+    uint64_t digest = counts->digest;
     for (int32_t i = 0; i < line.segments; i++) {
         if (i && stops[i].vertex == USED)
             stops[i].vertex = (int32_t)counts->vertices++;
         if (stops[i].edge == USED)
             stops[i].edge = (int32_t)counts->edges++;
-        counts->digest = hash_words(counts->digest, &stops[i].t, sizeof stops[i].t);
+        uint32_t bits;
+        memcpy(&bits, &stops[i].t, sizeof bits);
+        digest = hash_step(digest, bits);
     }
+    counts->digest = digest;
     stops[0].vertex = start, stops[line.segments].vertex = end;
 }
 

@@ -1,8 +1,8 @@
 /* Cuts a patch until one pattern suits each part: no side too long, the density even, no slivers.
  */
-#include "planner.h"
+#include "screen.h"
 
-enum { DEEPEST = 48, MOST_CELLS = 11, SMALLEST_SPLIT = 8 };
+enum { DEEPEST = 48, MOST_CELLS = 11, SMALLEST_SPLIT = 8, LONGEST_DEFERRED_OUTLINE = 1024 };
 static const float LARGEST_DRIFT = 1.3f, TOO_COARSE = 1.3f, TOO_FINE = 0.4f,
                    INSIDE_ALLOWANCE = 1.01f;
 static const float THIN_TRIANGLE = 0.3f, SHORT_BASE = 0.4f;
@@ -51,6 +51,22 @@ static bool side_is_uneven(const Worker *worker, Side side, float measure) {
     return false;
 }
 
+/* Those that run along one side's direction. Returns how many there are. */
+static int lattice_spans(const Probe *probes, int sides, int cells, int axis, Span *spans) {
+    int pitch = cells + 1, count = 0;
+    for (int j = 0; j <= cells; j++) {
+        for (int i = 0; i < (sides == 4 ? cells : cells - j); i++) {
+            int from = j * pitch + i, to = from + 1;
+            if (sides == 4 && axis == 1)
+                from = i * pitch + j, to = from + pitch;
+            else if (axis > 0)
+                to = from + pitch, from += axis == 1;
+            spans[count++] = (Span){&probes[from], &probes[to]};
+        }
+    }
+    return count;
+}
+
 /* Compares the density on a lattice inside the region with that of its sides. */
 static void survey_inside(Worker *worker, const Region *region, Survey *survey) {
     const Form *form = worker_form(worker);
@@ -93,22 +109,20 @@ static void survey_inside(Worker *worker, const Region *region, Survey *survey) 
         float expected = sides == 4 ? (survey->measures[axis] + survey->measures[axis + 2]) / 2
                                     : survey->measures[axis];
         expected = maxf(expected, 1);
-        for (int j = 0; j <= cells; j++) {
-            for (int i = 0; i < (sides == 4 ? cells : cells - j); i++) {
-                int from = j * pitch + i, to = from + 1;
-                if (sides == 4 && axis == 1)
-                    from = i * pitch + j, to = from + pitch;
-                else if (axis > 0)
-                    to = from + pitch, from += axis == 1;
-                float factor = (float)cells * span_factor(worker->planner, form->quad != 0,
-                                                          &probes[from], &probes[to]);
-                survey->uneven |= factor > TOO_COARSE * expected + 1 ||
-                                  (factor < TOO_FINE * expected && expected >= SMALLEST_SPLIT);
-                survey->finest = maxf(survey->finest, factor);
-                sums[sides == 4 ? axis : 0] += factor,
-                    expectations[sides == 4 ? axis : 0] += expected;
-            }
+        Span spans[MOST_CELLS * (MOST_CELLS + 1)];
+        float factors[MOST_CELLS * (MOST_CELLS + 1)], sum = sums[sides == 4 ? axis : 0];
+        float expectation = expectations[sides == 4 ? axis : 0], most = 0, least = INFINITY;
+        int span_count = lattice_spans(probes, sides, cells, axis, spans);
+        span_factors(worker->planner, form->quad != 0, spans, span_count, factors);
+        for (int i = 0; i < span_count; i++) {
+            float factor = (float)cells * factors[i];
+            most = maxf(most, factor), least = minf(least, factor);
+            sum += factor, expectation += expected;
         }
+        sums[sides == 4 ? axis : 0] = sum, expectations[sides == 4 ? axis : 0] = expectation;
+        survey->uneven |= most > TOO_COARSE * expected + 1 ||
+                          (least < TOO_FINE * expected && expected >= SMALLEST_SPLIT);
+        survey->finest = maxf(survey->finest, most);
     }
     for (int axis = 0; axis < sides - 2; axis++)
         survey->boost[axis] = maxf(sums[axis] / expectations[axis] / INSIDE_ALLOWANCE, 1);
@@ -282,8 +296,16 @@ static mt_status cut_triangle(Worker *worker, const Region *region, const Survey
                       corner_anchor(region, before), depth);
 }
 
+/* Depth alone would leave nearly all the work to the one part that lies before the camera. */
+static bool suits_one_thread(const Planner *planner, const Region *region, int depth) {
+    int32_t outline = 0;
+    for (int k = 0; k < region->sides; k++)
+        outline += side_segments(region->side[k]);
+    return depth >= planner->defer_depth && outline <= LONGEST_DEFERRED_OUTLINE;
+}
+
 mt_status split_region(Worker *worker, const Region *region, int depth) {
-    if (depth && depth == worker->planner->defer_depth) {
+    if (worker->planner->defer_depth && suits_one_thread(worker->planner, region, depth)) {
         TRY(RESERVE(worker->layout->deferred, 1));
         PUSH(worker->layout->deferred) = (Deferred){*region, depth};
         return MT_OK;
