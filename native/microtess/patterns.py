@@ -1,5 +1,6 @@
 """The bare Direct3D 11 tessellator."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,9 +10,10 @@ from numpy.typing import ArrayLike
 from . import core
 from .core import Array
 from .errors import MicrotessError
+from .pattern_figure import FACTOR_NAMES, Figure, as_svg, figure
 from .settings import SETTINGS
 
-FACTOR_COUNTS = {"tri": 4, "quad": 6, "isoline": 2}
+FACTOR_COUNTS = {domain: len(names) for domain, names in FACTOR_NAMES.items()}
 INDEX_COUNTS = {"cw": 3, "ccw": 3, "line": 2, "point": 1}
 
 
@@ -21,6 +23,30 @@ class Pattern:
     """N x 2 floats in 0..1."""
     primitives: Array
     """M x 3, M x 2 or M x 1 indices."""
+    domain: str
+    factors: tuple[float, ...]
+    partition: str
+    output: str
+
+    def summary(self) -> str:
+        """How many points and primitives there are."""
+        counts = {"point": len(self.points)}
+        if self.output != "point":
+            counts["line" if self.output == "line" else "triangle"] = len(self.primitives)
+        if not len(self.points):
+            return "culled: an edge factor is not above 0"
+        return ", ".join(f"{count:,} {name}{'s' * (count != 1)}" for name, count in counts.items())
+
+    @functools.cached_property
+    def figure(self) -> Figure:
+        return figure(self)
+
+    def svg(self) -> str:
+        """A picture of it, with its factors, winding and counts."""
+        return as_svg(self.figure, f"{self.domain}, {self.partition}: {self.summary()}")
+
+    def _repr_svg_(self) -> str:
+        return self.svg()
 
 
 def pattern(
@@ -38,12 +64,13 @@ def pattern(
     if output not in outputs:
         raise MicrotessError(f"output for {domain} must be {' or '.join(outputs)}, not {output!r}.")
     values = core.as_array(factors, np.float32, (FACTOR_COUNTS[domain],), "the factors")
+    partition = SETTINGS["partition"].checked(partition)
     points = np.empty((core.constant("pattern_points"), 2), np.float32)
     indices = np.empty(core.constant("pattern_indices"), np.int32)
     counts = core.ffi.new("int32_t[2]")
     status = core.library().mt_pattern(
         core.constant(domain),
-        core.constant(SETTINGS["partition"].checked(partition)),
+        core.constant(partition),
         core.constant(output),
         core.pointer(values),
         core.pointer(points),
@@ -53,7 +80,14 @@ def pattern(
     )
     core.check(status, "pattern")
     primitives = indices[: counts[1]].reshape(-1, INDEX_COUNTS[output])
-    return Pattern(points[: counts[0]].copy(), primitives.copy())
+    return Pattern(
+        points[: counts[0]].copy(),
+        primitives.copy(),
+        domain,
+        tuple(values.tolist()),
+        partition,
+        output,
+    )
 
 
 def process_factors(
