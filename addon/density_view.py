@@ -11,12 +11,13 @@ from bpy.app.handlers import persistent
 from gpu_extras.batch import batch_for_shader
 
 from microtess.core import Array
+from microtess.preview_drawing import even_range
+from microtess.preview_shaders import DENSITY_RAMP
 
-from . import arrays
+from . import arrays, update
 from . import modifier as modifiers
 
-# From fine to coarse.
-RAMP = np.array([(0.9, 0.08, 0.05), (1.0, 0.75, 0.1), (0.15, 0.7, 0.3), (0.1, 0.25, 0.9)])
+RAMP = np.array(DENSITY_RAMP)
 
 
 @dataclass
@@ -43,14 +44,9 @@ def colours(positions: Array, edges: Array) -> tuple[Array, tuple[float, float]]
     sizes = mean_around(np.log(np.maximum(lengths, 1e-20)))
     for _ in range(4):
         sizes = mean_around((sizes[edges[:, 0]] + sizes[edges[:, 1]]) / 2)
-    low, high = np.percentile(sizes[counts > 0], (1, 99.8))
-    # An even mesh should look even.
-    margin = max(np.log(8) - (high - low), 0) / 2
-    stops = np.linspace(low - margin, high + margin, len(RAMP))
-    return np.column_stack([np.interp(sizes, stops, channel) for channel in RAMP.T]), (
-        np.exp(stops[0]),
-        np.exp(stops[-1]),
-    )
+    fine, coarse = even_range(*np.exp(np.percentile(sizes[counts > 0], (1, 99.8))))
+    stops = np.linspace(np.log(fine), np.log(coarse), len(RAMP))
+    return np.column_stack([np.interp(sizes, stops, channel) for channel in RAMP.T]), (fine, coarse)
 
 
 def legend() -> tuple[float, float] | None:
@@ -81,6 +77,7 @@ def _draw() -> None:
         not context.window_manager.microtess_density_view
         or not modifiers.main_modifier(obj)
         or not obj.visible_get()
+        or update.peek_status(modifiers.main_modifier(obj)).previewed
     ):
         _drawing.owner = _drawing.batch = None
         return

@@ -23,14 +23,13 @@ NOT_SHIPPED = ("demo.py",)
 def core_wheel(target: Target, version: str, folder: Path) -> Path:
     tag, info = f"py3-none-{target.wheel_tag}", f"microtess-{version}.dist-info"
     path = folder / f"microtess-{version}-{tag}.whl"
-    files = [
-        *sorted((ROOT / "native" / "microtess").glob("*.py")),
-        HEADER,
-        compile_library(target, folder),
-    ]
+    package = ROOT / "native" / "microtess"
+    sources = sorted([*package.rglob("*.py"), *package.rglob("*.glsl")])
+    files = {file.relative_to(package).as_posix(): file for file in sources}
+    files |= {file.name: file for file in (HEADER, compile_library(target, folder))}
     with WheelFile(path, "w") as wheel:
-        for file in files:
-            wheel.write(str(file), f"microtess/{file.name}")
+        for name, file in files.items():
+            wheel.write(str(file), f"microtess/{name}")
         wheel.writestr(
             f"{info}/METADATA", f"Metadata-Version: 2.1\nName: microtess\nVersion: {version}\n"
         )

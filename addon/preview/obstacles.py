@@ -1,0 +1,42 @@
+"""Says why the preview cannot stand in for a modifier's mesh."""
+
+from typing import Any
+
+import bpy
+
+from .. import cameras, update
+from .. import modifier as modifiers
+
+
+def of_window() -> str:
+    if any(area.spaces.active.shading.type == "RENDERED" for area in cameras.areas("VIEW_3D")):
+        return "Rendered shading"
+    return "a viewport render" if bpy.app.is_job_running("RENDER") else ""
+
+
+def of_object(modifier: Any) -> str:
+    obj = modifier.id_data
+    below = obj.modifiers[obj.modifiers.find(modifier.name) + 1 :]
+    found = {
+        "a frozen result": modifiers.is_frozen(modifier),
+        "Apply or Export": update.peek_status(modifier).final,
+        f"{obj.mode.replace('_', ' ').title()} mode": obj.mode != "OBJECT",
+        f"Display As {obj.display_type.title()}": obj.display_type in ("WIRE", "BOUNDS"),
+        **{f"the modifier '{each.name}' below": each.show_viewport for each in below},
+    }
+    return next((name for name, applies in found.items() if applies), "")
+
+
+def of_settings(evaluated: Any, modifier: Any) -> str:
+    values = modifiers.read_values(evaluated.modifiers[modifier.name])
+    found = {
+        "Error mode": values["mode"] == "error",
+        "lines or points": values.get("primitive", "faces") != "faces",
+        "a micro-mesh": values.get("micromesh"),
+        "instances of its collection": any(
+            each.users_dupli_group
+            for each in bpy.data.collections
+            if evaluated.name in each.all_objects
+        ),
+    }
+    return next((name for name, applies in found.items() if applies), "")

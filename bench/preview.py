@@ -1,0 +1,187 @@
+"""The GPU preview on the fly-over, beside the GPU's own tessellation stage.
+
+It needs no Blender: `python -m bench.preview`, with moderngl and Pillow installed.
+"""
+
+import argparse
+import math
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import moderngl
+import numpy as np
+from PIL import Image
+
+from microtess import Settings, View, core, preview_drawing, preview_tables
+from microtess.cage import Cage
+from microtess.core import Array
+from microtess.layers import Layer
+from microtess.plan import Plan, Planning
+from microtess.preview_meshes import GpuMesh, GpuSurface, Tessellator
+from microtess.preview_planning import Replanner
+from microtess.surface import Surface
+from microtess.textures import Texture, extract_plane
+
+from .preview_gl import GlDevice
+from .preview_peer import HardwareStage
+
+MAP = Path(__file__).resolve().parents[2] / "shared/assets/height/st_helens_f32.tif"
+SIZE, RESOLUTION, LENS, CLIP = (317 * 30, 460 * 30), (1920, 1080), 35, (1, 30_000)
+SETTINGS = Settings(mode="screen", pixels=4, strength=1, midlevel=0)
+METRES_PER_FRAME, WARM_UP = 2, 5
+
+
+def _landscape(heights: Array) -> Surface:
+    uvs = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], np.float32)
+    cage = Cage(np.column_stack([(uvs - 0.5) * SIZE, np.zeros(4)]), [0, 4], [0, 1, 2, 3])
+    texture = Texture("St. Helens", {0: (extract_plane("St. Helens", heights, "red", False),)})
+    return Surface(cage, layers=[Layer(texture, uvs, SETTINGS)])
+
+
+def _flight(heights: Array, frames: int) -> Iterator[View]:
+    """Level and northward, 20 m above the ground, from 1 km inside the south edge."""
+    for north in 1000 + METRES_PER_FRAME * np.arange(-WARM_UP, frames):
+        ground = np.interp(north / 30 - 0.5, np.arange(460), heights[:, 158])
+        eye = np.array([0, north - SIZE[1] / 2, ground + 20])
+        fov = 2 * math.atan(18 / LENS)
+        yield View.look_at(eye, np.add(eye, (0, 1, 0)), fov=fov, resolution=RESOLUTION)
+
+
+def _projection(view: View) -> Array:
+    near, far = CLIP
+    matrix = np.diag([1 / view.frame[1], 1 / view.frame[3], (near + far) / (near - far), 0])
+    matrix[2, 3], matrix[3, 2] = 2 * near * far / (near - far), -1
+    return matrix
+
+
+class Flyover:
+    def __init__(self, heights: Array, threads: int | None) -> None:
+        self.device, self.job = GlDevice(), core.new_job(threads)
+        self.context = context = self.device.context
+        self.target = context.framebuffer(
+            context.texture(RESOLUTION, 4), context.depth_texture(RESOLUTION)
+        )
+        self.target.use()
+        context.enable(moderngl.DEPTH_TEST)
+        self.pose = GpuSurface(self.device, _landscape(heights))
+        self.tessellator, self.replanner = Tessellator(core.new_job(threads)), Replanner()
+        self.hardware = HardwareStage(self.device, heights, SIZE)
+        self.samples: dict[str, list[float]] = defaultdict(list)
+
+    @contextmanager
+    def _timed(self, name: str) -> Iterator[None]:
+        """By the wall clock, until the GPU has finished."""
+        started = time.perf_counter()
+        yield
+        self.context.finish()
+        self.samples[name].append(1000 * (time.perf_counter() - started))
+
+    def _start_planning(self, view: View) -> Planning:
+        return Planning(self.pose.surface, SETTINGS, views=[(view, np.eye(4))], job=self.job)
+
+    def _tessellate(self, view: View, plan: Plan) -> GpuMesh:
+        return self.tessellator.mesh(self.pose, plan, _projection(view) @ view.to_camera)
+
+    def _draw(self, view: View, mesh: GpuMesh) -> None:
+        self.target.clear()
+        preview_drawing.draw(self.device, mesh, view.to_camera, _projection(view))
+
+    def frame(self, view: View) -> None:
+        """As in Blender, the last view's plan is drawn while this one's is made."""
+        with self._timed("frame"):
+            plan = self.replanner.latest(id(view), lambda: self._start_planning(view), math.inf)
+            assert plan
+            mesh = self._tessellate(view, plan)
+            self._draw(view, mesh)
+        self.samples["frame triangles"].append(mesh.triangles)
+
+    def steps(self, view: View) -> Plan:
+        """The same work with nothing overlapped."""
+        with self._timed("plan"):
+            plan = self._start_planning(view).result()
+        with self._timed("tessellate"):
+            mesh = self._tessellate(view, plan)
+        with self._timed("draw"):
+            self._draw(view, mesh)
+        self.samples["triangles"].append(mesh.triangles)
+        return plan
+
+    def peer(self, view: View, plan: Plan) -> None:
+        to_clip = _projection(view) @ view.to_camera
+        patches = self.hardware.patches(
+            preview_tables.leaves(
+                plan, self.pose.surface, self.pose.patches, to_clip, None, self.job
+            )
+        )
+        with self.context.query(primitives=True) as query:
+            self.hardware.draw(patches)
+        self.samples["hardware triangles"].append(query.primitives)
+        with self._timed("hardware"):
+            self.target.clear()
+            self.hardware.draw(patches)
+
+    def picture(self) -> Array:
+        return np.frombuffer(self.target.read(), np.uint8).reshape(*RESOLUTION[::-1], 3)[::-1]
+
+
+def _report(samples: dict[str, Array]) -> None:
+    def row(label: str, milliseconds: Array, triangles: Array | None = None) -> None:
+        rates = " | "
+        if triangles is not None:
+            rate = triangles.sum() / milliseconds.sum()
+            rates = f"{rate / 1000:,.0f}M | {rate / peak:.2f}x"
+        median, slow = np.percentile(milliseconds, (50, 99))
+        print(f"| {label} | {median:.1f} ms | {slow:.1f} ms | {rates} |")
+
+    ours, theirs = samples["triangles"], samples["hardware triangles"]
+    peak = theirs.sum() / samples["hardware"].sum()
+    print("| | Median | 99th percentile | Triangles a second | Against hardware |")
+    print("|---" * 5 + "|")
+    drawn = samples["tessellate"] + samples["draw"]
+    row("Preview, whole frame", samples["frame"], samples["frame triangles"])
+    row("The same with nothing overlapped", samples["plan"] + drawn, ours)
+    row("- planning, on the CPU", samples["plan"])
+    row("- culling, upload and the compute shader", samples["tessellate"])
+    row("- drawing", samples["draw"])
+    row("Preview, given its plan", drawn, ours)
+    row("Hardware stage, given its factors", samples["hardware"], theirs)
+    print(
+        f"\n{1000 / samples['frame'].mean():.0f} frames a second, with {ours.mean():,.0f} "
+        f"triangles in view ({theirs.mean():,.0f} from the hardware)."
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m bench.preview", description=__doc__)
+    parser.add_argument("--frames", type=int, default=300)
+    parser.add_argument("--threads", type=int, help="for the core; by default all")
+    parser.add_argument("--map", type=Path, default=MAP, help="where st_helens_f32.tif is")
+    parser.add_argument("--picture", type=Path, help="save both last frames, the preview's on top")
+    options = parser.parse_args()
+    if options.frames < 1 or not options.map.is_file():
+        parser.error(f"it needs at least one frame, and the file {options.map}")
+    heights = np.ascontiguousarray(np.array(Image.open(options.map), np.float32)[::-1])
+    flyover = Flyover(heights, options.threads)
+    print(f"{flyover.context.info['GL_RENDERER']}, {flyover.job.threads} threads\n")
+
+    views = list(_flight(heights, options.frames))
+    for view in views:
+        flyover.frame(view)
+    for view in views:
+        plan = flyover.steps(view)
+        ours = flyover.picture() if view is views[-1] else None
+        flyover.peer(view, plan)
+    _report({name: np.array(each[WARM_UP:]) for name, each in flyover.samples.items()})
+    assert ours is not None
+    both = np.concatenate([ours, flyover.picture()])
+    differing = (np.abs(np.subtract(*np.split(both.astype(int), 2))).max(axis=2) > 16).mean()
+    print(f"The last two pictures differ clearly in {differing:.2%} of their pixels.")
+    if options.picture:
+        Image.fromarray(both).save(options.picture)
+
+
+if __name__ == "__main__":
+    main()

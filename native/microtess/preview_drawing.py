@@ -1,0 +1,106 @@
+"""Draws a mesh that is on the GPU."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from . import preview_shaders as shaders
+from .core import Array
+from .preview_meshes import Device, GpuMesh
+
+Colour = tuple[float, float, float]
+Rows = tuple[tuple[float, ...], ...]
+UNMOVED: Rows = ((1, 0, 0), (0, 1, 0))
+
+
+@dataclass(frozen=True)
+class Material:
+    """Colours are linear. Each map is a texture, with a 2 x 3 matrix for its UVs."""
+
+    colour: Colour = (0.8, 0.8, 0.8)
+    roughness: float = 0.5
+    colour_map: Any = None
+    colour_transform: Rows = UNMOVED
+    normal_map: Any = None
+    normal_transform: Rows = UNMOVED
+    normal_strength: float = 1.0
+
+
+@dataclass(frozen=True)
+class Light:
+    place: tuple[float, float, float, float]
+    """In view space: a position and 1, or the direction towards a sun and 0."""
+    colour: Colour = (1, 1, 1)
+
+
+HEADLIGHT = Light((-0.45, 0.55, 0.7, 0))
+
+
+def density_range(mesh: GpuMesh, to_view: Array) -> tuple[float, float]:
+    """The edge lengths, in the world, that the density view shows as red and as blue."""
+    lengths = mesh.spacings[mesh.spacings > 0] * np.linalg.norm(to_view[:3, :3], axis=0).mean()
+    return even_range(*np.percentile(lengths, (1, 99))) if len(lengths) else (1, 8)
+
+
+def even_range(low: float, high: float) -> tuple[float, float]:
+    """Widened so that an even mesh looks even."""
+    margin = math.sqrt(max(8 * low / high, 1))
+    return low / margin, high * margin
+
+
+def _normal_matrix(to_view: Array) -> Array:
+    """The inverse transposed but for its size, which a flattened object has too."""
+    x, y, z = to_view[:3, :3].T
+    matrix = np.eye(4)
+    cofactors = np.cross([y, z, x], [z, x, y]).T
+    matrix[:3, :3] = cofactors / max(np.abs(cofactors).max(), 1e-300)
+    return matrix
+
+
+def _material_values(material: Material) -> dict[str, Any]:
+    # The exponent and height of the Blinn-Phong lobe nearest to GGX, for 4% reflectance.
+    shininess = max(2 / max(material.roughness, 0.15) ** 4 - 2, 1)
+    strength = 0 if material.normal_map is None else material.normal_strength
+    return {
+        "colour": material.colour,
+        "material": (0.04 * (shininess + 8) / 8, shininess, strength),
+        **dict(zip(("colour_u", "colour_v"), material.colour_transform, strict=True)),
+        **dict(zip(("normal_u", "normal_v"), material.normal_transform, strict=True)),
+    }
+
+
+def draw(
+    device: Device,
+    mesh: GpuMesh,
+    to_view: Array,
+    projection: Array,
+    materials: Sequence[Material] = (Material(),),
+    light: Light = HEADLIGHT,
+    wire: bool = False,
+    density: tuple[float, float] | None = None,
+) -> None:
+    """`to_view` leads from the object to the eye. `density` is the range for the density view."""
+    values = {
+        "to_clip": projection @ to_view,
+        "to_view": to_view,
+        "normal_to_view": _normal_matrix(to_view),
+        "sizes": (*np.log(density or (1, 8)), projection[3, 3] == 0),
+        "light": light.place,
+        "light_colour": light.colour,
+    }
+    for group, (first, end) in enumerate(itertools.pairwise(mesh.group_starts)):
+        if first == end:
+            continue
+        material, textures = materials[min(group, len(materials) - 1)], dict(mesh.textures)
+        maps = {"colour_map": material.colour_map, "normal_map": material.normal_map}
+        paint = "density" if density else "coloured" if "colours" in textures else "plain"
+        if paint == "plain" and any(each is not None for each in maps.values()):
+            paint, white = "textured", np.ones((1, 1, 4), np.float32)
+            textures |= {name: each or device.table(white) for name, each in maps.items()}
+        program, run = shaders.drawing(paint, wire, mesh.strips), (first, end, mesh.corner_colours)
+        given = program.pack(values | _material_values(material) | {"run": run})
+        device.draw(program, textures, given, math.ceil((end - first) / shaders.RUN_CORNERS))

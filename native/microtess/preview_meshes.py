@@ -1,0 +1,126 @@
+"""Meshes that exist only on the GPU, which tessellates them from a plan."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from . import core
+from . import preview_shaders as shaders
+from . import preview_tables as tables
+from .core import Array
+from .plan import Plan
+from .preview_shaders import Program
+from .surface import Surface
+
+
+class Device(Protocol):
+    """A graphics API. A texture is freed with the last reference to it."""
+
+    def table(self, values: Array) -> Any:
+        """A texture from rows x columns x 1 or 4 floats."""
+
+    def image(self, rows: int, channels: int) -> Any:
+        """A texture of TABLE_WIDTH columns, for a compute shader to write."""
+
+    def compute(
+        self, program: Program, textures: Mapping[str, Any], given: bytes, groups: tuple[int, int]
+    ) -> None: ...
+
+    def draw(self, program: Program, textures: Mapping[str, Any], given: bytes, runs: int) -> None:
+        """That many instances of the program's numbers."""
+
+
+@dataclass(frozen=True)
+class GpuMesh:
+    textures: Mapping[str, Any]
+    """Its corners and points, and its uvs or colours."""
+    group_starts: list[int]
+    """The first corner of each material, and then the number of all."""
+    spacings: Array
+    """Typical lengths of edges, in object units."""
+    triangles: int
+    strips: bool = True
+    corner_colours: bool = False
+
+
+class GpuSurface:
+    """One pose. It takes over the textures of an earlier one that still hold."""
+
+    def __init__(
+        self,
+        device: Device,
+        surface: Surface,
+        uvs: Array | None = None,
+        face_materials: Array | None = None,
+        earlier: "GpuSurface | None" = None,
+    ) -> None:
+        self.device, self.surface, self.face_materials = device, surface, face_materials
+        self.patches = tables.patches(surface, uvs, core.new_job())
+        same_maps = earlier and tables.maps_digest(earlier.surface) == tables.maps_digest(surface)
+        self.textures: dict[str, Any] = {
+            "bands": earlier.textures["bands"] if earlier else device.table(tables.bands()),
+            "heights": earlier.textures["heights"]
+            if earlier and same_maps
+            else device.table(tables.heights(surface)),
+            "layers": device.table(tables.layers(surface)),
+            "patches": device.table(self.patches),
+        }
+
+
+class Tessellator:
+    """Serves one view from frame to frame, and repeats only the work that has changed."""
+
+    def __init__(self, job: Any = None) -> None:
+        self._job = job or core.new_job()
+        self._inputs: tuple[GpuSurface, Plan] | None = None
+        self._textures: dict[str, Any] = {}
+        self._rows: dict[str, int] = {}
+        self._to_clip, self._digest = np.empty(0), -1
+
+    def mesh(self, pose: GpuSurface, plan: Plan, to_clip: Array) -> GpuMesh:
+        """What may be seen through that matrix. The plan may be for another pose of the cage."""
+        if self._inputs != (pose, plan):
+            self._lines = tables.lines(plan, pose.surface, self._job)
+            self._textures["stops"] = pose.device.table(self._lines.stops)
+            self._textures["pins"] = pose.device.table(self._lines.pins)
+            self._inputs, self._to_clip, self._digest = (pose, plan), np.empty(0), -1
+        if not np.array_equal(to_clip, self._to_clip):
+            leaves = tables.leaves(
+                plan, pose.surface, pose.patches, to_clip, pose.face_materials, self._job
+            )
+            if leaves.digest != self._digest:
+                self._mesh = self._tessellate(pose, leaves)
+            self._to_clip, self._digest = to_clip, leaves.digest
+        return self._mesh
+
+    def _reserve(self, device: Device, name: str, count: int) -> None:
+        """With room to spare, so that a moving view seldom needs another image."""
+        needed = tables.rows_for(count, "density", tables.BLOCK)
+        if not needed <= self._rows.get(name, 0) <= 4 * needed:
+            self._textures.pop(name, None)
+            spare = needed // (4 * tables.BLOCK) * tables.BLOCK
+            self._rows[name] = min(needed + spare, tables.MOST_ROWS)
+            self._textures[name] = device.image(
+                self._rows[name], shaders.tessellating().images[name]
+            )
+
+    def _tessellate(self, pose: GpuSurface, leaves: tables.Leaves) -> GpuMesh:
+        program, device, sizes = shaders.tessellating(), pose.device, self._lines.sizes
+        counts = dict.fromkeys(program.images, leaves.points)
+        for name, count in (counts | {"corners": leaves.group_starts[-1]}).items():
+            self._reserve(device, name, count)
+        if leaves.count:
+            device.compute(
+                program,
+                pose.textures | self._textures | {"leaves": device.table(leaves.table)},
+                program.pack({"counts": (leaves.count, sizes.edge_stops, sizes.even_bands)}),
+                (
+                    min(leaves.count, tables.TABLE_WIDTH),
+                    math.ceil(leaves.count / tables.TABLE_WIDTH),
+                ),
+            )
+        made = {name: self._textures[name] for name in program.images}
+        return GpuMesh(made, leaves.group_starts, self._lines.spacings(), leaves.triangles)

@@ -1,0 +1,110 @@
+"""The preview's shader programs, described so that any graphics API can build them."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .core import Array
+from .preview_tables import TABLE_WIDTH, constant
+
+GROUP_SIZE = 64
+RUN_CORNERS = 3 * 1024
+"""From one instance to the next."""
+DENSITY_RAMP = ((0.9, 0.08, 0.05), (1.0, 0.75, 0.1), (0.15, 0.7, 0.3), (0.1, 0.25, 0.9))
+"""From fine to coarse, in sRGB."""
+
+_TYPES = {"ivec4": (np.int32, (4,)), "vec4": (np.float32, (4,)), "mat4": (np.float32, (4, 4))}
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """The sources declare none of their inputs and outputs, since Blender does that itself."""
+
+    sources: Mapping[str, str]
+    """By stage: compute, or vertex and fragment. The latter writes `fragment_colour`."""
+    given: Mapping[str, str]
+    """The types in the uniform block `Given given`."""
+    samplers: tuple[str, ...]
+    images: Mapping[str, int] = field(default_factory=dict)
+    """The number of floats in a texel of each."""
+    varyings: Mapping[str, str] = field(default_factory=dict)
+    strips: bool = False
+    """Whether it draws triangle strips rather than single triangles."""
+
+    def numbers(self) -> Array:
+        """The vertex attribute `number`, for one instance. Strips overlap by an edge."""
+        return np.arange(RUN_CORNERS + 2 * self.strips, dtype=np.int32)
+
+    @property
+    def members(self) -> str:
+        return " ".join(f"{kind} {name};" for name, kind in self.given.items())
+
+    def pack(self, values: Mapping[str, Any]) -> bytes:
+        """The uniform block. Vectors may be short."""
+        parts = []
+        for name, kind in self.given.items():
+            part = np.zeros(_TYPES[kind][1], _TYPES[kind][0])
+            part[: len(values[name])] = values[name]
+            parts.append(part.T.tobytes())
+        return b"".join(parts)
+
+
+def _source(files: tuple[str, ...], **defines: object) -> str:
+    defines |= {
+        "TABLE_WIDTH": TABLE_WIDTH,
+        "TABLE_SHIFT": TABLE_WIDTH.bit_length() - 1,
+        "INDEX_BIAS": constant("index_bias"),
+    }
+    folder = Path(__file__).parent / "shaders"
+    return "\n".join(
+        [f"#define {name} {value}" for name, value in defines.items()]
+        + [(folder / f"{name}.glsl").read_text(encoding="utf-8") for name in ("tables", *files)]
+    )
+
+
+@functools.cache
+def tessellating() -> Program:
+    source = _source(
+        ("maps", "surface", "pattern", "tessellate"),
+        GROUP_SIZE=GROUP_SIZE,
+        PATCH_TEXELS=constant("patch_texels"),
+        LEAF_TEXELS=constant("leaf_texels"),
+    )
+    return Program(
+        {"compute": source},
+        given={"counts": "ivec4"},  # Leaves, stops on the cage's edges, and 1 for even bands.
+        samplers=("bands", "heights", "layers", "patches", "stops", "pins", "leaves"),
+        images={"points": 4, "uvs": 2, "corners": 1},
+    )
+
+
+@functools.cache
+def drawing(paint: str, wire: bool, strips: bool) -> Program:
+    """`paint` is plain, textured, coloured or density."""
+    defines: dict[str, object] = {paint.upper(): 1, "RUN_CORNERS": RUN_CORNERS}
+    defines["STRIDE"] = 1 if strips else 3
+    defines |= {f"RAMP_{i}": f"vec3{colour}" for i, colour in enumerate(DENSITY_RAMP)}
+    varyings = {"view_position": "vec3", "view_normal": "vec3"}
+    if paint != "plain":
+        varyings |= {"uv": "vec2"} if paint == "textured" else {"tint": "vec3"}
+    if wire:
+        defines["WIRE"], varyings["weights"] = 1, "vec2"
+    maps = {"textured": ("uvs", "colour_map", "normal_map"), "coloured": ("colours",)}
+    return Program(
+        {"vertex": _source(("place",), **defines), "fragment": _source(("shade",), **defines)},
+        given={
+            **dict.fromkeys(("to_clip", "to_view", "normal_to_view"), "mat4"),
+            "run": "ivec4",  # First corner, end, and 1 if colours are per corner.
+            "sizes": "vec4",  # The logarithms of the ramp's ends, and 1 in perspective.
+            "material": "vec4",  # Specular, shininess and the normal map's strength.
+            **dict.fromkeys(("light", "light_colour", "colour"), "vec4"),
+            **dict.fromkeys(("colour_u", "colour_v", "normal_u", "normal_v"), "vec4"),
+        },
+        samplers=("corners", "points", *maps.get(paint, ())),
+        varyings=varyings,
+        strips=strips,
+    )

@@ -1,0 +1,137 @@
+"""A surface and a plan as the tables that the preview's shaders read."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from . import core
+from .core import Array
+from .errors import MicrotessError
+from .plan import Plan
+from .preview_declarations import library
+from .surface import Surface
+
+TABLE_WIDTH, MOST_ROWS = 8192, 16384
+BLOCK = 8
+
+
+def constant(name: str) -> int:
+    library()
+    return core.constant(name)
+
+
+def rows_for(count: int, subject: str, multiple: int = 1) -> int:
+    rows = max(-(-count // (TABLE_WIDTH * multiple)), 1) * multiple
+    if rows > MOST_ROWS:
+        raise MicrotessError(f"The {subject} is too large for the GPU preview.")
+    return rows
+
+
+def _table(count: int, channels: int, subject: str) -> Array:
+    """Only the end of the last row is zeroed; the core writes the rest."""
+    table = np.empty((rows_for(count, subject), TABLE_WIDTH, channels), np.float32)
+    table.reshape(-1, channels)[count:] = 0
+    return table
+
+
+@functools.cache
+def bands() -> Array:
+    table = _table(constant("band_floats"), 1, "pattern")
+    core.check(library().mt_preview_bands(core.pointer(table)), "pattern")
+    return table
+
+
+def maps_digest(surface: Surface) -> int:
+    """Comparable only while both surfaces live."""
+    return int(_layer_sizes(surface).maps_digest)
+
+
+def _layer_sizes(surface: Surface, texels: Array | None = None, maps: Array | None = None) -> Any:
+    return library().mt_preview_layers(surface.handle, core.pointer(texels), core.pointer(maps))
+
+
+def heights(surface: Surface) -> Array:
+    table = _table(_layer_sizes(surface).heights, 1, "Height image")
+    _layer_sizes(surface, maps=table)
+    return table
+
+
+def layers(surface: Surface) -> Array:
+    table = _table(_layer_sizes(surface).texels, 4, "Height image")
+    _layer_sizes(surface, texels=table)
+    return table
+
+
+def patches(surface: Surface, uvs: Array | None, job: Any) -> Array:
+    cage = surface.cage
+    uvs = core.optional_array(uvs, np.float32, (cage.element_count("corner"), 2), "the UVs")
+    table = _table(len(cage.patch_corners) * constant("patch_texels"), 4, "mesh")
+    status = library().mt_preview_patches(
+        surface.handle, core.pointer(uvs), job, core.pointer(table)
+    )
+    core.check(status, "mesh")
+    return table
+
+
+@dataclass(frozen=True)
+class Lines:
+    stops: Array
+    pins: Array
+    sizes: Any
+    """An mt_plan_sizes."""
+
+    def spacings(self) -> Array:
+        """Of a few thousand vertices."""
+        return self.stops.reshape(-1, 4)[: self.sizes.stops : self.sizes.stops // 4099 + 1, 2]
+
+
+def lines(plan: Plan, pose: Surface, job: Any) -> Lines:
+    sizes = library().mt_preview_sizes(plan._handle)
+    stops, pins = _table(sizes.stops, 4, "density"), _table(3 * sizes.pins, 1, "density")
+    status = library().mt_preview_lines(
+        plan._handle, pose.handle, job, core.pointer(stops), core.pointer(pins)
+    )
+    core.check(status, "plan")
+    return Lines(stops, pins, sizes)
+
+
+@dataclass(frozen=True)
+class Leaves:
+    table: Array
+    count: int
+    points: int
+    triangles: int
+    group_starts: list[int]
+    """In corners of strips, and then the number of all."""
+    digest: int
+
+
+def leaves(
+    plan: Plan, pose: Surface, patch_table: Array, to_clip: Array, groups: Array | None, job: Any
+) -> Leaves:
+    """Those that may be seen through that matrix, sorted by the group of their face."""
+    faces, texels = pose.cage.element_count("face"), constant("leaf_texels")
+    groups = core.optional_array(groups, np.int32, (faces,), "the materials")
+    group_count = 1 if groups is None else int(groups.max(initial=0)) + 1
+    planes = np.concatenate([to_clip[3] + to_clip[:3], to_clip[3] - to_clip[:3]], dtype=np.float32)
+    description = core.new(
+        "mt_sight_desc",
+        bands=core.pointer(bands()),
+        patches=core.pointer(patch_table),
+        planes=core.pointer(planes),
+        plane_count=len(planes),
+        face_groups=core.pointer(groups),
+        group_count=group_count,
+    )
+    table = _table(library().mt_preview_sizes(plan._handle).leaves * texels, 4, "mesh")
+    starts, seen = np.empty(group_count + 1, np.int32), core.new("mt_seen")
+    status = library().mt_preview_leaves(
+        plan._handle, pose.handle, description, job, core.pointer(table), core.pointer(starts), seen
+    )
+    core.check(status, "plan")
+    used = table[: rows_for(seen.leaves * texels, "mesh")]
+    return Leaves(
+        used, seen.leaves, seen.points, seen.triangles, (2 * starts).tolist(), seen.digest
+    )

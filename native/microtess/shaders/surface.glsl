@@ -1,0 +1,170 @@
+/* The core's evaluate.h, for the patch in `form`: a PatchRecord of texels.h. */
+
+#define FLAT 0
+#define DIRECTION 3
+#define NORMAL 6
+#define MITRE 9
+#define BENDS 10
+#define MASK 15
+#define UV_PER_LENGTH 16
+#define ST 17
+#define ST_BOUNDS 19
+#define TANGENT 20
+#define BOX 17
+#define BOX_NORMAL 20
+#define SHADING_UV 23
+#define FACTS 25
+
+#define HEIGHT 0
+#define TANGENT_VECTOR 1
+#define BY_TILES 1
+#define BY_BOX 2
+
+/* Not in shared memory, which Blender 5 does not let a script declare. */
+vec4 form[PATCH_TEXELS];
+
+float bilinear(vec4 b, vec2 at)
+{
+    return b.x + at.x * b.y + at.y * (b.z + at.x * b.w);
+}
+
+vec2 blend2(int row, vec2 at)
+{
+    return vec2(bilinear(form[row], at), bilinear(form[row + 1], at));
+}
+
+vec3 blend3(int row, vec2 at)
+{
+    return vec3(blend2(row, at), bilinear(form[row + 2], at));
+}
+
+/* Where a map is read, and how much that counts. */
+struct Tap {
+    int map;
+    vec2 st;
+    float weight;
+};
+
+Tap tile_tap(Tap tap, int tile_count, int channels)
+{
+    vec2 low = floor(form[ST_BOUNDS].xy + 1e-4);
+    vec2 high = max(ceil(form[ST_BOUNDS].zw - 1e-4) - 1.0, low);
+    vec2 square = floor(clamp(clamp(tap.st, low, high), vec2(0.0), vec2(9.0, 99.0)));
+    tap.st -= square;
+    for (int i = 0; i < tile_count; i++, tap.map += channels * MAP_TEXELS) {
+        if (FETCH(layers, tap.map + 1).y == 1001.0 + square.x + 10.0 * square.y) {
+            return tap;
+        }
+    }
+    tap.weight = 0.0;
+    return tap;
+}
+
+Tap box_tap(Tap tap, int layer, int axis, vec2 at)
+{
+    vec3 p = blend3(BOX, at), facing = unit(blend3(BOX_NORMAL, at)) * vec3(1.0, -1.0, 1.0);
+    vec3 weights = max(facing * facing * facing * facing - 0.02, 0.0);
+    float across = axis == 0 ? p.y : p.x, up = axis == 2 ? p.y : p.z;
+    vec3 st = vec3(0.5 + (facing[axis] < 0.0 ? -across : across), 0.5 + up, 1.0);
+    tap.st = vec2(dot(FETCH(layers, layer + 2).xyz, st), dot(FETCH(layers, layer + 3).xyz, st));
+    tap.weight = weights[axis] / max(weights.x + weights.y + weights.z, 1e-20);
+    return tap;
+}
+
+/* All taps go through one call, which keeps the compiled shader small. */
+vec3 displacement(int layer, vec2 at, float spacing)
+{
+    vec4 options = FETCH(layers, layer); /* strength, midlevel, filter, bicubic */
+    ivec4 parts = ivec4(FETCH(layers, layer + 1)); /* kind, mapping, first map, tiles */
+    int channels = parts.x == HEIGHT ? 1 : 3;
+    float width = spacing * bilinear(form[UV_PER_LENGTH], at) * options.z;
+    vec3 values = vec3(0.0);
+    for (int axis = 0; axis < (parts.y == BY_BOX ? 3 : 1); axis++) {
+        Tap tap;
+        tap.map = parts.z;
+        tap.st = blend2(ST, at);
+        tap.weight = 1.0;
+        if (parts.y == BY_TILES) {
+            tap = tile_tap(tap, parts.w, channels);
+        }
+        else if (parts.y == BY_BOX) {
+            tap = box_tap(tap, layer, axis, at);
+        }
+        for (int channel = 0; channel < channels && tap.weight > 0.0; channel++) {
+            float value = sample_map(tap.map + channel * MAP_TEXELS, tap.st, width, options.w > 0.0);
+            values[channel] += tap.weight * (value - options.y);
+        }
+    }
+    return values * options.x * bilinear(form[MASK], at);
+}
+
+struct SurfacePoint {
+    vec3 base;
+    vec3 offset;
+};
+
+SurfacePoint evaluate(vec2 at, float spacing)
+{
+    float w2 = form[FACTS].x * at.x * at.y, w1 = at.x - w2, w3 = at.y - w2, w0 = (1.0 - at.x) - w3;
+    vec4 bend = w0 * w1 * form[BENDS] + w1 * w2 * form[BENDS + 1] + w2 * w3 * form[BENDS + 2] +
+                w3 * w0 * form[BENDS + 3] + w1 * w3 * form[BENDS + 4];
+    SurfacePoint point;
+    point.base = blend3(FLAT, at) + bend.xyz;
+    point.offset = vec3(0.0);
+    int layer = int(form[FACTS].y);
+    if (layer < 0) {
+        return point;
+    }
+    vec3 direction = blend3(DIRECTION, at), scaled = direction * FETCH(layers, 0).xyz;
+    float mitre = bilinear(form[MITRE], at);
+    float least = max(dot(scaled, scaled) / max(mitre * mitre, 1e-37), 0.01);
+    direction *= inversesqrt(max(1.0 - bend.w, least));
+
+    vec3 values = displacement(layer, at, spacing), inverse_scale = FETCH(layers, 1).xyz;
+    int kind = int(FETCH(layers, layer + 1).x);
+    if (kind == HEIGHT) {
+        point.offset = direction * values.x;
+    }
+    else if (kind == TANGENT_VECTOR) {
+        vec3 normal = unit(blend3(NORMAL, at));
+        vec3 bitangent = unit(cross(normal, blend3(TANGENT, at)));
+        vec3 slide = cross(bitangent, normal) * values.x + bitangent * values.z * form[FACTS].z;
+        point.offset = direction * values.y + slide * inverse_scale;
+    }
+    else {
+        point.offset = values * inverse_scale;
+    }
+    return point;
+}
+
+struct Vertex {
+    vec3 position;
+    vec3 normal;
+};
+
+/* The shading normal is the cage's, plus the change that displacement makes to the geometric one
+ * between points one vertex spacing away. */
+Vertex surface_vertex(vec2 at, float spacing)
+{
+    vec3 here = blend3(FLAT, at);
+    vec2 lengths = vec2(distance(blend3(FLAT, at + vec2(1.0, 0.0)), here),
+                        distance(blend3(FLAT, at + vec2(0.0, 1.0)), here));
+    vec2 reach = clamp(spacing / max(lengths, 1e-20), 1e-6, 0.5);
+    bool smooth_shaded = form[FACTS].w == 0.0, tilted = smooth_shaded && form[FACTS].y >= 0.0;
+    vec3 base_u = vec3(0.0), base_v = base_u, offset_u = base_u, offset_v = base_u;
+    Vertex result;
+    for (int probe = 0; probe < (tilted ? 5 : 1); probe++) {
+        vec2 side = vec2(int(probe == 1) - int(probe == 2), int(probe == 3) - int(probe == 4));
+        SurfacePoint point = evaluate(at + side * reach, spacing);
+        if (probe == 0) {
+            result.position = point.base + point.offset;
+        }
+        base_u += side.x * point.base;
+        base_v += side.y * point.base;
+        offset_u += side.x * point.offset;
+        offset_v += side.y * point.offset;
+    }
+    vec3 change = unit(cross(base_u + offset_u, base_v + offset_v)) - unit(cross(base_u, base_v));
+    result.normal = smooth_shaded ? unit(unit(blend3(NORMAL, at)) + change) : vec3(0.0);
+    return result;
+}
