@@ -12,7 +12,7 @@ import bpy
 import numpy as np
 
 from microtess import MicrotessError
-from microtess.settings import BY_VIEW, SETTINGS, sized_defaults, with_implied_mode
+from microtess.settings import SETTINGS, sized_defaults, with_implied_mode
 
 from . import arrays, baking, cameras, handlers, hidden, images, materials, update
 from . import modifier as modifiers
@@ -138,7 +138,7 @@ def settle(ours: list[Any], record_paths: bool = False) -> Steps:
         hidden.provide(modifier)
         with naming(modifier.id_data):
             settings = modifiers.read_settings(modifier)
-            if record_paths and settings.mode in BY_VIEW and settings.view == "path":
+            if record_paths and settings.uses_view and settings.view == "path":
                 yield from _record_path(modifier)
     _look(ours)
     if outdated := [modifier for modifier in ours if update.status_of(modifier).outdated]:

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 
 import bpy
 
+from .micro.playback import Schedule
+
 
 @dataclass
 class _Activity:
@@ -18,6 +20,9 @@ class _Activity:
     edited_meshes: set[int] = field(default_factory=set)
     """Objects that changed in Edit Mode."""
     object_count: int = 0
+    schedule: Schedule = field(default_factory=Schedule)
+    postponed: set[int] = field(default_factory=set)
+    """Micro-meshes that playback has left behind."""
 
 
 activity = _Activity()

@@ -9,6 +9,7 @@ from microtess import MicrotessError
 
 from . import actions
 from .activity import paused
+from .micro import storage
 from .nodes.graph import Graph
 
 KEPT = "microtess_normal"
@@ -82,6 +83,7 @@ def apply(modifier: Any) -> actions.Steps:
     old, name = obj.data, obj.data.name
     for key, value in old.items():
         mesh[key] = value
+    mesh.pop(storage.PROPERTY, None)
     mesh.use_auto_texspace, mesh.texspace_location, mesh.texspace_size = (
         False,
         old.texspace_location,

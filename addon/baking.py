@@ -1,7 +1,6 @@
 """Bakes a material's procedural displacement through Cycles, and keeps it with the modifier."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,8 +12,7 @@ from microtess.core import Array
 from microtess.digests import digest
 from microtess.textures import Plane, Texture
 
-from . import arrays, compat, materials
-from .image_files import read_pixels
+from . import arrays, cycles_bake, materials
 from .nodes.graph import Graph, Value
 
 PROPERTY = "microtess_bakes"
@@ -108,55 +106,6 @@ def _emit_height(material: Any) -> None:
     graph.node("ShaderNodeOutputMaterial", light)
 
 
-def _render(obj: Any, mesh: Any, material: Any, faces: Array, uvs: Array) -> Array:
-    with ExitStack() as stack:
-
-        def passing(blocks: Any, block: Any) -> Any:
-            stack.callback(blocks.remove, block)
-            return block
-
-        mesh = passing(bpy.data.meshes, mesh)
-        mesh.materials.clear()
-        images = [
-            passing(
-                bpy.data.images,
-                bpy.data.images.new(
-                    "Bake", size, size, alpha=True, float_buffer=True, is_data=True
-                ),
-            )
-            for size in (1, SIZE)
-        ]
-        images[1].generated_color = (0, 0, 0, 0)
-        for image, made in zip(
-            images, (compat.new_node_material("Rest"), material.copy()), strict=True
-        ):
-            mesh.materials.append(passing(bpy.data.materials, made))
-            nodes = made.node_tree.nodes
-            nodes.active = nodes.new("ShaderNodeTexImage")
-            nodes.active.image = image
-        _emit_height(mesh.materials[1])
-        mesh.polygons.foreach_set("material_index", faces.astype(np.int32))
-        layer = mesh.uv_layers.new(name="Microtess Bake").name
-        arrays.named(mesh, layer, "FLOAT2")[:] = uvs
-
-        scene = passing(bpy.data.scenes, bpy.data.scenes.new("Bake"))
-        scene.render.engine, scene.cycles.samples = "CYCLES", 1
-        scene.frame_current = bpy.context.scene.frame_current
-        stand_in = passing(bpy.data.objects, bpy.data.objects.new("Bake", mesh))
-        stand_in.matrix_world = obj.matrix_world
-        scene.collection.objects.link(stand_in)
-        chosen = {
-            "object": stand_in,
-            "active_object": stand_in,
-            "selected_objects": [stand_in],
-            "selected_editable_objects": [stand_in],
-        }
-        with bpy.context.temp_override(scene=scene, view_layer=scene.view_layers[0], **chosen):
-            stand_in.select_set(True)
-            bpy.ops.object.bake(type="EMIT", margin=0, use_clear=False, uv_layer=layer)
-        return read_pixels(images[1], material.name)
-
-
 def bake(store: Any, obj: Any, cage: Any, material: Any, slots: list[int]) -> None:
     """`cage` is a copy, which this uses up."""
     layer = next((each.name for each in cage.uv_layers if each.active_render), None)
@@ -172,7 +121,12 @@ def bake(store: Any, obj: Any, cage: Any, material: Any, slots: list[int]) -> No
     triangles = arrays.read(cage.loop_triangles, "loops", np.int32, 3)
     corners = uvs[triangles[faces[arrays.read(cage.loop_triangles, "polygon_index", np.int32)]]]
     low, size = corners.min(axis=(0, 1)), np.maximum(np.ptp(corners, axis=(0, 1)), 1e-9)
-    pixels = _render(obj, cage, material, faces, (uvs - low) / size)
+    try:
+        pixels = cycles_bake.render(
+            obj, cage, material, _emit_height, faces, (uvs - low) / size, SIZE
+        )
+    finally:
+        bpy.data.meshes.remove(cage)
 
     area = np.abs(np.linalg.det((corners[:, 1:] - corners[:, :1]) / size)).sum() / 2
     if area > 1.02 * (pixels[..., 3] > 0).mean() + 1e-3 and _depends_on_place(material):

@@ -21,6 +21,10 @@ PROJECTIONS = ("perspective", "orthographic", "panoramic")
 resting_viewport: View | None = None
 
 
+class NoCamera(MicrotessError):
+    pass
+
+
 def _scene_camera(scene: Any, frame: int) -> Any:
     markers = [
         each for each in scene.timeline_markers if each.camera and not each.camera.hide_render
@@ -100,9 +104,7 @@ def current_sights(evaluated: Any, settings: Settings, depsgraph: Any) -> list[S
     camera = settings.camera or _scene_camera(depsgraph.scene, scene.frame_current)
     if camera is None:
         mode = settings.mode.title()
-        raise MicrotessError(
-            f"{mode} mode needs a camera; add one to the scene, or choose another mode."
-        )
+        raise NoCamera(f"{mode} mode needs a camera; add one to the scene, or choose another mode.")
     if settings.mode == "screen" and camera.type != "CAMERA":
         raise MicrotessError(
             f"Screen mode needs a camera, which '{camera.name}' is not; choose one."
@@ -138,12 +140,18 @@ def areas(kind: str) -> list[Any]:
     return [area for window in windows for area in window.screen.areas if area.type == kind]
 
 
-def _resting_view() -> View | None:
+def is_playing() -> bool:
+    windows = () if bpy.app.background else bpy.context.window_manager.windows
+    return any(window.screen.is_animation_playing for window in windows)
+
+
+def _viewport(live: bool) -> View | None:
     global resting_viewport
-    if resting_viewport is None and areas("VIEW_3D"):
-        resting_viewport = viewport_view(
-            max(areas("VIEW_3D"), key=lambda area: area.width * area.height)
-        )
+    if (resting_viewport is None or live) and areas("VIEW_3D"):
+        view = viewport_view(max(areas("VIEW_3D"), key=lambda area: area.width * area.height))
+        if live:
+            return view
+        resting_viewport = view
     return resting_viewport
 
 
@@ -191,7 +199,12 @@ def sights_for(
 
     `final` is for renders and exports, which never depend on the viewport.
     """
-    if settings.view == "viewport" and not final and (view := _resting_view()):
+    # In playback a micro-mesh has its own pace, so it need not wait for the viewport to rest.
+    if (
+        settings.view == "viewport"
+        and not final
+        and (view := _viewport(live=settings.micromesh and is_playing()))
+    ):
         return [(view, np.array(evaluated.matrix_world, float))], False
     now = current_sights(evaluated, settings, depsgraph)
     if settings.view != "path":

@@ -3,28 +3,15 @@
 import argparse
 import math
 import re
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
-from microtess import MicrotessError, __version__
-from microtess.settings import SETTINGS, Setting
+from microtess import MicrotessError, __version__, pattern_command
+from microtess.settings import BAKE_OPTIONS, SETTINGS, SHAPING, Setting
+from microtess.usage import Parser, UsageError
 
 IN_WINDOW_ONLY = ("viewport_triangles",)
-NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
-
-
-class UsageError(Exception):
-    pass
-
-
-class _Parser(argparse.ArgumentParser):
-    def __init__(self, **options: Any) -> None:
-        super().__init__(**options, allow_abbrev=False)
-        # By itself argparse takes -1e-3 and -1,1 for flags.
-        self._negative_number_matcher = re.compile(rf"^{NUMBER}(,{NUMBER})?$")
-
-    def error(self, message: str) -> NoReturn:
-        raise UsageError(f"{message}; see '{self.prog} --help'.")
 
 
 def _frames(text: str) -> range:
@@ -72,21 +59,17 @@ def _add_setting(group: Any, setting: Setting) -> None:
     group.add_argument(flag(setting.name), **options)
 
 
-def parser() -> argparse.ArgumentParser:
-    main = _Parser(prog="microtess", description="Tessellate, smooth and displace meshes.")
-    main.add_argument("--version", action="version", version=f"microtess {__version__}")
-    commands = main.add_subparsers(dest="command", required=True)
-    tessellate = commands.add_parser(
-        "tessellate",
-        help="displace the meshes of one or more files",
-        usage="microtess tessellate INPUT... -o OUTPUT [options]",
-        description="Lengths that you leave out are chosen to suit each object's size.",
+def _add_command(commands: Any, name: str, usage: str, summary: str, description: str) -> Any:
+    command = commands.add_parser(
+        name, help=summary, usage=f"microtess {name} {usage} [options]", description=description
     )
-    add = tessellate.add_argument
-    add("inputs", nargs="+", type=Path, metavar="INPUT", help="files, or folders of them")
-    add("-o", "--output", required=True, help="a file, or a folder for several inputs")
-    add("--format", metavar="EXT", help="format of the files in a folder; by default each input's")
-    add(
+    command.add_argument("--json", action="store_true", help="print a summary as one line of JSON")
+    command.add_argument("--verbose", action="store_true", help="show Blender's own messages")
+    return command
+
+
+def _add_objects(command: Any) -> None:
+    command.add_argument(
         "--object",
         "--objects",
         dest="objects",
@@ -96,6 +79,29 @@ def parser() -> argparse.ArgumentParser:
         metavar="NAME",
         help="only these objects; * matches any text",
     )
+
+
+def _add_settings(command: Any, settings: Iterable[Setting]) -> None:
+    groups: dict[str, Any] = {}
+    for setting in settings:
+        if setting.section not in groups:
+            groups[setting.section] = command.add_argument_group(setting.section)
+        _add_setting(groups[setting.section], setting)
+
+
+def _add_tessellate(commands: Any) -> None:
+    command = _add_command(
+        commands,
+        "tessellate",
+        "INPUT... -o OUTPUT",
+        "displace the meshes of one or more files",
+        "Lengths that you leave out are chosen to suit each object's size.",
+    )
+    add = command.add_argument
+    add("inputs", nargs="+", type=Path, metavar="INPUT", help="files, or folders of them")
+    add("-o", "--output", required=True, help="a file, or a folder for several inputs")
+    add("--format", metavar="EXT", help="format of the files in a folder; by default each input's")
+    _add_objects(command)
     add(
         "--frames",
         type=_frames,
@@ -112,21 +118,58 @@ def parser() -> argparse.ArgumentParser:
         action="store_true",
         help="in a .blend file, store the results so that it renders without the add-on",
     )
-    add("--json", action="store_true", help="print a summary as one line of JSON")
-    add("--verbose", action="store_true", help="show Blender's own messages")
-    groups: dict[str, Any] = {}
-    for setting in SETTINGS.values():
-        if setting.name not in IN_WINDOW_ONLY:
-            if setting.section not in groups:
-                groups[setting.section] = tessellate.add_argument_group(setting.section)
-            _add_setting(groups[setting.section], setting)
+    _add_settings(command, (each for name, each in SETTINGS.items() if name not in IN_WINDOW_ONLY))
+
+
+def _add_bake(commands: Any) -> None:
+    command = _add_command(
+        commands,
+        "bake",
+        "INPUT -o OUT.mtess",
+        "bake meshes into micro-meshes",
+        "INPUT is a cage with maps or materials, the cage for --high, or a dense mesh. "
+        "--high takes a file or the name of an object in INPUT, and --palette a .mtess file.",
+    )
+    command.add_argument("input", type=Path, metavar="INPUT")
+    command.add_argument(
+        "-o",
+        "--output",
+        required=True,
+        type=Path,
+        help="a .mtess file, or a .blend file to keep rigs",
+    )
+    _add_objects(command)
+    _add_settings(command, [*BAKE_OPTIONS.values(), *map(SETTINGS.__getitem__, SHAPING)])
+
+
+def _add_decode(commands: Any) -> None:
+    command = _add_command(
+        commands,
+        "decode",
+        "IN.mtess -o OUTPUT",
+        "expand micro-meshes into ordinary ones",
+        "Colours become vertex colours. A .blend output keeps cages with live modifiers.",
+    )
+    command.add_argument("input", type=Path, metavar="IN.mtess")
+    command.add_argument("-o", "--output", required=True, type=Path, help="a model file")
+    for name in ("level", "max_triangles"):
+        _add_setting(command, SETTINGS[name])
+
+
+def parser() -> argparse.ArgumentParser:
+    main = Parser(prog="microtess", description="Tessellate, displace and bake meshes.")
+    main.add_argument("--version", action="version", version=f"microtess {__version__}")
+    commands = main.add_subparsers(dest="command", required=True)
+    for add in (_add_tessellate, _add_bake, _add_decode):
+        add(commands)
+    commands.add_parser("pattern", help=pattern_command.SUMMARY)
     return main
 
 
 def given_settings(arguments: argparse.Namespace) -> dict[str, Any]:
-    values = {}
+    values, declared = {}, SETTINGS | (BAKE_OPTIONS if arguments.command == "bake" else {})
     for name, value in vars(arguments).items():
-        if setting := SETTINGS.get(name):
+        if setting := declared.get(name):
             if setting.kind == "pair":
                 value = [part for group in value for part in group]
                 value = value[0] if len(value) == 1 else value

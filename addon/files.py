@@ -11,6 +11,8 @@ import bpy
 
 from microtess import MicrotessError
 
+from . import modifier as modifiers
+
 USD = (".usd", ".usda", ".usdc", ".usdz")
 FORMATS = (".blend", ".glb", ".gltf", ".obj", ".ply", ".stl", ".fbx", *USD, ".abc")
 ANIMATED = (*USD, ".abc")
@@ -40,17 +42,54 @@ def _call(name: str, failure: str, **options: Any) -> None:
         raise MicrotessError(f"{failure} ({cause}); check the file and its folder.") from None
 
 
-def load(path: Path) -> None:
-    """Replaces the open scene. Scripts in a .blend file never run."""
-    kind, failure = format_of(path), f"'{path.name}' cannot be read"
+def empty_scene() -> None:
+    bpy.ops.wm.read_homefile(use_empty=True, use_factory_startup=True)
+
+
+def _readable(path: Path) -> tuple[str, str]:
+    """Its format, and how a failure to read it begins."""
+    kind = format_of(path)
     if not path.is_file():
         raise MicrotessError(f"The file '{path}' does not exist; check its name.")
-    filepath = str(path.absolute())
+    return kind, f"'{path.name}' cannot be read"
+
+
+def load(path: Path) -> None:
+    """Replaces the open scene. Scripts in a .blend file never run."""
+    kind, failure = _readable(path)
     if kind == ".blend":
-        _call("wm.open_mainfile", failure, filepath=filepath, load_ui=False, use_scripts=False)
-        return
-    bpy.ops.wm.read_homefile(use_empty=True, use_factory_startup=True)
-    if kind in (".glb", ".gltf"):
+        _call(
+            "wm.open_mainfile",
+            failure,
+            filepath=str(path.absolute()),
+            load_ui=False,
+            use_scripts=False,
+        )
+    else:
+        empty_scene()
+        add(path)
+
+
+def _append(filepath: str, failure: str) -> None:
+    bpy.context.preferences.filepaths.use_scripts_auto_execute = False
+    try:
+        with bpy.data.libraries.load(filepath) as (offered, taken):
+            taken.scenes = offered.scenes[:1]
+    except OSError:
+        raise MicrotessError(f"{failure}; check the file.") from None
+    for scene in taken.scenes:
+        for obj in scene.objects:
+            bpy.context.scene.collection.objects.link(obj)
+        bpy.data.scenes.remove(scene)
+
+
+def add(path: Path) -> list[Any]:
+    """Returns the objects that it brings to the open scene."""
+    (kind, failure), filepath = _readable(path), str(path.absolute())
+    before = set(bpy.context.scene.objects)
+    if kind == ".blend":
+        _append(filepath, failure)
+    elif kind in (".glb", ".gltf"):
         _call("import_scene.gltf", failure, filepath=filepath, disable_bone_shape=True)
     elif kind == ".fbx":
         _call("import_scene.fbx", failure, filepath=filepath)
@@ -58,11 +97,26 @@ def load(path: Path) -> None:
         _call("wm.alembic_import", failure, filepath=filepath, as_background_job=False)
     else:
         _call(f"wm.{kind[1:4]}_import", failure, filepath=filepath)
+    return [each for each in bpy.context.scene.objects if each not in before]
+
+
+def _has_loose_parts(kind: str, selected: bool) -> bool:
+    """Whether any result is lines or points. Refuses a format that would drop them."""
+    objects = bpy.context.selected_objects if selected else bpy.context.scene.objects
+    primitives = {
+        modifiers.read_values(each)["primitive"] for each in modifiers.all_modifiers(objects)
+    } - {"faces"}
+    if primitives and (kind == ".stl" or (kind in ANIMATED and "isolines" in primitives)):
+        raise MicrotessError(
+            f"A {kind} file cannot hold lines or points as a mesh; use .obj, .ply, .glb or .fbx."
+        )
+    return bool(primitives)
 
 
 def _export(path: Path, failure: str, selected: bool, frames: range | None, posed: bool) -> None:
     kind, scene = format_of(path), bpy.context.scene
     options: dict[str, Any] = {"filepath": str(path)}
+    loose = _has_loose_parts(kind, selected)
     if kind in (".glb", ".gltf"):
         layout = "GLB" if kind == ".glb" else "GLTF_SEPARATE"
         _call(
@@ -71,6 +125,8 @@ def _export(path: Path, failure: str, selected: bool, frames: range | None, pose
             **options,
             export_format=layout,
             export_apply=True,
+            use_mesh_edges=loose,
+            use_mesh_vertices=loose,
             use_selection=selected,
             export_current_frame=True,
             export_skins=not posed,
@@ -84,6 +140,7 @@ def _export(path: Path, failure: str, selected: bool, frames: range | None, pose
             **options,
             use_selection=selected,
             use_mesh_modifiers_render=False,
+            use_mesh_edges=loose,
             path_mode="COPY",
             embed_textures=True,
             **({"object_types": {"MESH"}, "bake_anim": False} if posed else {}),

@@ -1,14 +1,16 @@
 """Decides when results need a look: after edits, frame changes, renders, loading and undo."""
 
+import time
 from collections.abc import Callable
 from typing import Any
 
 import bpy
 from bpy.app.handlers import persistent
 
-from . import compat, hidden, images, recipe, update
+from . import cameras, compat, hidden, images, recipe, update
 from . import modifier as modifiers
 from .activity import activity, is_rendering, paused
+from .micro import storage
 from .nodes import group
 
 MOST_ROUNDS = 4
@@ -54,6 +56,21 @@ def _decides(depsgraph: Any, obj: Any) -> bool:
     return obj.name not in active.objects
 
 
+def _pace(waiting: list[Any], depsgraph: Any, changed: set[int], edited: bool) -> list[Any]:
+    """In playback, refreshes the micro-meshes that are due. Returns what cannot wait."""
+    paced, matrices = {}, {}
+    for each in waiting:
+        is_edit = edited and each.id_data.session_uid in changed
+        if not is_edit and (matrix := update.view_matrix(each, depsgraph)) is not None:
+            paced[hidden.modifier_id(each)], matrices[hidden.modifier_id(each)] = each, matrix
+            activity.postponed.add(each.id_data.session_uid)
+    for key in () if edited else activity.schedule.next_frame(matrices):
+        started = time.perf_counter()
+        update.update(paced[key], depsgraph, edited=False, may_wait=True)
+        activity.schedule.spend(time.perf_counter() - started)
+    return [each for each in waiting if hidden.modifier_id(each) not in paced]
+
+
 def update_viewport(depsgraph: Any, changed: set[int], edited: bool) -> None:
     """Looks at the changed objects, and at those whose camera, image or material has changed."""
     ours = list(modifiers.all_modifiers())
@@ -76,6 +93,8 @@ def update_viewport(depsgraph: Any, changed: set[int], edited: bool) -> None:
                 each.id_data.session_uid in changed or update.surroundings_changed(each, depsgraph)
             )
         ]
+        if cameras.is_playing():
+            waiting = _pace(waiting, depsgraph, changed, edited)
         for _ in range(MOST_ROUNDS):
             written = [each for each in waiting if update.update(each, depsgraph, edited, may_wait)]
             fed = [each for each in ours if each != each.id_data.modifiers[0] and written != [each]]
@@ -216,6 +235,7 @@ def forget() -> None:
     hidden.forget()
     images.forget()
     recipe.maps.clear()
+    storage.forget()
 
 
 def _hooks() -> list[tuple[list[Any], Callable[..., None]]]:

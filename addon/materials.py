@@ -34,7 +34,7 @@ class NeedsBaking(Exception):
     pass
 
 
-def _feeder(socket: Any, stop_at_gate: bool = False) -> Any:
+def feeder_of(socket: Any, stop_at_gate: bool = False) -> Any:
     """The output that an input comes from, past reroutes and muted nodes, or None."""
     link = next((each for each in socket.links if not each.is_muted), None)
     if link is None:
@@ -44,9 +44,9 @@ def _feeder(socket: Any, stop_at_gate: bool = False) -> Any:
         inner = next(
             (each for each in node.internal_links if each.to_socket == link.from_socket), None
         )
-        return inner and _feeder(inner.from_socket, stop_at_gate)
+        return inner and feeder_of(inner.from_socket, stop_at_gate)
     if node.type == "REROUTE" or (node.name.startswith(GATE) and not stop_at_gate):
-        return _feeder(node.inputs[0], stop_at_gate)
+        return feeder_of(node.inputs[0], stop_at_gate)
     return link.from_socket
 
 
@@ -57,17 +57,17 @@ def _outputs(material: Any) -> list[Any]:
     return [
         node.inputs["Displacement"]
         for node in dict.fromkeys(nodes)
-        if node and _feeder(node.inputs["Displacement"])
+        if node and feeder_of(node.inputs["Displacement"])
     ]
 
 
 def displacement_output(material: Any) -> Any:
     outputs = _outputs(material)
-    return _feeder(outputs[0]) if outputs else None
+    return feeder_of(outputs[0]) if outputs else None
 
 
-def _constant(socket: Any) -> Any:
-    feeder = _feeder(socket)
+def constant_of(socket: Any) -> Any:
+    feeder = feeder_of(socket)
     if feeder is None:
         return socket.default_value
     if feeder.node.type != "VALUE":
@@ -75,9 +75,9 @@ def _constant(socket: Any) -> Any:
     return (feeder.default_value,) * 3 if socket.type == "VECTOR" else feeder.default_value
 
 
-def _mapping(socket: Any) -> tuple[str, Any]:
+def mapping_of(socket: Any) -> tuple[str, Any]:
     """The UV map's name and the matrix applied to it."""
-    feeder = _feeder(socket)
+    feeder = feeder_of(socket)
     if feeder is None or (feeder.node.type, feeder.name) == ("TEX_COORD", "UV"):
         return "", Matrix()
     node = feeder.node
@@ -86,12 +86,12 @@ def _mapping(socket: Any) -> tuple[str, Any]:
     if (
         node.type != "MAPPING"
         or node.vector_type not in ("POINT", "TEXTURE")
-        or not _feeder(node.inputs[0])
+        or not feeder_of(node.inputs[0])
     ):
         raise NeedsBaking
-    name, inner = _mapping(node.inputs[0])
+    name, inner = mapping_of(node.inputs[0])
     location, rotation, scale = (
-        _constant(node.inputs[part]) for part in ("Location", "Rotation", "Scale")
+        constant_of(node.inputs[part]) for part in ("Location", "Rotation", "Scale")
     )
     matrix = Matrix.LocRotScale(location, Euler(rotation), scale)
     return name, (matrix if node.vector_type == "POINT" else matrix.inverted_safe()) @ inner
@@ -101,17 +101,17 @@ def _read_image(node: Any, settings: Settings) -> Reading:
     if node.type not in ("DISPLACEMENT", "VECTOR_DISPLACEMENT"):
         raise NeedsBaking
     is_height = node.type == "DISPLACEMENT"
-    feeder, channel = _feeder(node.inputs[0]), "luminance"
+    feeder, channel = feeder_of(node.inputs[0]), "luminance"
     if feeder and is_height and feeder.node.type == "SEPARATE_COLOR" and feeder.node.mode == "RGB":
-        feeder, channel = _feeder(feeder.node.inputs[0]), OUTPUT_CHANNELS[feeder.name]
+        feeder, channel = feeder_of(feeder.node.inputs[0]), OUTPUT_CHANNELS[feeder.name]
     image = feeder and feeder.node
     if not image or image.type != "TEX_IMAGE" or not image.image or image.projection != "FLAT":
         raise NeedsBaking
-    uv_map, matrix = _mapping(image.inputs[0])
+    uv_map, matrix = mapping_of(image.inputs[0])
     chosen = dataclasses.replace(
         settings,
-        strength=_constant(node.inputs["Scale"]),
-        midlevel=_constant(node.inputs["Midlevel"]),
+        strength=constant_of(node.inputs["Scale"]),
+        midlevel=constant_of(node.inputs["Midlevel"]),
         displacement="height" if is_height else "tangent" if node.space == "TANGENT" else "object",
         units="world" if node.space == "WORLD" else "object",
         channel="alpha" if feeder.name == "Alpha" else channel,
@@ -185,7 +185,7 @@ def _gate_group() -> Any:
 def add_gate(material: Any) -> None:
     """Objects without our result still get the material's own displacement."""
     for socket in _outputs(material):
-        feeder = _feeder(socket, stop_at_gate=True)
+        feeder = feeder_of(socket, stop_at_gate=True)
         if feeder.node.name.startswith(GATE):
             continue
         if material.library or material.override_library:

@@ -42,7 +42,16 @@ def add(obj: Any) -> Any:
 
 
 def identifier(modifier: Any, name: str) -> str:
+    if not has_input(modifier, name):
+        raise MicrotessError(
+            f"The modifier is linked from a file that lacks the setting '{name}'; "
+            "open that file and save it again."
+        )
     return str(modifier.node_group[group.SOCKETS_KEY][name])
+
+
+def has_input(modifier: Any, name: str) -> bool:
+    return name in modifier.node_group[group.SOCKETS_KEY]
 
 
 def get_hidden(modifier: Any, name: str) -> Any:
@@ -73,6 +82,10 @@ def read_values(modifier: Any) -> dict[str, Any]:
         raise MicrotessError("This modifier was saved by a newer Microtess; update the add-on.")
     sockets, values = modifier.node_group[group.SOCKETS_KEY].to_dict(), {}
     for name, setting in SETTINGS.items():
+        if name not in sockets:
+            # A linked group cannot be given the inputs that were added after it was saved.
+            values[name] = setting.default
+            continue
         if setting.kind == "choice":
             value: Any = list(setting.choices)[
                 compat.get_menu(modifier, sockets[name], _labels(name))
@@ -122,9 +135,8 @@ def stop_following_frames(modifier: Any) -> None:
     modifier.id_data.driver_remove(_frozen_frame_path(modifier))
 
 
-def find_block(setting: str, name: str) -> Any:
+def find_block(kind: str, name: str) -> Any:
     """The image or object that a script or a flag names; none for an empty name."""
-    kind = SETTINGS[setting].kind
     blocks = bpy.data.images if kind == "image" else bpy.data.objects
     if name and name not in blocks:
         raise MicrotessError(f"There is no {kind} named '{name}'; load or add it first.")

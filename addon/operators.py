@@ -1,8 +1,5 @@
-"""The operators. From a script they finish before returning; from the window they show progress
-and stop at Esc."""
+"""The operators of the modifier."""
 
-import math
-import time
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -10,116 +7,18 @@ import bpy
 from bpy import props
 
 from microtess import MicrotessError
-from microtess.settings import SETTINGS, Setting
+from microtess.settings import SETTINGS
 
 from . import actions, applying, files, freezing, update
 from . import modifier as modifiers
-from .nodes.group import label
+from .stepping import Stepping, given_settings, property_for, selected_meshes, selected_modifiers
 
 
-def _property(setting: Setting) -> Any:
-    """Without limits: Blender would clamp a wrong value silently."""
-    common = {
-        "name": setting.label,
-        "description": setting.description,
-        "options": {"SKIP_SAVE", "HIDDEN"},
-    }
-    if setting.kind == "choice":
-        items = [(choice.upper(), label(choice), text) for choice, text in setting.choices.items()]
-        return props.EnumProperty(items=items, default=setting.default.upper(), **common)
-    if setting.kind == "pair":
-        return props.FloatVectorProperty(size=2, default=setting.default, **common)
-    if setting.kind in ("image", "object", "uv_map", "weights"):
-        return props.StringProperty(**common)
-    kinds = {"bool": props.BoolProperty, "int": props.IntProperty}
-    return kinds.get(setting.kind, props.FloatProperty)(default=setting.default, **common)
-
-
-def _selected_meshes(context: Any) -> list[Any]:
-    """The panel shows the active object, so that counts even when nothing is selected."""
-    objects = context.selected_objects or [context.active_object]
-    meshes = [obj for obj in objects if obj is not None and obj.type == "MESH"]
-    if not meshes:
-        raise MicrotessError("No mesh is selected; select one.")
-    return meshes
-
-
-def _selected_modifiers(context: Any) -> list[Any]:
-    ours = [each for obj in _selected_meshes(context) if (each := modifiers.main_modifier(obj))]
-    if not ours:
-        raise MicrotessError("No selected object has a Microtess modifier; add one first.")
-    return ours
-
-
-class _Stepping:
-    bl_options: ClassVar[set[str]] = {"REGISTER", "UNDO"}
-    bl_label: str
-    report: Any
-
-    def steps(self, context: Any) -> actions.Steps:
-        for modifier in _selected_modifiers(context):
-            with actions.naming(modifier.id_data):
-                yield from self.steps_for(modifier, context)
-
-    def steps_for(self, modifier: Any, context: Any) -> actions.Steps:
-        raise NotImplementedError
-
-    def _advance(self, context: Any, seconds: float) -> set[str]:
-        deadline = time.perf_counter() + seconds
-        try:
-            for progress in self._steps:
-                if time.perf_counter() > deadline:
-                    context.workspace.status_text_set(
-                        f"{self.bl_label}: {progress:.0%}  (Esc cancels)"
-                    )
-                    return {"RUNNING_MODAL"}
-        except MicrotessError as error:
-            self.report({"ERROR"}, str(error))
-            return {"CANCELLED"}
-        return {"FINISHED"}
-
-    def execute(self, context: Any) -> set[str]:
-        self._steps: Any = self.steps(context)
-        return self._advance(context, math.inf)
-
-    def invoke(self, context: Any, _event: Any) -> set[str]:
-        self._steps = self.steps(context)
-        outcome = self._advance(context, math.inf if bpy.app.background else 0.5)
-        if outcome == {"RUNNING_MODAL"}:
-            self._timer = context.window_manager.event_timer_add(0.02, window=context.window)
-            context.window_manager.modal_handler_add(self)
-        return outcome
-
-    def modal(self, context: Any, event: Any) -> set[str]:
-        if event.type not in ("ESC", "TIMER"):
-            return {"RUNNING_MODAL"}
-        outcome = {"CANCELLED"} if event.type == "ESC" else self._advance(context, 0.1)
-        if outcome != {"RUNNING_MODAL"}:
-            self.cancel(context)
-        return outcome
-
-    def cancel(self, context: Any) -> None:
-        self._steps.close()
-        context.window_manager.event_timer_remove(self._timer)
-        context.workspace.status_text_set(None)
-
-
-class _WithSettings(_Stepping):
-    __annotations__ = {name: _property(setting) for name, setting in SETTINGS.items()}
-
-    def given(self: Any) -> dict[str, Any]:
-        values = {
-            name: getattr(self, name) for name in SETTINGS if self.properties.is_property_set(name)
-        }
-        return {
-            name: modifiers.find_block(name, value)
-            if SETTINGS[name].kind in ("image", "object")
-            else SETTINGS[name].checked(value)
-            for name, value in values.items()
-        }
+class _WithSettings(Stepping):
+    __annotations__ = {name: property_for(setting) for name, setting in SETTINGS.items()}
 
     def report_warnings(self, context: Any) -> None:
-        for modifier in _selected_modifiers(context):
+        for modifier in selected_modifiers(context):
             for warning in update.warnings_of(modifier):
                 self.report({"WARNING"}, f"'{modifier.id_data.name}': {warning}")
 
@@ -131,7 +30,7 @@ class MICROTESS_OT_add(_WithSettings, bpy.types.Operator):
     bl_label = "Add Microtess"
 
     def steps(self, context: Any) -> actions.Steps:
-        yield from actions.add(_selected_meshes(context), self.given())
+        yield from actions.add(selected_meshes(context), given_settings(self, SETTINGS))
         self.report_warnings(context)
 
 
@@ -142,11 +41,11 @@ class MICROTESS_OT_set(_WithSettings, bpy.types.Operator):
     bl_label = "Update Microtess"
 
     def steps(self, context: Any) -> actions.Steps:
-        yield from actions.configure(_selected_modifiers(context), self.given())
+        yield from actions.configure(selected_modifiers(context), given_settings(self, SETTINGS))
         self.report_warnings(context)
 
 
-class MICROTESS_OT_apply(_Stepping, bpy.types.Operator):
+class MICROTESS_OT_apply(Stepping, bpy.types.Operator):
     """Make the full-density result the object's mesh. Modifiers above it are applied too, except armatures"""  # noqa: E501
 
     bl_idname = "microtess.apply"
@@ -156,18 +55,18 @@ class MICROTESS_OT_apply(_Stepping, bpy.types.Operator):
         return applying.apply(modifier)
 
 
-class MICROTESS_OT_remove(_Stepping, bpy.types.Operator):
+class MICROTESS_OT_remove(Stepping, bpy.types.Operator):
     """Remove the modifier and its stored results"""
 
     bl_idname = "microtess.remove"
     bl_label = "Remove Microtess"
 
     def steps(self, context: Any) -> actions.Steps:
-        actions.remove(_selected_modifiers(context))
+        actions.remove(selected_modifiers(context))
         yield 1
 
 
-class MICROTESS_OT_freeze(_Stepping, bpy.types.Operator):
+class MICROTESS_OT_freeze(Stepping, bpy.types.Operator):
     """Store the full-density result in the file, so that it renders without the add-on"""
 
     bl_idname = "microtess.freeze"
@@ -188,7 +87,7 @@ class MICROTESS_OT_freeze(_Stepping, bpy.types.Operator):
         return freezing.freeze(modifier, range(first, last + 1))
 
 
-class MICROTESS_OT_unfreeze(_Stepping, bpy.types.Operator):
+class MICROTESS_OT_unfreeze(Stepping, bpy.types.Operator):
     """Drop the stored results and follow the settings again"""
 
     bl_idname = "microtess.unfreeze"
@@ -199,7 +98,7 @@ class MICROTESS_OT_unfreeze(_Stepping, bpy.types.Operator):
         return actions.settle([modifier])
 
 
-class MICROTESS_OT_export(_Stepping, bpy.types.Operator):
+class MICROTESS_OT_export(Stepping, bpy.types.Operator):
     """Export the selected objects at full density, in the format that the file's extension names"""
 
     bl_idname = "microtess.export"
@@ -228,7 +127,7 @@ class MICROTESS_OT_export(_Stepping, bpy.types.Operator):
         return super().execute(context)
 
     def steps(self, context: Any) -> actions.Steps:
-        path, ours = Path(bpy.path.abspath(self.filepath)), _selected_modifiers(context)
+        path, ours = Path(bpy.path.abspath(self.filepath)), selected_modifiers(context)
         if files.format_of(path) == ".blend":
             raise MicrotessError("Use Freeze and File > Save for a .blend file.")
         with actions.full_density(ours):
@@ -236,7 +135,7 @@ class MICROTESS_OT_export(_Stepping, bpy.types.Operator):
             files.save(path, selected=True)
 
 
-class MICROTESS_OT_export_now(_Stepping, bpy.types.Operator):
+class MICROTESS_OT_export_now(Stepping, bpy.types.Operator):
     """The export itself, apart from the file browser so that it can be cancelled"""
 
     bl_idname = "microtess.export_now"

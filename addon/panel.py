@@ -1,53 +1,46 @@
 """The Microtess tab of the 3D View's sidebar."""
 
-import textwrap
 from typing import Any, ClassVar
 
 import bpy
 
 from microtess import MicrotessError
-from microtess.settings import SETTINGS, Setting
+from microtess.settings import SETTINGS, SHAPING, Setting
 
-from . import binding, compat, density_view, freezing, hidden, update
+from . import binding, density_view, freezing, hidden, update
 from . import modifier as modifiers
+from .widgets import InSidebar, draw_message, draw_setting, length
 
 # What a material's nodes decide in place of the modifier.
 FROM_MATERIAL = ("height", "strength", "midlevel", "displacement", "units", "channel")
+MICRO_DENSITY = ("level", "view_filter")
+NOT_FOR_MICROMESHES = ("partition", "inside", "quads")
+NOT_FOR_LINES = ("inside", "quads", "density", *MICRO_DENSITY)
+
+
+def _section_of(setting: Setting) -> str:
+    return "Density" if setting.name in MICRO_DENSITY else setting.section
 
 
 def _applies(setting: Setting, values: dict[str, Any]) -> bool:
-    if values["mode"] not in setting.modes:
+    name, lines = setting.name, values["primitive"].startswith("isoline")
+    if lines and (setting.section == "Density" or name in NOT_FOR_LINES):
         return False
-    if values["from_material"] and (setting.name in FROM_MATERIAL or setting.section == "Mapping"):
+    if values["mode"] not in setting.modes and not lines:
+        return False
+    if values["micromesh"] and (name in SHAPING or name in NOT_FOR_MICROMESHES):
+        return False
+    if values["from_material"] and (name in FROM_MATERIAL or setting.section == "Mapping"):
         return False
     needs = {
+        "factor": not (values["micromesh"] and values["mode"] == "fixed"),
         "camera": values["view"] != "viewport",
         "uv_map": values["projection"] != "triplanar",
         "channel": values["displacement"] == "height",
+        **dict.fromkeys(MICRO_DENSITY, values["micromesh"]),
+        **dict.fromkeys(("line_density", "line_detail", "line_direction"), lines),
     }
-    return needs.get(setting.name, True)
-
-
-def _draw_setting(layout: Any, modifier: Any, setting: Setting) -> None:
-    owner, name = compat.input_owner(modifier, modifiers.identifier(modifier, setting.name))
-    obj, text = modifier.id_data, setting.label
-    if setting.kind == "image":
-        row = layout.row(align=True)
-        row.prop_search(owner, name, bpy.data, "images", text=text, icon="IMAGE_DATA")
-        row.operator("microtess.open_height", text="", icon="FILEBROWSER")
-    elif setting.kind == "object":
-        layout.prop_search(owner, name, bpy.context.scene, "objects", text=text, icon="CAMERA_DATA")
-    elif setting.kind in ("uv_map", "weights"):
-        source, items = (
-            (obj.data, "uv_layers") if setting.kind == "uv_map" else (obj, "vertex_groups")
-        )
-        layout.prop_search(owner, name, source, items, text=text, results_are_suggestions=True)
-    elif setting.kind == "pair":
-        column = layout.column(align=True)
-        column.prop(owner, name, index=0, text=f"{text} U")
-        column.prop(owner, name, index=1, text="V")
-    else:
-        layout.prop(owner, name, text=text)
+    return needs.get(name, True)
 
 
 def _draw_section(layout: Any, modifier: Any, section: str) -> None:
@@ -56,23 +49,8 @@ def _draw_section(layout: Any, modifier: Any, section: str) -> None:
     column.use_property_split, column.use_property_decorate = True, False
     column.enabled = not modifiers.is_frozen(modifier)
     for setting in SETTINGS.values():
-        if setting.section == section and _applies(setting, values):
-            _draw_setting(column, modifier, setting)
-
-
-def _draw_message(layout: Any, context: Any, text: str, icon: str) -> None:
-    column = layout.column(align=True)
-    column.alert, column.scale_y = icon == "ERROR", 0.8
-    letters = int((context.region.width / context.preferences.system.ui_scale - 85) / 5.9)
-    for number, line in enumerate(textwrap.wrap(text, max(letters, 16))):
-        column.label(text=line, icon="BLANK1" if number else icon)
-
-
-def _length(context: Any, value: float) -> str:
-    units = context.scene.unit_settings
-    return str(
-        bpy.utils.units.to_string(units.system, "LENGTH", value * units.scale_length, precision=2)
-    )
+        if _section_of(setting) == section and _applies(setting, values):
+            draw_setting(column, modifier, setting)
 
 
 def _draw_status(layout: Any, context: Any, modifier: Any) -> None:
@@ -91,29 +69,26 @@ def _draw_status(layout: Any, context: Any, modifier: Any) -> None:
     column = box.column(align=True)
     if status.planning:
         column.label(text="Working... Esc cancels", icon="TIME")
-    elif facts:
-        column.label(
-            text=f"{facts['triangles']:,} triangles in {facts['seconds'] * 1000:,.0f} ms",
-            icon="MESH_DATA",
+    elif facts and pair:
+        mesh = pair.result.data
+        made = (
+            f"{facts['triangles']:,} triangles"
+            if mesh.polygons
+            else f"{len(mesh.vertices):,} vertices"
         )
+        column.label(text=f"{made} in {facts['seconds'] * 1000:,.0f} ms", icon="MESH_DATA")
     if facts and status.settings and status.settings.mode == "error":
-        column.label(text=f"Within {_length(context, facts['error'])}", icon="DRIVER_DISTANCE")
+        column.label(text=f"Within {length(context, facts['error'])}", icon="DRIVER_DISTANCE")
     if status.error:
-        _draw_message(box, context, status.error, "ERROR")
+        draw_message(box, context, status.error, "ERROR")
     for warning in update.warnings_of(modifier):
         if warning != status.error:
-            _draw_message(box, context, warning, "INFO")
+            draw_message(box, context, warning, "INFO")
     if status.outdated or status.error:
         box.operator("microtess.set", text="Update", icon="FILE_REFRESH")
 
 
-class _InSidebar:
-    bl_space_type = "VIEW_3D"
-    bl_region_type = "UI"
-    bl_category = "Microtess"
-
-
-class MICROTESS_PT_main(_InSidebar, bpy.types.Panel):
+class MICROTESS_PT_main(InSidebar, bpy.types.Panel):
     bl_label = "Microtess"
 
     def draw(self, context: Any) -> None:
@@ -141,11 +116,11 @@ class MICROTESS_PT_main(_InSidebar, bpy.types.Panel):
         )
         if lengths := density_view.legend():
             layout.label(
-                text=f"Red {_length(context, lengths[0])}, blue {_length(context, lengths[1])}"
+                text=f"Red {length(context, lengths[0])}, blue {length(context, lengths[1])}"
             )
 
 
-class _Section(_InSidebar):
+class _Section(InSidebar):
     bl_parent_id = "MICROTESS_PT_main"
     bl_options: ClassVar[set[str]] = {"DEFAULT_CLOSED"}
     bl_label: str
@@ -185,6 +160,10 @@ class MICROTESS_PT_pattern(_Section, bpy.types.Panel):
     bl_label = "Pattern"
 
 
+class MICROTESS_PT_lines(_Section, bpy.types.Panel):
+    bl_label = "Lines and Points"
+
+
 class MICROTESS_PT_output(_Section, bpy.types.Panel):
     bl_label = "Output"
 
@@ -206,5 +185,6 @@ CLASSES = (
     MICROTESS_PT_mapping,
     MICROTESS_PT_image,
     MICROTESS_PT_pattern,
+    MICROTESS_PT_lines,
     MICROTESS_PT_output,
 )

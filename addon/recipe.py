@@ -13,15 +13,18 @@ from microtess import MicrotessError, Settings
 from microtess.cage import Cage
 from microtess.core import Array
 from microtess.digests import digest
+from microtess.micro import shading
 from microtess.plan import Plan, Planning
-from microtess.settings import BY_VIEW
+from microtess.settings import MAX_LEVEL
 from microtess.surface import Surface
 from microtess.textures import Cache
 
 from . import binding, cameras, compat, reference, relief, result
+from .activity import activity
 from .hidden import Pair
+from .micro import colours, storage
 from .nodes.tables import FORMAT
-from .snapshot import Pose, Snapshot, cage_mesh
+from .snapshot import Column, Pose, Snapshot, cage_mesh
 from .weights import Weights, mix, per_vertex
 
 WEIGHT_MODIFIERS = (
@@ -62,13 +65,32 @@ class Surroundings:
         self, evaluated: Any, settings: Settings, depsgraph: Any, store: Any, final: bool
     ) -> None:
         self.settings, self.store = settings, store
-        self.parts = relief.find_parts(evaluated, settings, depsgraph)
+        self.block: Any = storage.required_block(evaluated) if settings.micromesh else None
+        if self.block and settings.makes_lines:
+            raise MicrotessError("A micro-mesh has no isolines; choose Faces or Points.")
+        self.parts = [] if self.block else relief.find_parts(evaluated, settings, depsgraph)
         self.sights: list[cameras.Sight] = []
         self.path_outdated = False
-        if settings.mode in BY_VIEW:
-            self.sights, self.path_outdated = cameras.sights_for(
-                evaluated, settings, depsgraph, store, final
-            )
+        if settings.uses_view:
+            try:
+                self.sights, self.path_outdated = cameras.sights_for(
+                    evaluated, settings, depsgraph, store, final
+                )
+            except cameras.NoCamera:
+                if not self.block:
+                    raise
+                self.settings = settings = dataclasses.replace(
+                    settings, mode="fixed", level=MAX_LEVEL
+                )
+        # Colours that suit one view are for pictures, not for meshes that are kept.
+        for_a_picture = not final or (depsgraph.mode == "RENDER" and activity.rendering)
+        filters = (
+            self.block
+            and settings.view_filter
+            and settings.mode == "screen"
+            and settings.view != "path"
+        )
+        self.filter_sight = self.sights[0] if filters and for_a_picture else None
         self.scale, stretch = _metric(tuple(tuple(row[:3]) for row in evaluated.matrix_world[:3]))
         self.stretch = stretch if settings.mode in ("edge_length", "error") else np.eye(4)
         self.density_key = cameras.as_rows(self.sights).tobytes(), self.stretch.tobytes()
@@ -76,6 +98,8 @@ class Surroundings:
         self.key: Hashable = (
             self.density_key,
             in_world and self.scale.tobytes(),
+            self.block and self.block["key"],
+            self.filter_sight is not None,
             *(part.stamp() for part in self.parts),
         )
 
@@ -134,17 +158,36 @@ class Recipe:
         weights: Weights,
         memory: Memory,
         normals: bool,
+        cuts: Array | None = None,
+        smooth: bool = False,
     ) -> None:
+        """For baking, `cuts` divides all larger faces into triangles, and `smooth` ignores the
+        cage's shading. A micro-mesh brings both along."""
         self.around, self.snapshot, self.weights = around, snapshot, weights
         self.settings = settings = around.settings
+        self.micro = storage.load(around.block) if around.block else None
+        self.phong, self._cuts, self._smooth = settings.phong, cuts, smooth
+        self._columns: dict[str, Column | None] = {}
+        if self.micro:
+            self.micro.check(snapshot)
+            frame = self.micro.model.frame
+            self.phong, self._cuts, self._smooth = (
+                frame.phong,
+                self.micro.fit.cuts,
+                frame.own_normals,
+            )
+            self._columns = colours.cage_columns(
+                snapshot, around.block.get("material"), self._smooth
+            )
         self.reference = reference.load(around.store, snapshot) or snapshot.pose
-        follows_view = settings.mode in BY_VIEW and settings.view != "path"
+        follows_view = settings.uses_view and settings.view != "path"
         self.pose = snapshot.pose if follows_view else self.reference
         self.relief = relief.Relief(around.parts, snapshot, around.store, around.scale)
-        self.mask = per_vertex(settings.mask, weights, snapshot, np.minimum)
+        self.mask = None if self.micro else per_vertex(settings.mask, weights, snapshot, np.minimum)
         self.density = per_vertex(settings.density, weights, snapshot, np.maximum)
         self.cage, cage_key = self._cage(memory)
-        self.normals = normals and self.cage.normal_domain is not None
+        shaded = settings.primitive == "faces" and not self._smooth
+        self.normals = normals and shaded and self.cage.normal_domain is not None
         self._layout = digest(
             FORMAT,
             cage_key,
@@ -152,6 +195,8 @@ class Recipe:
             weights.key,
             self.normals,
             self.relief.face_layers,
+            (settings.primitive, settings.line_direction),
+            around.block and (around.block["key"], list(self._columns)),
         )
         self.key = digest(
             self._layout,
@@ -159,26 +204,29 @@ class Recipe:
             relief.settings_key(settings),
             self.relief.key(),
             around.density_key,
+            around.filter_sight is not None,
         )
 
     def _cage(self, memory: Memory) -> tuple[Cage, int]:
         snapshot, pose, kept = self.snapshot, self.reference, memory.cages
-        flat, sharp, rounds = (
-            snapshot.values("sharp_face"),
-            snapshot.values("sharp_edge"),
-            self.settings.phong > 0,
+        flat, sharp = (
+            None if self._smooth else snapshot.values(name) for name in ("sharp_face", "sharp_edge")
         )
+        rounds, cuts = self.phong > 0 or self._smooth, self._cuts
         memory.cages = {}
 
         def joined_by(classes: Array | None) -> tuple[Cage, int]:
-            key = digest(snapshot.topology, pose.key, flat, sharp, classes, rounds)
+            key = digest(
+                snapshot.topology, pose.key, flat, sharp, classes, rounds, cuts, self._smooth
+            )
             memory.cages[key] = kept.get(key) or Cage(
                 pose.positions,
                 snapshot.face_offsets,
                 snapshot.corner_vertices,
-                ngon_triangles=pose.ngon_triangles,
+                ngon_triangles=pose.ngon_triangles if cuts is None else cuts,
+                split_quads=cuts is not None,
                 loose_edges=snapshot.edge_vertices[snapshot.loose_edges],
-                corner_normals=pose.normals,
+                corner_normals=None if self._smooth else pose.normals,
                 flat_faces=flat,
                 sharp_corners=None if sharp is None else sharp[snapshot.corner_edges],
                 join_classes=classes,
@@ -202,7 +250,7 @@ class Recipe:
 
     def _surface(self, pose: Pose, **more: Any) -> Surface:
         # Before 4.5 the node tree cannot read custom normals, and must agree with the core.
-        normals = pose.normals if compat.FREE_NORMALS else None
+        normals = pose.normals if compat.FREE_NORMALS and not self._smooth else None
         return Surface(
             self.cage,
             positions=pose.positions,
@@ -211,27 +259,57 @@ class Recipe:
             **more,
         )
 
-    def start_planning(self, budget: int) -> Planning:
-        projected = self.pose is not self.reference and any(
+    def surface(self, pose: Pose) -> Surface:
+        projected = pose is not self.reference and any(
             each.uvs is None for each in self.relief.layers
         )
-        surface = self._surface(
-            self.pose,
-            phong=self.settings.phong,
+        return self._surface(
+            pose,
+            phong=self.phong,
             mask=self.mask,
             layers=self.relief.layers,
             face_layers=self.relief.face_layers,
             reference=self._surface(self.reference) if projected else None,
+            micro=self.micro and self.micro.heights_on(self.cage),
             maps=maps,
         )
+
+    def _micro_levels(self) -> tuple[Array, float]:
+        """The finest that each triangle may have, and in Error mode how near that is."""
+        assert self.micro
+        settings, model = self.settings, self.micro.model
+        if settings.mode == "error":
+            stretch = max(float(np.linalg.norm(self.around.stretch[:3, :3], 2)), 1e-12)
+            levels, error = model.levels_within(settings.tolerance / stretch)
+            return levels, error * stretch
+        return np.minimum(
+            model.levels, settings.level if settings.mode == "fixed" else MAX_LEVEL
+        ), 0
+
+    def start_planning(self, budget: int, sights: list[cameras.Sight] | None = None) -> Planning:
+        surface, levels = self.surface(self.pose), None
         settings = dataclasses.replace(self.settings, max_triangles=budget)
+        if surface.micro:
+            levels = self._micro_levels()[0][surface.micro.patch_triangles]
+            if settings.mode in ("fixed", "error"):
+                settings = dataclasses.replace(
+                    settings, mode="fixed", factor=1 << int(levels.max(initial=0))
+                )
         return Planning(
             surface,
             settings,
             to_world=self.around.stretch,
-            views=self.around.sights,
+            views=sights or self.around.sights,
             density=self.density,
+            levels=levels,
         )
+
+    @property
+    def colour_names(self) -> tuple[str, str]:
+        """Of the result's active colours, and of those that render."""
+        if self.micro and self.micro.model.colouring:
+            return colours.ATTRIBUTES["color"], colours.ATTRIBUTES["color"]
+        return self.snapshot.active_color, self.snapshot.render_color
 
     def is_met_by(self, facts: dict[str, Any], budget: int) -> bool:
         if facts.get("key") != self.key:
@@ -241,25 +319,37 @@ class Recipe:
     def write(self, pair: Pair, plan: Plan, budget: int, started: float) -> None:
         layout = digest(self._layout, plan.digest, plan.surface.has_vectors)
         same_layout = binding.read_facts(pair.binding.data).get("layout_key") == layout
-        if same_layout and len(pair.result.data.loops) == plan.sizes["corner"]:
-            result.write_surface(pair.result, plan, self.normals)
+        colouring = self.micro.model.colouring if self.micro else None
+        sight = self.around.filter_sight
+        # Of these only the places of vertices are kept in the mesh.
+        passing = plan.allocate(shading.needs(colouring, sight)[2:])
+        if same_layout and len(pair.result.data.vertices) == plan.sizes["point"]:
+            filled = result.write_surface(pair.result, plan, self.normals, passing)
         else:
             try:
-                result.write_all(
-                    pair, plan, self.normals, self.snapshot, self.weights, self.relief.columns
+                filled = result.write_all(
+                    pair,
+                    plan,
+                    self.normals,
+                    self.snapshot,
+                    self.weights,
+                    self.relief.columns | self._columns,
+                    passing,
                 )
             except BaseException:
                 if not pair.binding.data.vertices:
                     pair.clear()
                 raise
+        if colouring:
+            colours.write(pair.result.data, colouring, plan, filled, sight)
         facts = {
             "point_normals": self.normals and self.cage.normal_domain == "point",
             "corner_normals": self.normals and self.cage.normal_domain == "corner",
             "limited": plan.density_scale < 1,
-            "triangles": plan.triangles,
+            "triangles": plan.cost,
             "budget": budget,
             "density_scale": plan.density_scale,
-            "error": plan.error,
+            "error": self._micro_levels()[1] if self.micro else plan.error,
             "seconds": time.perf_counter() - started,
             "key": self.key,
             "layout_key": layout,

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from microtess import core
-from microtess.cage import Cage
 from microtess.plan import Attribute, Plan
 
 from . import arrays, binding
@@ -19,6 +18,7 @@ from .nodes.tables import PLACES, PREFIX
 from .snapshot import Column, Snapshot
 from .weights import Weights
 
+Filled = dict[str, core.Array]
 BUILT_IN = {
     "positions": ("position", "FLOAT_VECTOR"),
     "edge_vertices": (".edge_verts", "INT32_2D"),
@@ -33,8 +33,8 @@ AT_CAGE_VERTICES = ("crease_vert", "bevel_weight_vert")
 BLENDED = ("FLOAT", "FLOAT2", "FLOAT_VECTOR", "FLOAT4", "FLOAT_COLOR")
 
 
-def _carried(name: str, column: Column, snapshot: Snapshot, cage: Cage) -> Attribute:
-    domain, values = column.domain, column.values
+def _carried(name: str, column: Column, snapshot: Snapshot, plan: Plan) -> Attribute:
+    domain, values, cage = column.domain, column.values, plan.surface.cage
     carry = "blend_floats" if column.data_type in BLENDED else "copy_nearest"
     carry = "blend_srgb_bytes" if column.data_type == "BYTE_COLOR" else carry
     if name == "sharp_edge":
@@ -43,16 +43,19 @@ def _carried(name: str, column: Column, snapshot: Snapshot, cage: Cage) -> Attri
         values = cage.edge_values(values[snapshot.corner_edges], values[snapshot.loose_edges])
     elif name in AT_CAGE_VERTICES:
         carry = "copy_exact"
-    elif domain == "point" and cage.splits_at_joins(values):
+    elif domain == "point" and plan.has_faces and cage.splits_at_joins(values):
         domain, values = "corner", values[cage.corner_vertices]
     return Attribute(domain, values, carry)
 
 
-def _columns(snapshot: Snapshot, cage: Cage, extra: Mapping[str, Column]) -> dict[str, Column]:
+def _columns(
+    snapshot: Snapshot, plan: Plan, extra: Mapping[str, Column | None]
+) -> dict[str, Column]:
+    sharp = Column("edge", "BOOLEAN", plan.surface.cage.sharp_edges)
     columns = {
-        **snapshot.columns,
-        **extra,
-        "sharp_edge": Column("edge", "BOOLEAN", cage.sharp_edges),
+        name: column
+        for name, column in {**snapshot.columns, **extra, "sharp_edge": sharp}.items()
+        if column and column.domain in plan.domains
     }
     for name in ("sharp_edge", "sharp_face", "material_index"):
         if name in columns and not columns[name].values.any():
@@ -63,7 +66,11 @@ def _columns(snapshot: Snapshot, cage: Cage, extra: Mapping[str, Column]) -> dic
 
 
 def _outputs(plan: Plan, normals: bool) -> list[str]:
-    names = [*BUILT_IN, "vertex_patches", "vertex_places"]
+    names = [
+        *(name for name in BUILT_IN if name in plan.outputs()),
+        "vertex_patches",
+        "vertex_places",
+    ]
     names += ["vertex_slides"] if plan.surface.has_vectors else []
     names += ["normals"] if normals else []
     return names + (
@@ -82,14 +89,16 @@ def _size(plan: Plan, names: list[str]) -> int:
     return sum(4 * plan.sizes[outputs[name][0]] * outputs[name][2] for name in names)
 
 
-def write_surface(target: Any, plan: Plan, normals: bool) -> None:
-    """For a mesh that already has this plan's topology and attributes."""
+def write_surface(target: Any, plan: Plan, normals: bool, passing: Filled) -> Filled:
+    """For a mesh that already has this plan's topology and attributes. The `passing` arrays are
+    filled too. Returns all that were."""
     names = [name for name in _outputs(plan, normals) if name in SURFACE]
     # Blender copies the arrays that the evaluated mesh still shares.
     with core.large_allocations(_size(plan, names)):
-        targets = _arrays(target.data, names)
+        targets = passing | _arrays(target.data, names)
     plan.fill(targets)
     target.data.update()
+    return targets
 
 
 def write_all(
@@ -98,16 +107,17 @@ def write_all(
     normals: bool,
     snapshot: Snapshot,
     weights: Weights,
-    extra: Mapping[str, Column],
-) -> None:
+    extra: Mapping[str, Column | None],
+    passing: Filled,
+) -> Filled:
     mesh, cage, sizes = pair.result.data, plan.surface.cage, plan.sizes
     columns, names, outputs = (
-        _columns(snapshot, cage, extra),
+        _columns(snapshot, plan, extra),
         _outputs(plan, normals),
         plan.outputs(),
     )
-    carried = {name: _carried(name, column, snapshot, cage) for name, column in columns.items()}
-    size = _size(plan, [*names, "face_offsets"])
+    carried = {name: _carried(name, column, snapshot, plan) for name, column in columns.items()}
+    size = _size(plan, names) + 4 * sizes["face"]
     size += sum(sizes[each.domain] * each.values[:1].nbytes for each in carried.values())
     size += sizes["point"] + sizes["edge"] + sizes["face"]
     # While the old result is still there to keep.
@@ -126,9 +136,11 @@ def write_all(
         mesh.polygons.add(sizes["face"])
         for name, attribute in carried.items():
             mesh.attributes.new(name, columns[name].data_type, attribute.domain.upper())
-        for name in names[len(BUILT_IN) :]:
+        for name in filter(ADDED.__contains__, names):
             mesh.attributes.new(*ADDED[name], outputs[name][0].upper())
-        targets = _arrays(mesh, names) | {"face_offsets": arrays.face_starts(mesh)}
+        targets = passing | _arrays(mesh, names)
+        if plan.has_faces:
+            targets["face_offsets"] = arrays.face_starts(mesh)
         attributes = [
             (each, arrays.named(mesh, name, columns[name].data_type))
             for name, each in carried.items()
@@ -144,6 +156,7 @@ def write_all(
         targets["vertex_places"],
     )
     mesh.update()
+    return targets
 
 
 def _choose_uv_map(mesh: Any, flag: str, name: str) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 import bpy
 
 from microtess import MicrotessError, Settings, core
+from microtess.core import Array
 from microtess.errors import Cancelled
 from microtess.plan import Planning, budget_warning
 
@@ -121,6 +122,23 @@ def surroundings_changed(modifier: Any, depsgraph: Any) -> bool:
         return True
 
 
+def view_matrix(modifier: Any, depsgraph: Any) -> Array | None:
+    """From the model to the camera, for a micro-mesh whose result follows one."""
+    status = status_of(modifier)
+    settings = status.settings
+    if (
+        status.error
+        or status.previewed
+        or not (settings and settings.micromesh and settings.view != "path")
+    ):
+        return None
+    try:
+        sights = _surroundings(modifier, settings, depsgraph).sights
+    except (MicrotessError, ReferenceError):
+        return None
+    return sights[0][0].to_camera @ sights[0][1] if sights else None
+
+
 def is_shown(modifier: Any, depsgraph: Any) -> bool:
     evaluated = modifier.id_data.evaluated_get(depsgraph)
     if not evaluated.is_evaluated or modifier.name not in evaluated.modifiers:
@@ -227,8 +245,8 @@ def _rebuild(modifier: Any, depsgraph: Any, status: Status, edited: bool, may_wa
     status.planning = status.planning_key = None
     recipe.write(pair, planning.result(), budget, status.started)
     if not render:
-        pair.result.data.attributes.active_color_name = recipe.snapshot.active_color
-        pair.result.data.attributes.default_color_name = recipe.snapshot.render_color
+        attributes = pair.result.data.attributes
+        attributes.active_color_name, attributes.default_color_name = recipe.colour_names
     return True
 
 

@@ -11,6 +11,7 @@ from microtess import MicrotessError
 from . import actions, cameras, handlers, images, update
 from . import modifier as modifiers
 from .activity import activity, is_rendering, paused
+from .micro.playback import Schedule
 
 INTERVAL = 0.2
 TICKS_PER_SWEEP = 5
@@ -82,6 +83,12 @@ def _tick() -> float:
         status.settings and status.settings.view == "viewport" for status in statuses.values()
     )
     rested = by_viewport and _viewport_came_to_rest()
+    if activity.postponed and not cameras.is_playing():
+        changed, activity.postponed, activity.schedule = (
+            changed | activity.postponed,
+            set(),
+            Schedule(),
+        )
     if sweep and _is_painting():
         images.unsaved_may_have_changed()
     if activity.edited_meshes and not _user_is_busy():

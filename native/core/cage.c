@@ -22,7 +22,8 @@ static mt_status check(const mt_cage_desc *desc) {
         int64_t begin = desc->face_offsets[face], end = desc->face_offsets[face + 1];
         if (end - begin < 3 || end > desc->corner_count)
             return MT_BAD_INDEX;
-        for (int64_t i = 0; end - begin > 4 && i < 3 * (end - begin - 2); i++, used++)
+        for (int64_t i = 0; end - begin > (desc->split_quads ? 3 : 4) && i < 3 * (end - begin - 2);
+             i++, used++)
             if (used >= 3 * (int64_t)desc->ngon_triangle_count ||
                 desc->ngon_triangles[used] < begin || desc->ngon_triangles[used] >= end)
                 return MT_BAD_INDEX;
@@ -115,7 +116,7 @@ static mt_status make_patches(mt_cage *cage, const int8_t *reflex_corners) {
         int32_t c = desc->face_offsets[face], size = desc->face_offsets[face + 1] - c;
         if (size == 3) {
             add_patch(cage, face, (int32_t[]){c, c + 1, c + 2, -1});
-        } else if (size > 4) {
+        } else if (size > 4 || desc->split_quads) {
             for (int32_t i = 0; i < size - 2; i++, ngon += 3)
                 add_patch(cage, face, (int32_t[]){ngon[0], ngon[1], ngon[2], -1});
         } else if (reflex_corners[face] >= 0 ||

@@ -75,6 +75,15 @@ static Floats3 vector_offset(const Form *form, Floats u, Floats v, Floats spacin
     return add3(lift, (Floats3){offset.x * unit.x, offset.y * unit.y, offset.z * unit.z});
 }
 
+static Floats micro_heights(const Form *form, Floats u, Floats v) {
+    const mt_lattice *lattice = form->micro->lattice;
+    Floats weights[3] = {1 - u - v, u, v}, heights = {0};
+    u = weights[(4 - form->turn) % 3], v = weights[(5 - form->turn) % 3];
+    EACH_LANE heights[lane] = form->micro->heights[nearest_sample(
+        lattice, stored_levels(lattice), MT_MAX_LEVEL, form->triangle, u[lane], v[lane])];
+    return heights;
+}
+
 void EVALUATE(const Form *form, const Samples *samples, size_t begin, size_t end) {
     for (size_t i = begin; i < end; i += LANES) {
         Floats u = load(samples->u + i), v = load(samples->v + i);
@@ -96,8 +105,8 @@ void EVALUATE(const Form *form, const Samples *samples, size_t begin, size_t end
             scale3(direction, 1 / root(choose(squared_length > least, squared_length, least)));
         Floats3 normal = normalize3(blend3(&form->normal, u, v));
         Floats height = {0}, spacing = load(samples->spacing + i);
-        if (form->layer && form->layer->kind == MT_HEIGHT) {
-            height = displacement(form, 0, u, v, spacing);
+        if (form->micro || (form->layer && form->layer->kind == MT_HEIGHT)) {
+            height = form->micro ? micro_heights(form, u, v) : displacement(form, 0, u, v, spacing);
             offset = scale3(direction, height);
         } else if (form->layer) {
             offset = vector_offset(form, u, v, spacing, direction, normal);

@@ -89,7 +89,10 @@ static void place_points(const Filler *filler, const Leaf *leaf, const Pattern *
         spacings[k] = stops[region->side[k].from].spacing;
     Bilinear map_u = bilinear(us, region->sides), map_v = bilinear(vs, region->sides);
     Bilinear map_spacing = bilinear(spacings, region->sides);
-    pattern_interior_points(region->sides, leaf->inside, u, v);
+    if (filler->plan->levels)
+        dyadic_interior_points(leaf->inside[0].segments, u, v);
+    else
+        pattern_interior_points(region->sides, leaf->inside, u, v);
     for (size_t i = 0; i < count; i++) {
         float x = u[i], y = v[i];
         u[i] = bilinear_at(map_u, x, y), v[i] = bilinear_at(map_v, x, y),
@@ -201,7 +204,8 @@ mt_status mt_fill(const mt_plan *plan, const mt_output *out, mt_job *job) {
     const mt_cage *cage = plan->surface->cage;
     if (!out->positions || (out->normals && cage->shading == MT_SHADE_FLAT) ||
         !out->corner_vertices != !out->corner_edges ||
-        !out->corner_vertices != !out->edge_vertices ||
+        (out->corner_vertices && !out->edge_vertices) ||
+        (out->edge_vertices && !out->corner_vertices && plan->counts.faces) ||
         !out->corner_vertices != !out->face_offsets ||
         !out->vertex_patches != !out->vertex_places || !out->face_patches != !out->corner_places ||
         (out->vertex_slides && !out->vertex_patches))

@@ -62,10 +62,11 @@ static mt_status find_slots(const Filler *filler, Workbench *bench, const Leaf *
 mt_status shade_leaf(const Filler *filler, Workbench *bench, const Leaf *leaf,
                      const Pattern *pattern) {
     const Samples *samples = &bench->samples;
-    if (filler->surface->desc.layer_count > 0) {
+    const mt_surface_desc *desc = &filler->surface->desc;
+    if (desc->layer_count > 0 || desc->lattice) {
         TRY(RESERVE(bench->values, TILT_FLOATS * ((size_t)pattern->point_count + 8)));
         filler->kernels.tilt(pattern, samples, filler->out->positions, bench->vertices.items,
-                             bench->values.items);
+                             desc->own_normals, bench->values.items);
     }
     TRY(find_slots(filler, bench, leaf, pattern->boundary_count));
     for (int32_t i = 0; i < pattern->boundary_count; i++)

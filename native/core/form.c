@@ -100,6 +100,9 @@ void make_form(const mt_surface *surface, int32_t slot, Form *form) {
     form->direction = bilinear3(d, ring.sides), form->mitre = bilinear(mitres, ring.sides);
     add_bends(surface, &ring, p, n, form);
 
+    form->micro = surface->desc.lattice ? &surface->desc : NULL;
+    if (form->micro)
+        form->triangle = form->micro->patch_triangles[patch], form->turn = slot % 4;
     form->layer = patch_layer(surface, patch);
     if (!form->layer)
         return;
@@ -123,7 +126,7 @@ float form_reach(const Form *form) {
         bulge = maxf(bulge, length(form->bulges[i])), spread = maxf(spread, form->spreads[i]);
     /* Products of pairs of weights sum to less than a half. */
     if (!layer)
-        return bulge / 2;
+        return bulge / 2 + (form->micro ? LONGEST_MITRE * form->micro->height_bound : 0);
     for (int32_t i = 0; i < layer->tile_count * layer_channels(layer); i++) {
         const mt_map *map = layer->maps[i];
         value = maxf(value, maxf(map->high - layer->midlevel, layer->midlevel - map->low));

@@ -7,7 +7,7 @@
 /* `scratch` has room for TILT_FLOATS for each point, and for 8 points more. */
 enum { TILT_FLOATS = 16 };
 typedef void Tilt(const Pattern *pattern, const Samples *samples, const float *positions,
-                  const int32_t *vertices, float *scratch);
+                  const int32_t *vertices, bool own_normals, float *scratch);
 
 typedef struct {
     const char *name;

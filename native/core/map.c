@@ -9,7 +9,7 @@ static int32_t halved(int32_t size, mt_wrap wrap) {
     return maxi((size + 1) / 2, mini(size, ends(wrap) ? 2 : 1));
 }
 
-static size_t lay_out_levels(mt_map *map, int32_t width, int32_t height) {
+static size_t lay_out_pyramid(mt_map *map, int32_t width, int32_t height) {
     size_t total = 0;
     for (;;) {
         int32_t stride = width + 2 * MAP_PADDING;
@@ -123,7 +123,7 @@ static mt_status copy_rows(void *context, size_t begin, size_t end, int worker) 
 
 static mt_status build(mt_map *map, const mt_map_desc *desc, mt_job *job, Arena *scratch) {
     map->wrap_u = desc->wrap_u, map->wrap_v = desc->wrap_v;
-    map->texels = malloc(lay_out_levels(map, desc->width, desc->height) * sizeof *map->texels);
+    map->texels = malloc(lay_out_pyramid(map, desc->width, desc->height) * sizeof *map->texels);
     Builder builder = {.map = map, .desc = desc, .columns = NEW(scratch, Taps, desc->width)};
     TRY(map->texels && !scratch->failed ? MT_OK : MT_NO_MEMORY);
     map->low = map->high = desc->values[0];

@@ -35,6 +35,8 @@ enum {
     MT_PATTERN_INDICES = 24576,
     MT_MAX_MAP_SIDE = 32768,
     MT_MAX_TRIANGLES = 500000000,
+    MT_MAX_LEVEL = 10,
+    MT_MAX_COMPONENTS = 16,
     MT_PROGRESS_END = 1000
 };
 
@@ -82,6 +84,7 @@ typedef struct {
     const uint8_t *sharp_corners;   /* optional: the edge that leaves this corner is sharp */
     const uint64_t *join_classes;   /* optional: only vertices of one class are joined */
     int32_t round_flat;             /* treat a wholly flat-shaded cage as a smooth one */
+    int32_t split_quads;            /* ngon_triangles cuts the quads too, as a micro-mesh needs */
 } mt_cage_desc;
 
 typedef enum { MT_SHADE_FLAT, MT_SHADE_PER_VERTEX, MT_SHADE_PER_CORNER } mt_shading;
@@ -131,7 +134,44 @@ typedef struct {
 
 typedef struct mt_map mt_map;
 MT_API mt_status mt_map_create(const mt_map_desc *desc, mt_job *job, mt_map **map);
+/* `widths` are the filter's at each place, in UV units. */
+MT_API mt_status mt_map_sample(const mt_map *map, const float *uvs, const float *widths,
+                               size_t count, int32_t bicubic, mt_job *job, float *values);
 MT_API void mt_map_free(mt_map *map);
+
+/* ---- Lattice: the samples of a micro-mesh, level after level ---- */
+
+typedef struct {
+    int32_t vertex_count, triangle_count;
+    const int32_t *triangles; /* copied, as are the levels */
+    const uint8_t *levels;    /* per triangle */
+    const uint8_t *splits;    /* optional, per side: its edge has samples for each of its sides */
+    int32_t most;             /* finer levels are left out, but still decide the order */
+} mt_lattice_desc;
+
+typedef struct mt_lattice mt_lattice;
+/* `starts` takes the first sample of each level, and the count: MT_MAX_LEVEL + 2 values. */
+MT_API mt_status mt_lattice_create(const mt_lattice_desc *desc, mt_lattice **lattice,
+                                   int32_t *starts);
+/* The edge of each side. */
+MT_API const int32_t *mt_lattice_get_edges(const mt_lattice *lattice);
+/* Two for each sample, in the level before. They are equal where that level has its place too. */
+MT_API void mt_lattice_parents(const mt_lattice *lattice, int32_t *parents);
+/* A triangle that each sample lies on, and its (u, v) there. */
+MT_API void mt_lattice_places(const mt_lattice *lattice, int32_t *triangles, float *places);
+/* The area that each sample stands for within its level. */
+MT_API void mt_lattice_areas(const mt_lattice *lattice, const float *triangle_areas, float *areas);
+/* The sample nearest to each place, at no finer level than `most` or the optional `shown`, which
+ * is per triangle. */
+MT_API mt_status mt_lattice_locate(const mt_lattice *lattice, const uint8_t *shown, int32_t most,
+                                   const int32_t *triangles, const float *places, size_t count,
+                                   mt_job *job, int32_t *samples);
+/* How far each level of `values` lies from the finest of `truth`, both `width` floats a sample.
+ * The results have MT_MAX_LEVEL + 1 values for each triangle. */
+MT_API mt_status mt_lattice_compare(const mt_lattice *lattice, const float *truth,
+                                    const float *values, int32_t width, mt_job *job, float *worst,
+                                    float *mean_squares);
+MT_API void mt_lattice_free(mt_lattice *lattice);
 
 /* ---- Surface: one pose of the cage, smoothed and displaced ---- */
 
@@ -161,6 +201,13 @@ typedef struct {
     const mt_surface *reference; /* optional: the pose that triplanar maps stick to */
     float phong;
     float unit_scale[3]; /* heights are lengths in the object's space scaled by this */
+
+    /* A micro-mesh, in place of layers. Every patch must be a triangle. */
+    const mt_lattice *lattice;
+    const float *heights;           /* per sample */
+    float height_bound;             /* on their size */
+    const int32_t *patch_triangles; /* the lattice's triangle of each patch, corner for corner */
+    int32_t own_normals; /* shade by the displaced surface alone, not from the cage's normals */
 } mt_surface_desc;
 
 MT_API mt_status mt_surface_create(const mt_cage *cage, const mt_surface_desc *desc, mt_job *job,
@@ -196,6 +243,14 @@ typedef struct {
     const float *density; /* optional, per vertex: multiplies the factors */
     int32_t quads;
     int64_t max_triangles;
+
+    /* Optional, per patch: divide 1-to-4, up to this many times. Not for MT_ERROR. */
+    const uint8_t *levels;
+
+    /* Nonzero: isolines in place of faces, with no use for the mode. Their segments count against
+     * the budget. */
+    int32_t line_density, upright_lines;
+    float line_detail;
 } mt_plan_desc;
 
 typedef struct {
@@ -209,6 +264,8 @@ typedef struct mt_plan mt_plan;
 /* On MT_OVER_BUDGET, counts->triangles is the least that the cage needs. */
 MT_API mt_status mt_plan_create(const mt_surface *surface, const mt_plan_desc *desc, mt_job *job,
                                 mt_plan **plan, mt_counts *counts);
+/* The level chosen for each patch, or null. */
+MT_API const uint8_t *mt_plan_get_levels(const mt_plan *plan);
 MT_API void mt_plan_free(mt_plan *plan);
 
 /* mt_plan_create on a thread of its own, for hosts that must keep drawing. Every started task
@@ -259,6 +316,68 @@ typedef struct {
 } mt_output;
 
 MT_API mt_status mt_fill(const mt_plan *plan, const mt_output *output, mt_job *job);
+
+/* ---- View-filtered colour ---- */
+
+typedef struct {
+    mt_view view; /* not panoramic */
+    int32_t vertex_count, face_count;
+    const float *positions;
+    const int32_t *faces, *face_triangles; /* 3 vertices each; the lattice's triangle it is in */
+    const float *corner_places;
+    const mt_lattice *lattice;
+    const uint8_t *shown;   /* the faces' level, per triangle of the lattice */
+    const int32_t *entries; /* per sample: its row of the palette */
+    const float *palette;
+    int32_t entry_count, width; /* floats in a row, up to MT_MAX_COMPONENTS */
+    float *values; /* a row for each vertex; those of hidden ones are left as they are */
+} mt_filter_desc;
+
+MT_API mt_status mt_view_filter(const mt_filter_desc *desc, mt_job *job);
+
+/* ---- Tracer: rays and nearest points against a dense mesh ---- */
+
+typedef struct {
+    size_t count;
+    const float *origins;
+    const float *directions; /* null finds nearest points; else the nearest hit either way */
+    const float *reaches;    /* of each ray, in lengths of its direction */
+    int32_t facing;          /* 1 or -1: only triangles whose normal has this sign along the ray */
+    int32_t *triangles;      /* results; -1 for a miss */
+    float *places, *distances;
+} mt_trace_desc;
+
+typedef struct mt_tracer mt_tracer;
+/* Copies the mesh. */
+MT_API mt_status mt_tracer_create(const float *positions, int32_t vertex_count,
+                                  const int32_t *triangles, int32_t triangle_count,
+                                  mt_tracer **tracer);
+MT_API mt_status mt_trace(const mt_tracer *tracer, const mt_trace_desc *desc, mt_job *job);
+MT_API void mt_tracer_free(mt_tracer *tracer);
+
+/* ---- The codes of .mtess files: see docs/mtess.md. Any input is safe to unpack. ---- */
+
+typedef struct {
+    int32_t vertex_count, triangle_count, step_count, reference_count;
+    uint8_t *steps; /* to pack, room for 6 a triangle, and for 3 references */
+    int32_t *references, *residuals;
+    int32_t *triangles, *positions; /* in the walk's order */
+} mt_cage_code;
+
+/* Drops unused vertices. `sources` takes the given corner that each packed one came from. */
+MT_API mt_status mt_cage_pack(const int32_t *triangles, const int32_t *positions,
+                              mt_cage_code *code, int32_t *sources);
+/* Writes the triangles and positions. */
+MT_API mt_status mt_cage_unpack(const mt_cage_code *code);
+
+/* Gives the samples from `begin` to `end` the mean of their parents, plus `unit` times a residual.
+ * With `skip_copies`, those whose parents are equal have none. */
+MT_API mt_status mt_samples_restore(const int32_t *parents, int32_t begin, int32_t end,
+                                    const int32_t *residuals, int32_t residual_count, int32_t unit,
+                                    int32_t skip_copies, int32_t *values);
+/* The entry that has each key. Both sets of keys are `width` planes. */
+MT_API mt_status mt_keys_find(const int32_t *entry_keys, int32_t entry_count, const int32_t *keys,
+                              int32_t count, int32_t width, int32_t *entries);
 
 /* ---- The host's heap ---- */
 

@@ -16,6 +16,8 @@ int32_t shape_boundary_count(const Shape *shape) {
 
 int32_t shape_interior_count(const Shape *shape) {
     int32_t n = shape->inside[0], half = n / 2;
+    if (shape->dyadic)
+        return (n - 1) * (n - 2) / 2;
     if (shape->sides == 4)
         return (n - 1) * (shape->inside[1] - 1);
     return n % 2 ? 3 * half * half : 3 * half * (half - 1) + 1;
@@ -174,9 +176,8 @@ void pattern_finish(Pattern *pattern) {
     pattern->inner_edge_count = count;
 }
 
-mt_status pattern_build(Pattern *pattern, const Shape *shape) {
-    TRY(pattern_begin(pattern, shape_boundary_count(shape), shape_interior_count(shape)));
-    pattern->shape = *shape;
+static void add_rings(Pattern *pattern) {
+    const Shape *shape = &pattern->shape;
     int32_t narrow = mini(shape->inside[0], shape->inside[1]), rings = narrow / 2;
     Chain outer[4], inner[4];
     ring_chains(pattern, 0, inner);
@@ -192,6 +193,15 @@ mt_status pattern_build(Pattern *pattern, const Shape *shape) {
         add_cell(pattern, 0, 1, 2, 3, true);
     else if (narrow % 2)
         add_central_strip(pattern, rings);
+}
+
+mt_status pattern_build(Pattern *pattern, const Shape *shape) {
+    TRY(pattern_begin(pattern, shape_boundary_count(shape), shape_interior_count(shape)));
+    pattern->shape = *shape;
+    if (shape->dyadic)
+        add_dyadic_faces(pattern);
+    else
+        add_rings(pattern);
     pattern_finish(pattern);
     return MT_OK;
 }

@@ -12,6 +12,7 @@ typedef struct {
     int32_t sides, quads;
     int32_t even_bands; /* join rows by nearness; Direct3D's ruler order skews unequal ones */
     int32_t edge[4], inside[2];
+    int32_t dyadic; /* the micro-mesh's pattern; all counts are powers of two */
 } Shape;
 
 typedef struct {
@@ -43,6 +44,10 @@ static inline void pattern_add_face(Pattern *pattern, int32_t a, int32_t b, int3
 
 /* Inside rows go up to MAX_FACTOR. */
 void pattern_interior_points(int sides, const Row inside[2], float *u, float *v);
+
+/* dyadic_pattern.c */
+void add_dyadic_faces(Pattern *pattern);
+void dyadic_interior_points(int32_t segments, float *u, float *v);
 
 /* Recently used patterns, for one thread. */
 enum { CACHED_PATTERNS = 32 };

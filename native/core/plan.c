@@ -5,10 +5,24 @@ enum { EDGES_PER_RUN = 512, MOST_RUNS_OF_PATCHES = 512, PROBE_ROOM = 160, MOST_A
 
 Shape leaf_shape(const mt_plan *plan, const Leaf *leaf) {
     Shape shape = {leaf->region.sides, plan->quads, plan->even_bands,
-                   .inside = {leaf->inside[0].segments, leaf->inside[1].segments}};
+                   .inside = {leaf->inside[0].segments, leaf->inside[1].segments},
+                   .dyadic = plan->levels != NULL};
     for (int k = 0; k < shape.sides; k++)
         shape.edge[k] = side_segments(leaf->region.side[k]);
     return shape;
+}
+
+Region whole_patch(const mt_plan *plan, int32_t patch) {
+    const mt_cage *cage = plan->surface->cage;
+    Region region = {.patch = patch, .sides = patch_sides(cage, patch)};
+    for (int k = 0; k < region.sides; k++) {
+        Line line = plan->edge_lines[cage->slot_edges[4 * patch + k]];
+        int32_t last = line.first + line.segments;
+        region.side[k] =
+            slot_rises(cage, 4 * patch + k) ? (Side){line.first, last} : (Side){last, line.first};
+        region.corner[k] = domain_corner(k, region.sides);
+    }
+    return region;
 }
 
 int32_t region_boundary(const mt_plan *plan, const Region *region, float *u, float *v) {
@@ -64,18 +78,10 @@ static mt_status plan_edges(void *context, size_t begin, size_t end, int index) 
 static mt_status plan_patches(void *context, size_t begin, size_t end, int index) {
     Pass *pass = context;
     Worker *worker = &pass->workers[index];
-    const mt_cage *cage = pass->planner->surface->cage;
     TRY(enter_run(pass, begin, worker));
     TRY(RESERVE(worker->layout->leaves, end - begin));
     for (int32_t patch = (int32_t)begin; patch < (int32_t)end; patch++) {
-        Region region = {.patch = patch, .sides = patch_sides(cage, patch)};
-        for (int k = 0; k < region.sides; k++) {
-            Line line = pass->planner->plan->edge_lines[cage->slot_edges[4 * patch + k]];
-            int32_t last = line.first + line.segments;
-            region.side[k] = slot_rises(cage, 4 * patch + k) ? (Side){line.first, last}
-                                                             : (Side){last, line.first};
-            region.corner[k] = domain_corner(k, region.sides);
-        }
+        Region region = whole_patch(pass->planner->plan, patch);
         worker_enter(worker, 4 * patch);
         TRY(pass->planner->desc->mode == MT_ERROR ? refine_patch(worker, &region)
                                                   : split_region(worker, &region, 0));
@@ -186,8 +192,24 @@ static void add_to_mean(GeometricMean *mean, float value) {
         mean->bits += bits, mean->count++;
 }
 
+mt_status add_even_edge(Planner *planner, int32_t edge, int32_t segments, float factor) {
+    const mt_cage *cage = planner->surface->cage;
+    Stops *stops = &planner->plan->layout.stops;
+    Pair ends = cage->edge_vertices[edge];
+    float spacing = distance(load3(cage->desc.positions, (size_t)ends.low),
+                             load3(cage->desc.positions, (size_t)ends.high)) /
+                    factor;
+    TRY(stops->count + (size_t)segments >= INT32_MAX ? MT_OVER_BUDGET
+                                                     : RESERVE(*stops, segments + 1));
+    planner->plan->edge_lines[edge] = (Line){(int32_t)stops->count, segments};
+    for (int32_t i = 0; i <= segments; i++)
+        PUSH(*stops) = new_stop((float)i / (float)segments, (float)i, i % segments ? -1 : spacing);
+    return MT_OK;
+}
+
 /* A vertex takes the mean spacing of its edges, so that filter widths are continuous. */
-static mt_status share_spacing(mt_plan *plan) {
+mt_status finish_edges(mt_plan *plan) {
+    plan->edge_stop_count = (int32_t)plan->layout.stops.count;
     const mt_cage *cage = plan->surface->cage;
     float *spacings = plan->vertex_spacings;
     GeometricMean *means = calloc((size_t)cage->desc.vertex_count + 1, sizeof *means);
@@ -211,25 +233,37 @@ static mt_status share_spacing(mt_plan *plan) {
     return MT_OK;
 }
 
-static mt_status lay_out(Planner *planner) {
-    mt_plan *plan = planner->plan;
+static mt_status lay_out_patterns(Planner *planner) {
     const mt_cage *cage = planner->surface->cage;
-    plan->surface = planner->surface, plan->quads = planner->desc->quads;
-    /* Fractional rows need the ruler order to change smoothly. */
-    plan->even_bands = planner->adaptive && !is_fractional(planner->desc->partition);
-    plan->edge_lines = NEW(&plan->memory, Line, cage->surface_edge_count);
-    plan->vertex_numbers = NEW(&plan->memory, int32_t, cage->desc.vertex_count);
-    plan->vertex_spacings = NEW(&plan->memory, float, cage->desc.vertex_count);
-    TRY_ARENA(&plan->memory);
     TRY(run_pass(planner, plan_edges, (size_t)cage->surface_edge_count, EDGES_PER_RUN));
-    plan->edge_stop_count = (int32_t)plan->layout.stops.count;
-    TRY(share_spacing(plan));
+    TRY(finish_edges(planner->plan));
     size_t patches = (size_t)cage->patch_count;
     planner->defer_depth = patches < 16 ? 6 : patches < 256 ? 3 : 0;
     TRY(run_pass(planner, plan_patches, patches, patches / MOST_RUNS_OF_PATCHES + 1));
     planner->defer_depth = 0;
-    TRY(run_pass(planner, plan_deferred, plan->layout.deferred.count, 1));
+    return run_pass(planner, plan_deferred, planner->plan->layout.deferred.count, 1);
+}
+
+static mt_status lay_out(Planner *planner) {
+    mt_plan *plan = planner->plan;
+    const mt_plan_desc *desc = planner->desc;
+    const mt_cage *cage = planner->surface->cage;
+    plan->surface = planner->surface, plan->quads = desc->quads;
+    /* Fractional rows need the ruler order to change smoothly. */
+    plan->even_bands = planner->adaptive && !is_fractional(desc->partition);
+    plan->edge_lines = NEW(&plan->memory, Line, cage->surface_edge_count);
+    plan->vertex_numbers = NEW(&plan->memory, int32_t, cage->desc.vertex_count);
+    plan->vertex_spacings = NEW(&plan->memory, float, cage->desc.vertex_count);
+    TRY_ARENA(&plan->memory);
+    TRY(desc->levels         ? lay_out_levels(planner)
+        : desc->line_density ? lay_out_isolines(planner)
+                             : lay_out_patterns(planner));
     return number_plan(plan);
+}
+
+/* What counts against the budget. */
+static int64_t plan_cost(const mt_plan *plan) {
+    return plan->counts.triangles ? plan->counts.triangles : plan->first_loose_edge;
 }
 
 static bool is_adaptive(const Planner *planner) {
@@ -261,7 +295,7 @@ static mt_status attempt(Planner planner, double scale, mt_plan **result) {
 static double first_scale(Planner planner) {
     const mt_cage *cage = planner.surface->cage;
     const float SMALL = 0x1p-40f;
-    if (planner.desc->mode == MT_ERROR)
+    if (planner.desc->mode == MT_ERROR || planner.desc->levels || planner.desc->line_density)
         return 1;
     planner.scale = SMALL;
     int32_t step = cage->patch_count / 4096 + 1;
@@ -284,7 +318,7 @@ static mt_status fit_budget(Planner planner, mt_plan **best, mt_counts *counts) 
     for (int tries = 0; tries < MOST_ATTEMPTS; tries++) {
         mt_plan *plan;
         TRY(attempt(planner, scale, &plan));
-        double triangles = plan ? (double)plan->counts.triangles : 4 * (double)planner.allowance;
+        double triangles = plan ? (double)plan_cost(plan) : 4 * (double)planner.allowance;
         if (triangles <= budget) {
             mt_plan_free(*best);
             *best = plan, fits = scale;
@@ -298,7 +332,7 @@ static mt_status fit_budget(Planner planner, mt_plan **best, mt_counts *counts) 
             Planner unbounded = planner;
             unbounded.allowance = INT64_MAX;
             TRY(attempt(unbounded, 0, best));
-            counts->triangles = *best ? (*best)->counts.triangles : INT64_MAX;
+            counts->triangles = *best ? plan_cost(*best) : INT64_MAX;
             TRY((double)counts->triangles > budget ? MT_OVER_BUDGET : MT_OK);
         }
         if (exceeds < 1.02 * fits)
@@ -315,11 +349,15 @@ static mt_status fit_budget(Planner planner, mt_plan **best, mt_counts *counts) 
 mt_status mt_plan_create(const mt_surface *surface, const mt_plan_desc *desc, mt_job *job,
                          mt_plan **plan, mt_counts *counts) {
     *plan = NULL, *counts = (mt_counts){0};
-    bool needs_view = desc->mode == MT_DISTANCE || desc->mode == MT_SCREEN;
+    bool needs_view = !desc->line_density && (desc->mode == MT_DISTANCE || desc->mode == MT_SCREEN);
+    for (int32_t patch = 0; desc->levels && patch < surface->cage->patch_count; patch++)
+        if (patch_sides(surface->cage, patch) != 3 || desc->mode == MT_ERROR || desc->line_density)
+            return MT_BAD_ARGUMENT;
     if ((needs_view && desc->view_count < 1) || desc->max_triangles < 1 ||
-        desc->max_triangles > MT_MAX_TRIANGLES)
+        desc->max_triangles > MT_MAX_TRIANGLES || desc->line_density < 0 ||
+        desc->line_density > FINEST_FACTOR || (surface->desc.lattice && !desc->levels))
         return MT_BAD_ARGUMENT;
-    if (desc->mode == MT_ERROR)
+    if (desc->mode == MT_ERROR && !desc->line_density)
         TRY(check_texel_count(surface));
     Planner planner = {.surface = surface,
                        .desc = desc,
@@ -332,6 +370,10 @@ mt_status mt_plan_create(const mt_surface *surface, const mt_plan_desc *desc, mt
         *plan = NULL;
     }
     return status;
+}
+
+const uint8_t *mt_plan_get_levels(const mt_plan *plan) {
+    return plan->levels;
 }
 
 void mt_plan_free(mt_plan *plan) {

@@ -70,6 +70,7 @@ struct mt_plan {
     Arena memory;
     const mt_surface *surface;
     bool quads, even_bands;
+    uint8_t *levels; /* per patch, if it is divided 1-to-4 */
     Line *edge_lines;
     Layout layout;
     int32_t edge_stop_count; /* the stops of cuts come after these */
@@ -88,6 +89,8 @@ static inline int32_t side_step(Side side) {
 }
 
 Shape leaf_shape(const mt_plan *plan, const Leaf *leaf);
+/* Once the cage's edges have their lines. */
+Region whole_patch(const mt_plan *plan, int32_t patch);
 void layout_free(Layout *layout);
 mt_status number_plan(mt_plan *plan);
 

@@ -49,6 +49,14 @@ static inline const Stop *worker_stop(const Worker *worker, int32_t index) {
                : &worker->layout->stops.items[(size_t)index - shared->count];
 }
 
+/* plan.c. An even edge's filter is as wide as for `factor` segments. */
+mt_status add_even_edge(Planner *planner, int32_t edge, int32_t segments, float factor);
+mt_status finish_edges(mt_plan *plan);
+
+/* dyadic_plan.c and isolines.c: the other two kinds of layout. */
+mt_status lay_out_levels(Planner *planner);
+mt_status lay_out_isolines(Planner *planner);
+
 /* density.c: how many segments a stretch of surface should get. */
 typedef struct {
     Vec2 place;

@@ -2,7 +2,7 @@
  * Phong smoothing is from Boubekeur and Alexa, Phong Tessellation, 2008. */
 #include "surface.h"
 
-static const float DAMPING = 0.01f, LONGEST_MITRE = 3;
+static const float DAMPING = 0.01f;
 enum { REFINEMENTS = 4 };
 
 /* Least squares over conditions x . normal = value. */
@@ -155,6 +155,10 @@ static mt_status check(const mt_cage *cage, const mt_surface_desc *desc) {
     size_t vertices = (size_t)cage->desc.vertex_count, corners = (size_t)cage->desc.corner_count;
     if (desc->reference && desc->reference->cage != cage)
         return MT_BAD_ARGUMENT;
+    for (int32_t patch = 0; desc->lattice && patch < cage->patch_count; patch++)
+        if (desc->layer_count || patch_sides(cage, patch) != 3 ||
+            (uint32_t)desc->patch_triangles[patch] >= (uint32_t)desc->lattice->triangle_count)
+            return MT_BAD_ARGUMENT;
     bool finite = all_finite(desc->positions, 3 * vertices) &&
                   (!desc->corner_normals || all_finite(desc->corner_normals, 3 * corners)) &&
                   (!desc->mask || all_finite(desc->mask, vertices));

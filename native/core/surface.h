@@ -2,7 +2,10 @@
 #pragma once
 
 #include "cage.h"
+#include "lattice.h"
 #include "map.h"
+
+static const float LONGEST_MITRE = 3;
 
 struct mt_surface {
     Arena memory;
@@ -37,7 +40,10 @@ typedef struct {
     Vec3 bulges[BENDS];
     float spreads[BENDS];
 
-    const mt_layer *layer; /* null: not displaced */
+    const mt_surface_desc *micro; /* null unless the heights are a micro-mesh's */
+    int32_t triangle, turn;       /* in its lattice; the corner that lies at (0,0) */
+
+    const mt_layer *layer; /* null: not displaced by a map */
     Bilinear mask, uv_per_length;
     Bilinear s, t;
     Bilinear3 box, box_normal; /* triplanar coordinates and what blends them */

@@ -18,7 +18,7 @@ INLINE Floats3 unit_sums(const Both *sums, int half) {
 }
 
 void TILT(const Pattern *pattern, const Samples *samples, const float *positions,
-          const int32_t *vertices, float *scratch) {
+          const int32_t *vertices, bool own_normals, float *scratch) {
     size_t count = (size_t)pattern->point_count;
     Both *restrict points = (Both *)scratch, *restrict sums = points + count;
     memset(sums, 0, (count + LANES) * sizeof *sums);
@@ -40,7 +40,8 @@ void TILT(const Pattern *pattern, const Samples *samples, const float *positions
     for (size_t i = 0; i < count; i += LANES) {
         Floats3 normal = {load(samples->normal[0] + i), load(samples->normal[1] + i),
                           load(samples->normal[2] + i)};
-        Floats3 change = add3(unit_sums(sums + i, 0), scale3(unit_sums(sums + i, 1), splat(-1)));
-        store_components(samples->normal, i, normalize3(add3(normal, change)));
+        Floats3 own = unit_sums(sums + i, 0);
+        Floats3 change = add3(own, scale3(unit_sums(sums + i, 1), splat(-1)));
+        store_components(samples->normal, i, own_normals ? own : normalize3(add3(normal, change)));
     }
 }

@@ -1,19 +1,29 @@
 """Tessellation, Phong smoothing and displacement of meshes held in numpy arrays."""
 
 from .errors import MicrotessError
+from .micro.file import load, load_palettes, save
+from .micro.from_arrays import bake
+from .micro.micromesh import Micromesh
+from .micro.palette import Palette
 from .patterns import Pattern, pattern, process_factors
 from .settings import Settings
 from .tessellation import Mesh, tessellate
 from .views import View
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Mesh",
+    "Micromesh",
     "MicrotessError",
+    "Palette",
     "Pattern",
     "Settings",
     "View",
+    "bake",
+    "load",
+    "load_palettes",
     "pattern",
     "process_factors",
+    "save",
     "tessellate",
 ]

@@ -26,6 +26,7 @@ class Cage:
         sharp_corners: ArrayLike | None = None,
         join_classes: ArrayLike | None = None,
         round_flat: bool = False,
+        split_quads: bool = False,
         job: Any = None,
     ) -> None:
         self.positions = core.as_array(positions, np.float32, (-1, 3), "the vertices")
@@ -62,6 +63,7 @@ class Cage:
             ngon_triangle_count=len(triangles),
             loose_edge_count=len(loose),
             round_flat=round_flat,
+            split_quads=split_quads,
             **{name: core.pointer(array) for name, array in self._arrays.items()},
         )
         lib, handle = core.library(), core.ffi.new("mt_cage **")
@@ -73,6 +75,8 @@ class Cage:
         def table(name: str, dtype: DTypeLike, *shape: int) -> Array:
             return core.view_of(getattr(tables, name), dtype, shape).copy()
 
+        given_flat = self._arrays["flat_faces"]
+        self.flat_faces = np.zeros(faces, bool) if given_flat is None else given_flat
         self.edge_count: int = tables.edge_count
         self.normal_domain = (None, "point", "corner")[tables.shading]
         self.joined = table("joined", np.int32, vertices)

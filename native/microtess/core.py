@@ -85,7 +85,7 @@ def as_array(values: ArrayLike, dtype: DTypeLike, shape: tuple[int, ...], name: 
         raise MicrotessError(f"The values of {name} must fit {wanted}, not be {array.dtype}.")
     with np.errstate(over="ignore"):
         result = np.ascontiguousarray(array, wanted)
-    if wanted.kind == "i" and array.dtype != wanted and not np.array_equal(array, result):
+    if wanted.kind in "iu" and array.dtype != wanted and not np.array_equal(array, result):
         raise MicrotessError(f"The values of {name} are too large for {wanted}.")
     return result if result.flags.aligned else result.copy()
 

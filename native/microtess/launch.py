@@ -7,8 +7,12 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from . import pattern_command
+
 
 def main() -> int:
+    if sys.argv[1:2] == ["pattern"]:
+        return pattern_command.main(sys.argv[2:])
     if importlib.util.find_spec("bpy") is None:
         print(
             "microtess: error: The command needs Blender's Python module; install Microtess "

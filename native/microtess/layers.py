@@ -34,9 +34,13 @@ class Layer:
     def matrix(self) -> Array:
         if self.transform is not None:
             return np.array(self.transform, np.float64)
-        cos, sin = math.cos(self.settings.uv_rotation), math.sin(self.settings.uv_rotation)
-        linear = np.array([[cos, -sin], [sin, cos]]).round(7) * self.settings.uv_scale
-        return np.column_stack([linear, self.settings.uv_offset])
+        return uv_matrix(self.settings)
+
+
+def uv_matrix(settings: Settings) -> Array:
+    cos, sin = math.cos(settings.uv_rotation), math.sin(settings.uv_rotation)
+    linear = np.array([[cos, -sin], [sin, cos]]).round(7) * settings.uv_scale
+    return np.column_stack([linear, settings.uv_offset])
 
 
 def choose_uvs(settings: Settings, uvs: Array | None, owner: str) -> Array | None:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from . import core
 from .core import Array
 from .errors import MicrotessError
-from .settings import BY_VIEW, Settings
+from .settings import Settings
 from .surface import Surface
 from .views import View
 
@@ -31,7 +31,7 @@ class Attribute:
 class Plan:
     """The exact size of a result, known before any of it is allocated."""
 
-    def __init__(self, surface: Surface, handle: Any, counts: Any) -> None:
+    def __init__(self, surface: Surface, handle: Any, counts: Any, primitive: str) -> None:
         self.surface, self._handle = surface, handle
         self.triangles: int = counts.triangles
         self.density_scale: float = counts.density_scale
@@ -43,6 +43,22 @@ class Plan:
             "face": counts.faces,
             "corner": counts.corners,
         }
+        self.has_edges, self.has_faces = "points" not in primitive, primitive == "faces"
+        self.domains = ("point", "edge", "face", "corner")[
+            : 4 if self.has_faces else 1 + self.has_edges
+        ]
+        """Those that the result has."""
+        self.sizes |= {domain: 0 for domain in DOMAINS if domain not in self.domains}
+        self.cost: int = self.triangles or counts.edges
+        """What counts against the budget."""
+        self.triangles *= self.has_faces
+
+    def levels(self) -> Array:
+        """Of each patch, if they are divided 1-to-4."""
+        address = core.library().mt_plan_get_levels(self._handle)
+        if not address:
+            raise MicrotessError("Only the plan of a micro-mesh has levels.")
+        return core.view_of(address, np.uint8, (len(self.surface.cage.patch_corners),)).copy()
 
     def outputs(self) -> dict[str, tuple[str, type, int]]:
         """The domain, type and width of each array of mt_output that this plan can fill."""
@@ -58,9 +74,25 @@ class Plan:
             "face_patches": ("face", np.int32, 1),
             "corner_places": ("corner", np.float32, 2),
         }
-        if domain := self.surface.cage.normal_domain:
+        if self.has_faces and (domain := self.surface.cage.normal_domain):
             outputs["normals"] = (domain, np.float32, 3)
-        return outputs
+        return {name: each for name, each in outputs.items() if each[0] in self.domains}
+
+    def allocate(self, names: Sequence[str]) -> dict[str, Array]:
+        """Room for those of the named outputs that this plan has."""
+        outputs = self.outputs()
+        core.require_memory(
+            sum(
+                4 * self.sizes[outputs[name][0]] * outputs[name][2]
+                for name in names
+                if name in outputs
+            )
+        )
+        return {
+            name: np.empty((self.sizes[outputs[name][0]], outputs[name][2]), outputs[name][1])
+            for name in names
+            if name in outputs
+        }
 
     def fill(
         self,
@@ -78,6 +110,8 @@ class Plan:
             source = np.ascontiguousarray(attribute.values)
             if len(source) != self.surface.cage.element_count(attribute.domain):
                 raise MicrotessError(f"An attribute needs one value for each {attribute.domain}.")
+            if attribute.domain not in self.domains:
+                continue
             width = int(np.prod(source.shape[1:]))
             self._check_target(target, attribute.domain, source.dtype, width)
             sources.append(source)
@@ -116,11 +150,13 @@ class Planning:
         to_world: ArrayLike | None = None,
         views: Sequence[tuple[View, Array]] = (),
         density: ArrayLike | None = None,
+        levels: ArrayLike | None = None,
         job: Any = None,
     ) -> None:
-        """Each view comes with the object's matrix at that moment."""
+        """Each view comes with the object's matrix at that moment. With `levels`, each patch is
+        divided 1-to-4, up to that many times."""
         self._task = None
-        if settings.mode in BY_VIEW and not views:
+        if settings.uses_view and not views:
             raise MicrotessError(f"The {settings.mode} mode needs a camera; give it a view.")
         matrix = core.as_array(
             np.eye(4) if to_world is None else to_world, np.float64, (4, 4), "the matrix"
@@ -129,6 +165,10 @@ class Planning:
         self._surface, self._budget = surface, settings.max_triangles
         self._job = job or core.new_job()
         self._density = core.optional_array(density, np.float32, (vertices,), "the density")
+        self._levels = core.optional_array(
+            levels, np.uint8, (len(surface.cage.patch_corners),), "the levels"
+        )
+        self._primitive = settings.primitive
         self._views = core.ffi.new("mt_view[]", [view.fields(placed) for view, placed in views])
         self._description = core.new(
             "mt_plan_desc",
@@ -149,6 +189,10 @@ class Planning:
             density=core.pointer(self._density),
             quads=settings.quads,
             max_triangles=settings.max_triangles,
+            levels=core.pointer(self._levels),
+            line_density=settings.line_density * settings.makes_lines,
+            line_detail=settings.line_detail,
+            upright_lines=settings.line_direction == "upright",
         )
         task = core.ffi.new("mt_task **")
         status = core.library().mt_plan_start(surface.handle, self._description, self._job, task)
@@ -181,7 +225,7 @@ class Planning:
                 f"{self._budget:,}; raise Max Triangles."
             )
         core.check(status, "plan")
-        return Plan(self._surface, handle, counts)
+        return Plan(self._surface, handle, counts, self._primitive)
 
     def cancel(self) -> None:
         if self._task is not None:

@@ -14,6 +14,7 @@ from typing import Any
 from .errors import MicrotessError
 
 MAX_TRIANGLES = 500_000_000
+MAX_LEVEL = 10
 MODES = {
     "fixed": "The same number of segments on every edge",
     "distance": "Finer near the camera or another object",
@@ -286,6 +287,55 @@ class Settings:
         low=1, high=MAX_TRIANGLES, blender_only=True,
     )  # fmt: skip
 
+    primitive: str = _setting(
+        "faces", "choice", "Primitive", "Lines and Points", "What the result is made of",
+        choices={
+            "faces": "A surface",
+            "points": "The surface's vertices alone",
+            "isolines": "Lines across the faces, as edges that join from face to face",
+            "isoline_points": "The vertices of those lines alone",
+        },
+    )  # fmt: skip
+    line_density: int = _setting(
+        4, "int", "Lines", "Lines and Points", "Isolines for each face of the cage",
+        low=1, high=1 << 14,
+    )  # fmt: skip
+    line_detail: float = _setting(
+        16.0, "float", "Detail", "Lines and Points", "Segments of an isoline within each face",
+        low=1, high=1 << 14,
+    )  # fmt: skip
+    line_direction: str = _setting(
+        "level", "choice", "Direction", "Lines and Points",
+        "Which of a face's two directions the isolines follow",
+        choices={
+            "level": "The more level one in the first face of each part, or else along X",
+            "upright": "The more upright one in the first face of each part, or else along Y",
+        },
+    )  # fmt: skip
+
+    micromesh: bool = _setting(
+        False, "bool", "Micro-Mesh", "Micro-Mesh",
+        "Take shape and colour from the mesh's baked micro-mesh", blender_only=True,
+    )  # fmt: skip
+    level: int = _setting(
+        MAX_LEVEL, "int", "Level", "Micro-Mesh",
+        "How many times each triangle of a micro-mesh divides into four, as far as it was baked",
+        low=0, high=MAX_LEVEL, modes=("fixed",), blender_only=True,
+    )  # fmt: skip
+    view_filter: bool = _setting(
+        True, "bool", "View-Filtered Colour", "Micro-Mesh",
+        "Give each vertex of a micro-mesh the mean colour of its pixel, against shimmering",
+        modes=("screen",), blender_only=True,
+    )  # fmt: skip
+
+    @property
+    def makes_lines(self) -> bool:
+        return self.primitive.startswith("isoline")
+
+    @property
+    def uses_view(self) -> bool:
+        return self.mode in BY_VIEW and not self.makes_lines
+
     def __post_init__(self) -> None:
         for name, setting in SETTINGS.items():
             object.__setattr__(self, name, setting.checked(getattr(self, name)))
@@ -299,12 +349,57 @@ SETTINGS = {
 }
 
 
+SHAPING = tuple(
+    name for name, each in SETTINGS.items() if each.section in ("Shape", "Mapping", "Image")
+)
+"""Those that say what the surface is."""
+
+_OPTIONS = (
+    Setting(
+        "level", 0, "int", "Level", "Bake",
+        "How many times every triangle divides into four; without it, each gets what it needs",
+        low=0, high=MAX_LEVEL,
+    ),
+    Setting(
+        "tolerance", 0.0, "length", "Tolerance", "Bake",
+        "Largest distance from the source in world units; by default 1/10,000 of its diagonal",
+        low=1e-9,
+    ),
+    Setting("high", None, "object", "Dense Mesh", "Bake", "A sculpt or scan to bake onto the cage"),
+    Setting(
+        "cage_triangles", 0, "int", "Cage Triangles", "Bake",
+        "Make a new cage of about this many triangles; by default only a dense mesh gets one",
+        low=0, high=4_000_000,
+    ),
+    Setting(
+        "color", None, "image", "Colour", "Bake",
+        "An image in place of the materials' base colour, mapped as the height is",
+    ),
+    Setting(
+        "palette", None, "object", "Palettes Of", "Bake",
+        "Another micro-mesh, whose palettes to share",
+    ),
+    Setting(
+        "height_step", 0.0, "length", "Height Step", "Bake",
+        "Heights are rounded to this, in world units; by default too finely to show",
+        low=1e-9,
+    ),
+    Setting(
+        "color_step", 3.0, "float", "Colour Step", "Bake",
+        "Colours are rounded to this many of 255 steps",
+        low=0.1, high=255,
+    ),
+)  # fmt: skip
+BAKE_OPTIONS = {each.name: each for each in (*_OPTIONS, SETTINGS["max_triangles"])}
+
+
 def with_implied_mode(values: Mapping[str, Any]) -> dict[str, Any]:
     """Giving a mode's own value, such as `pixels`, is enough to choose that mode."""
     implied = {
         "near": "distance",
         "far": "distance",
         "factor": "fixed",
+        "level": "fixed",
         "edge_length": "edge_length",
         "pixels": "screen",
         "tolerance": "error",

@@ -1,7 +1,8 @@
 """One pose of a cage, smoothed and displaced."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,8 +10,42 @@ from numpy.typing import ArrayLike
 from . import core
 from .cage import Cage
 from .core import Array
+from .errors import MicrotessError
 from .layers import Layer, PreparedLayer
 from .textures import Cache
+
+if TYPE_CHECKING:
+    from .micro.lattice import Lattice
+
+
+@dataclass(frozen=True)
+class MicroHeights:
+    """What displaces a micro-mesh, in place of layers."""
+
+    lattice: "Lattice"
+    values: Array
+    patch_triangles: Array
+    own_normals: bool
+
+    def fields(self, cage: Cage) -> dict[str, Any]:
+        wanted = (
+            (self.values, np.float32, self.lattice.size),
+            (self.patch_triangles, np.int32, len(cage.patch_corners)),
+        )
+        if any(
+            core.as_array(array, dtype, (size,), "the heights") is not array
+            for array, dtype, size in wanted
+        ):
+            raise MicrotessError("The heights and their triangles must be plain 32-bit arrays.")
+        return {
+            "lattice": self.lattice.handle,
+            "heights": core.pointer(self.values),
+            "height_bound": max(
+                float(self.values.max(initial=0)), -float(self.values.min(initial=0))
+            ),
+            "patch_triangles": core.pointer(self.patch_triangles),
+            "own_normals": self.own_normals,
+        }
 
 
 class Surface:
@@ -28,6 +63,7 @@ class Surface:
         face_layers: ArrayLike | None = None,
         unit_scale: Sequence[float] = (1.0, 1.0, 1.0),
         reference: "Surface | None" = None,
+        micro: MicroHeights | None = None,
         maps: Cache[Any] | None = None,
         job: Any = None,
     ) -> None:
@@ -43,6 +79,7 @@ class Surface:
             None if cage.looks_flat else corner_normals, np.float32, (corners, 3), "the normals"
         )
         self.mask = core.optional_array(mask, np.float32, (vertices,), "the mask")
+        self.micro = micro
         self.has_vectors = any(layer.settings.displacement != "height" for layer in layers)
         self._face_layers = core.optional_array(
             face_layers, np.int32, (cage.element_count("face"),), "the face layers"
@@ -68,6 +105,7 @@ class Surface:
             reference=reference.handle if reference else core.ffi.NULL,
             phong=phong,
             unit_scale=list(unit_scale),
+            **(micro.fields(cage) if micro else {}),
         )
         lib, handle = core.library(), core.ffi.new("mt_surface **")
         status = lib.mt_surface_create(cage.handle, description, job or core.new_job(), handle)

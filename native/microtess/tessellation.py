@@ -1,7 +1,7 @@
 """The whole job in one call: arrays in, arrays out."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,8 @@ class Mesh:
     error: float
     """The largest distance from the true surface, in error mode."""
     warnings: tuple[str, ...]
+    channels: Mapping[str, Array] = field(default_factory=dict)
+    """A micro-mesh's colour and so on, per vertex; per entry of `faces` if colour breaks."""
 
 
 def tessellate(
@@ -73,8 +75,8 @@ def tessellate(
     chosen = _settings(settings, positions @ to_world[:3, :3].T, table)
     job = core.new_job(threads)
 
-    corner_uvs = _per_corner(uvs, 2, len(positions), table, used, "the UVs")
-    corner_normals = _per_corner(normals, 3, len(positions), table, used, "the normals")
+    corner_uvs = corner_values(uvs, 2, len(positions), table, "the UVs")
+    corner_normals = corner_values(normals, 3, len(positions), table, "the normals")
     cage = Cage(
         positions,
         np.concatenate([[0], np.cumsum(used.sum(axis=1))]),
@@ -87,7 +89,9 @@ def tessellate(
     layers = []
     if height is not None:
         layers = [
-            Layer(_texture(height, chosen), choose_uvs(chosen, corner_uvs, "The mesh"), chosen)
+            Layer(
+                height_texture(height, chosen), choose_uvs(chosen, corner_uvs, "The mesh"), chosen
+            )
         ]
     scale = np.linalg.norm(to_world[:3, :3], axis=0) if chosen.units == "world" else np.ones(3)
     surface = Surface(
@@ -119,17 +123,18 @@ def _settings(values: Mapping[str, Any], positions: Array, faces: Array) -> Sett
     return Settings(**values)
 
 
-def _per_corner(
-    values: ArrayLike | None, width: int, vertex_count: int, faces: Array, used: Array, name: str
+def corner_values(
+    values: ArrayLike | None, width: int, vertex_count: int, faces: Array, name: str
 ) -> Array | None:
     if values is None:
         return None
+    used = faces >= 0
     if np.ndim(values) == 3:
         return np.asarray(core.as_array(values, np.float32, (*faces.shape, width), name)[used])
     return np.asarray(core.as_array(values, np.float32, (vertex_count, width), name)[faces[used]])
 
 
-def _texture(height: ArrayLike | Mapping[int, ArrayLike], settings: Settings) -> Texture:
+def height_texture(height: ArrayLike | Mapping[int, ArrayLike], settings: Settings) -> Texture:
     channels = channels_for(settings.displacement, settings.channel)
     tiles = {
         tile: tuple(extract_plane("height", pixels, channel, settings.srgb) for channel in channels)
@@ -140,20 +145,9 @@ def _texture(height: ArrayLike | Mapping[int, ArrayLike], settings: Settings) ->
 
 def _filled(plan: Plan, settings: Settings, uvs: Array | None, job: Any) -> Mesh:
     cage, corner_count = plan.surface.cage, plan.sizes["corner"]
-    core.require_memory(32 * corner_count)
-    wanted = (
-        "positions",
-        "normals",
-        "edge_vertices",
-        "face_offsets",
-        "corner_vertices",
-        "corner_edges",
+    arrays = plan.allocate(
+        ("positions", "normals", "edge_vertices", "face_offsets", "corner_vertices", "corner_edges")
     )
-    arrays: dict[str, Array] = {
-        name: np.empty((plan.sizes[domain], width), dtype)
-        for name, (domain, dtype, width) in plan.outputs().items()
-        if name in wanted
-    }
     face_numbers = np.arange(cage.element_count("face"), dtype=np.int32)
     source_faces = np.empty(plan.sizes["face"], np.int32)
     carried = [(Attribute("face", face_numbers, "copy_nearest"), source_faces)]
@@ -164,21 +158,21 @@ def _filled(plan: Plan, settings: Settings, uvs: Array | None, job: Any) -> Mesh
     plan.fill(arrays, carried, job)
 
     def by_face(values: Array, filler: int) -> Array:
-        if not settings.quads:
+        if not settings.quads or not plan.has_faces:
             return values.reshape(-1, 3, values.shape[1])
         sizes = np.diff(arrays["face_offsets"][:, 0], append=corner_count)
         padded = np.full((len(sizes), 4, values.shape[1]), filler, values.dtype)
         padded[np.arange(4) < sizes[:, None]] = values
         return padded
 
-    limited = budget_warning(plan.triangles, plan.density_scale, settings.max_triangles)
+    limited = budget_warning(plan.cost, plan.density_scale, settings.max_triangles)
     return Mesh(
         vertices=arrays["positions"],
-        faces=by_face(arrays["corner_vertices"], -1)[..., 0],
-        edges=arrays["edge_vertices"],
-        uvs=None if uvs is None else by_face(carried[1][1], 0),
+        faces=by_face(arrays.get("corner_vertices", np.empty((0, 1), np.int32)), -1)[..., 0],
+        edges=arrays.get("edge_vertices", np.empty((0, 2), np.int32)),
+        uvs=by_face(carried[1][1], 0) if uvs is not None and plan.has_faces else None,
         normals=by_face(arrays["normals"], 0)
-        if cage.normal_domain == "corner"
+        if cage.normal_domain == "corner" and plan.has_faces
         else arrays.get("normals"),
         source_faces=source_faces,
         error=plan.error,

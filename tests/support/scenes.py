@@ -235,5 +235,5 @@ def run_command(*arguments, start=None):
         else [sys.executable, "-m", "microtess.launch"]
     )
     return subprocess.run(
-        [*start, *map(str, arguments)], capture_output=True, text=True, timeout=200
+        [*start, *map(str, arguments)], capture_output=True, text=True, timeout=100
     )

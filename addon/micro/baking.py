@@ -1,0 +1,300 @@
+"""Bakes objects into micro-meshes. An error or Esc leaves the scene as it was."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import Any
+
+import bpy
+import numpy as np
+
+from microtess import MicrotessError
+from microtess.core import Array
+from microtess.micro.baking import Baked, Options, bake_all, during
+from microtess.micro.frame import Frame
+from microtess.micro.sources import Dense, Relief, Work
+
+from .. import actions, arrays, materials
+from .. import modifier as modifiers
+from ..activity import paused
+from ..snapshot import Snapshot, cage_mesh, differs_in_renders
+from . import decimating, looks, meshes, showing, storage
+
+SUBDIVIDING = ("SUBSURF", "MULTIRES")
+# A mesh with no height map counts as dense above the first, or the second if it has no images.
+DENSE_TRIANGLES, DENSE_UNTEXTURED_TRIANGLES = 30_000, 1500
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    options: Options = field(default_factory=Options)
+    """Its lengths are in world units."""
+    high: Sequence[Any] = ()
+    colour: Any = None
+    cage_triangles: int = 0
+    """Nonzero makes a new cage with about so many."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    obj: Any
+    baked: Baked
+    """Its errors are in world units."""
+    warnings: list[str]
+
+
+@dataclass
+class _Job:
+    cage: Any
+    high: list[Any]
+    subdivisions: list[Any] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    shader: Any = None
+
+    @property
+    def scale(self) -> float:
+        return max(float(np.linalg.norm(np.array(self.cage.matrix_world)[:3, :3], 2)), 1e-12)
+
+
+def _read_shape(obj: Any, index: int, as_rendered: bool = False) -> looks.Shape:
+    with paused():
+        depsgraph = bpy.context.evaluated_depsgraph_get()
+    if not obj.evaluated_get(depsgraph).is_evaluated:
+        raise MicrotessError(f"'{obj.name}' is disabled in viewports; enable it first.")
+    with cage_mesh(obj.evaluated_get(depsgraph), index, depsgraph, as_rendered) as mesh:
+        return looks.Shape(
+            obj, Snapshot(mesh), arrays.read(mesh.loop_triangles, "loops", np.int32, 3)
+        )
+
+
+def _displaces(obj: Any, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that bring relief, if there is any."""
+    modifier = modifiers.main_modifier(obj)
+    values = (modifiers.read_values(modifier) if modifier else {}) | dict(given)
+    if any(values.get(name) for name in ("height", "from_material")):
+        return {"from_material": values.get("from_material", False)}
+    has_node = any(materials.displacement_output(slot.material) for slot in obj.material_slots)
+    if has_node and "from_material" not in given:
+        return {"from_material": True}
+    return {"phong": values["phong"]} if values.get("phong") else {}
+
+
+def _subdivisions(obj: Any) -> list[Any]:
+    """Those right above our modifier, whose work the micro-mesh takes over."""
+    modifier, found = modifiers.main_modifier(obj), []
+    for each in reversed(obj.modifiers[: obj.modifiers.find(modifier.name) if modifier else None]):
+        if each.type not in SUBDIVIDING:
+            break
+        found.append(each)
+    return found
+
+
+def _cage_count(obj: Any, request: Request) -> int:
+    """0 if the object is a cage as it is."""
+    if request.high or request.cage_triangles:
+        return 0 if request.high else request.cage_triangles
+    if _displaces(obj, request.settings) or _subdivisions(obj) or obj.data.shape_keys:
+        return 0
+    shape = _read_shape(obj, len(obj.modifiers))
+    shaders = filter(None, map(looks.surface_shader, shape.used_materials()))
+    textured = request.colour or any(
+        node.type.startswith("TEX_") for each in shaders for node in materials.upstream(each)
+    )
+    dense = len(shape.corners) > (DENSE_TRIANGLES if textured else DENSE_UNTEXTURED_TRIANGLES)
+    return decimating.suitable_count(len(shape.corners)) if dense else 0
+
+
+def _check(obj: Any, request: Request) -> None:
+    modifier = modifiers.main_modifier(obj)
+    if obj.mode != "OBJECT" or obj.library or obj.data.library or obj.data.override_library:
+        raise MicrotessError(
+            "Only a local mesh in Object Mode can be baked; switch modes or make it local."
+        )
+    if obj in request.high:
+        raise MicrotessError("The dense mesh is the cage itself; choose another, or none.")
+    if modifier and modifiers.read_values(modifier)["micromesh"] and not request.high:
+        raise MicrotessError("It shows a micro-mesh already; turn Micro-Mesh off to bake anew.")
+
+
+def _set_up(obj: Any, values: Mapping[str, Any], undoing: ExitStack) -> Work[None]:
+    if modifier := modifiers.main_modifier(obj):
+        undoing.callback(modifiers.write_values, modifier, modifiers.read_values(modifier))
+    yield from actions.add([obj], values)
+    if modifier is None:
+        undoing.callback(actions.remove, [modifiers.main_modifier(obj)])
+
+
+def _prepare(obj: Any, request: Request, undoing: ExitStack, passing: ExitStack) -> Work[_Job]:
+    job, relief = _Job(obj, list(request.high)), _displaces(obj, request.settings)
+    if count := _cage_count(obj, request):
+        for armature in [
+            each for each in obj.modifiers if each.type == "ARMATURE" and each.show_viewport
+        ]:
+            armature.show_viewport = False
+            passing.callback(setattr, armature, "show_viewport", True)
+        if relief:
+            yield from _set_up(obj, {**request.settings, **relief}, undoing)
+        yield 0
+        job = _Job(decimating.make_cage(obj, count), [obj])
+        undoing.callback(bpy.data.batch_remove, [job.cage, job.cage.data])
+        for armature in job.cage.modifiers:
+            passing.callback(setattr, armature, "show_viewport", armature.show_render)
+        job.notes += ["The new cage has no shape keys."] * bool(obj.data.shape_keys)
+    job.subdivisions = _subdivisions(job.cage)
+    # The result is only needed where it is itself the dense mesh.
+    values = {"factor": 1} if job.high or not relief else relief
+    yield from _set_up(
+        job.cage, {**request.settings, "micromesh": False, "primitive": "faces", **values}, undoing
+    )
+    return job
+
+
+def _dense_shapes(objects: Sequence[Any]) -> Work[list[looks.Shape]]:
+    ours, shapes = list(modifiers.all_modifiers(objects)), []
+    with actions.full_density(ours):
+        yield from actions.settle(ours)
+        for obj in objects:
+            # Our own result fits only the cage that the viewport has.
+            shapes.append(_read_shape(obj, len(obj.modifiers), not modifiers.modifiers_of(obj)))
+    return shapes
+
+
+def _in_space_of(cage: Any, shapes: Sequence[looks.Shape]) -> tuple[Array, Array]:
+    positions: list[Array] = []
+    triangles = []
+    for shape in shapes:
+        matrix = np.array(cage.matrix_world.inverted_safe() @ shape.obj.matrix_world)
+        triangles.append(shape.snapshot.corner_vertices[shape.corners] + sum(map(len, positions)))
+        points = shape.snapshot.pose.positions
+        positions.append(points if shape.obj == cage else points @ matrix[:3, :3].T + matrix[:3, 3])
+    return np.concatenate(positions), np.concatenate(triangles)
+
+
+def _source(job: _Job, request: Request) -> Work[tuple[Relief | Dense, storage.Fit]]:
+    obj, modifier = job.cage, modifiers.main_modifier(job.cage)
+    index, skipped = obj.modifiers.find(modifier.name), len(job.subdivisions)
+    if differs_in_renders(obj, index - skipped):
+        raise MicrotessError(
+            "A modifier above gives renders another cage; apply it, or match its settings."
+        )
+    shape = _read_shape(obj, index - skipped)
+    cuts = shape.corners[np.diff(shape.snapshot.face_offsets)[shape.faces] > 3]
+    recipe = showing.recipe_for(modifier, cuts, skipped)
+    relief, settings = recipe.relief, recipe.settings
+    surface = recipe.surface(recipe.reference)
+    subdivided = any(each.show_viewport or each.show_render for each in job.subdivisions)
+    # A height along the cage's own directions can hold none of these exactly.
+    traced = (
+        subdivided
+        or surface.has_vectors
+        or np.ptp(relief.unit_scale) > 1e-4 * max(relief.unit_scale)
+        or (settings.phong and settings.mask)
+    )
+    if job.high or traced:
+        recipe = showing.recipe_for(modifier, cuts, skipped, smooth=True, phong=0.0)
+        surface = recipe.surface(recipe.snapshot.pose)
+    corners = recipe.cage.patch_corners[:, :3]
+    if job.high:
+        shapes = yield from _dense_shapes(job.high)
+    elif traced and (relief.layers or settings.phong):
+        with actions.full_density([modifier]):
+            yield from actions.settle([modifier])
+            shapes = [_read_shape(obj, index + 1)]
+    else:
+        shapes = [
+            _read_shape(obj, index, True) if traced else dataclasses.replace(shape, corners=corners)
+        ]
+
+    appearance = yield from looks.read(shapes, request.colour, settings, job.notes)
+    shaders = {
+        looks.surface_shader(material) for each in shapes for material in each.used_materials()
+    }
+    if len(shaders) == 1 and (shader := shaders.pop()) and shader.type == "BSDF_PRINCIPLED":
+        job.shader = shader
+    fit = storage.Fit(
+        storage.faces_key(shape.snapshot.face_offsets, shape.snapshot.corner_vertices),
+        corners,
+        cuts,
+    )
+    if job.high or traced:
+        yield 0
+        return Dense(
+            Frame.of(surface, own_normals=True), *_in_space_of(obj, shapes), appearance, obj.name
+        ), fit
+    job.notes += relief.notes
+    return Relief(surface, relief.layers, relief.face_layers, appearance), fit
+
+
+def _finish(job: _Job, baked: Baked, packed: storage.Packed) -> Outcome:
+    baked = dataclasses.replace(
+        baked, rms_error=baked.rms_error * job.scale, max_error=baked.max_error * job.scale
+    )
+    report = {
+        name: getattr(baked, name) for name in ("rms_error", "max_error", "rays", "missed_rays")
+    }
+    for each in job.subdivisions:
+        each.show_viewport = each.show_render = False
+    showing.install(job.cage, packed, report, job.shader)
+    for dense in job.high:
+        dense.hide_render = True
+        if dense.name in bpy.context.view_layer.objects:
+            dense.hide_set(True)
+    return Outcome(job.cage, baked, [*job.notes, *baked.warnings])
+
+
+def _local(options: Options, scale: float) -> Options:
+    tolerance, step = (each and each / scale for each in (options.tolerance, options.height_step))
+    return dataclasses.replace(options, tolerance=tolerance, height_step=step)
+
+
+def bake(objects: Sequence[Any], request: Request) -> Work[list[Outcome]]:
+    """Objects that share a mesh are baked once."""
+    for obj in objects:
+        with actions.naming(obj):
+            _check(obj, request)
+    firsts = list({obj.data: obj for obj in reversed(objects)}.values())[::-1]
+    jobs, sources, fits = [], [], []
+    packs: list[storage.Packed] = []
+    with ExitStack() as undoing, ExitStack() as passing:
+        for done, obj in enumerate(firsts):
+            progress = 0.1 * done / len(firsts)
+            with actions.naming(obj):
+                jobs.append(
+                    (
+                        yield from during(
+                            progress, progress, _prepare(obj, request, undoing, passing)
+                        )
+                    )
+                )
+                source, fit = yield from during(progress, progress, _source(jobs[-1], request))
+            sources.append((jobs[-1].cage.name, source, _local(request.options, jobs[-1].scale)))
+            fits.append(fit)
+        results = yield from during(0.1, 0.9, bake_all(sources))
+        for baked, fit in zip(results, fits, strict=True):
+            yield 0.9 + 0.1 * len(packs) / len(fits)
+            packs.append(storage.Packed.of(baked.micromesh, fit))
+        undoing.pop_all()
+    outcomes = [_finish(*each) for each in zip(jobs, results, packs, strict=True)]
+    cages = {first.data: job.cage for first, job in zip(firsts, jobs, strict=True)}
+    twins = [_share(obj, cages[obj.data]) for obj in objects if obj not in firsts]
+    shown = [job.cage for job in jobs] + twins
+    meshes.select_only(shown)
+    # Past this point there is nothing left to cancel.
+    actions.finish(actions.settle([modifiers.main_modifier(each) for each in shown]))
+    return outcomes
+
+
+def _share(obj: Any, cage: Any) -> Any:
+    """Shows the cage's micro-mesh on, or in place of, another user of the baked mesh."""
+    if obj.data != cage.data:
+        original, obj = obj, decimating.stand_in_for(obj, cage.data)
+        original.hide_render = True
+        original.hide_set(True)
+    for each in _subdivisions(obj):
+        each.show_viewport = each.show_render = False
+    showing.show(obj)
+    return obj

@@ -1,0 +1,69 @@
+"""Imports and exports .mtess files."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import bpy
+import numpy as np
+from mathutils import Matrix
+
+import microtess
+from microtess import Micromesh, MicrotessError, Settings
+from microtess.settings import MAX_LEVEL
+
+from .. import actions, arrays
+from . import meshes, showing, storage
+
+SUFFIX = ".mtess"
+
+
+def _cage_object(model: Micromesh) -> Any:
+    frame = model.frame
+    mesh = meshes.from_triangles(model.name, frame.positions, frame.triangles)
+    if frame.flat.any():
+        arrays.new_attribute(mesh, "sharp_face", "BOOLEAN", "face")[:] = frame.flat
+    if frame.normals is not None:
+        mesh.normals_split_custom_set(frame.normals.reshape(-1, 3))
+    if frame.sharp.any():
+        sharp = mesh.attributes.get("sharp_edge") or mesh.attributes.new(
+            "sharp_edge", "BOOLEAN", "EDGE"
+        )
+        edges = arrays.named(mesh, ".corner_edge", "INT")[frame.sharp.ravel()]
+        arrays.of_attribute(sharp)[edges] = True
+    mesh.update()
+    obj = bpy.data.objects.new(model.name, mesh)
+    obj.matrix_world = Matrix(model.matrix.tolist())
+    bpy.context.collection.objects.link(obj)
+    return obj
+
+
+def load(
+    path: Path, level: int = MAX_LEVEL, max_triangles: int = Settings.max_triangles
+) -> list[Any]:
+    """Returns the new modifiers, which are not settled yet."""
+    models = microtess.load(path, level, max_triangles=max_triangles)
+    if not models:
+        raise MicrotessError(f"'{path.name}' holds no models; choose another file.")
+    packs = []
+    for model in models:
+        corners = np.arange(model.frame.triangles.size, dtype=np.int32).reshape(-1, 3)
+        key = storage.faces_key(np.arange(0, corners.size + 1, 3), model.frame.triangles.ravel())
+        packs.append(storage.Packed.of(model, storage.Fit(key, corners, corners[:0])))
+    objects = [_cage_object(model) for model in models]
+    meshes.select_only(objects)
+    return [showing.install(obj, packed, {}) for obj, packed in zip(objects, packs, strict=True)]
+
+
+def save(path: Path, objects: Sequence[Any]) -> tuple[int, list[str]]:
+    """Returns the file's size, and warnings."""
+    models, warnings = [], []
+    for obj in objects:
+        with actions.naming(obj):
+            models.append(showing.current(obj))
+        if obj.data.shape_keys or any(each.type == "ARMATURE" for each in obj.modifiers):
+            warnings.append(
+                f"'{obj.name}': A .mtess file holds the present pose, without bones or shape keys; "
+                "a .blend file keeps them."
+            )
+    return microtess.save(path, models), warnings

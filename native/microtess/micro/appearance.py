@@ -1,0 +1,165 @@
+"""What a mesh looks like, as baking reads it: constants, corner values and images."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .. import core
+from ..core import Array
+from ..errors import MicrotessError
+from ..layers import SQUARE_SLACK
+from ..textures import Texture, create_map
+from .frame import blend
+from .palette import BRIGHTEST, DEFAULTS, columns_of, in_order, width_of
+
+
+@dataclass(frozen=True, eq=False)
+class CornerValues:
+    values: Array
+    """F x 3 x width."""
+
+    def at(self, triangles: Array, places: Array, _shares: Array) -> Array:
+        return blend(self.values[triangles], places)
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    texture: Texture
+    """In linear light."""
+    uvs: Array
+    """F x 3 x 2."""
+    extension: str = "repeat"
+    interpolation: str = "bilinear"
+    """Or bicubic, or closest."""
+    segments: Array | None = None
+    """Of each triangle's sides, if it has a cell of its own. Filtering would mix such cells."""
+
+    def __post_init__(self) -> None:
+        if not np.isfinite(self.uvs).all():
+            raise MicrotessError("The UV map has values that are not finite; unwrap it again.")
+
+    @functools.cached_property
+    def _spans(self) -> Array:
+        return np.asarray(np.linalg.norm(self.uvs - self.uvs[:, [1, 2, 0]], axis=2))
+
+    @functools.cached_property
+    def _maps(self) -> dict[int, list[Any]]:
+        # An image that is used once must not bleed across its border.
+        once = (np.abs(self.uvs - 0.5) <= 0.5 + SQUARE_SLACK).all(axis=(0, 1))
+        tiled = 0 not in self.texture.tiles
+        u, v = (
+            "extend" if tiled or (fits and self.extension == "repeat") else self.extension
+            for fits in once
+        )
+        return {
+            tile: [create_map(self.texture.name, plane, (u, v), False, None) for plane in planes]
+            for tile, planes in self.texture.tiles.items()
+        }
+
+    def texels(self) -> Array:
+        """Along each triangle's longest side; more where their edges are to stay hard."""
+        if self.segments is not None:
+            return self.segments
+        size = np.max([planes[0].values.shape[::-1] for planes in self.texture.tiles.values()], 0)
+        sides = np.linalg.norm((self.uvs - self.uvs[:, [1, 2, 0]]) * size, axis=2)
+        return np.asarray(sides.max(axis=1) * (4 if self.interpolation == "closest" else 1))
+
+    def at(self, triangles: Array, places: Array, shares: Array) -> Array:
+        """`shares` are the samples' spacings, in sides of their triangles."""
+        uvs, widths = (
+            blend(self.uvs[triangles], places),
+            self._spans.mean(axis=1)[triangles] * shares * 0.7,
+        )
+        tiles, widths = np.zeros(len(uvs), np.int64), widths * (self.segments is None)
+        if 0 not in self._maps:
+            # A sample on a tile's border belongs with its triangle.
+            squares = np.floor(uvs + (self.uvs.mean(axis=1)[triangles] - uvs) * 1e-3)
+            uvs, tiles = uvs - squares, 1001 + squares @ (1, 10)
+        result = np.zeros((len(next(iter(self._maps.values()))), len(uvs)), np.float32)
+        for tile, maps in self._maps.items():
+            here = np.flatnonzero(tiles == tile)
+            at, wide = uvs[here], widths[here].astype(np.float32)
+            if self.interpolation == "closest":
+                size = self.texture.tiles[tile][0].values.shape[::-1]
+                at = (np.floor(at * size) + 0.5) / size
+            at, values = np.ascontiguousarray(at, np.float32), np.empty(len(here), np.float32)
+            for row, each in zip(result, maps, strict=True):
+                status = core.library().mt_map_sample(
+                    each,
+                    core.pointer(at),
+                    core.pointer(wide),
+                    len(here),
+                    self.interpolation == "bicubic",
+                    core.new_job(),
+                    core.pointer(values),
+                )
+                core.check(status, "image")
+                row[here] = values
+        return result.T
+
+
+@dataclass(frozen=True, eq=False)
+class Scaled:
+    source: "Picture | CornerValues"
+    factor: float
+
+
+Source = tuple[float, ...] | CornerValues | Picture | Scaled
+
+
+@dataclass(frozen=True, eq=False)
+class Material:
+    name: str
+    """Materials of one name share a palette."""
+    channels: Mapping[str, Source]
+
+
+@dataclass(frozen=True, eq=False)
+class Appearance:
+    materials: Sequence[Material]
+    numbers: Array
+    """Each triangle's material."""
+    starts: Sequence[int] = ()
+    """Where several meshes are joined, the first triangle of each material's own mesh."""
+
+    def _start(self, number: int) -> int:
+        return self.starts[number] if self.starts else 0
+
+    @functools.cached_property
+    def channels(self) -> tuple[str, ...]:
+        return in_order({name for each in self.materials for name in each.channels})
+
+    def texels(self) -> Array:
+        """How many samples each triangle's longest side needs."""
+        result = np.ones(len(self.numbers))
+        for number, material in enumerate(self.materials):
+            for source in material.channels.values():
+                source = source.source if isinstance(source, Scaled) else source
+                if isinstance(source, Picture):
+                    here = np.flatnonzero(self.numbers == number)
+                    result[here] = np.maximum(
+                        result[here], source.texels()[here - self._start(number)]
+                    )
+        return result
+
+    def at(self, triangles: Array, places: Array, shares: Array) -> Array:
+        result = np.empty((len(triangles), width_of(self.channels)), np.float32)
+        numbers = self.numbers[triangles]
+        for number, material in enumerate(self.materials):
+            here = np.flatnonzero(numbers == number)
+            for name, columns in columns_of(self.channels).items() if len(here) else ():
+                source, factor = material.channels.get(name, DEFAULTS[name]), 1.0
+                if isinstance(source, Scaled):
+                    factor, source = source.factor, source.source
+                result[here, columns] = (
+                    source
+                    if isinstance(source, tuple)
+                    else source.at(
+                        triangles[here] - self._start(number), places[here], shares[here]
+                    )
+                    * factor
+                )
+        return np.asarray(np.nan_to_num(result, copy=False).clip(0, BRIGHTEST))

@@ -1,0 +1,258 @@
+"""Samples a source finely, chooses each triangle's level, and keeps what those levels need."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..core import Array
+from ..errors import MicrotessError
+from ..settings import BAKE_OPTIONS, MAX_LEVEL, Settings
+from .appearance import Appearance
+from .frame import Frame
+from .lattice import Lattice
+from .micromesh import SUBSTEPS, Micromesh
+from .palette import COLOR_STEP, Palette, in_order, perceived
+from .quantising import HEIGHT_THRESHOLD, Colours, colourings, quantised_heights
+from .sources import Dense, Relief, Value, Work
+
+# One step of height between neighbours tilts the surface by no more than this, or it would show.
+STEEPEST_STEP = 1 / 20
+# In colour steps: the mean and the largest difference that count as none.
+SAME_ON_AVERAGE, SAME_AT_WORST = 1.0, 6.0
+# Detail beyond this many triangles is filtered, not sampled, when the level is fixed.
+OVERSAMPLED_TRIANGLES = 8_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    level: int | None = None
+    """Of every triangle. Without it, each gets the level that its shape and colour need."""
+    tolerance: float | None = None
+    """In the cage's units; by default a ten-thousandth of its diagonal."""
+    height_step: float | None = None
+    color_step: float = COLOR_STEP
+    max_triangles: int = Settings.max_triangles
+    palettes: Sequence[Palette] = ()
+    """To use in place of new ones."""
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if name in BAKE_OPTIONS and value is not None:
+                object.__setattr__(self, name, BAKE_OPTIONS[name].checked(value))
+
+
+@dataclass(frozen=True)
+class Baked:
+    micromesh: Micromesh
+    rms_error: float
+    max_error: float
+    rays: int
+    missed_rays: int
+    warnings: tuple[str, ...]
+
+
+def during(start: float, end: float, work: Work[Value]) -> Work[Value]:
+    """Its progress, as a part of a larger whole."""
+    try:
+        while True:
+            yield start + (end - start) * next(work)
+    except StopIteration as finished:
+        return finished.value
+    finally:
+        work.close()
+
+
+def finish(work: Work[Value]) -> Value:
+    try:
+        while True:
+            next(work)
+    except StopIteration as finished:
+        return finished.value
+
+
+def _levels_for(frame: Frame, segments: Array, least: int, budget: int) -> tuple[Array, Array]:
+    """Lowered evenly until they fit the budget; says which were."""
+    wanted = np.log2(segments.clip(1, 1e9))
+    for drop in np.arange(0, 32, 0.25):
+        levels = np.round(wanted - drop).clip(least, MAX_LEVEL).astype(np.uint8)
+        count = int((4 ** levels.astype(np.int64)).sum())
+        if count <= budget and (
+            count == len(levels) * 4**least
+            or Lattice(frame.triangles, levels).triangle_count <= budget
+        ):
+            return levels, levels < np.round(wanted)
+    raise MicrotessError(
+        f"Level {least} makes {len(segments) * 4**least:,} triangles, but the budget is "
+        f"{budget:,}; use a lower level, a coarser cage or a larger budget."
+    )
+
+
+def _colour_splits(lattice: Lattice, appearance: Appearance, step: float) -> Array:
+    """The sides whose palette or colour differs from that across their edge."""
+    count, edges, shares = len(lattice.levels), lattice.edges.ravel(), np.linspace(0, 1, 17)
+    firsts = np.unique(edges, return_index=True)[1][edges]
+    vertices, triangles = lattice.triangles.ravel(), np.repeat(np.arange(count), 3)
+    starts, ends = (
+        np.tile(each, (count, 1)) for each in ([(0, 0), (1, 0), (0, 1)], [(1, 0), (0, 1), (0, 0)])
+    )
+    gaps = []
+    for share in shares:
+        along = np.where(vertices == vertices[firsts], share, 1 - share)[:, None]
+        values = appearance.at(triangles, starts + (ends - starts) * along, np.zeros(3 * count))
+        seen = perceived(appearance.channels, values)
+        gaps.append(np.linalg.norm(seen - seen[firsts], axis=1) / step)
+    differ = (np.mean(gaps, axis=0) > 3 * SAME_ON_AVERAGE) | (
+        np.max(gaps, axis=0) > 2 * SAME_AT_WORST
+    )
+    return np.reshape(
+        differ | (appearance.numbers[triangles] != appearance.numbers[firsts // 3]), (-1, 3)
+    )
+
+
+def _sample_colours(source: Relief | Dense, fine: Lattice, step: float) -> Work[Colours]:
+    appearance = source.appearance
+    assert appearance
+    if isinstance(source, Dense):
+        splits, numbers = np.zeros(fine.triangles.shape, bool), np.zeros(len(fine.levels), np.int32)
+        palettes = {source.name: appearance.channels}
+    else:
+        splits = _colour_splits(fine, appearance, step)
+        used = [appearance.materials[number] for number in np.unique(appearance.numbers)]
+        palettes = {each.name: in_order(list(each.channels)) for each in used}
+        names = list(palettes)
+        numbers = np.array(
+            [names.index(each.name) if each.name in names else 0 for each in appearance.materials]
+        )[appearance.numbers]
+    lattice = Lattice(fine.triangles, fine.levels, splits)
+    values = yield from during(0, 0.8, source.colours(lattice))
+    areas = lattice.areas(source.frame.areas / source.frame.areas.max(initial=1e-30))
+    lattice.average_upward(values, areas)
+    return Colours(lattice, appearance.channels, values, areas, palettes, numbers)
+
+
+def _first_level(fits: Array, fine: Lattice) -> Array:
+    return np.asarray((fits | (np.arange(MAX_LEVEL + 1) >= fine.levels[:, None])).argmax(axis=1))
+
+
+def _colour_levels(colours: Colours, step: float) -> Array:
+    seen = perceived(colours.channels, colours.values) / np.float32(step)
+    worst, squares = colours.lattice.compare(seen, seen)
+    return _first_level((worst <= SAME_AT_WORST) & (squares <= SAME_ON_AVERAGE**2), colours.lattice)
+
+
+def _phong_errors(frame: Frame) -> Array:
+    """A side's bulge shrinks to a quarter with each level."""
+    lattice = Lattice(frame.triangles, np.ones(len(frame.triangles), np.uint8))
+    samples, places, _ = frame.rays(lattice)
+    points = np.zeros((lattice.size, 3), np.float32)
+    points[samples] = places
+    lattice.copy_upward(points)
+    return np.asarray(lattice.compare(points, points)[0][:, :1] * 0.25 ** np.arange(MAX_LEVEL + 1))
+
+
+def _height_step(frame: Frame, levels: Array, tolerance: float) -> float:
+    spacing = math.sqrt(2.3 * frame.areas.sum() / (4.0**levels).sum())
+    return max(min(tolerance, spacing * STEEPEST_STEP), tolerance / 16)
+
+
+def _bake_one(
+    name: str, source: Relief | Dense, options: Options
+) -> Work[tuple[Baked, Colours | None]]:
+    frame, fixed, budget = source.frame, options.level, options.max_triangles
+    if not frame.diagonal:
+        raise MicrotessError("The mesh has no size; choose another.")
+    shape, colour = yield from during(0, 0.1, source.survey())
+    if fixed is not None:
+        budget = min(budget, max(OVERSAMPLED_TRIANGLES, len(shape) * 4**fixed))
+        shape = np.minimum(shape, 2 << fixed)
+    levels, limited = _levels_for(frame, np.maximum(shape, colour), fixed or 0, budget)
+    fine = Lattice(frame.triangles, levels)
+    truth = yield from during(0.1, 0.4, source.heights(fine))
+    colours = None
+    if source.appearance:
+        colours = yield from during(0.4, 0.7, _sample_colours(source, fine, options.color_step))
+    yield 0.7
+
+    tolerance = options.tolerance or max(
+        min(frame.diagonal / 1e4, float(np.ptp(truth.values)) / 64 or math.inf),
+        frame.diagonal / 1e5,
+    )
+    bulges = _phong_errors(frame) if frame.phong else 0
+    levels = np.full(len(levels), fixed or 0)
+    if fixed is None:
+        levels = _colour_levels(colours, options.color_step) if colours else levels
+        unrounded = fine.compare(truth.values, truth.values)[0] + bulges
+        shaped = _first_level(unrounded <= tolerance * (1 - HEIGHT_THRESHOLD), fine)
+        step = options.height_step or _height_step(frame, np.maximum(levels, shaped), tolerance)
+        rounded = quantised_heights(fine, truth.values, step) * (step / SUBSTEPS)
+        fits = fine.compare(truth.values, rounded)[0] + bulges <= tolerance
+        levels = _first_level(fits & (np.arange(MAX_LEVEL + 1) >= levels[:, None]), fine)
+    else:
+        step = options.height_step or _height_step(frame, levels, tolerance)
+    yield 0.8
+
+    lattice = Lattice(frame.triangles, levels.astype(np.uint8))
+    kept = fine.samples_of(lattice)
+    lengths = truth.values[kept]
+    if fixed is not None and isinstance(source, Relief):
+        # Filtered for this level, as the modifier would have them.
+        lengths = finish(source.heights(lattice)).values
+    model = Micromesh(name, frame, lattice, quantised_heights(lattice, lengths, step), step)
+    if isinstance(source, Dense):
+        rms, worst = yield from during(0.8, 1, source.errors(model))
+    else:
+        stored = np.zeros(fine.size, np.float32)
+        stored[kept] = model.lengths
+        largest, squares = (
+            each[np.arange(len(levels)), levels] for each in fine.compare(truth.values, stored)
+        )
+        rms, worst = (
+            math.sqrt(np.average(squares, weights=frame.areas + 1e-30)),
+            float(largest.max()),
+        )
+    if colours:
+        final = Lattice(frame.triangles, lattice.levels, colours.lattice.splits)
+        kept = colours.lattice.samples_of(final)
+        colours = dataclasses.replace(
+            colours, lattice=final, values=colours.values[kept], areas=colours.areas[kept]
+        )
+
+    warnings = []
+    if fixed is None and (limited & (levels == fine.levels)).mean() > 0.01:
+        warnings.append(
+            f"The finest detail is filtered out, to keep within {budget:,} triangles and level "
+            f"{MAX_LEVEL}; raise the budget or use a finer cage to keep it."
+        )
+    if options.tolerance and fixed is None and worst > 1.1 * tolerance:
+        warnings.append(
+            f"In places the error is above the tolerance, up to {worst:.2g}; use a finer cage."
+        )
+    if truth.missed > truth.rays / 100:
+        warnings.append(
+            f"{truth.missed / truth.rays:.0%} of the rays missed the dense mesh, and the surface "
+            "is bridged there; check for holes, or use a closer cage."
+        )
+    return Baked(model, rms, worst, truth.rays, truth.missed, tuple(warnings)), colours
+
+
+def bake_all(sources: Sequence[tuple[str, Relief | Dense, Options]]) -> Work[list[Baked]]:
+    """Each source comes with a name. The first's options decide the palettes, which are shared."""
+    drafts = []
+    for done, each in enumerate(sources):
+        start, end = (0.9 * part / len(sources) for part in (done, done + 1))
+        drafts.append((yield from during(start, end, _bake_one(*each))))
+    yield 0.9
+    options, coloured = sources[0][2], [colours for _, colours in drafts if colours]
+    made = iter(colourings(coloured, options.color_step, options.palettes))
+    return [
+        dataclasses.replace(
+            baked,
+            micromesh=dataclasses.replace(
+                baked.micromesh, colouring=next(made) if colours else None
+            ),
+        )
+        for baked, colours in drafts
+    ]

@@ -1,0 +1,288 @@
+"""Codes the parts of a .mtess file as lists of numbers. docs/mtess.md is the specification.
+
+Decoding raises ValueError for anything that makes no sense.
+"""
+
+import dataclasses
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import core
+from ..core import Array
+from ..settings import MAX_LEVEL
+from .colouring import Colouring
+from .frame import Frame
+from .lattice import Lattice
+from .micromesh import SUBSTEPS, Micromesh
+from .numbers import Reader, pack
+from .palette import Palette, distinct_rows, width_of
+
+NORMAL_UNIT = 2047
+
+
+def _changes(rows: Array) -> Array:
+    return np.diff(rows, axis=0, prepend=np.zeros_like(rows[:1]))
+
+
+def _sums(changes: Array) -> Array:
+    return np.cumsum(changes, axis=0, dtype=np.int32)
+
+
+def _within(values: Array, most: int) -> Array:
+    if values.min(initial=0) < 0 or values.max(initial=0) > most:
+        raise ValueError("a value is out of range")
+    return values
+
+
+def encode_palette(palette: Palette) -> bytes:
+    halves = palette.values.astype(np.float16).view(np.uint16).astype(np.int32)
+    return b"".join(pack(_changes(column)) for column in (*palette.keys.T, *halves.T))
+
+
+def decode_palette(
+    block: bytes, name: str, channels: tuple[str, ...], count: int, axes: int
+) -> Palette:
+    reader = Reader(block)
+    columns = np.column_stack([_sums(reader.take(count)) for _ in range(axes + width_of(channels))])
+    reader.end()
+    values = _within(columns[:, axes:], 0x7BFF).astype(np.uint16).view(np.float16)
+    return Palette(
+        name, channels, np.ascontiguousarray(values, np.float32), columns[:, :axes].copy()
+    )
+
+
+def _grid_for(model: Micromesh) -> float:
+    """The coarsest power of two that moves no vertex by more than an eighth of a step."""
+    positions = model.frame.positions.astype(float)
+    finest = math.ceil(math.log2(max(float(np.ptp(positions, axis=0).max()), 1e-30))) - 26
+    for grid in (2.0**power for power in range(finest + 26, finest, -1)):
+        if np.abs(np.round(positions / grid) * grid - positions).max() <= model.step / 8:
+            break
+    return grid
+
+
+def _cage_code(vertices: int, count: int, **arrays: Array) -> Any:
+    return core.new(
+        "mt_cage_code",
+        vertex_count=vertices,
+        triangle_count=count,
+        step_count=len(arrays["steps"]),
+        reference_count=len(arrays["references"]),
+        **{name: core.pointer(array) for name, array in arrays.items()},
+    )
+
+
+def _walk(triangles: Array, positions: Array) -> tuple[dict[str, Array], Array]:
+    count = len(triangles)
+    arrays: dict[str, Array] = {
+        "steps": np.empty(6 * count, np.uint8),
+        "references": np.empty(3 * count, np.int32),
+        "residuals": np.empty_like(positions),
+        "positions": np.empty_like(positions),
+        "triangles": np.empty_like(triangles),
+    }
+    code, corners = _cage_code(len(positions), count, **arrays), np.empty_like(triangles)
+    status = core.library().mt_cage_pack(
+        core.pointer(triangles), core.pointer(positions), code, core.pointer(corners)
+    )
+    core.check(status, "cage")
+    lengths = (code.step_count, code.reference_count, code.vertex_count, code.vertex_count, count)
+    return {
+        name: array[:length] for (name, array), length in zip(arrays.items(), lengths, strict=True)
+    }, corners
+
+
+def _octahedral(normals: Array) -> Array:
+    flat = normals[:, :2] / np.maximum(np.abs(normals).sum(axis=1, keepdims=True), 1e-20)
+    folded = np.copysign(1 - np.abs(flat[:, ::-1]), flat)
+    return np.asarray(np.round(np.where(normals[:, 2:] < 0, folded, flat) * NORMAL_UNIT), np.int32)
+
+
+def _from_octahedral(pairs: Array) -> Array:
+    flat = (pairs / NORMAL_UNIT).clip(-1, 1).astype(np.float32)
+    z = 1 - np.abs(flat[:, :1]) - np.abs(flat[:, 1:])
+    normals = np.column_stack(
+        [np.where(z < 0, np.copysign(1 - np.abs(flat[:, ::-1]), flat), flat), z]
+    )
+    return np.asarray(normals / np.linalg.norm(normals, axis=1, keepdims=True))
+
+
+def _normal_lists(frame: Frame) -> Iterator[Array]:
+    """Each corner's rank among its vertex's distinct normals, then those normals."""
+    assert frame.normals is not None
+    vertices = frame.triangles.ravel()
+    rows, numbers = distinct_rows(
+        np.column_stack([vertices, _octahedral(frame.normals.reshape(-1, 3))])
+    )
+    yield numbers - np.searchsorted(rows[:, 0], vertices)
+    yield from _changes(rows[:, 1:]).T
+
+
+def _take_normals(reader: Reader, triangles: Array, vertex_count: int) -> Array:
+    vertices = triangles.ravel()
+    ranks, counts = (
+        _within(reader.take(len(vertices)), len(vertices)),
+        np.zeros(vertex_count, np.int32),
+    )
+    np.maximum.at(counts, vertices, ranks + 1)
+    total = int(_within(counts.sum(dtype=np.int64, keepdims=True), len(vertices))[0])
+    normals = _from_octahedral(np.column_stack([_sums(reader.take(total)) for _ in range(2)]))
+    return np.take(normals, (np.cumsum(counts) - counts)[vertices] + ranks, axis=0).reshape(
+        -1, 3, 3
+    )
+
+
+def _entry_keys(palettes: Sequence[Palette]) -> Array:
+    """A row for each part of the keys; those that a palette lacks are 0."""
+    axes = max(each.keys.shape[1] for each in palettes)
+    rows = [np.pad(each.keys, ((0, 0), (0, axes - each.keys.shape[1]))) for each in palettes]
+    return np.ascontiguousarray(np.concatenate(rows).T, np.int32)
+
+
+def encode_model(model: Micromesh) -> tuple[dict[str, Any], list[bytes], Array]:
+    """Its facts; the blocks of its cage and of each level; and our corner for each of theirs."""
+    old, grid = model.frame, _grid_for(model)
+    cells = np.round(old.positions.astype(float) / grid)
+    origin = cells.min(axis=0)
+    walk, corners = _walk(
+        np.ascontiguousarray(old.triangles, np.int32),
+        np.ascontiguousarray(cells - origin, np.int32),
+    )
+    model = model.rearranged(corners)
+    # Only the numbers of its vertices still differ from the file's.
+    frame = dataclasses.replace(model.frame, triangles=walk["triangles"])
+    lattice, colouring = model.lattice, model.colouring
+    lists = [
+        walk["steps"],
+        walk["references"],
+        walk["residuals"],
+        model.levels,
+        frame.flat,
+        frame.sharp,
+    ]
+    lists += _normal_lists(frame) if frame.normals is not None else ()
+    planes = []
+    if colouring:
+        assert colouring.lattice.splits is not None
+        lists += [colouring.numbers, colouring.lattice.splits]
+        planes = [
+            colouring.lattice.residuals(row[colouring.entries])
+            for row in _entry_keys(colouring.palettes)
+        ]
+    heights, new = lattice.residuals(model.heights) // SUBSTEPS, np.not_equal(*lattice.parents.T)
+    blocks, counts = [b"".join(map(pack, lists))], []
+    for level, tier in enumerate(lattice.tiers):
+        lists = [heights[tier][new[tier]] if level else heights[tier]]
+        lists += [plane[colouring.lattice.tiers[level]] for plane in planes if colouring]
+        blocks.append(b"".join(pack(each if level else _changes(each)) for each in lists))
+        counts.append(len(lists[0]))
+    facts = {
+        "name": model.name,
+        "matrix": np.ravel(model.matrix).tolist(),
+        "vertices": len(walk["positions"]),
+        "triangles": len(corners),
+        "steps": len(walk["steps"]),
+        "references": len(walk["references"]),
+        "grid": grid,
+        "origin": (origin * grid).tolist(),
+        "phong": float(frame.phong),
+        "normals": frame.normals is not None,
+        "own_normals": frame.own_normals,
+        "height_step": float(model.step),
+        "heights": counts,
+    }
+    return facts, blocks, corners
+
+
+def decode_cage(
+    facts: dict[str, Any], block: bytes, palettes: int
+) -> tuple[Frame, Array, Array, Array]:
+    """The frame, and each triangle's level, palette and splits."""
+    reader, count, vertices = Reader(block), facts["triangles"], facts["vertices"]
+    arrays = {
+        "steps": _within(reader.take(facts["steps"]), 4).astype(np.uint8),
+        "references": reader.take(facts["references"]),
+        "residuals": reader.take(3 * vertices),
+        "positions": np.empty((vertices, 3), np.int32),
+        "triangles": np.empty((count, 3), np.int32),
+    }
+    core.check(core.library().mt_cage_unpack(_cage_code(vertices, count, **arrays)), "cage")
+    positions = arrays["positions"] * facts["grid"] + facts["origin"]
+    if not np.abs(positions).max() < 1e18:
+        raise ValueError("the cage is too large")
+    levels = _within(reader.take(count), MAX_LEVEL).astype(np.uint8)
+    flat, sharp = reader.take(count) != 0, reader.take(3 * count).reshape(-1, 3) != 0
+    normals = _take_normals(reader, arrays["triangles"], vertices) if facts["normals"] else None
+    numbers = _within(reader.take(count), palettes - 1) if palettes else np.zeros(count, np.int32)
+    splits = reader.take(3 * count).reshape(-1, 3) != 0 if palettes else np.zeros_like(sharp)
+    reader.end()
+    frame = Frame(
+        positions.astype(np.float32),
+        arrays["triangles"],
+        sharp,
+        flat,
+        normals,
+        facts["phong"],
+        facts["own_normals"],
+    )
+    return frame, levels, numbers, splits
+
+
+def _restored(lattice: Lattice, residuals: Sequence[Array], unit: int, values: Array) -> Array:
+    values[lattice.tiers[0]] = _sums(residuals[0]) * unit
+    for tier, each in zip(lattice.tiers[1:], residuals[1:], strict=True):
+        status = core.library().mt_samples_restore(
+            core.pointer(lattice.parents),
+            tier.start,
+            tier.stop,
+            core.pointer(each),
+            len(each),
+            unit,
+            unit > 1,
+            core.pointer(values),
+        )
+        core.check(status, "level")
+    return values
+
+
+def decode_heights(lattice: Lattice, counts: Sequence[int], readers: Sequence[Reader]) -> Array:
+    sizes = [tier.stop - tier.start for tier in lattice.tiers]
+    if counts[0] != sizes[0] or any(
+        count > size for count, size in zip(counts, sizes, strict=False)
+    ):
+        raise ValueError("a level has the wrong size")
+    residuals = [reader.take(count) for reader, count in zip(readers, counts, strict=False)]
+    return _restored(lattice, residuals, SUBSTEPS, np.empty(lattice.size, np.int32))
+
+
+def decode_colouring(
+    lattice: Lattice, palettes: tuple[Palette, ...], numbers: Array, readers: Sequence[Reader]
+) -> Colouring:
+    known, several = _entry_keys(palettes), len(palettes) > 1
+    keys = np.empty((len(known) + several, lattice.size), np.int32)
+    for plane in keys[: len(known)]:
+        residuals = [
+            reader.take(tier.stop - tier.start)
+            for reader, tier in zip(readers, lattice.tiers, strict=True)
+        ]
+        _restored(lattice, residuals, 1, plane)
+    if several:
+        keys[-1] = numbers[lattice.places[0]]
+        owners = np.repeat(
+            np.arange(len(palettes), dtype=np.int32), [len(each) for each in palettes]
+        )
+        known = np.concatenate([known, owners[None]])
+    entries = np.empty(lattice.size, np.int32)
+    status = core.library().mt_keys_find(
+        core.pointer(known),
+        known.shape[1],
+        core.pointer(keys),
+        lattice.size,
+        len(keys),
+        core.pointer(entries),
+    )
+    core.check(status, "palette")
+    return Colouring(lattice, palettes, numbers, entries)

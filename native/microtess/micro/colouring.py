@@ -1,0 +1,58 @@
+"""Which palette entry each sample of a micro-mesh has."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..core import Array
+from .lattice import Lattice
+from .palette import Palette, columns_of, in_order
+
+
+@dataclass(frozen=True, eq=False)
+class Colouring:
+    lattice: Lattice
+    """The heights', but split along the edges where colour breaks."""
+    palettes: tuple[Palette, ...]
+    numbers: Array
+    """Each triangle's palette."""
+    entries: Array
+    """Per sample, counted through all the palettes."""
+
+    @functools.cached_property
+    def channels(self) -> tuple[str, ...]:
+        return in_order({"color", *(name for each in self.palettes for name in each.channels)})
+
+    @functools.cached_property
+    def constants(self) -> dict[str, Array]:
+        """The channels that are the same all over. Colour never counts, since artists paint it."""
+        columns = {name: self.rows((name,)) for name in self.channels[1:]}
+        return {name: each[0] for name, each in columns.items() if (each == each[0]).all()}
+
+    @property
+    def varying(self) -> tuple[str, ...]:
+        return tuple(name for name in self.channels if name not in self.constants)
+
+    @functools.cached_property
+    def is_split(self) -> bool:
+        """Whether some vertex has several samples in one level."""
+        return self.lattice.size > Lattice(self.lattice.triangles, self.lattice.levels).size
+
+    def rows(self, channels: tuple[str, ...]) -> Array:
+        """A row for each entry."""
+        return np.concatenate([each.table(channels) for each in self.palettes])
+
+    def by_channel(self, values: Array) -> dict[str, Array]:
+        """Takes rows of the varying channels apart, and adds the others."""
+        parts = {name: values[:, columns] for name, columns in columns_of(self.varying).items()}
+        return parts | {
+            name: np.broadcast_to(value, (len(values), len(value)))
+            for name, value in self.constants.items()
+        }
+
+    def rearranged(self, like: Lattice, corners: Array) -> "Colouring":
+        assert self.lattice.splits is not None
+        lattice = Lattice(like.triangles, like.levels, self.lattice.splits.ravel()[corners])
+        entries = self.entries[self.lattice.samples_of(lattice, corners)]
+        return Colouring(lattice, self.palettes, self.numbers[corners[:, 0] // 3], entries)

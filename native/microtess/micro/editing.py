@@ -1,0 +1,199 @@
+"""Expands a micro-mesh to one level for painting and sculpting, and stores the changes back."""
+
+import dataclasses
+import functools
+
+import numpy as np
+
+from ..core import Array
+from ..errors import MicrotessError
+from ..settings import SETTINGS, Settings
+from . import quantising
+from .colouring import Colouring
+from .frame import plan_levels
+from .lattice import Lattice
+from .micromesh import Micromesh
+from .palette import (
+    COLOR_STEP,
+    DEFAULTS,
+    MAX_ENTRIES,
+    Palette,
+    distinct_rows,
+    perceived,
+    pooled,
+    storable,
+)
+from .tracer import Tracer
+
+# In steps of an 8-bit image. A faint stroke tints the finer levels; a strong one covers them.
+UNCHANGED, COVERING = 0.75, 48
+
+
+def _refined(old: Lattice, values: Array, new: Lattice) -> tuple[Array, Array]:
+    """The values on a lattice with more levels, and each sample's old index, or -1."""
+    sources = old.samples_of(new)
+    result = values[sources]
+    for level, (tier, a, b) in enumerate(new.descending(), 1):
+        added = sources[tier] < (old.tiers[level].start if level <= old.top else old.size)
+        total = result[a[added]] + result[b[added]]
+        result[tier][added] = total / 2 if values.dtype.kind == "f" else total >> 1
+        sources[tier][added] = -1
+    return result, sources
+
+
+def _spread(lattice: Lattice, level: int, values: Array) -> Array:
+    """From that level to the finer ones."""
+    for tier, a, b in lattice.descending(level + 1):
+        values[tier] = (values[a] + values[b]) / 2
+    return values
+
+
+class Canvas:
+    """A mesh with every triangle at one level, even those that are stored coarser."""
+
+    def __init__(self, model: Micromesh, level: int, budget: int = Settings.max_triangles) -> None:
+        self.level = level = SETTINGS["level"].checked(level)
+        frame, count = model.frame, len(model.levels)
+        if count * 4**level > budget:
+            raise MicrotessError(
+                f"Level {level} makes {count * 4**level:,} triangles, but the budget is "
+                f"{budget:,}; choose a lower level."
+            )
+        self._model = model
+        self._old = model.colouring or Colouring(
+            Lattice(frame.triangles, model.levels, np.zeros((count, 3), bool)),
+            (Palette.of(model.name, color=[DEFAULTS["color"]]),),
+            np.zeros(count, np.int32),
+            np.zeros(0, np.int32),
+        )
+        if model.colouring is None:
+            self._old = dataclasses.replace(
+                self._old, entries=np.zeros(self._old.lattice.size, np.int32)
+            )
+        levels, shown = np.maximum(model.levels, level), np.full(count, level, np.uint8)
+        self._lattice = Lattice(frame.triangles, levels)
+        self._split = Lattice(frame.triangles, levels, self._old.lattice.splits)
+        self._heights = _refined(model.lattice, model.heights, self._lattice)[0]
+        self.channels = self._old.channels
+        self._values, self._sources = _refined(
+            self._old.lattice, self._old.rows(self.channels)[self._old.entries], self._split
+        )
+
+        finer = dataclasses.replace(model, lattice=self._lattice, heights=self._heights)
+        self._lengths = finer.lengths
+        plan = plan_levels(frame.surface(self._lattice, self._lengths), shown)
+        arrays = plan.allocate(
+            [name for name in plan.outputs() if name not in ("normals", "vertex_slides")]
+        )
+        plan.fill(arrays)
+        self.positions, self.triangles = (
+            arrays["positions"],
+            arrays["corner_vertices"].reshape(-1, 3),
+        )
+        owners, places = arrays["vertex_patches"].ravel(), arrays["vertex_places"][:, :2]
+        self._vertex_samples = self._lattice.locate(owners, places, shown)
+        self.domain = "corner" if self._old.is_split else "point"
+        if self.domain == "corner":
+            owners, places = np.repeat(arrays["face_patches"], 3), arrays["corner_places"]
+        self._colour_samples = self._split.locate(owners, places, shown)
+        self.values: Array = self._values[self._colour_samples]
+        """A row of all channels for each element of the domain."""
+
+    @functools.cached_property
+    def _directions(self) -> Array:
+        uniform = Lattice(self._lattice.triangles, np.full(len(self._lattice.levels), self.level))
+        return self._model.frame.rays(uniform)[2]
+
+    def _lifts(self, positions: Array) -> Array:
+        """Along each vertex's direction to the sculpted surface, which may have moved sideways."""
+        before, lifts = self.positions, np.zeros(self._lattice.size, np.float32)
+        gaps = np.linalg.norm(positions - before, axis=1)
+        moved = np.flatnonzero(gaps > self._model.step / 16)
+        if len(moved):
+            directions, shifts = self._directions[moved], (positions - before)[moved]
+            along = (shifts * directions).sum(axis=1) / np.maximum(
+                (directions**2).sum(axis=1), 1e-20
+            )
+            starts = before[moved] + directions * along[:, None]
+            sideways = np.linalg.norm(positions[moved] - starts, axis=1)
+            tracer = Tracer(positions, self.triangles)
+            hits = tracer.cast(starts, directions, 4 * sideways, facing=1)
+            lifts[self._vertex_samples[moved]] = along + hits.distances * (hits.triangles >= 0)
+        # Coarser levels hold the same places.
+        for tier, a, b in reversed(list(self._lattice.descending())[: self.level]):
+            lifts[a[a == b]] = lifts[tier][a == b]
+        return _spread(self._lattice, self.level, lifts)
+
+    def _painted(self, values: Array) -> tuple[Array, Array]:
+        """Every level's values, and how far each has changed."""
+        split, channels = self._split, self.channels
+        gaps = np.linalg.norm(
+            perceived(channels, values) - perceived(channels, self.values), axis=1
+        )
+        touched = np.flatnonzero(gaps > UNCHANGED)
+        samples = self._colour_samples[touched]
+        change, cover = np.zeros_like(self._values), np.zeros((split.size, 1), np.float32)
+        np.add.at(change, samples, (values - self.values)[touched])
+        change /= np.maximum(np.bincount(samples, minlength=split.size), 1)[:, None]
+        cover[samples, 0] = np.minimum(gaps[touched] / COVERING, 1)
+        detail = self._values - _spread(split, self.level, self._values.copy())
+        change = _spread(split, self.level, change) - _spread(split, self.level, cover) * detail
+        split.average_upward(change, split.areas(self._model.frame.areas), self.level)
+        painted = storable(self._values + change)
+        return painted, np.linalg.norm(
+            perceived(channels, painted) - perceived(channels, self._values), axis=1
+        )
+
+    def _recoloured(self, lattice: Lattice, values: Array, changes: Array) -> Colouring:
+        """Untouched samples keep their entries' values, and untouched palettes stay shared."""
+        old, kept = self._old, self._split.samples_of(lattice)
+        values, sources = values[kept], self._sources[kept]
+        fresh = (changes[kept] > UNCHANGED) | (sources < 0)
+        numbers, entries = old.numbers[lattice.places[0]], old.entries[sources]
+        palettes: list[Palette] = []
+        starts = np.cumsum([0, *map(len, old.palettes)])
+        for number, palette in enumerate(old.palettes):
+            own = numbers == number
+            indices, new = entries[own] - starts[number], fresh[own]
+            step, rows = COLOR_STEP, palette.table(self.channels)
+            while new.any():
+                wanted = values[own][new]
+                cells = np.round(perceived(self.channels, wanted) / step).astype(np.int32)
+                added, places = pooled("", self.channels, cells, wanted, np.ones(len(wanted)))
+                indices[new] = len(rows) + places
+                used, inverse = np.unique(indices, return_inverse=True)
+                halves = np.concatenate([rows, added.values])[used].astype(np.float16)
+                distinct, merged = distinct_rows(halves.view(np.uint16).astype(np.int32))
+                if len(distinct) <= MAX_ENTRIES:
+                    table = np.ascontiguousarray(
+                        distinct.astype(np.uint16).view(np.float16), np.float32
+                    )
+                    palette, indices = (
+                        Palette.keyed(palette.name, self.channels, table),
+                        merged[inverse],
+                    )
+                    break
+                # A full palette has room only if its old colours are pooled too.
+                step, new = step * 1.5, np.ones_like(new)
+            entries[own] = indices + sum(map(len, palettes))
+            palettes.append(palette)
+        return Colouring(lattice, tuple(palettes), old.numbers, entries)
+
+    def stored(self, positions: Array, values: Array) -> Micromesh:
+        """Finer levels keep their detail. A coarser triangle gains levels only if touched."""
+        if not (np.isfinite(positions).all() and np.isfinite(values).all()):
+            raise MicrotessError("The mesh has values that are not finite; undo the last stroke.")
+        model, lifts = self._model, self._lifts(positions)
+        painted, changes = self._painted(values)
+        touched = np.zeros(len(model.levels), bool)
+        for lattice, marks in ((self._lattice, lifts != 0), (self._split, changes > UNCHANGED)):
+            touched |= lattice.compare(marks, np.zeros(len(marks)))[0][:, 0] > 0
+        levels = np.where(touched, self._lattice.levels, model.levels)
+        lattice = Lattice(model.frame.triangles, levels)
+        lengths = (self._lengths + lifts)[self._lattice.samples_of(lattice)]
+        colouring = None
+        if model.colouring or (changes > UNCHANGED).any():
+            split = Lattice(lattice.triangles, levels, self._split.splits)
+            colouring = self._recoloured(split, painted, changes)
+        heights = quantising.quantised_heights(lattice, lengths, model.step)
+        return dataclasses.replace(model, lattice=lattice, heights=heights, colouring=colouring)

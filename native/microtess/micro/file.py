@@ -1,0 +1,291 @@
+"""Reads and writes .mtess files. docs/mtess.md is the specification."""
+
+import io
+import json
+import lzma
+import os
+import struct
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from ..core import Array
+from ..errors import MicrotessError
+from ..settings import MAX_LEVEL, SETTINGS, Settings
+from ..writing import Location, write_whole
+from . import coding
+from .lattice import Lattice
+from .micromesh import Micromesh
+from .numbers import Reader
+from .palette import DEFAULTS, MAX_ENTRIES, Palette, in_order, width_of
+
+MAGIC, VERSION = b"MTESS\r\n\x1a", 1
+HEADER = struct.Struct("<8sIII")
+MAX_BYTES, MAX_TABLE_BYTES = 1 << 30, 1 << 24
+MAX_CAGE_TRIANGLES, MAX_PARTS, MAX_TOTAL_ENTRIES = 4_000_000, 4096, 1 << 22
+MAX_AXES = width_of(list(DEFAULTS)) + 1
+
+
+class Refusal(MicrotessError):
+    """The file is sound as far as it was read, or its fault has a name."""
+
+
+def _assemble(
+    palettes: Sequence[Palette], models: list[tuple[dict[str, Any], list[bytes]]], inline: bool
+) -> bytes:
+    blocks: list[bytes] = []
+
+    def placed(block: bytes) -> int:
+        blocks.append(block)
+        return len(blocks) - 1
+
+    table = {
+        "palettes": [
+            {
+                "name": each.name,
+                "channels": each.channels,
+                "entries": len(each),
+                "axes": each.keys.shape[1],
+                "block": placed(coding.encode_palette(each)) if inline else None,
+            }
+            for each in palettes
+        ],
+        "models": [facts | {"blocks": list(map(placed, parts))} for facts, parts in models],
+        "blocks": [(len(block), zlib.crc32(block)) for block in blocks],
+    }
+    text = json.dumps(table, separators=(",", ":")).encode()
+    size = HEADER.size + len(text) + sum(map(len, blocks))
+    if (
+        size > MAX_BYTES
+        or len(text) > MAX_TABLE_BYTES
+        or max(len(models), len(palettes)) > MAX_PARTS
+    ):
+        raise MicrotessError(
+            f"A .mtess file holds up to 1 GiB and {MAX_PARTS} models; use several."
+        )
+    return b"".join([HEADER.pack(MAGIC, VERSION, len(text), zlib.crc32(text)), text, *blocks])
+
+
+def encode(models: Sequence[Micromesh], inline: bool = True) -> tuple[bytes, list[Array]]:
+    """The file, and for each model its own corner for each of the file's. Without `inline` the
+    palettes are only listed, for a host that keeps them elsewhere."""
+    own = [each.colouring.palettes if each.colouring else () for each in models]
+    distinct: dict[Any, Palette] = {}
+    for palette in (palette for each in own for palette in each):
+        distinct.setdefault(palette.content, palette)
+    if (
+        sum(len(each.levels) for each in models) > MAX_CAGE_TRIANGLES
+        or sum(map(len, distinct.values())) > MAX_TOTAL_ENTRIES
+    ):
+        raise MicrotessError(
+            f"A .mtess file holds up to {MAX_CAGE_TRIANGLES:,} cage triangles and "
+            f"{MAX_TOTAL_ENTRIES:,} palette entries; use coarser cages or several files."
+        )
+    numbers, coded, orders = {content: number for number, content in enumerate(distinct)}, [], []
+    for model, palettes in zip(models, own, strict=True):
+        facts, blocks, corners = coding.encode_model(model)
+        coded.append((facts | {"palettes": [numbers[each.content] for each in palettes]}, blocks))
+        orders.append(corners)
+    return _assemble(list(distinct.values()), coded, inline), orders
+
+
+def encode_palettes(palettes: Sequence[Palette]) -> bytes:
+    return _assemble(palettes, [], True)
+
+
+def _typed(value: Any, kind: type) -> Any:
+    if type(value) is not kind:
+        raise ValueError(f"a value is no {kind.__name__}")
+    return value
+
+
+def _whole(value: Any, least: int, most: int) -> int:
+    if not least <= _typed(value, int) <= most:
+        raise ValueError("it claims a size that cannot be")
+    return int(value)
+
+
+def _reals(values: Any, count: int, least: float = -1e18, most: float = 1e18) -> list[float]:
+    if len(values) != count or not all(
+        type(each) in (int, float) and least <= each <= most for each in values
+    ):
+        raise ValueError("a number is out of range")
+    return [float(each) for each in values]
+
+
+def _name(value: Any) -> str:
+    return "".join(letter if letter.isprintable() else "_" for letter in _typed(value, str)[:256])
+
+
+class _File:
+    """Reads only the blocks that are asked for."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream, size = stream, stream.seek(0, os.SEEK_END)
+        stream.seek(0)
+        head = stream.read(HEADER.size)
+        if head[:5] == MAGIC[:5] and not MAGIC.startswith(head[:8]):
+            raise Refusal("was copied as text, which changed its bytes; copy it again as binary")
+        if not head or not MAGIC.startswith(head[:8]):
+            raise Refusal("is not a .mtess file; check that it is the right one")
+        if size > MAX_BYTES:
+            raise Refusal("is larger than the 1 GiB that a .mtess file may have; check it")
+        _, version, length, checksum = HEADER.unpack(head.ljust(HEADER.size, b"\xff"))
+        if version > VERSION and len(head) == HEADER.size:
+            raise Refusal(f"has format {version}, from a newer Microtess; update Microtess")
+        self._require(HEADER.size + length, size)
+        _whole(version, 1, VERSION)
+        self.table = json.loads(
+            self._checked(HEADER.size, _whole(length, 2, MAX_TABLE_BYTES), checksum)
+        )
+        self._blocks = _typed(self.table["blocks"], list)
+        sizes = [_whole(length, 0, MAX_BYTES) for length, _ in self._blocks]
+        self._starts = np.cumsum([HEADER.size + length, *sizes], dtype=np.int64).tolist()
+        self._require(self._starts[-1], size)
+        if self._starts[-1] != size:
+            raise ValueError("it goes on past its end")
+        self._used: set[int] = set()
+
+    @staticmethod
+    def _require(end: int, size: int) -> None:
+        if end > size:
+            raise Refusal("is cut short; copy or download it again")
+
+    def _checked(self, start: int, length: int, checksum: int) -> bytes:
+        self._stream.seek(start)
+        block = self._stream.read(length)
+        if zlib.crc32(block) != checksum:
+            raise ValueError("a checksum is wrong")
+        return block
+
+    def block(self, number: Any) -> bytes:
+        if _whole(number, 0, len(self._blocks) - 1) in self._used:
+            raise ValueError("a block is used twice")
+        self._used.add(number)
+        return self._checked(self._starts[number], *self._blocks[number])
+
+    def parts(self, kind: str, size: str, most: int) -> list[Any]:
+        parts = _typed(self.table[kind], list)
+        _whole(len(parts), 0, MAX_PARTS)
+        _whole(sum(_whole(each[size], 1, most) for each in parts), 0, most)
+        return list(parts)
+
+    def palettes(self, outside: Sequence[Palette]) -> list[Palette]:
+        found = []
+        for number, facts in enumerate(self.parts("palettes", "entries", MAX_TOTAL_ENTRIES)):
+            channels = tuple(facts["channels"])
+            if not channels or channels != in_order(channels):
+                raise ValueError("a palette's channels are out of order")
+            sizes = _whole(facts["entries"], 1, MAX_ENTRIES), _whole(facts["axes"], 0, MAX_AXES)
+            found.append(
+                outside[number]
+                if facts["block"] is None
+                else coding.decode_palette(
+                    self.block(facts["block"]), _name(facts["name"]), channels, *sizes
+                )
+            )
+        return found
+
+    def model(
+        self, facts: dict[str, Any], shared: list[Palette], level: int, room: int, budget: int
+    ) -> Micromesh:
+        """`room` is what the models before it have left of the budget."""
+        count, blocks = facts["triangles"], facts["blocks"]
+        for name, least, most in (("vertices", 3, 3), ("steps", 3, 6), ("references", 0, 3)):
+            _whole(facts[name], least, most * count)
+        facts = facts | {
+            "origin": _reals(facts["origin"], 3),
+            "grid": _reals([facts["grid"]], 1, 0)[0],
+            "phong": _reals([facts["phong"]], 1, 0, 1)[0],
+            "own_normals": _typed(facts["own_normals"], bool),
+        }
+        palettes = tuple(shared[_whole(each, 0, len(shared) - 1)] for each in facts["palettes"])
+        _whole(sum(map(len, palettes)), 0, MAX_TOTAL_ENTRIES)
+        frame, levels, numbers, splits = coding.decode_cage(
+            facts, self.block(blocks[0]), len(palettes)
+        )
+        needed = int((4 ** np.minimum(levels, level).astype(np.int64)).sum())
+        if needed <= room:
+            lattice = Lattice(frame.triangles, levels, most=level)
+            needed = lattice.triangle_count
+        if needed > room:
+            raise Refusal(
+                f"has at least {budget - room + needed:,} triangles, but the budget is "
+                f"{budget:,}; load a lower level, or raise Max Triangles"
+            )
+        counts = [_whole(each, 0, MAX_BYTES) for each in facts["heights"]]
+        if not len(counts) == len(blocks) - 1 == levels.max() + 1:
+            raise ValueError("a level is missing")
+        readers = [Reader(self.block(each)) for each in blocks[1 : lattice.top + 2]]
+        heights, colouring = coding.decode_heights(lattice, counts, readers), None
+        if palettes:
+            split = Lattice(frame.triangles, levels, splits, most=level)
+            _whole(split.size, 0, 16 * needed)
+            colouring = coding.decode_colouring(split, palettes, numbers, readers)
+        for reader in readers:
+            reader.end()
+        step, matrix = _reals([facts["height_step"]], 1, 1e-30)[0], _reals(facts["matrix"], 16)
+        return Micromesh(
+            _name(facts["name"]),
+            frame,
+            lattice,
+            heights,
+            step,
+            colouring,
+            np.reshape(matrix, (4, 4)),
+        )
+
+
+@contextmanager
+def _opened(source: Location | bytes) -> Iterator[_File]:
+    name = "The micro-mesh" if isinstance(source, bytes) else f"'{Path(source).name}'"
+    try:
+        with io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as stream:
+            yield _File(stream)
+    except Refusal as refusal:
+        raise MicrotessError(f"{name} {refusal}.") from None
+    except OSError as error:
+        raise MicrotessError(f"{name} cannot be read ({error.strerror}); check its name.") from None
+    except MemoryError:
+        raise MicrotessError(
+            f"{name} needs more memory than there is; load a lower level."
+        ) from None
+    except (ValueError, LookupError, TypeError, RecursionError, lzma.LZMAError) as error:
+        cause = f" ({error})" if type(error) is ValueError else ""
+        raise MicrotessError(f"{name} is damaged{cause}; copy it or export it again.") from None
+
+
+def load(
+    source: Location | bytes,
+    level: int = MAX_LEVEL,
+    *,
+    max_triangles: int = Settings.max_triangles,
+    palettes: Sequence[Palette] = (),
+) -> list[Micromesh]:
+    """From a path or a file's bytes, up to that level. `palettes` are those that it only lists."""
+    level, budget = (
+        SETTINGS["level"].checked(level),
+        SETTINGS["max_triangles"].checked(max_triangles),
+    )
+    with _opened(source) as file:
+        shared, models, room = file.palettes(palettes), [], budget
+        for facts in file.parts("models", "triangles", MAX_CAGE_TRIANGLES):
+            models.append(file.model(facts, shared, level, room, budget))
+            room -= models[-1].triangle_count
+        return models
+
+
+def load_palettes(source: Location | bytes) -> list[Palette]:
+    with _opened(source) as file:
+        return file.palettes(())
+
+
+def save(path: Location, models: Micromesh | Sequence[Micromesh]) -> int:
+    """Equal palettes are stored once. Returns the file's size."""
+    data = encode([models] if isinstance(models, Micromesh) else models)[0]
+    write_whole(path, data)
+    return len(data)

@@ -1,0 +1,176 @@
+"""The samples of a micro-mesh: every vertex of every level, with shared ones once."""
+
+import functools
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import core
+from ..core import Array
+from ..errors import MicrotessError
+from ..settings import MAX_LEVEL
+
+
+class Lattice:
+    """See mt_lattice_desc in microtess.h for the arguments. Values on a lattice are arrays with a
+    row for each sample."""
+
+    def __init__(
+        self,
+        triangles: ArrayLike,
+        levels: ArrayLike,
+        splits: ArrayLike | None = None,
+        most: int = MAX_LEVEL,
+    ) -> None:
+        self.triangles = core.as_array(triangles, np.int32, (-1, 3), "the triangles")
+        count = len(self.triangles)
+        self.levels = core.as_array(levels, np.uint8, (count,), "the levels")
+        self.splits = core.optional_array(splits, bool, (count, 3), "the splits")
+        description = core.new(
+            "mt_lattice_desc",
+            vertex_count=min(int(self.triangles.max(initial=-1)) + 1, 3 * count),
+            triangle_count=count,
+            triangles=core.pointer(self.triangles),
+            levels=core.pointer(self.levels),
+            splits=core.pointer(self.splits),
+            most=most,
+        )
+        lib, handle = core.library(), core.ffi.new("mt_lattice **")
+        starts = np.zeros(MAX_LEVEL + 2, np.int32)
+        status = lib.mt_lattice_create(description, handle, core.pointer(starts))
+        if status == core.constant("over_budget"):
+            raise MicrotessError("The micro-mesh has too many vertices; use lower levels.")
+        core.check(status, "cage")
+        self.handle = core.ffi.gc(handle[0], lib.mt_lattice_free)
+        self.levels = np.minimum(self.levels, np.uint8(most))
+        self.top = int(self.levels.max(initial=0))
+        self.size = int(starts[-1])
+        self.tiers = [slice(*starts[level : level + 2].tolist()) for level in range(self.top + 1)]
+        """The samples of each level."""
+
+    @functools.cached_property
+    def edges(self) -> Array:
+        """The edge of each side."""
+        address = core.library().mt_lattice_get_edges(self.handle)
+        return core.view_of(address, np.int32, self.triangles.shape).copy()
+
+    def face_counts(self, levels: Array) -> Array:
+        """How many faces each triangle has at those levels, with its neighbours' vertices."""
+        sides = np.repeat(levels, 3)
+        of_edges = np.zeros(self.edges.size, np.uint8)
+        np.maximum.at(of_edges, self.edges.ravel(), sides)
+        extra = (np.int64(1) << of_edges[self.edges.ravel()].astype(np.int64)) - (
+            1 << sides.astype(np.int64)
+        )
+        return np.asarray(4 ** levels.astype(np.int64) + extra[0::3] + extra[1::3] + extra[2::3])
+
+    @functools.cached_property
+    def triangle_count(self) -> int:
+        return int(self.face_counts(self.levels).sum())
+
+    @functools.cached_property
+    def parents(self) -> Array:
+        parents = np.empty((self.size, 2), np.int32)
+        core.library().mt_lattice_parents(self.handle, core.pointer(parents))
+        return parents
+
+    @functools.cached_property
+    def places(self) -> tuple[Array, Array]:
+        """A triangle that each sample lies on, and its (u, v) there."""
+        triangles, places = np.empty(self.size, np.int32), np.empty((self.size, 2), np.float32)
+        core.library().mt_lattice_places(self.handle, *map(core.pointer, (triangles, places)))
+        return triangles, places
+
+    def areas(self, triangle_areas: ArrayLike) -> Array:
+        given = core.as_array(triangle_areas, np.float32, self.levels.shape, "the areas")
+        areas = np.empty(self.size, np.float32)
+        core.library().mt_lattice_areas(self.handle, core.pointer(given), core.pointer(areas))
+        return areas
+
+    def locate(
+        self,
+        triangles: ArrayLike,
+        places: ArrayLike,
+        shown: ArrayLike | None = None,
+        most: int = MAX_LEVEL,
+    ) -> Array:
+        """The sample nearest to each place, at no finer level than `shown` and `most`."""
+        owners = core.as_array(triangles, np.int32, (-1,), "the triangles")
+        at = core.as_array(places, np.float32, (len(owners), 2), "the places")
+        levels = core.optional_array(shown, np.uint8, self.levels.shape, "the levels")
+        samples = np.empty(len(owners), np.int32)
+        status = core.library().mt_lattice_locate(
+            self.handle,
+            core.pointer(levels),
+            most,
+            core.pointer(owners),
+            core.pointer(at),
+            len(owners),
+            core.new_job(),
+            core.pointer(samples),
+        )
+        core.check(status, "lattice")
+        return samples
+
+    def samples_of(self, other: "Lattice", corners: Array | None = None) -> Array:
+        """Ours for each of another lattice's. `corners` says which of our corners each of its
+        own is, if its triangles are in another order or turned."""
+        triangles, places = other.places
+        if corners is not None:
+            weights = np.column_stack([1 - places.sum(axis=1), places])
+            triangles, turns = np.divmod(corners[triangles, 0], 3)
+            places = np.take_along_axis(weights, (np.array([1, 2]) - turns[:, None]) % 3, axis=1)
+        return np.concatenate(
+            [
+                self.locate(triangles[tier], places[tier], most=level)
+                for level, tier in enumerate(other.tiers)
+            ]
+        )
+
+    def compare(self, truth: Array, values: Array) -> tuple[Array, Array]:
+        """For each triangle and level, the largest and the mean squared distance of `values`
+        from the finest level of `truth`."""
+        wanted = core.as_array(truth.reshape(len(truth), -1), np.float32, (self.size, -1), "truth")
+        given = core.as_array(values.reshape(len(values), -1), np.float32, wanted.shape, "values")
+        worst, squares = np.empty((2, len(self.levels), MAX_LEVEL + 1), np.float32)
+        status = core.library().mt_lattice_compare(
+            self.handle,
+            core.pointer(wanted),
+            core.pointer(given),
+            wanted.shape[1],
+            core.new_job(),
+            core.pointer(worst),
+            core.pointer(squares),
+        )
+        core.check(status, "lattice")
+        return worst, squares
+
+    def descending(self, first: int = 1) -> Iterator[tuple[slice, Array, Array]]:
+        """Each level's samples from that one on, with their two parents."""
+        for tier in self.tiers[first:]:
+            yield tier, self.parents[tier, 0], self.parents[tier, 1]
+
+    def copy_upward(self, values: Array) -> None:
+        """Gives each sample the value of the finest one at its place."""
+        for tier, a, b in reversed(list(self.descending())):
+            values[a[a == b]] = values[tier][a == b]
+
+    def average_upward(self, values: Array, areas: Array, finest: int = MAX_LEVEL) -> None:
+        """Gives each sample the mean of the next level over the area that it stands for. Where
+        no finer level covers that area, its own value counts. The mean over the mesh is kept."""
+        for level in range(min(self.top, finest), 0, -1):
+            fine, coarse = self.tiers[level], self.tiers[level - 1]
+            parents = (self.parents[fine] - coarse.start).T.astype(np.intp)
+            count, halves = coarse.stop - coarse.start, areas[fine] / 2
+            covered = sum(np.bincount(each, halves, count) for each in parents)
+            total = np.maximum(np.maximum(covered, areas[coarse]), 1e-30)
+            for column in values.T:
+                sums = sum(np.bincount(each, halves * column[fine], count) for each in parents)
+                column[coarse] += (sums - covered * column[coarse]) / total
+
+    def residuals(self, values: Array) -> Array:
+        """What whole numbers differ by from the mean of their parents, rounded down."""
+        residuals = values - (values[self.parents[:, 0]] + values[self.parents[:, 1]] >> 1)
+        residuals[self.tiers[0]] = values[self.tiers[0]]
+        return np.asarray(residuals)

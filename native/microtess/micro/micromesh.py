@@ -1,0 +1,136 @@
+"""A micro-mesh, and its expansion into an ordinary one."""
+
+import dataclasses
+import functools
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import core
+from ..core import Array
+from ..plan import Planning, budget_warning
+from ..settings import MAX_LEVEL, SETTINGS, Settings
+from ..tessellation import Mesh
+from ..views import View
+from . import shading
+from .colouring import Colouring
+from .frame import Frame
+from .lattice import Lattice
+
+SUBSTEPS = 16
+"""Heights count in these parts of a step, so that the mean of two parents makes no terraces."""
+
+
+@dataclass(frozen=True, eq=False)
+class Micromesh:
+    name: str
+    frame: Frame
+    lattice: Lattice
+    heights: Array
+    """Whole numbers, per sample. Each is the mean of its parents' plus some whole steps."""
+    step: float
+    colouring: Colouring | None = None
+    matrix: Array = field(default_factory=lambda: np.eye(4))
+    """From the cage to the world."""
+
+    @property
+    def levels(self) -> Array:
+        return self.lattice.levels
+
+    @property
+    def triangle_count(self) -> int:
+        """With every level shown."""
+        return self.lattice.triangle_count
+
+    @property
+    def vertex_count(self) -> int:
+        parents = self.lattice.parents
+        return self.lattice.tiers[0].stop + int(np.count_nonzero(parents[:, 0] != parents[:, 1]))
+
+    @functools.cached_property
+    def lengths(self) -> Array:
+        """The heights in the cage's units."""
+        return np.asarray(np.multiply(self.heights, self.step / SUBSTEPS, dtype=np.float32))
+
+    @functools.cached_property
+    def _errors(self) -> Array:
+        return self.lattice.compare(self.lengths, self.lengths)[0]
+
+    def levels_within(self, tolerance: float) -> tuple[Array, float]:
+        """The coarsest levels that stay so near the finest, and how near they are."""
+        levels = (self._errors <= tolerance).argmax(axis=1)
+        return levels.astype(np.uint8), float(
+            np.take_along_axis(self._errors, levels[:, None], 1).max()
+        )
+
+    def rearranged(self, corners: Array) -> "Micromesh":
+        """On the same triangles in another order, or turned; `corners` gives ours for each."""
+        frame, order = self.frame.rearranged(corners), corners[:, 0] // 3
+        lattice = Lattice(frame.triangles, self.levels[order])
+        return dataclasses.replace(
+            self,
+            frame=frame,
+            lattice=lattice,
+            heights=self.heights[self.lattice.samples_of(lattice, corners)],
+            colouring=self.colouring and self.colouring.rearranged(lattice, corners),
+        )
+
+    def expand(
+        self,
+        level: int = MAX_LEVEL,
+        *,
+        view: View | None = None,
+        pixels: float = 1.0,
+        view_filter: bool = True,
+        normals: bool = True,
+        max_triangles: int = Settings.max_triangles,
+    ) -> Mesh:
+        """Up to that level; with a view, no finer than edges of so many pixels need."""
+        settings = Settings(
+            mode="screen" if view else "fixed",
+            factor=1 << MAX_LEVEL,
+            pixels=pixels,
+            max_triangles=max_triangles,
+        )
+        plan = Planning(
+            self.frame.surface(self.lattice, self.lengths),
+            settings,
+            views=[(view, self.matrix)] if view else (),
+            levels=np.minimum(self.levels, SETTINGS["level"].checked(level)),
+        ).result()
+        sight = (view, self.matrix) if view and view_filter else None
+        names = ["positions", "edge_vertices", "face_offsets", "corner_vertices", "corner_edges"]
+        names += ["normals"] * normals + shading.needs(self.colouring, sight)
+        with core.large_allocations(64 * plan.triangles):
+            arrays = plan.allocate(names)
+        plan.fill(arrays)
+        channels = {}
+        if self.colouring:
+            domain, values = shading.values(self.colouring, plan, arrays, sight)
+            channels = {
+                name: each if domain == "point" else each.reshape(-1, 3, each.shape[1])
+                for name, each in self.colouring.by_channel(values).items()
+            }
+        shaded = arrays.get("normals")
+        per_corner = shaded is not None and plan.surface.cage.normal_domain == "corner"
+        limited = budget_warning(plan.triangles, plan.density_scale, max_triangles)
+        return Mesh(
+            vertices=arrays["positions"],
+            faces=arrays["corner_vertices"].reshape(-1, 3),
+            edges=arrays["edge_vertices"],
+            uvs=None,
+            normals=arrays["normals"].reshape(-1, 3, 3) if per_corner else shaded,
+            source_faces=np.repeat(
+                np.arange(len(self.levels), dtype=np.int32), self.lattice.face_counts(plan.levels())
+            ),
+            error=0.0,
+            warnings=(limited,) if plan.density_scale < 1 else (),
+            channels=channels,
+        )
+
+    def posed(self, vertices: ArrayLike, normals: Array | None = None) -> "Micromesh":
+        """With the cage's vertices moved. Custom normals do not turn, so give them anew."""
+        positions = core.as_array(vertices, np.float32, self.frame.positions.shape, "the vertices")
+        frame = dataclasses.replace(self.frame, positions=positions, normals=normals)
+        return dataclasses.replace(self, frame=frame)

@@ -1,0 +1,156 @@
+"""Palettes: the arrays of vertex data that a micro-mesh's samples point into."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import core
+from ..core import Array
+from ..errors import MicrotessError
+from ..settings import BAKE_OPTIONS
+
+DEFAULTS: Mapping[str, tuple[float, ...]] = {
+    "color": (0.8, 0.8, 0.8),
+    "specular": (0.5,),
+    "emission": (0.0, 0.0, 0.0),
+    "roughness": (0.5,),
+    "metallic": (0.0,),
+    "alpha": (1.0,),
+}
+"""The channels, in their order, with the values of a palette that lacks them."""
+MAX_ENTRIES = 1 << 16
+BRIGHTEST = 65504
+COLOR_STEP: float = BAKE_OPTIONS["color_step"].default
+# Brightness and two tints, at right angles, since those hardly depend on one another.
+OPPONENTS = (np.array([(1, 1, 1), (1, 0, -1), (1, -2, 1)]).T / np.sqrt([3, 2, 6])).astype(
+    np.float32
+)
+
+
+def columns_of(channels: Sequence[str]) -> dict[str, slice]:
+    ends = np.cumsum([len(DEFAULTS[name]) for name in channels]).tolist()
+    return {
+        name: slice(end - len(DEFAULTS[name]), end)
+        for name, end in zip(channels, ends, strict=True)
+    }
+
+
+def width_of(channels: Sequence[str]) -> int:
+    return sum(len(DEFAULTS[name]) for name in channels)
+
+
+def in_order(names: Sequence[str] | set[str]) -> tuple[str, ...]:
+    if unknown := set(names) - set(DEFAULTS):
+        raise MicrotessError(f"There is no channel {unknown.pop()!r}; use {', '.join(DEFAULTS)}.")
+    return tuple(name for name in DEFAULTS if name in names)
+
+
+def to_srgb(linear: Array) -> Array:
+    curved = 1.055 * np.maximum(linear, 1e-9) ** (1 / 2.4) - 0.055
+    return np.where(linear <= 0.0031308, linear * 12.92, curved)
+
+
+def to_linear(srgb: Array) -> Array:
+    return np.where(srgb <= 0.04045, srgb / 12.92, ((np.maximum(srgb, 0) + 0.055) / 1.055) ** 2.4)
+
+
+def perceived(channels: Sequence[str], values: Array) -> Array:
+    """Coordinates in which a distance of 1 is one step of an 8-bit image."""
+    result = values * np.float32(255)
+    for columns in columns_of(channels).values():
+        if columns.stop - columns.start == 3:
+            result[:, columns] = to_srgb(values[:, columns]) @ (255 * OPPONENTS)
+    return np.asarray(result)
+
+
+def storable(values: Array) -> Array:
+    """Files hold 16-bit floats."""
+    return np.asarray(np.nan_to_num(values).clip(0, BRIGHTEST).astype(np.float16), np.float32) + 0
+
+
+def distinct_rows(rows: Array) -> tuple[Array, Array]:
+    """The distinct rows of whole numbers in rising order, and which of them each row is."""
+    codes = np.zeros(len(rows), np.int64)
+    for column in rows.T if len(rows) else ():
+        if int(codes.max()) >= 1 << 30:
+            codes = np.unique(codes, return_inverse=True)[1]
+        codes = codes * (int(np.ptp(column)) + 1) + (column - column.min())
+    _, firsts, numbers = np.unique(codes, return_index=True, return_inverse=True)
+    return rows[firsts], numbers.astype(np.int32)
+
+
+@dataclass(frozen=True, eq=False)
+class Palette:
+    name: str
+    channels: tuple[str, ...]
+    values: Array
+    """A row for each entry, in linear light."""
+    keys: Array
+    """A distinct row of whole numbers for each entry, near for those that look alike. Files name
+    entries by these, since a parent's key predicts its child's and its index does not."""
+
+    @classmethod
+    def of(cls, name: str, **channels: ArrayLike) -> "Palette":
+        """From N x 3 colours and N numbers."""
+        names = in_order(list(channels))
+        parts = [
+            core.as_array(channels[each], np.float32, (-1, 3)[: len(DEFAULTS[each]) // 3 + 1], each)
+            for each in names
+        ]
+        if len({len(part) for part in parts}) != 1 or not 0 < len(parts[0]) <= MAX_ENTRIES:
+            raise MicrotessError(
+                f"A palette's channels must have 1 to {MAX_ENTRIES:,} entries, all as many."
+            )
+        return cls.keyed(name, names, storable(np.column_stack(parts)))
+
+    @classmethod
+    def keyed(cls, name: str, channels: tuple[str, ...], values: Array) -> "Palette":
+        """Each key is a cell of a grid, and the entry's rank within it."""
+        cells = np.round(perceived(channels, values) / COLOR_STEP).astype(np.int32)
+        numbers = distinct_rows(cells)[1]
+        order = np.argsort(numbers, kind="stable")
+        ranks = np.empty(len(order), np.int32)
+        ranks[order] = np.arange(len(order)) - np.searchsorted(numbers[order], numbers[order])
+        keys = np.column_stack([cells, ranks])
+        return cls(name, channels, values, keys[:, np.ptp(keys, axis=0) > 0])
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, channel: str) -> Array:
+        """N x 3 or N x 1."""
+        if channel in self.channels:
+            return self.values[:, columns_of(self.channels)[channel]]
+        return np.tile(np.array(DEFAULTS[channel], np.float32), (len(self), 1))
+
+    def table(self, channels: Sequence[str]) -> Array:
+        return np.column_stack([self[name] for name in channels])
+
+    @functools.cached_property
+    def content(self) -> tuple[tuple[str, ...], bytes, bytes]:
+        """Equal for palettes that can stand in for one another."""
+        return self.channels, self.values.tobytes(), self.keys.tobytes()
+
+    def nearest(self, other: "Palette") -> Array:
+        """Our entry that looks most like each of the other's."""
+        ours, theirs = (
+            perceived(self.channels, each.table(self.channels)) for each in (self, other)
+        )
+        ours, theirs = ours.astype(float), theirs.astype(float)
+        squares = (ours**2).sum(axis=1)
+        batches = np.array_split(theirs, len(theirs) * len(ours) // 4_000_000 + 1)
+        return np.concatenate([(squares - 2 * batch @ ours.T).argmin(axis=1) for batch in batches])
+
+
+def pooled(
+    name: str, channels: tuple[str, ...], keys: Array, values: Array, weights: Array
+) -> tuple[Palette, Array]:
+    """An entry for each distinct key, with the mean of its values; and each row's entry."""
+    distinct, entries = distinct_rows(keys)
+    weights = weights + 1e-6 * float(weights.mean()) + 1e-30
+    sums = np.column_stack([np.bincount(entries, weights * column) for column in values.T])
+    means = storable(sums / np.bincount(entries, weights)[:, None])
+    return Palette(name, channels, means, distinct[:, np.ptp(distinct, axis=0) > 0]), entries

@@ -1,0 +1,84 @@
+"""The colours of an expanded micro-mesh: each level's averages, or those filtered for a view."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from .. import core
+from ..core import Array
+from ..plan import Plan
+from ..views import View
+from .colouring import Colouring
+
+Sight = tuple[View, Array]
+"""A view, and the mesh's matrix at that moment."""
+
+
+def can_filter(sight: Sight | None) -> bool:
+    if sight is None or sight[0].projection == "panoramic":
+        return False
+    left, right, bottom, top = sight[0].frame
+    return all(1 <= side * sight[0].focal <= 1 << 15 for side in (right - left, top - bottom))
+
+
+def needs(colouring: Colouring | None, sight: Sight | None) -> list[str]:
+    """The outputs of a fill that `values` reads, besides positions and corner_vertices."""
+    if colouring is None:
+        return []
+    by_corner = colouring.is_split or can_filter(sight)
+    return ["vertex_patches", "vertex_places", *["face_patches", "corner_places"] * by_corner]
+
+
+def values(
+    colouring: Colouring, plan: Plan, arrays: Mapping[str, Array], sight: Sight | None = None
+) -> tuple[str, Array]:
+    """The domain, point or corner, and a row of the varying channels for each of its elements."""
+    assert plan.surface.micro
+    lattice, rows = colouring.lattice, colouring.rows(colouring.varying)
+    triangles = plan.surface.micro.patch_triangles
+    shown = np.zeros(len(lattice.levels), np.uint8)
+    shown[triangles] = plan.levels()
+    # Loose vertices come as patches after the real ones.
+    owners = np.take(triangles, arrays["vertex_patches"].ravel(), mode="clip")
+    entries = colouring.entries[lattice.locate(owners, arrays["vertex_places"][:, :2], shown)]
+    of_vertices = np.take(rows, entries, axis=0)
+    if not plan.has_faces or not (colouring.is_split or can_filter(sight)):
+        return "point", of_vertices
+
+    corners, owners = arrays["corner_vertices"].ravel(), triangles[arrays["face_patches"].ravel()]
+    if sight and can_filter(sight):
+        given = {
+            "positions": core.as_array(
+                arrays["positions"], np.float32, (len(entries), 3), "positions"
+            ),
+            "faces": core.as_array(corners, np.int32, (3 * len(owners),), "the faces"),
+            "face_triangles": owners,
+            "corner_places": core.as_array(
+                arrays["corner_places"], np.float32, (len(corners), 2), "the places"
+            ),
+            "shown": shown,
+            "entries": core.as_array(colouring.entries, np.int32, (lattice.size,), "the entries"),
+            "palette": core.as_array(rows, np.float32, rows.shape, "the palette"),
+            "values": of_vertices,
+        }
+        description = core.new(
+            "mt_filter_desc",
+            view=sight[0].fields(sight[1]),
+            vertex_count=len(entries),
+            face_count=len(owners),
+            lattice=lattice.handle,
+            entry_count=len(rows),
+            width=rows.shape[1],
+            **{name: core.pointer(array) for name, array in given.items()},
+        )
+        core.check(core.library().mt_view_filter(description, core.new_job()), "view")
+    if not colouring.is_split:
+        return "point", of_vertices
+
+    own = colouring.entries[lattice.locate(np.repeat(owners, 3), arrays["corner_places"], shown)]
+    # Where colour breaks, each side keeps its own, or a near view would smear the border.
+    broken = np.zeros(len(entries), bool)
+    broken[corners[own != entries[corners]]] = True
+    of_corners, kept = np.take(of_vertices, corners, axis=0), np.flatnonzero(broken[corners])
+    of_corners[kept] = rows[own[kept]]
+    return "corner", of_corners

@@ -1,0 +1,232 @@
+"""What a micro-mesh is baked from: a displaced surface on its own cage, or a dense mesh."""
+
+import functools
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from ..core import Array
+from ..errors import MicrotessError
+from ..layers import Layer
+from ..surface import Surface
+from .appearance import Appearance, Picture
+from .frame import Frame, area_vectors, blend, vertices_at
+from .lattice import Lattice
+from .micromesh import Micromesh
+from .tracer import Tracer
+
+Value = TypeVar("Value")
+Work = Generator[float, None, Value]
+"""Yields its progress, so that a window can draw and cancel, and returns its result."""
+
+BATCH = 1 << 18
+MEASURED_POINTS = 200_000
+# Sharp features need samples however few faces they have.
+LEAST_TRIANGLES = 500_000
+
+
+def batches(count: int) -> Generator[tuple[slice, float], None, None]:
+    for start in range(0, count, BATCH):
+        yield slice(start, start + BATCH), start / count
+
+
+def spacings(lattice: Lattice) -> Array:
+    """Each sample's, in sides of its triangle."""
+    sizes = [tier.stop - tier.start for tier in lattice.tiers]
+    return np.repeat(np.float32(0.5) ** np.arange(len(sizes), dtype=np.float32), sizes)
+
+
+@dataclass(frozen=True)
+class Heights:
+    values: Array
+    """Per sample."""
+    rays: int = 0
+    missed: int = 0
+
+
+class Relief:
+    """A surface whose patches are the frame's triangles, displaced along its normals."""
+
+    def __init__(
+        self,
+        surface: Surface,
+        layers: Sequence[Layer],
+        face_layers: Array | None,
+        appearance: Appearance | None,
+    ) -> None:
+        self.frame, self.appearance, self._surface = Frame.of(surface), appearance, surface
+        self._layers, self._face_layers = layers, face_layers
+
+    def _texels(self, number: int, layer: Layer) -> Array:
+        cage, frame = self._surface.cage, self.frame
+        corners = cage.patch_corners[:, :3]
+        if layer.uvs is None:
+            sides = frame.positions[frame.triangles] / np.ptp(frame.positions, axis=0).max()
+            spans = np.linalg.norm(sides - sides[:, [1, 2, 0]], axis=2).max(axis=1)
+            uvs = spans[:, None, None] * np.array([(0, 0), (1, 0), (0, 0)])
+        else:
+            uvs = layer.uvs[corners]
+        texels = Picture(layer.texture, uvs @ layer.matrix()[:, :2].T).texels()
+        # A magnified image still has slopes that turn between its texels.
+        texels = np.maximum(texels, np.minimum(8 * texels, np.sqrt(LEAST_TRIANGLES / len(texels))))
+        return (
+            texels
+            if self._face_layers is None
+            else texels * (cage.per_corner(self._face_layers)[corners[:, 0]] == number)
+        )
+
+    def survey(self) -> Work[tuple[Array, Array]]:
+        """How many segments each triangle's sides need, for shape and for colour."""
+        yield 0
+        # Phong's curve is in no height, but it too needs vertices to show.
+        shape = np.full(len(self.frame.triangles), 16.0 if self.frame.phong else 1.0)
+        for number, layer in enumerate(self._layers):
+            shape = np.maximum(shape, self._texels(number, layer))
+        return shape, self.appearance.texels() if self.appearance else np.ones(len(shape))
+
+    def heights(self, lattice: Lattice) -> Work[Heights]:
+        yield 0
+        samples, _, heights = vertices_at(self._surface, lattice)
+        values = np.zeros(lattice.size, np.float32)
+        values[samples] = heights / self._surface.unit_scale[0]
+        lattice.copy_upward(values)
+        return Heights(values)
+
+    def colours(self, lattice: Lattice) -> Work[Array]:
+        assert self.appearance
+        (triangles, places), shares, parts = lattice.places, spacings(lattice), []
+        for batch, progress in batches(lattice.size):
+            yield progress
+            parts.append(self.appearance.at(triangles[batch], places[batch], shares[batch]))
+        return np.concatenate(parts)
+
+
+class Dense:
+    """A mesh near the frame, in the same space."""
+
+    def __init__(
+        self,
+        frame: Frame,
+        positions: Array,
+        triangles: Array,
+        appearance: Appearance | None,
+        name: str,
+    ) -> None:
+        """`name` is for the palette, which all its materials share."""
+        self.frame, self.appearance, self.name = frame, appearance, name
+        self._tracer = Tracer(positions, triangles)
+        self._normals = area_vectors(self._tracer.positions, self._tracer.triangles)
+        self._areas = np.linalg.norm(self._normals, axis=1).astype(float)
+        if not self._areas.sum() or not frame.areas.sum():
+            raise MicrotessError(
+                "The faces of the dense mesh or the cage have no area; choose another."
+            )
+
+    def survey(self) -> Work[tuple[Array, Array]]:
+        frame, tracer, count = self.frame, self._tracer, len(self.frame.triangles)
+        cage = Tracer(frame.positions, frame.triangles)
+        texels = self.appearance.texels() if self.appearance else np.ones(len(self._areas))
+        faces, farthest, finest = np.zeros((3, count))
+        for batch, progress in batches(len(self._areas)):
+            yield progress
+            hits = cage.nearest(tracer.positions[tracer.triangles[batch]].mean(axis=1))
+            faces += np.bincount(hits.triangles, minlength=count)
+            finest += np.bincount(hits.triangles, texels[batch] ** 2, count)
+            np.maximum.at(farthest, hits.triangles, hits.distances)
+
+        corners = frame.positions[frame.triangles]
+        sizes = np.linalg.norm(corners - corners[:, [1, 2, 0]], axis=2).max(axis=1)
+        probes = np.concatenate([corners, corners.mean(axis=1, keepdims=True)], axis=1)
+        near = tracer.nearest(probes.reshape(-1, 3))
+        gaps = near.distances.reshape(-1, 4).max(axis=1)
+        agreement = self._normals[near.triangles[3::4]] * area_vectors(
+            frame.positions, frame.triangles
+        )
+        self._facing = 1 if np.sign(agreement.sum(axis=1)) @ frame.areas >= 0 else -1
+        # A ray reaches as far as the dense mesh lies around its triangle, but not to other parts.
+        around = np.zeros(len(frame.positions))
+        np.maximum.at(around, frame.triangles, np.maximum(farthest, gaps)[:, None])
+        reaches = np.minimum(2 * around[frame.triangles].max(axis=1), np.maximum(sizes, 3 * gaps))
+        self._reaches = np.minimum(reaches + 0.02 * sizes, frame.diagonal)
+        if np.median(gaps) > frame.diagonal / 4:
+            raise MicrotessError(
+                "The cage lies far from the dense mesh; move them onto each other."
+            )
+        by_area = LEAST_TRIANGLES * frame.areas / frame.areas.sum()
+        return np.sqrt(np.maximum(8 * faces, by_area)), np.sqrt(finest)
+
+    def heights(self, lattice: Lattice) -> Work[Heights]:
+        """A ray that misses leaves its sample at the mean of its parents."""
+        samples, origins, directions = self.frame.rays(lattice)
+        reaches, found = (
+            self._reaches[lattice.places[0][samples]],
+            np.full(len(samples), np.nan, np.float32),
+        )
+        for batch, progress in batches(len(samples)):
+            yield progress
+            hits = self._tracer.cast(
+                origins[batch], directions[batch], reaches[batch], self._facing
+            )
+            found[batch] = np.where(hits.triangles < 0, np.nan, hits.distances)
+            # Scans have faces that are turned over. Those count only if nothing is nearer.
+            lost = batch.start + np.flatnonzero(hits.triangles < 0)
+            nearest = self._tracer.nearest(origins[lost]).distances + 1e-6 * self.frame.diagonal
+            hits = self._tracer.cast(
+                origins[lost], directions[lost], np.minimum(1.5 * nearest, reaches[lost])
+            )
+            found[lost] = np.where(hits.triangles < 0, np.nan, hits.distances)
+        values = np.zeros(lattice.size, np.float32)
+        values[samples] = found
+        lattice.copy_upward(values)
+        np.nan_to_num(values[lattice.tiers[0]], copy=False)
+        for tier, a, b in lattice.descending():
+            values[tier] = np.where(
+                np.isnan(values[tier]), (values[a] + values[b]) / 2, values[tier]
+            )
+        self._lattice, self._points = lattice, np.zeros((lattice.size, 3), np.float32)
+        self._points[samples] = origins + directions * values[samples, None]
+        return Heights(values, len(samples), int(np.isnan(found).sum()))
+
+    def colours(self, lattice: Lattice) -> Work[Array]:
+        """At the places that `heights` found last, for the same levels."""
+        assert self.appearance
+        parts, shares = [], spacings(lattice)
+        for batch, progress in batches(lattice.size):
+            yield progress
+            triangles, places = (each[batch] for each in lattice.places)
+            hits = self._tracer.nearest(self._points[self._lattice.locate(triangles, places)])
+            ratios = np.sqrt(self.frame.areas[triangles] / (self._areas[hits.triangles] + 1e-30))
+            parts.append(self.appearance.at(hits.triangles, hits.places, shares[batch] * ratios))
+        return np.concatenate(parts)
+
+    @functools.cached_property
+    def _landmarks(self) -> Array:
+        used = self._tracer.triangles.ravel()[:: self._tracer.triangles.size // 3_000_000 + 1]
+        return np.asarray(self._tracer.positions[np.unique(used)])
+
+    def errors(self, model: Micromesh) -> Work[tuple[float, float]]:
+        """The root mean square and the largest distance, from each mesh to the other."""
+        yield 0
+        mesh = model.expand(normals=False, max_triangles=model.triangle_count)
+        yield 0.2
+        ours, squares, largest = Tracer(mesh.vertices, mesh.faces), [], 0.0
+        for done, (source, target) in enumerate([(ours, self._tracer), (self._tracer, ours)]):
+            yield 0.5 + done / 4
+            distances = target.nearest(
+                scattered(source.positions, source.triangles, MEASURED_POINTS)
+            ).distances
+            squares.append(np.mean(distances.astype(float) ** 2))
+            largest = max(largest, float(distances.max()))
+        largest = max(largest, float(ours.nearest(self._landmarks).distances.max()))
+        return float(np.sqrt(np.mean(squares))), largest
+
+
+def scattered(positions: Array, triangles: Array, count: int) -> Array:
+    """Points spread evenly over a mesh, the same each time."""
+    ends = np.cumsum(np.linalg.norm(area_vectors(positions, triangles), axis=1), dtype=float)
+    chosen = np.searchsorted(ends, (np.arange(count) + 0.5) / count * ends[-1])
+    places = np.random.default_rng(0).random((count, 2), np.float32)
+    places = np.where(places.sum(axis=1, keepdims=True) > 1, 1 - places, places)
+    return blend(positions[triangles[chosen]], places)

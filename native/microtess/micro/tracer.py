@@ -1,0 +1,69 @@
+"""Rays and nearest points against a dense mesh."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import core
+from ..core import Array
+from ..errors import MicrotessError
+
+
+@dataclass(frozen=True)
+class Hits:
+    triangles: Array
+    """-1 for a miss."""
+    places: Array
+    distances: Array
+    """Signed along a ray, in lengths of its direction."""
+
+
+class Tracer:
+    def __init__(self, positions: ArrayLike, triangles: ArrayLike) -> None:
+        self.positions = core.as_array(positions, np.float32, (-1, 3), "the dense vertices")
+        self.triangles = core.as_array(triangles, np.int32, (-1, 3), "the dense faces")
+        if not len(self.triangles):
+            raise MicrotessError("The dense mesh has no faces; choose another.")
+        lib, handle = core.library(), core.ffi.new("mt_tracer **")
+        status = lib.mt_tracer_create(
+            core.pointer(self.positions),
+            len(self.positions),
+            core.pointer(self.triangles),
+            len(self.triangles),
+            handle,
+        )
+        core.check(status, "dense mesh")
+        self._handle = core.ffi.gc(handle[0], lib.mt_tracer_free)
+
+    def nearest(self, points: ArrayLike) -> Hits:
+        return self._trace(core.as_array(points, np.float32, (-1, 3), "the points"), None, None, 0)
+
+    def cast(
+        self, origins: ArrayLike, directions: ArrayLike, reaches: ArrayLike, facing: int = 0
+    ) -> Hits:
+        """The nearest hit either way. `facing` keeps to normals with that sign along the ray."""
+        starts = core.as_array(origins, np.float32, (-1, 3), "the origins")
+        return self._trace(
+            starts,
+            core.as_array(directions, np.float32, starts.shape, "the directions"),
+            core.as_array(reaches, np.float32, starts.shape[:1], "the reaches"),
+            facing,
+        )
+
+    def _trace(
+        self, origins: Array, directions: Array | None, reaches: Array | None, facing: int
+    ) -> Hits:
+        count = len(origins)
+        hits = Hits(
+            np.empty(count, np.int32), np.empty((count, 2), np.float32), np.empty(count, np.float32)
+        )
+        arrays = {"origins": origins, "directions": directions, "reaches": reaches, **vars(hits)}
+        description = core.new(
+            "mt_trace_desc",
+            count=count,
+            facing=facing,
+            **{name: core.pointer(array) for name, array in arrays.items()},
+        )
+        core.check(core.library().mt_trace(self._handle, description, core.new_job()), "rays")
+        return hits
