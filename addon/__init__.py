@@ -5,11 +5,11 @@ from typing import Any
 
 import bpy
 
-from . import command, density_view, explorer, handlers, operators, panel, preview, watcher
+from . import command, density_view, explorer, handlers, micro, operators, panel, preview, watcher
 from .nodes import group
 
 CLASSES = (*operators.CLASSES, watcher.MICROTESS_OT_progress, *panel.CLASSES)
-PARTS = (handlers, watcher, density_view, preview, explorer)
+PARTS = (handlers, watcher, density_view, preview, micro, explorer)
 _commands: list[Any] = []
 
 

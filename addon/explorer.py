@@ -17,6 +17,7 @@ from microtess.settings import PARTITIONS
 
 from . import watcher
 from .nodes.group import label
+from .widgets import InSidebar
 
 MARGIN = 30
 _handlers: list[Any] = []
@@ -176,10 +177,7 @@ MicrotessExplorer.__annotations__ = {
 }
 
 
-class MICROTESS_PT_explorer(bpy.types.Panel):
-    bl_space_type = "VIEW_3D"
-    bl_region_type = "UI"
-    bl_category = "Microtess"
+class MICROTESS_PT_explorer(InSidebar, bpy.types.Panel):
     bl_label = "Pattern Explorer"
     bl_options: ClassVar[set[str]] = {"DEFAULT_CLOSED"}
 

@@ -15,7 +15,7 @@ from .. import compat, materials
 
 
 def _node_into(socket: Any) -> Any:
-    feeder = socket and materials._feeder(socket)
+    feeder = socket and materials.feeder_of(socket)
     return feeder and feeder.node
 
 
@@ -30,7 +30,7 @@ def _map_into(socket: Any) -> tuple[Any, Rows]:
     if not node or not node.image or node.image.source == "TILED" or not node.image.size[0]:
         return None, UNMOVED
     try:
-        matrix = materials._mapping(node.inputs[0])[1]
+        matrix = materials.mapping_of(node.inputs[0])[1]
     except materials.NeedsBaking:
         return None, UNMOVED
     return gpu.texture.from_image(node.image), tuple((r[0], r[1], r[3]) for r in matrix[:2])

@@ -30,9 +30,8 @@ def of_object(modifier: Any) -> str:
 def of_settings(evaluated: Any, modifier: Any) -> str:
     values = modifiers.read_values(evaluated.modifiers[modifier.name])
     found = {
-        "Error mode": values["mode"] == "error",
-        "lines or points": values.get("primitive", "faces") != "faces",
-        "a micro-mesh": values.get("micromesh"),
+        "Error mode": values["mode"] == "error" and not values["micromesh"],
+        "lines or points": values["primitive"] != "faces",
         "instances of its collection": any(
             each.users_dupli_group
             for each in bpy.data.collections

@@ -5,14 +5,11 @@ from typing import Any
 import bpy
 
 from .. import modifier as modifiers
-from .. import panel
+from ..widgets import InSidebar, draw_message, length
 from . import session
 
 
-class MICROTESS_PT_preview(bpy.types.Panel):
-    bl_space_type = "VIEW_3D"
-    bl_region_type = "UI"
-    bl_category = "Microtess"
+class MICROTESS_PT_preview(InSidebar, bpy.types.Panel):
     bl_parent_id = "MICROTESS_PT_main"
     bl_label = "GPU Preview"
 
@@ -35,13 +32,13 @@ class MICROTESS_PT_preview(bpy.types.Panel):
         role, box = modifier and current.stage.role_of(modifier), layout.box()
         triangles = sum(each.triangles for each in current.stage.roles.values() if each.subject)
         figures = box.column(align=True)
-        figures.label(text=f"{triangles:,} triangles in view", icon="MESH_DATA")
+        figures.label(text=f"{triangles:,} triangles drawn", icon="MESH_DATA")
         figures.label(text=f"{current.milliseconds:,.1f} ms a frame", icon="TIME")
         if role and role.subject and role.density_range:
-            fine, coarse = (panel._length(context, each) for each in role.density_range)
+            fine, coarse = (length(context, each) for each in role.density_range)
             figures.label(text=f"Red {fine}, blue {coarse}", icon="COLOR")
         if role and role.excuse:
-            panel._draw_message(box, context, f"{role.excuse} This is the real mesh.", "INFO")
+            draw_message(box, context, f"{role.excuse} This is the real mesh.", "INFO")
         elif role and role.subject and (plan := role.subject.plan) and plan.density_scale < 1:
             share = f"The budget lowers the density to {plan.density_scale:.0%}."
-            panel._draw_message(box, context, share, "INFO")
+            draw_message(box, context, share, "INFO")

@@ -14,6 +14,7 @@ from .. import modifier as modifiers
 from ..activity import activity, paused
 from . import appearance, obstacles
 from .device import BlenderDevice
+from .micro_subject import MicroSubject
 from .subject import Subject, Viewport
 
 
@@ -90,10 +91,11 @@ class Stage:
             ):
                 return _cannot_show(obstacle)
             recipe = update._gather(modifier, depsgraph, update.status_of(modifier), edited)
-            if role.subject:
+            kind = MicroSubject if recipe.micro else Subject
+            if role.subject and type(role.subject) is kind:
                 role.subject.follow(recipe)
             else:
-                role.subject = Subject(recipe)
+                role.subject = kind(recipe)
         except (MicrotessError, MemoryError) as error:
             return _message(error)
         return ""

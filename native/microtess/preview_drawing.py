@@ -101,6 +101,9 @@ def draw(
         if paint == "plain" and any(each is not None for each in maps.values()):
             paint, white = "textured", np.ones((1, 1, 4), np.float32)
             textures |= {name: each or device.table(white) for name, each in maps.items()}
-        program, run = shaders.drawing(paint, wire, mesh.strips), (first, end, mesh.corner_colours)
+        program, run = (
+            shaders.drawing(paint, wire, mesh.strips),
+            (first, end, mesh.painted_by_corner),
+        )
         given = program.pack(values | _material_values(material) | {"run": run})
         device.draw(program, textures, given, math.ceil((end - first) / shaders.RUN_CORNERS))

@@ -20,7 +20,7 @@ class Device(Protocol):
     """A graphics API. A texture is freed with the last reference to it."""
 
     def table(self, values: Array) -> Any:
-        """A texture from rows x columns x 1 or 4 floats."""
+        """A texture from rows x columns x 1, 2 or 4 floats."""
 
     def image(self, rows: int, channels: int) -> Any:
         """A texture of TABLE_WIDTH columns, for a compute shader to write."""
@@ -33,6 +33,10 @@ class Device(Protocol):
         """That many instances of the program's numbers."""
 
 
+def work_groups(count: int) -> tuple[int, int]:
+    return min(count, tables.TABLE_WIDTH), math.ceil(count / tables.TABLE_WIDTH)
+
+
 @dataclass(frozen=True)
 class GpuMesh:
     textures: Mapping[str, Any]
@@ -43,7 +47,7 @@ class GpuMesh:
     """Typical lengths of edges, in object units."""
     triangles: int
     strips: bool = True
-    corner_colours: bool = False
+    painted_by_corner: bool = False
 
 
 class GpuSurface:
@@ -117,10 +121,7 @@ class Tessellator:
                 program,
                 pose.textures | self._textures | {"leaves": device.table(leaves.table)},
                 program.pack({"counts": (leaves.count, sizes.edge_stops, sizes.even_bands)}),
-                (
-                    min(leaves.count, tables.TABLE_WIDTH),
-                    math.ceil(leaves.count / tables.TABLE_WIDTH),
-                ),
+                work_groups(leaves.count),
             )
         made = {name: self._textures[name] for name in program.images}
         return GpuMesh(made, leaves.group_starts, self._lines.spacings(), leaves.triangles)

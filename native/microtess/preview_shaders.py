@@ -57,6 +57,8 @@ def _source(files: tuple[str, ...], **defines: object) -> str:
     defines |= {
         "TABLE_WIDTH": TABLE_WIDTH,
         "TABLE_SHIFT": TABLE_WIDTH.bit_length() - 1,
+        "GROUP_SIZE": GROUP_SIZE,
+        "PATCH_TEXELS": constant("patch_texels"),
         "INDEX_BIAS": constant("index_bias"),
     }
     folder = Path(__file__).parent / "shaders"
@@ -69,9 +71,7 @@ def _source(files: tuple[str, ...], **defines: object) -> str:
 @functools.cache
 def tessellating() -> Program:
     source = _source(
-        ("maps", "surface", "pattern", "tessellate"),
-        GROUP_SIZE=GROUP_SIZE,
-        PATCH_TEXELS=constant("patch_texels"),
+        ("maps", "patch", "surface", "pattern", "tessellate"),
         LEAF_TEXELS=constant("leaf_texels"),
     )
     return Program(
@@ -79,6 +79,16 @@ def tessellating() -> Program:
         given={"counts": "ivec4"},  # Leaves, stops on the cage's edges, and 1 for even bands.
         samplers=("bands", "heights", "layers", "patches", "stops", "pins", "leaves"),
         images={"points": 4, "uvs": 2, "corners": 1},
+    )
+
+
+@functools.cache
+def posing() -> Program:
+    return Program(
+        {"compute": _source(("patch", "pose"))},
+        given={"counts": "ivec4"},  # Points.
+        samplers=("layers", "patches", "placed_patches", "places", "normals"),
+        images={"points": 4},
     )
 
 
@@ -98,7 +108,7 @@ def drawing(paint: str, wire: bool, strips: bool) -> Program:
         {"vertex": _source(("place",), **defines), "fragment": _source(("shade",), **defines)},
         given={
             **dict.fromkeys(("to_clip", "to_view", "normal_to_view"), "mat4"),
-            "run": "ivec4",  # First corner, end, and 1 if colours are per corner.
+            "run": "ivec4",  # First corner, end, and 1 if UVs or colours are per corner.
             "sizes": "vec4",  # The logarithms of the ramp's ends, and 1 in perspective.
             "material": "vec4",  # Specular, shininess and the normal map's strength.
             **dict.fromkeys(("light", "light_colour", "colour"), "vec4"),

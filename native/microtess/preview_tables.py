@@ -36,6 +36,19 @@ def _table(count: int, channels: int, subject: str) -> Array:
     return table
 
 
+def in_blocks(values: Array) -> Array:
+    """A table of those rows of floats, laid out as the GPU writes its own."""
+    count, channels = values.shape
+    table = np.zeros((rows_for(count, "density", BLOCK) * TABLE_WIDTH, channels), np.float32)
+    table[:count] = values
+    blocks = table.reshape(-1, TABLE_WIDTH // BLOCK, BLOCK, BLOCK * channels)
+    return blocks.swapaxes(1, 2).reshape(-1, TABLE_WIDTH, channels)
+
+
+def stored_indices(indices: Array) -> Array:
+    return np.asarray(indices + constant("index_bias"), np.int32).view(np.float32)
+
+
 @functools.cache
 def bands() -> Array:
     table = _table(constant("band_floats"), 1, "pattern")

@@ -3,6 +3,7 @@
 import bpy
 import numpy as np
 import pytest
+from mathutils import Matrix, Vector
 
 from microtess_addon import compat, modifier
 from microtess_addon.preview import session, stage
@@ -246,6 +247,55 @@ def test_the_main_light_shades_the_colour_map_by_the_normal_map(drawing, mirrore
     for each in ((1, 0, 0.2), (0, 1, 0.2), (-0.6, 0, 0.8)):
         cosine = max(leaning @ each / np.linalg.norm(each), 0)
         assert (lit_from(each) - unlit)[0] / full[0] == pytest.approx(cosine, abs=0.03)
+
+
+def micro_ball(**options):
+    obj = ball()
+    scenes.camera((0, -8, 0))
+    ops.bake(height=image(shapes.hills(32)).name, strength=0.3, **options)
+    return obj
+
+
+@pytest.mark.parametrize("kind", ["coloured", "plain", "creased"])
+def test_a_micro_mesh_has_its_surface_in_any_pose(drawing, kind):
+    obj = micro_ball(level=3, **({"color": image(ROUGH).name} if kind == "coloured" else {}))
+    if kind == "creased":
+        obj = cube()
+        obj.data.polygons[0].use_smooth = True
+        bpy.data.objects.remove(bpy.data.objects["Sphere"])
+        ops.bake(height=image(shapes.hills(32)).name, level=3)
+    change(obj, mode="fixed", level=2)
+    assert_is_the_modifier_s_surface(obj)
+    before = preview(OUTSIDE)[0]
+
+    # Turned with the eye and its light, it must look the same.
+    turn = Matrix.Rotation(1.1, 4, "X")
+    obj.shape_key_add()
+    key = obj.shape_key_add()
+    for each in key.data:
+        each.co = turn @ each.co
+    scenes.animate(key, "value", {1: 0, 5: 1})
+    bpy.context.scene.frame_set(5)
+    after = preview(viewport(turn @ Vector((2.6, -3.1, 2)), up=turn @ Vector((0, 0, 1))))[0]
+    assert (np.abs(after - before) > 0.01).mean() < 0.002
+
+
+def test_a_micro_mesh_shows_the_mean_colour_of_each_pixel(drawing):
+    obj = primitive("plane", smooth=True)
+    scenes.camera((0, -8, 0))
+    u, v = shapes.texel_centres(256)
+    stripes = np.stack([np.sin(150 * (u + 0.3 * v)) > 0, v > 0.5, 0 * u], axis=2)
+    ops.bake(color=image(stripes).name, level=8)
+    change(obj, mode="screen", pixels=2)
+    switch(True)
+    colours, depth = preview(viewport((0, 0, 14), up=(0, 1, 0), follows=True))
+    rows = np.flatnonzero(np.isfinite(depth[:, SIZE // 2]))
+    low, high = (colours[row, SIZE // 2 - 8 : SIZE // 2 + 8] for row in (rows[3], rows[-4]))
+    lit = high[:, 1].mean() - high[:, 2].mean()
+    assert lit > 0.3 and low[:, 1] - low[:, 2] == pytest.approx(0, abs=0.05)
+    assert (high[:, 0] - high[:, 2]) / lit == pytest.approx(0.5, abs=0.2)
+    near, _ = preview(viewport((0, 0, 1), up=(0, 1, 0), follows=True))
+    assert np.ptp(near[10, :, 0]) > 0.8 * lit
 
 
 def test_no_mesh_is_written_until_it_is_switched_off(builds):

@@ -29,7 +29,8 @@ void main()
 {
     int corner = given.run.x + gl_InstanceID * RUN_CORNERS + number;
     /* The last run ends in triangles without area. */
-    int index = point_at(min(corner, given.run.y - 1));
+    int used = min(corner, given.run.y - 1), index = point_at(used);
+    ivec2 painted = in_blocks(given.run.z == 0 ? index : used);
     vec4 point = texelFetch(points, in_blocks(index), 0);
     gl_Position = given.to_clip * vec4(point.xyz, 1.0);
     view_position = (given.to_view * vec4(point.xyz, 1.0)).xyz;
@@ -40,9 +41,9 @@ void main()
     colour = mix(colour, RAMP_2, clamp(along - 1.0, 0.0, 1.0));
     tint = pow(mix(colour, RAMP_3, clamp(along - 2.0, 0.0, 1.0)), vec3(2.2));
 #elif defined(COLOURED)
-    tint = texelFetch(colours, in_blocks(given.run.z == 0 ? index : corner), 0).xyz;
+    tint = texelFetch(colours, painted, 0).xyz;
 #elif defined(TEXTURED)
-    uv = texelFetch(uvs, in_blocks(index), 0).xy;
+    uv = texelFetch(uvs, painted, 0).xy;
 #endif
 #ifdef WIRE
     weights = vec2(number % 3 == 1, number % 3 == 2);

@@ -1,0 +1,103 @@
+"""Micro-meshes on the GPU. The core places and colours their points, and the GPU poses them."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from . import core
+from . import preview_shaders as shaders
+from . import preview_tables as tables
+from .core import Array
+from .micro import shading
+from .micro.colouring import Colouring
+from .plan import Attribute, Plan
+from .preview_meshes import Device, GpuMesh, GpuSurface, work_groups
+
+FILLED = (
+    "positions",
+    "normals",
+    "vertex_patches",
+    "vertex_places",
+    "edge_vertices",
+    "face_offsets",
+    "corner_vertices",
+    "corner_edges",
+)
+
+
+def _texels(xyz: Array, w: Array | float = 0) -> Array:
+    texels = np.empty((len(xyz), 4), np.float32)
+    texels[:, :3], texels[:, 3] = xyz, w
+    return tables.in_blocks(texels)
+
+
+class PlacedMesh:
+    """Painted by the colouring, filtered for the sight if there is one, or else by the UVs."""
+
+    def __init__(
+        self,
+        device: Device,
+        plan: Plan,
+        face_materials: Array,
+        colouring: Colouring | None,
+        sight: shading.Sight | None,
+        uvs: Array | None,
+    ) -> None:
+        self.cage, self._device = plan.surface.cage, device
+        self._pose: GpuSurface | None = None
+        filled = plan.allocate([*FILLED, *shading.needs(colouring, sight)])
+        materials: Array = np.empty(plan.sizes["face"], np.int32)
+        carried = [(Attribute("face", face_materials.astype(np.int32), "copy_nearest"), materials)]
+        domain, paint = "corner", None
+        if colouring is None and uvs is not None:
+            paint = np.empty((plan.sizes["corner"], 2), np.float32)
+            carried.append((Attribute("corner", uvs, "blend_floats"), paint))
+        plan.fill(filled, carried)
+        if colouring:
+            domain, values = shading.values(colouring, plan, filled, sight)
+            paint = colouring.by_channel(values)["color"]
+
+        corners = filled["corner_vertices"].ravel()
+        ends = filled["positions"][filled["edge_vertices"][:: plan.sizes["edge"] // 4099 + 1]]
+        self._spacings = np.linalg.norm(ends[:, 0] - ends[:, 1], axis=1)
+        self._starts = [0, *(3 * np.cumsum(np.bincount(materials, minlength=1))).tolist()]
+        # Loose vertices come as patches after the real ones.
+        patches = np.minimum(filled["vertex_patches"].ravel(), len(self.cage.patch_corners) - 1)
+        places = filled["vertex_places"]
+        if self.cage.normal_domain == "corner":
+            if paint is not None and domain == "point":
+                paint = paint[corners]
+            places, patches, corners = places[corners], patches[corners], np.arange(len(corners))
+        if (np.diff(materials) < 0).any():
+            order = np.argsort(np.repeat(materials, 3), kind="stable")
+            corners = corners[order]
+            paint = paint[order] if paint is not None and domain == "corner" else paint
+
+        self._count, self._by_corner = len(places), domain == "corner"
+        self._given = {
+            "places": device.table(_texels(places, tables.stored_indices(patches))),
+            "normals": device.table(_texels(filled.get("normals", 0 * places))),
+            "placed_patches": device.table(tables.patches(plan.surface, None, core.new_job())),
+        }
+        self._made: dict[str, Any] = {
+            "corners": device.table(tables.in_blocks(tables.stored_indices(corners)[:, None])),
+            "points": device.image(tables.rows_for(self._count, "density", tables.BLOCK), 4),
+        }
+        if paint is not None:
+            name, table = ("colours", _texels) if colouring else ("uvs", tables.in_blocks)
+            self._made[name] = device.table(table(paint))
+
+    def mesh(self, pose: GpuSurface) -> GpuMesh:
+        """In any pose of the plan's cage."""
+        if pose is not self._pose and self._starts[-1]:
+            program = shaders.posing()
+            self._device.compute(
+                program,
+                pose.textures | self._given | self._made,
+                program.pack({"counts": (self._count,)}),
+                work_groups(math.ceil(self._count / shaders.GROUP_SIZE)),
+            )
+        self._pose = pose
+        triangles = self._starts[-1] // 3
+        return GpuMesh(self._made, self._starts, self._spacings, triangles, False, self._by_corner)

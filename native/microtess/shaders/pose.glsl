@@ -1,0 +1,29 @@
+/* Moves a point that the core has placed on a patch, and its normal, to another pose. */
+
+mat3 frame_at(vec2 at)
+{
+    vec3 normal = unit(blend3(NORMAL, at));
+    vec3 across = unit(cross(normal, blend3(FLAT, at + vec2(1.0, 0.0)) - blend3(FLAT, at)));
+    return mat3(cross(across, normal), across, normal);
+}
+
+void main()
+{
+    int group = int(gl_WorkGroupID.y) * TABLE_WIDTH + int(gl_WorkGroupID.x);
+    int number = group * GROUP_SIZE + int(gl_LocalInvocationID.x);
+    if (number >= given.counts.x) {
+        return;
+    }
+    vec4 place = texelFetch(places, in_blocks(number), 0); /* u, v, height and patch */
+    int record = as_index(place.w) * PATCH_TEXELS;
+    for (int row = 0; row < PATCH_TEXELS; row++) {
+        form[row] = FETCH(placed_patches, record + row);
+    }
+    vec3 lean = texelFetch(normals, in_blocks(number), 0).xyz * frame_at(place.xy);
+    for (int row = 0; row < PATCH_TEXELS; row++) {
+        form[row] = FETCH(patches, record + row);
+    }
+    vec4 bend = bend_at(place.xy);
+    vec3 position = blend3(FLAT, place.xy) + bend.xyz + direction_at(place.xy, bend) * place.z;
+    imageStore(points, in_blocks(number), vec4(position, stored_normal(frame_at(place.xy) * lean)));
+}
