@@ -7,6 +7,8 @@ import bpy
 import numpy as np
 
 from microtess import MicrotessError
+from microtess.micro.tracer import Tracer
+from microtess.micro.untangling import untangled
 
 from .. import arrays
 from . import meshes
@@ -18,13 +20,18 @@ def suitable_count(dense_triangles: int) -> int:
     return min(max(dense_triangles // DENSE_PER_CAGE_TRIANGLE, FEWEST), MOST)
 
 
-def _decimated(obj: Any, triangles: int) -> Any:
+def _decimated(obj: Any, triangles: int) -> tuple[Any, Tracer]:
+    """The cage's mesh, and the dense one."""
     depsgraph = bpy.context.evaluated_depsgraph_get()
     dense = bpy.data.meshes.new_from_object(
         obj.evaluated_get(depsgraph), preserve_all_data_layers=True, depsgraph=depsgraph
     )
     stand_in = bpy.data.objects.new("Cage", dense)
     try:
+        tracer = Tracer(
+            arrays.named(dense, "position", "FLOAT_VECTOR").copy(),
+            arrays.read(dense.loop_triangles, "vertices", np.int32, 3),
+        )
         bpy.context.scene.collection.objects.link(stand_in)
         size = np.linalg.norm(np.ptp(arrays.named(dense, "position", "FLOAT_VECTOR"), axis=0))
         # Borders that an importer split would tear.
@@ -35,13 +42,13 @@ def _decimated(obj: Any, triangles: int) -> Any:
         depsgraph = bpy.context.evaluated_depsgraph_get()
         return bpy.data.meshes.new_from_object(
             stand_in.evaluated_get(depsgraph), preserve_all_data_layers=True, depsgraph=depsgraph
-        )
+        ), tracer
     finally:
         bpy.data.batch_remove([stand_in, dense])
 
 
 def make_cage(obj: Any, triangles: int) -> Any:
-    mesh = _decimated(obj, triangles)
+    mesh, dense = _decimated(obj, triangles)
     if not mesh.polygons:
         bpy.data.meshes.remove(mesh)
         raise MicrotessError("Decimate left no faces; ask for more cage triangles.")
@@ -54,8 +61,11 @@ def make_cage(obj: Any, triangles: int) -> Any:
         each.name for each in mesh.attributes if not each.is_required and not each.is_internal
     ]:
         mesh.attributes.remove(mesh.attributes[name])
-    # On a coarse grid the cage costs half as much to store, and the heights make up for it.
     positions = arrays.named(mesh, "position", "FLOAT_VECTOR")
+    positions[:] = untangled(
+        positions, arrays.named(mesh, ".corner_vert", "INT").reshape(-1, 3), dense
+    )
+    # On a coarse grid the cage costs half as much to store, and the heights make up for it.
     ends = positions[arrays.named(mesh, ".edge_verts", "INT32_2D").T]
     short = np.percentile(np.linalg.norm(ends[0] - ends[1], axis=1), 5)
     grid = 2.0 ** math.floor(math.log2(max(short / 16, 1e-30)))

@@ -14,21 +14,23 @@ static Probe displaced_corner(const Planner *planner, int32_t slot) {
     return probe;
 }
 
-/* The root mean square of the sides' factors, unless the middle is much nearer to the camera. */
+/* The side of an equilateral triangle of the same area, so that vertices are as dense as asked.
+ * A sliver, or a middle that is much nearer to the camera than the sides, gets more. */
 static float triangle_factor(const Planner *planner, int32_t patch) {
     Probe corners[3];
     for (int k = 0; k < 3; k++)
         corners[k] = displaced_corner(planner, 4 * patch + k);
-    float squares = 0, across = 0;
+    float squares = 0, fourths = 0, longest = 0, across = 0;
     for (int k = 0; k < 3; k++) {
         const Probe *a = &corners[k], *b = &corners[(k + 1) % 3];
         Probe middle = {lerp2(a->place, b->place, 0.5f), lerp3(a->position, b->position, 0.5f),
                         add(a->direction, b->direction), (a->density + b->density) / 2};
-        float factor = span_factor(planner, false, a, b);
-        squares += factor * factor / 3;
+        float factor = span_factor(planner, false, a, b), square = factor * factor;
+        squares += square, fourths += square * square, longest = maxf(longest, factor);
         across = maxf(across, span_factor(planner, false, &middle, &corners[(k + 2) % 3]));
     }
-    return maxf(sqrtf(squares), 0.8f * across);
+    float even = sqrtf(sqrtf(maxf(squares * squares - 2 * fourths, 0) / 3));
+    return maxf(even, maxf(longest, across) / 2);
 }
 
 static mt_status choose_levels(void *context, size_t begin, size_t end, int worker) {

@@ -25,19 +25,40 @@ static int32_t free_twin(const Strips *strips, int32_t slot) {
     return paired && strips->rails[twin / 4] == UNSET ? twin : -1;
 }
 
+static bool crosses(const Strips *strips, int32_t slot) {
+    int32_t rail = strips->rails[slot / 4];
+    return rail != UNSET &&
+           (slot == next_slot(strips->cage, rail) || slot == previous_slot(strips->cage, rail));
+}
+
+/* 1 if the patches that have rails run along this edge, -1 if any crosses it, and 0 if there are
+ * none. */
+static int edge_use(const Strips *strips, int32_t edge) {
+    const mt_cage *cage = strips->cage;
+    int use = 0;
+    for (int32_t slot = cage->edge_slots[edge]; slot >= 0 && use >= 0;
+         slot = cage->next_slot_of_edge[slot])
+        use = crosses(strips, slot) ? -1 : use | (strips->rails[slot / 4] != UNSET);
+    return use;
+}
+
+/* In a triangle the lines agree with its neighbours', or else go on as straight as they can. */
+static float merit(const Strips *strips, int32_t slot, Vec3 heading) {
+    return 2 * (float)edge_use(strips, strips->cage->slot_edges[slot]) +
+           fabsf(dot(heading, side_direction(strips->cage, slot)));
+}
+
 static void set_rail(Strips *strips, int32_t rail) {
     strips->rails[rail / 4] = strips->queue[strips->queued++] = rail;
 }
 
-/* In a triangle the lines go on as straight as they can. */
 static void follow_strip(Strips *strips, int32_t rail, int32_t exit) {
     const mt_cage *cage = strips->cage;
     for (int32_t entry; (entry = free_twin(strips, exit)) >= 0;) {
         Vec3 heading = side_direction(cage, rail);
         int32_t after = next_slot(cage, entry), before = previous_slot(cage, entry);
         bool turns = patch_sides(cage, entry / 4) == 3 &&
-                     fabsf(dot(heading, side_direction(cage, before))) >
-                         fabsf(dot(heading, side_direction(cage, after)));
+                     merit(strips, before, heading) > merit(strips, after, heading);
         rail = turns ? before : after, exit = turns ? after : next_slot(cage, after);
         set_rail(strips, rail);
     }
@@ -86,16 +107,6 @@ static void choose_rails(Strips *strips, bool upright) {
             }
         }
     }
-}
-
-static bool is_crossed(const Strips *strips, int32_t edge) {
-    const mt_cage *cage = strips->cage;
-    for (int32_t slot = cage->edge_slots[edge]; slot >= 0; slot = cage->next_slot_of_edge[slot]) {
-        int32_t rail = strips->rails[slot / 4];
-        if (slot == next_slot(cage, rail) || slot == previous_slot(cage, rail))
-            return true;
-    }
-    return false;
 }
 
 static void use_line(Stop *stops, int32_t segments, const float *row) {
@@ -151,7 +162,7 @@ static mt_status lay_out(Planner *planner, Arena *scratch) {
     row_points(row, points);
     choose_rails(&strips, desc->upright_lines);
     for (int32_t edge = 0; edge < cage->surface_edge_count; edge++) {
-        bool crossed = is_crossed(&strips, edge);
+        bool crossed = edge_use(&strips, edge) < 0;
         TRY(add_even_edge(planner, edge, crossed ? lines : row.segments, detail));
         if (!crossed)
             use_line(plan->layout.stops.items + plan->edge_lines[edge].first, row.segments, points);

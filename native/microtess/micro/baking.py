@@ -16,7 +16,7 @@ from .lattice import Lattice
 from .micromesh import SUBSTEPS, Micromesh
 from .palette import COLOR_STEP, Palette, in_order, perceived
 from .quantising import HEIGHT_THRESHOLD, Colours, colourings, quantised_heights
-from .sources import Dense, Relief, Value, Work
+from .sources import Dense, Heights, Relief, Value, Work
 
 # One step of height between neighbours tilts the surface by no more than this, or it would show.
 STEEPEST_STEP = 1 / 20
@@ -24,6 +24,7 @@ STEEPEST_STEP = 1 / 20
 SAME_ON_AVERAGE, SAME_AT_WORST = 1.0, 6.0
 # Detail beyond this many triangles is filtered, not sampled, when the level is fixed.
 OVERSAMPLED_TRIANGLES = 8_000_000
+MOST_ATTEMPTS = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -158,6 +159,58 @@ def _height_step(frame: Frame, levels: Array, tolerance: float) -> float:
     return max(min(tolerance, spacing * STEEPEST_STEP), tolerance / 16)
 
 
+def _choose_levels(
+    frame: Frame, fine: Lattice, lengths: Array, least: Array, options: Options
+) -> tuple[Array, float]:
+    """The first from `least` on that keep within the tolerance, and the step of the heights."""
+    tolerance = options.tolerance or max(
+        min(frame.diagonal / 1e4, float(np.ptp(lengths)) / 64 or math.inf), frame.diagonal / 1e5
+    )
+    if options.level is not None:
+        return least, options.height_step or _height_step(frame, least, tolerance)
+    bulges = _phong_errors(frame) if frame.phong else 0
+    unrounded = fine.compare(lengths, lengths)[0] + bulges
+    shaped = _first_level(unrounded <= tolerance * (1 - HEIGHT_THRESHOLD), fine)
+    step = options.height_step or _height_step(frame, np.maximum(least, shaped), tolerance)
+    rounded = quantised_heights(fine, lengths, step) * (step / SUBSTEPS)
+    fits = fine.compare(lengths, rounded)[0] + bulges <= tolerance
+    return _first_level(fits & (np.arange(MAX_LEVEL + 1) >= least[:, None]), fine), step
+
+
+def _fit(
+    name: str, source: Relief | Dense, truth: Heights, levels: Array, step: float, options: Options
+) -> Work[Baked]:
+    """The finest samples can miss a dense mesh's ridges, so the measured error has the last word."""
+    fine, tolerance = truth.lattice, options.tolerance if options.level is None else None
+    for attempt in range(MOST_ATTEMPTS):
+        lattice = Lattice(fine.triangles, levels.astype(np.uint8))
+        lengths = truth.values[fine.samples_of(lattice)]
+        if options.level is not None and isinstance(source, Relief):
+            # Filtered for this level, as the modifier would have them.
+            lengths = finish(source.heights(lattice)).values
+        model = Micromesh(
+            name, source.frame, lattice, quantised_heights(lattice, lengths, step), step
+        )
+        rms, worst = yield from during(
+            1 - 0.5**attempt, 1 - 0.5 ** (attempt + 1), source.errors(model, truth)
+        )
+        wanting = (worst > (tolerance or math.inf)) & (levels < fine.levels)
+        if not wanting.any():
+            break
+        levels = levels + wanting
+    warnings = []
+    if tolerance and worst.max() > 1.1 * tolerance:
+        warnings.append(
+            f"In places the error is up to {worst.max() / tolerance:.2g} times the tolerance; use a finer cage."
+        )
+    if truth.missed > truth.rays / 100:
+        warnings.append(
+            f"{truth.missed / truth.rays:.0%} of the rays missed the dense mesh, and the surface "
+            "is bridged there; check for holes, or use a closer cage."
+        )
+    return Baked(model, rms, float(worst.max()), truth.rays, truth.missed, tuple(warnings))
+
+
 def _bake_one(
     name: str, source: Relief | Dense, options: Options
 ) -> Work[tuple[Baked, Colours | None]]:
@@ -169,73 +222,33 @@ def _bake_one(
         budget = min(budget, max(OVERSAMPLED_TRIANGLES, len(shape) * 4**fixed))
         shape = np.minimum(shape, 2 << fixed)
     levels, limited = _levels_for(frame, np.maximum(shape, colour), fixed or 0, budget)
-    fine = Lattice(frame.triangles, levels)
+    if options.tolerance and fixed is None and isinstance(source, Relief):
+        # A promise about texels needs samples between them.
+        levels = _levels_for(
+            frame, np.maximum(np.where(shape > 1, 2 * shape, 1), colour), 0, budget
+        )[0]
+    fine, colours = Lattice(frame.triangles, levels), None
     truth = yield from during(0.1, 0.4, source.heights(fine))
-    colours = None
+    least = np.full(len(levels), fixed or 0)
     if source.appearance:
         colours = yield from during(0.4, 0.7, _sample_colours(source, fine, options.color_step))
+        least = _colour_levels(colours, options.color_step) if fixed is None else least
     yield 0.7
-
-    tolerance = options.tolerance or max(
-        min(frame.diagonal / 1e4, float(np.ptp(truth.values)) / 64 or math.inf),
-        frame.diagonal / 1e5,
-    )
-    bulges = _phong_errors(frame) if frame.phong else 0
-    levels = np.full(len(levels), fixed or 0)
-    if fixed is None:
-        levels = _colour_levels(colours, options.color_step) if colours else levels
-        unrounded = fine.compare(truth.values, truth.values)[0] + bulges
-        shaped = _first_level(unrounded <= tolerance * (1 - HEIGHT_THRESHOLD), fine)
-        step = options.height_step or _height_step(frame, np.maximum(levels, shaped), tolerance)
-        rounded = quantised_heights(fine, truth.values, step) * (step / SUBSTEPS)
-        fits = fine.compare(truth.values, rounded)[0] + bulges <= tolerance
-        levels = _first_level(fits & (np.arange(MAX_LEVEL + 1) >= levels[:, None]), fine)
-    else:
-        step = options.height_step or _height_step(frame, levels, tolerance)
-    yield 0.8
-
-    lattice = Lattice(frame.triangles, levels.astype(np.uint8))
-    kept = fine.samples_of(lattice)
-    lengths = truth.values[kept]
-    if fixed is not None and isinstance(source, Relief):
-        # Filtered for this level, as the modifier would have them.
-        lengths = finish(source.heights(lattice)).values
-    model = Micromesh(name, frame, lattice, quantised_heights(lattice, lengths, step), step)
-    if isinstance(source, Dense):
-        rms, worst = yield from during(0.8, 1, source.errors(model))
-    else:
-        stored = np.zeros(fine.size, np.float32)
-        stored[kept] = model.lengths
-        largest, squares = (
-            each[np.arange(len(levels)), levels] for each in fine.compare(truth.values, stored)
-        )
-        rms, worst = (
-            math.sqrt(np.average(squares, weights=frame.areas + 1e-30)),
-            float(largest.max()),
-        )
+    levels, step = _choose_levels(frame, fine, truth.values, least, options)
+    baked = yield from during(0.8, 1, _fit(name, source, truth, levels, step, options))
     if colours:
-        final = Lattice(frame.triangles, lattice.levels, colours.lattice.splits)
+        final = Lattice(frame.triangles, baked.micromesh.levels, colours.lattice.splits)
         kept = colours.lattice.samples_of(final)
         colours = dataclasses.replace(
             colours, lattice=final, values=colours.values[kept], areas=colours.areas[kept]
         )
-
-    warnings = []
     if fixed is None and (limited & (levels == fine.levels)).mean() > 0.01:
-        warnings.append(
+        warning = (
             f"The finest detail is filtered out, to keep within {budget:,} triangles and level "
             f"{MAX_LEVEL}; raise the budget or use a finer cage to keep it."
         )
-    if options.tolerance and fixed is None and worst > 1.1 * tolerance:
-        warnings.append(
-            f"In places the error is above the tolerance, up to {worst:.2g}; use a finer cage."
-        )
-    if truth.missed > truth.rays / 100:
-        warnings.append(
-            f"{truth.missed / truth.rays:.0%} of the rays missed the dense mesh, and the surface "
-            "is bridged there; check for holes, or use a closer cage."
-        )
-    return Baked(model, rms, worst, truth.rays, truth.missed, tuple(warnings)), colours
+        baked = dataclasses.replace(baked, warnings=(*baked.warnings, warning))
+    return baked, colours
 
 
 def bake_all(sources: Sequence[tuple[str, Relief | Dense, Options]]) -> Work[list[Baked]]:

@@ -195,7 +195,7 @@ class _File:
     ) -> Micromesh:
         """`room` is what the models before it have left of the budget."""
         count, blocks = facts["triangles"], facts["blocks"]
-        for name, least, most in (("vertices", 3, 3), ("steps", 3, 6), ("references", 0, 3)):
+        for name, least, most in (("vertices", 3, 3), ("steps", count, 6), ("references", 0, 3)):
             _whole(facts[name], least, most * count)
         facts = facts | {
             "origin": _reals(facts["origin"], 3),

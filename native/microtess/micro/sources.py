@@ -40,6 +40,7 @@ def spacings(lattice: Lattice) -> Array:
 
 @dataclass(frozen=True)
 class Heights:
+    lattice: Lattice
     values: Array
     """Per sample."""
     rays: int = 0
@@ -92,7 +93,7 @@ class Relief:
         values = np.zeros(lattice.size, np.float32)
         values[samples] = heights / self._surface.unit_scale[0]
         lattice.copy_upward(values)
-        return Heights(values)
+        return Heights(lattice, values)
 
     def colours(self, lattice: Lattice) -> Work[Array]:
         assert self.appearance
@@ -101,6 +102,16 @@ class Relief:
             yield progress
             parts.append(self.appearance.at(triangles[batch], places[batch], shares[batch]))
         return np.concatenate(parts)
+
+    def errors(self, model: Micromesh, truth: Heights) -> Work[tuple[float, Array]]:
+        """The root mean square of the error in height, and each triangle's largest."""
+        yield 0
+        fine, stored = truth.lattice, np.zeros(truth.lattice.size, np.float32)
+        stored[fine.samples_of(model.lattice)] = model.lengths
+        worst, squares = (
+            each[np.arange(len(each)), model.levels] for each in fine.compare(truth.values, stored)
+        )
+        return float(np.sqrt(np.average(squares, weights=self.frame.areas + 1e-30))), worst
 
 
 class Dense:
@@ -140,20 +151,22 @@ class Dense:
         sizes = np.linalg.norm(corners - corners[:, [1, 2, 0]], axis=2).max(axis=1)
         probes = np.concatenate([corners, corners.mean(axis=1, keepdims=True)], axis=1)
         near = tracer.nearest(probes.reshape(-1, 3))
-        gaps = near.distances.reshape(-1, 4).max(axis=1)
-        agreement = self._normals[near.triangles[3::4]] * area_vectors(
-            frame.positions, frame.triangles
-        )
+        if np.median(near.distances) > frame.diagonal / 4:
+            raise MicrotessError(
+                "The cage lies far from the dense mesh; move them onto each other."
+            )
+        normals = area_vectors(frame.positions, frame.triangles)
+        found = blend(tracer.positions[tracer.triangles[near.triangles]], near.places)
+        # Along the normal, since over a hole the nearest point lies far to the side.
+        rises = ((found.reshape(-1, 4, 3) - probes) * normals[:, None]).sum(axis=2)
+        gaps = np.abs(rises).max(axis=1) / np.maximum(frame.areas, 1e-30)
+        agreement = self._normals[near.triangles[3::4]] * normals
         self._facing = 1 if np.sign(agreement.sum(axis=1)) @ frame.areas >= 0 else -1
         # A ray reaches as far as the dense mesh lies around its triangle, but not to other parts.
         around = np.zeros(len(frame.positions))
         np.maximum.at(around, frame.triangles, np.maximum(farthest, gaps)[:, None])
         reaches = np.minimum(2 * around[frame.triangles].max(axis=1), np.maximum(sizes, 3 * gaps))
         self._reaches = np.minimum(reaches + 0.02 * sizes, frame.diagonal)
-        if np.median(gaps) > frame.diagonal / 4:
-            raise MicrotessError(
-                "The cage lies far from the dense mesh; move them onto each other."
-            )
         by_area = LEAST_TRIANGLES * frame.areas / frame.areas.sum()
         return np.sqrt(np.maximum(8 * faces, by_area)), np.sqrt(finest)
 
@@ -187,7 +200,7 @@ class Dense:
             )
         self._lattice, self._points = lattice, np.zeros((lattice.size, 3), np.float32)
         self._points[samples] = origins + directions * values[samples, None]
-        return Heights(values, len(samples), int(np.isnan(found).sum()))
+        return Heights(lattice, values, len(samples), int(np.isnan(found).sum()))
 
     def colours(self, lattice: Lattice) -> Work[Array]:
         """At the places that `heights` found last, for the same levels."""
@@ -206,27 +219,28 @@ class Dense:
         used = self._tracer.triangles.ravel()[:: self._tracer.triangles.size // 3_000_000 + 1]
         return np.asarray(self._tracer.positions[np.unique(used)])
 
-    def errors(self, model: Micromesh) -> Work[tuple[float, float]]:
-        """The root mean square and the largest distance, from each mesh to the other."""
+    def errors(self, model: Micromesh, _truth: Heights) -> Work[tuple[float, Array]]:
+        """The root mean square of the distances from each mesh to the other, and each triangle's
+        largest."""
         yield 0
-        mesh = model.expand(normals=False, max_triangles=model.triangle_count)
-        yield 0.2
-        ours, squares, largest = Tracer(mesh.vertices, mesh.faces), [], 0.0
-        for done, (source, target) in enumerate([(ours, self._tracer), (self._tracer, ours)]):
-            yield 0.5 + done / 4
-            distances = target.nearest(
-                scattered(source.positions, source.triangles, MEASURED_POINTS)
-            ).distances
-            squares.append(np.mean(distances.astype(float) ** 2))
-            largest = max(largest, float(distances.max()))
-        largest = max(largest, float(ours.nearest(self._landmarks).distances.max()))
-        return float(np.sqrt(np.mean(squares))), largest
+        mesh, dense = model.expand(normals=False, max_triangles=model.triangle_count), self._tracer
+        ours, worst = Tracer(mesh.vertices, mesh.faces), np.zeros(len(model.levels), np.float32)
+        yield 0.3
+        points, faces = scattered(mesh.vertices, mesh.faces, MEASURED_POINTS)
+        outward = dense.nearest(points).distances
+        np.maximum.at(worst, mesh.source_faces[faces], outward)
+        yield 0.6
+        points = scattered(dense.positions, dense.triangles, MEASURED_POINTS)[0]
+        inward = ours.nearest(np.concatenate([points, self._landmarks]))
+        np.maximum.at(worst, mesh.source_faces[inward.triangles], inward.distances)
+        distances = np.concatenate([outward, inward.distances[:MEASURED_POINTS]]).astype(float)
+        return float(np.sqrt(np.mean(distances**2))), worst
 
 
-def scattered(positions: Array, triangles: Array, count: int) -> Array:
-    """Points spread evenly over a mesh, the same each time."""
+def scattered(positions: Array, triangles: Array, count: int) -> tuple[Array, Array]:
+    """Points spread evenly over a mesh, the same each time, and their triangles."""
     ends = np.cumsum(np.linalg.norm(area_vectors(positions, triangles), axis=1), dtype=float)
     chosen = np.searchsorted(ends, (np.arange(count) + 0.5) / count * ends[-1])
     places = np.random.default_rng(0).random((count, 2), np.float32)
     places = np.where(places.sum(axis=1, keepdims=True) > 1, 1 - places, places)
-    return blend(positions[triangles[chosen]], places)
+    return blend(positions[triangles[chosen]], places), chosen
