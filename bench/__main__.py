@@ -7,7 +7,7 @@ import bpy
 import microtess_addon
 from microtess import core
 
-from . import accuracy, flyover, playback, rebuild, scenes
+from . import accuracy, flyover, micro_filter, micro_sizes, playback, rebuild, scenes
 
 BENCHMARKS = {
     each.__name__: each
@@ -20,6 +20,10 @@ BENCHMARKS = {
         flyover.dolly,
         accuracy.terrains,
         accuracy.head_error,
+        micro_sizes.micro_head,
+        micro_sizes.micro_scaling,
+        micro_sizes.micro_skull,
+        micro_filter.micro_checker,
     )
 }
 

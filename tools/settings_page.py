@@ -3,7 +3,7 @@
 import itertools
 from pathlib import Path
 
-from microtess.settings import MODES, SETTINGS, Setting
+from microtess.settings import BAKE_OPTIONS, MODES, SETTINGS, Setting
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "settings.md"
 SIZED = ("factor", "near", "far", "edge_length", "tolerance", "strength")
@@ -16,8 +16,19 @@ The names are those of the operators and the library. The command writes them as
 `--edge-length`. Operators take choices in upper case. Rotation is in degrees in the panel and the
 command, and in radians in scripts.
 
-Giving `factor`, `near`, `far`, `edge_length`, `pixels` or `tolerance` without a `mode` chooses the
-mode that it belongs to. *Sized* defaults are chosen to suit the object when the modifier is added.
+Giving `factor`, `level`, `near`, `far`, `edge_length`, `pixels` or `tolerance` without a `mode`
+chooses the mode that it belongs to. *Sized* defaults are chosen to suit the object when the modifier is added.
+"""
+
+
+BAKING = """
+## Baking
+
+These are the options of a [micro-mesh](micromesh.md)'s bake, not of the modifier. In Blender the
+dense mesh, colour and palettes are names of objects and images; the command takes files.
+
+| In the panel | Name | Meaning |
+|---|---|---|
 """
 
 
@@ -45,6 +56,9 @@ def render() -> str:
             f"\n## {section}\n\n| In the panel | Name | Default | Meaning |\n|---|---|---|---|\n"
         )
         page += "".join(map(_row, settings))
+    page += BAKING + "".join(
+        f"| {each.label} | `{name}` | {each.description}. |\n" for name, each in BAKE_OPTIONS.items()
+    )
     return page
 
 

@@ -180,7 +180,7 @@ def _choose_levels(
 def _fit(
     name: str, source: Relief | Dense, truth: Heights, levels: Array, step: float, options: Options
 ) -> Work[Baked]:
-    """The finest samples can miss a dense mesh's ridges, so the measured error has the last word."""
+    """Samples can miss a dense mesh's ridges, so the measured error has the last word."""
     fine, tolerance = truth.lattice, options.tolerance if options.level is None else None
     for attempt in range(MOST_ATTEMPTS):
         lattice = Lattice(fine.triangles, levels.astype(np.uint8))
@@ -201,7 +201,8 @@ def _fit(
     warnings = []
     if tolerance and worst.max() > 1.1 * tolerance:
         warnings.append(
-            f"In places the error is up to {worst.max() / tolerance:.2g} times the tolerance; use a finer cage."
+            f"In places the error is up to {worst.max() / tolerance:.2g} times the tolerance; "
+            "use a finer cage."
         )
     if truth.missed > truth.rays / 100:
         warnings.append(
