@@ -106,6 +106,9 @@ class Flyover:
             mesh = self._tessellate(view, plan)
         with self._timed("draw"):
             self._draw(view, mesh)
+        with self._timed("gpu"):
+            self.device.repeat_compute()
+            self._draw(view, mesh)
         self.samples["triangles"].append(mesh.triangles)
         return plan
 
@@ -147,6 +150,7 @@ def _report(samples: dict[str, Array]) -> None:
     row("- culling, upload and the compute shader", samples["tessellate"])
     row("- drawing", samples["draw"])
     row("Preview, given its plan", drawn, ours)
+    row("Preview, given its tables on the GPU", samples["gpu"], ours)
     row("Hardware stage, given its factors", samples["hardware"], theirs)
     print(
         f"\n{1000 / samples['frame'].mean():.0f} frames a second, with {ours.mean():,.0f} "

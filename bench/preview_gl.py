@@ -77,6 +77,10 @@ class GlDevice:
         self._bind(program, textures, given)
         self._built(program).run(*groups)
         self.context.memory_barrier()
+        self._last_computed = program, textures, given, groups
+
+    def repeat_compute(self) -> None:
+        self.compute(*self._last_computed)
 
     def draw(self, program: Program, textures: Mapping[str, Any], given: bytes, runs: int) -> None:
         self._bind(program, textures, given)

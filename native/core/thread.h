@@ -21,11 +21,11 @@ typedef pthread_t Thread;
 #define THREAD_MAIN(name, argument) static void *name(void *argument)
 
 static inline bool thread_start(Thread *thread, void *(*run)(void *), void *argument) {
-    /* The 512 KiB of macOS is too little for the deepest splits. */
+    /* The 512 KiB of macOS is too little for the deepest splits. glibc reuses 40 MiB of stacks. */
     pthread_attr_t attributes;
     if (pthread_attr_init(&attributes) != 0)
         return false;
-    pthread_attr_setstacksize(&attributes, 4 << 20);
+    pthread_attr_setstacksize(&attributes, 2 << 20);
     bool started = pthread_create(thread, &attributes, run, argument) == 0;
     pthread_attr_destroy(&attributes);
     return started;
