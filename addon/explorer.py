@@ -179,6 +179,7 @@ MicrotessExplorer.__annotations__ = {
 
 class MICROTESS_PT_explorer(InSidebar, bpy.types.Panel):
     bl_label = "Pattern Explorer"
+    bl_order = 1
     bl_options: ClassVar[set[str]] = {"DEFAULT_CLOSED"}
 
     def draw_header(self, context: Any) -> None:

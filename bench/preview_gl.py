@@ -3,10 +3,12 @@
 import functools
 from collections.abc import Mapping
 from typing import Any
+from weakref import WeakSet
 
 import moderngl
 
 from microtess.core import Array
+from microtess.preview_meshes import GpuSurface
 from microtess.preview_shaders import GROUP_SIZE, Program
 from microtess.preview_tables import TABLE_WIDTH
 
@@ -44,6 +46,7 @@ class GlDevice:
         options: dict[str, Any] = {"backend": "egl"}
         self.context: Any = moderngl.create_context(require=430, standalone=True, **options)
         self.context.gc_mode = "auto"
+        self.surfaces: WeakSet[GpuSurface] = WeakSet()
         self._built = functools.cache(self._build)
 
     def _build(self, program: Program) -> Any:

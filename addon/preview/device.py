@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from typing import Any
+from weakref import WeakSet
 
 import gpu
 
 from microtess.core import Array
+from microtess.preview_meshes import GpuSurface
 from microtess.preview_shaders import GROUP_SIZE, Program
 from microtess.preview_tables import TABLE_WIDTH
 
@@ -47,6 +49,7 @@ class BlenderDevice:
     """Use it only while drawing."""
 
     def __init__(self) -> None:
+        self.surfaces: WeakSet[GpuSurface] = WeakSet()
         self._shaders: dict[Program, Any] = {}
         self._batches: dict[Program, Any] = {}
 

@@ -8,6 +8,8 @@ from .. import modifier as modifiers
 from ..widgets import InSidebar, draw_message, length
 from . import session
 
+STALE_MESH = "Switch this off before File > Export."
+
 
 class MICROTESS_PT_preview(InSidebar, bpy.types.Panel):
     bl_parent_id = "MICROTESS_PT_main"
@@ -39,6 +41,8 @@ class MICROTESS_PT_preview(InSidebar, bpy.types.Panel):
             figures.label(text=f"Red {fine}, blue {coarse}", icon="COLOR")
         if role and role.excuse:
             draw_message(box, context, f"{role.excuse} This is the real mesh.", "INFO")
-        elif role and role.subject and (plan := role.subject.plan) and plan.density_scale < 1:
-            share = f"The budget lowers the density to {plan.density_scale:.0%}."
-            draw_message(box, context, share, "INFO")
+        elif role and role.subject:
+            if (plan := role.subject.plan) and plan.density_scale < 1:
+                share = f"The budget lowers the density to {plan.density_scale:.0%}."
+                draw_message(box, context, share, "INFO")
+            draw_message(box, context, STALE_MESH, "INFO")

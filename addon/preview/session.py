@@ -100,6 +100,7 @@ def _after_undo(*_: Any) -> None:
 
 
 def _before_load(*_: Any) -> None:
+    """Blender drops this handler itself; removing it now would skip the next add-on's."""
     _end()
 
 
@@ -137,7 +138,6 @@ def _hooks() -> list[tuple[list[Any], Callable[..., None]]]:
         (lists.frame_change_post, _after_frame_change),
         (lists.undo_post, _after_undo),
         (lists.redo_post, _after_undo),
-        (lists.load_pre, _before_load),
     ]
 
 
@@ -146,6 +146,8 @@ def start() -> None:
     if current is not None:
         return
     current = Session()
+    if _before_load not in bpy.app.handlers.load_pre:
+        bpy.app.handlers.load_pre.append(_before_load)
     for functions, function in _hooks():
         functions.append(function)
     if not bpy.app.background:
@@ -173,6 +175,8 @@ def _end() -> None:
 
 
 def stop() -> None:
+    if _before_load in bpy.app.handlers.load_pre:
+        bpy.app.handlers.load_pre.remove(_before_load)
     if current is None:
         return
     _end()

@@ -135,9 +135,7 @@ class Subject:
 
     def _pose(self, device: Device) -> GpuSurface:
         if self._uploaded is None or self._uploaded.surface is not self._posed:
-            self._uploaded = GpuSurface(
-                device, self._posed, self.uvs, self._face_materials(), self._uploaded
-            )
+            self._uploaded = GpuSurface(device, self._posed, self.uvs, self._face_materials())
         return self._uploaded
 
     def mesh(self, device: Device, viewport: Viewport, to_world: Array) -> GpuMesh | None:

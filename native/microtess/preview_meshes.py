@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
+from weakref import WeakSet
 
 import numpy as np
 
@@ -18,6 +19,8 @@ from .surface import Surface
 
 class Device(Protocol):
     """A graphics API. A texture is freed with the last reference to it."""
+
+    surfaces: "WeakSet[GpuSurface]"
 
     def table(self, values: Array) -> Any:
         """A texture from rows x columns x 1, 2 or 4 floats."""
@@ -51,7 +54,7 @@ class GpuMesh:
 
 
 class GpuSurface:
-    """One pose. It takes over the textures of an earlier one that still hold."""
+    """One pose. It shares what textures it can with the others on its device."""
 
     def __init__(
         self,
@@ -59,19 +62,18 @@ class GpuSurface:
         surface: Surface,
         uvs: Array | None = None,
         face_materials: Array | None = None,
-        earlier: "GpuSurface | None" = None,
     ) -> None:
         self.device, self.surface, self.face_materials = device, surface, face_materials
         self.patches = tables.patches(surface, uvs, core.new_job())
-        same_maps = earlier and tables.maps_digest(earlier.surface) == tables.maps_digest(surface)
+        self._maps, others = tables.maps_digest(surface), list(device.surfaces)
+        twin = next((each for each in others if each._maps == self._maps), None)
         self.textures: dict[str, Any] = {
-            "bands": earlier.textures["bands"] if earlier else device.table(tables.bands()),
-            "heights": earlier.textures["heights"]
-            if earlier and same_maps
-            else device.table(tables.heights(surface)),
+            "bands": others[0].textures["bands"] if others else device.table(tables.bands()),
+            "heights": twin.textures["heights"] if twin else device.table(tables.heights(surface)),
             "layers": device.table(tables.layers(surface)),
             "patches": device.table(self.patches),
         }
+        device.surfaces.add(self)
 
 
 class Tessellator:

@@ -327,13 +327,14 @@ def handler_count():
 
 
 @pytest.mark.parametrize("ending", ["switch", "load", "disable"])
-def test_all_is_released_at_the_end(ending, tmp_path):
+def test_all_is_released_at_the_end(drawing, devices, ending, tmp_path):
     obj = primitive("plane")
     ops.add(factor=2)
     before = handler_count()
     switch(True)
     change(obj, factor=5)
-    assert is_hidden(obj) and handler_count() > before
+    preview(OUTSIDE)
+    assert is_hidden(obj) and handler_count() > before and devices[0].surfaces
     if ending == "switch":
         switch(False)
     elif ending == "load":
@@ -343,7 +344,7 @@ def test_all_is_released_at_the_end(ending, tmp_path):
             assert not is_hidden(obj)
     obj = bpy.data.objects["Plane"]
     assert session.current is None and not bpy.context.window_manager.microtess_preview
-    assert handler_count() == before
+    assert handler_count() == before and not devices[0].surfaces
     assert not is_hidden(obj) and faces(obj) == 50
 
 

@@ -11,12 +11,13 @@ import traceback
 from pathlib import Path
 
 import bpy
+import gpu
 import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 import conftest  # noqa: F401
 
-from microtess_addon import hidden, modifier, update
+from microtess_addon import hidden, modifier, preview, update
 from support import scenes, shapes
 from support.scenes import change, faces, points
 
@@ -246,6 +247,70 @@ def render_the_viewport():
     assert np.allclose(np.sqrt(covered * 25 / np.pi), (1.1, 1.6, 1.3), atol=0.03)
 
 
+def centre_of_overlay(stage):
+    """The stored colour in the middle of the viewport, once that stage has been drawn."""
+    seen, region = [], bpy.context.region
+
+    def look():
+        target = gpu.state.active_framebuffer_get()
+        seen.append(target.read_color(region.width // 2, region.height // 2, 1, 1, 4, 0, "UBYTE"))
+
+    handler = bpy.types.SpaceView3D.draw_handler_add(look, (), "WINDOW", stage)
+    region.tag_redraw()
+    yield from until(lambda: seen)
+    bpy.types.SpaceView3D.draw_handler_remove(handler, "WINDOW")
+    return np.array(seen[-1].to_list()).ravel()[:3]
+
+
+def fly_with_the_preview():
+    def plane():
+        return bpy.data.objects["Plane"]
+
+    def drawn():
+        return sum(role.triangles for role in preview.session.current.stage.roles.values())
+
+    options, view = bpy.context.window_manager, bpy.context.region_data
+    view.view_perspective, view.view_distance, view.view_location = "PERSP", 5, (1.5, 1.5, 0)
+    view.view_rotation, bpy.context.space_data.show_region_ui = (1, 0, 0, 0), True
+    bpy.ops.object.light_add(type="SUN", location=(9, 9, 9))
+    scenes.camera((0, -900, 900))
+    paint = bpy.data.materials.new("Paint")
+    paint.diffuse_color, paint.roughness = (0.5, 0.2, 0.05, 1), 1
+    scenes.primitive("plane", size=100, location=(0, 0, 0.1)).data.materials.append(paint)
+    ops.add("EXEC_DEFAULT", True, pixels=16)
+    options.microtess_preview, real = True, faces(plane())
+    in_frame = 2 * bpy.context.region.width * bpy.context.region.height / 16**2
+    for x in (1.5, -30.5):
+        view.view_location.x = x
+        yield 0.5
+        yield from until(lambda: in_frame < drawn() < 3 * in_frame)
+    # In full light, which adds a little gloss, the screen shows the material's colour in sRGB.
+    assert np.allclose((yield from centre_of_overlay("POST_VIEW")), (188, 124, 63), atol=20)
+
+    ops.set("EXEC_DEFAULT", True, pixels=8)
+    yield from until(lambda: drawn() > 4 * in_frame)
+    bpy.ops.ed.undo()
+    yield from until(lambda: 0 < drawn() < 3 * in_frame)
+    change(plane(), pixels=4)
+    evaluated = plane().evaluated_get(bpy.context.evaluated_depsgraph_get())
+    assert (evaluated.display_type, plane().display_type) == ("BOUNDS", "TEXTURED")
+    assert faces(plane()) == real
+    bpy.context.window_manager.microtess_preview = False
+    yield from until(lambda: faces(plane()) > 4 * real)
+
+
+def explore_patterns():
+    options = bpy.context.window_manager.microtess_explorer
+    options.shown, options.domain, options.partition = True, "quad", "integer"
+    options.quad = [1] * 6
+    for output, is_blue in (("cw", True), ("ccw", False)):
+        options.output = output
+        red, _, blue = yield from centre_of_overlay("POST_PIXEL")
+        assert (blue > red) == is_blue and max(red, blue) > 240
+    options.shown = False
+    assert (yield from centre_of_overlay("POST_PIXEL")).max() < 200
+
+
 def session():
     chosen = sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else []
     press("ESC")
@@ -258,6 +323,8 @@ def session():
         bake_in_one_click,
         render_an_animation,
         render_the_viewport,
+        fly_with_the_preview,
+        explore_patterns,
         drag_a_slider,
     ):
         if not chosen or part.__name__ in chosen:
