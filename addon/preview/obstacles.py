@@ -4,7 +4,7 @@ from typing import Any
 
 import bpy
 
-from .. import cameras, update
+from .. import cameras, hidden, update
 from .. import modifier as modifiers
 
 
@@ -14,10 +14,24 @@ def of_window() -> str:
     return "a viewport render" if bpy.app.is_job_running("RENDER") else ""
 
 
-def of_object(modifier: Any) -> str:
+def instanced_objects(depsgraph: Any) -> set[Any]:
+    """Hiding their real meshes would hide their instances too."""
+    collections = {
+        obj.original.instance_collection
+        for obj in depsgraph.objects
+        if obj.instance_type == "COLLECTION"
+    }
+    return {obj for each in collections if each for obj in each.all_objects}
+
+
+def of_object(modifier: Any, depsgraph: Any, instanced: set[Any]) -> str:
     obj = modifier.id_data
     below = obj.modifiers[obj.modifiers.find(modifier.name) + 1 :]
     found = {
+        "a modifier that is switched off": not update.is_shown(modifier, depsgraph),
+        "a modifier that is not set up yet": hidden.pair(modifier, False) is None,
+        "instances of the object's collection": obj in instanced,
+        "an object outside the view layer": obj.name not in depsgraph.view_layer.objects,
         "a frozen result": modifiers.is_frozen(modifier),
         "Apply or Export": update.peek_status(modifier).final,
         f"{obj.mode.replace('_', ' ').title()} mode": obj.mode != "OBJECT",
@@ -32,10 +46,5 @@ def of_settings(evaluated: Any, modifier: Any) -> str:
     found = {
         "Error mode": values["mode"] == "error" and not values["micromesh"],
         "lines or points": values["primitive"] != "faces",
-        "instances of its collection": any(
-            each.users_dupli_group
-            for each in bpy.data.collections
-            if evaluated.name in each.all_objects
-        ),
     }
     return next((name for name, applies in found.items() if applies), "")

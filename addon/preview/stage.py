@@ -78,9 +78,6 @@ class Stage:
 
     def _cast(self, modifier: Any, role: Role, depsgraph: Any, edited: bool) -> str:
         """Brings the subject up to date, or says why there can be none."""
-        if obstacle := obstacles.of_object(modifier):
-            role.stale = True
-            return _cannot_show(obstacle)
         if not (role.stale or update.surroundings_changed(modifier, depsgraph)):
             return role.failure or role.excuse
         role.stale, role.failure = False, ""
@@ -104,13 +101,10 @@ class Stage:
         ours = {hidden.modifier_id(each): each for each in modifiers.all_modifiers()}
         self.roles = {key: role for key, role in self.roles.items() if key in ours}
         self._lamps, everywhere = appearance.lamps_of(depsgraph), obstacles.of_window()
+        instanced = obstacles.instanced_objects(depsgraph)
         for key, modifier in ours.items():
-            obj, role = modifier.id_data, self.roles.setdefault(key, Role())
-            obstacle = everywhere
-            if not (update.is_shown(modifier, depsgraph) and hidden.pair(modifier, False)):
-                obstacle = "a modifier that is switched off"
-            elif obj.name not in depsgraph.view_layer.objects:
-                obstacle = "an object outside the view layer"
+            role = self.roles.setdefault(key, Role())
+            obstacle = everywhere or obstacles.of_object(modifier, depsgraph, instanced)
             role.stale |= bool(obstacle)
             with paused():
                 role.excuse = _cannot_show(obstacle) or self._cast(

@@ -40,9 +40,10 @@ class Light:
 HEADLIGHT = Light((-0.45, 0.55, 0.7, 0))
 
 
-def density_range(mesh: GpuMesh, to_view: Array) -> tuple[float, float]:
+def density_range(mesh: GpuMesh, to_world: Array) -> tuple[float, float]:
     """The edge lengths, in the world, that the density view shows as red and as blue."""
-    lengths = mesh.spacings[mesh.spacings > 0] * np.linalg.norm(to_view[:3, :3], axis=0).mean()
+    lengths = mesh.spacings * np.linalg.norm(to_world[:3, :3], axis=0).mean()
+    lengths = lengths[lengths > 0]
     return even_range(*np.percentile(lengths, (1, 99))) if len(lengths) else (1, 8)
 
 

@@ -249,21 +249,27 @@ def test_the_main_light_shades_the_colour_map_by_the_normal_map(drawing, mirrore
         assert (lit_from(each) - unlit)[0] / full[0] == pytest.approx(cosine, abs=0.03)
 
 
-def micro_ball(**options):
-    obj = ball()
-    scenes.camera((0, -8, 0))
-    ops.bake(height=image(shapes.hills(32)).name, strength=0.3, **options)
-    return obj
+@pytest.mark.parametrize("smooth", [False, True])
+def test_relief_turns_the_shading(drawing, smooth):
+    primitive("plane", smooth=smooth)
+    ops.add(factor=8, height=image(shapes.ramp()).name, strength=1.5)
+    bpy.ops.object.light_add(type="SUN")
+    sun, brightness = bpy.context.object, []
+    switch(True)
+    for direction in ((0, 0, -1), (-0.6, 0, 0.8), (0.6, 0, 0.8), (0, 0.8, 0.6)):
+        sun.rotation_euler = scenes.camera(direction).rotation_euler
+        brightness.append(preview(ABOVE)[0][SIZE // 2, SIZE // 2, 0])
+    lit = np.array(brightness[1:]) - brightness[0]
+    assert lit / lit[0] == pytest.approx([1, 0.28, 0.48], abs=0.03)
 
 
 @pytest.mark.parametrize("kind", ["coloured", "plain", "creased"])
 def test_a_micro_mesh_has_its_surface_in_any_pose(drawing, kind):
-    obj = micro_ball(level=3, **({"color": image(ROUGH).name} if kind == "coloured" else {}))
-    if kind == "creased":
-        obj = cube()
-        obj.data.polygons[0].use_smooth = True
-        bpy.data.objects.remove(bpy.data.objects["Sphere"])
-        ops.bake(height=image(shapes.hills(32)).name, level=3)
+    obj = cube() if kind == "creased" else ball()
+    obj.data.polygons[0].use_smooth = True
+    scenes.camera((0, -8, 0))
+    colour = {"color": image(ROUGH).name} if kind == "coloured" else {}
+    ops.bake(height=image(shapes.hills(32)).name, strength=0.3, level=3, **colour)
     change(obj, mode="fixed", level=2)
     assert_is_the_modifier_s_surface(obj)
     before = preview(OUTSIDE)[0]
@@ -286,9 +292,10 @@ def test_a_micro_mesh_shows_the_mean_colour_of_each_pixel(drawing):
     u, v = shapes.texel_centres(256)
     stripes = np.stack([np.sin(150 * (u + 0.3 * v)) > 0, v > 0.5, 0 * u], axis=2)
     ops.bake(color=image(stripes).name, level=8)
-    change(obj, mode="screen", pixels=2)
+    change(obj, mode="screen", pixels=0.3)
     switch(True)
-    colours, depth = preview(viewport((0, 0, 14), up=(0, 1, 0), follows=True))
+    far = viewport((0, 0, 14), up=(0, 1, 0), follows=True)
+    colours, depth = preview(far)
     rows = np.flatnonzero(np.isfinite(depth[:, SIZE // 2]))
     low, high = (colours[row, SIZE // 2 - 8 : SIZE // 2 + 8] for row in (rows[3], rows[-4]))
     lit = high[:, 1].mean() - high[:, 2].mean()
@@ -296,6 +303,9 @@ def test_a_micro_mesh_shows_the_mean_colour_of_each_pixel(drawing):
     assert (high[:, 0] - high[:, 2]) / lit == pytest.approx(0.5, abs=0.2)
     near, _ = preview(viewport((0, 0, 1), up=(0, 1, 0), follows=True))
     assert np.ptp(near[10, :, 0]) > 0.8 * lit
+    change(obj, view_filter=False)
+    middle = np.s_[SIZE // 2 - 8 : SIZE // 2 + 8, SIZE // 2, 0]
+    assert preview(far)[0][middle].std() > 5 * colours[middle].std()
 
 
 def test_no_mesh_is_written_until_it_is_switched_off(builds):
@@ -348,6 +358,13 @@ def test_all_is_released_at_the_end(drawing, devices, ending, tmp_path):
     assert not is_hidden(obj) and faces(obj) == 50
 
 
+def instance(obj):
+    empty = bpy.data.objects.new("Instance", None)
+    empty.instance_type, empty.instance_collection = "COLLECTION", bpy.data.collections.new("Set")
+    empty.instance_collection.objects.link(obj)
+    bpy.context.scene.collection.objects.link(empty)
+
+
 @pytest.mark.parametrize(
     ("name", "hinder", "relent"),
     [
@@ -360,6 +377,11 @@ def test_all_is_released_at_the_end(drawing, devices, ending, tmp_path):
             "'Smooth' below",
             lambda obj: obj.modifiers.new("Smooth", "SMOOTH"),
             lambda obj: obj.modifiers.remove(obj.modifiers["Smooth"]),
+        ),
+        (
+            "instances",
+            instance,
+            lambda _: bpy.data.objects.remove(bpy.data.objects["Instance"]),
         ),
         (
             "Edit mode",

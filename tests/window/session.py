@@ -299,6 +299,12 @@ def fly_with_the_preview():
     yield from until(lambda: faces(plane()) > 4 * real)
 
 
+def render_beside_the_preview():
+    bpy.context.window_manager.microtess_preview = True
+    yield from render_the_viewport()
+    bpy.context.window_manager.microtess_preview = False
+
+
 def explore_patterns():
     options = bpy.context.window_manager.microtess_explorer
     options.shown, options.domain, options.partition = True, "quad", "integer"
@@ -324,6 +330,7 @@ def session():
         render_an_animation,
         render_the_viewport,
         fly_with_the_preview,
+        render_beside_the_preview,
         explore_patterns,
         drag_a_slider,
     ):
