@@ -11,7 +11,11 @@ from .. import modifier as modifiers
 def of_window() -> str:
     if any(area.spaces.active.shading.type == "RENDERED" for area in cameras.areas("VIEW_3D")):
         return "Rendered shading"
-    return "a viewport render" if bpy.app.is_job_running("RENDER") else ""
+    # It calls no draw handlers. Depending on Blender's version, it is a job or a modal operator.
+    windows = bpy.context.window_manager.windows
+    running = [each.bl_idname for window in windows for each in window.modal_operators if each]
+    rendering = bpy.app.is_job_running("RENDER") or "RENDER_OT_opengl" in running
+    return "a viewport render" if rendering else ""
 
 
 def instanced_objects(depsgraph: Any) -> set[Any]:
