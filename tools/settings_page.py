@@ -17,7 +17,8 @@ The names are those of the operators and the library. The command writes them as
 command, and in radians in scripts.
 
 Giving `factor`, `level`, `near`, `far`, `edge_length`, `pixels` or `tolerance` without a `mode`
-chooses the mode that it belongs to. *Sized* defaults are chosen to suit the object when the modifier is added.
+chooses the mode that it belongs to. *Sized* defaults are chosen
+to suit the object when the modifier is added.
 """
 
 
@@ -57,7 +58,8 @@ def render() -> str:
         )
         page += "".join(map(_row, settings))
     page += BAKING + "".join(
-        f"| {each.label} | `{name}` | {each.description}. |\n" for name, each in BAKE_OPTIONS.items()
+        f"| {each.label} | `{name}` | {each.description}. |\n"
+        for name, each in BAKE_OPTIONS.items()
     )
     return page
 

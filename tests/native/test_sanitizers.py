@@ -9,7 +9,7 @@ import pytest
 from support.data import ROOT
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")]
-SOURCES = [*sorted(ROOT.glob("native/core/*.c")), ROOT / "tests/native/stress.c"]
+SOURCES = [*sorted(ROOT.glob("native/core/*.c")), *sorted(ROOT.glob("tests/native/*.c"))]
 COMMON = ["-std=c11", "-ffp-contract=off", "-fno-math-errno", f"-I{ROOT}/native/core", *SOURCES]
 WRAPPED = ["-DWRAPPED", "-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc"]
 

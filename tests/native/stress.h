@@ -1,0 +1,37 @@
+/* What the parts of the stress test share. */
+#pragma once
+
+#include "microtess.h"
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define REQUIRE(condition)                                                                         \
+    if (!(condition))                                                                              \
+    fprintf(stderr, "line %d: %s\n", __LINE__, #condition), exit(1)
+
+/* Goes on only while all is well. */
+#define THEN(call) (status = status ? status : (call))
+
+enum { SIDE = 4, VERTICES = SIDE * SIDE, FACES = 9, MAP = 40 };
+
+typedef struct {
+    float positions[3 * VERTICES], mask[VERTICES], uvs[12 * FACES], values[MAP * MAP];
+    int32_t offsets[FACES + 1], corners[4 * FACES], loose[2];
+    uint8_t flat[FACES], sharp[4 * FACES];
+} Model;
+
+extern mt_job job;
+int below(int limit);
+float between(float low, float high);
+/* Zeroed, never refused, and of exactly that size, so that the sanitizer sees any overrun. It is
+ * freed when the trial ends. */
+void *room(int64_t count, size_t size);
+
+mt_plan_desc random_plan(int trial, const Model *model, const mt_view *view);
+mt_status fill(const mt_plan *plan, mt_counts counts, mt_shading shading, const Model *model,
+               mt_output *out, uint32_t *hash);
+
+mt_status stress_surface(int trial, const Model *model, const mt_view *view, uint32_t *hash);
+mt_status stress_micromesh(int trial, const Model *model, const mt_view *view, uint32_t *hash);

@@ -1,0 +1,134 @@
+/* Lattices, their plans and colours, the tracer and the file's codes. */
+#include "stress.h"
+
+enum { TRIANGLES = 2 * FACES, SIDES = 3 * TRIANGLES };
+
+static mt_status trace(const Model *model, const int32_t *triangles) {
+    mt_tracer *tracer = NULL;
+    mt_status status = mt_tracer_create(model->positions, VERTICES, triangles, TRIANGLES, &tracer);
+    mt_trace_desc desc = {VERTICES,
+                          model->values + MAP / 2,
+                          below(2) ? model->positions : NULL,
+                          model->mask,
+                          below(3) - 1,
+                          room(VERTICES, 4),
+                          room(VERTICES, 8),
+                          room(VERTICES, 4)};
+    THEN(mt_trace(tracer, &desc, &job));
+    mt_tracer_free(tracer);
+    return status;
+}
+
+/* What is packed comes back, and what is spoilt does no harm. */
+static mt_status code_cage(const int32_t *triangles) {
+    int32_t positions[3 * VERTICES], sources[SIDES];
+    for (int i = 0; i < 3 * VERTICES; i++)
+        positions[i] = below(2) ? below(1 << 20) : INT32_MAX - below(9);
+    mt_cage_code code = {VERTICES,
+                         TRIANGLES,
+                         0,
+                         0,
+                         room(2 * SIDES, 1),
+                         room(SIDES, 4),
+                         room(VERTICES, 12),
+                         room(SIDES, 4),
+                         room(VERTICES, 12)};
+    mt_status status = mt_cage_pack(triangles, positions, &code, sources);
+    code.triangles = room(SIDES, 4), code.positions = room(code.vertex_count, 12);
+    THEN(mt_cage_unpack(&code));
+    for (int i = 0; status == MT_OK && i < SIDES; i++)
+        REQUIRE(code.positions[3 * code.triangles[i]] == positions[3 * triangles[sources[i]]]);
+    for (int i = 0; status == MT_OK && i < 6; i++) {
+        code.steps[below(code.step_count)] = (uint8_t)below(6);
+        code.references[below(SIDES)] = below(40) - 9;
+        status = mt_cage_unpack(&code);
+        status = status == MT_BAD_INDEX ? MT_OK : status;
+    }
+    return status;
+}
+
+static mt_status use_tables(const mt_lattice *lattice, const int32_t *starts, const float *heights,
+                            const uint8_t *shown) {
+    int32_t size = starts[MT_MAX_LEVEL + 1], count = starts[2] - starts[1];
+    int32_t *parents = room(size, 8), *owners = room(size, 4), *samples = room(size, 4);
+    float *places = room(size, 8);
+    mt_lattice_parents(lattice, parents);
+    mt_lattice_places(lattice, owners, places);
+    mt_lattice_areas(lattice, room(TRIANGLES, 4), room(size, 4));
+    mt_status status = mt_lattice_locate(lattice, NULL, 1, owners + starts[1],
+                                         places + 2 * starts[1], (size_t)count, &job, samples);
+    for (int32_t i = 0; status == MT_OK && i < count; i++)
+        REQUIRE(samples[i] == starts[1] + i);
+    THEN(mt_lattice_locate(lattice, shown, MT_MAX_LEVEL, owners, places, (size_t)size, &job,
+                           samples));
+    THEN(mt_lattice_compare(lattice, heights, heights, 1, &job,
+                            room(TRIANGLES, 4 * (MT_MAX_LEVEL + 1)),
+                            room(TRIANGLES, 4 * (MT_MAX_LEVEL + 1))));
+    THEN(mt_samples_restore(parents, starts[1], starts[2], owners, count, INT32_MAX, 0, samples));
+    return THEN(mt_keys_find((int32_t[]){3, 0, 5}, 3, room(size, 4), size, 1, samples));
+}
+
+mt_status stress_micromesh(int trial, const Model *model, const mt_view *view, uint32_t *hash) {
+    int32_t triangles[SIDES], offsets[TRIANGLES + 1] = {0}, identity[TRIANGLES],
+                                                  starts[MT_MAX_LEVEL + 2];
+    uint8_t levels[TRIANGLES], splits[SIDES];
+    uint64_t classes[VERTICES];
+    for (int t = 0; t < TRIANGLES; t++) {
+        int first = trial % 3 ? t / 6 * SIDE + t / 2 % 3 : below(VERTICES);
+        int ring[3] = {0, t % 2 ? SIDE + 1 : 1, t % 2 ? SIDE : SIDE + 1};
+        for (int k = 0; k < 3; k++)
+            triangles[3 * t + k] = (first + ring[k]) % VERTICES, splits[3 * t + k] = below(4) == 0;
+        offsets[t + 1] = 3 * t + 3, identity[t] = t, levels[t] = (uint8_t)below(6);
+        classes[t % VERTICES] = (uint64_t)t;
+    }
+    mt_lattice_desc lattice_desc = {VERTICES,
+                                    TRIANGLES,
+                                    triangles,
+                                    levels,
+                                    below(2) ? splits : NULL,
+                                    below(2) ? MT_MAX_LEVEL : 3};
+    mt_cage_desc cage_desc = {.vertex_count = VERTICES,
+                              .face_count = TRIANGLES,
+                              .corner_count = SIDES,
+                              .positions = model->positions,
+                              .face_offsets = offsets,
+                              .corner_vertices = triangles,
+                              .join_classes = classes};
+    mt_plan_desc plan_desc = random_plan(trial % 4, model, view);
+    plan_desc.levels = levels;
+    mt_lattice *lattice = NULL;
+    mt_cage *cage = NULL;
+    mt_surface *surface = NULL;
+    mt_plan *plan = NULL;
+    mt_counts counts = {0};
+    mt_output out = {0};
+    mt_status status = mt_lattice_create(&lattice_desc, &lattice, starts);
+    int32_t size = status ? 0 : starts[MT_MAX_LEVEL + 1];
+    float *heights = room(size, 4);
+    for (int32_t i = 0; i < size; i++)
+        heights[i] = between(-0.05f, 0.05f);
+    mt_surface_desc surface_desc = {.positions = model->positions,
+                                    .phong = (float)below(2),
+                                    .unit_scale = {1, 1, 1},
+                                    .lattice = lattice,
+                                    .heights = heights,
+                                    .height_bound = 0.05f,
+                                    .patch_triangles = identity,
+                                    .own_normals = below(2)};
+    THEN(mt_cage_create(&cage_desc, &job, &cage));
+    THEN(mt_surface_create(cage, &surface_desc, &job, &surface));
+    THEN(mt_plan_create(surface, &plan_desc, &job, &plan, &counts));
+    THEN(fill(plan, counts, mt_cage_get_tables(cage)->shading, model, &out, hash));
+    THEN(use_tables(lattice, starts, heights, mt_plan_get_levels(plan)));
+    if (status == MT_OK && view->projection != MT_PANORAMIC)
+        status = mt_view_filter(
+            &(mt_filter_desc){*view, (int32_t)counts.vertices, (int32_t)counts.faces, out.positions,
+                              out.corner_vertices, out.face_patches, out.corner_places, lattice,
+                              mt_plan_get_levels(plan), room(size, 4), model->mask, 1, 3,
+                              room(counts.vertices, 12)},
+            &job);
+    THEN(trace(model, triangles));
+    THEN(code_cage(triangles));
+    mt_plan_free(plan), mt_surface_free(surface), mt_cage_free(cage), mt_lattice_free(lattice);
+    return status;
+}

@@ -1,0 +1,133 @@
+/* The pipeline from a cage to a filled mesh, and the preview's tables. */
+#include "preview.h"
+#include "stress.h"
+
+mt_status fill(const mt_plan *plan, mt_counts counts, mt_shading shading, const Model *model,
+               mt_output *out, uint32_t *hash) {
+    int64_t v = counts.vertices, f = counts.faces, c = counts.corners;
+    mt_attribute attributes[2] = {{MT_ON_CORNERS, MT_BLEND_FLOATS, 8, model->uvs, room(c, 8)},
+                                  {MT_ON_POINTS, MT_COPY_NEAREST, 4, model->mask, room(v, 4)}};
+    *out = (mt_output){.positions = room(v, 12),
+                       .normals = shading == MT_SHADE_FLAT || !f
+                                      ? NULL
+                                      : room(shading == MT_SHADE_PER_CORNER ? c : v, 12),
+                       .edge_vertices = room(counts.edges, 8),
+                       .face_offsets = room(f, 4),
+                       .corner_vertices = room(c, 4),
+                       .corner_edges = room(c, 4),
+                       .vertex_patches = room(v, 4),
+                       .vertex_places = room(v, 12),
+                       .vertex_slides = below(2) ? room(v, 8) : NULL,
+                       .face_patches = room(f, 4),
+                       .corner_places = room(c, 8),
+                       .attributes = attributes,
+                       .attribute_count = 2};
+    mt_status status = mt_fill(plan, out, &job);
+    for (int64_t i = 0; status == MT_OK && i < c; i++) {
+        int32_t vertex = out->corner_vertices[i], edge = out->corner_edges[i];
+        REQUIRE(vertex >= 0 && vertex < v && edge >= 0 && edge < counts.edges);
+        REQUIRE(out->edge_vertices[2 * edge] == vertex ||
+                out->edge_vertices[2 * edge + 1] == vertex);
+        REQUIRE(isfinite(out->positions[3 * vertex]));
+        *hash = *hash * 31 + (uint32_t)vertex;
+    }
+    for (int64_t i = 0; status == MT_OK && i < 2 * counts.edges; i++)
+        REQUIRE(out->edge_vertices[i] >= 0 && out->edge_vertices[i] < v &&
+                out->edge_vertices[i] != out->edge_vertices[i ^ 1]);
+    return status;
+}
+
+mt_plan_desc random_plan(int trial, const Model *model, const mt_view *view) {
+    return (mt_plan_desc){.mode = trial % 5,
+                          .partition = below(4),
+                          .inside = below(3),
+                          .factor = below(2) ? between(1, 9) : 70,
+                          .near_distance = 1,
+                          .far_distance = 4,
+                          .edge_length = between(0.03f, 0.5f),
+                          .pixels = between(2, 9),
+                          .tolerance = between(0.02f, 0.1f),
+                          .to_world = {1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0},
+                          .views = view,
+                          .view_count = 1,
+                          .outside = below(3),
+                          .coarsen_back = below(2),
+                          .density = below(3) ? NULL : model->mask,
+                          .quads = below(2),
+                          .max_triangles = below(4) ? 200000 : 900};
+}
+
+static mt_status preview(const mt_plan *plan, const mt_surface *surface, const mt_cage *cage,
+                         const Model *model) {
+    static float bands[MT_BAND_FLOATS];
+    static int has_bands;
+    mt_status status = has_bands ? MT_OK : mt_preview_bands(bands);
+    has_bands = status == MT_OK;
+    mt_layer_sizes layers = mt_preview_layers(surface, NULL, NULL);
+    mt_preview_layers(surface, room(layers.texels, 16), room(layers.heights, 4));
+    float *patches = room(mt_cage_get_tables(cage)->patch_count, 16 * MT_PATCH_TEXELS);
+    mt_plan_sizes sizes = mt_preview_sizes(plan);
+    mt_sight_desc sight = {bands, patches, (float[]){1, 0, 0, -1}, 1, NULL, 1};
+    THEN(mt_preview_patches(surface, model->uvs, &job, patches));
+    THEN(mt_preview_lines(plan, surface, &job, room(sizes.stops, 16), room(sizes.pins, 12)));
+    return THEN(mt_preview_leaves(plan, surface, &sight, &job,
+                                  room(sizes.leaves, 16 * MT_LEAF_TEXELS), room(2, 4),
+                                  &(mt_seen){0}));
+}
+
+mt_status stress_surface(int trial, const Model *model, const mt_view *view, uint32_t *hash) {
+    mt_cage_desc cage_desc = {.vertex_count = VERTICES,
+                              .face_count = FACES,
+                              .corner_count = model->offsets[FACES],
+                              .loose_edge_count = 1,
+                              .positions = model->positions,
+                              .face_offsets = model->offsets,
+                              .corner_vertices = model->corners,
+                              .loose_edges = model->loose};
+    cage_desc.flat_faces = below(2) ? model->flat : NULL;
+    cage_desc.sharp_corners = below(2) ? model->sharp : NULL;
+    cage_desc.round_flat = below(2);
+    mt_map_desc map_desc = {model->values,
+                            below(3) ? MAP : 1 + below(MAP),
+                            below(3) ? MAP : 1 + below(MAP),
+                            below(4),
+                            below(4),
+                            below(2) / 255.0f,
+                            model->uvs,
+                            below(3)};
+    mt_plan_desc plan_desc = random_plan(trial, model, view);
+    if (trial % 7 == 6)
+        plan_desc.line_density = 1 + below(9), plan_desc.line_detail = between(1, 99),
+        plan_desc.upright_lines = below(2);
+    mt_cage *cage = NULL;
+    mt_map *map = NULL;
+    mt_surface *surface = NULL;
+    mt_task *task = NULL;
+    mt_plan *plan = NULL;
+    mt_counts counts;
+    mt_status status = mt_cage_create(&cage_desc, &job, &cage);
+    THEN(mt_map_create(&map_desc, &job, &map));
+    THEN(mt_map_sample(map, model->uvs, model->mask, 13, below(2), &job, room(13, 4)));
+    mt_layer layer = {below(3),   (const mt_map *[]){map, map, map},
+                      NULL,       1,
+                      model->uvs, {1, 0, 0, 0, 1, 0},
+                      0.1f,       0.5f,
+                      1,          below(2)};
+    if (layer.kind == MT_HEIGHT && below(2))
+        layer.uvs = NULL;
+    mt_surface_desc surface_desc = {.positions = model->positions,
+                                    .mask = below(2) ? model->mask : NULL,
+                                    .layers = &layer,
+                                    .layer_count = 1,
+                                    .phong = (float)below(2),
+                                    .unit_scale = {1, 2, 1}};
+    THEN(mt_surface_create(cage, &surface_desc, &job, &surface));
+    THEN(mt_plan_start(surface, &plan_desc, &job, &task));
+    THEN(mt_plan_finish(task, &plan, &counts));
+    THEN(fill(plan, counts, mt_cage_get_tables(cage)->shading, model, &(mt_output){0}, hash));
+    if (plan_desc.mode != MT_ERROR && !plan_desc.line_density && !plan_desc.quads &&
+        layer.kind == MT_HEIGHT)
+        THEN(preview(plan, surface, cage, model));
+    mt_plan_free(plan), mt_surface_free(surface), mt_map_free(map), mt_cage_free(cage);
+    return status;
+}
