@@ -11,7 +11,7 @@ import numpy as np
 from .core import Array
 from .preview_tables import TABLE_WIDTH, constant
 
-GROUP_SIZE = 64
+GROUP_SIZE = 128
 RUN_CORNERS = 3 * 1024
 """From one instance to the next."""
 DENSITY_RAMP = ((0.9, 0.08, 0.05), (1.0, 0.75, 0.1), (0.15, 0.7, 0.3), (0.1, 0.25, 0.9))
