@@ -5,11 +5,12 @@ from typing import Any
 
 import bpy
 
-from . import command, density_view, explorer, handlers, micro, operators, panel, preview, watcher
+from . import command, density_view, explorer, handlers, operators, panel, preview, watcher
+from .micro import panel as micro_panel
 from .nodes import group
 
 CLASSES = (*operators.CLASSES, watcher.MICROTESS_OT_progress, *panel.CLASSES)
-PARTS = (handlers, watcher, density_view, preview, micro, explorer)
+PARTS = (handlers, watcher, density_view, preview, micro_panel, explorer)
 _commands: list[Any] = []
 
 

@@ -11,8 +11,8 @@ from bpy.app.handlers import persistent
 from gpu_extras.batch import batch_for_shader
 
 from microtess.core import Array
-from microtess.preview_drawing import even_range
-from microtess.preview_shaders import DENSITY_RAMP
+from microtess.preview.drawing import even_range
+from microtess.preview.shaders import DENSITY_RAMP
 
 from . import arrays, update
 from . import modifier as modifiers

@@ -4,7 +4,7 @@ import functools
 import math
 from typing import Any, ClassVar
 
-import blf  # type: ignore[import-not-found, unused-ignore]
+import blf
 import bpy
 import gpu
 import numpy as np

@@ -69,7 +69,7 @@ def _draw_status(layout: Any, context: Any, modifier: Any) -> None:
     column = box.column(align=True)
     if status.planning:
         column.label(text="Working... Esc cancels", icon="TIME")
-    elif facts and pair:
+    elif facts and pair and not status.previewed:
         mesh = pair.result.data
         made = (
             f"{facts['triangles']:,} triangles"

@@ -321,8 +321,7 @@ class Recipe:
         same_layout = binding.read_facts(pair.binding.data).get("layout_key") == layout
         colouring = self.micro.model.colouring if self.micro else None
         sight = self.around.filter_sight
-        # Of these only the places of vertices are kept in the mesh.
-        passing = plan.allocate(shading.needs(colouring, sight)[2:])
+        passing = plan.allocate(shading.needs(colouring, sight))
         if same_layout and len(pair.result.data.vertices) == plan.sizes["point"]:
             filled = result.write_surface(pair.result, plan, self.normals, passing)
         else:

@@ -28,7 +28,7 @@ BUILT_IN = {
 ADDED = {"normals": ("custom_normal", "FLOAT_VECTOR")} | {
     name: (PREFIX + name, kind) for name, kind in PLACES.items()
 }
-SURFACE = ("positions", "normals", "vertex_patches", "vertex_places", "vertex_slides")
+SURFACE = ("positions", "normals", "vertex_places", "vertex_slides")
 AT_CAGE_VERTICES = ("crease_vert", "bevel_weight_vert")
 BLENDED = ("FLOAT", "FLOAT2", "FLOAT_VECTOR", "FLOAT4", "FLOAT_COLOR")
 

@@ -85,7 +85,7 @@ def peek_status(modifier: Any) -> Status:
 
 def warnings_of(modifier: Any) -> list[str]:
     status, pair = peek_status(modifier), hidden.pair(modifier, False)
-    facts = binding.read_facts(pair.binding.data) if pair else {}
+    facts = binding.read_facts(pair.binding.data) if pair and not status.previewed else {}
     limited = facts.get("limited") and budget_warning(
         facts["triangles"], facts["density_scale"], facts["budget"]
     )
@@ -177,7 +177,7 @@ def _keep_reference(
         )
 
 
-def _gather(modifier: Any, depsgraph: Any, status: Status, edited: bool) -> Recipe:
+def gather(modifier: Any, depsgraph: Any, status: Status, edited: bool) -> Recipe:
     render = depsgraph.mode == "RENDER"
     evaluated = modifier.id_data.evaluated_get(depsgraph)
     index = evaluated.modifiers.find(modifier.name)
@@ -219,7 +219,7 @@ def _rebuild(modifier: Any, depsgraph: Any, status: Status, edited: bool, may_wa
             "The modifier is not set up yet; show the object in the viewport once."
         )
     started = time.perf_counter()
-    recipe = _gather(modifier, depsgraph, status, edited)
+    recipe = gather(modifier, depsgraph, status, edited)
     budget = recipe.settings.max_triangles
     if has_window() and not (render or status.final):
         budget = min(budget, recipe.settings.viewport_triangles)

@@ -75,7 +75,7 @@ class Head:
             scenes.ASSETS / "head/Infinite-Level_02_Disp_NoSmoothUV-4096.jpg"
         )
         settings = Settings(strength=self.diagonal / 100)
-        self.given = {
+        self.given: dict[str, Any] = {
             "uvs": uvs.reshape(-1, 3, 2),
             "normals": normals.reshape(-1, 3, 3),
             "height": height,

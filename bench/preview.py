@@ -15,13 +15,14 @@ import moderngl
 import numpy as np
 from PIL import Image
 
-from microtess import Settings, View, core, preview_drawing, preview_tables
+from microtess import Settings, View, core
 from microtess.cage import Cage
 from microtess.core import Array
 from microtess.layers import Layer
 from microtess.plan import Plan, Planning
-from microtess.preview_meshes import GpuMesh, GpuSurface, Tessellator
-from microtess.preview_planning import Replanner
+from microtess.preview import drawing, tables
+from microtess.preview.meshes import GpuMesh, GpuSurface, Tessellator
+from microtess.preview.planning import Replanner
 from microtess.surface import Surface
 from microtess.textures import Texture, extract_plane
 
@@ -87,7 +88,7 @@ class Flyover:
 
     def _draw(self, view: View, mesh: GpuMesh) -> None:
         self.target.clear()
-        preview_drawing.draw(self.device, mesh, view.to_camera, _projection(view))
+        drawing.draw(self.device, mesh, view.to_camera, _projection(view))
 
     def frame(self, view: View) -> None:
         """As in Blender, the last view's plan is drawn while this one's is made."""
@@ -115,9 +116,7 @@ class Flyover:
     def peer(self, view: View, plan: Plan) -> None:
         to_clip = _projection(view) @ view.to_camera
         patches = self.hardware.patches(
-            preview_tables.leaves(
-                plan, self.pose.surface, self.pose.patches, to_clip, None, self.job
-            )
+            tables.leaves(plan, self.pose.surface, self.pose.patches, to_clip, None, self.job)
         )
         with self.context.query(primitives=True) as query:
             self.hardware.draw(patches)

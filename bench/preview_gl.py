@@ -8,9 +8,9 @@ from weakref import WeakSet
 import moderngl
 
 from microtess.core import Array
-from microtess.preview_meshes import GpuSurface
-from microtess.preview_shaders import GROUP_SIZE, Program
-from microtess.preview_tables import TABLE_WIDTH
+from microtess.preview.meshes import GpuSurface
+from microtess.preview.shaders import GROUP_SIZE, Program
+from microtess.preview.tables import TABLE_WIDTH
 
 FORMATS = {1: "r32f", 2: "rg32f", 4: "rgba32f"}
 

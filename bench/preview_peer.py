@@ -9,8 +9,8 @@ from typing import Any
 import moderngl
 import numpy as np
 
-from microtess import preview_shaders, preview_tables
 from microtess.core import Array
+from microtess.preview import shaders, tables
 
 from .preview_gl import GlDevice, declared
 
@@ -61,7 +61,7 @@ void main()
 
 class HardwareStage:
     def __init__(self, device: GlDevice, heights: Array, size: tuple[float, float]) -> None:
-        self._context, plain = device.context, preview_shaders.drawing("plain", False, False)
+        self._context, plain = device.context, shaders.drawing("plain", False, False)
         self._program = self._context.program(
             vertex_shader=VERTEX,
             tess_control_shader=CONTROL,
@@ -73,7 +73,7 @@ class HardwareStage:
         self._terrain.repeat_x = self._terrain.repeat_y = False
         self._terrain.build_mipmaps()
 
-    def patches(self, leaves: preview_tables.Leaves) -> Any:
+    def patches(self, leaves: tables.Leaves) -> Any:
         """See LeafRecord. The few triangles among them become quads with a side of no length."""
         records = leaves.table.reshape(-1, 4)[: 7 * leaves.count].reshape(-1, 7, 4)
         controls = np.empty((leaves.count, 4, 4), np.float32)

@@ -1,7 +1,7 @@
 """The Micro-Mesh part of the sidebar, and the entries of the File menu."""
 
 import functools
-from typing import Any, ClassVar
+from typing import Any
 
 import bpy
 from bpy import props
@@ -95,8 +95,6 @@ def _draw_stored(layout: Any, context: Any, modifier: Any, block: Any) -> bool:
 
 class MICROTESS_PT_micromesh(widgets.InSidebar, bpy.types.Panel):
     bl_label = "Micro-Mesh"
-    bl_order = 1
-    bl_options: ClassVar[set[str]] = set()
 
     @classmethod
     def poll(cls, context: Any) -> bool:

@@ -9,7 +9,7 @@ import gpu
 import numpy as np
 
 from microtess.core import Array
-from microtess.preview_drawing import HEADLIGHT, UNMOVED, Colour, Light, Material, Rows
+from microtess.preview.drawing import HEADLIGHT, UNMOVED, Colour, Light, Material, Rows
 
 from .. import compat, materials
 

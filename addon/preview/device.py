@@ -7,9 +7,9 @@ from weakref import WeakSet
 import gpu
 
 from microtess.core import Array
-from microtess.preview_meshes import GpuSurface
-from microtess.preview_shaders import GROUP_SIZE, Program
-from microtess.preview_tables import TABLE_WIDTH
+from microtess.preview.meshes import GpuSurface
+from microtess.preview.shaders import GROUP_SIZE, Program
+from microtess.preview.tables import TABLE_WIDTH
 
 FORMATS = {1: "R32F", 2: "RG32F", 4: "RGBA32F"}
 

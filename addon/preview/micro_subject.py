@@ -7,8 +7,8 @@ import numpy as np
 
 from microtess.core import Array
 from microtess.plan import Plan, Planning
-from microtess.preview_meshes import Device, GpuMesh
-from microtess.preview_placed import PlacedMesh
+from microtess.preview.meshes import Device, GpuMesh
+from microtess.preview.placed import PlacedMesh
 
 from .. import cameras
 from .subject import Subject, Viewport

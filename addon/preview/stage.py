@@ -7,7 +7,8 @@ import bpy
 import gpu
 import numpy as np
 
-from microtess import MicrotessError, core, preview_drawing
+from microtess import MicrotessError, core
+from microtess.preview import drawing
 
 from .. import handlers, hidden, update
 from .. import modifier as modifiers
@@ -87,7 +88,7 @@ class Stage:
                 modifier.id_data.evaluated_get(depsgraph), modifier
             ):
                 return _cannot_show(obstacle)
-            recipe = update._gather(modifier, depsgraph, update.status_of(modifier), edited)
+            recipe = update.gather(modifier, depsgraph, update.status_of(modifier), edited)
             kind = MicroSubject if recipe.micro else Subject
             if role.subject and type(role.subject) is kind:
                 role.subject.follow(recipe)
@@ -165,9 +166,9 @@ class Stage:
         role.triangles = mesh.triangles if mesh else 0
         if mesh is None:
             return
-        role.density_range = preview_drawing.density_range(mesh, to_world) if density else None
+        role.density_range = drawing.density_range(mesh, to_world) if density else None
         slots = [slot.material and slot.material.original for slot in evaluated.material_slots]
-        preview_drawing.draw(
+        drawing.draw(
             self._device,
             mesh,
             viewport.to_eye @ to_world,

@@ -11,8 +11,8 @@ from microtess import View
 from microtess.core import Array
 from microtess.digests import digest
 from microtess.plan import Plan, Planning
-from microtess.preview_meshes import Device, GpuMesh, GpuSurface, Tessellator
-from microtess.preview_planning import Replanner
+from microtess.preview.meshes import Device, GpuMesh, GpuSurface, Tessellator
+from microtess.preview.planning import Replanner
 from microtess.surface import Surface
 
 from .. import cameras, relief

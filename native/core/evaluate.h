@@ -76,12 +76,16 @@ static Floats3 vector_offset(const Form *form, Floats u, Floats v, Floats spacin
 }
 
 static Floats micro_heights(const Form *form, Floats u, Floats v) {
-    const mt_lattice *lattice = form->micro->lattice;
     Floats weights[3] = {1 - u - v, u, v}, heights = {0};
     u = weights[(4 - form->turn) % 3], v = weights[(5 - form->turn) % 3];
-    EACH_LANE heights[lane] = form->micro->heights[nearest_sample(
-        lattice, stored_levels(lattice), MT_MAX_LEVEL, form->triangle, u[lane], v[lane])];
+    EACH_LANE heights[lane] = micro_height(form->micro, form->triangle, u[lane], v[lane]);
     return heights;
+}
+
+void SAMPLE(const mt_map *map, const float *s, const float *t, const float *widths, bool bicubic,
+            size_t count, float *values) {
+    for (size_t i = 0; i < count; i += LANES)
+        store(values + i, sample_map(map, load(s + i), load(t + i), load(widths + i), bicubic));
 }
 
 void EVALUATE(const Form *form, const Samples *samples, size_t begin, size_t end) {

@@ -29,10 +29,11 @@ mt_status write_vertices(const Filler *filler, Workbench *bench, Points points, 
             continue;
         size_t vertex = (size_t)points.vertices[i];
         store3(out->positions, vertex, sample_position(samples, i));
-        if (!out->vertex_patches)
-            continue;
-        out->vertex_patches[vertex] = points.patch;
-        store3(out->vertex_places, vertex, (Vec3){points.u[i], points.v[i], samples->height[i]});
+        if (out->vertex_patches)
+            out->vertex_patches[vertex] = points.patch;
+        if (out->vertex_places)
+            store3(out->vertex_places, vertex,
+                   (Vec3){points.u[i], points.v[i], samples->height[i]});
         if (out->vertex_slides)
             write_slide(filler, &form, samples, i, vertex);
     }
@@ -130,6 +131,43 @@ static void write_corner_binding(const mt_output *out, const Leaf *leaf, const P
         *places++ = points.v[pattern->corner_points[i]];
 }
 
+/* A leaf's own vertices follow one another, so that these loops can use vectors. */
+static void write_interior(const mt_output *out, const Samples *samples, Points points,
+                           size_t first) {
+    size_t count = (size_t)points.count - first, vertex = (size_t)points.vertices[first];
+    for (int axis = 0; axis < 3; axis++)
+        for (float *restrict offset = samples->offset[axis] + first,
+                             *restrict base = samples->base[axis] + first, *end = base + count;
+             base < end;)
+            *offset++ += *base++;
+    interleave(out->positions + 3 * vertex, samples->offset[0] + first, samples->offset[1] + first,
+               samples->offset[2] + first, count);
+    if (out->vertex_places)
+        interleave(out->vertex_places + 3 * vertex, points.u + first, points.v + first,
+                   samples->height + first, count);
+    for (int32_t *patch = out->vertex_patches; patch && count; count--)
+        patch[vertex++] = points.patch;
+}
+
+static mt_status evaluate_leaf(const Filler *filler, Workbench *bench, Points points,
+                               int32_t boundary) {
+    Form form;
+    make_form(filler->surface, 4 * points.patch, &form);
+    /* Shading needs the boundary too, but not displaced. */
+    const mt_layer *layer = form.layer;
+    const mt_surface_desc *micro = form.micro;
+    form.layer = NULL, form.micro = NULL;
+    filler->kernels.evaluate(&form, &bench->samples, 0,
+                             filler->out->normals ? (size_t)boundary : 0);
+    form.layer = layer, form.micro = micro;
+    filler->kernels.evaluate(&form, &bench->samples, (size_t)boundary, (size_t)points.count);
+    if (filler->out->vertex_slides || filler->carries_to_points)
+        return write_vertices(filler, bench, points, boundary);
+    if (boundary < points.count)
+        write_interior(filler->out, &bench->samples, points, (size_t)boundary);
+    return MT_OK;
+}
+
 static mt_status fill_leaves(void *context, size_t begin, size_t end, int worker) {
     const Filler *filler = context;
     const mt_output *out = filler->out;
@@ -142,14 +180,8 @@ static mt_status fill_leaves(void *context, size_t begin, size_t end, int worker
         place_points(filler, leaf, pattern, &bench->samples);
         Points points = {leaf->region.patch, pattern->point_count, bench->samples.u,
                          bench->samples.v, bench->vertices.items};
-        /* Shading needs the undisplaced boundary too. */
-        int32_t first = out->normals ? 0 : pattern->boundary_count;
-        if (first < points.count) {
-            Form form;
-            make_form(filler->surface, 4 * points.patch, &form);
-            filler->kernels.evaluate(&form, &bench->samples, (size_t)first, (size_t)points.count);
-            TRY(write_vertices(filler, bench, points, pattern->boundary_count));
-        }
+        if (out->normals || pattern->boundary_count < points.count)
+            TRY(evaluate_leaf(filler, bench, points, pattern->boundary_count));
         if (out->normals)
             TRY(shade_leaf(filler, bench, leaf, pattern));
         if (out->corner_vertices)
@@ -206,9 +238,8 @@ mt_status mt_fill(const mt_plan *plan, const mt_output *out, mt_job *job) {
         !out->corner_vertices != !out->corner_edges ||
         (out->corner_vertices && !out->edge_vertices) ||
         (out->edge_vertices && !out->corner_vertices && plan->counts.faces) ||
-        !out->corner_vertices != !out->face_offsets ||
-        !out->vertex_patches != !out->vertex_places || !out->face_patches != !out->corner_places ||
-        (out->vertex_slides && !out->vertex_patches))
+        !out->corner_vertices != !out->face_offsets || !out->face_patches != !out->corner_places ||
+        (out->vertex_slides && !out->vertex_places))
         return MT_BAD_ARGUMENT;
     Arena scratch = {0};
     int workers = worker_count(job);

@@ -3,7 +3,16 @@
 
 #include "plan.h"
 
-enum { MAX_ATTRIBUTE_SIZE = 64, SRGB_STEPS = 8192 };
+enum { MAX_ATTRIBUTE_SIZE = 64, SRGB_STEPS = 8192, BATCH_SIZE = 128 };
+
+/* Shared vertices of one layer, that wait for their heights. */
+typedef struct {
+    const mt_layer *layer;
+    int32_t count, vertices[BATCH_SIZE], patches[BATCH_SIZE];
+    float u[BATCH_SIZE], v[BATCH_SIZE], s[BATCH_SIZE], t[BATCH_SIZE];
+    float widths[BATCH_SIZE], masks[BATCH_SIZE], heights[BATCH_SIZE];
+    Vec3 bases[BATCH_SIZE], directions[BATCH_SIZE];
+} Batch;
 
 /* One thread's room for the points of one leaf or line. */
 typedef struct {
@@ -11,6 +20,7 @@ typedef struct {
     PatternCache patterns;
     LIST(int32_t) vertices, edges, slots;
     LIST(float) values;
+    Batch batch;
 } Workbench;
 
 typedef struct {
@@ -20,10 +30,11 @@ typedef struct {
     const mt_output *out;
     Kernels kernels;
     Workbench *benches;
+    bool carries_to_points, carries_to_edges;
 
     /* Normals are summed in integers where leaves meet, so their order cannot matter. */
     float *vertex_normals;
-    uint32_t *normal_sums;
+    uint64_t *normal_sums; /* x and y; z */
     int32_t *crease_slots; /* per side of a patch: its first sum, if it is a crease */
 
     float srgb_to_linear[256];
@@ -37,8 +48,20 @@ typedef struct {
     const int32_t *vertices;
 } Points;
 
+static inline void interleave(float *restrict target, const float *restrict x,
+                              const float *restrict y, const float *restrict z, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        target[3 * i] = x[i], target[3 * i + 1] = y[i], target[3 * i + 2] = z[i];
+}
+
 /* Writes the position, binding and attributes of evaluated samples from `begin` on. */
 mt_status write_vertices(const Filler *filler, Workbench *bench, Points points, int32_t begin);
+
+/* fill_batch.c. `u` runs along the side that leaves the slot. */
+bool suits_batch(const Filler *filler, int32_t patch);
+mt_status add_to_batch(const Filler *filler, Workbench *bench, int32_t slot, float u, float spacing,
+                       int32_t vertex);
+mt_status flush_batch(const Filler *filler, Workbench *bench);
 
 /* fill_lines.c */
 mt_status fill_cage_vertices(void *filler, size_t begin, size_t end, int worker);

@@ -11,6 +11,8 @@ mt_status prepare_attributes(Filler *filler) {
             (attribute->carry == MT_BLEND_SRGB_BYTES && attribute->size != 4))
             return MT_BAD_ARGUMENT;
         needs_srgb |= attribute->carry == MT_BLEND_SRGB_BYTES;
+        filler->carries_to_points |= attribute->element == MT_ON_POINTS;
+        filler->carries_to_edges |= attribute->element == MT_ON_EDGES;
     }
     for (int byte = 0, step = 0; needs_srgb && byte < 256; byte++) {
         filler->srgb_to_linear[byte] = srgb_to_linear((float)byte / 255);

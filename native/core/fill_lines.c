@@ -1,12 +1,12 @@
 /* The vertices that leaves share. */
 #include "fill.h"
 
-enum { BATCH = 1024 };
+enum { STRETCH = 1024, MOST_BATCHED_SEGMENTS = 8 };
 
-static mt_status reserve_batch(Workbench *bench) {
-    TRY(samples_reserve(&bench->samples, BATCH));
-    TRY(samples_reserve(&bench->other_side, BATCH));
-    return RESERVE(bench->vertices, BATCH);
+static mt_status reserve_stretch(Workbench *bench) {
+    TRY(samples_reserve(&bench->samples, STRETCH));
+    TRY(samples_reserve(&bench->other_side, STRETCH));
+    return RESERVE(bench->vertices, STRETCH);
 }
 
 static Sampler bench_sampler(const Filler *filler, const Workbench *bench) {
@@ -18,17 +18,23 @@ mt_status fill_cage_vertices(void *context, size_t begin, size_t end, int worker
     const Filler *filler = context;
     const mt_cage *cage = filler->cage;
     Workbench *bench = &filler->benches[worker];
-    TRY(reserve_batch(bench));
+    TRY(reserve_stretch(bench));
     for (size_t vertex = begin; vertex < end; vertex++) {
         int32_t owner = cage->vertex_slots[vertex], number = filler->plan->vertex_numbers[vertex];
         if (owner < 0 || number < 0)
             continue;
+        const uint8_t *seams = filler->surface->vertex_seams;
+        if (!(seams && seams[vertex]) && suits_batch(filler, owner / 4)) {
+            TRY(add_to_batch(filler, bench, owner, 0, filler->plan->vertex_spacings[vertex],
+                             number));
+            continue;
+        }
         evaluate_vertex(bench_sampler(filler, bench), (int32_t)vertex,
                         filler->plan->vertex_spacings[vertex]);
         Vec2 place = domain_corner(owner % 4, patch_sides(cage, owner / 4));
         TRY(write_vertices(filler, bench, (Points){owner / 4, 1, &place.u, &place.v, &number}, 0));
     }
-    return MT_OK;
+    return flush_batch(filler, bench);
 }
 
 static void write_line_edges(const Filler *filler, Line line, int32_t cage_edge) {
@@ -44,7 +50,8 @@ static void write_line_edges(const Filler *filler, Line line, int32_t cage_edge)
             edge_vertices[2 * (size_t)stops[i].edge + 1] = stops[i + 1].vertex;
         }
     }
-    carry_to_edges(filler, cage_edge, first, count);
+    if (filler->carries_to_edges)
+        carry_to_edges(filler, cage_edge, first, count);
 }
 
 static void place_on_line(const Samples *samples, const Stop *stops, int32_t count, Vec2 from,
@@ -68,7 +75,7 @@ mt_status fill_cage_edges(void *context, size_t begin, size_t end, int worker) {
     const Filler *filler = context;
     const mt_cage *cage = filler->cage;
     Workbench *bench = &filler->benches[worker];
-    TRY(reserve_batch(bench));
+    TRY(reserve_stretch(bench));
     for (size_t edge = begin; edge < end; edge++) {
         Line line = filler->plan->edge_lines[edge];
         int32_t owner = cage->edge_slots[edge], sides = patch_sides(cage, owner / 4);
@@ -76,27 +83,37 @@ mt_status fill_cage_edges(void *context, size_t begin, size_t end, int worker) {
         Vec2 from = domain_corner(owner % 4, sides),
              to = domain_corner(next_slot(cage, owner) % 4, sides);
         write_line_edges(filler, line, (int32_t)edge);
-        for (int32_t done = 1; done < line.segments; done += BATCH) {
+        const uint8_t *seams = filler->surface->edge_seams;
+        if (line.segments <= MOST_BATCHED_SEGMENTS && !(seams && seams[edge]) &&
+            suits_batch(filler, owner / 4)) {
+            const Stop *stop = filler->plan->layout.stops.items + line.first + 1;
+            for (int32_t i = 1; i < line.segments; i++, stop++)
+                if (stop->vertex >= 0)
+                    TRY(add_to_batch(filler, bench, owner, rises ? stop->t : 1 - stop->t,
+                                     stop->spacing, stop->vertex));
+            continue;
+        }
+        for (int32_t done = 1; done < line.segments; done += STRETCH) {
             const Stop *stops = filler->plan->layout.stops.items + line.first + done;
-            int32_t count = mini(line.segments - done, BATCH);
+            int32_t count = mini(line.segments - done, STRETCH);
             place_on_line(&bench->samples, stops, count, (Vec2){!rises, 0}, (Vec2){rises, 0});
             evaluate_edge(bench_sampler(filler, bench), (int32_t)edge, count);
             place_on_line(&bench->samples, stops, count, rises ? from : to, rises ? to : from);
             TRY(write_stops(filler, bench, owner / 4, stops, count));
         }
     }
-    return MT_OK;
+    return flush_batch(filler, bench);
 }
 
 mt_status fill_cuts(void *context, size_t begin, size_t end, int worker) {
     const Filler *filler = context;
     Workbench *bench = &filler->benches[worker];
-    TRY(reserve_batch(bench));
+    TRY(reserve_stretch(bench));
     for (const Cut *cut = filler->plan->layout.cuts.items + begin; begin < end; begin++, cut++) {
         write_line_edges(filler, cut->line, -1);
-        for (int32_t done = 1; done < cut->line.segments; done += BATCH) {
+        for (int32_t done = 1; done < cut->line.segments; done += STRETCH) {
             const Stop *stops = filler->plan->layout.stops.items + cut->line.first + done;
-            int32_t count = mini(cut->line.segments - done, BATCH);
+            int32_t count = mini(cut->line.segments - done, STRETCH);
             for (int32_t i = 0; i < count; i++) {
                 bench->samples.u[i] = stops[i].place.u, bench->samples.v[i] = stops[i].place.v;
                 bench->samples.spacing[i] = stops[i].spacing;
@@ -117,10 +134,10 @@ void fill_loose(const Filler *filler) {
         size_t vertex = (size_t)numbers[source];
         store3(out->positions, vertex, load3(filler->surface->desc.positions, (size_t)source));
         carry_to_loose_vertex(filler, source, numbers[source]);
-        if (out->vertex_patches) {
+        if (out->vertex_patches)
             out->vertex_patches[vertex] = cage->patch_count + i;
+        if (out->vertex_places)
             store3(out->vertex_places, vertex, (Vec3){0});
-        }
         if (out->vertex_slides)
             out->vertex_slides[2 * vertex] = out->vertex_slides[2 * vertex + 1] = 0;
     }

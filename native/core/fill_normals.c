@@ -20,7 +20,7 @@ mt_status prepare_normals(Filler *filler, Arena *scratch) {
                 sums += (size_t)filler->plan->edge_lines[edge].segments;
         }
     }
-    filler->normal_sums = NEW(scratch, uint32_t, 3 * sums);
+    filler->normal_sums = NEW(scratch, uint64_t, 2 * sums);
     return scratch->failed ? MT_NO_MEMORY : MT_OK;
 }
 
@@ -69,15 +69,17 @@ mt_status shade_leaf(const Filler *filler, Workbench *bench, const Leaf *leaf,
                              desc->own_normals, bench->values.items);
     }
     TRY(find_slots(filler, bench, leaf, pattern->boundary_count));
-    for (int32_t i = 0; i < pattern->boundary_count; i++)
+    size_t first = (size_t)pattern->boundary_count;
+    for (size_t i = 0; i < first; i++) {
+        uint64_t parts[3], *sums = filler->normal_sums + 2 * (size_t)bench->slots.items[i];
         for (size_t axis = 0; axis < 3; axis++)
-            __atomic_fetch_add(
-                &filler->normal_sums[3 * (size_t)bench->slots.items[i] + axis],
-                (uint32_t)(int32_t)(clampf(samples->normal[axis][i], -1, 1) * SUM_UNIT),
-                __ATOMIC_RELAXED);
-    for (int32_t i = pattern->boundary_count; i < pattern->point_count; i++)
-        store3(filler->vertex_normals, (size_t)bench->vertices.items[i],
-               sample3(samples->normal, (size_t)i));
+            parts[axis] = (uint64_t)(int64_t)(clampf(samples->normal[axis][i], -1, 1) * SUM_UNIT);
+        __atomic_fetch_add(&sums[0], parts[0] + (parts[1] << 32), __ATOMIC_RELAXED);
+        __atomic_fetch_add(&sums[1], parts[2], __ATOMIC_RELAXED);
+    }
+    interleave(filler->vertex_normals + 3 * (size_t)leaf->vertices, samples->normal[0] + first,
+               samples->normal[1] + first, samples->normal[2] + first,
+               (size_t)pattern->point_count - first);
     return MT_OK;
 }
 
@@ -87,9 +89,9 @@ static Vec3 or_up(Vec3 normal) {
 }
 
 static Vec3 summed_normal(const Filler *filler, size_t slot) {
-    const uint32_t *sum = filler->normal_sums + 3 * slot;
-    return or_up(
-        normalize((Vec3){(float)(int32_t)sum[0], (float)(int32_t)sum[1], (float)(int32_t)sum[2]}));
+    const uint64_t *sums = filler->normal_sums + 2 * slot;
+    int32_t x = (int32_t)(uint32_t)sums[0], y = (int32_t)(uint32_t)((sums[0] - (uint64_t)x) >> 32);
+    return or_up(normalize((Vec3){(float)x, (float)y, (float)(int32_t)(uint32_t)sums[1]}));
 }
 
 mt_status finish_vertex_normals(void *context, size_t begin, size_t end, int worker) {

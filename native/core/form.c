@@ -3,11 +3,10 @@
 
 /* Facets this close to their vertex's direction belong to a curved surface: about 25 degrees. */
 static const float FACETED_CURVE = 0.9f;
-static const float LEAST_SHARE_OF_STRETCH = 0.2f;
 
 typedef struct {
     int sides;
-    int32_t corners[4], vertices[4], edges[4];
+    int32_t patch, corners[4], vertices[4], edges[4];
 } Ring;
 
 static void add_bends(const mt_surface *surface, const Ring *ring, const Vec3 *p, const Vec3 *n,
@@ -57,22 +56,10 @@ static void add_uv_mapping(const mt_surface *surface, const Ring *ring, Form *fo
     form->low = (Vec2){INFINITY, INFINITY}, form->high = (Vec2){-INFINITY, -INFINITY};
     for (int k = 0; k < ring->sides; k++) {
         Vec2 uv = transformed_uv(form->layer, ring->corners[k]);
-        s[k] = uv.u, t[k] = uv.v, scales[k] = surface->uv_per_length[ring->vertices[k]];
+        s[k] = uv.u, t[k] = uv.v, scales[k] = uv_scale(surface, ring->patch, ring->vertices[k]);
         form->low = (Vec2){minf(form->low.u, uv.u), minf(form->low.v, uv.v)};
         form->high = (Vec2){maxf(form->high.u, uv.u), maxf(form->high.v, uv.v)};
     }
-    /* The vertices' scales go by area, which says too little about a badly stretched face. */
-    float steepest = 0;
-    for (int a = 0, b = ring->sides - 1; a < ring->sides; b = a++) {
-        Vec3 side = sub(load3(surface->cage->desc.positions, (size_t)ring->vertices[a]),
-                        load3(surface->cage->desc.positions, (size_t)ring->vertices[b]));
-        if (dot(side, side) > 1e-24f)
-            steepest =
-                maxf(steepest, ((s[a] - s[b]) * (s[a] - s[b]) + (t[a] - t[b]) * (t[a] - t[b])) /
-                                   dot(side, side));
-    }
-    for (int k = 0; k < ring->sides; k++)
-        scales[k] = maxf(scales[k], LEAST_SHARE_OF_STRETCH * sqrtf(minf(steepest, 1e30f)));
     form->s = bilinear(s, ring->sides), form->t = bilinear(t, ring->sides);
     form->uv_per_length = bilinear(scales, ring->sides);
 }
@@ -80,7 +67,7 @@ static void add_uv_mapping(const mt_surface *surface, const Ring *ring, Form *fo
 void make_form(const mt_surface *surface, int32_t slot, Form *form) {
     const mt_cage *cage = surface->cage;
     int32_t patch = slot / 4;
-    Ring ring = {.sides = patch_sides(cage, patch)};
+    Ring ring = {.sides = patch_sides(cage, patch), .patch = patch};
     Vec3 p[4] = {0}, n[4] = {0}, d[4] = {0};
     float mask[4] = {1, 1, 1, 1}, mitres[4] = {0};
     form->unit_scale = load3(surface->desc.unit_scale, 0);

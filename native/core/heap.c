@@ -9,15 +9,22 @@
 #include <malloc.h>
 #include <sys/mman.h>
 
-/* Where glibc's self-tuning ends up in any process that frees large blocks. */
-enum { MMAP_MAX = 65536, MMAP_THRESHOLD = 32 << 20, TRIM_THRESHOLD = 64 << 20, PAGE = 4096 };
+/* The first two are where glibc's self-tuning ends up in any process that frees large blocks. It
+ * would keep 64 MiB of freed memory; more lets the next rebuild use the last one's pages. */
+enum { MMAP_MAX = 65536, MMAP_THRESHOLD = 32 << 20, TRIM_THRESHOLD = 256 << 20 };
+enum { PAGE = 4096, LARGE = 4 << 20 };
+
+void *with_huge_pages(void *block, size_t bytes) {
+    size_t before = (uintptr_t)block % PAGE;
+    if (block && bytes >= LARGE)
+        madvise((char *)block - before, before + bytes, MADV_HUGEPAGE);
+    return block;
+}
 
 void mt_heap_begin(size_t bytes) {
     mallopt(M_MMAP_MAX, 0);
     mallopt(M_TRIM_THRESHOLD, INT_MAX);
-    void *volatile room = malloc(bytes);
-    if (room)
-        madvise((void *)((uintptr_t)room & ~(uintptr_t)(PAGE - 1)), bytes, MADV_HUGEPAGE);
+    void *volatile room = with_huge_pages(malloc(bytes), bytes);
     free(room);
 }
 
@@ -27,6 +34,10 @@ void mt_heap_end(void) {
     mallopt(M_TRIM_THRESHOLD, TRIM_THRESHOLD);
 }
 #else
+void *with_huge_pages(void *block, size_t bytes) {
+    (void)bytes;
+    return block;
+}
 void mt_heap_begin(size_t bytes) {
     (void)bytes;
 }

@@ -10,6 +10,7 @@
 #define LANES 8
 #define EVALUATE evaluate_avx2
 #define TILT tilt_avx2
+#define SAMPLE sample_avx2
 #include "evaluate.h"
 #include "tilt.h"
 

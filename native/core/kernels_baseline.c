@@ -2,5 +2,6 @@
 #define LANES 4
 #define EVALUATE evaluate_baseline
 #define TILT tilt_baseline
+#define SAMPLE sample_baseline
 #include "evaluate.h"
 #include "tilt.h"

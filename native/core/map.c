@@ -123,7 +123,8 @@ static mt_status copy_rows(void *context, size_t begin, size_t end, int worker) 
 
 static mt_status build(mt_map *map, const mt_map_desc *desc, mt_job *job, Arena *scratch) {
     map->wrap_u = desc->wrap_u, map->wrap_v = desc->wrap_v;
-    map->texels = malloc(lay_out_pyramid(map, desc->width, desc->height) * sizeof *map->texels);
+    size_t bytes = lay_out_pyramid(map, desc->width, desc->height) * sizeof *map->texels;
+    map->texels = with_huge_pages(malloc(bytes), bytes);
     Builder builder = {.map = map, .desc = desc, .columns = NEW(scratch, Taps, desc->width)};
     TRY(map->texels && !scratch->failed ? MT_OK : MT_NO_MEMORY);
     map->low = map->high = desc->values[0];

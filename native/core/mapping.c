@@ -1,6 +1,8 @@
 /* How the layers lie on the cage: their seams, their scale and their tangents. */
 #include "surface.h"
 
+static const float LEAST_SHARE_OF_STRETCH = 0.2f;
+
 float patch_uv_area(const mt_surface *surface, int32_t patch) {
     const mt_layer *layer = patch_layer(surface, patch);
     const int32_t *corners = surface->cage->slot_corners + 4 * patch;
@@ -19,26 +21,45 @@ static float patch_area(const mt_cage *cage, int32_t patch) {
               sub(load3(positions, last), load3(positions, (size_t)vertices[1]))));
 }
 
-/* Averaged at the vertices, so that the filter's width never jumps between patches. */
-static void measure_uv_scale(mt_surface *surface, float *areas) {
+typedef struct {
+    mt_surface *surface;
+    Vec2 *areas; /* per patch: in UVs, and on the cage */
+} Mapper;
+
+/* The vertices' scales go by area, which says too little about a badly stretched face. */
+static float least_scale(const mt_surface *surface, const mt_layer *layer, int32_t patch) {
     const mt_cage *cage = surface->cage;
-    for (int32_t patch = 0; patch < cage->patch_count; patch++) {
+    float steepest = 0;
+    for (int32_t a = 4 * patch, b = a + patch_sides(cage, patch) - 1, last = b; a <= last;
+         b = a++) {
+        Vec3 side = sub(load3(cage->desc.positions, (size_t)cage->slot_vertices[a]),
+                        load3(cage->desc.positions, (size_t)cage->slot_vertices[b]));
+        Vec2 from = transformed_uv(layer, cage->slot_corners[a]),
+             to = transformed_uv(layer, cage->slot_corners[b]);
+        float u = from.u - to.u, v = from.v - to.v;
+        if (dot(side, side) > 1e-24f)
+            steepest = maxf(steepest, (u * u + v * v) / dot(side, side));
+    }
+    return LEAST_SHARE_OF_STRETCH * sqrtf(minf(steepest, 1e30f));
+}
+
+static mt_status measure_patches(void *context, size_t begin, size_t end, int worker) {
+    (void)worker;
+    const Mapper *mapper = context;
+    mt_surface *surface = mapper->surface;
+    for (int32_t patch = (int32_t)begin; patch < (int32_t)end; patch++) {
         const mt_layer *layer = patch_layer(surface, patch);
         if (!layer || !layer->uvs)
             continue;
-        float uv_area = fabsf(patch_uv_area(surface, patch)), area = patch_area(cage, patch);
-        for (int k = 0; k < patch_sides(cage, patch); k++) {
-            surface->uv_per_length[cage->slot_vertices[4 * patch + k]] += uv_area;
-            areas[cage->slot_vertices[4 * patch + k]] += area;
-        }
+        mapper->areas[patch] =
+            (Vec2){fabsf(patch_uv_area(surface, patch)), patch_area(surface->cage, patch)};
+        surface->least_uv_per_length[patch] = least_scale(surface, layer, patch);
     }
-    for (int32_t vertex = 0; vertex < cage->desc.vertex_count; vertex++)
-        surface->uv_per_length[vertex] =
-            areas[vertex] > 0 ? sqrtf(surface->uv_per_length[vertex] / areas[vertex]) : 0;
+    return MT_OK;
 }
 
-static bool maps_alike(const mt_surface *surface, int32_t slot_a, int32_t corner_a, int32_t slot_b,
-                       int32_t corner_b) {
+static inline bool maps_alike(const mt_surface *surface, int32_t slot_a, int32_t corner_a,
+                              int32_t slot_b, int32_t corner_b) {
     const mt_layer *layer = patch_layer(surface, slot_a / 4);
     if (layer != patch_layer(surface, slot_b / 4))
         return false;
@@ -57,23 +78,43 @@ static bool maps_alike(const mt_surface *surface, int32_t slot_a, int32_t corner
            !(layer->tiles && (a.u == floorf(a.u) || a.v == floorf(a.v)));
 }
 
-static void find_seams(mt_surface *surface) {
+/* Scales are averaged at the vertices, so that the filter's width never jumps between patches. */
+static mt_status survey_vertices(void *context, size_t begin, size_t end, int worker) {
+    (void)worker;
+    const Mapper *mapper = context;
+    mt_surface *surface = mapper->surface;
     const mt_cage *cage = surface->cage;
-    for (int32_t slot = 0; slot < 4 * cage->patch_count; slot++) {
-        int32_t vertex = cage->slot_vertices[slot], edge = cage->slot_edges[slot];
-        if (vertex < 0)
-            continue;
-        int32_t first = cage->vertex_slots[vertex];
-        if (first != slot)
-            surface->vertex_seams[vertex] |= !maps_alike(surface, first, cage->slot_corners[first],
-                                                         slot, cage->slot_corners[slot]);
-        first = cage->edge_slots[edge];
-        if (first == slot)
-            continue;
-        Pair a = side_corners(cage, first), b = side_corners(cage, slot);
-        surface->edge_seams[edge] |= !maps_alike(surface, first, a.low, slot, b.low) ||
-                                     !maps_alike(surface, first, a.high, slot, b.high);
+    for (size_t vertex = begin; vertex < end; vertex++) {
+        Vec2 sum = {0};
+        bool seam = false;
+        for (int32_t first = cage->vertex_slots[vertex], slot = first; slot >= 0;
+             slot = cage->next_slot_of_vertex[slot]) {
+            sum.u += mapper->areas[slot / 4].u, sum.v += mapper->areas[slot / 4].v;
+            seam |= slot != first && !maps_alike(surface, first, cage->slot_corners[first], slot,
+                                                 cage->slot_corners[slot]);
+        }
+        surface->uv_per_length[vertex] = sum.v > 0 ? sqrtf(sum.u / sum.v) : 0;
+        surface->vertex_seams[vertex] = seam;
     }
+    return MT_OK;
+}
+
+static mt_status find_edge_seams(void *context, size_t begin, size_t end, int worker) {
+    (void)worker;
+    mt_surface *surface = context;
+    const mt_cage *cage = surface->cage;
+    for (size_t edge = begin; edge < end; edge++) {
+        Pair ends = cage->edge_vertices[edge];
+        if (!surface->vertex_seams[ends.low] && !surface->vertex_seams[ends.high])
+            continue;
+        for (int32_t first = cage->edge_slots[edge], slot = first;
+             (slot = cage->next_slot_of_edge[slot]) >= 0;) {
+            Pair a = side_corners(cage, first), b = side_corners(cage, slot);
+            surface->edge_seams[edge] |= !maps_alike(surface, first, a.low, slot, b.low) ||
+                                         !maps_alike(surface, first, a.high, slot, b.high);
+        }
+    }
+    return MT_OK;
 }
 
 /* The direction of rising u, shared by the corners that map alike. */
@@ -109,7 +150,7 @@ static void find_tangents(mt_surface *surface, int32_t *groups) {
         surface->tangents[corner] = normalize(surface->tangents[groups[corner]]);
 }
 
-mt_status prepare_mapping(mt_surface *surface, Arena *scratch) {
+mt_status prepare_mapping(mt_surface *surface, mt_job *job, Arena *scratch) {
     const mt_cage *cage = surface->cage;
     bool needs_tangents = false;
     for (int32_t i = 0; i < surface->desc.layer_count; i++) {
@@ -121,12 +162,14 @@ mt_status prepare_mapping(mt_surface *surface, Arena *scratch) {
     surface->vertex_seams = NEW(&surface->memory, uint8_t, cage->desc.vertex_count);
     surface->edge_seams = NEW(&surface->memory, uint8_t, cage->edge_count);
     surface->tangents = NEW(&surface->memory, Vec3, tangent_count);
-    float *areas = NEW(scratch, float, cage->desc.vertex_count);
+    surface->least_uv_per_length = NEW(&surface->memory, float, cage->patch_count);
+    Mapper mapper = {surface, NEW(scratch, Vec2, cage->patch_count)};
     int32_t *groups = NEW(scratch, int32_t, tangent_count);
     TRY_ARENA(&surface->memory);
     TRY_ARENA(scratch);
-    measure_uv_scale(surface, areas);
-    find_seams(surface);
+    TRY(parallel_for(job, (size_t)cage->patch_count, 4096, measure_patches, &mapper));
+    TRY(parallel_for(job, (size_t)cage->desc.vertex_count, 4096, survey_vertices, &mapper));
+    TRY(parallel_for(job, (size_t)cage->surface_edge_count, 16384, find_edge_seams, surface));
     if (needs_tangents)
         find_tangents(surface, groups);
     return MT_OK;

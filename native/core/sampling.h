@@ -14,10 +14,24 @@ INLINE Floats wrap(Floats x, mt_wrap mode, int32_t size) {
     return choose(x > 1, 2 - x, x);
 }
 
-INLINE Floats gather(const float *texels, Ints indices) {
-    Floats x = {0};
-    EACH_LANE x[lane] = texels[indices[lane]];
-    return x;
+/* Each texel and the one after it, in half the loads. */
+INLINE void gather_pairs(const float *texels, Ints indices, Floats *first, Floats *second) {
+    typedef uint64_t Pairs __attribute__((vector_size(4 * LANES)));
+    Pairs halves[2] = {{0}, {0}};
+    /* This order makes the shuffles below stay within 128 bits. */
+    EACH_LANE {
+        uint64_t pair;
+        memcpy(&pair, texels + indices[lane], sizeof pair);
+        halves[lane / 2 % 2][lane / 4 * 2 + lane % 2] = pair;
+    }
+    Floats a = (Floats)halves[0], b = (Floats)halves[1];
+#if LANES == 8
+    *first = __builtin_shufflevector(a, b, 0, 2, 8, 10, 4, 6, 12, 14);
+    *second = __builtin_shufflevector(a, b, 1, 3, 9, 11, 5, 7, 13, 15);
+#else
+    *first = __builtin_shufflevector(a, b, 0, 2, 4, 6);
+    *second = __builtin_shufflevector(a, b, 1, 3, 5, 7);
+#endif
 }
 
 /* Catmull-Rom, which passes through the stored values. */
@@ -41,13 +55,15 @@ INLINE Floats sample_level(const mt_map *map, Ints levels, Floats s, Floats t, b
     Ints index = origin + row * stride + column;
     const float *texels = map->texels;
     x -= to_floats(column), y -= to_floats(row);
-    if (!bicubic)
-        return mix(mix(gather(texels, index), gather(texels + 1, index), x),
-                   mix(gather(texels, index + stride), gather(texels + 1, index + stride), x), y);
     Floats rows[4], across[4];
+    if (!bicubic) {
+        gather_pairs(texels, index, &across[0], &across[1]);
+        gather_pairs(texels, index + stride, &across[2], &across[3]);
+        return mix(mix(across[0], across[1], x), mix(across[2], across[3], x), y);
+    }
     for (int j = 0; j < 4; j++) {
-        for (int i = 0; i < 4; i++)
-            across[i] = gather(texels + i, index + (j - 1) * stride - 1);
+        gather_pairs(texels - 1, index + (j - 1) * stride, &across[0], &across[1]);
+        gather_pairs(texels + 1, index + (j - 1) * stride, &across[2], &across[3]);
         rows[j] = cubic(across, x);
     }
     return cubic(rows, y);

@@ -6,7 +6,7 @@ enum { BLOCK_HEADER = 16 };
 void *arena_allocate(Arena *arena, size_t count, size_t size) {
     char *block = NULL;
     if (count <= (SIZE_MAX / 2) / size)
-        block = calloc(1, BLOCK_HEADER + count * size);
+        block = with_huge_pages(calloc(1, BLOCK_HEADER + count * size), count * size);
     if (!block) {
         arena->failed = true;
         return NULL;
@@ -28,7 +28,7 @@ mt_status list_grow(void *items, size_t *capacity, size_t needed, size_t size) {
     size_t grown = needed > 2 * *capacity ? needed : 2 * *capacity;
     void *block;
     memcpy(&block, items, sizeof block);
-    block = realloc(block, grown * size);
+    block = with_huge_pages(realloc(block, grown * size), grown * size);
     if (!block)
         return MT_NO_MEMORY;
     memcpy(items, &block, sizeof block);

@@ -13,6 +13,9 @@
             return status_;                                                                        \
     } while (0)
 
+/* heap.c: asks for huge pages under a large block that is not touched yet, and returns it. */
+void *with_huge_pages(void *block, size_t bytes);
+
 /* Zeroed blocks that are freed together. Allocate several, then test `failed` once. */
 typedef struct {
     void *last;

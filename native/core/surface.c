@@ -196,7 +196,7 @@ static mt_status build(mt_surface *surface, mt_job *job, Arena *scratch) {
     sum_fans(&builder);
     TRY(find_directions(&builder, scratch));
     TRY(parallel_for(job, (size_t)cage->surface_edge_count, 4096, bend_edges, surface));
-    return desc->layer_count > 0 ? prepare_mapping(surface, scratch) : MT_OK;
+    return desc->layer_count > 0 ? prepare_mapping(surface, job, scratch) : MT_OK;
 }
 
 mt_status mt_surface_create(const mt_cage *cage, const mt_surface_desc *desc, mt_job *job,

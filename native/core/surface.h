@@ -19,8 +19,9 @@ struct mt_surface {
     float *edge_spreads;
 
     /* The rest exists only where there are layers. */
-    float *uv_per_length; /* per vertex */
-    uint8_t *edge_seams;  /* its sides may disagree on the height */
+    float *uv_per_length;       /* per vertex */
+    float *least_uv_per_length; /* per patch */
+    uint8_t *edge_seams;        /* its sides may disagree on the height */
     uint8_t *vertex_seams;
     Vec3 *tangents; /* per corner, for tangent-space vectors */
     bool has_vectors;
@@ -96,6 +97,15 @@ static inline const mt_layer *patch_layer(const mt_surface *surface, int32_t pat
     return layer >= 0 && layer < desc->layer_count ? &desc->layers[layer] : NULL;
 }
 
+static inline float micro_height(const mt_surface_desc *micro, int32_t triangle, float u, float v) {
+    return micro->heights[nearest_sample(micro->lattice, stored_levels(micro->lattice),
+                                         MT_MAX_LEVEL, triangle, u, v)];
+}
+
+static inline float uv_scale(const mt_surface *surface, int32_t patch, int32_t vertex) {
+    return maxf(surface->uv_per_length[vertex], surface->least_uv_per_length[patch]);
+}
+
 static inline int layer_channels(const mt_layer *layer) {
     return layer->kind == MT_HEIGHT ? 1 : 3;
 }
@@ -130,6 +140,6 @@ static inline Vec2 transformed_uv(const mt_layer *layer, int32_t corner) {
 
 /* The transformed UV's signed area, doubled. */
 float patch_uv_area(const mt_surface *surface, int32_t patch);
-mt_status prepare_mapping(mt_surface *surface, Arena *scratch);
+mt_status prepare_mapping(mt_surface *surface, mt_job *job, Arena *scratch);
 /* How far the surface can lie from the flat patch, in object units. */
 float form_reach(const Form *form);

@@ -1,7 +1,7 @@
-/* The records of the preview's tables. shaders/surface.glsl reads them. */
+/* The records of the preview's tables. preview/glsl/surface.glsl reads them. */
 #pragma once
 
-#include "preview.h"
+#include "microtess.h"
 #include "row.h"
 #include "surface.h"
 

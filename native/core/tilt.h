@@ -3,6 +3,8 @@
 #include "kernels.h"
 #include "lanes.h"
 
+enum { STREAMS = 4 };
+
 /* One point, or normal, with displacement and then without: x y z _ x y z _. */
 typedef float Both __attribute__((vector_size(32), aligned(4)));
 #define ROTATED(a) __builtin_shufflevector(a, a, 1, 2, 0, 3, 5, 6, 4, 7)
@@ -27,15 +29,19 @@ void TILT(const Pattern *pattern, const Samples *samples, const float *positions
         points[i] = (Both){moved.x, moved.y, moved.z, 0, base.x, base.y, base.z, 0};
     }
     const int32_t *corners = pattern->corner_points, *offsets = pattern->face_offsets;
-    for (int32_t face = 0, faces = pattern->face_count; face < faces; face++) {
-        int32_t first = offsets[face], last = offsets[face + 1] - 1;
-        int32_t a = corners[first], b = corners[first + 1], c = corners[first + 2],
-                d = corners[last];
-        Both one = points[c] - points[a], other = points[d] - points[b];
-        Both area = one * ROTATED(other) - ROTATED(one) * other;
-        sums[a] += area, sums[b] += area, sums[c] += area;
-        if (c != d)
-            sums[d] += area;
+    /* Faces that follow one another share points, and would wait for each other's sums. */
+    int32_t faces = pattern->face_count, stride = (faces + STREAMS - 1) / STREAMS;
+    for (int32_t start = 0; start < stride; start++) {
+        for (int32_t face = start; face < faces; face += stride) {
+            int32_t first = offsets[face], last = offsets[face + 1] - 1;
+            int32_t a = corners[first], b = corners[first + 1], c = corners[first + 2],
+                    d = corners[last];
+            Both one = points[c] - points[a], other = points[d] - points[b];
+            Both area = one * ROTATED(other) - ROTATED(one) * other;
+            sums[a] += area, sums[b] += area, sums[c] += area;
+            if (c != d)
+                sums[d] += area;
+        }
     }
     for (size_t i = 0; i < count; i += LANES) {
         Floats3 normal = {load(samples->normal[0] + i), load(samples->normal[1] + i),

@@ -32,7 +32,7 @@ class Plan:
     """The exact size of a result, known before any of it is allocated."""
 
     def __init__(self, surface: Surface, handle: Any, counts: Any, primitive: str) -> None:
-        self.surface, self._handle = surface, handle
+        self.surface, self.handle = surface, handle
         self.triangles: int = counts.triangles
         self.density_scale: float = counts.density_scale
         self.error: float = counts.error
@@ -55,7 +55,7 @@ class Plan:
 
     def levels(self) -> Array:
         """Of each patch, if they are divided 1-to-4."""
-        address = core.library().mt_plan_get_levels(self._handle)
+        address = core.library().mt_plan_get_levels(self.handle)
         if not address:
             raise MicrotessError("Only the plan of a micro-mesh has levels.")
         return core.view_of(address, np.uint8, (len(self.surface.cage.patch_corners),)).copy()
@@ -131,7 +131,7 @@ class Plan:
             attribute_count=len(fields),
             **{name: core.pointer(array) for name, array in arrays.items()},
         )
-        core.check(core.library().mt_fill(self._handle, output, job or core.new_job()), "output")
+        core.check(core.library().mt_fill(self.handle, output, job or core.new_job()), "output")
 
     def _check_target(self, array: Array, domain: str, dtype: np.dtype[Any], width: int) -> None:
         size = self.sizes[domain] * width

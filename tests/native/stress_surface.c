@@ -1,5 +1,4 @@
 /* The pipeline from a cage to a filled mesh, and the preview's tables. */
-#include "preview.h"
 #include "stress.h"
 
 mt_status fill(const mt_plan *plan, mt_counts counts, mt_shading shading, const Model *model,

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .core import Array
-from .preview_tables import TABLE_WIDTH, constant
+from ..core import Array, constant
+from .tables import TABLE_WIDTH
 
 GROUP_SIZE = 128
 RUN_CORNERS = 3 * 1024
@@ -61,7 +61,7 @@ def _source(files: tuple[str, ...], **defines: object) -> str:
         "PATCH_TEXELS": constant("patch_texels"),
         "INDEX_BIAS": constant("index_bias"),
     }
-    folder = Path(__file__).parent / "shaders"
+    folder = Path(__file__).parent / "glsl"
     return "\n".join(
         [f"#define {name} {value}" for name, value in defines.items()]
         + [(folder / f"{name}.glsl").read_text(encoding="utf-8") for name in ("tables", *files)]

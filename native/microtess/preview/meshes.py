@@ -8,13 +8,12 @@ from weakref import WeakSet
 
 import numpy as np
 
-from . import core
-from . import preview_shaders as shaders
-from . import preview_tables as tables
-from .core import Array
-from .plan import Plan
-from .preview_shaders import Program
-from .surface import Surface
+from .. import core
+from ..core import Array
+from ..plan import Plan
+from ..surface import Surface
+from . import shaders, tables
+from .shaders import Program
 
 
 class Device(Protocol):

@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from . import core
-from . import preview_shaders as shaders
-from . import preview_tables as tables
-from .core import Array
-from .micro import shading
-from .micro.colouring import Colouring
-from .plan import Attribute, Plan
-from .preview_meshes import Device, GpuMesh, GpuSurface, work_groups
+from .. import core
+from ..core import Array
+from ..micro import shading
+from ..micro.colouring import Colouring
+from ..plan import Attribute, Plan
+from . import shaders, tables
+from .meshes import Device, GpuMesh, GpuSurface, work_groups
 
 FILLED = (
     "positions",

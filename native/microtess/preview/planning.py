@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 
-from .plan import Plan, Planning
+from ..plan import Plan, Planning
 
 
 class Replanner:

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from . import preview_shaders as shaders
-from .core import Array
-from .preview_meshes import Device, GpuMesh
+from ..core import Array
+from . import shaders
+from .meshes import Device, GpuMesh
 
 Colour = tuple[float, float, float]
 Rows = tuple[tuple[float, ...], ...]

@@ -6,20 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from . import core
-from .core import Array
-from .errors import MicrotessError
-from .plan import Plan
-from .preview_declarations import library
-from .surface import Surface
+from .. import core
+from ..core import Array, constant, library
+from ..errors import MicrotessError
+from ..plan import Plan
+from ..surface import Surface
 
 TABLE_WIDTH, MOST_ROWS = 8192, 16384
 BLOCK = 8
-
-
-def constant(name: str) -> int:
-    library()
-    return core.constant(name)
 
 
 def rows_for(count: int, subject: str, multiple: int = 1) -> int:
@@ -101,10 +95,10 @@ class Lines:
 
 
 def lines(plan: Plan, pose: Surface, job: Any) -> Lines:
-    sizes = library().mt_preview_sizes(plan._handle)
+    sizes = library().mt_preview_sizes(plan.handle)
     stops, pins = _table(sizes.stops, 4, "density"), _table(3 * sizes.pins, 1, "density")
     status = library().mt_preview_lines(
-        plan._handle, pose.handle, job, core.pointer(stops), core.pointer(pins)
+        plan.handle, pose.handle, job, core.pointer(stops), core.pointer(pins)
     )
     core.check(status, "plan")
     return Lines(stops, pins, sizes)
@@ -138,10 +132,10 @@ def leaves(
         face_groups=core.pointer(groups),
         group_count=group_count,
     )
-    table = _table(library().mt_preview_sizes(plan._handle).leaves * texels, 4, "mesh")
+    table = _table(library().mt_preview_sizes(plan.handle).leaves * texels, 4, "mesh")
     starts, seen = np.empty(group_count + 1, np.int32), core.new("mt_seen")
     status = library().mt_preview_leaves(
-        plan._handle, pose.handle, description, job, core.pointer(table), core.pointer(starts), seen
+        plan.handle, pose.handle, description, job, core.pointer(table), core.pointer(starts), seen
     )
     core.check(status, "plan")
     used = table[: rows_for(seen.leaves * texels, "mesh")]

@@ -1,0 +1,1 @@
+"""The GPU preview, apart from the graphics API that runs it."""
