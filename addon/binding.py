@@ -12,6 +12,8 @@ from microtess.surface import Surface
 from . import arrays
 from .nodes.tables import COLUMNS, FACTS
 
+TABLES_KEY = "tables_key"
+
 
 def _slot_corners(cage: Cage) -> Array:
     corners = cage.patch_corners.copy()
@@ -51,8 +53,8 @@ def _columns(surface: Surface) -> dict[str, Array]:
     }
 
 
-def write(mesh: Any, surface: Surface, facts: Mapping[str, Any]) -> None:
-    cage, columns = surface.cage, _columns(surface)
+def _write_tables(mesh: Any, surface: Surface) -> None:
+    columns = _columns(surface)
     mesh.clear_geometry()
     mesh.vertices.add(max(2, *map(len, columns.values())))
     mesh.edges.add(1)
@@ -60,6 +62,20 @@ def write(mesh: Any, surface: Surface, facts: Mapping[str, Any]) -> None:
     arrays.named(mesh, "position", "FLOAT_VECTOR")[: len(surface.positions)] = surface.positions
     for name, data_type in COLUMNS.items():
         arrays.new_attribute(mesh, name, data_type, "point")[: len(columns[name])] = columns[name]
+
+
+def withdraw(mesh: Any) -> None:
+    """Without its facts the modifier shows the cage. The tables stay, as they may serve again."""
+    if "built" in mesh.attributes:
+        mesh.attributes.remove(mesh.attributes["built"])
+        mesh.update()
+
+
+def write(mesh: Any, surface: Surface, tables_key: int, facts: Mapping[str, Any]) -> None:
+    cage, key = surface.cage, divmod(tables_key, 1 << 31)
+    if [*arrays.named(mesh, TABLES_KEY, "INT32_2D").ravel()] != [*key]:
+        _write_tables(mesh, surface)
+        arrays.new_attribute(mesh, TABLES_KEY, "INT32_2D", "edge")[0] = key
     values = {
         "built": True,
         "failed": False,
@@ -76,7 +92,9 @@ def write(mesh: Any, surface: Surface, facts: Mapping[str, Any]) -> None:
     }
     for name, data_type in FACTS.items():
         value = divmod(values[name], 1 << 31) if data_type == "INT32_2D" else values[name]
-        arrays.new_attribute(mesh, name, data_type, "edge")[0] = value
+        if name not in mesh.attributes:
+            mesh.attributes.new(name, data_type, "EDGE")
+        arrays.named(mesh, name, data_type)[0] = value
     mesh.update()
 
 

@@ -120,9 +120,11 @@ def _redraw(_options: Any, _context: Any) -> None:
     watcher.redraw()
 
 
-def _choice(name: str, choices: dict[str, tuple[str, str]], default: str) -> Any:
+def _choice(name: str, description: str, choices: dict[str, tuple[str, str]], default: str) -> Any:
     items = [(key, *texts) for key, texts in choices.items()]
-    return bpy.props.EnumProperty(name=name, items=items, default=default, update=_redraw)
+    return bpy.props.EnumProperty(
+        name=name, description=description, items=items, default=default, update=_redraw
+    )
 
 
 def _factors(*default: float) -> Any:
@@ -152,6 +154,7 @@ MicrotessExplorer.__annotations__ = {
     ),
     "domain": _choice(
         "Domain",
+        "The kind of patch",
         {
             "tri": ("Triangle", "Three edge factors and one inside"),
             "quad": ("Quad", "Four edge factors and two inside"),
@@ -161,16 +164,23 @@ MicrotessExplorer.__annotations__ = {
     ),
     "partition": _choice(
         "Partition",
+        "How an edge is divided",
         {key: (label(key), text) for key, text in PARTITIONS.items()}
         | {"pow2": (label("pow2"), "As Integer: the hardware leaves the rounding to the shader")},
         "fractional_odd",
     ),
     "output": _choice(
         "Output",
+        "What the tessellator makes",
         {"cw": ("CW", "Clockwise triangles"), "ccw": ("CCW", "Counter-clockwise ones"), **_POINTS},
         "cw",
     ),
-    "line_output": _choice("Output", {"line": ("Lines", "Line segments"), **_POINTS}, "line"),
+    "line_output": _choice(
+        "Output",
+        "What the tessellator makes",
+        {"line": ("Lines", "Line segments"), **_POINTS},
+        "line",
+    ),
     "tri": _factors(3, 4.2, 7, 5.6),
     "quad": _factors(3, 4.2, 7, 5, 5.6, 4),
     "isoline": _factors(4, 6.5),

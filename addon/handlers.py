@@ -44,7 +44,7 @@ def _tidy(ours: list[Any]) -> None:
         update.forget(keep=ids)
         hidden.collect_garbage()
     for tree in {modifier.node_group for modifier in ours}:
-        group.refresh(tree)
+        modifiers.refresh_group(tree)
     activity.object_count = len(bpy.data.objects)
 
 
@@ -211,7 +211,7 @@ def after_load(*_: Any) -> None:
     if any(map(group.is_ours, bpy.data.node_groups)):
         with paused():
             for tree in filter(group.is_ours, bpy.data.node_groups):
-                group.refresh(tree)
+                modifiers.refresh_group(tree)
             hidden.collect_garbage()
             depsgraph = bpy.context.evaluated_depsgraph_get()
         update_viewport(depsgraph, set(), edited=False)

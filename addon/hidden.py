@@ -24,11 +24,15 @@ class Pair:
     binding: Any
 
     def clear(self) -> None:
-        for each in (self.binding, self.result):
-            # An empty result may still have the names of vertex groups.
-            if each.data.vertices or each.vertex_groups:
-                each.data.clear_geometry()
-                each.data.update()
+        clear(self.binding)
+        clear(self.result)
+
+
+def clear(obj: Any) -> None:
+    # An empty result may still have the names of vertex groups.
+    if obj.data.vertices or obj.vertex_groups:
+        obj.data.clear_geometry()
+        obj.data.update()
 
 
 def modifier_id(modifier: Any) -> tuple[int, int]:

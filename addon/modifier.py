@@ -32,9 +32,17 @@ def main_modifier(obj: Any) -> Any:
     return next((each for each in ours if each.is_active), ours[0] if ours else None)
 
 
+def refresh_group(tree: Any) -> None:
+    """Blender gives existing modifiers a new input before it has its default."""
+    added = group.refresh(tree)
+    for modifier in all_modifiers() if added else ():
+        if modifier.node_group == tree:
+            write_values(modifier, {name: SETTINGS[name].default for name in added})
+
+
 def add(obj: Any) -> Any:
     tree = group.shared_group()
-    group.refresh(tree)
+    refresh_group(tree)
     modifier = obj.modifiers.new("Microtess", "NODES")
     modifier.node_group = tree
     modifier.show_group_selector = False

@@ -11,6 +11,7 @@ from microtess.settings import SETTINGS
 
 from . import actions, applying, files, freezing, update
 from . import modifier as modifiers
+from .presets import MICROTESS_OT_preset
 from .stepping import Stepping, given_settings, property_for, selected_meshes, selected_modifiers
 
 
@@ -185,6 +186,7 @@ class MICROTESS_OT_open_height(bpy.types.Operator):
 
 
 CLASSES = (
+    MICROTESS_OT_preset,
     MICROTESS_OT_add,
     MICROTESS_OT_set,
     MICROTESS_OT_apply,

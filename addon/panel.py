@@ -95,15 +95,17 @@ class MICROTESS_PT_main(InSidebar, bpy.types.Panel):
         layout, obj = self.layout, context.active_object
         modifier = modifiers.main_modifier(obj)
         if modifier is None:
-            row = layout.row()
+            row = layout.row(align=True)
             row.scale_y, row.enabled = 1.4, obj is not None and obj.type == "MESH"
             row.operator("microtess.add", text="Add", icon="ADD")
+            row.operator_menu_enum("microtess.preset", "task", text="Presets")
             if not row.enabled:
                 layout.label(text="Select a mesh.", icon="INFO")
             return
         row = layout.row(align=True)
         row.operator("microtess.apply", text="Apply", icon="CHECKMARK")
         row.operator("microtess.remove", text="Remove", icon="X")
+        row.operator_menu_enum("microtess.preset", "task", text="Presets")
         try:
             _draw_status(layout, context, modifier)
             _draw_section(layout, modifier, "Density")

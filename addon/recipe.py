@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import time
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,6 +20,7 @@ from microtess.surface import Surface
 from microtess.textures import Cache
 
 from . import binding, cameras, compat, reference, relief, result
+from . import modifier as modifiers
 from .activity import activity
 from .hidden import Pair
 from .micro import colours, storage
@@ -55,6 +56,7 @@ class Memory:
 
     weights: Weights | None = None
     topology: int | None = None
+    snapshot: Snapshot | None = None
     cages: dict[int, Cage] = field(default_factory=dict)
 
 
@@ -91,6 +93,15 @@ class Surroundings:
             and settings.view != "path"
         )
         self.filter_sight = self.sights[0] if filters and for_a_picture else None
+        last = evaluated.modifiers[-1] if self.block else None
+        self.is_fleeting = bool(
+            last
+            and not final
+            and settings.uses_view
+            and settings.view != "path"
+            and cameras.is_playing()
+            and modifiers.modifiers_of(evaluated) == [last]
+        )
         self.scale, stretch = _metric(tuple(tuple(row[:3]) for row in evaluated.matrix_world[:3]))
         self.stretch = stretch if settings.mode in ("edge_length", "error") else np.eye(4)
         self.density_key = cameras.as_rows(self.sights).tobytes(), self.stretch.tobytes()
@@ -126,7 +137,7 @@ def read_cage(
     evaluated: Any, index: int, depsgraph: Any, memory: Memory, as_rendered: bool = False
 ) -> tuple[Snapshot, Weights]:
     with cage_mesh(evaluated, index, depsgraph, as_rendered) as mesh:
-        snapshot = Snapshot(mesh)
+        snapshot = memory.snapshot = Snapshot(mesh, memory.snapshot)
         if (
             memory.weights is None
             or memory.topology != snapshot.topology
@@ -188,11 +199,14 @@ class Recipe:
         self.cage, cage_key = self._cage(memory)
         shaded = settings.primitive == "faces" and not self._smooth
         self.normals = normals and shaded and self.cage.normal_domain is not None
+        # Writing weights is most of a rigged micro-mesh's refresh, and playback cannot show them.
+        self._carried_weights = None if around.is_fleeting else weights
+        self._tables = digest(cage_key, self.pose.key, self.mask, self._smooth, compat.FREE_NORMALS)
         self._layout = digest(
             FORMAT,
             cage_key,
             snapshot.carried_key,
-            weights.key,
+            self._carried_weights and weights.key,
             self.normals,
             self.relief.face_layers,
             (settings.primitive, settings.line_direction),
@@ -316,7 +330,14 @@ class Recipe:
             return False
         return bool(facts["budget"] == budget if facts["limited"] else facts["triangles"] <= budget)
 
-    def write(self, pair: Pair, plan: Plan, budget: int, started: float) -> None:
+    def write(
+        self,
+        pair: Pair,
+        plan: Plan,
+        budget: int,
+        started: float,
+        release: Callable[[], None] = lambda: None,
+    ) -> None:
         layout = digest(self._layout, plan.digest, plan.surface.has_vectors)
         same_layout = binding.read_facts(pair.binding.data).get("layout_key") == layout
         colouring = self.micro.model.colouring if self.micro else None
@@ -331,12 +352,13 @@ class Recipe:
                     plan,
                     self.normals,
                     self.snapshot,
-                    self.weights,
+                    self._carried_weights,
                     self.relief.columns | self._columns,
                     passing,
+                    release,
                 )
             except BaseException:
-                if not pair.binding.data.vertices:
+                if not binding.read_facts(pair.binding.data):
                     pair.clear()
                 raise
         if colouring:
@@ -353,4 +375,4 @@ class Recipe:
             "key": self.key,
             "layout_key": layout,
         }
-        binding.write(pair.binding.data, plan.surface, facts)
+        binding.write(pair.binding.data, plan.surface, self._tables, facts)

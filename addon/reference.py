@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from microtess.core import Array
 from microtess.digests import digest
 
 from . import arrays
@@ -26,8 +27,16 @@ def _rig_key(evaluated: Any) -> int:
     )
 
 
+def _positions(mesh: Any) -> Array:
+    """Far quicker through the attribute, which Edit Mode leaves empty."""
+    attribute = mesh.attributes.get("position")
+    if attribute and len(attribute.data) == len(mesh.vertices):
+        return arrays.read(attribute.data, "vector", np.float32, 3)
+    return arrays.read(mesh.vertices, "co", np.float32, 3)
+
+
 def _model_key(evaluated: Any) -> int:
-    return digest(arrays.read(evaluated.original.data.vertices, "co", np.float32, 3))
+    return digest(_positions(evaluated.original.data))
 
 
 def load(store: Any, snapshot: Snapshot) -> Pose | None:

@@ -4,7 +4,7 @@ This runs during renders, where assigning to any of Blender's properties can fai
 methods.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,13 +12,14 @@ import numpy as np
 from microtess import core
 from microtess.plan import Attribute, Plan
 
-from . import arrays, binding
+from . import arrays, binding, hidden
 from .hidden import Pair
 from .nodes.tables import PLACES, PREFIX
 from .snapshot import Column, Snapshot
 from .weights import Weights
 
 Filled = dict[str, core.Array]
+LARGE_CORNER_COUNT = 6_000_000
 BUILT_IN = {
     "positions": ("position", "FLOAT_VECTOR"),
     "edge_vertices": (".edge_verts", "INT32_2D"),
@@ -106,10 +107,12 @@ def write_all(
     plan: Plan,
     normals: bool,
     snapshot: Snapshot,
-    weights: Weights,
+    weights: Weights | None,
     extra: Mapping[str, Column | None],
     passing: Filled,
+    release: Callable[[], None],
 ) -> Filled:
+    """`release` is called once a large old result is gone, to drop Blender's evaluated copy."""
     mesh, cage, sizes = pair.result.data, plan.surface.cage, plan.sizes
     columns, names, outputs = (
         _columns(snapshot, plan, extra),
@@ -124,7 +127,11 @@ def write_all(
     core.require_memory(size * 5 // 4)
 
     # The binding goes first: without it the modifier shows the cage, never a half-written mesh.
-    pair.clear()
+    binding.withdraw(pair.binding.data)
+    was_large = len(mesh.loops) > LARGE_CORNER_COUNT
+    hidden.clear(pair.result)
+    if was_large:
+        release()
     if list(mesh.materials) != snapshot.materials:
         mesh.materials.clear()
         for material in snapshot.materials:
@@ -149,12 +156,13 @@ def write_all(
     for flag, name in (("active", snapshot.active_uv), ("active_render", snapshot.render_uv)):
         if name in mesh.uv_layers:
             _choose_uv_map(mesh, flag, name)
-    weights.write(
-        pair.result,
-        binding.slot_vertices(cage),
-        targets["vertex_patches"],
-        targets["vertex_places"],
-    )
+    if weights and weights.names:
+        weights.write(
+            pair.result,
+            binding.slot_vertices(cage),
+            targets["vertex_patches"],
+            targets["vertex_places"],
+        )
     mesh.update()
     return targets
 

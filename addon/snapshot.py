@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from microtess.core import Array
-from microtess.digests import digest
+from microtess.digests import digest, unchanging
 
 from . import arrays
 
@@ -48,20 +48,32 @@ class Column:
 class Snapshot:
     """Copies of everything that the result depends on, but for vertex groups."""
 
-    def __init__(self, mesh: Any) -> None:
-        self.corner_vertices = arrays.named(mesh, ".corner_vert", "INT").copy()
-        self.corner_edges = arrays.named(mesh, ".corner_edge", "INT").copy()
-        self.edge_vertices = arrays.named(mesh, ".edge_verts", "INT32_2D").copy()
-        self.face_offsets = np.append(arrays.face_starts(mesh), np.int32(len(mesh.loops)))
+    def __init__(self, mesh: Any, earlier: "Snapshot | None" = None) -> None:
+        """What is the same as in `earlier` is shared with it, and not hashed again."""
+        self._arrays: dict[str, Array] = {}
+
+        def kept(name: str, values: Array) -> Array:
+            self._arrays[name] = unchanging(values, earlier._arrays.get(name) if earlier else None)
+            return self._arrays[name]
+
+        def named(name: str, data_type: str) -> Array:
+            return kept(name, arrays.named(mesh, name, data_type))
+
+        self.corner_vertices = named(".corner_vert", "INT")
+        self.corner_edges = named(".corner_edge", "INT")
+        self.edge_vertices = named(".edge_verts", "INT32_2D")
+        self.face_offsets = kept("", np.append(arrays.face_starts(mesh), np.int32(len(mesh.loops))))
         self.pose = Pose(
-            arrays.named(mesh, "position", "FLOAT_VECTOR").copy(),
+            named("position", "FLOAT_VECTOR"),
             arrays.read(mesh.corner_normals, "vector", np.float32, 3)
             if mesh.has_custom_normals
             else None,
             self._ngon_triangles(mesh),
         )
         self.columns = {
-            each.name: Column(each.domain.lower(), each.data_type, arrays.of_attribute(each).copy())
+            each.name: Column(
+                each.domain.lower(), each.data_type, kept(each.name, arrays.of_attribute(each))
+            )
             for each in mesh.attributes
             if each.data_type in arrays.LAYOUTS
             and each.name not in NOT_CARRIED

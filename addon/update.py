@@ -243,7 +243,14 @@ def _rebuild(modifier: Any, depsgraph: Any, status: Status, edited: bool, may_wa
     if not may_wait and not planning.wait(PATIENCE):
         return False
     status.planning = status.planning_key = None
-    recipe.write(pair, planning.result(), budget, status.started)
+    # Evaluating in a render would hide changes from an engine that keeps its data.
+    recipe.write(
+        pair,
+        planning.result(),
+        budget,
+        status.started,
+        (lambda: None) if render else depsgraph.update,
+    )
     if not render:
         attributes = pair.result.data.attributes
         attributes.active_color_name, attributes.default_color_name = recipe.colour_names

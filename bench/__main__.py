@@ -7,7 +7,7 @@ import bpy
 import microtess_addon
 from microtess import core
 
-from . import accuracy, flyover, micro_filter, micro_sizes, playback, rebuild, scenes
+from . import accuracy, flyover, growth, micro_filter, micro_sizes, playback, rebuild, scenes
 
 BENCHMARKS = {
     each.__name__: each
@@ -15,6 +15,7 @@ BENCHMARKS = {
         rebuild.sphere,
         rebuild.head,
         rebuild.dense_cage,
+        growth.growth,
         playback.fox,
         flyover.flyover,
         flyover.dolly,
@@ -42,7 +43,10 @@ def main() -> None:
     vectors = core.ffi.string(core.library().mt_instruction_set(job)).decode()
     print(f"Blender {bpy.app.version_string}, {job.threads} threads, {vectors}", file=out)
     for name in names:
-        if name != "sphere" and not scenes.ASSETS.exists():
+        if (
+            name not in ("sphere", "dense_cage", "growth", "micro_checker")
+            and not scenes.ASSETS.exists()
+        ):
             print(f"Skipping {name}: ../shared/assets is not there.", file=sys.stderr)
             continue
         scenes.empty_scene()

@@ -1,12 +1,18 @@
 """From a settings change to the evaluated mesh, beside Blender's own two ways."""
 
+import statistics
 import tempfile
+import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import bpy
 import numpy as np
+
+from microtess import core
+from microtess_addon import hidden, modifier
 
 from . import scenes
 from .scenes import Rows
@@ -37,9 +43,24 @@ def _time(
     return triangles, rebuild, strength
 
 
+def _filling(size: int) -> float:
+    parts, seconds = np.array_split(np.ones(size // 4, np.int32), core.new_job().threads), []
+    with ThreadPoolExecutor(len(parts)) as pool:
+        for run in range(7):
+            started = time.perf_counter()
+            list(pool.map(np.ndarray.fill, parts, [run + 2] * len(parts)))
+            seconds.append(time.perf_counter() - started)
+    return statistics.median(seconds)
+
+
 def _compare(obj: Any, image: Any, factor: int, levels: int, runs: int, **settings: Any) -> Rows:
     ops = bpy.ops.microtess
-    ops.add(factor=1, height=image.name, strength=0.02, **settings)
+    given = {"height": image.name, "strength": 0.02, **settings}
+    ops.add(factor=1, **given)
+    first = scenes.median_seconds(
+        obj, lambda _: ops.add(factor=factor, **given), runs, before=ops.remove
+    )
+    size = scenes.mesh_bytes(hidden.pair(modifier.main_modifier(obj), False).result.data)  # type: ignore[union-attr]
     ours = _time(
         obj,
         lambda fine: ops.set(factor=factor if fine else 1),
@@ -72,6 +93,18 @@ def _compare(obj: Any, image: Any, factor: int, levels: int, runs: int, **settin
         min(peer[i] / peer[0] for peer in (nodes, stock)) / (ours[i] / ours[0]) for i in (1, 2)
     ]
     yield "Per triangle, against the faster peer", "", *(f"**{ratio:.1f}x**" for ratio in ratios)
+    yield (
+        "Microtess from Add, with the cage's adjacency",
+        "",
+        f"{1000 * first:.0f} ms, {ratios[0] * ours[1] / first:.1f}x",
+        "",
+    )
+    yield (
+        f"The limit: only filling {size / 1e6:.0f} MB on all cores",
+        "",
+        f"{1000 * _filling(size):.0f} ms",
+        "",
+    )
 
 
 def sphere() -> Rows:

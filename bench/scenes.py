@@ -31,6 +31,13 @@ def triangle_count(mesh: Any) -> int:
     return len(mesh.loops) - 2 * len(mesh.polygons)
 
 
+def mesh_bytes(mesh: Any) -> int:
+    layouts = [(len(each.data), *arrays.LAYOUTS[each.data_type]) for each in mesh.attributes]
+    return 4 * len(mesh.polygons) + sum(
+        count * width * np.dtype(kind).itemsize for count, kind, width in layouts
+    )
+
+
 def geometry(obj: Any) -> tuple[Array, Array]:
     mesh = evaluated(obj)
     return arrays.read(mesh.vertices, "co", np.float32, 3), arrays.read(

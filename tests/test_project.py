@@ -32,7 +32,14 @@ def test_the_settings_page_is_current():
     assert PAGE.read_text() == render(), "run: python -m tools.settings_page"
 
 
-@pytest.mark.parametrize("page", ["library.md", "scripting.md"])
+@pytest.mark.parametrize(
+    "page",
+    [
+        each.name
+        for each in sorted(ROOT.glob("docs/*.md"))
+        if "```python" in each.read_text(encoding="utf-8")
+    ],
+)
 def test_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
@@ -41,6 +48,6 @@ def test_python_examples_run(page, tmp_path, monkeypatch):
 
 
 def test_links_between_pages_lead_somewhere():
-    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+    for page in (ROOT / "README.md", *ROOT.glob("docs/**/*.md")):
         for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text()):
             assert (page.parent / target).exists(), f"{page.name}: {target}"

@@ -3,6 +3,7 @@
 import itertools
 from pathlib import Path
 
+from microtess.presets import PRESETS
 from microtess.settings import BAKE_OPTIONS, MODES, SETTINGS, Setting
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "settings.md"
@@ -22,6 +23,15 @@ to suit the object when the modifier is added.
 """
 
 
+PRESETS_HEAD = """
+## Presets
+
+A preset adds the modifier if need be, and changes only these settings. In scripts it is
+`bpy.ops.microtess.preset(task=...)`.
+
+| In the panel | Task | Meaning | Settings |
+|---|---|---|---|
+"""
 BAKING = """
 ## Baking
 
@@ -57,6 +67,10 @@ def render() -> str:
             f"\n## {section}\n\n| In the panel | Name | Default | Meaning |\n|---|---|---|---|\n"
         )
         page += "".join(map(_row, settings))
+    page += PRESETS_HEAD
+    for name, preset in PRESETS.items():
+        values = ", ".join(f"`{key}={value}`" for key, value in preset.values.items())
+        page += f"| {preset.label} | `{name.upper()}` | {preset.description}. | {values} |\n"
     page += BAKING + "".join(
         f"| {each.label} | `{name}` | {each.description}. |\n"
         for name, each in BAKE_OPTIONS.items()

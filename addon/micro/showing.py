@@ -9,6 +9,7 @@ import numpy as np
 
 from microtess import Micromesh, MicrotessError
 from microtess.micro.frame import Frame
+from microtess.presets import PRESETS
 
 from .. import hidden
 from .. import modifier as modifiers
@@ -16,14 +17,6 @@ from ..activity import paused
 from ..recipe import Memory, Recipe, Surroundings, read_cage
 from . import material as generated
 from . import storage
-
-DEFAULTS = {
-    "micromesh": True,
-    "mode": "screen",
-    "pixels": 1.0,
-    "view": "viewport",
-    "primitive": "faces",
-}
 
 
 def install(obj: Any, packed: storage.Packed, report: Mapping[str, float], like: Any = None) -> Any:
@@ -40,7 +33,7 @@ def show(obj: Any) -> Any:
     if modifier is None:
         modifier = modifiers.add(obj)
         modifiers.write_values(modifier, {"reference_frame": bpy.context.scene.frame_current})
-    modifiers.write_values(modifier, DEFAULTS)
+    modifiers.write_values(modifier, PRESETS["micromesh"].values)
     return modifier
 
 

@@ -63,19 +63,22 @@ def shared_group() -> Any:
     return tree
 
 
-def refresh(tree: Any) -> None:
-    """Suits a group to this add-on and this Blender, and shows it that the add-on is running."""
+def refresh(tree: Any) -> list[str]:
+    """Suits a group to this add-on and this Blender, and shows it that the add-on is running.
+    Returns the settings that it lacked."""
     if tree[FORMAT_KEY] != FORMAT:
-        return
-    built_by = f"{__version__} {bpy.app.version[:2]}"
+        return []
+    built_by, added = f"{__version__} {bpy.app.version[:2]}", {}
     if tree.library is None and tree.get(BUILT_BY_KEY) != built_by:
-        _build_nodes(tree, _add_missing_sockets(tree))
+        added = _add_missing_sockets(tree)
+        _build_nodes(tree, added)
         tree[BUILT_BY_KEY] = built_by
     socket = tree.nodes[BEACON_NODE].inputs["Object"]
     if socket.default_value is None:
         beacon = bpy.data.objects.get(BEACON) or bpy.data.objects.new(BEACON, None)
         beacon.is_runtime_data = True
         socket.default_value = beacon
+    return list(added)
 
 
 def remove_beacon() -> None:

@@ -15,7 +15,9 @@ PROPERTIES = {
         get=lambda _: session.is_on(),
         set=lambda _, on: session.start() if on else session.stop(),
     ),
-    "microtess_preview_shading": bpy.props.EnumProperty(name="Shading", items=SHADINGS),
+    "microtess_preview_shading": bpy.props.EnumProperty(
+        name="Shading", description="How the preview is drawn", items=SHADINGS
+    ),
     "microtess_preview_follows": bpy.props.BoolProperty(
         name="Follow Viewport",
         description="Let the viewport stand in for the scene's camera in Screen and Distance mode",

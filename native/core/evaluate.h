@@ -82,13 +82,25 @@ static Floats micro_heights(const Form *form, Floats u, Floats v) {
     return heights;
 }
 
-void SAMPLE(const mt_map *map, const float *s, const float *t, const float *widths, bool bicubic,
-            size_t count, float *values) {
-    for (size_t i = 0; i < count; i += LANES)
-        store(values + i, sample_map(map, load(s + i), load(t + i), load(widths + i), bicubic));
+/* The usual case, in loops of its own that are short enough for their reads to overlap. */
+static void sample_heights(const Form *form, const Samples *samples, size_t begin, size_t end) {
+    float *s = samples->offset[0], *t = samples->offset[1], *widths = samples->offset[2];
+    for (size_t i = begin; i < end; i += LANES) {
+        Floats u = load(samples->u + i), v = load(samples->v + i);
+        store(s + i, blend(form->s, u, v)), store(t + i, blend(form->t, u, v));
+        store(widths + i,
+              load(samples->spacing + i) * blend(form->uv_per_length, u, v) * form->layer->filter);
+    }
+    SAMPLE(form->layer->maps[0], s + begin, t + begin, widths + begin, form->layer->bicubic,
+           end - begin, samples->height + begin);
 }
 
-void EVALUATE(const Form *form, const Samples *samples, size_t begin, size_t end) {
+void EVALUATE(const Form *restrict form, const Samples *restrict samples, size_t begin,
+              size_t end) {
+    const mt_layer *layer = form->layer;
+    bool sampled = layer && is_plain_height(layer) && begin < end;
+    if (sampled)
+        sample_heights(form, samples, begin, end);
     for (size_t i = begin; i < end; i += LANES) {
         Floats u = load(samples->u + i), v = load(samples->v + i);
         Floats w2 = form->quad * u * v, w1 = u - w2, w3 = v - w2, w0 = (1 - u) - w3;
@@ -109,10 +121,14 @@ void EVALUATE(const Form *form, const Samples *samples, size_t begin, size_t end
             scale3(direction, 1 / root(choose(squared_length > least, squared_length, least)));
         Floats3 normal = normalize3(blend3(&form->normal, u, v));
         Floats height = {0}, spacing = load(samples->spacing + i);
-        if (form->micro || (form->layer && form->layer->kind == MT_HEIGHT)) {
+        if (sampled) {
+            height = (load(samples->height + i) - layer->midlevel) * layer->strength *
+                     blend(form->mask, u, v);
+            offset = scale3(direction, height);
+        } else if (form->micro || (layer && layer->kind == MT_HEIGHT)) {
             height = form->micro ? micro_heights(form, u, v) : displacement(form, 0, u, v, spacing);
             offset = scale3(direction, height);
-        } else if (form->layer) {
+        } else if (layer) {
             offset = vector_offset(form, u, v, spacing, direction, normal);
         }
         store_components(samples->base, i, add3(base, bulge));

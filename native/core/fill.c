@@ -135,11 +135,6 @@ static void write_corner_binding(const mt_output *out, const Leaf *leaf, const P
 static void write_interior(const mt_output *out, const Samples *samples, Points points,
                            size_t first) {
     size_t count = (size_t)points.count - first, vertex = (size_t)points.vertices[first];
-    for (int axis = 0; axis < 3; axis++)
-        for (float *restrict offset = samples->offset[axis] + first,
-                             *restrict base = samples->base[axis] + first, *end = base + count;
-             base < end;)
-            *offset++ += *base++;
     interleave(out->positions + 3 * vertex, samples->offset[0] + first, samples->offset[1] + first,
                samples->offset[2] + first, count);
     if (out->vertex_places)
@@ -161,11 +156,43 @@ static mt_status evaluate_leaf(const Filler *filler, Workbench *bench, Points po
                              filler->out->normals ? (size_t)boundary : 0);
     form.layer = layer, form.micro = micro;
     filler->kernels.evaluate(&form, &bench->samples, (size_t)boundary, (size_t)points.count);
-    if (filler->out->vertex_slides || filler->carries_to_points)
-        return write_vertices(filler, bench, points, boundary);
-    if (boundary < points.count)
+    bool plain = !filler->out->vertex_slides && !filler->carries_to_points;
+    TRY(plain ? MT_OK : write_vertices(filler, bench, points, boundary));
+    for (int axis = 0; axis < 3; axis++) {
+        float *restrict offsets = bench->samples.offset[axis];
+        const float *restrict bases = bench->samples.base[axis];
+        for (int32_t i = boundary; i < points.count; i++)
+            offsets[i] += bases[i];
+    }
+    if (plain && boundary < points.count)
         write_interior(filler->out, &bench->samples, points, (size_t)boundary);
     return MT_OK;
+}
+
+/* A small leaf would spend most of its time waiting for its cage's scattered data. This goes in two
+ * steps, since the second's addresses come from the first's. */
+static void foresee_leaves(const Filler *filler, const Leaf *soon, const Leaf *later) {
+    const mt_surface *surface = filler->surface;
+    const mt_cage *cage = filler->cage;
+    const Stop *stops = filler->plan->layout.stops.items;
+    for (int32_t k = 0, slot = 4 * later->region.patch;
+         k < mini(patch_sides(cage, later->region.patch), later->region.sides); k++, slot++) {
+        size_t vertex = (size_t)cage->slot_vertices[slot];
+        __builtin_prefetch(&stops[later->region.side[k].from]);
+        __builtin_prefetch(&stops[later->region.side[k].to]);
+        __builtin_prefetch(&surface->desc.positions[3 * vertex]);
+        __builtin_prefetch(&surface->directions[vertex]);
+        __builtin_prefetch(&surface->fan_normals[cage->corner_fans[cage->slot_corners[slot]]]);
+        __builtin_prefetch(&surface->edge_spreads[cage->slot_edges[slot]]);
+        if (surface->uv_per_length)
+            __builtin_prefetch(&surface->uv_per_length[vertex]);
+    }
+    for (int k = 0; filler->out->normals && k < 2 * soon->region.sides; k++) {
+        Side side = soon->region.side[k / 2];
+        size_t vertex = (size_t)stops[side.from + k % 2 * side_step(side)].vertex;
+        __builtin_prefetch(&filler->out->positions[3 * vertex]);
+        __builtin_prefetch(&filler->normal_sums[2 * vertex], 1);
+    }
 }
 
 static mt_status fill_leaves(void *context, size_t begin, size_t end, int worker) {
@@ -175,6 +202,8 @@ static mt_status fill_leaves(void *context, size_t begin, size_t end, int worker
     for (const Leaf *leaf = filler->plan->layout.leaves.items + begin; begin < end;
          begin++, leaf++) {
         const Pattern *pattern;
+        if (begin + 4 < end)
+            foresee_leaves(filler, leaf + 2, leaf + 4);
         TRY(open_leaf(filler, bench, leaf, &pattern));
         TRY(samples_reserve(&bench->samples, (size_t)pattern->point_count));
         place_points(filler, leaf, pattern, &bench->samples);

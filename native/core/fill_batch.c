@@ -4,8 +4,7 @@
 
 bool suits_batch(const Filler *filler, int32_t patch) {
     const mt_layer *layer = patch_layer(filler->surface, patch);
-    return !filler->out->vertex_slides &&
-           (!layer || (layer->kind == MT_HEIGHT && layer->uvs && !layer->tiles));
+    return !filler->out->vertex_slides && (!layer || is_plain_height(layer));
 }
 
 mt_status flush_batch(const Filler *filler, Workbench *bench) {

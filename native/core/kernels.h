@@ -4,7 +4,8 @@
 #include "pattern.h"
 #include "surface.h"
 
-/* `scratch` has room for TILT_FLOATS for each point, and for 8 points more. */
+/* The interior's offsets are its positions by now. `scratch` has room for TILT_FLOATS for each
+ * point, and for 8 points more. */
 enum { TILT_FLOATS = 16 };
 typedef void Tilt(const Pattern *pattern, const Samples *samples, const float *positions,
                   const int32_t *vertices, bool own_normals, float *scratch);

@@ -33,10 +33,11 @@ static mt_status add_row(Walk *walk, Stretch stretch) {
     Row row = mesh_row(stretch.factor, partition);
     if (row.segments < walk->least_segments)
         row = uniform_row(walk->least_segments);
-    TRY(spend(worker->planner, row.segments - 1));
+    TRY(worker_spend(worker, row.segments - 1));
     TRY(RESERVE(worker->row, row.segments + 1));
     TRY(RESERVE(*stops, row.segments));
-    row_points(row, worker->row.items);
+    if (memcmp(&row, &worker->last_row, sizeof row))
+        row_points(worker->last_row = row, worker->row.items);
     float segments = (float)row.coarse + 2.0f * (float)row.blend / ONE;
     float spacing = filtered_length(walk, stretch) / segments;
     Stop *joint = &stops->items[stops->count - 1];
@@ -158,13 +159,17 @@ mt_status divide_cage_edge(Worker *worker, int32_t edge, Line *line) {
         TRY(refine_edge(worker, edge, line));
     } else {
         int32_t start = cage->slot_vertices[slot], end = cage->slot_vertices[next_slot(cage, slot)];
-        Probe a = probe_cage_vertex(planner, start, (Vec2){0, 0}),
-              b = probe_cage_vertex(planner, end, (Vec2){1, 0});
+        float factor = minf(planner->desc->factor * planner->scale, FINEST_FACTOR);
+        if (planner->desc->mode != MT_FIXED || planner->desc->density) {
+            Probe a = probe_cage_vertex(planner, start, (Vec2){0, 0}),
+                  b = probe_cage_vertex(planner, end, (Vec2){1, 0});
+            factor = span_factor(planner, true, &a, &b);
+        }
         /* Filter widths come from the reference pose. */
         float flat_length = distance(load3(cage->desc.positions, (size_t)start),
                                      load3(cage->desc.positions, (size_t)end));
-        Walk walk = {worker, a.place, b.place, true, flat_length, 1};
-        TRY(divide(&walk, span_factor(planner, true, &a, &b), line));
+        Walk walk = {worker, {0, 0}, {1, 0}, true, flat_length, 1};
+        TRY(divide(&walk, factor, line));
     }
     if (!slot_rises(cage, slot))
         reverse_line(worker->layout->stops.items + line->first, line->segments);
@@ -192,7 +197,7 @@ mt_status divide_cut(Worker *worker, Vec2 from, Vec2 to, Line *line) {
     float whole = minf(planner->desc->factor * planner->scale, FINEST_FACTOR);
     int32_t segments =
         maxi((int32_t)(factor / whole * (float)mesh_row(whole, partition).segments + 0.5f), 2);
-    TRY(spend(worker->planner, segments - 1));
+    TRY(worker_spend(worker, segments - 1));
     TRY(RESERVE(*stops, segments + 1));
     *line = (Line){(int32_t)stops->count, segments};
     for (int32_t i = 0; i <= segments; i++)

@@ -186,6 +186,8 @@ static void add_rings(Pattern *pattern) {
         ring_chains(pattern, ring, inner);
         for (int side = 0; side < shape->sides; side++)
             add_band(pattern, outer, inner, side);
+        if (ring == 2)
+            pattern->rim_face_count = pattern->face_count;
     }
     if (narrow % 2 && shape->sides == 3)
         pattern_add_face(pattern, inner[0].first, inner[1].first, inner[2].first, -1);

@@ -1,7 +1,7 @@
 /* Plans every edge, then every patch, and repeats that until the result fits the budget. */
 #include "planner.h"
 
-enum { EDGES_PER_RUN = 512, MOST_RUNS_OF_PATCHES = 512, PROBE_ROOM = 160, MOST_ATTEMPTS = 24 };
+enum { EDGES_PER_RUN = 512, MOST_RUNS = 512, MOST_ATTEMPTS = 24 };
 
 Shape leaf_shape(const mt_plan *plan, const Leaf *leaf) {
     Shape shape = {leaf->region.sides, plan->quads, plan->even_bands,
@@ -51,133 +51,6 @@ void layout_free(Layout *layout) {
     free(layout->stops.items), free(layout->cuts.items), free(layout->leaves.items);
     free(layout->deferred.items);
     *layout = (Layout){0};
-}
-
-/* Each run of edges or patches fills a layout of its own; they are joined in order. */
-typedef struct {
-    Planner *planner;
-    Worker *workers;
-    Layout *runs;
-    size_t grain;
-} Pass;
-
-static mt_status enter_run(Pass *pass, size_t begin, Worker *worker) {
-    worker->planner = pass->planner, worker->layout = &pass->runs[begin / pass->grain];
-    return samples_reserve(&worker->samples, PROBE_ROOM);
-}
-
-static mt_status plan_edges(void *context, size_t begin, size_t end, int index) {
-    Pass *pass = context;
-    TRY(enter_run(pass, begin, &pass->workers[index]));
-    for (size_t edge = begin; edge < end; edge++)
-        TRY(divide_cage_edge(&pass->workers[index], (int32_t)edge,
-                             &pass->planner->plan->edge_lines[edge]));
-    return MT_OK;
-}
-
-static mt_status plan_patches(void *context, size_t begin, size_t end, int index) {
-    Pass *pass = context;
-    Worker *worker = &pass->workers[index];
-    TRY(enter_run(pass, begin, worker));
-    TRY(RESERVE(worker->layout->leaves, end - begin));
-    for (int32_t patch = (int32_t)begin; patch < (int32_t)end; patch++) {
-        Region region = whole_patch(pass->planner->plan, patch);
-        worker_enter(worker, 4 * patch);
-        TRY(pass->planner->desc->mode == MT_ERROR ? refine_patch(worker, &region)
-                                                  : split_region(worker, &region, 0));
-    }
-    return MT_OK;
-}
-
-static mt_status plan_deferred(void *context, size_t begin, size_t end, int index) {
-    Pass *pass = context;
-    Worker *worker = &pass->workers[index];
-    TRY(enter_run(pass, begin, worker));
-    for (const Deferred *part = pass->planner->plan->layout.deferred.items + begin; begin < end;
-         begin++, part++) {
-        worker_enter(worker, 4 * part->region.patch);
-        TRY(split_region(worker, &part->region, part->depth));
-    }
-    return MT_OK;
-}
-
-/* Stops from `shared` on were numbered within their run. */
-static int32_t moved_stop(int32_t stop, int32_t shared, int32_t shift) {
-    return stop >= shared ? stop + shift : stop;
-}
-
-static void move_region(Region *region, int32_t shared, int32_t shift) {
-    for (int k = 0; k < region->sides; k++)
-        region->side[k] = (Side){moved_stop(region->side[k].from, shared, shift),
-                                 moved_stop(region->side[k].to, shared, shift)};
-}
-static void append_run(Layout *whole, Layout *run, int32_t shared) {
-    int32_t shift = (int32_t)whole->stops.count - shared;
-    for (size_t i = 0; i < run->cuts.count; i++) {
-        Cut cut = run->cuts.items[i];
-        cut.line.first += shift;
-        cut.start = moved_stop(cut.start, shared, shift),
-        cut.end = moved_stop(cut.end, shared, shift);
-        PUSH(whole->cuts) = cut;
-    }
-    for (size_t i = 0; i < run->leaves.count; i++) {
-        move_region(&run->leaves.items[i].region, shared, shift);
-        PUSH(whole->leaves) = run->leaves.items[i];
-    }
-    for (size_t i = 0; i < run->deferred.count; i++) {
-        move_region(&run->deferred.items[i].region, shared, shift);
-        PUSH(whole->deferred) = run->deferred.items[i];
-    }
-    for (size_t i = 0; i < run->stops.count; i++)
-        PUSH(whole->stops) = run->stops.items[i];
-    whole->error = maxf(whole->error, run->error);
-    run->leaves.count = 0;
-    layout_free(run);
-}
-
-static mt_status join_runs(const Pass *pass, size_t count, bool of_edges) {
-    mt_plan *plan = pass->planner->plan;
-    Layout *whole = &plan->layout;
-    size_t stops = 0, cuts = 0, leaves = 0, runs = (count + pass->grain - 1) / pass->grain;
-    int32_t shared = (int32_t)whole->stops.count;
-    size_t deferred = 0;
-    for (size_t i = 0; i < runs; i++)
-        deferred += pass->runs[i].deferred.count;
-    TRY(RESERVE(whole->deferred, deferred));
-    for (size_t i = 0; i < runs; i++)
-        stops += pass->runs[i].stops.count, cuts += pass->runs[i].cuts.count,
-            leaves += pass->runs[i].leaves.count;
-    TRY(whole->stops.count + stops > INT32_MAX ? MT_OVER_BUDGET : MT_OK);
-    TRY(RESERVE(whole->stops, stops));
-    TRY(RESERVE(whole->cuts, cuts));
-    TRY(RESERVE(whole->leaves, leaves));
-    for (size_t i = 0; i < runs; i++) {
-        for (size_t edge = i * pass->grain;
-             of_edges && edge < count && edge < (i + 1) * pass->grain; edge++)
-            plan->edge_lines[edge].first += (int32_t)whole->stops.count;
-        append_run(whole, &pass->runs[i], shared);
-    }
-    return MT_OK;
-}
-
-static mt_status run_pass(Planner *planner, RangeTask task, size_t count, size_t grain) {
-    Arena scratch = {0};
-    size_t runs = (count + grain - 1) / grain;
-    int workers = worker_count(planner->job);
-    Pass pass = {planner, NEW(&scratch, Worker, workers), NEW(&scratch, Layout, runs), grain};
-    mt_status status =
-        scratch.failed ? MT_NO_MEMORY : parallel_for(planner->job, count, grain, task, &pass);
-    if (status == MT_OK)
-        status = join_runs(&pass, count, task == plan_edges);
-    for (size_t i = 0; pass.runs && i < runs; i++)
-        layout_free(&pass.runs[i]);
-    for (int i = 0; pass.workers && i < workers; i++) {
-        samples_free(&pass.workers[i].samples), samples_free(&pass.workers[i].other_side);
-        pattern_cache_free(&pass.workers[i].patterns);
-        free(pass.workers[i].row.items);
-    }
-    arena_free(&scratch);
-    return status;
 }
 
 /* A float's bits are nearly its logarithm, and the same on every machine. */
@@ -235,13 +108,14 @@ mt_status finish_edges(mt_plan *plan) {
 
 static mt_status lay_out_patterns(Planner *planner) {
     const mt_cage *cage = planner->surface->cage;
-    TRY(run_pass(planner, plan_edges, (size_t)cage->surface_edge_count, EDGES_PER_RUN));
+    size_t edges = (size_t)cage->surface_edge_count;
+    TRY(run_pass(planner, EDGE_PASS, edges, EDGES_PER_RUN + edges / MOST_RUNS));
     TRY(finish_edges(planner->plan));
     size_t patches = (size_t)cage->patch_count;
     planner->defer_depth = patches < 16 ? 6 : patches < 256 ? 3 : 0;
-    TRY(run_pass(planner, plan_patches, patches, patches / MOST_RUNS_OF_PATCHES + 1));
+    TRY(run_pass(planner, PATCH_PASS, patches, patches / MOST_RUNS + 1));
     planner->defer_depth = 0;
-    return run_pass(planner, plan_deferred, planner->plan->layout.deferred.count, 1);
+    return run_pass(planner, DEFERRED_PASS, planner->plan->layout.deferred.count, 1);
 }
 
 static mt_status lay_out(Planner *planner) {
@@ -279,6 +153,8 @@ static bool is_adaptive(const Planner *planner) {
 
 /* An abandoned attempt succeeds with no plan. */
 static mt_status attempt(Planner planner, double scale, mt_plan **result) {
+    _Alignas(64) int64_t spent[8] = {0}; /* in a cache line of its own */
+    planner.spent = spent;
     planner.scale = (float)scale, planner.adaptive = is_adaptive(&planner);
     planner.plan = calloc(1, sizeof *planner.plan);
     mt_status status = planner.plan ? lay_out(&planner) : MT_NO_MEMORY;

@@ -14,9 +14,9 @@ typedef struct {
     mt_job *job;
     Evaluate *evaluate;
     float scale;
-    int defer_depth;          /* at which splitting pauses; 0 for never */
-    bool adaptive;            /* factors are measured along the surface, and vary within a patch */
-    int64_t spent, allowance; /* an attempt that runs far over the budget is abandoned */
+    int defer_depth;           /* at which splitting pauses; 0 for never */
+    bool adaptive;             /* factors are measured along the surface, and vary within a patch */
+    int64_t *spent, allowance; /* an attempt that runs far over the budget is abandoned */
 } Planner;
 
 /* One thread's part of it. Its stops are numbered after those of the cage's edges. */
@@ -25,7 +25,9 @@ typedef struct {
     Layout *layout;
     Samples samples, other_side;
     PatternCache patterns;
+    int64_t unreported;
     LIST(float) row;
+    Row last_row; /* whose points those are */
     Form form;
     int32_t slot;    /* the one the form was made from */
     bool form_ready; /* most patches of a dense cage never need theirs */
@@ -37,9 +39,18 @@ static inline bool is_fractional(mt_partition partition) {
 }
 
 static inline mt_status spend(Planner *planner, int64_t triangles) {
-    return __atomic_add_fetch(&planner->spent, triangles, __ATOMIC_RELAXED) > planner->allowance
+    return __atomic_add_fetch(planner->spent, triangles, __ATOMIC_RELAXED) > planner->allowance
                ? MT_OVER_BUDGET
                : check_cancel(planner->job);
+}
+
+/* Threads that reported every little would wait on one another. */
+static inline mt_status worker_spend(Worker *worker, int64_t triangles) {
+    enum { WORTH_REPORTING = 16384 };
+    if ((worker->unreported += triangles) < WORTH_REPORTING)
+        return MT_OK;
+    triangles = worker->unreported, worker->unreported = 0;
+    return spend(worker->planner, triangles);
 }
 
 static inline const Stop *worker_stop(const Worker *worker, int32_t index) {
@@ -52,6 +63,11 @@ static inline const Stop *worker_stop(const Worker *worker, int32_t index) {
 /* plan.c. An even edge's filter is as wide as for `factor` segments. */
 mt_status add_even_edge(Planner *planner, int32_t edge, int32_t segments, float factor);
 mt_status finish_edges(mt_plan *plan);
+
+/* passes.c: plans so many edges, patches or deferred parts on all cores, and appends the outcome.
+ */
+typedef enum { EDGE_PASS, PATCH_PASS, DEFERRED_PASS } PassKind;
+mt_status run_pass(Planner *planner, PassKind kind, size_t count, size_t grain);
 
 /* dyadic_plan.c and isolines.c: the other two kinds of layout. */
 mt_status lay_out_levels(Planner *planner);

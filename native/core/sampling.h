@@ -70,7 +70,7 @@ INLINE Floats sample_level(const mt_map *map, Ints levels, Floats s, Floats t, b
 }
 
 /* `width` is the filter's, in UV units. */
-static Floats sample_map(const mt_map *map, Floats s, Floats t, Floats width, bool bicubic) {
+INLINE Floats sample_in_place(const mt_map *map, Floats s, Floats t, Floats width, bool bicubic) {
     Level full = map->levels[0];
     Ints outside = {0};
     if (map->wrap_u == MT_CLIP)
@@ -85,4 +85,33 @@ static Floats sample_map(const mt_map *map, Floats s, Floats t, Floats width, bo
         value = mix(value, sample_level(map, levels - (fraction != 0), s, t, bicubic),
                     to_floats(fraction) * (1.0f / 0x800000));
     return choose(outside, splat(0), clamp(value, map->low, map->high));
+}
+
+static Floats sample_map(const mt_map *map, Floats s, Floats t, Floats width, bool bicubic) {
+    return sample_in_place(map, s, t, width, bicubic);
+}
+
+/* Asks early for the texels around a place. A map's rows lie too far apart for the CPU to guess. */
+INLINE void foresee(const mt_map *map, int level, float s, float t) {
+    s = clampf(s, -1e6f, 1e6f), t = clampf(t, -1e6f, 1e6f);
+    s -= floorf(s), t -= floorf(t);
+    for (int last = mini(level + 1, map->level_count - 1); level <= last; level++) {
+        const Level *size = &map->levels[level];
+        const float *texel = level_row(map, level, (int32_t)(t * (float)size->height - 0.5f)) +
+                             (int32_t)(s * (float)size->width);
+        __builtin_prefetch(texel), __builtin_prefetch(texel + size->stride);
+    }
+}
+
+void SAMPLE(const mt_map *restrict map, const float *s, const float *t, const float *widths,
+            bool bicubic, size_t count, float *values) {
+    enum { AHEAD = 64 };
+    float texels = sqrtf((float)map->levels[0].width * (float)map->levels[0].height);
+    int level = count ? 31 - __builtin_clz((unsigned)clampf(widths[0] * texels, 1, 1 << 20)) : 0;
+    for (size_t i = 0; i < count; i += LANES) {
+        if (i + AHEAD < count && i % 8 == 0)
+            foresee(map, level, s[i + AHEAD], t[i + AHEAD]);
+        store(values + i,
+              sample_in_place(map, load(s + i), load(t + i), load(widths + i), bicubic));
+    }
 }

@@ -186,7 +186,7 @@ static mt_status add_leaf(Worker *worker, const Region *region, Survey *survey, 
     int32_t boundary = shape_boundary_count(&shape);
     leaf.vertices = shape_interior_count(&shape);
     leaf.faces = boundary + 2 * leaf.vertices - 2, leaf.corners = 3 * leaf.faces;
-    TRY(spend(planner, leaf.faces));
+    TRY(worker_spend(worker, leaf.faces));
     if (shape.quads) {
         const Pattern *pattern;
         TRY(pattern_cached(&worker->patterns, &shape, &pattern));

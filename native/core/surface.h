@@ -106,6 +106,10 @@ static inline float uv_scale(const mt_surface *surface, int32_t patch, int32_t v
     return maxf(surface->uv_per_length[vertex], surface->least_uv_per_length[patch]);
 }
 
+static inline bool is_plain_height(const mt_layer *layer) {
+    return layer->kind == MT_HEIGHT && layer->uvs && !layer->tiles;
+}
+
 static inline int layer_channels(const mt_layer *layer) {
     return layer->kind == MT_HEIGHT ? 1 : 3;
 }

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import core
+from .arguments import numbers
 from .cage import Cage
 from .core import Array
 from .errors import MicrotessError
@@ -63,7 +64,10 @@ def tessellate(
     """
     positions = core.as_array(vertices, np.float32, (-1, 3), "the vertices")
     table = core.as_array(
-        faces if np.shape(faces) != (0,) else np.empty((0, 3), int), np.int32, (-1, -1), "the faces"
+        faces if numbers(faces, "the faces").shape != (0,) else np.empty((0, 3), int),
+        np.int32,
+        (-1, -1),
+        "the faces",
     )
     if table.shape[1] not in (3, 4):
         raise MicrotessError("Faces must have 3 or 4 corners; triangulate larger ones.")
@@ -129,7 +133,7 @@ def corner_values(
     if values is None:
         return None
     used = faces >= 0
-    if np.ndim(values) == 3:
+    if numbers(values, name).ndim == 3:
         return np.asarray(core.as_array(values, np.float32, (*faces.shape, width), name)[used])
     return np.asarray(core.as_array(values, np.float32, (vertex_count, width), name)[faces[used]])
 
@@ -140,6 +144,10 @@ def height_texture(height: ArrayLike | Mapping[int, ArrayLike], settings: Settin
         tile: tuple(extract_plane("height", pixels, channel, settings.srgb) for channel in channels)
         for tile, pixels in (height if isinstance(height, Mapping) else {0: height}).items()
     }
+    if not tiles or not all(
+        isinstance(tile, int | np.integer) and 0 <= tile < 2001 for tile in tiles
+    ):
+        raise MicrotessError("A dictionary of heights needs UDIM tile numbers as its keys.")
     return Texture("height", tiles)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import core
+from .arguments import numbers
 from .core import Array
 from .errors import MicrotessError
 
@@ -53,8 +54,8 @@ def check_size(name: str, width: int, height: int) -> None:
 
 def extract_plane(name: str, pixels: ArrayLike, channel: str, srgb: bool) -> Plane:
     """From rows x columns, or rows x columns x 1 to 4. Unsigned integers span 0..1."""
-    array = np.asarray(pixels)
-    if array.dtype in (np.uint8, np.uint16):
+    array = numbers(pixels, "the image")
+    if array.dtype.kind == "u" and array.itemsize <= 2:
         array = array / np.float32(np.iinfo(array.dtype).max)
     array = core.as_array(
         array[..., None] if array.ndim == 2 else array, np.float32, (-1, -1, -1), "the image"

@@ -3,6 +3,7 @@
 import bpy
 import pytest
 
+from microtess.settings import SETTINGS
 from microtess_addon import hidden, modifier, update
 from support.data import ROOT
 from support.scenes import (
@@ -206,10 +207,22 @@ def test_a_file_of_format_1_opens_whole():
         "pow2",
         (2, -1),
     ]
+    later = list(SETTINGS)[list(SETTINGS).index("primitive") :]
+    assert [values[name] for name in later] == [SETTINGS[name].default for name in later]
     assert (faces(live), faces(frozen), status(live).error) == (12 * 16, 12 * 4, "")
     assert points(live).max() == pytest.approx(1.25)
     change(live, strength=1)
     assert points(live).max() == pytest.approx(1.5)
+
+
+@pytest.mark.parametrize("link", [False, True])
+def test_an_object_from_a_file_of_format_1_can_be_appended_or_linked(link):
+    with bpy.data.libraries.load(str(ROOT / "tests/files/format_1.blend"), link=link) as (_, taken):
+        taken.objects = ["Live"]
+    bpy.context.scene.collection.objects.link(taken.objects[0])
+    for _ in range(2):
+        assert (status(taken.objects[0]).error, faces(taken.objects[0])) == ("", 12 * 16)
+        taken.objects[0].update_tag()
 
 
 def test_changes_to_materials_shading_and_names_reach_the_result():

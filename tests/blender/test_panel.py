@@ -31,6 +31,9 @@ class Layout:
         self.texts.append(text)
         return SimpleNamespace()
 
+    def operator_menu_enum(self, name, _, text):
+        self.operator(name, text)
+
     def __getattr__(self, _):
         return lambda **_: self
 
@@ -65,7 +68,7 @@ def drawn():
 def test_only_the_mode_s_own_values_show(mode, own):
     primitive("plane")
     camera((0, -60, 9))
-    assert drawn() == ["Add"]
+    assert drawn() == ["Add", "Presets"]
     bpy.ops.microtess.add(mode=mode)
     texts = drawn()
     assert {"Factor", "Near", "Far", "Edge Length", "Pixels", "Tolerance"} & set(texts) == own

@@ -211,8 +211,6 @@ def decode_cage(
     }
     core.check(core.library().mt_cage_unpack(_cage_code(vertices, count, **arrays)), "cage")
     positions = arrays["positions"] * facts["grid"] + facts["origin"]
-    if not np.abs(positions).max() < 1e18:
-        raise ValueError("the cage is too large")
     levels = _within(reader.take(count), MAX_LEVEL).astype(np.uint8)
     flat, sharp = reader.take(count) != 0, reader.take(3 * count).reshape(-1, 3) != 0
     normals = _take_normals(reader, arrays["triangles"], vertices) if facts["normals"] else None
@@ -220,7 +218,7 @@ def decode_cage(
     splits = reader.take(3 * count).reshape(-1, 3) != 0 if palettes else np.zeros_like(sharp)
     reader.end()
     frame = Frame(
-        positions.astype(np.float32),
+        positions,
         arrays["triangles"],
         sharp,
         flat,

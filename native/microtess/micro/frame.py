@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .. import core
 from ..cage import Cage
 from ..core import Array
 from ..errors import MicrotessError
@@ -13,6 +14,7 @@ from ..plan import Plan, Planning
 from ..settings import MAX_LEVEL, MAX_TRIANGLES, Settings
 from ..surface import MicroHeights, Surface
 from .lattice import Lattice
+from .tracer import FARTHEST
 
 
 def area_vectors(positions: Array, triangles: Array) -> Array:
@@ -41,6 +43,26 @@ class Frame:
     phong: float = 0.0
     own_normals: bool = False
     """The result is shaded by its own shape alone, as a sculpt is."""
+
+    def __post_init__(self) -> None:
+        positions = core.as_array(self.positions, np.float32, (-1, 3), "the cage's vertices")
+        triangles = core.as_array(self.triangles, np.int32, (-1, 3), "the cage's faces")
+        if not triangles.size or not 0 <= triangles.min() <= triangles.max() < len(positions):
+            core.check(core.constant("bad_index"), "cage")
+        if not np.abs(positions).max() < FARTHEST:
+            raise MicrotessError(
+                f"The cage has coordinates that are not finite, or beyond {FARTHEST:g}; move them."
+            )
+        checked = {
+            "positions": positions,
+            "triangles": triangles,
+            "sharp": core.as_array(self.sharp, bool, triangles.shape, "the sharp sides"),
+            "flat": core.as_array(self.flat, bool, triangles.shape[:1], "the flat faces"),
+            "normals": core.optional_array(
+                self.normals, np.float32, (*triangles.shape, 3), "the normals"
+            ),
+        }
+        vars(self).update(checked)
 
     @classmethod
     def of(cls, surface: Surface, own_normals: bool = False) -> "Frame":

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import core
+from ..arguments import numbers
 from ..cage import Cage
 from ..core import Array
 from ..errors import MicrotessError
@@ -33,14 +34,13 @@ def _triangles(vertices: ArrayLike, faces: ArrayLike, name: str) -> tuple[Array,
 def _source(
     name: str, given: ArrayLike, positions: Array, triangles: Array, uvs: Array | None
 ) -> Source:
-    values, width = np.asarray(given), len(DEFAULTS[name])
+    values, width = numbers(given, name), len(DEFAULTS[name])
     if values.ndim <= width // 3:
-        return tuple(
-            np.broadcast_to(core.as_array(values.ravel(), float, (-1,), name), width).tolist()
-        )
+        constant = np.full(width, values) if values.ndim == 0 else values
+        return tuple(core.as_array(constant, float, (width,), name).tolist())
     if values.ndim == width // 3 + 1:
         rows = core.as_array(
-            values.reshape(len(values), -1), np.float32, (len(positions), width), name
+            values[:, None] if width == 1 else values, np.float32, (len(positions), width), name
         )
         return CornerValues(rows[triangles])
     if uvs is None:

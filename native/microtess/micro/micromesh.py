@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from .. import core
 from ..core import Array
+from ..errors import MicrotessError
 from ..plan import Planning, budget_warning
 from ..settings import MAX_LEVEL, SETTINGS, Settings
 from ..tessellation import Mesh
@@ -33,6 +34,19 @@ class Micromesh:
     colouring: Colouring | None = None
     matrix: Array = field(default_factory=lambda: np.eye(4))
     """From the cage to the world."""
+
+    def __post_init__(self) -> None:
+        lattices = [self.lattice, *([self.colouring.lattice] if self.colouring else [])]
+        if not all(
+            np.array_equal(each.triangles, self.frame.triangles)
+            and np.array_equal(each.levels, self.levels)
+            for each in lattices
+        ):
+            raise MicrotessError("The parts of the micro-mesh are not for the same triangles.")
+        vars(self).update(
+            heights=core.as_array(self.heights, np.int32, (self.lattice.size,), "the heights"),
+            matrix=core.as_array(self.matrix, float, (4, 4), "the matrix"),
+        )
 
     @property
     def levels(self) -> Array:

@@ -9,6 +9,9 @@ from .. import core
 from ..core import Array
 from ..errors import MicrotessError
 
+# The fourth power of a length must still fit a float.
+FARTHEST = 1e9
+
 
 @dataclass(frozen=True)
 class Hits:
@@ -25,6 +28,11 @@ class Tracer:
         self.triangles = core.as_array(triangles, np.int32, (-1, 3), "the dense faces")
         if not len(self.triangles):
             raise MicrotessError("The dense mesh has no faces; choose another.")
+        if not np.abs(self.positions).max(initial=0) < FARTHEST:
+            raise MicrotessError(
+                f"The dense mesh has coordinates that are not finite, or beyond {FARTHEST:g}; "
+                "move them."
+            )
         lib, handle = core.library(), core.ffi.new("mt_tracer **")
         status = lib.mt_tracer_create(
             core.pointer(self.positions),

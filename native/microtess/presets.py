@@ -1,0 +1,59 @@
+"""Starting points for the usual tasks. Each changes only the settings that it names."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Preset:
+    label: str
+    description: str
+    values: Mapping[str, Any]
+
+
+PRESETS = {
+    "material": Preset(
+        "PBR Material",
+        "Turn the material's Displacement node into real geometry",
+        {"from_material": True, "mode": "edge_length"},
+    ),
+    "terrain": Preset(
+        "Terrain",
+        "Fine near the camera and coarse far away, with smooth changes as it moves",
+        {
+            "mode": "screen",
+            "pixels": 4.0,
+            "view": "camera",
+            "partition": "fractional_odd",
+            "midlevel": 0.0,
+            "interpolation": "bicubic",
+        },
+    ),
+    "print": Preset(
+        "3D Print",
+        "Few triangles for a given accuracy, and relief that never thins a wall",
+        {"mode": "error", "midlevel": 0.0, "units": "world", "smooth_terraces": True},
+    ),
+    "character": Preset(
+        "Animated Character",
+        "Round the cage, with one topology for all frames",
+        {"mode": "edge_length", "partition": "integer", "phong": 0.5},
+    ),
+    "micromesh": Preset(
+        "Micro-Mesh",
+        "Show the micro-mesh at about one vertex a pixel, and bake one if there is none",
+        {
+            "micromesh": True,
+            "mode": "screen",
+            "pixels": 1.0,
+            "view": "viewport",
+            "primitive": "faces",
+        },
+    ),
+    "farm": Preset(
+        "Render Farm",
+        "Use one mesh for the camera's whole path, and freeze all frames into the file",
+        {"view": "path"},
+    ),
+}
