@@ -1,7 +1,7 @@
 """Reads and writes scenes through Blender's own importers and exporters."""
 
 import filecmp
-import tempfile
+import shutil
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,12 +10,14 @@ from typing import Any
 import bpy
 
 from microtess import MicrotessError
+from microtess.writing import confirm_written, draft_folder
 
 from . import modifier as modifiers
 
 USD = (".usd", ".usda", ".usdc", ".usdz")
 FORMATS = (".blend", ".glb", ".gltf", ".obj", ".ply", ".stl", ".fbx", *USD, ".abc")
 ANIMATED = (*USD, ".abc")
+MAX_MODEL_GIB = 16
 
 
 def format_of(path: Path) -> str:
@@ -51,6 +53,10 @@ def _readable(path: Path) -> tuple[str, str]:
     kind = format_of(path)
     if not path.is_file():
         raise MicrotessError(f"The file '{path}' does not exist; check its name.")
+    if path.stat().st_size > MAX_MODEL_GIB << 30:
+        raise MicrotessError(
+            f"'{path.name}' is larger than {MAX_MODEL_GIB} GiB; divide it into several files."
+        )
     return kind, f"'{path.name}' cannot be read"
 
 
@@ -113,6 +119,20 @@ def _has_loose_parts(kind: str, selected: bool) -> bool:
     return bool(primitives)
 
 
+def _require_room_for_a_frame(path: Path, failure: str, selected: bool) -> None:
+    """Blender aborts if the disk fills while it writes Alembic."""
+    size = 0
+    for instance in bpy.context.evaluated_depsgraph_get().object_instances:
+        obj = instance.object
+        wanted = not selected or obj.original.select_get()
+        if obj.type == "MESH" and wanted and not instance.is_instance:
+            mesh = obj.data
+            corner = 16 + 12 * len(mesh.uv_layers) + 20 * len(mesh.color_attributes)
+            size += 12 * len(mesh.vertices) + 8 * len(mesh.polygons) + corner * len(mesh.loops)
+    if shutil.disk_usage(path.parent).free < size + (1 << 20):
+        raise MicrotessError(f"{failure} (its disk has too little space); choose another place.")
+
+
 def _export(path: Path, failure: str, selected: bool, frames: range | None, posed: bool) -> None:
     kind, scene = format_of(path), bpy.context.scene
     options: dict[str, Any] = {"filepath": str(path)}
@@ -146,6 +166,7 @@ def _export(path: Path, failure: str, selected: bool, frames: range | None, pose
             **({"object_types": {"MESH"}, "bake_anim": False} if posed else {}),
         )
     elif kind == ".abc":
+        _require_room_for_a_frame(path, failure, selected)
         first, last = (frames[0], frames[-1]) if frames else (scene.frame_current,) * 2
         _call(
             "wm.alembic_export",
@@ -184,17 +205,17 @@ def _export(path: Path, failure: str, selected: bool, frames: range | None, pose
 @contextmanager
 def _appearing_whole(path: Path, protected: Collection[Path]) -> Iterator[Path]:
     """Yields a place to write. All files then move in, the main one last."""
-    with tempfile.TemporaryDirectory(prefix=".microtess-", dir=path.parent) as name:
+    with draft_folder(path) as folder:
         # Exporters add an extension unless they find their own in lower case.
-        main = Path(name, path.stem + path.suffix.lower())
+        main = folder / (path.stem + path.suffix.lower())
         yield main
         if not main.is_file():
             raise MicrotessError(
                 f"'{path.name}' was not written; check the free space of its disk."
             )
         beside = {
-            file: path.parent / file.relative_to(name)
-            for file in Path(name).rglob("*")
+            file: path.parent / file.relative_to(folder)
+            for file in folder.rglob("*")
             if file.is_file() and file != main
         }
         for file, target in list(beside.items()):
@@ -207,6 +228,8 @@ def _appearing_whole(path: Path, protected: Collection[Path]) -> Iterator[Path]:
                         "choose another folder or name."
                     )
                 del beside[file]
+        for file in (main, *beside):
+            confirm_written(file)
         for file, target in {**beside, main: path}.items():
             target.parent.mkdir(exist_ok=True)
             file.replace(target)
@@ -214,13 +237,11 @@ def _appearing_whole(path: Path, protected: Collection[Path]) -> Iterator[Path]:
 
 def _save_blend(path: Path, failure: str) -> None:
     """Beside its final place, so that relative paths hold."""
-    with tempfile.TemporaryDirectory(prefix=".microtess-", suffix="-", dir=path.parent) as name:
-        draft = Path(f"{name}draft.blend")
-        try:
-            _call("wm.save_as_mainfile", failure, filepath=str(draft), copy=True, compress=True)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+    with draft_folder(path) as folder:
+        draft = Path(f"{folder}-draft.blend")
+        _call("wm.save_as_mainfile", failure, filepath=str(draft), copy=True, compress=True)
+        confirm_written(draft)
+        draft.replace(path)
 
 
 def side_files(path: Path) -> list[Path]:

@@ -1,0 +1,24 @@
+"""Other programs and processes that tests start."""
+
+import os
+import shutil
+import sys
+
+import pytest
+
+
+def program(name):
+    """Its path. Without it a test skips, except in CI."""
+    path = shutil.which(name)
+    if path is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs the program {name}")
+    return path
+
+
+def command_after(code):
+    """How to start the `microtess` command in a process that first runs `code`."""
+    import bpy
+
+    if bpy.app.binary_path:
+        return [bpy.app.binary_path, "--python-expr", code, "--command", "microtess"]
+    return [sys.executable, "-c", f"{code}\nfrom microtess.launch import main\nmain()"]
