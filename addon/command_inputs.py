@@ -13,6 +13,7 @@ from microtess import MicrotessError
 
 from . import hidden
 from . import modifier as modifiers
+from .image_files import check_file_size
 
 Report = dict[str, Any]
 
@@ -42,8 +43,10 @@ def load_image(text: str) -> Any:
         if text in bpy.data.images:
             return bpy.data.images[text]
         raise MicrotessError(f"The image '{text}' does not exist; check its name.")
+    first = path if path.is_file() else path.with_name(matches[0][0])
+    check_file_size(first.name, first.stat().st_size if first.is_file() else 0)
     try:
-        image = bpy.data.images.load(str(path if path.is_file() else path.with_name(matches[0][0])))
+        image = bpy.data.images.load(str(first))
     except RuntimeError:
         raise MicrotessError(f"The image '{text}' cannot be read; check the file.") from None
     if "<UDIM>" in path.name:
