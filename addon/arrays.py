@@ -26,34 +26,70 @@ LAYOUTS: dict[str, tuple[type, int]] = {
     "INT16_2D": (np.int16, 2),
     "INT32_2D": (np.int32, 2),
 }
+# The properties that give an element's stored numbers unchanged.
+STORED_AS = {
+    "FLOAT": "value",
+    "FLOAT2": "vector",
+    "FLOAT_VECTOR": "vector",
+    "FLOAT_COLOR": "color",
+    "INT": "value",
+    "INT32_2D": "value",
+}
+BUILT_IN = {
+    "position": "vertices",
+    ".edge_verts": "edges",
+    ".corner_vert": "loops",
+    ".corner_edge": "loops",
+}
 
 
-def _view(items: Any, dtype: type, width: int) -> Array:
+def _unknown_layout() -> MicrotessError:
+    return MicrotessError(
+        f"Blender {bpy.app.version_string} stores meshes in a way that this Microtess "
+        "does not know; update the add-on."
+    )
+
+
+def _view(items: Any, dtype: type, width: int, stored_as: str | None = None) -> Array:
+    """Only if the elements lie side by side, and the last one holds what Blender says it does."""
     count = len(items)
     shape = (count, width) if width > 1 else (count,)
     if not count:
         return np.empty(shape, dtype)
-    first = items[0].as_pointer()
-    if items[count - 1].as_pointer() - first != (count - 1) * width * np.dtype(dtype).itemsize:
-        raise MicrotessError(
-            f"Blender {bpy.app.version_string} stores meshes in a way that this Microtess "
-            "does not know; update the add-on."
-        )
-    return core.view_of(first, dtype, shape)
+    first, last = items[0].as_pointer(), items[count - 1]
+    if not first or last.as_pointer() - first != (count - 1) * width * np.dtype(dtype).itemsize:
+        raise _unknown_layout()
+    view = core.view_of(first, dtype, shape)
+    # New arrays hold any bits, signalling NaNs included.
+    with np.errstate(invalid="ignore"):
+        if stored_as and not np.array_equal(
+            view[-1], np.array(getattr(last, stored_as, ()), np.float64), equal_nan=True
+        ):
+            raise _unknown_layout()
+    return view
 
 
 def of_attribute(attribute: Any) -> Array:
-    return _view(attribute.data, *LAYOUTS[attribute.data_type])
+    data_type = attribute.data_type
+    if data_type not in LAYOUTS:
+        raise _unknown_layout()
+    return _view(attribute.data, *LAYOUTS[data_type], STORED_AS.get(data_type))
 
 
 def named(mesh: Any, name: str, data_type: str) -> Array:
     """An empty mesh may lack even its built-in attributes."""
     attribute = mesh.attributes.get(name)
-    return _view(attribute.data if attribute else (), *LAYOUTS[data_type])
+    if not attribute:
+        if name in BUILT_IN and len(getattr(mesh, BUILT_IN[name])):
+            raise _unknown_layout()
+        return _view((), *LAYOUTS[data_type])
+    if attribute.data_type != data_type:
+        raise _unknown_layout()
+    return of_attribute(attribute)
 
 
 def face_starts(mesh: Any) -> Array:
-    return _view(mesh.polygons, np.int32, 1)
+    return _view(mesh.polygons, np.int32, 1, "loop_start")
 
 
 def new_attribute(mesh: Any, name: str, data_type: str, domain: str) -> Array:
