@@ -2,9 +2,11 @@
 platform. This is also the hook through which pip builds the wheel."""
 
 import platform
+import re
 import subprocess
 import sys
 import tempfile
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -41,8 +43,16 @@ def host_platform() -> str:
     return f"{system}-{'arm64' if platform.machine().lower() in ('arm64', 'aarch64') else 'x64'}"
 
 
+def build_stamp() -> str:
+    """What `microtess.core` expects of the library that it loads."""
+    package = (CORE.parent / "microtess" / "__init__.py").read_text(encoding="utf-8")
+    (version,) = re.findall(r'^__version__ = "(.*)"', package, re.MULTILINE)
+    return f"{version} {zlib.crc32(HEADER.read_text(encoding='utf-8').encode())}"
+
+
 def compile_with_core(target: Target, output: Path, *more: str) -> None:
-    sources = [str(source) for source in sorted(CORE.glob("*.c"))]
+    sources = [str(source) for source in (*sorted(CORE.glob("*.c")), CORE.parent / "stamp.c")]
+    more = (f'-DBUILD_STAMP="{build_stamp()}"', *more)
     compiler = [sys.executable, "-m", "ziglang", "cc", "-target", target.triple]
     subprocess.run([*compiler, *FLAGS, *WARNINGS, *sources, *more, "-o", str(output)], check=True)
 

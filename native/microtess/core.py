@@ -5,6 +5,7 @@ import math
 import os
 import re
 import sys
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,10 +26,32 @@ OUT_OF_MEMORY = "There is not enough memory; lower the density or Max Triangles.
 ffi: Any = cffi.FFI()
 
 
+def _stamp_of(path: Path) -> bytes | None:
+    """See native/stamp.c. Its own FFI keeps `ffi` clean for another try."""
+    probe: Any = cffi.FFI()
+    probe.cdef("const char *mt_build_stamp(void);")
+    loaded = probe.dlopen(str(path))
+    return probe.string(loaded.mt_build_stamp()) if hasattr(loaded, "mt_build_stamp") else None
+
+
 @functools.cache
 def library() -> Any:
+    from . import __version__
+
     folder = Path(__file__).parent
-    header = (folder / "microtess.h").read_text(encoding="utf-8")
+    try:
+        header = (folder / "microtess.h").read_text(encoding="utf-8")
+        stamp = _stamp_of(folder / LIBRARY_NAME)
+    except OSError as error:
+        raise MicrotessError(
+            f"Microtess cannot load its core ({error}); install it again for this platform."
+        ) from None
+    # After an update, the system hands back the library that it loaded before from this path.
+    if stamp != f"{__version__} {zlib.crc32(header.encode())}".encode():
+        raise MicrotessError(
+            "Microtess's core is from another version; restart Blender or Python, and install "
+            "Microtess again if that does not help."
+        )
     ffi.cdef(re.sub(r"^#.*|MT_API", "", header, flags=re.MULTILINE))
     return ffi.dlopen(str(folder / LIBRARY_NAME))
 

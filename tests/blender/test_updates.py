@@ -1,0 +1,40 @@
+"""Loading the add-on, also over what an older version left in the process."""
+
+import importlib
+import sys
+from types import ModuleType
+
+import pytest
+
+import microtess
+import microtess_addon
+from microtess_addon import restart
+from support.processes import command_after
+from support.scenes import run_command
+
+
+def test_the_add_on_expects_this_core():
+    assert microtess.__version__ == restart.CORE_VERSION
+
+
+def test_enabling_does_not_load_the_library():
+    report = (
+        "import bpy, importlib, os, microtess.core; "
+        f"importlib.import_module({microtess_addon.__name__!r}).register(); "
+        "loads = microtess.core.library.cache_info; before = loads().misses; "
+        "bpy.ops.mesh.primitive_cube_add(); bpy.ops.microtess.add(factor=2); "
+        "print('loads:', before, loads().misses, flush=True); os._exit(0)"
+    )
+    assert "loads: 0 1" in run_command(start=command_after(report)).stdout
+
+
+def test_an_older_core_asks_for_a_restart(monkeypatch):
+    name, older = microtess_addon.__name__, ModuleType("microtess")
+    older.__version__ = "0.1.0"
+    # Blender forgets an extension's own modules when it updates one, but not those of its wheels.
+    for each in list(sys.modules):
+        if each.startswith((name, "microtess.")):
+            monkeypatch.delitem(sys.modules, each)
+    monkeypatch.setitem(sys.modules, "microtess", older)
+    with pytest.raises(RuntimeError, match=r"^Restart Blender to finish updating Microtess\.$"):
+        importlib.import_module(name).register()
