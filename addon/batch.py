@@ -31,7 +31,10 @@ def main() -> int:
     bpy.context.preferences.use_preferences_save = False
     importlib.import_module(name).register()
     arguments = sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else []
-    return int(importlib.import_module(f"{name}.command").main(arguments))
+    status = int(importlib.import_module(f"{name}.command").main(arguments))
+    if not bpy.app.binary_path:
+        importlib.import_module("microtess.launch").exit_module(status)
+    return status
 
 
 if __name__ == "__main__":

@@ -6,8 +6,17 @@ import os
 import sys
 from contextlib import suppress
 from pathlib import Path
+from typing import NoReturn
 
 from . import pattern_command
+
+
+def exit_module(status: int) -> NoReturn:
+    """Some versions of `bpy` crash or hang while they tear down, which would hide the status."""
+    sys.stdout.flush()
+    with suppress(OSError):
+        Path(sys.modules["bpy"].app.tempdir).rmdir()
+    os._exit(status)
 
 
 def main() -> int:
@@ -21,12 +30,7 @@ def main() -> int:
         )
         return 1
     importlib.import_module("microtess_addon").register()
-    status = importlib.import_module("microtess_addon.command").main(sys.argv[1:])
-    # Some versions of the module crash or hang while they tear down, which would hide the status.
-    sys.stdout.flush()
-    with suppress(OSError):
-        Path(sys.modules["bpy"].app.tempdir).rmdir()
-    os._exit(status)
+    exit_module(importlib.import_module("microtess_addon.command").main(sys.argv[1:]))
 
 
 if __name__ == "__main__":
