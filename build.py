@@ -1,8 +1,9 @@
 """Builds, tests and demonstrates Microtess. It needs only Python, and installs the rest in .venv.
 
-python build.py         the extension's zip, in dist/
+python build.py         the extension's zips for all platforms, in dist/
 python build.py demo    a displaced model and a picture of it, in build/demo/
 python build.py test    all tests; further arguments go to pytest
+python build.py setup   only installs what the tests need
 python build.py window  a scripted session in a real Blender's window
 python build.py check   ruff, mypy and clang-format
 python build.py bench   the benchmarks; further arguments choose some
@@ -24,9 +25,9 @@ PYTHONS = ("3.11", "3.13")
 
 
 def run(*command: object, **environment: str) -> None:
-    status = subprocess.call(
-        [str(part) for part in command], cwd=ROOT, env={**os.environ, **environment}
-    )
+    # Windows would otherwise read and write text in the local code page.
+    variables = {**os.environ, "PYTHONUTF8": "1", **environment}
+    status = subprocess.call([str(part) for part in command], cwd=ROOT, env=variables)
     if status:
         sys.exit(status)
 
@@ -83,7 +84,7 @@ def install(python: Path) -> None:
 def installed_zip(python: Path, blender: str) -> "Iterator[dict[str, str]]":
     """Installs it offline into passing preferences; yields the environment that selects them."""
     with tempfile.TemporaryDirectory() as folder:
-        run(python, "-m", "tools.package", "--output", folder)
+        run(python, "-m", "tools.package", "--platform", "host", "--output", folder)
         archive = next(Path(folder).glob("*.zip"))
         user = {"BLENDER_USER_RESOURCES": folder}
         extension = [blender, "--offline-mode", "--command", "extension"]
@@ -131,11 +132,11 @@ def main() -> None:
         "task",
         nargs="?",
         default="zip",
-        choices=["zip", "demo", "test", "window", "check", "bench"],
+        choices=["zip", "demo", "test", "setup", "window", "check", "bench"],
     )
     parser.add_argument("--bpy", metavar="X.Y", help="use this version of Blender's module")
     parser.add_argument("--blender", metavar="PATH", help="test the zip in this executable")
-    parser.add_argument("--platform", help="make the zip for this platform, or for all")
+    parser.add_argument("--platform", help="make only this zip, such as windows-x64 or host")
     options, rest = parser.parse_known_args()
 
     versions = (
@@ -154,14 +155,17 @@ def main() -> None:
         run(python, "-m", "mypy", "addon", "native/microtess")
         install(python)
         run(python, "-m", "mypy", "--explicit-package-bases", "bench", "tools", "build.py")
-        sources = [*ROOT.glob("native/core/*.[ch]"), *ROOT.glob("tests/native/*.c")]
+        sources = [*ROOT.glob("native/*.c"), *ROOT.glob("native/core/*.[ch]")]
+        sources += ROOT.glob("tests/native/*.[ch]")
         run(python.with_name("clang-format"), "--dry-run", "--Werror", *sources)
+    elif options.task == "setup":
+        environment(["test", "package", "blender"], options.bpy)
     elif options.task == "window" or (options.task == "test" and options.blender):
         test_in_executable(options.task, options.blender or "blender", rest)
     else:
         tasks: dict[str, tuple[list[str], list[object]]] = {
             "demo": ([], ["microtess_addon.demo", ROOT / "build" / "demo"]),
-            "test": (["test"], ["pytest"]),
+            "test": (["test", "package"], ["pytest"]),
             "bench": (["bench"], ["bench"]),
         }
         groups, command = tasks[options.task]

@@ -83,11 +83,14 @@ def make_zip(platform: str, output: Path) -> Path:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="build.py", description=__doc__)
-    parser.add_argument("--platform", choices=[*TARGETS, "all"], default=host_platform())
+    parser.add_argument("--platform", choices=[*TARGETS, "all", "host"], default="all")
     parser.add_argument("--output", type=Path, default=ROOT / "dist")
     options = parser.parse_args()
-    for platform in BLENDER_PLATFORMS if options.platform == "all" else [options.platform]:
-        print(make_zip(platform, options.output))
+    host = host_platform()
+    groups = {"all": list(dict.fromkeys([host, *BLENDER_PLATFORMS])), "host": [host]}
+    for platform in groups.get(options.platform, [options.platform]):
+        note = "  <- for this machine" if platform == host else ""
+        print(f"{make_zip(platform, options.output)}{note}", flush=True)
 
 
 if __name__ == "__main__":
