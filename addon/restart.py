@@ -38,12 +38,11 @@ def _announce() -> None:
 
 
 def register() -> None:
-    if bpy.app.background:
-        raise RuntimeError(MESSAGE)
-    # An error would switch the add-on off, and it would still be off after the restart.
+    # On an error Blender would switch the add-on off and remove its wheels, past the restart.
     print(MESSAGE, file=sys.stderr)
     bpy.utils.register_class(MICROTESS_PT_restart)
-    bpy.app.timers.register(_announce)
+    if not bpy.app.background:
+        bpy.app.timers.register(_announce)
 
 
 def unregister() -> None:

@@ -46,9 +46,8 @@ def test_a_huge_image_file_is_refused(tmp_path):
 
 @pytest.mark.parametrize("kind", [*FORMATS, "DPX", "CINEON", "JPEG2000"])
 def test_the_size_is_read_from_the_header(kind, tmp_path):
-    made = image(shapes.ramp(64)[:40], is_data=True)
-    made.file_format = kind
-    made.save(filepath=str(tmp_path / "map.image"))
+    bpy.context.scene.render.image_settings.file_format = kind
+    image(shapes.ramp(64)[:40]).save_render(str(tmp_path / "map.image"))
     assert claimed_size((tmp_path / "map.image").read_bytes()) == (64, 40)
 
 

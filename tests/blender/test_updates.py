@@ -4,7 +4,7 @@ import importlib
 import sys
 from types import ModuleType
 
-import pytest
+import bpy
 
 import microtess
 import microtess_addon
@@ -28,7 +28,7 @@ def test_enabling_does_not_load_the_library():
     assert "loads: 0 1" in run_command(start=command_after(report)).stdout
 
 
-def test_an_older_core_asks_for_a_restart(monkeypatch):
+def test_an_older_core_asks_for_a_restart(monkeypatch, capsys):
     name, older = microtess_addon.__name__, ModuleType("microtess")
     older.__version__ = "0.1.0"
     # Blender forgets an extension's own modules when it updates one, but not those of its wheels.
@@ -36,5 +36,13 @@ def test_an_older_core_asks_for_a_restart(monkeypatch):
         if each.startswith((name, "microtess.")):
             monkeypatch.delitem(sys.modules, each)
     monkeypatch.setitem(sys.modules, "microtess", older)
-    with pytest.raises(RuntimeError, match=r"^Restart Blender to finish updating Microtess\.$"):
-        importlib.import_module(name).register()
+    # The import below also replaces the add-on in its parent package, if it has one.
+    parent, _, child = name.rpartition(".")
+    if parent:
+        monkeypatch.setattr(sys.modules[parent], child, microtess_addon)
+    updated = importlib.import_module(name)
+    updated.register()
+    shown = hasattr(bpy.types, "MICROTESS_PT_restart")
+    updated.unregister()
+    assert capsys.readouterr().err == "Restart Blender to finish updating Microtess.\n"
+    assert shown and not hasattr(bpy.types, "MICROTESS_PT_restart")
