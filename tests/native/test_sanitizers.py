@@ -14,7 +14,8 @@ pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reas
 CORE, TESTS = sorted(ROOT.glob("native/core/*.c")), sorted(ROOT.glob("tests/native/*.c"))
 COMMON = ["-std=c11", "-ffp-contract=off", "-fno-math-errno", f"-I{ROOT}/native/core", *TESTS]
 WRAPPED = ["-DWRAPPED", "-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc"]
-ZIG = [sys.executable, "-m", "ziglang", "cc", "-O2", "-target"]
+# Stripped like the zips, so that Zig reuses the Windows runtime that it built for them.
+ZIG = [sys.executable, "-m", "ziglang", "cc", "-O2", "-s", "-target"]
 
 
 def stress(folder, compiler, trials, failures=0, runner=(), core=CORE):
