@@ -54,6 +54,9 @@ def _draw_section(layout: Any, modifier: Any, section: str) -> None:
 
 
 def _draw_status(layout: Any, context: Any, modifier: Any) -> None:
+    status = update.peek_status(modifier)
+    if status.previewed and not (status.error or update.warnings_of(modifier)):
+        return
     box, pair = layout.box(), hidden.pair(modifier, False)
     if modifiers.is_frozen(modifier):
         stored = freezing.frozen_facts(modifier)
@@ -65,7 +68,6 @@ def _draw_status(layout: Any, context: Any, modifier: Any) -> None:
         )
         return
     facts = binding.read_facts(pair.binding.data) if pair else {}
-    status = update.peek_status(modifier)
     column = box.column(align=True)
     if status.planning:
         column.label(text="Working... Esc cancels", icon="TIME")

@@ -16,6 +16,7 @@ from microtess.core import Array
 from microtess.micro.baking import Baked, Options, bake_all, during
 from microtess.micro.frame import Frame
 from microtess.micro.sources import Dense, Relief, Work
+from microtess.settings import BY_VIEW
 
 from .. import actions, arrays, materials
 from .. import modifier as modifiers
@@ -54,6 +55,7 @@ class _Job:
     subdivisions: list[Any] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     shader: Any = None
+    is_new: bool = False
 
     @property
     def scale(self) -> float:
@@ -128,6 +130,12 @@ def _set_up(obj: Any, values: Mapping[str, Any], undoing: ExitStack) -> Work[Non
         undoing.callback(actions.remove, [modifiers.main_modifier(obj)])
 
 
+def _for_all_views(obj: Any) -> dict[str, Any]:
+    modifier = modifiers.main_modifier(obj)
+    by_view = modifier and modifiers.read_values(modifier)["mode"] in BY_VIEW
+    return {"mode": "edge_length"} if by_view else {}
+
+
 def _prepare(obj: Any, request: Request, undoing: ExitStack, passing: ExitStack) -> Work[_Job]:
     job, relief = _Job(obj, list(request.high)), _displaces(obj, request.settings)
     if count := _cage_count(obj, request):
@@ -137,16 +145,16 @@ def _prepare(obj: Any, request: Request, undoing: ExitStack, passing: ExitStack)
             armature.show_viewport = False
             passing.callback(setattr, armature, "show_viewport", True)
         if relief:
-            yield from _set_up(obj, {**request.settings, **relief}, undoing)
+            yield from _set_up(obj, {**request.settings, **relief, **_for_all_views(obj)}, undoing)
         yield 0
-        job = _Job(decimating.make_cage(obj, count), [obj])
+        job = _Job(decimating.make_cage(obj, count), [obj], is_new=True)
         undoing.callback(bpy.data.batch_remove, [job.cage, job.cage.data])
         for armature in job.cage.modifiers:
             passing.callback(setattr, armature, "show_viewport", armature.show_render)
         job.notes += ["The new cage has no shape keys."] * bool(obj.data.shape_keys)
     job.subdivisions = _subdivisions(job.cage)
     # The result is only needed where it is itself the dense mesh.
-    values = {"factor": 1} if job.high or not relief else relief
+    values = {"factor": 1} if job.high or not relief else relief | _for_all_views(obj)
     yield from _set_up(
         job.cage, {**request.settings, "micromesh": False, "primitive": "faces", **values}, undoing
     )
@@ -238,6 +246,9 @@ def _finish(job: _Job, baked: Baked, packed: storage.Packed) -> Outcome:
     }
     for each in job.subdivisions:
         each.show_viewport = each.show_render = False
+    if not job.is_new and not job.cage.data.materials and baked.micromesh.colouring:
+        # For its faces to keep, so that they look as before when Micro-Mesh is turned off.
+        job.cage.data.materials.append(None)
     showing.install(job.cage, packed, report, job.shader)
     for dense in job.high:
         dense.hide_render = True

@@ -68,5 +68,4 @@ def give_slot(mesh: Any, material: Any, old: Any) -> None:
     if old is not None and old in slots:
         mesh.materials[slots.index(old)] = material
     elif material is not None:
-        for each in [None] * (not slots) + [material]:
-            mesh.materials.append(each)
+        mesh.materials.append(material)

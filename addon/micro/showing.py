@@ -24,6 +24,8 @@ def install(obj: Any, packed: storage.Packed, report: Mapping[str, float], like:
     old, colouring = storage.block_of(obj), packed.stored.model.colouring
     material = colouring and generated.make(obj.name, colouring, like)
     generated.give_slot(obj.data, material, old and old.get("material"))
+    if material:
+        obj.active_material_index = list(obj.data.materials).index(material)
     storage.attach(obj.data, packed, material, report)
     return show(obj)
 

@@ -7,18 +7,21 @@ typedef struct {
     size_t count, grain;
     RangeTask task;
     void *context;
+    int workers;
     size_t next;
-    int next_worker;
     mt_status status;
 } Loop;
+
+typedef struct {
+    Loop *loop;
+    int worker;
+} Share;
 
 int worker_count(const mt_job *job) {
     return mini(maxi(job->threads, 1), MAX_WORKERS);
 }
 
-THREAD_MAIN(work, argument) {
-    Loop *loop = argument;
-    int worker = __atomic_fetch_add(&loop->next_worker, 1, __ATOMIC_RELAXED);
+static void take_runs(Loop *loop, int worker) {
     while (__atomic_load_n(&loop->status, __ATOMIC_RELAXED) == MT_OK) {
         size_t begin = __atomic_fetch_add(&loop->next, loop->grain, __ATOMIC_RELAXED);
         if (begin >= loop->count)
@@ -32,19 +35,34 @@ THREAD_MAIN(work, argument) {
         __atomic_store_n(&loop->job->progress, (int32_t)(MT_PROGRESS_END * end / loop->count),
                          __ATOMIC_RELAXED);
     }
+}
+
+/* Starting a thread takes as long as many runs do, so each worker starts a few others, and only
+ * while there is work left. One that cannot start leaves more for the rest. */
+THREAD_MAIN(work, argument) {
+    enum { FOLLOWERS = 3 };
+    const Share *own = argument;
+    Loop *loop = own->loop;
+    Thread threads[FOLLOWERS];
+    Share shares[FOLLOWERS];
+    int started = 0;
+    for (int worker = FOLLOWERS * own->worker + 1; started < FOLLOWERS && worker < loop->workers;
+         worker++, started++) {
+        shares[started] = (Share){loop, worker};
+        if (__atomic_load_n(&loop->next, __ATOMIC_RELAXED) >= loop->count ||
+            !thread_start(&threads[started], work, &shares[started]))
+            break;
+    }
+    take_runs(loop, own->worker);
+    while (started)
+        thread_join(threads[--started]);
     return 0;
 }
 
 mt_status parallel_for(mt_job *job, size_t count, size_t grain, RangeTask task, void *context) {
-    Loop loop = {.job = job, .count = count, .grain = grain, .task = task, .context = context};
-    Thread threads[MAX_WORKERS];
-    int started = 0;
-    /* A thread that cannot start only leaves more for the others. */
-    while (started + 1 < worker_count(job) && (size_t)(started + 1) * grain < count &&
-           thread_start(&threads[started], work, &loop))
-        started++;
-    work(&loop);
-    while (started)
-        thread_join(threads[--started]);
+    size_t runs = (count + grain - 1) / grain;
+    int workers = runs < (size_t)worker_count(job) ? (int)runs : worker_count(job);
+    Loop loop = {job, count, grain, task, context, workers, 0, MT_OK};
+    work(&(Share){&loop, 0});
     return loop.status;
 }

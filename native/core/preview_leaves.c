@@ -175,7 +175,7 @@ mt_status mt_preview_leaves(const mt_plan *plan, const mt_surface *pose, const m
         return MT_BAD_ARGUMENT;
     Culling culling = {plan, desc, find_relief(pose), malloc((count + 1) * sizeof(int32_t))};
     TRY(culling.groups ? MT_OK : MT_NO_MEMORY);
-    mt_status status = parallel_for(job, count, 4096, cull, &culling);
+    mt_status status = parallel_for(job, count, 2048, cull, &culling);
     if (status == MT_OK)
         write_leaves(&culling, (LeafRecord *)leaves, group_starts, seen);
     free(culling.groups);

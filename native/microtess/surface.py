@@ -79,6 +79,8 @@ class Surface:
             None if cage.looks_flat else corner_normals, np.float32, (corners, 3), "the normals"
         )
         self.mask = core.optional_array(mask, np.float32, (vertices,), "the mask")
+        if self.mask is not None and not np.abs(self.mask).max(initial=0) < 1e9:
+            raise MicrotessError("The mask has values that are not finite, or huge; repair them.")
         self.micro = micro
         self.has_vectors = any(layer.settings.displacement != "height" for layer in layers)
         self._face_layers = core.optional_array(

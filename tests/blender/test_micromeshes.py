@@ -112,11 +112,12 @@ def test_turning_it_off_brings_back_the_maps_and_material():
     obj = ramp()
     with pytest.raises(RuntimeError, match="turn Micro-Mesh off"):
         ops.bake()
-    ops.set(micromesh=False, mode="FIXED", factor=4)
+    change(obj, micromesh=False, mode="fixed", factor=4)
     assert (
         result(obj).uv_layers
         and not read(result(obj).polygons, "material_index", 1, np.int32).any()
     )
+    change(obj, mode="screen")
     ops.bake(level=2)
     assert (faces(obj), len(obj.material_slots)) == (32, 2)
 

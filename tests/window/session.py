@@ -17,7 +17,7 @@ import numpy as np
 sys.path.insert(0, str(Path(__file__).parents[1]))
 import conftest  # noqa: F401
 
-from microtess_addon import hidden, modifier, preview, update
+from microtess_addon import binding, hidden, modifier, preview, update
 from support import scenes, shapes
 from support.scenes import change, faces, points
 
@@ -317,6 +317,34 @@ def explore_patterns():
     assert (yield from centre_of_overlay("POST_PIXEL")).max() < 200
 
 
+def bake_and_play_a_micro_mesh():
+    obj, scene = scenes.primitive("ico_sphere", True, subdivisions=3), bpy.context.scene
+    height = scenes.image(shapes.hills(1024), is_data=True).name
+    ops.bake("INVOKE_DEFAULT", height=height, color=height, level=7)
+    assert window().modal_operators
+    press("ESC")
+    yield from until(lambda: not window().modal_operators)
+    assert not obj.modifiers and not obj.data.keys()
+
+    ops.bake("INVOKE_DEFAULT", height=height, color=height, level=2)
+    yield from until(lambda: not window().modal_operators)
+    scenes.animate(obj, "rotation_euler", {1: (0, 0, 0), 250: (0, 0, 1)})
+    scene.frame_start, scene.frame_end = 1, 250
+    scene.frame_set(1)
+
+    def key():
+        return binding.read_facts(hidden.store(modifier.main_modifier(obj)).data)["key"]
+
+    keys = {}
+    bpy.ops.screen.animation_play()
+    while scene.frame_current < 40:
+        keys[scene.frame_current] = key()
+        yield 0
+    bpy.ops.screen.animation_cancel(restore_frame=False)
+    assert 2 <= len(set(keys.values())) <= 4 < len(keys)
+    yield from until(lambda: key() not in keys.values())
+
+
 def session():
     chosen = sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else []
     press("ESC")
@@ -332,6 +360,7 @@ def session():
         fly_with_the_preview,
         render_beside_the_preview,
         explore_patterns,
+        bake_and_play_a_micro_mesh,
         drag_a_slider,
     ):
         if not chosen or part.__name__ in chosen:
