@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from microtess import MicrotessError
 from microtess.cage import Cage
 from microtess.core import Array
 from microtess.surface import Surface
@@ -102,7 +103,11 @@ def read_facts(mesh: Any) -> dict[str, Any]:
     """Empty if nothing is built. Undo takes these back along with the result."""
     facts = {}
     for name, data_type in FACTS.items() if "built" in mesh.attributes else ():
-        value = arrays.named(mesh, name, data_type)[0].tolist()
+        try:
+            value = arrays.named(mesh, name, data_type)[0].tolist()
+        except MicrotessError:
+            # An unknown layout, which the rebuild reports.
+            return {}
         facts[name] = value[0] << 31 | value[1] if data_type == "INT32_2D" else value
     return facts
 

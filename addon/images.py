@@ -16,7 +16,7 @@ from microtess.core import Array
 from microtess.textures import Cache, Texture, extract_plane
 
 from . import compat
-from .image_files import decode, read_pixels
+from .image_files import check_file_size, decode, read_pixels
 
 _textures: Cache[Texture] = Cache(1 << 30)
 # Nothing says what changed in unsaved pixels, so each hint of a change counts as a new version.
@@ -131,6 +131,7 @@ def source_at(image: Any, scene: Any, user: Any = None) -> Source:
 
 def _read_file(path: Path) -> Array:
     try:
+        check_file_size(path.name, path.stat().st_size)
         return decode(path.read_bytes(), path.name)
     except FileNotFoundError:
         raise MicrotessError(

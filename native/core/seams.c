@@ -42,7 +42,7 @@ static float slot_angle(const mt_cage *cage, int32_t slot) {
         sub(load3(positions, (size_t)cage->slot_vertices[previous_slot(cage, slot)]), here));
     Vec3 b =
         normalize(sub(load3(positions, (size_t)cage->slot_vertices[next_slot(cage, slot)]), here));
-    return maxf(acosf(clampf(dot(a, b), -1, 1)), 1e-6f);
+    return maxf((float)acos(clampf(dot(a, b), -1, 1)), 1e-6f);
 }
 
 void evaluate_vertex(Sampler sampler, int32_t vertex, float spacing) {

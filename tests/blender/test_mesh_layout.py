@@ -9,7 +9,7 @@ import pytest
 from microtess import MicrotessError
 from microtess.plan import Plan
 from microtess_addon import arrays
-from support.scenes import points, primitive
+from support.scenes import change, points, primitive, status
 
 UNKNOWN = "stores meshes in a way that this Microtess does not know"
 
@@ -42,3 +42,13 @@ def test_an_array_of_another_type_or_name_is_refused():
     renamed = SimpleNamespace(attributes={}, loops=mesh.loops)
     with pytest.raises(MicrotessError, match=UNKNOWN):
         arrays.named(renamed, ".corner_vert", "INT")
+
+
+def test_an_earlier_result_stays(monkeypatch):
+    obj = primitive("uv_sphere")
+    bpy.ops.microtess.add(factor=2)
+    before = points(obj)
+    monkeypatch.setitem(arrays.LAYOUTS, "INT", (np.int64, 1))
+    change(obj, factor=3)
+    assert UNKNOWN in status(obj).error
+    assert np.array_equal(points(obj), before)

@@ -173,6 +173,7 @@ def bumpy_ball(subdivisions=5):
     obj = primitive("ico_sphere", True, subdivisions=subdivisions)
     places = read(obj.data.vertices, "co", 3)
     obj.data.vertices.foreach_set("co", (places * (1 + 0.05 * np.sin(6 * places[:, :1]))).ravel())
+    obj.data.update()
     return obj
 
 
