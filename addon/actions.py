@@ -20,6 +20,7 @@ from .activity import activity, is_rendering, paused
 from .snapshot import cage_mesh
 
 Steps = Iterator[float]
+MEASURED_FACES = 50_000
 
 
 def finish(steps: Steps) -> None:
@@ -50,10 +51,17 @@ def _sized_settings(obj: Any) -> dict[str, Any]:
     """A first look that suits this object, whatever its size."""
     evaluated = obj.evaluated_get(bpy.context.evaluated_depsgraph_get())
     mesh = evaluated.to_mesh()
-    local = np.nan_to_num(
-        arrays.read(mesh.vertices, "co", np.float32, 3), posinf=0, neginf=0
-    ).astype(float)
-    triangles, faces = arrays.read(mesh.loop_triangles, "vertices", np.int32, 3), len(mesh.polygons)
+    points, faces = arrays.named(mesh, "position", "FLOAT_VECTOR"), len(mesh.polygons)
+    count = len(mesh.loops) - 2 * faces
+    if faces <= MEASURED_FACES:
+        triangles = arrays.read(mesh.loop_triangles, "vertices", np.int32, 3)
+    else:
+        # Two digits need only some of them.
+        chosen = np.random.default_rng(0).integers(faces, size=MEASURED_FACES)
+        corners = arrays.face_starts(mesh)[chosen, None] + np.arange(3)
+        points = points[arrays.named(mesh, ".corner_vert", "INT")[corners.ravel()]]
+        triangles = np.arange(corners.size).reshape(-1, 3)
+    local = np.nan_to_num(points, posinf=0, neginf=0).astype(float)
     evaluated.to_mesh_clear()
     scene = bpy.context.scene
     values: dict[str, Any] = {"reference_frame": scene.frame_current}
@@ -62,12 +70,12 @@ def _sized_settings(obj: Any) -> dict[str, Any]:
     world = local @ np.array(obj.matrix_world)[:3, :3].T
     a, b, c = world[triangles.T]
     area, diagonal = (
-        np.linalg.norm(np.cross(b - a, c - a), axis=1).sum() / 2,
+        np.linalg.norm(np.cross(b - a, c - a), axis=1).mean() * count / 2,
         np.linalg.norm(np.ptp(world, axis=0)),
     )
     values |= sized_defaults(float(area), float(diagonal), faces)
     values["strength"] = float(f"{np.linalg.norm(np.ptp(local, axis=0)) / 60:.1g}")
-    values["factor"] = min(max(round(math.sqrt(200_000 / len(triangles))), 2), 64)
+    values["factor"] = min(max(round(math.sqrt(200_000 / count)), 2), 64)
     if diagonal > 0:
         away = (
             (scene.camera.matrix_world.translation - obj.matrix_world.translation).length

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from microtess import MicrotessError
 from microtess.cage import Cage
 from microtess.core import Array
 from microtess.surface import Surface
@@ -22,21 +21,24 @@ def _slot_corners(cage: Cage) -> Array:
     return corners
 
 
-def slot_vertices(cage: Cage) -> Array:
+def slot_vertices(cage: Cage, corners: Array | None = None) -> Array:
     """Four for each patch, then for each loose vertex as if it were one."""
-    of_patches = cage.joined[cage.corner_vertices[_slot_corners(cage)]]
+    corners = _slot_corners(cage) if corners is None else corners
+    of_patches = cage.joined.take(cage.corner_vertices.take(corners))
     return np.concatenate([of_patches, np.repeat(cage.loose_vertices[:, None], 4, axis=1)])
 
 
 def _columns(surface: Surface) -> dict[str, Array]:
     cage, corners = surface.cage, _slot_corners(surface.cage)
-    vertices = slot_vertices(cage)
-    following = np.arange(corners.size).reshape(-1, 4) + np.array([1, 1, 1, -3])
-    following[:, 2] -= 3 * (cage.patch_corners[:, 3] < 0)
-    mask = np.ones(len(cage.joined), np.float32)
+    vertices = slot_vertices(cage, corners).ravel()
+    following = np.arange(1, corners.size + 1, dtype=np.int32)
+    following[3::4] -= 4
+    following[2::4][cage.patch_corners[:, 3] < 0] -= 3
+    mask = np.broadcast_to(np.float32(1), len(vertices))
     if surface.mask is not None:
         mask = surface.mask.copy()
         np.minimum.at(mask, cage.joined, surface.mask)
+        mask = mask.take(vertices)
     return {
         "position": surface.positions,
         "joined": cage.joined,
@@ -45,12 +47,12 @@ def _columns(surface: Surface) -> dict[str, Array]:
         "fan": cage.corner_fans,
         "solid": cage.corner_solid,
         "slot_corner": corners.ravel(),
-        "slot_vertex": vertices.ravel(),
+        "slot_vertex": vertices,
         # Rows that stand for no side are left at 0, a group of their own.
         "slot_edge": cage.patch_edges.ravel() + 1,
-        "slot_next": following.ravel(),
-        "slot_mask": mask[vertices.ravel()],
-        "slot_normal": np.take(surface.control_normals(), corners.ravel(), axis=0),
+        "slot_next": following,
+        "slot_mask": mask,
+        "slot_normal": surface.control_normals(corners.ravel()),
     }
 
 
@@ -95,24 +97,25 @@ def write(mesh: Any, surface: Surface, tables_key: int, facts: Mapping[str, Any]
         value = divmod(values[name], 1 << 31) if data_type == "INT32_2D" else values[name]
         if name not in mesh.attributes:
             mesh.attributes.new(name, data_type, "EDGE")
-        arrays.named(mesh, name, data_type)[0] = value
+        mesh.attributes[name].data.foreach_set(
+            "vector" if data_type == "FLOAT_VECTOR" else "value",
+            np.array(value, arrays.LAYOUTS[data_type][0]).ravel(),
+        )
     mesh.update()
 
 
 def read_facts(mesh: Any) -> dict[str, Any]:
     """Empty if nothing is built. Undo takes these back along with the result."""
     facts = {}
-    for name, data_type in FACTS.items() if "built" in mesh.attributes else ():
-        try:
-            value = arrays.named(mesh, name, data_type)[0].tolist()
-        except MicrotessError:
-            # An unknown layout, which the rebuild reports.
-            return {}
+    attributes = mesh.attributes
+    for name, data_type in FACTS.items() if "built" in attributes else ():
+        item = attributes[name].data[0]
+        value = item.vector[:] if data_type == "FLOAT_VECTOR" else item.value
         facts[name] = value[0] << 31 | value[1] if data_type == "INT32_2D" else value
     return facts
 
 
 def mark_failed(mesh: Any, failed: bool) -> None:
-    if read_facts(mesh).get("failed", failed) != failed:
-        arrays.named(mesh, "failed", "BOOLEAN")[0] = failed
+    if "built" in mesh.attributes and mesh.attributes["failed"].data[0].value != failed:
+        mesh.attributes["failed"].data.foreach_set("value", [failed])
         mesh.update()

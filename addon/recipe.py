@@ -14,7 +14,7 @@ from microtess.cage import Cage
 from microtess.core import Array
 from microtess.digests import digest
 from microtess.micro import shading
-from microtess.plan import Plan, Planning
+from microtess.plan import Plan, Planning, Readings
 from microtess.settings import MAX_LEVEL
 from microtess.surface import Surface
 from microtess.textures import Cache
@@ -57,6 +57,8 @@ class Memory:
     weights: Weights | None = None
     topology: int | None = None
     snapshot: Snapshot | None = None
+    surface: tuple[int, Surface] | None = None
+    readings: tuple[int, Readings] | None = None
     cages: dict[int, Cage] = field(default_factory=dict)
 
 
@@ -174,7 +176,7 @@ class Recipe:
     ) -> None:
         """For baking, `cuts` divides all larger faces into triangles, and `smooth` ignores the
         cage's shading. A micro-mesh brings both along."""
-        self.around, self.snapshot, self.weights = around, snapshot, weights
+        self.around, self.snapshot, self.weights, self._memory = around, snapshot, weights, memory
         self.settings = settings = around.settings
         self.micro = storage.load(around.block) if around.block else None
         self.phong, self._cuts, self._smooth = settings.phong, cuts, smooth
@@ -301,7 +303,17 @@ class Recipe:
         ), 0
 
     def start_planning(self, budget: int, sights: list[cameras.Sight] | None = None) -> Planning:
-        surface, levels = self.surface(self.pose), None
+        # A change of density leaves the surface as it is.
+        key = digest(
+            self._tables,
+            self.reference.key,
+            self.phong,
+            self.relief.shape_key(),
+            self.around.block and self.around.block["key"],
+        )
+        kept, self._memory.surface = self._memory.surface, None
+        surface, levels = kept[1] if kept and kept[0] == key else self.surface(self.pose), None
+        self._memory.surface = key, surface
         settings = dataclasses.replace(self.settings, max_triangles=budget)
         if surface.micro:
             levels = self._micro_levels()[0][surface.micro.patch_triangles]
@@ -325,6 +337,20 @@ class Recipe:
             return colours.ATTRIBUTES["color"], colours.ATTRIBUTES["color"]
         return self.snapshot.active_color, self.snapshot.render_color
 
+    def _readings(self, layout: int, plan: Plan) -> Readings | None:
+        """Only where the filter's widths cannot depend on the strength."""
+        kept, self._memory.readings = self._memory.readings, None
+        if self.settings.mode == "fixed" and self.density is None and self.relief.layers:
+            sampling = self.settings.factor, self.settings.partition, plan.density_scale
+            key = digest(
+                layout,
+                self._tables,
+                sampling,
+                self.relief.shape_key(without=("strength", "midlevel")),
+            )
+            self._memory.readings = kept if kept and kept[0] == key else (key, Readings())
+        return self._memory.readings[1] if self._memory.readings else None
+
     def is_met_by(self, facts: dict[str, Any], budget: int) -> bool:
         if facts.get("key") != self.key:
             return False
@@ -339,6 +365,7 @@ class Recipe:
         release: Callable[[], None] = lambda: None,
     ) -> None:
         layout = digest(self._layout, plan.digest, plan.surface.has_vectors)
+        plan.readings = self._readings(layout, plan)
         same_layout = binding.read_facts(pair.binding.data).get("layout_key") == layout
         colouring = self.micro.model.colouring if self.micro else None
         sight = self.around.filter_sight

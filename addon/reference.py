@@ -43,6 +43,8 @@ def load(store: Any, snapshot: Snapshot) -> Pose | None:
     stored = store.get(PROPERTY, {}).get(str(snapshot.topology))
     if stored is None:
         return None
+    if store[PROPERTY]["pose"] == str(snapshot.pose.key) and not len(stored["triangles"]):
+        return snapshot.pose
     return Pose(
         np.frombuffer(stored["positions"], np.float32).reshape(-1, 3),
         np.frombuffer(stored["normals"], np.float32).reshape(-1, 3)

@@ -11,7 +11,7 @@ from microtess import MicrotessError, Settings
 from microtess.core import Array
 from microtess.digests import digest
 from microtess.layers import Layer, choose_uvs
-from microtess.settings import SETTINGS
+from microtess.settings import SETTINGS, SHAPING
 from microtess.textures import channels_for
 
 from . import baking, images, materials
@@ -114,6 +114,23 @@ class Relief:
         self.layers.append(
             Layer(texture, choose_uvs(settings, uvs, "The mesh"), settings, transform)
         )
+
+    def shape_key(self, without: tuple[str, ...] = ()) -> int:
+        """Of all that makes the surface, and nothing that says how finely it is sampled."""
+        described = [
+            (
+                layer.texture.key,
+                layer.matrix().tolist(),
+                digest(layer.uvs),
+                [
+                    getattr(layer.settings, name)
+                    for name in SHAPING
+                    if not SETTINGS[name].blender_only and name not in without
+                ],
+            )
+            for layer in self.layers
+        ]
+        return digest(described, self.unit_scale, self.face_layers)
 
     def key(self) -> int:
         described = [

@@ -129,14 +129,15 @@ def write_all(
     # The binding goes first: without it the modifier shows the cage, never a half-written mesh.
     binding.withdraw(pair.binding.data)
     was_large = len(mesh.loops) > LARGE_CORNER_COUNT
-    hidden.clear(pair.result)
-    if was_large:
-        release()
-    if list(mesh.materials) != snapshot.materials:
-        mesh.materials.clear()
-        for material in snapshot.materials:
-            mesh.materials.append(material)
+    # The old arrays are freed in here too, so that the new ones get their pages.
     with core.large_allocations(size):
+        hidden.clear(pair.result)
+        if was_large:
+            release()
+        if list(mesh.materials) != snapshot.materials:
+            mesh.materials.clear()
+            for material in snapshot.materials:
+                mesh.materials.append(material)
         mesh.vertices.add(sizes["point"])
         mesh.edges.add(sizes["edge"])
         mesh.loops.add(sizes["corner"])

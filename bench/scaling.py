@@ -1,6 +1,5 @@
 """The core alone, on more and more threads. It needs no Blender: python -m bench.scaling"""
 
-import statistics
 import time
 from typing import Any
 
@@ -56,14 +55,18 @@ class Torus:
         plan.fill(self.arrays, [(Attribute("corner", self.uvs, "blend_floats"), self.carried)], job)
         self.triangles = plan.triangles
 
-    def measure(self, job: Any) -> tuple[float, int]:
-        """The median time, and a digest of all that was written."""
-        seconds = []
-        for _ in range(RUNS + 1):
-            started = time.perf_counter()
+    def measure(self, jobs: list[Any]) -> list[tuple[float, int]]:
+        """Each job's median time, and a digest of all that it wrote. They take turns, so that a
+        busy moment of the machine hits them alike."""
+        digests, seconds = [], np.empty((RUNS, len(jobs)))
+        for job in jobs:
             self.build(job)
-            seconds.append(time.perf_counter() - started)
-        return statistics.median(seconds[1:]), digest(*self.arrays.values(), self.carried)
+            digests.append(digest(*self.arrays.values(), self.carried))
+        for run, column in np.ndindex(seconds.shape):
+            started = time.perf_counter()
+            self.build(jobs[column])
+            seconds[run, column] = time.perf_counter() - started
+        return list(zip(np.median(seconds, axis=0), digests, strict=True))
 
 
 def main() -> None:
@@ -71,7 +74,7 @@ def main() -> None:
     counts = [count for count in (1, 2, 4, 8, 16, 32, 64) if count <= cores]
     jobs = [core.new_job(count) for count in counts] + [core.new_job(1, baseline=True)]
     scenes = Torus(32), Torus(100)
-    results = [[scene.measure(job) for job in jobs] for scene in scenes]
+    results = [scene.measure(jobs) for scene in scenes]
     sizes = " | ".join(f"{scene.triangles:,} triangles | Speed" for scene in scenes)
     print(f"| Threads | {sizes} | Same bits |\n" + "|---" * 6 + "|")
     for row, job in enumerate(jobs):

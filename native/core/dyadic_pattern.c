@@ -17,7 +17,7 @@ static int32_t grid_point(const Shape *shape, int32_t i, int32_t j) {
         return boundary_point(shape, 1, j * (shape->edge[1] / n));
     if (i == 0)
         return boundary_point(shape, 2, (n - j) * (shape->edge[2] / n));
-    return shape_boundary_count(shape) + interior_index(n, i, j);
+    return shape_boundary_count(shape) + INTERIOR_INDEX(n, i, j);
 }
 
 /* A triangle whose side k has counts[k] segments. Those with several follow the boundary. */

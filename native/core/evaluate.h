@@ -78,13 +78,25 @@ static Floats3 vector_offset(const Form *form, Floats u, Floats v, Floats spacin
 static Floats micro_heights(const Form *form, Floats u, Floats v) {
     Floats weights[3] = {1 - u - v, u, v}, heights = {0};
     u = weights[(4 - form->turn) % 3], v = weights[(5 - form->turn) % 3];
-    EACH_LANE heights[lane] = micro_height(form->micro, form->triangle, u[lane], v[lane]);
+    const mt_lattice *lattice = form->micro->lattice;
+    int level = lattice->levels[form->triangle], n = 1 << level;
+    Ints i = __builtin_convertvector(clamp(u, 0, 1) * (float)n + 0.5f, Ints);
+    Ints j = __builtin_convertvector(clamp(v, 0, 1) * (float)n + 0.5f, Ints);
+    Ints inside = (i > 0) & (j > 0) & (i + j < n);
+    Ints samples = first_interior(lattice, form->triangle, level) + INTERIOR_INDEX(n, i, j);
+    EACH_LANE heights[lane] = inside[lane]
+                                  ? form->micro->heights[samples[lane]]
+                                  : micro_height(form->micro, form->triangle, u[lane], v[lane]);
     return heights;
 }
 
 /* The usual case, in loops of its own that are short enough for their reads to overlap. */
 static void sample_heights(const Form *form, const Samples *samples, size_t begin, size_t end) {
     float *s = samples->offset[0], *t = samples->offset[1], *widths = samples->offset[2];
+    if (form->has_readings) {
+        memcpy(samples->height + begin, form->readings, (end - begin) * sizeof(float));
+        return;
+    }
     for (size_t i = begin; i < end; i += LANES) {
         Floats u = load(samples->u + i), v = load(samples->v + i);
         store(s + i, blend(form->s, u, v)), store(t + i, blend(form->t, u, v));
@@ -93,6 +105,8 @@ static void sample_heights(const Form *form, const Samples *samples, size_t begi
     }
     SAMPLE(form->layer->maps[0], s + begin, t + begin, widths + begin, form->layer->bicubic,
            end - begin, samples->height + begin);
+    if (form->readings)
+        memcpy(form->readings, samples->height + begin, (end - begin) * sizeof(float));
 }
 
 void EVALUATE(const Form *restrict form, const Samples *restrict samples, size_t begin,

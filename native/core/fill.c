@@ -53,7 +53,7 @@ static mt_status open_leaf(const Filler *filler, Workbench *bench, const Leaf *l
     const Pattern *pattern = *result;
     const Stop *stops = filler->plan->layout.stops.items;
     TRY(RESERVE(bench->vertices, pattern->point_count));
-    TRY(RESERVE(bench->edges, pattern->boundary_count));
+    TRY(RESERVE(bench->edges, pattern->boundary_count + pattern->inner_edge_count));
     int32_t count = 0;
     for (int k = 0; k < leaf->region.sides; k++) {
         Side side = leaf->region.side[k];
@@ -63,8 +63,10 @@ static mt_status open_leaf(const Filler *filler, Workbench *bench, const Leaf *l
             bench->edges.items[count] = stops[mini(stop, stop + step)].edge;
         }
     }
-    for (int32_t i = count; i < pattern->point_count; i++)
-        bench->vertices.items[i] = leaf->vertices + i - count;
+    int32_t *restrict inner = bench->vertices.items + count;
+    for (int32_t i = 0, first = leaf->vertices, total = pattern->point_count - count; i < total;
+         i++)
+        inner[i] = first + i;
     return MT_OK;
 }
 
@@ -101,24 +103,33 @@ static void place_points(const Filler *filler, const Leaf *leaf, const Pattern *
     }
 }
 
+static void renumber(int32_t *restrict target, const int32_t *restrict points, int32_t count,
+                     const int32_t *restrict numbers) {
+    for (int32_t i = 0; i < count; i++)
+        target[i] = numbers[points[i]];
+}
+
 static void write_topology(const mt_output *out, const Workbench *bench, const Leaf *leaf,
                            const Pattern *pattern) {
-    const int32_t *vertices = bench->vertices.items, *edges = bench->edges.items;
-    const int32_t *points = pattern->corner_points, *sides = pattern->corner_edges;
-    int32_t *restrict corner_vertices = out->corner_vertices + leaf->corners;
-    int32_t *restrict corner_edges = out->corner_edges + leaf->corners;
-    int32_t *restrict edge_vertices = out->edge_vertices + 2 * (size_t)leaf->edges;
-    int32_t *restrict offsets = out->face_offsets + leaf->faces;
-    int32_t boundary = pattern->boundary_count, inner = leaf->edges - boundary,
-            first = leaf->corners;
-    for (int32_t i = 0, count = pattern->corner_count; i < count; i++) {
-        corner_vertices[i] = vertices[points[i]];
-        corner_edges[i] = sides[i] < boundary ? edges[sides[i]] : inner + sides[i];
+    const int32_t *vertices = bench->vertices.items;
+    if (out->corner_vertices)
+        renumber(out->corner_vertices + leaf->corners, pattern->corner_points,
+                 pattern->corner_count, vertices);
+    if (out->edge_vertices)
+        renumber(out->edge_vertices + 2 * (size_t)leaf->edges, pattern->inner_edges,
+                 2 * pattern->inner_edge_count, vertices);
+    if (out->corner_edges) {
+        int32_t *restrict edges = bench->edges.items + pattern->boundary_count;
+        for (int32_t i = 0, count = pattern->inner_edge_count, first = leaf->edges; i < count; i++)
+            edges[i] = first + i;
+        renumber(out->corner_edges + leaf->corners, pattern->corner_edges, pattern->corner_count,
+                 bench->edges.items);
     }
-    for (int32_t i = 0, count = 2 * pattern->inner_edge_count; i < count; i++)
-        edge_vertices[i] = vertices[pattern->inner_edges[i]];
-    for (int32_t i = 0, count = pattern->face_count; i < count; i++)
-        offsets[i] = first + pattern->face_offsets[i];
+    if (out->face_offsets) {
+        int32_t *restrict offsets = out->face_offsets + leaf->faces;
+        for (int32_t i = 0, count = pattern->face_count, first = leaf->corners; i < count; i++)
+            offsets[i] = first + pattern->face_offsets[i];
+    }
 }
 
 static void write_corner_binding(const mt_output *out, const Leaf *leaf, const Pattern *pattern,
@@ -155,6 +166,10 @@ static mt_status evaluate_leaf(const Filler *filler, Workbench *bench, Points po
     filler->kernels.evaluate(&form, &bench->samples, 0,
                              filler->out->normals ? (size_t)boundary : 0);
     form.layer = layer, form.micro = micro;
+    if (filler->out->readings && boundary < points.count) {
+        form.readings = filler->out->readings + points.vertices[boundary];
+        form.has_readings = filler->out->reuse_readings;
+    }
     filler->kernels.evaluate(&form, &bench->samples, (size_t)boundary, (size_t)points.count);
     bool plain = !filler->out->vertex_slides && !filler->carries_to_points;
     TRY(plain ? MT_OK : write_vertices(filler, bench, points, boundary));
@@ -213,8 +228,7 @@ static mt_status fill_leaves(void *context, size_t begin, size_t end, int worker
             TRY(evaluate_leaf(filler, bench, points, pattern->boundary_count));
         if (out->normals)
             TRY(shade_leaf(filler, bench, leaf, pattern));
-        if (out->corner_vertices)
-            write_topology(out, bench, leaf, pattern);
+        write_topology(out, bench, leaf, pattern);
         if (out->face_patches)
             write_corner_binding(out, leaf, pattern, points);
         TRY(carry_to_leaf(filler, bench, leaf, pattern, points));
@@ -264,11 +278,7 @@ static mt_status fill(Filler *filler, mt_job *job, Arena *scratch) {
 mt_status mt_fill(const mt_plan *plan, const mt_output *out, mt_job *job) {
     const mt_cage *cage = plan->surface->cage;
     if (!out->positions || (out->normals && cage->shading == MT_SHADE_FLAT) ||
-        !out->corner_vertices != !out->corner_edges ||
-        (out->corner_vertices && !out->edge_vertices) ||
-        (out->edge_vertices && !out->corner_vertices && plan->counts.faces) ||
-        !out->corner_vertices != !out->face_offsets || !out->face_patches != !out->corner_places ||
-        (out->vertex_slides && !out->vertex_places))
+        !out->face_patches != !out->corner_places || (out->vertex_slides && !out->vertex_places))
         return MT_BAD_ARGUMENT;
     Arena scratch = {0};
     int workers = worker_count(job);

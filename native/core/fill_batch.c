@@ -34,8 +34,8 @@ mt_status flush_batch(const Filler *filler, Workbench *bench) {
     return MT_OK;
 }
 
-static void add_shape(const mt_surface *surface, Batch *batch, int32_t slot, int32_t next,
-                      float u) {
+static inline void add_shape(const mt_surface *surface, Batch *batch, int32_t slot, int32_t next,
+                             float u) {
     const mt_cage *cage = surface->cage;
     int32_t a = cage->slot_vertices[slot], b = cage->slot_vertices[next];
     Vec3 base = load3(surface->desc.positions, (size_t)a), direction = surface->directions[a];

@@ -31,9 +31,13 @@ static inline int32_t interior_size(int level) {
     return ((1 << level) - 1) * ((1 << level) - 2) / 2;
 }
 
-/* Rows of rising j, without the border. */
-static inline int32_t interior_index(int32_t n, int32_t i, int32_t j) {
-    return (j - 1) * (n - 1) - (j - 1) * j / 2 + i - 1;
+/* Rows of rising j, without the border. A macro, so that it serves vectors too. */
+#define INTERIOR_INDEX(n, i, j) (((j) - 1) * ((n) - 1) - (((j) - 1) * (j) >> 1) + (i) - 1)
+
+static inline int32_t first_interior(const mt_lattice *lattice, int32_t triangle, int level) {
+    const Tier *tier = &lattice->tiers[level];
+    return tier->start + tier->points + tier->rows * ((1 << level) - 1) +
+           lattice->interiors[triangle] * interior_size(level);
 }
 
 static inline int32_t sample_on_side(const mt_lattice *lattice, int32_t side, int level,
@@ -49,7 +53,6 @@ static inline int32_t sample_on_side(const mt_lattice *lattice, int32_t side, in
 /* At (u, v) = (i, j) / 2^level, which must be stored. */
 static inline int32_t sample_at(const mt_lattice *lattice, int32_t triangle, int level, int32_t i,
                                 int32_t j) {
-    const Tier *tier = &lattice->tiers[level];
     int32_t n = 1 << level;
     if (j == 0)
         return sample_on_side(lattice, 3 * triangle, level, i);
@@ -57,8 +60,7 @@ static inline int32_t sample_at(const mt_lattice *lattice, int32_t triangle, int
         return sample_on_side(lattice, 3 * triangle + 1, level, j);
     if (i == 0)
         return sample_on_side(lattice, 3 * triangle + 2, level, n - j);
-    return tier->start + tier->points + tier->rows * (n - 1) +
-           lattice->interiors[triangle] * interior_size(level) + interior_index(n, i, j);
+    return first_interior(lattice, triangle, level) + INTERIOR_INDEX(n, i, j);
 }
 
 /* The level of each triangle, edge and vertex: the finest of the triangles that meet there. */

@@ -295,8 +295,8 @@ typedef struct {
     void *target;
 } mt_attribute;
 
-/* Sized by mt_counts. All but the positions are optional. The four of the topology go together,
- * though a plan without faces needs only the edges; so do the last two; slides need the places. */
+/* Sized by mt_counts. All but the positions are optional. The slides need the vertices' places, and
+ * the faces' patches go with the corners' places. */
 typedef struct {
     float *positions;
     float *normals; /* per vertex or corner, as the cage's shading says; never if it is flat */
@@ -314,6 +314,11 @@ typedef struct {
 
     const mt_attribute *attributes;
     int32_t attribute_count;
+
+    /* Optional, per vertex: what height maps gave inside leaves. With `reuse_readings` they are
+     * read in place of the maps, which suits a plan that differs only in strength or midlevel. */
+    float *readings;
+    int32_t reuse_readings;
 } mt_output;
 
 MT_API mt_status mt_fill(const mt_plan *plan, const mt_output *output, mt_job *job);

@@ -25,6 +25,7 @@ static mt_status plan_item(const Pass *pass, Worker *worker, int32_t item) {
         return divide_cage_edge(worker, item, &plan->edge_lines[item]);
     Deferred part = pass->kind == DEFERRED_PASS ? plan->layout.deferred.items[item]
                                                 : (Deferred){whole_patch(plan, item), 0};
+    worker->first_depth = part.depth;
     worker_enter(worker, 4 * part.region.patch);
     return pass->planner->desc->mode == MT_ERROR ? refine_patch(worker, &part.region)
                                                  : split_region(worker, &part.region, part.depth);
@@ -111,7 +112,7 @@ static mt_status join_runs(Pass *pass, size_t runs) {
     TRY(RESERVE(whole->cuts, at.cuts - whole->cuts.count));
     TRY(RESERVE(whole->leaves, at.leaves - whole->leaves.count));
     TRY(RESERVE(whole->deferred, at.deferred - whole->deferred.count));
-    TRY(parallel_for(pass->planner->job, runs, runs * 65536 / (added + 1) + 1, copy_runs, pass));
+    TRY(parallel_for(pass->planner->job, runs, runs * 16384 / (added + 1) + 1, copy_runs, pass));
     whole->stops.count = at.stops, whole->cuts.count = at.cuts;
     whole->leaves.count = at.leaves, whole->deferred.count = at.deferred;
     for (size_t i = 0; i < runs; i++)

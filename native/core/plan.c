@@ -106,16 +106,33 @@ mt_status finish_edges(mt_plan *plan) {
     return MT_OK;
 }
 
+static mt_status run_deferred(Planner *planner) {
+    Layout *layout = &planner->plan->layout;
+    size_t count = layout->deferred.count;
+    TRY(run_pass(planner, DEFERRED_PASS, count, 1));
+    if (layout->deferred.count -= count)
+        memmove(layout->deferred.items, layout->deferred.items + count,
+                layout->deferred.count * sizeof(Deferred));
+    return MT_OK;
+}
+
 static mt_status lay_out_patterns(Planner *planner) {
     const mt_cage *cage = planner->surface->cage;
     size_t edges = (size_t)cage->surface_edge_count;
     TRY(run_pass(planner, EDGE_PASS, edges, EDGES_PER_RUN + edges / MOST_RUNS));
     TRY(finish_edges(planner->plan));
     size_t patches = (size_t)cage->patch_count;
-    planner->defer_depth = patches < 16 ? 6 : patches < 256 ? 3 : 0;
+    /* A few large faces are split in stages, so that they occupy all cores. Depth alone would leave
+     * nearly all the work to the one part that lies before the camera. */
+    static const Pause STAGES[] = {{3, INT32_MAX}, {1, 1024}, {5, INT32_MAX}, {0, 0}};
+    const Pause *stage = STAGES + (patches < 16 ? 0 : patches < 256 ? 1 : 3);
+    planner->pause = *stage;
     TRY(run_pass(planner, PATCH_PASS, patches, patches / MOST_RUNS + 1));
-    planner->defer_depth = 0;
-    return run_pass(planner, DEFERRED_PASS, planner->plan->layout.deferred.count, 1);
+    while (planner->pause.cuts) {
+        planner->pause = *++stage;
+        TRY(run_deferred(planner));
+    }
+    return MT_OK;
 }
 
 static mt_status lay_out(Planner *planner) {

@@ -6,6 +6,13 @@
 /* Float coordinates cannot tell finer vertices apart within one patch. */
 static const float FINEST_FACTOR = 1 << 18;
 
+/* Splitting leaves a part for the next pass once it is so many cuts deep, if that is not 0, and has
+ * no more than so many segments around it. */
+typedef struct {
+    int cuts;
+    int32_t outline;
+} Pause;
+
 /* One attempt, at one scale of density. */
 typedef struct {
     mt_plan *plan;
@@ -14,7 +21,7 @@ typedef struct {
     mt_job *job;
     Evaluate *evaluate;
     float scale;
-    int defer_depth;           /* at which splitting pauses; 0 for never */
+    Pause pause;
     bool adaptive;             /* factors are measured along the surface, and vary within a patch */
     int64_t *spent, allowance; /* an attempt that runs far over the budget is abandoned */
 } Planner;
@@ -25,6 +32,7 @@ typedef struct {
     Layout *layout;
     Samples samples, other_side;
     PatternCache patterns;
+    int first_depth; /* of the part that it is splitting */
     int64_t unreported;
     LIST(float) row;
     Row last_row; /* whose points those are */

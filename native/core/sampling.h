@@ -91,27 +91,38 @@ static Floats sample_map(const mt_map *map, Floats s, Floats t, Floats width, bo
     return sample_in_place(map, s, t, width, bicubic);
 }
 
-/* Asks early for the texels around a place. A map's rows lie too far apart for the CPU to guess. */
-INLINE void foresee(const mt_map *map, int level, float s, float t) {
-    s = clampf(s, -1e6f, 1e6f), t = clampf(t, -1e6f, 1e6f);
-    s -= floorf(s), t -= floorf(t);
-    for (int last = mini(level + 1, map->level_count - 1); level <= last; level++) {
-        const Level *size = &map->levels[level];
-        const float *texel = level_row(map, level, (int32_t)(t * (float)size->height - 0.5f)) +
-                             (int32_t)(s * (float)size->width);
-        __builtin_prefetch(texel), __builtin_prefetch(texel + size->stride);
+/* Asks early for all texels under these places, if they are not much more than will be read. A
+ * map's rows lie too far apart for the CPU to guess them. */
+static void foresee(const mt_map *map, const float *s, const float *t, float width, size_t count) {
+    enum { LINE = 16, STEP = 13 };
+    Vec2 low = {s[count - 1], t[count - 1]}, high = low;
+    for (size_t i = 0; i < count; i += STEP) {
+        low = (Vec2){minf(s[i], low.u), minf(t[i], low.v)};
+        high = (Vec2){maxf(s[i], high.u), maxf(t[i], high.v)};
+    }
+    Vec2 size = {high.u - low.u, high.v - low.v};
+    low = (Vec2){clampf(low.u - floorf(low.u), 0, 1), clampf(low.v - floorf(low.v), 0, 1)};
+    high = (Vec2){clampf(low.u + size.u, low.u, 1), clampf(low.v + size.v, low.v, 1)};
+    float texels = width * sqrtf((float)map->levels[0].width * (float)map->levels[0].height);
+    int level = 31 - __builtin_clz((unsigned)clampf(texels, 1, 1 << 20));
+    for (int last = mini(level + (texels > 1), map->level_count - 1); level <= last; level++) {
+        Vec2 side = {(float)map->levels[level].width, (float)map->levels[level].height};
+        int32_t left = (int32_t)(low.u * side.u), right = (int32_t)(high.u * side.u);
+        int32_t bottom = (int32_t)(low.v * side.v), top = (int32_t)(high.v * side.v);
+        if ((size_t)((right - left) / LINE + 1) * (size_t)(top - bottom + 1) > count)
+            return;
+        for (int32_t y = bottom; y <= top; y++)
+            for (int32_t x = left; x < right + LINE; x += LINE)
+                __builtin_prefetch(level_row(map, level, y) + mini(x, right), 0, 2);
     }
 }
 
 void SAMPLE(const mt_map *restrict map, const float *s, const float *t, const float *widths,
             bool bicubic, size_t count, float *values) {
-    enum { AHEAD = 64 };
-    float texels = sqrtf((float)map->levels[0].width * (float)map->levels[0].height);
-    int level = count ? 31 - __builtin_clz((unsigned)clampf(widths[0] * texels, 1, 1 << 20)) : 0;
-    for (size_t i = 0; i < count; i += LANES) {
-        if (i + AHEAD < count && i % 8 == 0)
-            foresee(map, level, s[i + AHEAD], t[i + AHEAD]);
+    enum { WORTH_FORESEEING = 256 };
+    if (count >= WORTH_FORESEEING)
+        foresee(map, s, t, widths[0], count);
+    for (size_t i = 0; i < count; i += LANES)
         store(values + i,
               sample_in_place(map, load(s + i), load(t + i), load(widths + i), bicubic));
-    }
 }

@@ -2,7 +2,7 @@
  */
 #include "screen.h"
 
-enum { DEEPEST = 48, MOST_CELLS = 11, SMALLEST_SPLIT = 8, LONGEST_DEFERRED_OUTLINE = 1024 };
+enum { DEEPEST = 48, MOST_CELLS = 11, SMALLEST_SPLIT = 8 };
 static const float LARGEST_DRIFT = 1.3f, TOO_COARSE = 1.3f, TOO_FINE = 0.4f,
                    INSIDE_ALLOWANCE = 1.01f;
 static const float THIN_TRIANGLE = 0.3f, SHORT_BASE = 0.4f;
@@ -296,16 +296,16 @@ static mt_status cut_triangle(Worker *worker, const Region *region, const Survey
                       corner_anchor(region, before), depth);
 }
 
-/* Depth alone would leave nearly all the work to the one part that lies before the camera. */
-static bool suits_one_thread(const Planner *planner, const Region *region, int depth) {
-    int32_t outline = 0;
-    for (int k = 0; k < region->sides; k++)
+static bool pauses(const Worker *worker, const Region *region, int depth) {
+    Pause pause = worker->planner->pause;
+    int64_t outline = 0;
+    for (int k = 0; pause.cuts && k < region->sides; k++)
         outline += side_segments(region->side[k]);
-    return depth >= planner->defer_depth && outline <= LONGEST_DEFERRED_OUTLINE;
+    return pause.cuts && depth >= worker->first_depth + pause.cuts && outline <= pause.outline;
 }
 
 mt_status split_region(Worker *worker, const Region *region, int depth) {
-    if (worker->planner->defer_depth && suits_one_thread(worker->planner, region, depth)) {
+    if (pauses(worker, region, depth)) {
         TRY(RESERVE(worker->layout->deferred, 1));
         PUSH(worker->layout->deferred) = (Deferred){*region, depth};
         return MT_OK;

@@ -36,19 +36,6 @@ mt_status list_grow(void *items, size_t *capacity, size_t needed, size_t size) {
     return MT_OK;
 }
 
-uint64_t hash_words(uint64_t hash, const void *data, size_t bytes) {
-    const char *cursor = data;
-    for (; bytes >= 8; bytes -= 8, cursor += 8) {
-        uint64_t word;
-        memcpy(&word, cursor, 8);
-        hash = hash_step(hash, word);
-    }
-    uint64_t tail = 0;
-    if (bytes)
-        memcpy(&tail, cursor, bytes);
-    return hash_step(hash, tail);
-}
-
 bool all_finite(const float *values, size_t count) {
     int finite = 1;
     for (size_t i = 0; i < count; i++)

@@ -46,7 +46,18 @@ static inline uint64_t hash_step(uint64_t hash, uint64_t value) {
     hash = (hash ^ value) * 0x9E3779B97F4A7C15u;
     return hash ^ hash >> 32;
 }
-uint64_t hash_words(uint64_t hash, const void *data, size_t bytes);
+static inline uint64_t hash_words(uint64_t hash, const void *data, size_t bytes) {
+    const char *cursor = data;
+    for (; bytes >= 8; bytes -= 8, cursor += 8) {
+        uint64_t word;
+        memcpy(&word, cursor, 8);
+        hash = hash_step(hash, word);
+    }
+    uint64_t tail = 0;
+    if (bytes)
+        memcpy(&tail, cursor, bytes);
+    return hash_step(hash, tail);
+}
 
 bool all_finite(const float *values, size_t count);
 

@@ -28,6 +28,19 @@ class Attribute:
     """blend_floats, blend_srgb_bytes, copy_nearest or copy_exact."""
 
 
+class Readings:
+    """What height maps gave in one fill, for plans that sample them at the very same places."""
+
+    def __init__(self) -> None:
+        self._values: Array = np.empty(0, np.float32)
+        self.are_known = False
+
+    def room_for(self, vertices: int) -> Array:
+        if len(self._values) != vertices:
+            self._values, self.are_known = np.empty(vertices, np.float32), False
+        return self._values
+
+
 class Plan:
     """The exact size of a result, known before any of it is allocated."""
 
@@ -37,6 +50,7 @@ class Plan:
         self.density_scale: float = counts.density_scale
         self.error: float = counts.error
         self.digest: int = counts.digest
+        self.readings: Readings | None = None
         self.sizes: dict[str, int] = {
             "point": counts.vertices,
             "edge": counts.edges,
@@ -101,6 +115,7 @@ class Plan:
         job: Any = None,
     ) -> None:
         """Writes the named outputs, and each attribute into the array beside it."""
+        readings = self.readings
         outputs = self.outputs()
         for name, array in arrays.items():
             domain, dtype, width = outputs[name]
@@ -129,9 +144,13 @@ class Plan:
             "mt_output",
             attributes=carried,
             attribute_count=len(fields),
+            readings=core.pointer(readings.room_for(self.sizes["point"]) if readings else None),
+            reuse_readings=bool(readings and readings.are_known),
             **{name: core.pointer(array) for name, array in arrays.items()},
         )
         core.check(core.library().mt_fill(self.handle, output, job or core.new_job()), "output")
+        if readings:
+            readings.are_known = True
 
     def _check_target(self, array: Array, domain: str, dtype: np.dtype[Any], width: int) -> None:
         size = self.sizes[domain] * width

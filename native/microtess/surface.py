@@ -114,8 +114,8 @@ class Surface:
         core.check(status, "mesh")
         self.handle: Any = core.ffi.gc(handle[0], lib.mt_surface_free)
 
-    def control_normals(self) -> Array:
-        """The normal that each corner is smoothed and displaced by."""
+    def control_normals(self, corners: Array) -> Array:
+        """The normals that these corners are smoothed and displaced by."""
         fans = self.cage.corner_fans
         address = core.library().mt_surface_get_normals(self.handle)
-        return np.take(core.view_of(address, np.float32, (len(fans), 3)), fans, axis=0)
+        return core.view_of(address, np.float32, (len(fans), 3)).take(fans.take(corners), axis=0)

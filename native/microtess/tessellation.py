@@ -154,7 +154,7 @@ def height_texture(height: ArrayLike | Mapping[int, ArrayLike], settings: Settin
 def _filled(plan: Plan, settings: Settings, uvs: Array | None, job: Any) -> Mesh:
     cage, corner_count = plan.surface.cage, plan.sizes["corner"]
     arrays = plan.allocate(
-        ("positions", "normals", "edge_vertices", "face_offsets", "corner_vertices", "corner_edges")
+        ("positions", "normals", "edge_vertices", "face_offsets", "corner_vertices")
     )
     face_numbers = np.arange(cage.element_count("face"), dtype=np.int32)
     source_faces = np.empty(plan.sizes["face"], np.int32)

@@ -218,3 +218,37 @@ def test_the_window_has_a_lower_budget_that_apply_export_and_renders_ignore(monk
 
     ops.apply()
     assert len(obj.data.polygons) == 3200
+
+
+@pytest.mark.parametrize("smooth", [False, True])
+def test_what_is_kept_between_rebuilds_never_shows(smooth):
+    """After each change the result is that of a modifier which has just been added."""
+    first, second = (image(shapes.hills(seed=seed), is_data=True).name for seed in (1, 2))
+    obj, values = (
+        primitive("uv_sphere", smooth, segments=6, ring_count=4),
+        {"factor": 12, "height": first, "strength": 0.1},
+    )
+    twin = primitive("uv_sphere", smooth, segments=6, ring_count=4)
+    select(obj)
+    ops.add(**values)
+    for step in (
+        {"strength": 0.3},
+        {"midlevel": 0},
+        {"factor": 11.5},
+        {"partition": "FRACTIONAL_EVEN"},
+        {"filter": 4},
+        {"height": second},
+        {"uv_offset": (0.3, 0)},
+        {"phong": 1},
+        {"interpolation": "BICUBIC"},
+        {"max_triangles": 3000},
+        {"strength": -0.2},
+    ):
+        values |= step
+        select(obj)
+        ops.set(**step)
+        select(twin)
+        ops.add(**values)
+        assert np.array_equal(points(obj), points(twin)), step
+        assert np.array_equal(corner_normals(result(obj)), corner_normals(result(twin))), step
+        ops.remove()

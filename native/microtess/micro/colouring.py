@@ -35,9 +35,21 @@ class Colouring:
         return tuple(name for name in self.channels if name not in self.constants)
 
     @functools.cached_property
+    def touches_split(self) -> Array:
+        """Whether each triangle has a corner or side with other samples than its neighbour's."""
+        lattice, count = self.lattice, len(self.lattice.levels)
+        corners = np.tile(np.array([(0, 0), (1, 0), (0, 1)], np.float32), (count, 1))
+        points = lattice.locate(np.repeat(np.arange(count), 3), corners, most=0)
+        vertices = np.zeros(lattice.tiers[0].stop, np.int32)
+        vertices[points] = lattice.triangles.ravel()
+        parted = (np.bincount(vertices) > 1)[lattice.triangles]
+        assert lattice.splits is not None
+        split_edges = np.bincount(lattice.edges.ravel(), lattice.splits.ravel()) > 0
+        return np.asarray((parted | split_edges[lattice.edges]).any(axis=1))
+
+    @property
     def is_split(self) -> bool:
-        """Whether some vertex has several samples in one level."""
-        return self.lattice.size > Lattice(self.lattice.triangles, self.lattice.levels).size
+        return bool(self.touches_split.any())
 
     def rows(self, channels: tuple[str, ...]) -> Array:
         """A row for each entry."""

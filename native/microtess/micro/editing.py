@@ -79,7 +79,9 @@ class Canvas:
             self._old.lattice, self._old.rows(self.channels)[self._old.entries], self._split
         )
 
-        finer = dataclasses.replace(model, lattice=self._lattice, heights=self._heights)
+        finer = dataclasses.replace(
+            model, lattice=self._lattice, heights=self._heights, colouring=None
+        )
         self._lengths = finer.lengths
         plan = plan_levels(frame.surface(self._lattice, self._lengths), shown)
         arrays = plan.allocate(

@@ -80,7 +80,7 @@ class Frame:
             triangles.reshape(-1, 3).astype(np.int32),
             cage.sharp_edges[cage.patch_edges[:, :3]],
             flat,
-            surface.control_normals()[corners] if explicit else None,
+            surface.control_normals(corners) if explicit else None,
             surface.phong,
             own_normals,
         )

@@ -57,6 +57,8 @@ class Lattice:
 
     def face_counts(self, levels: Array) -> Array:
         """How many faces each triangle has at those levels, with its neighbours' vertices."""
+        if levels.min(initial=MAX_LEVEL) == levels.max(initial=0):
+            return np.full(len(levels), 4 ** int(levels[0]))
         sides = np.repeat(levels, 3)
         of_edges = np.zeros(self.edges.size, np.uint8)
         np.maximum.at(of_edges, self.edges.ravel(), sides)

@@ -114,9 +114,9 @@ class Micromesh:
             levels=np.minimum(self.levels, SETTINGS["level"].checked(level)),
         ).result()
         sight = (view, self.matrix) if view and view_filter else None
-        names = ["positions", "edge_vertices", "face_offsets", "corner_vertices", "corner_edges"]
+        names = ["positions", "edge_vertices", "corner_vertices"]
         names += ["normals"] * normals + shading.needs(self.colouring, sight)
-        with core.large_allocations(64 * plan.triangles):
+        with core.large_allocations(48 * plan.triangles):
             arrays = plan.allocate(names)
         plan.fill(arrays)
         channels = {}

@@ -75,10 +75,13 @@ def values(
     if not colouring.is_split:
         return "point", of_vertices
 
-    own = colouring.entries[lattice.locate(np.repeat(owners, 3), arrays["corner_places"], shown)]
+    near = np.flatnonzero(np.repeat(colouring.touches_split[owners], 3))
+    own = colouring.entries[
+        lattice.locate(owners[near // 3], arrays["corner_places"].reshape(-1, 2)[near], shown)
+    ]
     # Where colour breaks, each side keeps its own, or a near view would smear the border.
-    broken = np.zeros(len(entries), bool)
-    broken[corners[own != entries[corners]]] = True
-    of_corners, kept = np.take(of_vertices, corners, axis=0), np.flatnonzero(broken[corners])
-    of_corners[kept] = rows[own[kept]]
+    broken, vertices = np.zeros(len(entries), bool), corners[near]
+    broken[vertices[own != entries[vertices]]] = True
+    of_corners, kept = np.take(of_vertices, corners, axis=0), broken[vertices]
+    of_corners[near[kept]] = rows[own[kept]]
     return "corner", of_corners
