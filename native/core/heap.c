@@ -5,7 +5,6 @@
 #include "support.h"
 
 #ifdef __GLIBC__
-#include <limits.h>
 #include <malloc.h>
 #include <sys/mman.h>
 
@@ -23,7 +22,7 @@ void *with_huge_pages(void *block, size_t bytes) {
 
 void mt_heap_begin(size_t bytes) {
     mallopt(M_MMAP_MAX, 0);
-    mallopt(M_TRIM_THRESHOLD, INT_MAX);
+    mallopt(M_TRIM_THRESHOLD, -1);
     void *volatile room = with_huge_pages(malloc(bytes), bytes);
     free(room);
 }
