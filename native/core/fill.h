@@ -58,9 +58,15 @@ static inline void interleave(float *restrict target, const float *restrict x,
 mt_status write_vertices(const Filler *filler, Workbench *bench, Points points, int32_t begin);
 
 /* fill_batch.c. `u` runs along the side that leaves the slot. */
+enum { MOST_BATCHED_SEGMENTS = 8 };
+typedef struct {
+    int32_t count, vertices[MOST_BATCHED_SEGMENTS];
+    float u[MOST_BATCHED_SEGMENTS], spacings[MOST_BATCHED_SEGMENTS];
+} SidePoints;
+
 bool suits_batch(const Filler *filler, int32_t patch);
-mt_status add_to_batch(const Filler *filler, Workbench *bench, int32_t slot, float u, float spacing,
-                       int32_t vertex);
+mt_status add_to_batch(const Filler *filler, Workbench *bench, int32_t slot,
+                       const SidePoints *points);
 mt_status flush_batch(const Filler *filler, Workbench *bench);
 
 /* fill_lines.c */

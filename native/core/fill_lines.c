@@ -1,7 +1,7 @@
 /* The vertices that leaves share. */
 #include "fill.h"
 
-enum { STRETCH = 1024, MOST_BATCHED_SEGMENTS = 8 };
+enum { STRETCH = 1024 };
 
 static mt_status reserve_stretch(Workbench *bench) {
     TRY(samples_reserve(&bench->samples, STRETCH));
@@ -25,8 +25,9 @@ mt_status fill_cage_vertices(void *context, size_t begin, size_t end, int worker
             continue;
         const uint8_t *seams = filler->surface->vertex_seams;
         if (!(seams && seams[vertex]) && suits_batch(filler, owner / 4)) {
-            TRY(add_to_batch(filler, bench, owner, 0, filler->plan->vertex_spacings[vertex],
-                             number));
+            TRY(add_to_batch(
+                filler, bench, owner,
+                &(SidePoints){1, {number}, {0}, {filler->plan->vertex_spacings[vertex]}}));
             continue;
         }
         evaluate_vertex(bench_sampler(filler, bench), (int32_t)vertex,
@@ -87,10 +88,14 @@ mt_status fill_cage_edges(void *context, size_t begin, size_t end, int worker) {
         if (line.segments <= MOST_BATCHED_SEGMENTS && !(seams && seams[edge]) &&
             suits_batch(filler, owner / 4)) {
             const Stop *stop = filler->plan->layout.stops.items + line.first + 1;
-            for (int32_t i = 1; i < line.segments; i++, stop++)
-                if (stop->vertex >= 0)
-                    TRY(add_to_batch(filler, bench, owner, rises ? stop->t : 1 - stop->t,
-                                     stop->spacing, stop->vertex));
+            SidePoints points = {0};
+            for (int32_t i = 1; i < line.segments; i++, stop++) {
+                points.vertices[points.count] = stop->vertex,
+                points.spacings[points.count] = stop->spacing;
+                points.u[points.count] = rises ? stop->t : 1 - stop->t;
+                points.count += stop->vertex >= 0;
+            }
+            TRY(points.count ? add_to_batch(filler, bench, owner, &points) : MT_OK);
             continue;
         }
         for (int32_t done = 1; done < line.segments; done += STRETCH) {

@@ -10,7 +10,7 @@
 
 /* The first two are where glibc's self-tuning ends up in any process that frees large blocks. It
  * would keep 64 MiB of freed memory; more lets the next rebuild use the last one's pages. */
-enum { MMAP_MAX = 65536, MMAP_THRESHOLD = 32 << 20, TRIM_THRESHOLD = 256 << 20 };
+enum { MMAP_MAX = 65536, MMAP_THRESHOLD = 32 << 20, TRIM_THRESHOLD = 512 << 20 };
 enum { PAGE = 4096, LARGE = 4 << 20 };
 
 void *with_huge_pages(void *block, size_t bytes) {

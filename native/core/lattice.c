@@ -41,10 +41,12 @@ static mt_status find_firsts(mt_lattice *lattice, const uint8_t *splits, Arena *
         int32_t first = split[lattice->edges[side]] ? side : of_edge[lattice->edges[side]];
         bool rises = lattice->vertices[side] == lattice->vertices[first];
         lattice->rows[side] = first, lattice->rises[side] = rises;
+        if (!splits) {
+            lattice->points[side] = of_vertex[lattice->vertices[side]];
+            continue;
+        }
         sets_join(lattice->points, side, rises ? first : following_side(first));
         sets_join(lattice->points, following_side(side), rises ? following_side(first) : first);
-        if (!splits)
-            sets_join(lattice->points, side, of_vertex[lattice->vertices[side]]);
     }
     sets_flatten(lattice->points, sides);
     return MT_OK;

@@ -33,10 +33,16 @@ void mt_lattice_parents(const mt_lattice *lattice, int32_t *parents) {
         const Tier *tier = &lattice->tiers[level];
         for (int32_t point = 0; point < tier->points; point++)
             parents = put(parents, tier[-1].start + point, tier[-1].start + point);
-        for (int32_t row = 0; row < tier->rows; row++)
-            for (int32_t step = 1, side = lattice->row_sides[row]; step < 1 << level; step++)
-                parents = put(parents, sample_on_side(lattice, side, level - 1, step / 2),
-                              sample_on_side(lattice, side, level - 1, (step + 1) / 2));
+        for (int32_t row = 0; row < tier->rows; row++) {
+            int32_t side = lattice->row_sides[row],
+                    last = sample_on_side(lattice, side, level - 1, 0);
+            for (int32_t step = 1, n = 1 << (level - 1); step <= n; step++) {
+                int32_t next = sample_on_side(lattice, side, level - 1, step);
+                parents = put(parents, last, next);
+                parents = step < n ? put(parents, next, next) : parents;
+                last = next;
+            }
+        }
         for (int32_t i = 0; level > 1 && i < tier->interiors; i++)
             parents = interior_parents(lattice, lattice->interior_triangles[i], level, parents);
     }
