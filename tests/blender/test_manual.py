@@ -68,7 +68,7 @@ def folder(stand_ins, empty_file, tmp_path, monkeypatch):
     return tmp_path / "work"
 
 
-@pytest.mark.parametrize("page", filter(commands, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda page: page.name)
 def test_commands_run(page, folder):
     for words in commands(page):
         output = folder / words[words.index("-o") + 1]
