@@ -38,10 +38,11 @@ def _measure(obj: Any, factor: int) -> Sequence[str]:
     scenes.evaluated(obj)
     _forget_peak()
     before, peaks = _resident("VmRSS"), []
-    for changes in (
+    rounds: list[list[dict[str, float]]] = [
         [{"factor": factor}],
         [{"strength": factor / 1000}, {"factor": factor - 1}, {"factor": factor}],
-    ):
+    ]
+    for changes in rounds:
         for change in changes:
             ops.set(**change)
             count = scenes.triangle_count(scenes.evaluated(obj))
