@@ -228,7 +228,9 @@ def test_what_is_kept_between_rebuilds_never_shows(smooth):
         primitive("uv_sphere", smooth, segments=6, ring_count=4),
         {"factor": 12, "height": first, "strength": 0.1},
     )
-    twin = primitive("uv_sphere", smooth, segments=6, ring_count=4)
+    twin = primitive("plane")
+    # Blender orders the faces of each new UV sphere differently.
+    twin.data = obj.data.copy()
     select(obj)
     ops.add(**values)
     for step in (
