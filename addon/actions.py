@@ -12,6 +12,7 @@ import bpy
 import numpy as np
 
 from microtess import MicrotessError
+from microtess.progress import Work
 from microtess.settings import SETTINGS, sized_defaults, with_implied_mode
 
 from . import arrays, baking, cameras, handlers, hidden, images, materials, update
@@ -19,13 +20,8 @@ from . import modifier as modifiers
 from .activity import activity, is_rendering, paused
 from .snapshot import cage_mesh
 
-Steps = Iterator[float]
+Steps = Work[None]
 MEASURED_FACES = 50_000
-
-
-def finish(steps: Steps) -> None:
-    for _ in steps:
-        pass
 
 
 @contextmanager

@@ -10,9 +10,7 @@ import numpy as np
 
 from microtess import MicrotessError, Settings, View
 from microtess.core import Array
-
-Sight = tuple[View, Array]
-"""A view, and the object's matrix at that moment."""
+from microtess.views import Sight
 
 PATH_PROPERTY = "microtess_path"
 PROJECTIONS = ("perspective", "orthographic", "panoramic")

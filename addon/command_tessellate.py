@@ -12,6 +12,7 @@ from typing import Any
 import bpy
 
 from microtess import MicrotessError
+from microtess.progress import finish
 from microtess.usage import UsageError
 
 from . import actions, applying, binding, files, freezing, hidden, update
@@ -89,13 +90,13 @@ def _write(
     for modifier in ours:
         with actions.naming(modifier.id_data):
             if arguments.freeze and not modifiers.is_frozen(modifier):
-                actions.finish(
+                finish(
                     freezing.freeze(
                         modifier, frames or range(scene.frame_current, scene.frame_current + 1)
                     )
                 )
             elif arguments.apply:
-                actions.finish(applying.apply(modifier))
+                finish(applying.apply(modifier))
     live = [] if arguments.apply else ours
     if frames is None or kind == ".blend" or kind in files.ANIMATED:
         files.save(target, protected, frames=frames, check=lambda: _raise_errors(live))
@@ -124,12 +125,10 @@ def _process(
         scene.frame_start = min(scene.frame_start, arguments.frames[0])
         scene.frame_end = max(scene.frame_end, arguments.frames[-1])
     objects = chosen_objects(arguments.objects)
-    actions.finish(actions.add(objects, values))
+    finish(actions.add(objects, values))
     ours = [modifiers.main_modifier(obj) for obj in objects]
     with nullcontext() if files.format_of(target) == ".blend" else actions.full_density(ours):
-        actions.finish(
-            actions.settle([each for each in ours if modifiers.read_values(each)["micromesh"]])
-        )
+        finish(actions.settle([each for each in ours if modifiers.read_values(each)["micromesh"]]))
         report = results_of(ours, target, bool(arguments.frames))
         outputs = list(_write(target, ours, arguments, [*protected, *files.side_files(source)]))
     return report | {"outputs": [str(path) for path in outputs]}

@@ -11,7 +11,8 @@ from microtess import MicrotessError
 from . import actions, arrays, binding, hidden
 from . import modifier as modifiers
 from .activity import paused
-from .recipe import Memory, Recipe, Surroundings, read_cage, wants_normals
+from .recipe import Memory, Recipe, read_cage, wants_normals
+from .surroundings import Surroundings
 
 
 def _new_member(collection: Any, number: int) -> Any:

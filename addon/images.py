@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import bpy
-import numpy as np
 
 from microtess import MicrotessError
 from microtess.core import Array
+from microtess.srgb import to_srgb
 from microtess.textures import Cache, Texture, extract_plane
 
 from . import compat
@@ -160,9 +160,7 @@ def _unsaved_tiles(image: Any) -> Iterator[tuple[int, Array]]:
     pixels = read_pixels(image, image.name)
     if image.is_float and image.source != "GENERATED" and image.colorspace_settings.name == "sRGB":
         # Blender made these linear on loading, and will turn them back on saving.
-        colours = pixels[..., :3]
-        curved = 1.055 * np.maximum(colours, 0) ** (1 / 2.4) - 0.055
-        colours[:] = np.where(colours <= 0.0031308, colours * 12.92, curved)
+        pixels[..., :3] = to_srgb(pixels[..., :3])
     yield 0, pixels
 
 

@@ -1,15 +1,14 @@
 """Gathers all that one result depends on, and makes that result."""
 
 import dataclasses
-import functools
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from microtess import MicrotessError, Settings
+from microtess import MicrotessError
 from microtess.cage import Cage
 from microtess.core import Array
 from microtess.digests import digest
@@ -18,14 +17,14 @@ from microtess.plan import Plan, Planning, Readings
 from microtess.settings import MAX_LEVEL
 from microtess.surface import Surface
 from microtess.textures import Cache
+from microtess.views import Sight
 
-from . import binding, cameras, compat, reference, relief, result
-from . import modifier as modifiers
-from .activity import activity
+from . import binding, compat, reference, relief, result
 from .hidden import Pair
 from .micro import colours, storage
 from .nodes.tables import FORMAT
 from .snapshot import Column, Pose, Snapshot, cage_mesh
+from .surroundings import Surroundings
 from .weights import Weights, mix, per_vertex
 
 WEIGHT_MODIFIERS = (
@@ -55,98 +54,26 @@ class Memory:
     """What is worth keeping from one result to the next."""
 
     weights: Weights | None = None
-    topology: int | None = None
     snapshot: Snapshot | None = None
     surface: tuple[int, Surface] | None = None
     readings: tuple[int, Readings] | None = None
     cages: dict[int, Cage] = field(default_factory=dict)
 
 
-class Surroundings:
-    """What a result depends on besides the cage. Quick to gather, so it can be watched."""
-
-    def __init__(
-        self, evaluated: Any, settings: Settings, depsgraph: Any, store: Any, final: bool
-    ) -> None:
-        self.settings, self.store = settings, store
-        self.block: Any = storage.required_block(evaluated) if settings.micromesh else None
-        if self.block and settings.makes_lines:
-            raise MicrotessError("A micro-mesh has no isolines; choose Faces or Points.")
-        self.parts = [] if self.block else relief.find_parts(evaluated, settings, depsgraph)
-        self.sights: list[cameras.Sight] = []
-        self.path_outdated = False
-        if settings.uses_view:
-            try:
-                self.sights, self.path_outdated = cameras.sights_for(
-                    evaluated, settings, depsgraph, store, final
-                )
-            except cameras.NoCamera:
-                if not self.block:
-                    raise
-                self.settings = settings = dataclasses.replace(
-                    settings, mode="fixed", level=MAX_LEVEL
-                )
-        # Colours that suit one view are for pictures, not for meshes that are kept.
-        for_a_picture = not final or (depsgraph.mode == "RENDER" and activity.rendering)
-        filters = (
-            self.block
-            and settings.view_filter
-            and settings.mode == "screen"
-            and settings.view != "path"
-        )
-        self.filter_sight = self.sights[0] if filters and for_a_picture else None
-        last = evaluated.modifiers[-1] if self.block else None
-        self.is_fleeting = bool(
-            last
-            and not final
-            and settings.uses_view
-            and settings.view != "path"
-            and cameras.is_playing()
-            and modifiers.modifiers_of(evaluated) == [last]
-        )
-        self.scale, stretch = _metric(tuple(tuple(row[:3]) for row in evaluated.matrix_world[:3]))
-        self.stretch = stretch if settings.mode in ("edge_length", "error") else np.eye(4)
-        self.density_key = cameras.as_rows(self.sights).tobytes(), self.stretch.tobytes()
-        in_world = any(part.settings.units == "world" for part in self.parts)
-        self.key: Hashable = (
-            self.density_key,
-            in_world and self.scale.tobytes(),
-            self.block and self.block["key"],
-            self.filter_sight is not None,
-            *(part.stamp() for part in self.parts),
-        )
-
-
-@functools.lru_cache(1024)
-def _metric(rows: tuple[tuple[float, ...], ...]) -> tuple[Array, Array]:
-    """An object's scales, and its matrix without the turn: moving or turning changes no length."""
-    linear = np.array(rows)
-    if not np.isfinite(linear).all():
-        raise MicrotessError("The object's transform is not finite; reset it.")
-    upper = np.asarray(np.linalg.qr(linear, "r"))
-    stretch = np.eye(4)
-    stretch[:3, :3] = _rounded(upper * np.where(np.diag(upper) < 0, -1, 1)[:, None])
-    return _rounded(np.linalg.norm(linear, axis=0)), stretch
-
-
-def _rounded(values: Array) -> Array:
-    """Enough to hide the noise that a turn adds."""
-    step = 2 ** np.floor(np.log2(max(float(np.abs(values).max()), 1e-30)) + 0.01) / 2**17
-    return np.asarray(np.round(values / step) * step + 0.0)
-
-
 def read_cage(
     evaluated: Any, index: int, depsgraph: Any, memory: Memory, as_rendered: bool = False
 ) -> tuple[Snapshot, Weights]:
     with cage_mesh(evaluated, index, depsgraph, as_rendered) as mesh:
-        snapshot = memory.snapshot = Snapshot(mesh, memory.snapshot)
+        snapshot = Snapshot(mesh, memory.snapshot)
         if (
             memory.weights is None
-            or memory.topology != snapshot.topology
+            or memory.snapshot is None
+            or memory.snapshot.topology != snapshot.topology
             or memory.weights.names != evaluated.vertex_groups.keys()
             or any(each.type in WEIGHT_MODIFIERS for each in evaluated.modifiers[:index])
         ):
-            memory.weights, memory.topology = Weights(evaluated.original, mesh), snapshot.topology
+            memory.weights = Weights(evaluated.original, mesh)
+        memory.snapshot = snapshot
     if not np.isfinite(snapshot.pose.positions).all():
         raise MicrotessError(
             "The mesh has coordinates that are not finite; delete or move those vertices."
@@ -193,8 +120,7 @@ class Recipe:
                 snapshot, around.block.get("material"), self._smooth
             )
         self.reference = reference.load(around.store, snapshot) or snapshot.pose
-        follows_view = settings.uses_view and settings.view != "path"
-        self.pose = snapshot.pose if follows_view else self.reference
+        self.pose = snapshot.pose if around.follows_view else self.reference
         self.relief = relief.Relief(around.parts, snapshot, around.store, around.scale)
         self.mask = None if self.micro else per_vertex(settings.mask, weights, snapshot, np.minimum)
         self.density = per_vertex(settings.density, weights, snapshot, np.maximum)
@@ -302,7 +228,7 @@ class Recipe:
             model.levels, settings.level if settings.mode == "fixed" else MAX_LEVEL
         ), 0
 
-    def start_planning(self, budget: int, sights: list[cameras.Sight] | None = None) -> Planning:
+    def start_planning(self, budget: int, sights: list[Sight] | None = None) -> Planning:
         # A change of density leaves the surface as it is.
         key = digest(
             self._tables,

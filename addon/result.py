@@ -85,17 +85,12 @@ def _arrays(mesh: Any, names: list[str]) -> dict[str, core.Array]:
     return {name: arrays.named(mesh, *(BUILT_IN | ADDED)[name]) for name in names}
 
 
-def _size(plan: Plan, names: list[str]) -> int:
-    outputs = plan.outputs()
-    return sum(4 * plan.sizes[outputs[name][0]] * outputs[name][2] for name in names)
-
-
 def write_surface(target: Any, plan: Plan, normals: bool, passing: Filled) -> Filled:
     """For a mesh that already has this plan's topology and attributes. The `passing` arrays are
     filled too. Returns all that were."""
     names = [name for name in _outputs(plan, normals) if name in SURFACE]
     # Blender copies the arrays that the evaluated mesh still shares.
-    with core.large_allocations(_size(plan, names)):
+    with core.large_allocations(plan.bytes_for(names)):
         targets = passing | _arrays(target.data, names)
     plan.fill(targets)
     target.data.update()
@@ -120,7 +115,7 @@ def write_all(
         plan.outputs(),
     )
     carried = {name: _carried(name, column, snapshot, plan) for name, column in columns.items()}
-    size = _size(plan, names) + 4 * sizes["face"]
+    size = plan.bytes_for(names) + 4 * sizes["face"]
     size += sum(sizes[each.domain] * each.values[:1].nbytes for each in carried.values())
     size += sizes["point"] + sizes["edge"] + sizes["face"]
     # While the old result is still there to keep.

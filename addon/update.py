@@ -16,8 +16,9 @@ from microtess.plan import Planning, budget_warning
 from . import binding, hidden, images, materials, reference, relief
 from . import modifier as modifiers
 from .activity import activity
-from .recipe import Memory, Recipe, Surroundings, read_cage, wants_normals
+from .recipe import Memory, Recipe, read_cage, wants_normals
 from .snapshot import Snapshot, differs_in_renders
+from .surroundings import Surroundings
 
 # Planning that takes longer than this goes on behind the window.
 PATIENCE = 0.25

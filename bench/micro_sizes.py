@@ -22,8 +22,8 @@ from microtess.core import Array
 from microtess.layers import Layer
 from microtess.micro import file, numbers
 from microtess.micro.frame import blend, plan_levels, vertices_at
-from microtess.micro.palette import to_srgb
 from microtess.micro.sources import scattered
+from microtess.srgb import to_srgb
 from microtess.surface import Surface
 from microtess.tessellation import height_texture
 from microtess_addon import arrays

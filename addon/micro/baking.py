@@ -13,9 +13,10 @@ import numpy as np
 
 from microtess import MicrotessError
 from microtess.core import Array
-from microtess.micro.baking import Baked, Options, bake_all, during
+from microtess.micro.baking import Baked, Options, bake_all
 from microtess.micro.frame import Frame
-from microtess.micro.sources import Dense, Relief, Work
+from microtess.micro.sources import Dense, Relief
+from microtess.progress import Work, during, finish
 from microtess.settings import BY_VIEW
 
 from .. import actions, arrays, materials
@@ -97,8 +98,10 @@ def _subdivisions(obj: Any) -> list[Any]:
 
 def _cage_count(obj: Any, request: Request) -> int:
     """0 if the object is a cage as it is."""
-    if request.high or request.cage_triangles:
-        return 0 if request.high else request.cage_triangles
+    if request.high:
+        return 0
+    if request.cage_triangles:
+        return request.cage_triangles
     if _displaces(obj, request.settings) or _subdivisions(obj) or obj.data.shape_keys:
         return 0
     shape = _read_shape(obj, len(obj.modifiers))
@@ -295,7 +298,7 @@ def bake(objects: Sequence[Any], request: Request) -> Work[list[Outcome]]:
     shown = [job.cage for job in jobs] + twins
     meshes.select_only(shown)
     # Past this point there is nothing left to cancel.
-    actions.finish(actions.settle([modifiers.main_modifier(each) for each in shown]))
+    finish(actions.settle([modifiers.main_modifier(each) for each in shown]))
     return outcomes
 
 

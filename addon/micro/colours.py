@@ -13,6 +13,7 @@ from microtess.micro import shading
 from microtess.micro.colouring import Colouring
 from microtess.micro.palette import columns_of
 from microtess.plan import Plan
+from microtess.views import Sight
 
 from .. import arrays
 from ..snapshot import Column, Snapshot
@@ -51,7 +52,7 @@ def write(
     colouring: Colouring,
     plan: Plan,
     filled: Mapping[str, Array],
-    sight: shading.Sight | None,
+    sight: Sight | None,
 ) -> None:
     if plan.has_faces and "corner_places" in filled:
         filled = {"corner_vertices": arrays.named(mesh, ".corner_vert", "INT"), **filled}

@@ -9,7 +9,8 @@ import bpy
 
 import microtess
 from microtess import MicrotessError, Settings
-from microtess.micro.baking import Options, finish
+from microtess.micro.baking import Options
+from microtess.progress import finish
 from microtess.settings import BAKE_OPTIONS, MAX_LEVEL
 from microtess.usage import UsageError
 
@@ -111,7 +112,7 @@ def _decode(arguments: argparse.Namespace) -> Report:
     ours = exchange.load(arguments.input, values.get("level", MAX_LEVEL), budget)
     for modifier in ours:
         modifiers.write_values(modifier, {"mode": "fixed", "max_triangles": budget})
-    actions.finish(actions.settle(ours))
+    finish(actions.settle(ours))
     report = results_of(ours, arguments.output)
     files.save(arguments.output, [arguments.input])
     return report | {"outputs": [str(arguments.output)]}

@@ -16,8 +16,9 @@ from microtess.core import Array
 from microtess.layers import uv_matrix
 from microtess.micro.appearance import Appearance, CornerValues, Material, Picture, Scaled, Source
 from microtess.micro.frame import area_vectors
-from microtess.micro.palette import DEFAULTS, to_linear
-from microtess.micro.sources import Work
+from microtess.micro.palette import DEFAULTS
+from microtess.progress import Work
+from microtess.srgb import to_linear
 
 from .. import compat, images, materials
 from ..materials import NeedsBaking, feeder_of

@@ -11,6 +11,7 @@ from microtess import Micromesh, MicrotessError
 from microtess.core import Array
 from microtess.micro.editing import Canvas
 from microtess.micro.palette import columns_of
+from microtess.progress import finish
 from microtess.settings import MAX_LEVEL
 
 from .. import actions, arrays
@@ -142,7 +143,7 @@ def store(made: Any) -> actions.Steps:
         generated.connect(material, model.colouring)
     storage.attach(target.data, packed, material, {})
     discard(made)
-    actions.finish(actions.settle(modifiers.modifiers_of(target)))
+    finish(actions.settle(modifiers.modifiers_of(target)))
 
 
 def discard(made: Any) -> None:

@@ -14,7 +14,8 @@ from microtess.presets import PRESETS
 from .. import hidden
 from .. import modifier as modifiers
 from ..activity import paused
-from ..recipe import Memory, Recipe, Surroundings, read_cage
+from ..recipe import Memory, Recipe, read_cage
+from ..surroundings import Surroundings
 from . import material as generated
 from . import storage
 

@@ -9,6 +9,7 @@ from microtess.core import Array
 from microtess.plan import Plan, Planning
 from microtess.preview.meshes import Device, GpuMesh
 from microtess.preview.placed import PlacedMesh
+from microtess.views import Sight
 
 from .. import cameras
 from .subject import Subject, Viewport
@@ -37,12 +38,12 @@ class MicroSubject(Subject):
                 news, each.postponed = True, False
         return news
 
-    def _start_planning(self, sights: list[cameras.Sight]) -> Planning:
+    def _start_planning(self, sights: list[Sight]) -> Planning:
         settings = self._recipe.settings
         budget = min(settings.max_triangles, settings.viewport_triangles)
         return self._recipe.start_planning(budget, sights)
 
-    def _place(self, device: Device, plan: Plan, sight: cameras.Sight | None) -> PlacedMesh:
+    def _place(self, device: Device, plan: Plan, sight: Sight | None) -> PlacedMesh:
         recipe, materials = self._recipe, self._face_materials()
         assert recipe.micro and recipe.around.block
         own, slots = recipe.around.block.get("material"), recipe.snapshot.materials

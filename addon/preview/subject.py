@@ -14,6 +14,7 @@ from microtess.plan import Plan, Planning
 from microtess.preview.meshes import Device, GpuMesh, GpuSurface, Tessellator
 from microtess.preview.planning import Replanner
 from microtess.surface import Surface
+from microtess.views import Sight
 
 from .. import cameras, relief
 from ..recipe import Recipe
@@ -58,7 +59,7 @@ class Subject:
             recipe.phong,
             recipe.around.block and recipe.around.block["key"],
             recipe.mask,
-            recipe.relief.key(),
+            recipe.relief.shape_key(),
         )
         for pose in (recipe.pose, snapshot.pose):
             key = digest(shape, pose.key)
@@ -94,12 +95,12 @@ class Subject:
             settings.view == "viewport" or (by_scene_camera and viewport.replaces_camera)
         )
 
-    def _sights(self, viewport: Viewport, to_world: Array) -> list[cameras.Sight]:
+    def _sights(self, viewport: Viewport, to_world: Array) -> list[Sight]:
         return (
             [(viewport.view, to_world)] if self._follows(viewport) else self._recipe.around.sights
         )
 
-    def _start_planning(self, sights: list[cameras.Sight]) -> Planning:
+    def _start_planning(self, sights: list[Sight]) -> Planning:
         recipe, settings = self._recipe, self._recipe.settings
         # A plan lags behind a moving viewport, so its holes would show.
         keeps_all = settings.outside == "delete" and sights is not recipe.around.sights

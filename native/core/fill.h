@@ -57,6 +57,10 @@ static inline void interleave(float *restrict target, const float *restrict x,
 /* Writes the position, binding and attributes of evaluated samples from `begin` on. */
 mt_status write_vertices(const Filler *filler, Workbench *bench, Points points, int32_t begin);
 
+/* Only the vertices of the cage and of its edges, in any pose of it. */
+mt_status fill_cage_positions(const mt_plan *plan, const mt_surface *pose, mt_job *job,
+                              float *positions);
+
 /* fill_batch.c. `u` runs along the side that leaves the slot. */
 enum { MOST_BATCHED_SEGMENTS = 8 };
 typedef struct {

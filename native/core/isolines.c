@@ -2,7 +2,7 @@
  * sides beside it. Rails are chosen strip by strip, so that lines go on from face to face. */
 #include "planner.h"
 
-enum { USED = 0, UNSET = -1 };
+enum { UNSET = -1 };
 
 typedef struct {
     const mt_cage *cage;

@@ -3,8 +3,6 @@
  * Vertices: the cage's, those on lines, those inside leaves. Edges: on lines, loose, inside. */
 #include "plan.h"
 
-enum { USED = 0 };
-
 /* Deleting leaves outside the view can leave any stop unused. */
 static void mark_used(mt_plan *plan) {
     const mt_cage *cage = plan->surface->cage;
@@ -76,6 +74,7 @@ mt_status number_plan(mt_plan *plan) {
     for (int32_t edge = 0; edge < cage->surface_edge_count; edge++)
         number_line(plan, plan->edge_lines[edge], numbers[cage->edge_vertices[edge].low],
                     numbers[cage->edge_vertices[edge].high]);
+    plan->edge_vertex_end = (int32_t)counts->vertices;
     for (size_t i = 0; i < layout->cuts.count; i++) {
         const Cut *cut = &layout->cuts.items[i];
         number_line(plan, cut->line, layout->stops.items[cut->start].vertex,

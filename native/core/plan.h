@@ -66,6 +66,9 @@ typedef struct {
     float error;
 } Layout;
 
+/* Marks a vertex or edge for number_plan to number. */
+enum { USED = 0 };
+
 struct mt_plan {
     Arena memory;
     const mt_surface *surface;
@@ -76,7 +79,8 @@ struct mt_plan {
     int32_t edge_stop_count; /* the stops of cuts come after these */
     int32_t *vertex_numbers; /* per cage vertex, or -1 */
     float *vertex_spacings;
-    int32_t cage_vertex_count, shared_vertex_count; /* these come first in the result */
+    /* The result begins with the cage's vertices, then those on its edges, then those on cuts. */
+    int32_t cage_vertex_count, edge_vertex_end, shared_vertex_count;
     int32_t first_loose_edge;
     mt_counts counts;
 };

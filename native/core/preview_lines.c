@@ -32,20 +32,8 @@ mt_status mt_preview_bands(float *bands) {
 }
 
 mt_plan_sizes mt_preview_sizes(const mt_plan *plan) {
-    /* The result's vertices begin with the cage's and those on its edges. */
-    int32_t pins = plan->cage_vertex_count;
-    for (int32_t i = 0; i < plan->edge_stop_count; i++)
-        pins = maxi(pins, plan->layout.stops.items[i].vertex + 1);
     return (mt_plan_sizes){(int32_t)plan->layout.leaves.count, (int32_t)plan->layout.stops.count,
-                           plan->edge_stop_count, pins, plan->even_bands};
-}
-
-static mt_status write_pins(Filler *filler, mt_job *job, int32_t pins) {
-    size_t edges = (size_t)filler->cage->surface_edge_count;
-    TRY(parallel_for(job, (size_t)filler->cage->desc.vertex_count, 1024, fill_cage_vertices,
-                     filler));
-    return parallel_for(job, edges, edges * 8192 / ((size_t)pins + edges + 1) + 1, fill_cage_edges,
-                        filler);
+                           plan->edge_stop_count, plan->edge_vertex_end, plan->even_bands};
 }
 
 mt_status mt_preview_lines(const mt_plan *plan, const mt_surface *pose, mt_job *job, float *stops,
@@ -59,19 +47,5 @@ mt_status mt_preview_lines(const mt_plan *plan, const mt_surface *pose, mt_job *
         ((Texel *)stops)[i] = (Texel){place.u, place.v, stop->spacing,
                                       stored_index(stop->vertex < sizes.pins ? stop->vertex : -1)};
     }
-    int workers = worker_count(job);
-    Filler filler = {.plan = plan,
-                     .surface = pose,
-                     .cage = pose->cage,
-                     .out = &(mt_output){.positions = pins},
-                     .kernels = choose_kernels(job),
-                     .benches = calloc((size_t)workers, sizeof(Workbench))};
-    TRY(filler.benches ? MT_OK : MT_NO_MEMORY);
-    mt_status status = write_pins(&filler, job, sizes.pins);
-    for (Workbench *bench = filler.benches; workers--; bench++) {
-        samples_free(&bench->samples), samples_free(&bench->other_side);
-        free(bench->vertices.items), free(bench->values.items);
-    }
-    free(filler.benches);
-    return status;
+    return fill_cage_positions(plan, pose, job, pins);
 }

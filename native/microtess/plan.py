@@ -13,7 +13,7 @@ from .core import Array
 from .errors import MicrotessError
 from .settings import Settings
 from .surface import Surface
-from .views import View
+from .views import Sight
 
 DOMAINS = {"point": "on_points", "edge": "on_edges", "face": "on_faces", "corner": "on_corners"}
 
@@ -57,10 +57,10 @@ class Plan:
             "face": counts.faces,
             "corner": counts.corners,
         }
-        self.has_edges, self.has_faces = "points" not in primitive, primitive == "faces"
-        self.domains = ("point", "edge", "face", "corner")[
-            : 4 if self.has_faces else 1 + self.has_edges
-        ]
+        self.has_faces = primitive == "faces"
+        self.domains = {"faces": tuple(DOMAINS), "isolines": ("point", "edge")}.get(
+            primitive, ("point",)
+        )
         """Those that the result has."""
         self.sizes |= {domain: 0 for domain in DOMAINS if domain not in self.domains}
         self.cost: int = self.triangles or counts.edges
@@ -92,20 +92,18 @@ class Plan:
             outputs["normals"] = (domain, np.float32, 3)
         return {name: each for name, each in outputs.items() if each[0] in self.domains}
 
+    def bytes_for(self, names: Sequence[str]) -> int:
+        outputs = self.outputs()
+        return sum(4 * self.sizes[outputs[name][0]] * outputs[name][2] for name in names)
+
     def allocate(self, names: Sequence[str]) -> dict[str, Array]:
         """Room for those of the named outputs that this plan has."""
         outputs = self.outputs()
-        core.require_memory(
-            sum(
-                4 * self.sizes[outputs[name][0]] * outputs[name][2]
-                for name in names
-                if name in outputs
-            )
-        )
+        wanted = {name: outputs[name] for name in names if name in outputs}
+        core.require_memory(self.bytes_for(list(wanted)))
         return {
-            name: np.empty((self.sizes[outputs[name][0]], outputs[name][2]), outputs[name][1])
-            for name in names
-            if name in outputs
+            name: np.empty((self.sizes[domain], width), dtype)
+            for name, (domain, dtype, width) in wanted.items()
         }
 
     def fill(
@@ -167,7 +165,7 @@ class Planning:
         settings: Settings,
         *,
         to_world: ArrayLike | None = None,
-        views: Sequence[tuple[View, Array]] = (),
+        views: Sequence[Sight] = (),
         density: ArrayLike | None = None,
         levels: ArrayLike | None = None,
         job: Any = None,

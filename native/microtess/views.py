@@ -60,3 +60,7 @@ class View:
             "focal": self.focal,
             "clip_start": self.clip_start,
         }
+
+
+Sight = tuple[View, Array]
+"""A view, and the object's matrix at that moment."""

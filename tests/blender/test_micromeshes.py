@@ -7,6 +7,7 @@ import pytest
 
 import microtess
 from microtess.micro.tracer import Tracer
+from microtess.progress import finish
 from microtess_addon import actions, cameras, compat, files, modifier
 from microtess_addon.micro import baking, playback, storage
 from microtess_addon.micro.material import shader_of
@@ -377,7 +378,7 @@ def test_a_cancelled_bake_leaves_nothing_behind(share):
 def test_playback_refreshes_about_every_sixteenth_frame(builds, monkeypatch):
     obj, scene = ramp(), bpy.context.scene
     animate(camera((0.5, -2, 2), (0.5, 0.5, 0)), "location", {1: (0.5, -2, 2), 50: (1, -2, 2)})
-    actions.finish(actions.settle([modifier.main_modifier(obj)]))
+    finish(actions.settle([modifier.main_modifier(obj)]))
     monkeypatch.setattr(cameras, "is_playing", lambda: True)
     monkeypatch.setattr(playback, "SECONDS_PER_FRAME", 9)
     builds.clear()

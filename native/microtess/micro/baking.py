@@ -9,6 +9,7 @@ import numpy as np
 
 from ..core import Array
 from ..errors import MicrotessError
+from ..progress import Work, during, finish
 from ..settings import BAKE_OPTIONS, MAX_LEVEL, Settings
 from .appearance import Appearance
 from .frame import Frame
@@ -16,7 +17,7 @@ from .lattice import Lattice
 from .micromesh import SUBSTEPS, Micromesh
 from .palette import COLOR_STEP, Palette, in_order, perceived
 from .quantising import HEIGHT_THRESHOLD, Colours, colourings, quantised_heights
-from .sources import Dense, Heights, Relief, Value, Work
+from .sources import Dense, Heights, Relief
 
 # One step of height between neighbours tilts the surface by no more than this, or it would show.
 STEEPEST_STEP = 1 / 20
@@ -53,25 +54,6 @@ class Baked:
     rays: int
     missed_rays: int
     warnings: tuple[str, ...]
-
-
-def during(start: float, end: float, work: Work[Value]) -> Work[Value]:
-    """Its progress, as a part of a larger whole."""
-    try:
-        while True:
-            yield start + (end - start) * next(work)
-    except StopIteration as finished:
-        return finished.value
-    finally:
-        work.close()
-
-
-def finish(work: Work[Value]) -> Value:
-    try:
-        while True:
-            next(work)
-    except StopIteration as finished:
-        return finished.value
 
 
 def _levels_for(frame: Frame, segments: Array, least: int, budget: int) -> tuple[Array, Array]:

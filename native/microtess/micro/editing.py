@@ -27,6 +27,14 @@ from .tracer import Tracer
 
 # In steps of an 8-bit image. A faint stroke tints the finer levels; a strong one covers them.
 UNCHANGED, COVERING = 0.75, 48
+FILLED = (
+    "positions",
+    "corner_vertices",
+    "vertex_patches",
+    "vertex_places",
+    "face_patches",
+    "corner_places",
+)
 
 
 def _refined(old: Lattice, values: Array, new: Lattice) -> tuple[Array, Array]:
@@ -48,6 +56,14 @@ def _spread(lattice: Lattice, level: int, values: Array) -> Array:
     return values
 
 
+def _unpainted(model: Micromesh) -> Colouring:
+    triangles, palette = model.frame.triangles, Palette.of(model.name, color=[DEFAULTS["color"]])
+    lattice = Lattice(triangles, model.levels, np.zeros(triangles.shape, bool))
+    return Colouring(
+        lattice, (palette,), np.zeros(len(triangles), np.int32), np.zeros(lattice.size, np.int32)
+    )
+
+
 class Canvas:
     """A mesh with every triangle at one level, even those that are stored coarser."""
 
@@ -60,16 +76,7 @@ class Canvas:
                 f"{budget:,}; choose a lower level."
             )
         self._model = model
-        self._old = model.colouring or Colouring(
-            Lattice(frame.triangles, model.levels, np.zeros((count, 3), bool)),
-            (Palette.of(model.name, color=[DEFAULTS["color"]]),),
-            np.zeros(count, np.int32),
-            np.zeros(0, np.int32),
-        )
-        if model.colouring is None:
-            self._old = dataclasses.replace(
-                self._old, entries=np.zeros(self._old.lattice.size, np.int32)
-            )
+        self._old = model.colouring or _unpainted(model)
         levels, shown = np.maximum(model.levels, level), np.full(count, level, np.uint8)
         self._lattice = Lattice(frame.triangles, levels)
         self._split = Lattice(frame.triangles, levels, self._old.lattice.splits)
@@ -84,9 +91,7 @@ class Canvas:
         )
         self._lengths = finer.lengths
         plan = plan_levels(frame.surface(self._lattice, self._lengths), shown)
-        arrays = plan.allocate(
-            [name for name in plan.outputs() if name not in ("normals", "vertex_slides")]
-        )
+        arrays = plan.allocate(FILLED)
         plan.fill(arrays)
         self.positions, self.triangles = (
             arrays["positions"],

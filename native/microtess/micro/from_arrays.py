@@ -12,12 +12,13 @@ from ..cage import Cage
 from ..core import Array
 from ..errors import MicrotessError
 from ..layers import Layer, choose_uvs
+from ..progress import finish
 from ..settings import SETTINGS, SHAPING, Settings
 from ..surface import Surface
 from ..tessellation import corner_values, height_texture
 from ..textures import Texture, extract_plane
 from .appearance import Appearance, CornerValues, Material, Picture, Source
-from .baking import Baked, Options, bake_all, finish
+from .baking import Baked, Options, bake_all
 from .frame import Frame
 from .palette import DEFAULTS
 from .sources import Dense, Relief

@@ -11,6 +11,7 @@ from .. import core
 from ..core import Array
 from ..errors import MicrotessError
 from ..settings import BAKE_OPTIONS
+from ..srgb import to_srgb
 
 DEFAULTS: Mapping[str, tuple[float, ...]] = {
     "color": (0.8, 0.8, 0.8),
@@ -46,15 +47,6 @@ def in_order(names: Sequence[str] | set[str]) -> tuple[str, ...]:
     if unknown := set(names) - set(DEFAULTS):
         raise MicrotessError(f"There is no channel {unknown.pop()!r}; use {', '.join(DEFAULTS)}.")
     return tuple(name for name in DEFAULTS if name in names)
-
-
-def to_srgb(linear: Array) -> Array:
-    curved = 1.055 * np.maximum(linear, 1e-9) ** (1 / 2.4) - 0.055
-    return np.where(linear <= 0.0031308, linear * 12.92, curved)
-
-
-def to_linear(srgb: Array) -> Array:
-    return np.where(srgb <= 0.04045, srgb / 12.92, ((np.maximum(srgb, 0) + 0.055) / 1.055) ** 2.4)
 
 
 def perceived(channels: Sequence[str], values: Array) -> Array:

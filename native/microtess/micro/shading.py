@@ -7,11 +7,8 @@ import numpy as np
 from .. import core
 from ..core import Array
 from ..plan import Plan
-from ..views import View
+from ..views import Sight
 from .colouring import Colouring
-
-Sight = tuple[View, Array]
-"""A view, and the mesh's matrix at that moment."""
 
 
 def can_filter(sight: Sight | None) -> bool:

@@ -3,23 +3,19 @@
 import functools
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
 from ..core import Array
 from ..errors import MicrotessError
 from ..layers import Layer
+from ..progress import Work
 from ..surface import Surface
 from .appearance import Appearance, Picture
 from .frame import Frame, area_vectors, blend, vertices_at
 from .lattice import Lattice
 from .micromesh import Micromesh
 from .tracer import Tracer
-
-Value = TypeVar("Value")
-Work = Generator[float, None, Value]
-"""Yields its progress, so that a window can draw and cancel, and returns its result."""
 
 BATCH = 1 << 18
 MEASURED_POINTS = 200_000

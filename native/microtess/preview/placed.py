@@ -10,6 +10,7 @@ from ..core import Array
 from ..micro import shading
 from ..micro.colouring import Colouring
 from ..plan import Attribute, Plan
+from ..views import Sight
 from . import shaders, tables
 from .meshes import Device, GpuMesh, GpuSurface, work_groups
 
@@ -19,9 +20,7 @@ FILLED = (
     "vertex_patches",
     "vertex_places",
     "edge_vertices",
-    "face_offsets",
     "corner_vertices",
-    "corner_edges",
 )
 
 
@@ -40,7 +39,7 @@ class PlacedMesh:
         plan: Plan,
         face_materials: Array,
         colouring: Colouring | None,
-        sight: shading.Sight | None,
+        sight: Sight | None,
         uvs: Array | None,
     ) -> None:
         self.cage, self._device = plan.surface.cage, device
