@@ -31,7 +31,7 @@ static Floats sample_box(const Form *form, int channel, Floats u, Floats v, Floa
     Floats sum = {0}, total = {0};
     for (int axis = 0; axis < 3; axis++) {
         Floats squared = facing[axis] * facing[axis],
-               weight = at_least(squared * squared - 0.02f, 0);
+               weight = at_least(squared * squared - BOX_CUTOFF, 0);
         if (!any(weight > 0))
             continue;
         Floats s = 0.5f + choose(facing[axis] < 0, -across[axis], across[axis]),

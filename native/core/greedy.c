@@ -63,10 +63,13 @@ static mt_status vacate(Greedy *mesh, int32_t *index) {
         return MT_OK;
     TRY(RESERVE(mesh->changed, 1));
     TRY(RESERVE(mesh->homeless, facet->site_count));
-    for (int32_t i = 0; i < facet->site_count; i++)
-        PUSH(mesh->homeless) = facet->sites[i];
+    if (facet->site_count)
+        memcpy(mesh->homeless.items + mesh->homeless.count, facet->sites,
+               (size_t)facet->site_count * sizeof(Site));
+    mesh->homeless.count += (size_t)facet->site_count;
     free(facet->sites);
-    facet->sites = NULL, facet->site_count = 0, facet->stamp = mesh->stamp;
+    facet->sites = NULL, facet->site_count = 0, facet->squared_error = 0,
+    facet->stamp = mesh->stamp;
     PUSH(mesh->changed) = *index;
     return MT_OK;
 }
@@ -125,58 +128,99 @@ static mt_status flip_if_needed(Greedy *mesh, int32_t facet) {
     return MT_OK;
 }
 
-static void measure(const Greedy *mesh, int32_t index) {
-    Facet *facet = &mesh->facets.items[index];
-    const Site *a = vertex_of(mesh, index, 0), *b = vertex_of(mesh, index, 1),
-               *c = vertex_of(mesh, index, 2);
-    Vec3 ab = sub(b->position, a->position), ac = sub(c->position, a->position);
-    double unit = 1 / (double)orientation(a, b, c);
-    facet->squared_error = -1;
-    for (int32_t i = 0; i < facet->site_count; i++) {
-        const Site *site = &facet->sites[i];
-        Vec3 planar = add(scale(ab, (float)((double)orientation(a, site, c) * unit)),
-                          scale(ac, (float)((double)orientation(a, b, site) * unit)));
-        Vec3 miss = sub(sub(site->position, a->position), planar);
-        if (dot(miss, miss) > facet->squared_error)
-            facet->squared_error = dot(miss, miss), facet->worst = i;
-    }
+static Plane plane_of(const Greedy *mesh, int32_t facet) {
+    const Site *a = vertex_of(mesh, facet, 0), *b = vertex_of(mesh, facet, 1),
+               *c = vertex_of(mesh, facet, 2);
+    int64_t area = orientation(a, b, c);
+    float unit = 1 / (float)area;
+    return (Plane){facet,
+                   *a,
+                   *b,
+                   *c,
+                   area,
+                   scale(sub(b->position, a->position), unit),
+                   scale(sub(c->position, a->position), unit)};
 }
 
-/* The changed facets fan out from one vertex, so a sample's wedge is its facet. */
-static mt_status rehouse(Greedy *mesh) {
-    size_t count = mesh->changed.count, wedge = 0;
-    const Site *centre = vertex_of(mesh, mesh->changed.items[0], 0);
-    TRY(RESERVE(mesh->homes, mesh->homeless.count));
-    for (size_t i = 0; i < mesh->homeless.count; i++) {
-        const Site *site = &mesh->homeless.items[i];
-        for (size_t tries = 1; tries < count; tries++, wedge = wedge + 1 < count ? wedge + 1 : 0)
-            if (orientation(centre, vertex_of(mesh, mesh->changed.items[wedge], 1), site) >= 0 &&
-                orientation(centre, site, vertex_of(mesh, mesh->changed.items[wedge], 2)) >= 0)
-                break;
-        bool inserted = site->x == centre->x && site->y == centre->y;
-        mesh->homes.items[i] = inserted ? -1 : mesh->changed.items[wedge];
-        mesh->facets.items[mesh->changed.items[wedge]].site_count += !inserted;
+static inline bool holds(const Plane *plane, const Site *site, int64_t *to_b, int64_t *to_c) {
+    *to_b = orientation(&plane->a, site, &plane->c),
+    *to_c = orientation(&plane->a, &plane->b, site);
+    return (*to_b | *to_c | (plane->area - *to_b - *to_c)) >= 0;
+}
+
+/* Gives a facet the samples from `next` on for as long as they lie in it, and measures them. */
+static inline mt_status claim(Greedy *mesh, const Plane *plane, const Sites *sites, size_t *next) {
+    Facet *facet = &mesh->facets.items[plane->facet];
+    size_t first = *next, i = first;
+    for (int64_t to_b, to_c; i < sites->count && holds(plane, &sites->items[i], &to_b, &to_c);
+         i++) {
+        Vec3 planar =
+            add(scale(plane->towards_b, (float)to_b), scale(plane->towards_c, (float)to_c));
+        Vec3 miss = sub(sub(sites->items[i].position, plane->a.position), planar);
+        /* A corner's own sample misses by rounding, and must not go in again. */
+        if (dot(miss, miss) > facet->squared_error && to_b < plane->area && to_c < plane->area &&
+            to_b + to_c > 0)
+            facet->squared_error = dot(miss, miss),
+            facet->worst = facet->site_count + (int32_t)(i - first);
     }
-    for (size_t i = 0; i < count; i++) {
+    if (i == first)
+        return MT_OK;
+    TRY(RESERVE(mesh->runs, 1));
+    PUSH(mesh->runs) = (Run){plane->facet, (int32_t)(i - first)};
+    facet->site_count += (int32_t)(i - first), *next = i;
+    return MT_OK;
+}
+
+/* Moves the samples into the facets that have claimed them. */
+static mt_status settle(Greedy *mesh, const Site *sites) {
+    for (size_t i = 0; i < mesh->changed.count; i++) {
         Facet *facet = &mesh->facets.items[mesh->changed.items[i]];
         if (facet->site_count && !(facet->sites = malloc((size_t)facet->site_count * sizeof(Site))))
             return MT_NO_MEMORY;
+        if (facet->squared_error > 0)
+            TRY(rank(mesh, (Ranking){facet->squared_error, mesh->changed.items[i], mesh->stamp}));
         facet->site_count = 0;
     }
-    for (size_t i = 0; i < mesh->homeless.count; i++) {
-        if (mesh->homes.items[i] >= 0) {
-            Facet *facet = &mesh->facets.items[mesh->homes.items[i]];
-            facet->sites[facet->site_count++] = mesh->homeless.items[i];
-        }
+    for (size_t i = 0; i < mesh->runs.count; i++) {
+        Run run = mesh->runs.items[i];
+        Facet *facet = &mesh->facets.items[run.facet];
+        memcpy(facet->sites + facet->site_count, sites, (size_t)run.count * sizeof(Site));
+        facet->site_count += run.count, sites += run.count;
     }
-    for (size_t i = 0; i < count; i++) {
-        int32_t index = mesh->changed.items[i];
-        measure(mesh, index);
-        if (mesh->facets.items[index].site_count)
-            TRY(rank(mesh, (Ranking){mesh->facets.items[index].squared_error, index, mesh->stamp}));
-    }
-    mesh->homeless.count = mesh->changed.count = 0, mesh->stamp++;
+    mesh->homeless.count = mesh->changed.count = mesh->runs.count = 0, mesh->stamp++;
     return MT_OK;
+}
+
+/* The changed facets cover just what they covered before, so each sample finds one. */
+static mt_status rehouse(Greedy *mesh) {
+    size_t count = mesh->changed.count;
+    TRY(RESERVE(mesh->planes, count));
+    for (size_t i = 0; i < count; i++)
+        mesh->planes.items[i] = plane_of(mesh, mesh->changed.items[i]);
+    for (size_t next = 0, i = 0; next < mesh->homeless.count; i = i + 1 < count ? i + 1 : 0)
+        TRY(claim(mesh, &mesh->planes.items[i], &mesh->homeless, &next));
+    return settle(mesh, mesh->homeless.items);
+}
+
+/* The next facet on the way to a sample. The order of the sides varies, so that no walk circles. */
+static int32_t step_towards(const Greedy *mesh, int32_t facet, const Site *site, uint64_t step) {
+    int side = (int)(hash_step(0, step) % 3);
+    while (orientation(vertex_of(mesh, facet, side), vertex_of(mesh, facet, side + 1), site) >= 0)
+        side = (side + 1) % 3;
+    return mesh->facets.items[facet].twins[side] / 3;
+}
+
+mt_status greedy_take_sites(Greedy *mesh, const Sites *sites) {
+    for (int32_t facet = 0; facet < (int32_t)mesh->facets.count; facet++)
+        TRY(vacate(mesh, &facet));
+    int32_t facet = 0;
+    for (size_t next = 0, step = 0;;
+         facet = step_towards(mesh, facet, &sites->items[next], step++)) {
+        Plane plane = plane_of(mesh, facet);
+        TRY(claim(mesh, &plane, sites, &next));
+        if (next == sites->count)
+            return settle(mesh, sites->items);
+    }
 }
 
 /* `side` is the one that the vertex lies on, or -1. */
@@ -229,7 +273,7 @@ mt_status greedy_begin(Greedy *mesh, const int32_t *corners, int sides, Vec3 alo
     mesh->unchecked.count = 0;
     TRY(rehouse(mesh));
 
-    /* Coarse to fine, so that each insertion moves few samples. */
+    /* Coarse to fine, so that each insertion flips few edges. */
     for (int32_t stride = DOMAIN_SIZE; stride; stride /= 2) {
         for (int k = 0; k < sides; k++) {
             int32_t end = k + 1 < sides ? corners[k + 1] : mesh->boundary_count;
@@ -247,6 +291,6 @@ void greedy_free(Greedy *mesh) {
         free(mesh->facets.items[i].sites);
     free(mesh->vertices.items), free(mesh->facets.items), free(mesh->hull.items),
         free(mesh->changed.items);
-    free(mesh->unchecked.items), free(mesh->homes.items), free(mesh->heap.items),
-        free(mesh->homeless.items);
+    free(mesh->unchecked.items), free(mesh->runs.items), free(mesh->planes.items),
+        free(mesh->heap.items), free(mesh->homeless.items);
 }

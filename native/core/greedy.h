@@ -30,18 +30,35 @@ typedef struct {
     int32_t facet, stamp;
 } Ranking;
 
+/* Samples that follow one another, and go to the same facet. */
+typedef struct {
+    int32_t facet, count;
+} Run;
+
+/* A facet's corners, and its rise for each unit of area that a sample has towards b and c. */
+typedef struct {
+    int32_t facet;
+    Site a, b, c;
+    int64_t area;
+    Vec3 towards_b, towards_c;
+} Plane;
+
 typedef struct {
     Sites vertices; /* the boundary first, in order */
     LIST(Facet) facets;
     int32_t boundary_count, stamp;
     double metric[3]; /* upper triangle of the map into a plane where circles are round */
-    LIST(int32_t) hull, changed, unchecked, homes;
+    LIST(int32_t) hull, changed, unchecked;
+    LIST(Run) runs;
+    LIST(Plane) planes;
     LIST(Ranking) heap;
     Sites homeless;
 } Greedy;
 
-/* The caller has put the boundary in `vertices` and the samples in `homeless`. */
+/* The caller has put the boundary in `vertices`. */
 mt_status greedy_begin(Greedy *mesh, const int32_t *corners, int sides, Vec3 along_u, Vec3 along_v);
+/* Gives it its samples, once. It is quick if each lies near the one before. */
+mt_status greedy_take_sites(Greedy *mesh, const Sites *sites);
 /* The facet with the largest error, or -1. */
 int32_t greedy_worst(Greedy *mesh);
 /* The site lies in that facet, or just across one of its sides. */

@@ -1,5 +1,6 @@
 /* Plans every edge, then every patch, and repeats that until the result fits the budget. */
 #include "planner.h"
+#include "sites.h"
 
 enum { EDGES_PER_RUN = 512, MOST_RUNS = 512, MOST_ATTEMPTS = 24 };
 

@@ -108,6 +108,5 @@ void spread_spacing(Stop *stops, int32_t segments, float first, float last);
 mt_status split_region(Worker *worker, const Region *region, int depth);
 
 /* refine.c: the same for error mode. */
-mt_status check_texel_count(const mt_surface *surface);
 mt_status refine_edge(Worker *worker, int32_t edge, Line *line);
 mt_status refine_patch(Worker *worker, const Region *region);

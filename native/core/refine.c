@@ -1,10 +1,9 @@
 /* Error mode: vertices only where the mesh would otherwise leave the tolerance. The error is the
  * world distance between mesh and true surface at the same (u, v), checked at every texel. */
-#include "greedy.h"
 #include "planner.h"
+#include "sites.h"
 
-enum { BATCH = 1024, FINEST_GRID = 4096, MOST_EDGE_SAMPLES = 1 << 18, MARGIN = DOMAIN_SIZE >> 16 };
-static const double MOST_SITES_IN_PATCH = 7e7, MOST_SITES = 1e9, SMALL_MAP = 1 << 20;
+enum { BATCH = 1024, FINEST_GRID = 4096, MOST_EDGE_SAMPLES = 1 << 18 };
 /* What is left of the tolerance covers curvature between samples, and rounding. */
 static const float SAFETY = 0.97f;
 
@@ -23,28 +22,6 @@ static mt_status open_sampler(Worker *worker, size_t count, Sampler *sampler) {
     *sampler = (Sampler){worker->planner->surface, worker->planner->evaluate, &worker->samples,
                          &worker->other_side};
     return MT_OK;
-}
-
-static Vec2 map_size(const mt_layer *layer) {
-    Vec2 size = {1, 1};
-    for (int32_t i = 0; i < layer->tile_count * layer_channels(layer); i++)
-        size = (Vec2){maxf(size.u, (float)layer->maps[i]->levels[0].width),
-                      maxf(size.v, (float)layer->maps[i]->levels[0].height)};
-    return size;
-}
-
-/* Texels that the surface crosses for a step in its domain. */
-static float texels_along(const Form *form, Vec2 from, Vec2 to) {
-    if (!form->layer)
-        return 0;
-    Vec2 size = map_size(form->layer);
-    if (!form->layer->uvs)
-        return distance(bilinear3_at(&form->flat, from.u, from.v),
-                        bilinear3_at(&form->flat, to.u, to.v)) *
-               form->uv_per_length.origin * maxf(size.u, size.v);
-    return maxf(
-        size.u * fabsf(bilinear_at(form->s, to.u, to.v) - bilinear_at(form->s, from.u, from.v)),
-        size.v * fabsf(bilinear_at(form->t, to.u, to.v) - bilinear_at(form->t, from.u, from.v)));
 }
 
 /* Grid cells across a patch at which its smooth curvature hides under the safety margin. */
@@ -92,17 +69,17 @@ static mt_status simplify(Worker *worker, int32_t last, int32_t *pending) {
 mt_status refine_edge(Worker *worker, int32_t edge, Line *line) {
     const mt_surface *surface = worker->planner->surface;
     const mt_cage *cage = surface->cage;
-    float texels = 1;
+    double texels = 1;
     int32_t cells = 1, owner = cage->edge_slots[edge];
     for (int32_t slot = owner; slot >= 0; slot = cage->next_slot_of_edge[slot]) {
         Form form;
         make_form(surface, slot, &form);
-        texels = maxf(texels, texels_along(&form, (Vec2){0, 0}, (Vec2){1, 0}));
+        texels = fmax(texels, texels_along_side(&form));
         cells = maxi(cells, curvature_cells(worker->planner, &form));
     }
     TRY(2 * texels > MOST_EDGE_SAMPLES ? MT_TOO_MANY_TEXELS : MT_OK);
     /* A multiple of the half-texels hits each texel of an edge that runs along the grid. */
-    int32_t halves = 2 * (int32_t)(texels + 0.5f);
+    int32_t halves = 2 * (int32_t)(texels + 0.5);
     int32_t last = halves * (maxi(cells, mini(4 * halves, FINEST_GRID)) / halves + 1);
     Sampler sampler;
     TRY(open_sampler(worker, (size_t)last + 1, &sampler));
@@ -154,88 +131,6 @@ static mt_status add_side(Worker *worker, const Region *region, int k, Sites *si
             (int32_t)from.v * DOMAIN_SIZE + (int32_t)(to.v - from.v) * along,
             to_world(worker->planner, i ? sample_position(&worker->samples, (size_t)i) : corner)};
     }
-    return MT_OK;
-}
-
-/* The boundary has its own samples, so places on it are left out. */
-static mt_status add_site(Sites *sites, bool quad, double u, double v) {
-    double x = floor(u * DOMAIN_SIZE + 0.5), y = floor(v * DOMAIN_SIZE + 0.5);
-    if (!(x >= MARGIN && y >= MARGIN && (quad ? fmax(x, y) : x + y) <= DOMAIN_SIZE - MARGIN))
-        return MT_OK;
-    TRY(RESERVE(*sites, 1));
-    PUSH(*sites) = (Site){(int32_t)x, (int32_t)y, {0, 0, 0}};
-    return MT_OK;
-}
-
-static mt_status add_site_at_uv(Sites *sites, const Form *form, double s, double t) {
-    Bilinear a = form->s, b = form->t;
-    double u = 0.5, v = 0.5, step = 1;
-    for (int i = 0; i < 12 && step > 1e-9; i++) {
-        double ds = s - (a.origin + u * a.du + v * (a.dv + u * a.duv)),
-               dt = t - (b.origin + u * b.du + v * (b.dv + u * b.duv));
-        double su = a.du + v * a.duv, sv = a.dv + u * a.duv, tu = b.du + v * b.duv,
-               tv = b.dv + u * b.duv;
-        double unit = 1 / (su * tv - sv * tu), du = (ds * tv - dt * sv) * unit,
-               dv = (dt * su - ds * tu) * unit;
-        u += du, v += dv, step = a.duv || b.duv ? fabs(du) + fabs(dv) : 0;
-    }
-    return step > 1e-6 ? MT_OK : add_site(sites, form->quad != 0, u, v);
-}
-
-/* Those in the box around a patch's UVs, or what its projection spans. */
-static double texels_under(const Form *form) {
-    if (!form->layer)
-        return 0;
-    Vec2 size = map_size(form->layer), origin = {0, 0};
-    if (!form->layer->uvs)
-        return 2.25 * texels_along(form, origin, (Vec2){1, 0}) *
-               texels_along(form, origin, (Vec2){0, 1});
-    return ((double)(form->high.u - form->low.u) * size.u + 1) *
-           ((double)(form->high.v - form->low.v) * size.v + 1);
-}
-
-mt_status check_texel_count(const mt_surface *surface) {
-    double total = 0;
-    for (int32_t patch = 0; patch < surface->cage->patch_count; patch++) {
-        Form form;
-        make_form(surface, 4 * patch, &form);
-        double texels = texels_under(&form);
-        if (!(texels <= MOST_SITES_IN_PATCH) || (total += texels) > MOST_SITES)
-            return MT_TOO_MANY_TEXELS;
-    }
-    return MT_OK;
-}
-
-/* Every texel's centre; on a small map also places between them, where the surface twists. */
-static mt_status add_texel_sites(const Planner *planner, const Form *form, Sites *sites) {
-    Vec2 size = map_size(form->layer);
-    double left = form->low.u * (double)size.u - 0.5, right = form->high.u * (double)size.u - 0.5;
-    double bottom = form->low.v * (double)size.v - 0.5, top = form->high.v * (double)size.v - 0.5;
-    double texels = texels_under(form) * planner->surface->cage->patch_count / 2;
-    double steps = fmin(fmax(floor(sqrt(SMALL_MAP / fmax(texels, (double)size.u * size.v))), 1), 8);
-    for (double y = ceil(bottom * steps); y <= top * steps; y++) {
-        TRY(check_cancel(planner->job));
-        for (double x = ceil(left * steps); x <= right * steps; x++)
-            TRY(add_site_at_uv(sites, form, (x / steps + 0.5) / size.u,
-                               (y / steps + 0.5) / size.v));
-    }
-    return MT_OK;
-}
-
-static mt_status add_sites(Worker *worker, const Region *region, Sites *sites) {
-    const Form *form = worker_form(worker);
-    double cells[2];
-    if (form->layer && form->layer->uvs)
-        TRY(add_texel_sites(worker->planner, form, sites));
-    /* Without texels inside, as under a projection or a flattened UV map, the grid stands in. */
-    for (int axis = 0; axis < 2; axis++) {
-        float texels = sites->count ? 0 : texels_along(form, (Vec2){0, 0}, (Vec2){!axis, axis});
-        cells[axis] = fmax(curvature_cells(worker->planner, form), ceil(1.5 * texels));
-    }
-    TRY(cells[0] * cells[1] > 2 * MOST_SITES_IN_PATCH ? MT_TOO_MANY_TEXELS : MT_OK);
-    for (double j = 1; j < cells[1]; j++)
-        for (double i = 1; i < cells[0]; i++)
-            TRY(add_site(sites, region->sides == 4, i / cells[0], j / cells[1]));
     return MT_OK;
 }
 
@@ -300,7 +195,7 @@ static mt_status add_refined_leaf(Worker *worker, const Region *region, const Gr
     return MT_OK;
 }
 
-static mt_status refine(Worker *worker, const Region *region, Greedy *mesh) {
+static mt_status refine(Worker *worker, const Region *region, Greedy *mesh, Sites *sites) {
     Planner *planner = worker->planner;
     const Form *form = worker_form(worker);
     int32_t corners[4];
@@ -309,13 +204,15 @@ static mt_status refine(Worker *worker, const Region *region, Greedy *mesh) {
         TRY(add_side(worker, region, k, &mesh->vertices));
     }
     TRY(spend(planner, (int64_t)mesh->vertices.count - 2));
-    TRY(add_sites(worker, region, &mesh->homeless));
-    TRY(evaluate_sites(worker, mesh->homeless.items, mesh->homeless.count));
+    TRY(add_sites(planner->surface, form, curvature_cells(planner, form), planner->job, sites));
+    TRY(evaluate_sites(worker, sites->items, sites->count));
     TRY(greedy_begin(mesh, corners, region->sides,
                      to_world(planner, central_u_tangent(&form->flat)),
                      to_world(planner, central_v_tangent(&form->flat))));
     if (planner->surface->cage->patch_crowded[region->patch])
         TRY(break_chords(worker, mesh));
+    TRY(greedy_take_sites(mesh, sites));
+    free(sites->items), *sites = (Sites){0};
     for (int32_t worst; (worst = greedy_worst(mesh)) >= 0;) {
         const Facet *facet = &mesh->facets.items[worst];
         float error = sqrtf(facet->squared_error);
@@ -331,7 +228,8 @@ static mt_status refine(Worker *worker, const Region *region, Greedy *mesh) {
 
 mt_status refine_patch(Worker *worker, const Region *region) {
     Greedy mesh = {0};
-    mt_status status = refine(worker, region, &mesh);
-    greedy_free(&mesh);
+    Sites sites = {0};
+    mt_status status = refine(worker, region, &mesh, &sites);
+    greedy_free(&mesh), free(sites.items);
     return status;
 }

@@ -6,6 +6,8 @@
 #include "map.h"
 
 static const float LONGEST_MITRE = 3;
+/* A projection weighs by the fourth power of how much the surface faces it, less this. */
+static const float BOX_CUTOFF = 0.02f;
 
 struct mt_surface {
     Arena memory;

@@ -125,13 +125,14 @@ def test_back_faces_can_be_coarser():
 
 @pytest.mark.parametrize("tolerance", [0.03, 0.004])
 @pytest.mark.parametrize("faces", [FACES, [[0, 1, 2], [0, 2, 3]]])
-def test_error_mode_holds_at_every_texel(tolerance, faces):
+@pytest.mark.parametrize("uvs", [shapes.SQUARE_UVS, None], ids=["uvs", "projected"])
+def test_error_mode_holds_at_every_texel(tolerance, faces, uvs):
     image = shapes.hills(96)
     image[20, 70] += 0.2
     mesh = tessellate(
         VERTICES,
         faces,
-        uvs=shapes.SQUARE_UVS,
+        uvs=uvs,
         height=image,
         strength=0.5,
         midlevel=0,
@@ -142,6 +143,28 @@ def test_error_mode_holds_at_every_texel(tolerance, faces):
     worst = np.abs(2 * shapes.heights_at_texels(mesh.vertices, mesh.faces, 96, 96) - image).max()
     assert 0.8 * tolerance < worst <= tolerance
     assert mesh.error == pytest.approx(worst, rel=0.1)
+
+
+@pytest.mark.parametrize("projected", [False, True])
+def test_error_mode_counts_only_the_texels_that_slivers_cover(projected):
+    """As in a CAD program's STL file. The boxes around them hold far more than the limit."""
+    count, size = 2000, 1024
+    rim = np.column_stack([np.ones(count + 1), np.linspace(0, 1, count + 1)])
+    places = np.vstack([(0, 0), rim, rim[-2::-1, ::-1]])
+    faces = [(0, i, i + 1) for i in range(1, 2 * count + 1)]
+    image = np.zeros((size, size))
+    image[700, 300] = 1
+    mesh = tessellate(
+        np.column_stack([places, np.zeros(len(places))]),
+        faces,
+        uvs=None if projected else places,
+        height=image,
+        strength=0.01,
+        midlevel=0,
+        tolerance=0.001,
+    )
+    peak = mesh.vertices[mesh.vertices[:, 2].argmax()]
+    assert peak == pytest.approx((300.5 / size, 700.5 / size, 0.01), abs=0.001)
 
 
 def test_error_mode_leaves_a_slope_undivided_and_follows_phong():
