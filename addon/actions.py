@@ -43,7 +43,7 @@ def keeping_frame(scene: Any) -> Iterator[None]:
         scene.frame_set(frame, subframe=subframe)
 
 
-def _sized_settings(obj: Any) -> dict[str, Any]:
+def _sized_settings(obj: Any, units: str) -> dict[str, Any]:
     """A first look that suits this object, whatever its size."""
     evaluated = obj.evaluated_get(bpy.context.evaluated_depsgraph_get())
     mesh = evaluated.to_mesh()
@@ -70,7 +70,8 @@ def _sized_settings(obj: Any) -> dict[str, Any]:
         np.linalg.norm(np.ptp(world, axis=0)),
     )
     values |= sized_defaults(float(area), float(diagonal), faces)
-    values["strength"] = float(f"{np.linalg.norm(np.ptp(local, axis=0)) / 60:.1g}")
+    size = diagonal if units == "world" else np.linalg.norm(np.ptp(local, axis=0))
+    values["strength"] = float(f"{size / 60:.1g}")
     values["factor"] = min(max(round(math.sqrt(200_000 / count)), 2), 64)
     if diagonal > 0:
         away = (
@@ -192,7 +193,10 @@ def configure(ours: list[Any], values: Mapping[str, Any]) -> Steps:
 
 def add(objects: list[Any], values: Mapping[str, Any]) -> Steps:
     """Objects that have the modifier already only get the settings."""
-    sized = {obj: _sized_settings(obj) for obj in objects if not modifiers.main_modifier(obj)}
+    units = values.get("units", SETTINGS["units"].default)
+    sized = {
+        obj: _sized_settings(obj, units) for obj in objects if not modifiers.main_modifier(obj)
+    }
     for obj in sized:
         if obj.library:
             raise MicrotessError(

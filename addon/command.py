@@ -1,5 +1,6 @@
 """The `microtess` command: the same in Blender, in its background mode and from pip."""
 
+import functools
 import json
 import os
 import sys
@@ -22,7 +23,21 @@ COMMANDS = {
     "decode": micro_commands.decode_jobs,
 }
 SUMMED = ("triangles", "vertices", "warnings", "bytes", "rays", "missed_rays")
+SLOW_TO_WRITE = 2_000_000
 LARGEST = ("error", "rms_error", "max_error")
+
+
+def _made(report: Report) -> str:
+    triangles = report["triangles"]
+    made = f"{triangles:,} triangles" if triangles else f"{report['vertices']:,} vertices"
+    return made + (f", within {report['error']:.3g}" if "error" in report else "")
+
+
+def _announce(log: TextIO, report: Report) -> None:
+    for warning in report["warnings"]:
+        print(f"microtess: warning: {warning}", file=log, flush=True)
+    if report["triangles"] > SLOW_TO_WRITE and "bytes" not in report:
+        print(f"  Writing {_made(report)}...", file=log, flush=True)
 
 
 def _run(jobs: list[Job], summary: Report, log: TextIO) -> None:
@@ -30,7 +45,7 @@ def _run(jobs: list[Job], summary: Report, log: TextIO) -> None:
         print(f"[{number}/{len(jobs)}] {job.source}", file=log, flush=True)
         started = time.perf_counter()
         try:
-            report = job.run()
+            report = job.run(functools.partial(_announce, log))
         except MicrotessError as error:
             summary["errors"].append(f"{job.source}: {error}")
             print(f"microtess: error: {summary['errors'][-1]}", file=log, flush=True)
@@ -42,20 +57,12 @@ def _run(jobs: list[Job], summary: Report, log: TextIO) -> None:
                 summary[name] = summary[name] + value if name in summary else value
             elif name in LARGEST:
                 summary[name] = max(summary.get(name, 0), value)
-        for warning in report["warnings"]:
-            print(f"microtess: warning: {warning}", file=log)
-        made = (
-            f"{report['triangles']:,} triangles"
-            if report["triangles"]
-            else f"{report['vertices']:,} vertices"
-        )
-        reached = f", within {report['error']:.3g}" if "error" in report else ""
         seconds = time.perf_counter() - started
-        for line in (f"{made}{reached} -> {job.target} ({seconds:.1f} s)", *details):
+        for line in (f"{_made(report)} -> {job.target} ({seconds:.1f} s)", *details):
             print(f"  {line}", file=log, flush=True)
 
 
-def _private_streams(verbose: bool) -> tuple[TextIO, TextIO]:
+def private_streams(verbose: bool) -> tuple[TextIO, TextIO]:
     """Blender prints from C, even at exit, so it loses the real streams for good."""
     sys.stdout.flush()
     out, log = (os.fdopen(os.dup(number), "w", errors="backslashreplace") for number in (1, 2))
@@ -75,7 +82,7 @@ def main(argv: Sequence[str]) -> int:
     try:
         arguments = parser().parse_args(argv)
         given_settings(arguments)
-        out, log = _private_streams(arguments.verbose)
+        out, log = private_streams(arguments.verbose)
         _run(COMMANDS[arguments.command](arguments), summary, log)
     except SystemExit:
         return 0

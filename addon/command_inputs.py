@@ -16,13 +16,15 @@ from . import modifier as modifiers
 from .image_files import check_file_size
 
 Report = dict[str, Any]
+Announce = Callable[[Report], None]
+"""Takes the counts and warnings before the file is written, which can take minutes."""
 
 
 @dataclass(frozen=True)
 class Job:
     source: Path
     target: Path
-    run: Callable[[], Report]
+    run: Callable[[Announce], Report]
 
 
 def refuse_input(target: Path, inputs: Sequence[Path]) -> None:

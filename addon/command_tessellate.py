@@ -17,7 +17,7 @@ from microtess.usage import UsageError
 
 from . import actions, applying, binding, files, freezing, hidden, update
 from . import modifier as modifiers
-from .command_inputs import Job, Report, chosen_objects, load_image, refuse_input
+from .command_inputs import Announce, Job, Report, chosen_objects, load_image, refuse_input
 from .command_line import given_settings
 
 
@@ -112,7 +112,11 @@ def _write(
 
 
 def _process(
-    source: Path, target: Path, arguments: argparse.Namespace, protected: list[Path]
+    source: Path,
+    target: Path,
+    arguments: argparse.Namespace,
+    protected: list[Path],
+    announce: Announce,
 ) -> Report:
     files.load(source)
     values, scene = given_settings(arguments), bpy.context.scene
@@ -130,6 +134,7 @@ def _process(
     with nullcontext() if files.format_of(target) == ".blend" else actions.full_density(ours):
         finish(actions.settle([each for each in ours if modifiers.read_values(each)["micromesh"]]))
         report = results_of(ours, target, bool(arguments.frames))
+        announce(report)
         outputs = list(_write(target, ours, arguments, [*protected, *files.side_files(source)]))
     return report | {"outputs": [str(path) for path in outputs]}
 

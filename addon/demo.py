@@ -10,6 +10,7 @@ import numpy as np
 from microtess.core import Array
 
 from . import compat, register
+from .command import private_streams
 from .nodes.graph import Graph
 
 WIDTH, HEIGHT, STONES = 2048, 1024, 170
@@ -107,8 +108,9 @@ def main(folder: Path) -> None:
     scene.render.filepath = "//demo.png"
     bpy.ops.wm.save_as_mainfile(filepath=str(folder / "demo.blend"), compress=True)
     bpy.ops.render.render(write_still=True)
-    print(f"Wrote {folder / 'demo.blend'} and {folder / 'demo.png'}")
+    print(f"Wrote {folder / 'demo.blend'} and {folder / 'demo.png'}", flush=True)
 
 
 if __name__ == "__main__":
+    sys.stdout, sys.stderr = private_streams(verbose=False)
     main(Path(sys.argv[1]).absolute())

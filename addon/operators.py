@@ -107,6 +107,7 @@ class MICROTESS_OT_export(Stepping, bpy.types.Operator):
     bl_options: ClassVar[set[str]] = {"REGISTER"}
     __annotations__ = {
         "filepath": props.StringProperty(subtype="FILE_PATH"),
+        "hide_props_region": props.BoolProperty(default=True, options={"HIDDEN"}),
         "check_existing": props.BoolProperty(default=True, options={"HIDDEN"}),
         "filter_glob": props.StringProperty(
             default=";".join(f"*{end}" for end in files.FORMATS[1:]), options={"HIDDEN"}
@@ -154,6 +155,7 @@ class MICROTESS_OT_open_height(bpy.types.Operator):
     bl_options: ClassVar[set[str]] = {"UNDO", "INTERNAL"}
     __annotations__ = {
         "filepath": props.StringProperty(subtype="FILE_PATH"),
+        "hide_props_region": props.BoolProperty(default=True, options={"HIDDEN"}),
         "filter_image": props.BoolProperty(default=True, options={"HIDDEN"}),
         "filter_folder": props.BoolProperty(default=True, options={"HIDDEN"}),
     }

@@ -9,6 +9,7 @@ from microtess.settings import SETTINGS, SHAPING, Setting
 
 from . import binding, density_view, freezing, hidden, update
 from . import modifier as modifiers
+from .stepping import mesh_for_panel
 from .widgets import InSidebar, draw_message, draw_setting, length
 
 # What a material's nodes decide in place of the modifier.
@@ -78,7 +79,9 @@ def _draw_status(layout: Any, context: Any, modifier: Any) -> None:
             if mesh.polygons
             else f"{len(mesh.vertices):,} vertices"
         )
-        column.label(text=f"{made} in {facts['seconds'] * 1000:,.0f} ms", icon="MESH_DATA")
+        seconds = facts["seconds"]
+        taken = f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"
+        column.label(text=f"{made} in {taken}", icon="MESH_DATA")
     if facts and status.settings and status.settings.mode == "error":
         column.label(text=f"Within {length(context, facts['error'])}", icon="DRIVER_DISTANCE")
     if status.error:
@@ -98,7 +101,7 @@ class MICROTESS_PT_main(InSidebar, bpy.types.Panel):
         modifier = modifiers.main_modifier(obj)
         if modifier is None:
             row = layout.row(align=True)
-            row.scale_y, row.enabled = 1.4, obj is not None and obj.type == "MESH"
+            row.scale_y, row.enabled = 1.4, mesh_for_panel(context) is not None
             row.operator("microtess.add", text="Add", icon="ADD")
             row.operator_menu_enum("microtess.preset", "task", text="Presets")
             if not row.enabled:

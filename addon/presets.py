@@ -1,5 +1,7 @@
 """The panel's presets."""
 
+import math
+from collections import defaultdict
 from typing import Any
 
 import bpy
@@ -8,8 +10,18 @@ from bpy import props
 from microtess.presets import PRESETS
 
 from . import actions, freezing
+from . import modifier as modifiers
 from .micro import baking, storage
 from .stepping import Stepping, selected_meshes, selected_modifiers
+
+
+def _world_strength(obj: Any) -> float | None:
+    """What keeps a scaled object's relief as deep once it is measured in world units."""
+    modifier, scale = modifiers.main_modifier(obj), abs(obj.matrix_world.determinant()) ** (1 / 3)
+    if modifier is None or math.isclose(scale, 1, rel_tol=1e-5):
+        return None
+    values = modifiers.read_values(modifier)
+    return float(values["strength"] * scale) if values["units"] == "object" else None
 
 
 class MICROTESS_OT_preset(Stepping, bpy.types.Operator):
@@ -30,8 +42,12 @@ class MICROTESS_OT_preset(Stepping, bpy.types.Operator):
         task, objects = self.task.lower(), selected_meshes(context)
         unbaked = [each for each in objects if task == "micromesh" and not storage.block_of(each)]
 
-        if ready := [each for each in objects if each not in unbaked]:
-            yield from actions.add(ready, PRESETS[task].values)
+        values, by_strength = PRESETS[task].values, defaultdict(list)
+        for each in objects:
+            if each not in unbaked:
+                by_strength[_world_strength(each) if "units" in values else None].append(each)
+        for strength, alike in by_strength.items():
+            yield from actions.add(alike, {**values, "strength": strength} if strength else values)
         if unbaked:
             yield from baking.bake(unbaked, baking.Request())
         for modifier in selected_modifiers(context) if task == "farm" else ():

@@ -44,6 +44,13 @@ def selected_meshes(context: Any) -> list[Any]:
     return meshes
 
 
+def mesh_for_panel(context: Any) -> Any:
+    """The active mesh, or else a selected one: importers leave an armature or an empty active."""
+    others = context.selected_objects if context.mode == "OBJECT" else ()
+    objects = (context.active_object, *others)
+    return next((obj for obj in objects if obj is not None and obj.type == "MESH"), None)
+
+
 def selected_modifiers(context: Any) -> list[Any]:
     ours = [each for obj in selected_meshes(context) if (each := modifiers.main_modifier(obj))]
     if not ours:
@@ -83,6 +90,8 @@ class Stepping:
         return self._advance(context, math.inf)
 
     def invoke(self, context: Any, _event: Any) -> set[str]:
+        if mesh := mesh_for_panel(context):
+            context.view_layer.objects.active = mesh
         self._steps = self.steps(context)
         outcome = self._advance(context, math.inf if bpy.app.background else 0.5)
         if outcome == {"RUNNING_MODAL"}:

@@ -26,7 +26,8 @@ to suit the object when the modifier is added.
 PRESETS_HEAD = """
 ## Presets
 
-A preset adds the modifier if need be, and changes only these settings. In scripts it is
+A preset adds the modifier if need be, and changes only these settings. If that changes the units,
+Strength is converted to keep the relief. In scripts it is
 `bpy.ops.microtess.preset(task=...)`.
 
 | In the panel | Task | Meaning | Settings |

@@ -16,7 +16,7 @@ from microtess.usage import UsageError
 
 from .. import actions, files
 from .. import modifier as modifiers
-from ..command_inputs import Job, Report, chosen_objects, load_image, refuse_input
+from ..command_inputs import Announce, Job, Report, chosen_objects, load_image, refuse_input
 from ..command_line import given_settings
 from ..command_tessellate import results_of
 from . import baking, exchange, storage
@@ -37,7 +37,7 @@ def _dense_objects(name: str) -> list[Any]:
     return found
 
 
-def _bake(arguments: argparse.Namespace) -> Report:
+def _bake(arguments: argparse.Namespace, announce: Announce) -> Report:
     source, target, values = arguments.input, arguments.output, given_settings(arguments)
     given = {name: values.pop(name) for name in BAKE_OPTIONS if name in values}
     high, colour, count, donor = (
@@ -89,12 +89,9 @@ def _bake(arguments: argparse.Namespace) -> Report:
             for name in ("rays", "missed_rays")
         },
     }
-    return {
-        **report,
-        "warnings": warnings,
-        "outputs": [str(target)],
-        "details": describe(report)[1:],
-    }
+    report["warnings"] = warnings
+    announce(report)
+    return report | {"outputs": [str(target)], "details": describe(report)[1:]}
 
 
 def bake_jobs(arguments: argparse.Namespace) -> list[Job]:
@@ -105,7 +102,7 @@ def bake_jobs(arguments: argparse.Namespace) -> list[Job]:
     return [Job(arguments.input, arguments.output, functools.partial(_bake, arguments))]
 
 
-def _decode(arguments: argparse.Namespace) -> Report:
+def _decode(arguments: argparse.Namespace, announce: Announce) -> Report:
     values = given_settings(arguments)
     budget = values.get("max_triangles", Settings.max_triangles)
     files.empty_scene()
@@ -114,6 +111,7 @@ def _decode(arguments: argparse.Namespace) -> Report:
         modifiers.write_values(modifier, {"mode": "fixed", "max_triangles": budget})
     finish(actions.settle(ours))
     report = results_of(ours, arguments.output)
+    announce(report)
     files.save(arguments.output, [arguments.input])
     return report | {"outputs": [str(arguments.output)]}
 

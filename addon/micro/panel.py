@@ -86,7 +86,7 @@ def _draw_stored(layout: Any, context: Any, modifier: Any, block: Any) -> bool:
         return False
     options, row = context.window_manager.microtess_bake, layout.row(align=True)
     button = row.operator("microtess.paint", icon="BRUSH_DATA")
-    row.prop(options, "paint_level", text="Level" if options.paint_level else "Any Level")
+    row.prop(options, "paint_level", text="Level" if options.paint_level else "Level (Auto)")
     if options.paint_level:
         button.level = options.paint_level
     layout.operator("microtess.export_mtess", text="Export .mtess...", icon="EXPORT")

@@ -13,6 +13,9 @@ from microtess.preview.drawing import HEADLIGHT, UNMOVED, Colour, Light, Materia
 
 from .. import compat, materials
 
+# In watts a square metre. A new file's lamp gives that at 280 m, so it cannot light a landscape.
+DIMMEST = 1e-3
+
 
 def _node_into(socket: Any) -> Any:
     feeder = socket and materials.feeder_of(socket)
@@ -71,8 +74,9 @@ class Lamp:
     colour: Colour
     power: float
 
-    def irradiance(self, point: Array) -> float:
-        squared = float(np.sum((self.place[:3] - point) ** 2))
+    def irradiance(self, point: Array, reach: float) -> float:
+        """At the point, but no nearer than `reach`."""
+        squared = max(float(np.sum((self.place[:3] - point) ** 2)), reach**2)
         return self.power / max(4 * math.pi * squared, 1e-12) if self.place[3] else self.power
 
 
@@ -85,9 +89,10 @@ def lamps_of(depsgraph: Any) -> list[Lamp]:
     return lamps
 
 
-def main_light(lamps: list[Lamp], to_world: Array, to_eye: Array) -> Light:
-    """The lamp that is brightest at the object's origin, at a brightness that suits the screen."""
-    if not lamps:
+def main_light(lamps: list[Lamp], evaluated: Any, to_eye: Array) -> Light:
+    """The lamp that is brightest on the object, at a brightness that suits the screen."""
+    origin, reach = np.array(evaluated.matrix_world.translation), evaluated.dimensions.length / 2
+    lamp = max(lamps, key=lambda each: each.irradiance(origin, reach), default=None)
+    if lamp is None or lamp.irradiance(origin, reach) < DIMMEST:
         return HEADLIGHT
-    lamp = max(lamps, key=lambda each: each.irradiance(to_world[:3, 3]))
     return Light(tuple(to_eye @ lamp.place), lamp.colour)

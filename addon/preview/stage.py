@@ -177,7 +177,7 @@ class Stage:
                 appearance.material_of(each, role.subject.uvs is not None)
                 for each in slots or [None]
             ],
-            appearance.main_light(self._lamps, to_world, viewport.to_eye),
+            appearance.main_light(self._lamps, evaluated, viewport.to_eye),
             wire,
             role.density_range,
         )

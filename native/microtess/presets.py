@@ -27,6 +27,7 @@ PRESETS = {
             "view": "camera",
             "partition": "fractional_odd",
             "midlevel": 0.0,
+            "units": "world",
             "interpolation": "bicubic",
         },
     ),

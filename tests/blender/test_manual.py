@@ -78,7 +78,7 @@ def test_commands_run(page, folder):
             assert pattern_command.main(words[1:]) == 0
         else:
             arguments = command_line.parser().parse_args(words)
-            assert all(job.run()["triangles"] for job in command.COMMANDS[words[0]](arguments))
+            assert all(job.run(print)["triangles"] for job in command.COMMANDS[words[0]](arguments))
         assert list(output.parent.glob(output.name.replace("#", "?"))), words
 
 
@@ -97,6 +97,20 @@ def test_the_material_guide(folder):
 def test_the_terrain_guide(folder):
     heights = points(follow("terrain"))[:, 2]
     assert (heights.min(), heights.max()) == pytest.approx((0, 120), abs=6)
+
+
+@pytest.mark.parametrize("added_before", [False, True])
+def test_the_terrain_preset_measures_in_the_world_on_a_scaled_plane(folder, added_before):
+    camera((0, -6000, 3000))
+    obj = primitive("plane")
+    obj.scale = (5000,) * 3
+    if added_before:
+        bpy.ops.microtess.add(strength=0.04)
+    bpy.ops.microtess.preset(task="TERRAIN")
+    bpy.ops.microtess.set(height=bpy.data.images.load("elevation.png").name, factor=64)
+    assert 5000 * points(obj)[:, 2].max() == pytest.approx(200, rel=0.03)
+    bpy.ops.microtess.set(strength=120)
+    assert 5000 * points(obj)[:, 2].max() == pytest.approx(120, rel=0.03)
 
 
 def test_the_print_guide(folder):

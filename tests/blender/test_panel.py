@@ -44,7 +44,7 @@ def drawn():
         preferences=SimpleNamespace(system=SimpleNamespace(ui_scale=1)),
         **{
             name: getattr(bpy.context, name)
-            for name in ("active_object", "scene", "window_manager")
+            for name in ("active_object", "selected_objects", "mode", "scene", "window_manager")
         },
     )
     layout = Layout()
@@ -73,6 +73,14 @@ def test_only_the_mode_s_own_values_show(mode, own):
     texts = drawn()
     assert {"Factor", "Near", "Far", "Edge Length", "Pixels", "Tolerance"} & set(texts) == own
     assert any("triangles in" in each for each in texts)
+
+
+def test_a_selected_mesh_is_enough_when_an_importer_left_its_parent_active():
+    obj = primitive("plane")
+    bpy.ops.object.empty_add()
+    assert "Select a mesh." in drawn()
+    obj.select_set(True)
+    assert drawn() == ["Add", "Presets"]
 
 
 def test_an_opened_image_is_used_and_named_once_it_is_gone(tmp_path):

@@ -249,6 +249,18 @@ def test_the_main_light_shades_the_colour_map_by_the_normal_map(drawing, mirrore
         assert (lit_from(each) - unlit)[0] / full[0] == pytest.approx(cosine, abs=0.03)
 
 
+def test_a_lamp_that_is_too_weak_for_the_object_does_not_light_it(drawing):
+    primitive("plane", size=2000)
+    ops.add(factor=2)
+    switch(True)
+    without = preview(ABOVE)[0][SIZE // 2, SIZE // 2, 0]
+    bpy.ops.object.light_add(type="POINT", location=(0, 0, -5))
+    assert preview(ABOVE)[0][SIZE // 2, SIZE // 2, 0] == without
+    bpy.context.object.data.energy = 1e7
+    bpy.context.view_layer.update()
+    assert preview(ABOVE)[0][SIZE // 2, SIZE // 2, 0] < without / 2
+
+
 @pytest.mark.parametrize("smooth", [False, True])
 def test_relief_turns_the_shading(drawing, smooth):
     primitive("plane", smooth=smooth)
