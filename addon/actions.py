@@ -63,7 +63,8 @@ def _sized_settings(obj: Any, units: str) -> dict[str, Any]:
     values: dict[str, Any] = {"reference_frame": scene.frame_current}
     if not faces or not np.ptp(local):
         return values
-    world = local @ np.array(obj.matrix_world)[:3, :3].T
+    # A matrix product would leave numpy's threads spinning while the core's need the CPUs.
+    world = np.einsum("ij,kj->ik", local, np.array(obj.matrix_world)[:3, :3])
     a, b, c = world[triangles.T]
     area, diagonal = (
         np.linalg.norm(np.cross(b - a, c - a), axis=1).mean() * count / 2,

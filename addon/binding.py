@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from microtess import core
 from microtess.cage import Cage
 from microtess.core import Array
 from microtess.surface import Surface
@@ -13,58 +14,49 @@ from . import arrays
 from .nodes.tables import COLUMNS, FACTS
 
 TABLES_KEY = "tables_key"
+ROW_BYTES = 64
 
 
-def _slot_corners(cage: Cage) -> Array:
+def slot_vertices(cage: Cage) -> Array:
+    """Four for each patch, then for each loose vertex as if it were one."""
     corners = cage.patch_corners.copy()
     corners[:, 3] = np.where(corners[:, 3] < 0, corners[:, 2], corners[:, 3])
-    return corners
-
-
-def slot_vertices(cage: Cage, corners: Array | None = None) -> Array:
-    """Four for each patch, then for each loose vertex as if it were one."""
-    corners = _slot_corners(cage) if corners is None else corners
     of_patches = cage.joined.take(cage.corner_vertices.take(corners))
     return np.concatenate([of_patches, np.repeat(cage.loose_vertices[:, None], 4, axis=1)])
 
 
-def _columns(surface: Surface) -> dict[str, Array]:
-    cage, corners = surface.cage, _slot_corners(surface.cage)
-    vertices = slot_vertices(cage, corners).ravel()
-    following = np.arange(1, corners.size + 1, dtype=np.int32)
-    following[3::4] -= 4
-    following[2::4][cage.patch_corners[:, 3] < 0] -= 3
-    mask = np.broadcast_to(np.float32(1), len(vertices))
-    if surface.mask is not None:
-        mask = surface.mask.copy()
-        np.minimum.at(mask, cage.joined, surface.mask)
-        mask = mask.take(vertices)
-    return {
+def _write_tables(mesh: Any, surface: Surface) -> None:
+    cage = surface.cage
+    given = {
         "position": surface.positions,
         "joined": cage.joined,
         "vertex": cage.corner_vertices,
         "face": cage.per_corner(np.arange(cage.element_count("face"), dtype=np.int32)),
         "fan": cage.corner_fans,
         "solid": cage.corner_solid,
-        "slot_corner": corners.ravel(),
-        "slot_vertex": vertices,
-        # Rows that stand for no side are left at 0, a group of their own.
-        "slot_edge": cage.patch_edges.ravel() + 1,
-        "slot_next": following,
-        "slot_mask": mask,
-        "slot_normal": surface.control_normals(corners.ravel()),
     }
-
-
-def _write_tables(mesh: Any, surface: Surface) -> None:
-    columns = _columns(surface)
-    mesh.clear_geometry()
-    mesh.vertices.add(max(2, *map(len, columns.values())))
-    mesh.edges.add(1)
+    slots = 4 * (len(cage.patch_corners) + len(cage.loose_vertices))
+    rows = max(2, slots, *map(len, given.values()))
+    with core.large_allocations(rows * ROW_BYTES):
+        mesh.clear_geometry()
+        mesh.vertices.add(rows)
+        mesh.edges.add(1)
+        columns = {
+            name: arrays.new_attribute(mesh, name, data_type, "point")
+            for name, data_type in COLUMNS.items()
+        }
     arrays.named(mesh, ".edge_verts", "INT32_2D")[:] = (0, 1)
-    arrays.named(mesh, "position", "FLOAT_VECTOR")[: len(surface.positions)] = surface.positions
-    for name, data_type in COLUMNS.items():
-        arrays.new_attribute(mesh, name, data_type, "point")[: len(columns[name])] = columns[name]
+    columns["position"] = arrays.named(mesh, "position", "FLOAT_VECTOR")
+    for name, values in given.items():
+        columns[name][: len(values)] = values
+    surface.write_slots(
+        corners=columns["slot_corner"],
+        vertices=columns["slot_vertex"],
+        edges=columns["slot_edge"],
+        next=columns["slot_next"],
+        masks=columns["slot_mask"],
+        normals=columns["slot_normal"],
+    )
 
 
 def withdraw(mesh: Any) -> None:

@@ -71,6 +71,7 @@ static mt_status measure_faces(void *context, size_t first, size_t last, int wor
         Vec3 area = face_area_vector(desc, desc->positions, face), normal = normalize(area);
         Vec3 arriving = sub(corner_position(desc, desc->positions, begin),
                             corner_position(desc, desc->positions, end - 1));
+        Vec3 heading = normalize(arriving);
         float longest = 0, least_turn = 1e-4f;
         faces->reflex_corners[face] = -1;
         for (int32_t corner = begin; corner < end; corner++) {
@@ -78,10 +79,11 @@ static mt_status measure_faces(void *context, size_t first, size_t last, int wor
                 sub(corner_position(desc, desc->positions, next_corner(desc, face, corner)),
                     corner_position(desc, desc->positions, corner));
             longest = maxf(longest, dot(leaving, leaving));
-            float turn = dot(cross(normalize(arriving), normalize(leaving)), normal);
+            Vec3 onward = normalize(leaving);
+            float turn = dot(cross(heading, onward), normal);
             if (end - begin == 4 && turn < least_turn && (turn < 0 || dot(arriving, leaving) >= 0))
                 least_turn = turn, faces->reflex_corners[face] = (int8_t)(corner - begin);
-            arriving = leaving;
+            arriving = leaving, heading = onward;
         }
         bool solid = length(area) > 1e-6f * longest;
         faces->normals[face] = solid ? normal : (Vec3){0};

@@ -66,6 +66,13 @@ static inline Vec3 corner_position(const mt_cage_desc *desc, const float *positi
     return load3(positions, (size_t)desc->corner_vertices[corner]);
 }
 
+/* In the reference pose. */
+static inline float edge_length(const mt_cage *cage, int32_t edge) {
+    Pair ends = cage->edge_vertices[edge];
+    return distance(load3(cage->desc.positions, (size_t)ends.low),
+                    load3(cage->desc.positions, (size_t)ends.high));
+}
+
 /* The normal times twice the area. */
 Vec3 face_area_vector(const mt_cage_desc *desc, const float *positions, int32_t face);
 

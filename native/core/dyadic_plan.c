@@ -57,7 +57,7 @@ static mt_status add_edges(Planner *planner) {
             level = maxi(level, plan->levels[slot / 4]);
         TRY(add_even_edge(planner, edge, 1 << level, (float)(1 << level)));
     }
-    return finish_edges(plan);
+    return finish_edges(planner);
 }
 
 mt_status lay_out_levels(Planner *planner) {

@@ -184,12 +184,14 @@ static mt_status evaluate_leaf(const Filler *filler, Workbench *bench, Points po
     return MT_OK;
 }
 
-/* A small leaf would spend most of its time waiting for its cage's scattered data. This goes in two
- * steps, since the second's addresses come from the first's. */
-static void foresee_leaves(const Filler *filler, const Leaf *soon, const Leaf *later) {
+/* A small leaf would spend most of its time waiting for its cage's scattered data. This goes in
+ * three steps, since each one's addresses come from the one before. */
+static void foresee_leaves(const Filler *filler, const Leaf *soon, const Leaf *later,
+                           const Leaf *last) {
     const mt_surface *surface = filler->surface;
     const mt_cage *cage = filler->cage;
     const Stop *stops = filler->plan->layout.stops.items;
+    __builtin_prefetch(last), __builtin_prefetch(&last->corners);
     for (int32_t k = 0, slot = 4 * later->region.patch;
          k < mini(patch_sides(cage, later->region.patch), later->region.sides); k++, slot++) {
         size_t vertex = (size_t)cage->slot_vertices[slot];
@@ -218,7 +220,7 @@ static mt_status fill_leaves(void *context, size_t begin, size_t end, int worker
          begin++, leaf++) {
         const Pattern *pattern;
         if (begin + 4 < end)
-            foresee_leaves(filler, leaf + 2, leaf + 4);
+            foresee_leaves(filler, leaf + 2, leaf + 4, leaf + mini(12, (int)(end - begin - 1)));
         TRY(open_leaf(filler, bench, leaf, &pattern));
         TRY(samples_reserve(&bench->samples, (size_t)pattern->point_count));
         place_points(filler, leaf, pattern, &bench->samples);
@@ -254,6 +256,7 @@ static size_t grain_for(size_t items, int64_t vertices) {
 
 static mt_status fill_cage(Filler *filler, mt_job *job) {
     size_t edges = (size_t)filler->cage->surface_edge_count;
+    fill_loose(filler);
     TRY(parallel_for(job, (size_t)filler->cage->desc.vertex_count, 1024, fill_cage_vertices,
                      filler));
     return parallel_for(job, edges, grain_for(edges, filler->plan->shared_vertex_count),
@@ -269,7 +272,6 @@ static mt_status fill(Filler *filler, mt_job *job, Arena *scratch) {
     TRY(prepare_attributes(filler));
     if (filler->out->normals)
         TRY(prepare_normals(filler, scratch));
-    fill_loose(filler);
     TRY(fill_cage(filler, job));
     TRY(parallel_for(job, cuts, grain_for(cuts, plan->shared_vertex_count), fill_cuts, filler));
     TRY(parallel_for(job, leaves, leaf_grain, fill_leaves, filler));

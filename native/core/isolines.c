@@ -167,7 +167,7 @@ static mt_status lay_out(Planner *planner, Arena *scratch) {
         if (!crossed)
             use_line(plan->layout.stops.items + plan->edge_lines[edge].first, row.segments, points);
     }
-    TRY(finish_edges(plan));
+    TRY(finish_edges(planner));
     for (int32_t patch = 0; patch < cage->patch_count; patch++)
         TRY(add_lines(plan, strips.rails[patch], lines, row.segments, points));
     return check_cancel(planner->job);

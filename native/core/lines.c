@@ -38,8 +38,7 @@ static mt_status add_row(Walk *walk, Stretch stretch) {
     TRY(RESERVE(*stops, row.segments));
     if (memcmp(&row, &worker->last_row, sizeof row))
         row_points(worker->last_row = row, worker->row.items);
-    float segments = (float)row.coarse + 2.0f * (float)row.blend / ONE;
-    float spacing = filtered_length(walk, stretch) / segments;
+    float spacing = filtered_length(walk, stretch) / row_factor(row);
     Stop *joint = &stops->items[stops->count - 1];
     joint->spacing = stretch.start > 0 ? (joint->spacing + spacing) / 2 : spacing;
     for (int32_t i = 1; i <= row.segments; i++) {
@@ -166,9 +165,7 @@ mt_status divide_cage_edge(Worker *worker, int32_t edge, Line *line) {
             factor = span_factor(planner, true, &a, &b);
         }
         /* Filter widths come from the reference pose. */
-        float flat_length = distance(load3(cage->desc.positions, (size_t)start),
-                                     load3(cage->desc.positions, (size_t)end));
-        Walk walk = {worker, {0, 0}, {1, 0}, true, flat_length, 1};
+        Walk walk = {worker, {0, 0}, {1, 0}, true, edge_length(cage, edge), 1};
         TRY(divide(&walk, factor, line));
     }
     if (!slot_rises(cage, slot))

@@ -214,6 +214,19 @@ MT_API mt_status mt_surface_create(const mt_cage *cage, const mt_surface_desc *d
                                    mt_surface **surface);
 /* The control normal of each fan, indexed as corner_fans says. */
 MT_API const float *mt_surface_get_normals(const mt_surface *surface);
+/* A row for each corner of each patch, where a triangle repeats its last. `vertices` and `masks` go
+ * on with four rows for each loose vertex. */
+typedef struct {
+    int32_t *corners;
+    int32_t *vertices; /* as joined */
+    int32_t *edges;    /* from 1; 0 in a triangle's last row */
+    int32_t *next;     /* the row of the corner that follows */
+    float *masks;
+    float *normals; /* xyz */
+} mt_slots;
+
+MT_API mt_status mt_surface_write_slots(const mt_surface *surface, const mt_slots *slots,
+                                        mt_job *job);
 MT_API void mt_surface_free(mt_surface *surface);
 
 /* ---- Plan: how fine, and the exact size of the result ---- */

@@ -245,7 +245,10 @@ void pattern_interior_points(int sides, const Row inside[2], float *u, float *v)
 }
 
 mt_status pattern_cached(PatternCache *cache, const Shape *shape, const Pattern **pattern) {
-    Pattern *slot = &cache->slots[hash_words(0, shape, sizeof *shape) % CACHED_PATTERNS];
+    uint64_t hash = hash_words(0, shape, sizeof *shape);
+    bool is_small = shape->inside[0] + shape->inside[1] <= 10;
+    Pattern *slot =
+        &cache->slots[is_small ? LARGE_PATTERNS + hash % SMALL_PATTERNS : hash % LARGE_PATTERNS];
     *pattern = slot;
     return memcmp(&slot->shape, shape, sizeof *shape) ? pattern_build(slot, shape) : MT_OK;
 }

@@ -50,8 +50,12 @@ void pattern_interior_points(int sides, const Row inside[2], float *u, float *v)
 void add_dyadic_faces(Pattern *pattern);
 void dyadic_interior_points(int32_t segments, float *u, float *v);
 
-/* Recently used patterns, for one thread. */
-enum { CACHED_PATTERNS = 32 };
+/* Recently used patterns, for one thread. Small ones come in many shapes, and take little room. */
+enum {
+    LARGE_PATTERNS = 32,
+    SMALL_PATTERNS = 512,
+    CACHED_PATTERNS = LARGE_PATTERNS + SMALL_PATTERNS
+};
 typedef struct {
     Pattern slots[CACHED_PATTERNS];
 } PatternCache;

@@ -67,12 +67,8 @@ static void add_to_mean(GeometricMean *mean, float value) {
 }
 
 mt_status add_even_edge(Planner *planner, int32_t edge, int32_t segments, float factor) {
-    const mt_cage *cage = planner->surface->cage;
     Stops *stops = &planner->plan->layout.stops;
-    Pair ends = cage->edge_vertices[edge];
-    float spacing = distance(load3(cage->desc.positions, (size_t)ends.low),
-                             load3(cage->desc.positions, (size_t)ends.high)) /
-                    factor;
+    float spacing = edge_length(planner->surface->cage, edge) / factor;
     TRY(stops->count + (size_t)segments >= INT32_MAX ? MT_OVER_BUDGET
                                                      : RESERVE(*stops, segments + 1));
     planner->plan->edge_lines[edge] = (Line){(int32_t)stops->count, segments};
@@ -81,13 +77,27 @@ mt_status add_even_edge(Planner *planner, int32_t edge, int32_t segments, float 
     return MT_OK;
 }
 
+static mt_status spread_along_edges(void *context, size_t begin, size_t end, int worker) {
+    (void)worker;
+    const mt_plan *plan = context;
+    for (size_t edge = begin; edge < end; edge++) {
+        Pair ends = plan->surface->cage->edge_vertices[edge];
+        spread_spacing(plan->layout.stops.items + plan->edge_lines[edge].first,
+                       plan->edge_lines[edge].segments, plan->vertex_spacings[ends.low],
+                       plan->vertex_spacings[ends.high]);
+    }
+    return MT_OK;
+}
+
 /* A vertex takes the mean spacing of its edges, so that filter widths are continuous. */
-mt_status finish_edges(mt_plan *plan) {
+mt_status finish_edges(Planner *planner) {
+    mt_plan *plan = planner->plan;
     plan->edge_stop_count = (int32_t)plan->layout.stops.count;
     const mt_cage *cage = plan->surface->cage;
     float *spacings = plan->vertex_spacings;
-    GeometricMean *means = calloc((size_t)cage->desc.vertex_count + 1, sizeof *means);
-    TRY(means ? MT_OK : MT_NO_MEMORY);
+    Arena scratch = {0};
+    GeometricMean *means = NEW(&scratch, GeometricMean, cage->desc.vertex_count);
+    TRY_ARENA(&scratch);
     for (int32_t edge = 0; edge < cage->surface_edge_count; edge++) {
         const Stop *stops = plan->layout.stops.items + plan->edge_lines[edge].first;
         add_to_mean(&means[cage->edge_vertices[edge].low], stops[0].spacing);
@@ -99,12 +109,9 @@ mt_status finish_edges(mt_plan *plan) {
             means[vertex].count ? (int32_t)(means[vertex].bits / means[vertex].count) : 0;
         memcpy(&spacings[vertex], &bits, sizeof bits);
     }
-    free(means);
-    for (int32_t edge = 0; edge < cage->surface_edge_count; edge++)
-        spread_spacing(plan->layout.stops.items + plan->edge_lines[edge].first,
-                       plan->edge_lines[edge].segments, spacings[cage->edge_vertices[edge].low],
-                       spacings[cage->edge_vertices[edge].high]);
-    return MT_OK;
+    arena_free(&scratch);
+    return parallel_for(planner->job, (size_t)cage->surface_edge_count, edges_per_run(plan),
+                        spread_along_edges, plan);
 }
 
 static mt_status run_deferred(Planner *planner) {
@@ -121,7 +128,7 @@ static mt_status lay_out_patterns(Planner *planner) {
     const mt_cage *cage = planner->surface->cage;
     size_t edges = (size_t)cage->surface_edge_count;
     TRY(run_pass(planner, EDGE_PASS, edges, EDGES_PER_RUN + edges / MOST_RUNS));
-    TRY(finish_edges(planner->plan));
+    TRY(finish_edges(planner));
     size_t patches = (size_t)cage->patch_count;
     /* A few large faces are split in stages, so that they occupy all cores. Depth alone would leave
      * nearly all the work to the one part that lies before the camera. */
@@ -147,10 +154,12 @@ static mt_status lay_out(Planner *planner) {
     plan->vertex_numbers = NEW(&plan->memory, int32_t, cage->desc.vertex_count);
     plan->vertex_spacings = NEW(&plan->memory, float, cage->desc.vertex_count);
     TRY_ARENA(&plan->memory);
-    TRY(desc->levels         ? lay_out_levels(planner)
-        : desc->line_density ? lay_out_isolines(planner)
-                             : lay_out_patterns(planner));
-    return number_plan(plan);
+    TRY(desc->levels          ? lay_out_levels(planner)
+        : desc->line_density  ? lay_out_isolines(planner)
+        : is_uniform(planner) ? lay_out_uniform(planner)
+                              : lay_out_patterns(planner));
+    bool deletes = desc->mode == MT_SCREEN && desc->outside == MT_DELETE;
+    return number_plan(plan, !deletes && !desc->line_density, planner->job);
 }
 
 /* What counts against the budget. */

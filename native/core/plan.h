@@ -96,7 +96,16 @@ Shape leaf_shape(const mt_plan *plan, const Leaf *leaf);
 /* Once the cage's edges have their lines. */
 Region whole_patch(const mt_plan *plan, int32_t patch);
 void layout_free(Layout *layout);
-mt_status number_plan(mt_plan *plan);
+/* `whole` says that leaves cover all patches. */
+mt_status number_plan(mt_plan *plan, bool whole, mt_job *job);
+
+/* Light work on so many stops is worth a thread's while. */
+enum { STOPS_PER_RUN = 1 << 16 };
+static inline size_t edges_per_run(const mt_plan *plan) {
+    return (size_t)plan->surface->cage->surface_edge_count * STOPS_PER_RUN /
+               ((size_t)plan->edge_stop_count + 1) +
+           1;
+}
 
 /* Writes the places of the region's boundary points, and returns how many there are. */
 int32_t region_boundary(const mt_plan *plan, const Region *region, float *u, float *v);

@@ -70,14 +70,16 @@ static inline const Stop *worker_stop(const Worker *worker, int32_t index) {
 
 /* plan.c. An even edge's filter is as wide as for `factor` segments. */
 mt_status add_even_edge(Planner *planner, int32_t edge, int32_t segments, float factor);
-mt_status finish_edges(mt_plan *plan);
+mt_status finish_edges(Planner *planner);
 
 /* passes.c: plans so many edges, patches or deferred parts on all cores, and appends the outcome.
  */
 typedef enum { EDGE_PASS, PATCH_PASS, DEFERRED_PASS } PassKind;
 mt_status run_pass(Planner *planner, PassKind kind, size_t count, size_t grain);
 
-/* dyadic_plan.c and isolines.c: the other two kinds of layout. */
+/* uniform_plan.c, dyadic_plan.c and isolines.c: the other kinds of layout. */
+bool is_uniform(const Planner *planner);
+mt_status lay_out_uniform(Planner *planner);
 mt_status lay_out_levels(Planner *planner);
 mt_status lay_out_isolines(Planner *planner);
 

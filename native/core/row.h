@@ -21,6 +21,11 @@ static inline Row uniform_row(int32_t segments) {
     return (Row){segments, segments, 0};
 }
 
+/* The factor that gives this row. */
+static inline float row_factor(Row row) {
+    return (float)row.coarse + 2.0f * (float)row.blend / ONE;
+}
+
 /* Both write segments + 1 points. The fixed-point one takes rows up to MAX_FACTOR. */
 void row_fixed_points(Row row, int32_t *points);
 void row_points(Row row, float *points);

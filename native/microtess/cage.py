@@ -73,7 +73,7 @@ class Cage:
         tables = lib.mt_cage_get_tables(self.handle)
 
         def table(name: str, dtype: DTypeLike, *shape: int) -> Array:
-            return core.view_of(getattr(tables, name), dtype, shape).copy()
+            return core.lent(getattr(tables, name), dtype, shape, self.handle)
 
         given_flat = self._arrays["flat_faces"]
         self.flat_faces = np.zeros(faces, bool) if given_flat is None else given_flat

@@ -132,6 +132,15 @@ def view_of(address: Any, dtype: DTypeLike, shape: tuple[int, ...]) -> Array:
     return np.frombuffer(ffi.buffer(ffi.cast("char *", address), size), dtype).reshape(shape)
 
 
+def lent(address: Any, dtype: DTypeLike, shape: tuple[int, ...], owner: Any) -> Array:
+    """A read-only array over memory of the core's, which keeps the handle that owns it alive."""
+    if not math.prod(shape):
+        return np.empty(shape, dtype)
+    held = ffi.gc(ffi.cast("char *", address), lambda _: owner)
+    data = memoryview(ffi.buffer(held, math.prod(shape) * np.dtype(dtype).itemsize))
+    return np.frombuffer(data.toreadonly(), dtype).reshape(shape)
+
+
 def require_memory(size: int) -> None:
     """Refuses what would make the host swap or crash, since Blender does not check."""
     if sys.platform != "win32" and size > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):

@@ -18,6 +18,13 @@ if TYPE_CHECKING:
     from .micro.lattice import Lattice
 
 
+SLOT_LAYOUTS = {
+    **dict.fromkeys(("corners", "vertices", "edges", "next"), (np.int32, 1)),
+    "masks": (np.float32, 1),
+    "normals": (np.float32, 3),
+}
+
+
 @dataclass(frozen=True)
 class MicroHeights:
     """What displaces a micro-mesh, in place of layers."""
@@ -113,6 +120,21 @@ class Surface:
         status = lib.mt_surface_create(cage.handle, description, job or core.new_job(), handle)
         core.check(status, "mesh")
         self.handle: Any = core.ffi.gc(handle[0], lib.mt_surface_free)
+
+    def write_slots(self, **targets: Array) -> None:
+        """Fills the start of an array for each field of mt_slots."""
+        rows = 4 * (len(self.cage.patch_corners) + len(self.cage.loose_vertices))
+        if targets.keys() != SLOT_LAYOUTS.keys() or not all(
+            targets[name].dtype == dtype
+            and targets[name].size >= rows * width
+            and targets[name].flags.carray
+            for name, (dtype, width) in SLOT_LAYOUTS.items()
+        ):
+            raise MicrotessError(f"Each table of slots must be a writable block of {rows} rows.")
+        slots = core.new("mt_slots", **{name: core.pointer(each) for name, each in targets.items()})
+        core.check(
+            core.library().mt_surface_write_slots(self.handle, slots, core.new_job()), "mesh"
+        )
 
     def control_normals(self, corners: Array) -> Array:
         """The normals that these corners are smoothed and displaced by."""

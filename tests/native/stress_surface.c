@@ -56,6 +56,14 @@ mt_plan_desc random_plan(int trial, const Model *model, const mt_view *view) {
                           .max_triangles = below(4) ? 200000 : 900};
 }
 
+static mt_status write_slots(const mt_surface *surface, const mt_cage *cage) {
+    const mt_cage_tables *tables = mt_cage_get_tables(cage);
+    int32_t rows = 4 * tables->patch_count, all = rows + 4 * tables->loose_vertex_count;
+    mt_slots slots = {room(rows, 4), room(all, 4), room(rows, 4),
+                      room(rows, 4), room(all, 4), room(rows, 12)};
+    return mt_surface_write_slots(surface, &slots, &job);
+}
+
 static mt_status preview(const mt_plan *plan, const mt_surface *surface, const mt_cage *cage,
                          const Model *model) {
     static float bands[MT_BAND_FLOATS];
@@ -124,6 +132,7 @@ mt_status stress_surface(int trial, const Model *model, const mt_view *view, uin
     THEN(mt_plan_start(surface, &plan_desc, &job, &task));
     THEN(mt_plan_finish(task, &plan, &counts));
     THEN(fill(plan, counts, mt_cage_get_tables(cage)->shading, model, &(mt_output){0}, hash));
+    THEN(write_slots(surface, cage));
     if (plan_desc.mode != MT_ERROR && !plan_desc.line_density && !plan_desc.quads &&
         layer.kind == MT_HEIGHT)
         THEN(preview(plan, surface, cage, model));
