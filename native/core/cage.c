@@ -137,6 +137,13 @@ static Pair joined_pair(const mt_cage *cage, int32_t a, int32_t b) {
     return a == b ? (Pair){-1, -1} : unordered_pair(a, b);
 }
 
+static int32_t highest(const int32_t *numbers, int32_t count) {
+    int32_t most = -1;
+    for (int32_t i = 0; i < count; i++)
+        most = maxi(most, numbers[i]);
+    return most;
+}
+
 /* Numbers the sides, then the loose edges, then the quads' diagonals in one go: a diagonal whose
  * number is not its alone belongs to a crowded patch. */
 static mt_status make_edges(mt_cage *cage, Arena *scratch) {
@@ -149,13 +156,15 @@ static mt_status make_edges(mt_cage *cage, Arena *scratch) {
     cage->patch_crowded = NEW(&cage->memory, uint8_t, cage->patch_count);
     TRY_ARENA(scratch);
     TRY_ARENA(&cage->memory);
-    const int32_t *vertices = cage->slot_vertices;
-    for (int32_t slot = 0; slot < slots; slot++) {
-        pairs[slot] = unordered_pair(vertices[slot], vertices[next_slot(cage, slot)]);
-        if (slot % 4 < 2)
-            pairs[diagonals + slot / 4 * 2 + slot % 4] =
-                vertices[slot | 3] < 0 ? (Pair){-1, -1}
-                                       : unordered_pair(vertices[slot], vertices[slot + 2]);
+    for (int32_t patch = 0; patch < cage->patch_count; patch++) {
+        const int32_t *v = cage->slot_vertices + 4 * patch;
+        Pair *sides = pairs + 4 * patch, *across = pairs + diagonals + 2 * patch, none = {-1, -1};
+        bool quad = v[3] >= 0;
+        sides[0] = unordered_pair(v[0], v[1]), sides[1] = unordered_pair(v[1], v[2]);
+        sides[2] = unordered_pair(v[2], v[quad ? 3 : 0]),
+        sides[3] = quad ? unordered_pair(v[3], v[0]) : none;
+        across[0] = quad ? unordered_pair(v[0], v[2]) : none,
+        across[1] = quad ? unordered_pair(v[1], v[3]) : none;
     }
     for (int32_t i = 0; i < desc->loose_edge_count; i++)
         pairs[slots + i] =
@@ -163,14 +172,12 @@ static mt_status make_edges(mt_cage *cage, Arena *scratch) {
     TRY(number_pairs(pairs, total, desc->vertex_count, numbers, &distinct));
 
     cage->slot_edges = numbers, cage->loose_edges = numbers + slots;
-    for (int32_t i = 0; i < total; i++) {
-        if (numbers[i] >= 0 && uses[numbers[i]] < 2)
-            uses[numbers[i]]++;
-        if (i < slots)
-            cage->surface_edge_count = maxi(cage->surface_edge_count, numbers[i] + 1);
-        if (i < diagonals)
-            cage->edge_count = maxi(cage->edge_count, numbers[i] + 1);
-    }
+    cage->surface_edge_count = highest(numbers, slots) + 1;
+    cage->edge_count =
+        maxi(cage->surface_edge_count, highest(numbers + slots, desc->loose_edge_count) + 1);
+    for (int32_t i = diagonals; i < total; i++)
+        if (numbers[i] >= 0)
+            uses[numbers[i]] = uses[numbers[i]] || numbers[i] < cage->edge_count ? 2 : 1;
     for (int32_t i = diagonals; i < total; i++)
         cage->patch_crowded[(i - diagonals) / 2] |= numbers[i] >= 0 && uses[numbers[i]] > 1;
     cage->edge_vertices = NEW(&cage->memory, Pair, cage->edge_count);

@@ -109,10 +109,11 @@ void find_creases(mt_cage *cage, const Vec3 *face_normals) {
 
     /* Fans also part where two sheets share only a vertex. */
     for (int32_t slot = 0; slot < 4 * cage->patch_count && !any_crease; slot++) {
-        int32_t vertex = cage->slot_vertices[slot];
+        int32_t corner = cage->slot_corners[slot];
         any_crease =
-            vertex >= 0 && cage->corner_fans[cage->slot_corners[slot]] !=
-                               cage->corner_fans[cage->slot_corners[cage->vertex_slots[vertex]]];
+            corner >= 0 && cage->corner_fans[corner] == corner &&
+            corner != cage->corner_fans
+                          [cage->slot_corners[cage->vertex_slots[cage->slot_vertices[slot]]]];
     }
     cage->shading = flat ? MT_SHADE_FLAT : any_crease ? MT_SHADE_PER_CORNER : MT_SHADE_PER_VERTEX;
 }
