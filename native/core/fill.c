@@ -103,10 +103,12 @@ static void place_points(const Filler *filler, const Leaf *leaf, const Pattern *
     }
 }
 
-static void renumber(int32_t *restrict target, const int32_t *restrict points, int32_t count,
-                     const int32_t *restrict numbers) {
-    for (int32_t i = 0; i < count; i++)
+/* Past the rim, a pattern names only the leaf's own elements, whose numbers follow one another. */
+static void renumber(int32_t *restrict target, const int32_t *restrict points, int32_t rim,
+                     int32_t count, const int32_t *restrict numbers, int32_t shift) {
+    for (int32_t i = 0; i < rim; i++)
         target[i] = numbers[points[i]];
+    stream_sums(target + rim, points + rim, count - rim, shift);
 }
 
 static void write_topology(const mt_output *out, const Workbench *bench, const Leaf *leaf,
@@ -114,22 +116,23 @@ static void write_topology(const mt_output *out, const Workbench *bench, const L
     const int32_t *vertices = bench->vertices.items;
     if (out->corner_vertices)
         renumber(out->corner_vertices + leaf->corners, pattern->corner_points,
-                 pattern->corner_count, vertices);
+                 pattern->rim_corner_count, pattern->corner_count, vertices,
+                 leaf->vertices - pattern->boundary_count);
     if (out->edge_vertices)
         renumber(out->edge_vertices + 2 * (size_t)leaf->edges, pattern->inner_edges,
-                 2 * pattern->inner_edge_count, vertices);
+                 2 * pattern->rim_edge_count, 2 * pattern->inner_edge_count, vertices,
+                 leaf->vertices - pattern->boundary_count);
     if (out->corner_edges) {
         int32_t *restrict edges = bench->edges.items + pattern->boundary_count;
-        for (int32_t i = 0, count = pattern->inner_edge_count, first = leaf->edges; i < count; i++)
+        for (int32_t i = 0, count = pattern->rim_edge_count, first = leaf->edges; i < count; i++)
             edges[i] = first + i;
-        renumber(out->corner_edges + leaf->corners, pattern->corner_edges, pattern->corner_count,
-                 bench->edges.items);
+        renumber(out->corner_edges + leaf->corners, pattern->corner_edges,
+                 pattern->rim_corner_count, pattern->corner_count, bench->edges.items,
+                 leaf->edges - pattern->boundary_count);
     }
-    if (out->face_offsets) {
-        int32_t *restrict offsets = out->face_offsets + leaf->faces;
-        for (int32_t i = 0, count = pattern->face_count, first = leaf->corners; i < count; i++)
-            offsets[i] = first + pattern->face_offsets[i];
-    }
+    if (out->face_offsets)
+        stream_sums(out->face_offsets + leaf->faces, pattern->face_offsets, pattern->face_count,
+                    leaf->corners);
 }
 
 static void write_corner_binding(const mt_output *out, const Leaf *leaf, const Pattern *pattern,
@@ -235,6 +238,7 @@ static mt_status fill_leaves(void *context, size_t begin, size_t end, int worker
             write_corner_binding(out, leaf, pattern, points);
         TRY(carry_to_leaf(filler, bench, leaf, pattern, points));
     }
+    finish_streaming();
     return MT_OK;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "plan.h"
+#include "stream.h"
 
 enum { MAX_ATTRIBUTE_SIZE = 64, SRGB_STEPS = 8192, BATCH_SIZE = 128 };
 

@@ -155,6 +155,10 @@ mt_status carry_to_leaf(const Filler *filler, Workbench *bench, const Leaf *leaf
         const int32_t *corners = pattern->corner_points;
         char *target = (char *)attribute->target + (size_t)leaf->corners * (size_t)attribute->size;
         size_t count = (size_t)pattern->corner_count;
+        if (attribute->size == 8) {
+            stream_pairs(target, values, corners, count);
+            continue;
+        }
         WITH_CONSTANT(attribute->size,
                       for (size_t i = 0; i < count; i++)
                           memcpy(target + i * SIZE, values + (size_t)corners[i] * SIZE, SIZE))

@@ -155,9 +155,11 @@ void pattern_finish(Pattern *pattern) {
     memset(first, -1, (size_t)pattern->point_count * sizeof *first);
     pattern->face_offsets[pattern->face_count] = pattern->corner_count;
     for (int32_t face = 0; face < pattern->face_count; face++) {
-        int32_t begin = pattern->face_offsets[face], end = pattern->face_offsets[face + 1];
+        int32_t begin = pattern->face_offsets[face], end = pattern->face_offsets[face + 1],
+                lowest = boundary;
         for (int32_t corner = begin; corner < end; corner++) {
             int32_t a = points[corner], b = points[corner + 1 < end ? corner + 1 : begin];
+            lowest = mini(lowest, a);
             if (a < boundary && b == (a + 1 < boundary ? a + 1 : 0)) {
                 pattern->corner_edges[corner] = a;
                 continue;
@@ -172,6 +174,8 @@ void pattern_finish(Pattern *pattern) {
             }
             pattern->corner_edges[corner] = boundary + edge;
         }
+        if (lowest < boundary)
+            pattern->rim_corner_count = end, pattern->rim_edge_count = count;
     }
     pattern->inner_edge_count = count;
 }
