@@ -81,6 +81,10 @@ def _size(data: bytes) -> tuple[int, ...] | None:
         return right - left + 1, bottom - top + 1
     if data[:2] == b"#?" and (match := re.search(rb"\n[-+]Y (\d+) [-+]X (\d+)", data[:65536])):
         return int(match[2]), int(match[1])
+    if data[4:8] == b"ftyp":
+        # AVIF gives a size for each tile and thumbnail too.
+        boxes = re.finditer(rb"\0\0\0\x14ispe", data[:65536])
+        return max((struct.unpack_from(">4x2I", data, box.end()) for box in boxes), default=None)
     for start, layout in (HEIGHT_FIRST | WIDTH_FIRST).items():
         if re.match(start, data, re.DOTALL):
             return struct.unpack_from(layout, data)[:: -1 if start in HEIGHT_FIRST else 1]

@@ -14,6 +14,16 @@ from support.scenes import image, run_command, unit_square, write_png
 
 sparse_files = pytest.mark.skipif(sys.platform == "win32", reason="needs sparse files")
 FORMATS = ["PNG", "JPEG", "TIFF", "OPEN_EXR", "BMP", "TARGA", "TARGA_RAW", "HDR", "IRIS"]
+WRITTEN = bpy.types.ImageFormatSettings.bl_rna.properties["file_format"].enum_items
+AVIF = ["AVIF"] if "AVIF" in WRITTEN else []
+# Blender reads these, but cannot write them. Both are 64 x 40, without compression.
+PSD = b"8BPS" + struct.pack(">H6xH2I2H14x", 1, 3, 40, 64, 8, 3) + bytes(3 * 64 * 40)
+DDS = (
+    b"DDS "
+    + struct.pack("<5I52x", 124, 0x100F, 40, 64, 3 * 64)
+    + struct.pack("<9I16x", 32, 0x40, 0, 24, 0xFF0000, 0xFF00, 0xFF, 0, 0x1000)
+    + bytes(3 * 64 * 40)
+)
 
 
 def sparse(path, size):
@@ -44,11 +54,16 @@ def test_a_huge_image_file_is_refused(tmp_path):
         command_inputs.load_image(str(sparse(tmp_path / "huge.exr", 2 << 30)))
 
 
-@pytest.mark.parametrize("kind", [*FORMATS, "DPX", "CINEON", "JPEG2000"])
+@pytest.mark.parametrize("kind", [*FORMATS, "DPX", "CINEON", "JPEG2000", *AVIF])
 def test_the_size_is_read_from_the_header(kind, tmp_path):
     bpy.context.scene.render.image_settings.file_format = kind
     image(shapes.ramp(64)[:40]).save_render(str(tmp_path / "map.image"))
     assert claimed_size((tmp_path / "map.image").read_bytes()) == (64, 40)
+
+
+@pytest.mark.parametrize("data", [PSD, DDS], ids=["psd", "dds"])
+def test_the_header_s_size_is_the_one_that_blender_decodes(data):
+    assert claimed_size(data) == image_files.decode(data, "map").shape[1::-1] == (64, 40)
 
 
 @pytest.mark.parametrize("size", [(32_769, 1), (4, 40_000), (2**31 - 1, 2**31 - 1)])
