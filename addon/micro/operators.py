@@ -156,6 +156,7 @@ class MICROTESS_OT_export_mtess(Stepping, bpy.types.Operator):
     bl_options: ClassVar[set[str]] = {"REGISTER"}
     __annotations__ = {
         **_FILE_PROPERTIES,
+        "hide_props_region": props.BoolProperty(default=True, options={"HIDDEN"}),
         "check_existing": props.BoolProperty(default=True, options={"HIDDEN"}),
     }
 

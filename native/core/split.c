@@ -318,9 +318,15 @@ mt_status split_region(Worker *worker, const Region *region, int depth) {
         return add_leaf(worker, region, &survey, depth == 0);
     if (region->sides == 3)
         return cut_triangle(worker, region, &survey, depth);
+    /* Where the density falls steeply, a cut could only end in a corner, and would leave slivers.
+     * One the other way gives the dense side a neighbour that it can be cut to. */
+    const int32_t *segments = survey.segments;
+    int after = (longest + 1) % 4, before = (longest + 3) % 4;
+    if (segments[(longest + 2) % 4] < 2 && segments[after] >= 2 && segments[before] >= 2)
+        longest = after;
     Anchor start = side_anchor(worker, region, longest, 0.5f);
     float share = share_of_length(worker, region->side[longest], start.stop);
-    Anchor end = survey.segments[(longest + 2) % 4] >= 2
+    Anchor end = segments[(longest + 2) % 4] >= 2
                      ? side_anchor(worker, region, longest + 2, 1 - share)
                      : corner_anchor(region, longest + 2);
     return cut_in_two(worker, region, start, end, depth);

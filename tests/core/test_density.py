@@ -123,6 +123,17 @@ def test_back_faces_can_be_coarser():
     assert (x < -0.6).sum() < 0.15 * (plain < -0.6).sum()
 
 
+def test_a_steep_fall_of_density_leaves_no_slivers():
+    view = View.look_at((0.5, -0.1, 0.15), (0.5, 0.5, 0), resolution=(200, 200), fov=0.5)
+    mesh = tessellate(VERTICES, FACES, factor=200, near=0.15, far=0.9, view=view)
+    check_mesh(mesh, closed=False)
+    corners = mesh.vertices[mesh.faces]
+    sides = corners - np.roll(corners, 1, axis=1)
+    doubled_areas = np.linalg.norm(np.cross(sides[:, 0], sides[:, 1]), axis=1)
+    height_over_length = doubled_areas / (sides**2).sum(axis=2).max(axis=1)
+    assert height_over_length.min() > 0.1
+
+
 @pytest.mark.parametrize("tolerance", [0.03, 0.004])
 @pytest.mark.parametrize("faces", [FACES, [[0, 1, 2], [0, 2, 3]]])
 @pytest.mark.parametrize("uvs", [shapes.SQUARE_UVS, None], ids=["uvs", "projected"])
