@@ -112,7 +112,7 @@ static void sample_heights(const Form *form, const Samples *samples, size_t begi
 void EVALUATE(const Form *restrict form, const Samples *restrict samples, size_t begin,
               size_t end) {
     const mt_layer *layer = form->layer;
-    bool sampled = layer && is_plain_height(layer) && begin < end;
+    bool sampled = layer && !form->undisplaced && is_plain_height(layer) && begin < end;
     if (sampled)
         sample_heights(form, samples, begin, end);
     for (size_t i = begin; i < end; i += LANES) {
@@ -121,10 +121,15 @@ void EVALUATE(const Form *restrict form, const Samples *restrict samples, size_t
         Floats pairs[BENDS] = {w0 * w1, w1 * w2, w2 * w3, w3 * w0, w1 * w3},
                squared_length = splat(1);
         Floats3 base = blend3(&form->flat, u, v), bulge = {0}, offset = {0};
-        for (int k = 0; k < BENDS; k++)
-            squared_length -= pairs[k] * form->spreads[k];
         for (int k = 0; form->curved && k < BENDS; k++)
             bulge = add3(bulge, times(form->bulges[k], pairs[k]));
+        Floats3 normal = normalize3(blend3(&form->normal, u, v));
+        store_components(samples->base, i, add3(base, bulge));
+        store_components(samples->normal, i, normal);
+        if (form->undisplaced)
+            continue;
+        for (int k = 0; k < BENDS; k++)
+            squared_length -= pairs[k] * form->spreads[k];
         Floats3 direction = blend3(&form->direction, u, v);
         /* Where normals disagree wildly, this keeps it no longer than at the corners. */
         Floats3 scaled = {direction.x * form->unit_scale.x, direction.y * form->unit_scale.y,
@@ -133,7 +138,6 @@ void EVALUATE(const Form *restrict form, const Samples *restrict samples, size_t
                least = at_least(dot3(scaled, scaled) / (mitre * mitre), 0.01f);
         direction =
             scale3(direction, 1 / root(choose(squared_length > least, squared_length, least)));
-        Floats3 normal = normalize3(blend3(&form->normal, u, v));
         Floats height = {0}, spacing = load(samples->spacing + i);
         if (sampled) {
             height = (load(samples->height + i) - layer->midlevel) * layer->strength *
@@ -145,10 +149,8 @@ void EVALUATE(const Form *restrict form, const Samples *restrict samples, size_t
         } else if (layer) {
             offset = vector_offset(form, u, v, spacing, direction, normal);
         }
-        store_components(samples->base, i, add3(base, bulge));
         store_components(samples->offset, i, offset);
         store_components(samples->direction, i, direction);
-        store_components(samples->normal, i, normal);
         store(samples->height + i, height);
     }
 }

@@ -42,15 +42,19 @@ mt_status write_vertices(const Filler *filler, Workbench *bench, Points points, 
                                     points.v + begin, points.vertices + begin});
 }
 
-/* Finds the leaf's pattern, and the result's index for each of its points and edges. */
-static mt_status open_leaf(const Filler *filler, Workbench *bench, const Leaf *leaf,
-                           const Pattern **result) {
+static mt_status find_pattern(const Filler *filler, Workbench *bench, const Leaf *leaf,
+                              const Pattern **pattern) {
+    if (leaf->refinement) {
+        *pattern = &leaf->refinement->pattern;
+        return MT_OK;
+    }
     Shape shape = leaf_shape(filler->plan, leaf);
-    if (leaf->refinement)
-        *result = &leaf->refinement->pattern;
-    else
-        TRY(pattern_cached(&bench->patterns, &shape, result));
-    const Pattern *pattern = *result;
+    return pattern_cached(&bench->patterns, &shape, pattern);
+}
+
+/* Finds the result's index for each of the leaf's points and edges. */
+static mt_status open_leaf(const Filler *filler, Workbench *bench, const Leaf *leaf,
+                           const Pattern *pattern) {
     const Stop *stops = filler->plan->layout.stops.items;
     TRY(RESERVE(bench->vertices, pattern->point_count));
     TRY(RESERVE(bench->edges, pattern->boundary_count + pattern->inner_edge_count));
@@ -70,10 +74,16 @@ static mt_status open_leaf(const Filler *filler, Workbench *bench, const Leaf *l
     return MT_OK;
 }
 
+static Bilinear corner_spacings(const mt_plan *plan, const Region *region) {
+    float spacings[4] = {0};
+    for (int k = 0; k < region->sides; k++)
+        spacings[k] = plan->layout.stops.items[region->side[k].from].spacing;
+    return bilinear(spacings, region->sides);
+}
+
 static void place_points(const Filler *filler, const Leaf *leaf, const Pattern *pattern,
                          const Samples *samples) {
     const Region *region = &leaf->region;
-    const Stop *stops = filler->plan->layout.stops.items;
     size_t boundary = (size_t)region_boundary(filler->plan, region, samples->u, samples->v);
     size_t count = (size_t)pattern->point_count - boundary;
     float *restrict u = samples->u + boundary, *restrict v = samples->v + boundary;
@@ -86,12 +96,11 @@ static void place_points(const Filler *filler, const Leaf *leaf, const Pattern *
     }
     if (!count)
         return;
-    float us[4] = {0}, vs[4] = {0}, spacings[4] = {0};
+    float us[4] = {0}, vs[4] = {0};
     for (int k = 0; k < region->sides; k++)
-        us[k] = region->corner[k].u, vs[k] = region->corner[k].v,
-        spacings[k] = stops[region->side[k].from].spacing;
+        us[k] = region->corner[k].u, vs[k] = region->corner[k].v;
     Bilinear map_u = bilinear(us, region->sides), map_v = bilinear(vs, region->sides);
-    Bilinear map_spacing = bilinear(spacings, region->sides);
+    Bilinear map_spacing = corner_spacings(filler->plan, region);
     if (filler->plan->levels)
         dyadic_interior_points(leaf->inside[0].segments, u, v);
     else
@@ -101,6 +110,21 @@ static void place_points(const Filler *filler, const Leaf *leaf, const Pattern *
         u[i] = bilinear_at(map_u, x, y), v[i] = bilinear_at(map_v, x, y),
         spacing[i] = bilinear_at(map_spacing, x, y);
     }
+}
+
+/* Whether a leaf has the pattern and the places of the one before it. */
+static bool repeats(const mt_plan *plan, const Leaf *leaf) {
+    return plan->uniform && leaf->region.sides == leaf[-1].region.sides &&
+           leaf->inside[0].segments == leaf[-1].inside[0].segments;
+}
+
+static void respace_points(const Filler *filler, const Leaf *leaf, const Pattern *pattern,
+                           const Samples *samples) {
+    Bilinear spacings = corner_spacings(filler->plan, &leaf->region);
+    const float *restrict u = samples->u, *restrict v = samples->v;
+    float *restrict spacing = samples->spacing;
+    for (int32_t i = pattern->boundary_count, count = pattern->point_count; i < count; i++)
+        spacing[i] = bilinear_at(spacings, u[i], v[i]);
 }
 
 /* Past the rim, a pattern names only the leaf's own elements, whose numbers follow one another. */
@@ -163,12 +187,10 @@ static mt_status evaluate_leaf(const Filler *filler, Workbench *bench, Points po
     Form form;
     make_form(filler->surface, 4 * points.patch, &form);
     /* Shading needs the boundary too, but not displaced. */
-    const mt_layer *layer = form.layer;
-    const mt_surface_desc *micro = form.micro;
-    form.layer = NULL, form.micro = NULL;
+    form.undisplaced = true;
     filler->kernels.evaluate(&form, &bench->samples, 0,
                              filler->out->normals ? (size_t)boundary : 0);
-    form.layer = layer, form.micro = micro;
+    form.undisplaced = false;
     if (filler->out->readings && boundary < points.count) {
         form.readings = filler->out->readings + points.vertices[boundary];
         form.has_readings = filler->out->reuse_readings;
@@ -219,14 +241,19 @@ static mt_status fill_leaves(void *context, size_t begin, size_t end, int worker
     const Filler *filler = context;
     const mt_output *out = filler->out;
     Workbench *bench = &filler->benches[worker];
+    const Pattern *pattern = NULL;
     for (const Leaf *leaf = filler->plan->layout.leaves.items + begin; begin < end;
          begin++, leaf++) {
-        const Pattern *pattern;
         if (begin + 4 < end)
             foresee_leaves(filler, leaf + 2, leaf + 4, leaf + mini(12, (int)(end - begin - 1)));
-        TRY(open_leaf(filler, bench, leaf, &pattern));
-        TRY(samples_reserve(&bench->samples, (size_t)pattern->point_count));
-        place_points(filler, leaf, pattern, &bench->samples);
+        if (pattern && repeats(filler->plan, leaf)) {
+            respace_points(filler, leaf, pattern, &bench->samples);
+        } else {
+            TRY(find_pattern(filler, bench, leaf, &pattern));
+            TRY(samples_reserve(&bench->samples, (size_t)pattern->point_count));
+            place_points(filler, leaf, pattern, &bench->samples);
+        }
+        TRY(open_leaf(filler, bench, leaf, pattern));
         Points points = {leaf->region.patch, pattern->point_count, bench->samples.u,
                          bench->samples.v, bench->vertices.items};
         if (out->normals || pattern->boundary_count < points.count)
@@ -247,7 +274,8 @@ static mt_status fill_corner_normals(void *context, size_t begin, size_t end, in
     for (const Leaf *leaf = filler->plan->layout.leaves.items + begin; begin < end;
          begin++, leaf++) {
         const Pattern *pattern;
-        TRY(open_leaf(filler, &filler->benches[worker], leaf, &pattern));
+        TRY(find_pattern(filler, &filler->benches[worker], leaf, &pattern));
+        TRY(open_leaf(filler, &filler->benches[worker], leaf, pattern));
         TRY(finish_corner_normals(filler, &filler->benches[worker], leaf, pattern));
     }
     return MT_OK;

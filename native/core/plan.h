@@ -73,6 +73,7 @@ struct mt_plan {
     Arena memory;
     const mt_surface *surface;
     bool quads, even_bands;
+    bool uniform;    /* each leaf is a whole patch, and all lines are alike */
     uint8_t *levels; /* per patch, if it is divided 1-to-4 */
     Line *edge_lines;
     Layout layout;

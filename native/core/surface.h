@@ -55,6 +55,7 @@ typedef struct {
     Vec3 inverse_scale;
     Vec2 low, high; /* bounds of (s, t) */
 
+    bool undisplaced; /* only bases and normals are wanted */
     float *readings; /* optional: a plain height map's values, from the first sample evaluated on */
     bool has_readings; /* or else they are written */
 } Form;

@@ -94,6 +94,6 @@ mt_status lay_out_uniform(Planner *planner) {
     TRY(plan_each_kind(planner, templates.leaves));
     TRY(RESERVE(layout->leaves, patches));
     TRY(parallel_for(planner->job, patches, 8192, copy_leaves, &templates));
-    layout->leaves.count = patches;
+    layout->leaves.count = patches, planner->plan->uniform = true;
     return MT_OK;
 }
