@@ -50,6 +50,14 @@ def choose_uvs(settings: Settings, uvs: Array | None, owner: str) -> Array | Non
     return None if settings.projection == "triplanar" else uvs
 
 
+def _with_same_box(uvs: Array) -> Array:
+    """Far fewer points. numpy reduces long rows much faster than pairs."""
+    whole = len(uvs) - len(uvs) % 1024
+    rows = uvs[:whole].reshape(-1, 2048)
+    extremes = (rows.min(axis=0), rows.max(axis=0)) if whole else ()
+    return np.concatenate([*(each.reshape(-1, 2) for each in extremes), uvs[whole:]])
+
+
 class PreparedLayer:
     """A layer as the core takes it: `fields` are those of mt_layer."""
 
@@ -99,6 +107,8 @@ class PreparedLayer:
         uvs = np.array([[0, 0], [1, 0], [0, 1], [1, 1]]) if self._uvs is None else self._uvs
         if self._uvs is not None and self._corners is not None:
             uvs = uvs[self._corners]
+        if not (self._matrix[0, 1] or self._matrix[1, 0]):
+            uvs = _with_same_box(uvs)
         mapped = self._mapped(uvs) if len(uvs) else np.zeros((2, 1))
         square = np.floor(mapped.min(axis=1) + SQUARE_SLACK)
         fits = mapped.max(axis=1) <= square + 1 + SQUARE_SLACK
