@@ -296,10 +296,10 @@ class Recipe:
         colouring = self.micro.model.colouring if self.micro else None
         sight = self.around.filter_sight
         passing = plan.allocate(shading.needs(colouring, sight))
-        if same_layout and len(pair.result.data.vertices) == plan.sizes["point"]:
-            filled = result.write_surface(pair.result, plan, self.normals, passing)
-        else:
-            try:
+        try:
+            if same_layout and len(pair.result.data.vertices) == plan.sizes["point"]:
+                filled = result.write_surface(pair, plan, self.normals, passing, release)
+            else:
                 filled = result.write_all(
                     pair,
                     plan,
@@ -310,10 +310,10 @@ class Recipe:
                     passing,
                     release,
                 )
-            except BaseException:
-                if not binding.read_facts(pair.binding.data):
-                    pair.clear()
-                raise
+        except BaseException:
+            if not binding.read_facts(pair.binding.data):
+                pair.clear()
+            raise
         if colouring:
             colours.write(pair.result.data, colouring, plan, filled, sight)
         facts = {

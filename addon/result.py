@@ -81,19 +81,32 @@ def _outputs(plan: Plan, normals: bool) -> list[str]:
     )
 
 
+def _add_attributes(mesh: Any, plan: Plan, names: list[str]) -> None:
+    for name in filter(ADDED.__contains__, names):
+        mesh.attributes.new(*ADDED[name], plan.outputs()[name][0].upper())
+
+
 def _arrays(mesh: Any, names: list[str]) -> dict[str, core.Array]:
     return {name: arrays.named(mesh, *(BUILT_IN | ADDED)[name]) for name in names}
 
 
-def write_surface(target: Any, plan: Plan, normals: bool, passing: Filled) -> Filled:
+def write_surface(
+    pair: Pair, plan: Plan, normals: bool, passing: Filled, release: Callable[[], None]
+) -> Filled:
     """For a mesh that already has this plan's topology and attributes. The `passing` arrays are
     filled too. Returns all that were."""
-    names = [name for name in _outputs(plan, normals) if name in SURFACE]
-    # Blender copies the arrays that the evaluated mesh still shares.
+    mesh, names = pair.result.data, [name for name in _outputs(plan, normals) if name in SURFACE]
     with core.large_allocations(plan.bytes_for(names)):
-        targets = passing | _arrays(target.data, names)
+        # Blender would copy the arrays that the evaluated mesh still shares, and hold both.
+        if len(mesh.loops) > LARGE_CORNER_COUNT:
+            binding.withdraw(pair.binding.data)
+            for name in filter(ADDED.__contains__, names):
+                mesh.attributes.remove(mesh.attributes[ADDED[name][0]])
+            release()
+            _add_attributes(mesh, plan, names)
+        targets = passing | _arrays(mesh, names)
     plan.fill(targets)
-    target.data.update()
+    mesh.update()
     return targets
 
 
@@ -109,11 +122,7 @@ def write_all(
 ) -> Filled:
     """`release` is called once a large old result is gone, to drop Blender's evaluated copy."""
     mesh, cage, sizes = pair.result.data, plan.surface.cage, plan.sizes
-    columns, names, outputs = (
-        _columns(snapshot, plan, extra),
-        _outputs(plan, normals),
-        plan.outputs(),
-    )
+    columns, names = _columns(snapshot, plan, extra), _outputs(plan, normals)
     carried = {name: _carried(name, column, snapshot, plan) for name, column in columns.items()}
     size = plan.bytes_for(names) + 4 * sizes["face"]
     size += sum(sizes[each.domain] * each.values[:1].nbytes for each in carried.values())
@@ -139,8 +148,7 @@ def write_all(
         mesh.polygons.add(sizes["face"])
         for name, attribute in carried.items():
             mesh.attributes.new(name, columns[name].data_type, attribute.domain.upper())
-        for name in filter(ADDED.__contains__, names):
-            mesh.attributes.new(*ADDED[name], outputs[name][0].upper())
+        _add_attributes(mesh, plan, names)
         targets = passing | _arrays(mesh, names)
         if plan.has_faces:
             targets["face_offsets"] = arrays.face_starts(mesh)

@@ -221,8 +221,11 @@ def test_the_window_has_a_lower_budget_that_apply_export_and_renders_ignore(monk
 
 
 @pytest.mark.parametrize("smooth", [False, True])
-def test_what_is_kept_between_rebuilds_never_shows(smooth):
+@pytest.mark.parametrize("large", [False, True])
+def test_what_is_kept_between_rebuilds_never_shows(smooth, large, monkeypatch):
     """After each change the result is that of a modifier which has just been added."""
+    if large:
+        monkeypatch.setattr("microtess_addon.result.LARGE_CORNER_COUNT", 0)
     first, second = (image(shapes.hills(seed=seed), is_data=True).name for seed in (1, 2))
     obj, values = (
         primitive("uv_sphere", smooth, segments=6, ring_count=4),

@@ -1,6 +1,7 @@
 """No array can crash the library: each is used as it means, or refused with a Python error."""
 
 import dataclasses
+import gc
 
 import numpy as np
 import pytest
@@ -159,3 +160,12 @@ def test_outputs_of_the_wrong_size_type_or_layout_are_never_written():
                 {"positions": good}, [(Attribute("point", cage.positions, "blend_floats"), wrong)]
             )
     assert not good.any()
+
+
+def test_a_cage_s_tables_outlive_it_and_cannot_be_changed():
+    count = 300_000
+    corners = Cage(np.zeros((count, 3)), np.arange(0, count + 1, 3), np.arange(count)).corner_fans
+    gc.collect()
+    assert np.array_equal(corners, np.arange(count))
+    with pytest.raises(ValueError, match="WRITEABLE"):
+        corners.flags.writeable = True

@@ -123,6 +123,19 @@ def test_back_faces_can_be_coarser():
     assert (x < -0.6).sum() < 0.15 * (plain < -0.6).sum()
 
 
+@pytest.mark.parametrize("factor", [1, 2, 5.5, 40])
+@pytest.mark.parametrize("partition", ["integer", "fractional_odd", "fractional_even"])
+def test_a_density_of_one_changes_nothing(factor, partition):
+    """With weights each edge and patch is planned by itself; without, they are copies."""
+    vertices, faces, uvs = shapes.sphere(4, 3)
+    given = {"uvs": uvs, "height": shapes.hills(), "factor": factor, "partition": partition}
+    plain = tessellate(vertices, faces, **given)
+    weighted = tessellate(vertices, faces, density=np.ones(len(vertices)), **given)
+    check_mesh(plain)
+    for name in ("vertices", "faces", "edges", "normals", "uvs"):
+        assert np.array_equal(getattr(plain, name), getattr(weighted, name)), name
+
+
 def test_a_steep_fall_of_density_leaves_no_slivers():
     view = View.look_at((0.5, -0.1, 0.15), (0.5, 0.5, 0), resolution=(200, 200), fov=0.5)
     mesh = tessellate(VERTICES, FACES, factor=200, near=0.15, far=0.9, view=view)
