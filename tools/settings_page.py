@@ -27,8 +27,7 @@ PRESETS_HEAD = """
 ## Presets
 
 A preset adds the modifier if need be, and changes only these settings. If that changes the units,
-Strength is converted to keep the relief. In scripts it is
-`bpy.ops.microtess.preset(task=...)`.
+Strength is converted to keep the relief. In scripts it is `bpy.ops.microtess.preset(task=...)`.
 
 | In the panel | Task | Meaning | Settings |
 |---|---|---|---|
