@@ -21,7 +21,7 @@ from .activity import activity, is_rendering, paused
 from .snapshot import cage_mesh
 
 Steps = Work[None]
-MEASURED_FACES = 50_000
+MEASURED_FACES, SAMPLED_FACES = 50_000, 10_000
 
 
 @contextmanager
@@ -53,7 +53,7 @@ def _sized_settings(obj: Any, units: str) -> dict[str, Any]:
         triangles = arrays.read(mesh.loop_triangles, "vertices", np.int32, 3)
     else:
         # Two digits need only some of them.
-        chosen = np.random.default_rng(0).integers(faces, size=MEASURED_FACES // 5)
+        chosen = np.random.default_rng(0).integers(faces, size=SAMPLED_FACES)
         corners = arrays.face_starts(mesh)[chosen, None] + np.arange(3)
         points = points[arrays.named(mesh, ".corner_vert", "INT")[corners.ravel()]]
         triangles = np.arange(corners.size).reshape(-1, 3)

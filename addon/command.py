@@ -23,8 +23,8 @@ COMMANDS = {
     "decode": micro_commands.decode_jobs,
 }
 SUMMED = ("triangles", "vertices", "warnings", "bytes", "rays", "missed_rays")
-SLOW_TO_WRITE = 2_000_000
 LARGEST = ("error", "rms_error", "max_error")
+SLOW_TO_WRITE = 2_000_000
 
 
 def _made(report: Report) -> str:

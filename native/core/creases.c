@@ -110,10 +110,10 @@ void find_creases(mt_cage *cage, const Vec3 *face_normals) {
     /* Fans also part where two sheets share only a vertex. */
     for (int32_t slot = 0; slot < 4 * cage->patch_count && !any_crease; slot++) {
         int32_t corner = cage->slot_corners[slot];
-        any_crease =
-            corner >= 0 && cage->corner_fans[corner] == corner &&
-            corner != cage->corner_fans
-                          [cage->slot_corners[cage->vertex_slots[cage->slot_vertices[slot]]]];
+        if (corner < 0 || cage->corner_fans[corner] != corner)
+            continue;
+        int32_t first = cage->vertex_slots[cage->slot_vertices[slot]];
+        any_crease = corner != cage->corner_fans[cage->slot_corners[first]];
     }
     cage->shading = flat ? MT_SHADE_FLAT : any_crease ? MT_SHADE_PER_CORNER : MT_SHADE_PER_VERTEX;
 }

@@ -80,6 +80,10 @@ mt_status fill_cage_edges(void *filler, size_t begin, size_t end, int worker);
 mt_status fill_cuts(void *filler, size_t begin, size_t end, int worker);
 void fill_loose(const Filler *filler);
 
+/* fill_leaves.c */
+mt_status fill_leaves(void *filler, size_t begin, size_t end, int worker);
+mt_status fill_corner_normals(void *filler, size_t begin, size_t end, int worker);
+
 /* fill_attributes.c */
 mt_status prepare_attributes(Filler *filler);
 mt_status carry_to_points(const Filler *filler, Workbench *bench, Points points);

@@ -68,7 +68,7 @@ static mt_status vacate(Greedy *mesh, int32_t *index) {
                (size_t)facet->site_count * sizeof(Site));
     mesh->homeless.count += (size_t)facet->site_count;
     free(facet->sites);
-    facet->sites = NULL, facet->site_count = 0, facet->squared_error = 0,
+    facet->sites = NULL, facet->site_count = 0, facet->squared_error = 0;
     facet->stamp = mesh->stamp;
     PUSH(mesh->changed) = *index;
     return MT_OK;
@@ -143,7 +143,7 @@ static Plane plane_of(const Greedy *mesh, int32_t facet) {
 }
 
 static inline bool holds(const Plane *plane, const Site *site, int64_t *to_b, int64_t *to_c) {
-    *to_b = orientation(&plane->a, site, &plane->c),
+    *to_b = orientation(&plane->a, site, &plane->c);
     *to_c = orientation(&plane->a, &plane->b, site);
     return (*to_b | *to_c | (plane->area - *to_b - *to_c)) >= 0;
 }

@@ -122,6 +122,13 @@ def test_a_folder_goes_on_after_bad_files_and_names_them(tmp_path):
     assert (report["triangles"], "[5/5]" in log) == (16, True)
 
 
+def test_a_lowered_density_is_said_before_the_file_is_written(square, tmp_path):
+    (tmp_path / "taken").touch()
+    flags = "--factor", 50, "--max-triangles", 100
+    _, log = tessellate(square, "-o", tmp_path / "taken/out.obj", *flags, status=1)
+    assert log.index("The density was lowered") < log.index("cannot be written")
+
+
 def test_objects_can_be_picked_and_the_budget_is_reported(square, tmp_path):
     square.write_text(SQUARE + WALL)
     report, log = tessellate(

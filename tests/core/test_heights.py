@@ -132,3 +132,16 @@ def test_without_uvs_each_side_of_a_cube_shows_the_image_upright():
     walls = (np.abs(plain[:, 2]) < 1) & (np.abs(plain[:, :2]).min(axis=1) < 1)
     lift = np.abs(moved[walls, :2]).max(axis=1) - 1
     assert lift == pytest.approx(0.1 * (plain[walls, 2] + 1) / 2, abs=1e-5)
+
+
+@pytest.mark.parametrize("stray", [0, 777, 2999])
+def test_one_face_among_many_that_leaves_the_square_makes_the_image_repeat(stray):
+    triangle, count = np.array([(0.1, 0.1), (0.2, 0.1), (0.1, 0.2)]), 3000
+    uvs = np.tile(triangle, (count, 1, 1))
+    uvs[stray, :, 0] += 1
+    vertices = np.column_stack([np.tile(triangle, (count, 1)), np.arange(count).repeat(3)])
+    faces = np.arange(3 * count).reshape(-1, 3)
+    mesh = tessellate(
+        vertices, faces, uvs=uvs, height=shapes.ramp(), strength=1, midlevel=0, factor=1, filter=0
+    )
+    assert mesh.vertices[:, 2] - vertices[:, 2] == pytest.approx(vertices[:, 0], abs=0.002)
