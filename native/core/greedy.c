@@ -245,14 +245,9 @@ static mt_status connect(Greedy *mesh, int32_t vertex, int32_t facet, int side) 
 
 mt_status greedy_insert(Greedy *mesh, int32_t facet, Site site) {
     int on_side = -1;
-    for (int side = 0; side < 3; side++) {
-        int64_t turn =
-            orientation(vertex_of(mesh, facet, side), vertex_of(mesh, facet, side + 1), &site);
-        if (turn < 0)
-            return greedy_insert(mesh, mesh->facets.items[facet].twins[side] / 3, site);
-        if (turn == 0)
+    for (int side = 0; side < 3; side++)
+        if (!orientation(vertex_of(mesh, facet, side), vertex_of(mesh, facet, side + 1), &site))
             on_side = side;
-    }
     TRY(RESERVE(mesh->vertices, 1));
     PUSH(mesh->vertices) = site;
     return connect(mesh, (int32_t)mesh->vertices.count - 1, facet, on_side);

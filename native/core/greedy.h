@@ -61,6 +61,6 @@ mt_status greedy_begin(Greedy *mesh, const int32_t *corners, int sides, Vec3 alo
 mt_status greedy_take_sites(Greedy *mesh, const Sites *sites);
 /* The facet with the largest error, or -1. */
 int32_t greedy_worst(Greedy *mesh);
-/* The site lies in that facet, or just across one of its sides. */
+/* The site lies in that facet, or on one of its inner sides. */
 mt_status greedy_insert(Greedy *mesh, int32_t facet, Site site);
 void greedy_free(Greedy *mesh);

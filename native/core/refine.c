@@ -124,8 +124,9 @@ static mt_status add_side(Worker *worker, const Region *region, int k, Sites *si
     }
     evaluate_edge(sampler, edge, count);
     for (int32_t i = 0; i < count; i++) {
+        /* Even, so that the middle between two of these lies exactly on their chord. */
         int32_t along =
-            (int32_t)(fabsf(stops[side.from + i * step].t - stops[side.from].t) * DOMAIN_SIZE);
+            ~1 & (int32_t)(fabsf(stops[side.from + i * step].t - stops[side.from].t) * DOMAIN_SIZE);
         PUSH(*sites) = (Site){
             (int32_t)from.u * DOMAIN_SIZE + (int32_t)(to.u - from.u) * along,
             (int32_t)from.v * DOMAIN_SIZE + (int32_t)(to.v - from.v) * along,
@@ -151,6 +152,7 @@ static mt_status evaluate_sites(Worker *worker, Site *sites, size_t count) {
 
 /* In a crowded patch, no face may have only boundary vertices and no edge may join two of them. */
 static mt_status break_chords(Worker *worker, Greedy *mesh) {
+    size_t before = mesh->vertices.count;
     for (int32_t side = 0; side < 3 * (int32_t)mesh->facets.count; side++) {
         const Facet *facet = &mesh->facets.items[side / 3];
         int32_t from = facet->vertices[side % 3], to = facet->vertices[(side + 1) % 3];
@@ -164,9 +166,9 @@ static mt_status break_chords(Worker *worker, Greedy *mesh) {
         TRY(evaluate_sites(worker, &site, 1));
         TRY(greedy_insert(mesh, side / 3, site));
         TRY(spend(worker->planner, 2));
-        side = -1;
     }
-    return MT_OK;
+    /* An insertion can move a chord to a facet that was passed already. */
+    return mesh->vertices.count > before ? break_chords(worker, mesh) : MT_OK;
 }
 
 static mt_status add_refined_leaf(Worker *worker, const Region *region, const Greedy *mesh) {

@@ -109,6 +109,20 @@ def test_split_vertices_are_joined(settings):
     check_mesh(tessellate(*shapes.soup(vertices, faces), **common))
 
 
+@pytest.mark.parametrize("width", [1e-3, 1e-5, 0])
+def test_error_mode_ends_on_a_sliver_that_lies_on_another(width):
+    """Game levels have these. The two may share no inner edge, so each of those gets a vertex."""
+    vertices = [(0, 0, 0), (1, 0, 0), (0.37, width, 0), (0.5, -1, 0)]
+    mesh = tessellate(
+        vertices,
+        [(0, 1, 2), (0, 1, 2), (1, 0, 3)],
+        height=shapes.hills(100),
+        tolerance=0.0005,
+        max_triangles=100_000,
+    )
+    assert mesh.warnings == () and mesh.error <= 0.0005
+
+
 def test_closed_parts_that_touch_stay_apart():
     vertices, faces = shapes.CUBE
     mesh = tessellate(
