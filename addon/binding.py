@@ -35,8 +35,7 @@ def _write_tables(mesh: Any, surface: Surface) -> None:
         "fan": cage.corner_fans,
         "solid": cage.corner_solid,
     }
-    slots = 4 * (len(cage.patch_corners) + len(cage.loose_vertices))
-    rows = max(2, slots, *map(len, given.values()))
+    rows = max(2, cage.slot_count, *map(len, given.values()))
     with core.large_allocations(rows * ROW_BYTES):
         mesh.clear_geometry()
         mesh.vertices.add(rows)
@@ -76,7 +75,7 @@ def write(mesh: Any, surface: Surface, tables_key: int, facts: Mapping[str, Any]
         "failed": False,
         "vertex_count": cage.element_count("point"),
         "corner_count": cage.element_count("corner"),
-        "patch_count": len(cage.patch_corners) + len(cage.loose_vertices),
+        "patch_count": cage.slot_count // 4,
         "phong": surface.phong,
         "inverse_scale": 1 / np.maximum(surface.unit_scale, 1e-12),
         "parting": cage.parting_distance,

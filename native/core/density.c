@@ -108,7 +108,7 @@ float span_factor(const Planner *planner, bool quad, const Probe *a, const Probe
 
 bool region_is_unseen(Worker *worker, const Region *region) {
     const mt_plan_desc *desc = worker->planner->desc;
-    if (desc->mode != MT_SCREEN || desc->outside != MT_DELETE)
+    if (!deletes_unseen(desc))
         return false;
     const Form *form = worker_form(worker);
     float reach = form_reach(form);

@@ -158,7 +158,7 @@ mt_status divide_cage_edge(Worker *worker, int32_t edge, Line *line) {
         TRY(refine_edge(worker, edge, line));
     } else {
         int32_t start = cage->slot_vertices[slot], end = cage->slot_vertices[next_slot(cage, slot)];
-        float factor = minf(planner->desc->factor * planner->scale, FINEST_FACTOR);
+        float factor = fixed_factor(planner);
         if (planner->desc->mode != MT_FIXED || planner->desc->density) {
             Probe a = probe_cage_vertex(planner, start, (Vec2){0, 0}),
                   b = probe_cage_vertex(planner, end, (Vec2){1, 0});
@@ -191,7 +191,7 @@ mt_status divide_cut(Worker *worker, Vec2 from, Vec2 to, Line *line) {
     /* With one factor all over, a cut continues the grid that the cage's edges began. */
     mt_partition partition = planner->desc->partition;
     Stops *stops = &worker->layout->stops;
-    float whole = minf(planner->desc->factor * planner->scale, FINEST_FACTOR);
+    float whole = fixed_factor(planner);
     int32_t segments =
         maxi((int32_t)(factor / whole * (float)mesh_row(whole, partition).segments + 0.5f), 2);
     TRY(worker_spend(worker, segments - 1));

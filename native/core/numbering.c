@@ -119,10 +119,11 @@ mt_status number_plan(mt_plan *plan, bool whole, mt_job *job) {
                          number_whole_edges, plan));
         counts->edges = plan->edge_stop_count - cage->surface_edge_count;
         counts->vertices += counts->edges - cage->surface_edge_count;
+    } else {
+        for (int32_t edge = 0; edge < cage->surface_edge_count; edge++)
+            number_line(plan, plan->edge_lines[edge], numbers[cage->edge_vertices[edge].low],
+                        numbers[cage->edge_vertices[edge].high]);
     }
-    for (int32_t edge = 0; !whole && edge < cage->surface_edge_count; edge++)
-        number_line(plan, plan->edge_lines[edge], numbers[cage->edge_vertices[edge].low],
-                    numbers[cage->edge_vertices[edge].high]);
     plan->edge_vertex_end = (int32_t)counts->vertices;
     for (size_t i = 0; i < layout->cuts.count; i++) {
         const Cut *cut = &layout->cuts.items[i];

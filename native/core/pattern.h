@@ -19,8 +19,8 @@ typedef struct {
     Shape shape;
     int32_t boundary_count, point_count, face_count, corner_count, inner_edge_count;
     int32_t rim_face_count; /* the first so many are all that touch the two outer rings of points */
-    int32_t rim_corner_count,
-        rim_edge_count; /* no later corner or inner edge touches the boundary */
+    /* No later corner or inner edge touches the boundary. */
+    int32_t rim_corner_count, rim_edge_count;
     int32_t *face_offsets, *corner_points, *corner_edges, *inner_edges;
     int32_t *workspace;
     LIST(int32_t) storage;

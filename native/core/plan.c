@@ -158,8 +158,7 @@ static mt_status lay_out(Planner *planner) {
         : desc->line_density  ? lay_out_isolines(planner)
         : is_uniform(planner) ? lay_out_uniform(planner)
                               : lay_out_patterns(planner));
-    bool deletes = desc->mode == MT_SCREEN && desc->outside == MT_DELETE;
-    return number_plan(plan, !deletes && !desc->line_density, planner->job);
+    return number_plan(plan, !deletes_unseen(desc) && !desc->line_density, planner->job);
 }
 
 /* What counts against the budget. */

@@ -46,6 +46,15 @@ static inline bool is_fractional(mt_partition partition) {
     return partition == MT_FRACTIONAL_ODD || partition == MT_FRACTIONAL_EVEN;
 }
 
+/* Fixed mode's, at this attempt's scale. */
+static inline float fixed_factor(const Planner *planner) {
+    return minf(planner->desc->factor * planner->scale, FINEST_FACTOR);
+}
+
+static inline bool deletes_unseen(const mt_plan_desc *desc) {
+    return desc->mode == MT_SCREEN && desc->outside == MT_DELETE;
+}
+
 static inline mt_status spend(Planner *planner, int64_t triangles) {
     return __atomic_add_fetch(planner->spent, triangles, __ATOMIC_RELAXED) > planner->allowance
                ? MT_OVER_BUDGET

@@ -13,8 +13,7 @@ typedef struct {
 } Templates;
 
 static Row row_of(const Planner *planner) {
-    return mesh_row(minf(planner->desc->factor * planner->scale, FINEST_FACTOR),
-                    planner->desc->partition);
+    return mesh_row(fixed_factor(planner), planner->desc->partition);
 }
 
 bool is_uniform(const Planner *planner) {
@@ -82,7 +81,7 @@ mt_status lay_out_uniform(Planner *planner) {
     /* No pattern has fewer triangles. */
     TRY(stops > INT32_MAX ? MT_OVER_BUDGET
                           : spend(planner, (int64_t)(patches * segments * segments)));
-    float points[MAX_FACTOR + 1], factor = maxf(planner->desc->factor * planner->scale, 1);
+    float points[MAX_FACTOR + 1], factor = maxf(fixed_factor(planner), 1);
     row_points(templates.row, points);
     for (size_t i = 0; i <= segments; i++)
         templates.stops[i] = new_stop(points[i], points[i] * factor, -1);

@@ -99,6 +99,11 @@ class Cage:
             "corner": len(self.corner_vertices),
         }[domain]
 
+    @property
+    def slot_count(self) -> int:
+        """Four for each patch, and for each loose vertex as if it were one."""
+        return 4 * (len(self.patch_corners) + len(self.loose_vertices))
+
     def per_corner(self, face_values: Array) -> Array:
         return np.repeat(face_values, np.diff(self.face_offsets), axis=0)
 

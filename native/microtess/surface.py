@@ -123,7 +123,7 @@ class Surface:
 
     def write_slots(self, **targets: Array) -> None:
         """Fills the start of an array for each field of mt_slots."""
-        rows = 4 * (len(self.cage.patch_corners) + len(self.cage.loose_vertices))
+        rows = self.cage.slot_count
         if targets.keys() != SLOT_LAYOUTS.keys() or not all(
             targets[name].dtype == dtype
             and targets[name].size >= rows * width
