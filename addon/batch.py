@@ -33,7 +33,7 @@ def main() -> int:
     arguments = sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else []
     status = int(importlib.import_module(f"{name}.command").main(arguments))
     if not bpy.app.binary_path:
-        importlib.import_module("microtess.launch").exit_module(status)
+        importlib.import_module("microtess.command.launch").exit_module(status)
     return status
 
 

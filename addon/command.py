@@ -9,8 +9,9 @@ import traceback
 from collections.abc import Sequence
 from typing import TextIO
 
-from microtess import MicrotessError, pattern_command
-from microtess.usage import UsageError
+from microtess import MicrotessError
+from microtess.command import pattern_command
+from microtess.command.usage import UsageError
 
 from . import command_tessellate
 from .command_inputs import Job, Report

@@ -7,9 +7,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from microtess import MicrotessError, __version__, pattern_command
+from microtess import MicrotessError, __version__
+from microtess.command import pattern_command
+from microtess.command.usage import Parser, UsageError
 from microtess.settings import BAKE_OPTIONS, SETTINGS, SHAPING, Setting
-from microtess.usage import Parser, UsageError
 
 IN_WINDOW_ONLY = ("viewport_triangles",)
 

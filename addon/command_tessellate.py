@@ -12,8 +12,8 @@ from typing import Any
 import bpy
 
 from microtess import MicrotessError
+from microtess.command.usage import UsageError
 from microtess.progress import finish
-from microtess.usage import UsageError
 
 from . import actions, applying, binding, files, freezing, hidden, update
 from . import modifier as modifiers

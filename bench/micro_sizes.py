@@ -21,7 +21,7 @@ from microtess.cage import Cage
 from microtess.core import Array
 from microtess.layers import Layer
 from microtess.micro import file, numbers
-from microtess.micro.frame import blend, plan_levels, vertices_at
+from microtess.micro.base_mesh import blend, plan_levels, vertices_at
 from microtess.micro.sources import scattered
 from microtess.srgb import to_srgb
 from microtess.surface import Surface

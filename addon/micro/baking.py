@@ -14,7 +14,7 @@ import numpy as np
 from microtess import MicrotessError
 from microtess.core import Array
 from microtess.micro.baking import Baked, Options, bake_all
-from microtess.micro.frame import Frame
+from microtess.micro.base_mesh import Frame
 from microtess.micro.sources import Dense, Relief
 from microtess.progress import Work, during, finish
 from microtess.settings import BY_VIEW

@@ -9,10 +9,10 @@ import bpy
 
 import microtess
 from microtess import MicrotessError, Settings
+from microtess.command.usage import UsageError
 from microtess.micro.baking import Options
 from microtess.progress import finish
 from microtess.settings import BAKE_OPTIONS, MAX_LEVEL
-from microtess.usage import UsageError
 
 from .. import actions, files
 from .. import modifier as modifiers

@@ -15,7 +15,7 @@ from microtess import MicrotessError, Settings
 from microtess.core import Array
 from microtess.layers import uv_matrix
 from microtess.micro.appearance import Appearance, CornerValues, Material, Picture, Scaled, Source
-from microtess.micro.frame import area_vectors
+from microtess.micro.base_mesh import area_vectors
 from microtess.micro.palette import DEFAULTS
 from microtess.progress import Work
 from microtess.srgb import to_linear

@@ -8,7 +8,7 @@ import bpy
 import numpy as np
 
 from microtess import Micromesh, MicrotessError
-from microtess.micro.frame import Frame
+from microtess.micro.base_mesh import Frame
 from microtess.presets import PRESETS
 
 from .. import hidden

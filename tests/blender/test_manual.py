@@ -8,7 +8,7 @@ import bpy
 import numpy as np
 import pytest
 
-from microtess import pattern_command
+from microtess.command import pattern_command
 from microtess.presets import PRESETS
 from microtess_addon import command, command_line, files, modifier
 from support import shapes

@@ -21,4 +21,4 @@ def command_after(code):
 
     if bpy.app.binary_path:
         return [bpy.app.binary_path, "--python-expr", code, "--command", "microtess"]
-    return [sys.executable, "-c", f"{code}\nfrom microtess.launch import main\nmain()"]
+    return [sys.executable, "-c", f"{code}\nfrom microtess.command.launch import main\nmain()"]

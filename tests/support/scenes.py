@@ -232,7 +232,7 @@ def run_command(*arguments, start=None):
     start = start or (
         [blender, "--command", "microtess"]
         if blender
-        else [sys.executable, "-m", "microtess.launch"]
+        else [sys.executable, "-m", "microtess.command.launch"]
     )
     return subprocess.run(
         [*start, *map(str, arguments)], capture_output=True, text=True, timeout=100

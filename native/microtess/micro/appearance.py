@@ -12,7 +12,7 @@ from ..core import Array
 from ..errors import MicrotessError
 from ..layers import SQUARE_SLACK
 from ..textures import Texture, create_map
-from .frame import blend
+from .base_mesh import blend
 from .palette import BRIGHTEST, DEFAULTS, columns_of, in_order, width_of
 
 

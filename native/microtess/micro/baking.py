@@ -12,7 +12,7 @@ from ..errors import MicrotessError
 from ..progress import Work, during, finish
 from ..settings import BAKE_OPTIONS, MAX_LEVEL, Settings
 from .appearance import Appearance
-from .frame import Frame
+from .base_mesh import Frame
 from .lattice import Lattice
 from .micromesh import SUBSTEPS, Micromesh
 from .palette import COLOR_STEP, Palette, in_order, perceived

@@ -13,8 +13,8 @@ import numpy as np
 from .. import core
 from ..core import Array
 from ..settings import MAX_LEVEL
+from .base_mesh import Frame
 from .colouring import Colouring
-from .frame import Frame
 from .lattice import Lattice
 from .micromesh import SUBSTEPS, Micromesh
 from .numbers import Reader, pack

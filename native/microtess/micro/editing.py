@@ -9,8 +9,8 @@ from ..core import Array
 from ..errors import MicrotessError
 from ..settings import SETTINGS, Settings
 from . import quantising
+from .base_mesh import plan_levels
 from .colouring import Colouring
-from .frame import plan_levels
 from .lattice import Lattice
 from .micromesh import Micromesh
 from .palette import (

@@ -19,7 +19,7 @@ from ..tessellation import corner_values, height_texture
 from ..textures import Texture, extract_plane
 from .appearance import Appearance, CornerValues, Material, Picture, Source
 from .baking import Baked, Options, bake_all
-from .frame import Frame
+from .base_mesh import Frame
 from .palette import DEFAULTS
 from .sources import Dense, Relief
 

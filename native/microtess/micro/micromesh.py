@@ -15,8 +15,8 @@ from ..settings import MAX_LEVEL, SETTINGS, Settings
 from ..tessellation import Mesh
 from ..views import View
 from . import shading
+from .base_mesh import Frame
 from .colouring import Colouring
-from .frame import Frame
 from .lattice import Lattice
 
 SUBSTEPS = 16

@@ -12,7 +12,7 @@ from ..layers import Layer
 from ..progress import Work
 from ..surface import Surface
 from .appearance import Appearance, Picture
-from .frame import Frame, area_vectors, blend, vertices_at
+from .base_mesh import Frame, area_vectors, blend, vertices_at
 from .lattice import Lattice
 from .micromesh import Micromesh
 from .tracer import Tracer

@@ -4,7 +4,7 @@ a scratch, since its rays cross."""
 import numpy as np
 
 from ..core import Array
-from .frame import area_vectors, blend
+from .base_mesh import area_vectors, blend
 from .tracer import Tracer
 
 ROUNDS = 36

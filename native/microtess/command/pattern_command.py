@@ -6,11 +6,11 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from .errors import MicrotessError
-from .patterns import FACTOR_COUNTS, INDEX_COUNTS, pattern
-from .settings import PARTITIONS
+from ..errors import MicrotessError
+from ..patterns import FACTOR_COUNTS, INDEX_COUNTS, pattern
+from ..settings import PARTITIONS
+from ..writing import write_whole
 from .usage import Parser, UsageError
-from .writing import write_whole
 
 SUMMARY = "draw a pattern of the Direct3D 11 tessellator as SVG"
 

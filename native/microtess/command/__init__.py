@@ -1,0 +1,1 @@
+"""The parts of the `microtess` command that need no Blender."""
