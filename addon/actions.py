@@ -86,18 +86,18 @@ def _sized_settings(obj: Any, units: str) -> dict[str, Any]:
 
 
 def _record_path(modifier: Any) -> Steps:
-    scene, sights = bpy.context.scene, []
+    scene, views = bpy.context.scene, []
     frames = range(scene.frame_start, scene.frame_end + 1)
     with paused(), keeping_frame(scene):
         for done, frame in enumerate(frames):
             scene.frame_set(frame)
             depsgraph = bpy.context.evaluated_depsgraph_get()
             settings = modifiers.read_settings(modifier)
-            sights += cameras.current_sights(
+            views += cameras.current_views(
                 modifier.id_data.evaluated_get(depsgraph), settings, depsgraph
             )
             yield done / len(frames)
-    cameras.save_path(hidden.store(modifier), sights, settings, frames)
+    cameras.save_path(hidden.store(modifier), views, settings, frames)
 
 
 def bake(modifier: Any) -> None:

@@ -21,7 +21,7 @@ def slot_vertices(cage: Cage) -> Array:
     """Four for each patch, then for each loose vertex as if it were one."""
     corners = cage.patch_corners.copy()
     corners[:, 3] = np.where(corners[:, 3] < 0, corners[:, 2], corners[:, 3])
-    of_patches = cage.joined.take(cage.corner_vertices.take(corners))
+    of_patches = cage.welded.take(cage.corner_vertices.take(corners))
     return np.concatenate([of_patches, np.repeat(cage.loose_vertices[:, None], 4, axis=1)])
 
 
@@ -29,13 +29,13 @@ def _write_tables(mesh: Any, surface: Surface) -> None:
     cage = surface.cage
     given = {
         "position": surface.positions,
-        "joined": cage.joined,
+        "joined": cage.welded,
         "vertex": cage.corner_vertices,
         "face": cage.per_corner(np.arange(cage.element_count("face"), dtype=np.int32)),
         "fan": cage.corner_fans,
         "solid": cage.corner_solid,
     }
-    rows = max(2, cage.slot_count, *map(len, given.values()))
+    rows = max(2, cage.half_edge_count, *map(len, given.values()))
     with core.large_allocations(rows * ROW_BYTES):
         mesh.clear_geometry()
         mesh.vertices.add(rows)
@@ -48,7 +48,7 @@ def _write_tables(mesh: Any, surface: Surface) -> None:
     columns["position"] = arrays.named(mesh, "position", "FLOAT_VECTOR")
     for name, values in given.items():
         columns[name][: len(values)] = values
-    surface.write_slots(
+    surface.write_half_edges(
         corners=columns["slot_corner"],
         vertices=columns["slot_vertex"],
         edges=columns["slot_edge"],
@@ -75,10 +75,10 @@ def write(mesh: Any, surface: Surface, tables_key: int, facts: Mapping[str, Any]
         "failed": False,
         "vertex_count": cage.element_count("point"),
         "corner_count": cage.element_count("corner"),
-        "patch_count": cage.slot_count // 4,
+        "patch_count": cage.half_edge_count // 4,
         "phong": surface.phong,
         "inverse_scale": 1 / np.maximum(surface.unit_scale, 1e-12),
-        "parting": cage.parting_distance,
+        "parting": cage.unweld_distance,
         "custom_normals": surface.custom_normals is not None,
         "creased": cage.normal_domain != "point",
         "slides": surface.has_vectors,

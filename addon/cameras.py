@@ -10,7 +10,7 @@ import numpy as np
 
 from microtess import MicrotessError, Settings, View
 from microtess.core import Array
-from microtess.views import Sight
+from microtess.views import PlacedView
 
 PATH_PROPERTY = "microtess_path"
 PROJECTIONS = ("perspective", "orthographic", "panoramic")
@@ -97,7 +97,7 @@ def _eyes(camera: Any, scene: Any, depsgraph: Any) -> Iterator[View]:
         )
 
 
-def current_sights(evaluated: Any, settings: Settings, depsgraph: Any) -> list[Sight]:
+def current_views(evaluated: Any, settings: Settings, depsgraph: Any) -> list[PlacedView]:
     scene = depsgraph.scene_eval
     camera = settings.camera or _scene_camera(depsgraph.scene, scene.frame_current)
     if camera is None:
@@ -153,7 +153,7 @@ def _viewport(live: bool) -> View | None:
     return resting_viewport
 
 
-def as_rows(sights: list[Sight]) -> Array:
+def as_rows(views: list[PlacedView]) -> Array:
     """Each sight as 23 numbers, in which only the object's place before the camera counts."""
     rows = [
         [
@@ -163,12 +163,12 @@ def as_rows(sights: list[Sight]) -> Array:
             view.focal,
             view.clip_start,
         ]
-        for view, matrix in sights
+        for view, matrix in views
     ]
     return np.array(rows, np.float32).reshape(-1, 23)
 
 
-def _from_row(row: list[float]) -> Sight:
+def _from_row(row: list[float]) -> PlacedView:
     view = View(
         np.reshape(row[:16], (4, 4)),
         PROJECTIONS[int(row[16])],
@@ -182,17 +182,17 @@ def _camera_name(settings: Settings) -> str:
     return settings.camera.name if settings.camera else ""
 
 
-def save_path(store: Any, sights: list[Sight], settings: Settings, frames: range) -> None:
+def save_path(store: Any, views: list[PlacedView], settings: Settings, frames: range) -> None:
     store[PATH_PROPERTY] = {
         "camera": _camera_name(settings),
         "frames": (frames[0], frames[-1]),
-        "rows": np.unique(as_rows(sights), axis=0).tobytes(),
+        "rows": np.unique(as_rows(views), axis=0).tobytes(),
     }
 
 
-def sights_for(
+def views_for(
     evaluated: Any, settings: Settings, depsgraph: Any, store: Any, final: bool
-) -> tuple[list[Sight], bool]:
+) -> tuple[list[PlacedView], bool]:
     """The sights that the mesh must serve, and whether a recorded path no longer holds.
 
     `final` is for renders and exports, which never depend on the viewport.
@@ -204,7 +204,7 @@ def sights_for(
         and (view := _viewport(live=settings.micromesh and is_playing()))
     ):
         return [(view, np.array(evaluated.matrix_world, float))], False
-    now = current_sights(evaluated, settings, depsgraph)
+    now = current_views(evaluated, settings, depsgraph)
     if settings.view != "path":
         return now, False
     record, scene = store.get(PATH_PROPERTY), depsgraph.scene_eval

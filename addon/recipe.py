@@ -13,11 +13,11 @@ from microtess.cage import Cage
 from microtess.core import Array
 from microtess.digests import digest
 from microtess.micro import shading
-from microtess.plan import Plan, Planning, Readings
+from microtess.plan import HeightCache, Plan, Planning
 from microtess.settings import MAX_LEVEL
 from microtess.surface import Surface
 from microtess.textures import Cache
-from microtess.views import Sight
+from microtess.views import PlacedView
 
 from . import binding, compat, reference, relief, result
 from .hidden import Pair
@@ -56,7 +56,7 @@ class Memory:
     weights: Weights | None = None
     snapshot: Snapshot | None = None
     surface: tuple[int, Surface] | None = None
-    readings: tuple[int, Readings] | None = None
+    height_cache: tuple[int, HeightCache] | None = None
     cages: dict[int, Cage] = field(default_factory=dict)
 
 
@@ -110,11 +110,11 @@ class Recipe:
         self._columns: dict[str, Column | None] = {}
         if self.micro:
             self.micro.check(snapshot)
-            frame = self.micro.model.frame
+            base_mesh = self.micro.model.base_mesh
             self.phong, self._cuts, self._smooth = (
-                frame.phong,
+                base_mesh.phong,
                 self.micro.fit.cuts,
-                frame.own_normals,
+                base_mesh.own_normals,
             )
             self._columns = colours.cage_columns(
                 snapshot, around.block.get("material"), self._smooth
@@ -146,7 +146,7 @@ class Recipe:
             relief.settings_key(settings),
             self.relief.key(),
             around.density_key,
-            around.filter_sight is not None,
+            around.filter_view is not None,
         )
 
     def _cage(self, memory: Memory) -> tuple[Cage, int]:
@@ -171,20 +171,20 @@ class Recipe:
                 corner_normals=None if self._smooth else pose.normals,
                 flat_faces=flat,
                 sharp_corners=None if sharp is None else sharp[snapshot.corner_edges],
-                join_classes=classes,
+                weld_classes=classes,
                 round_flat=rounds,
             )
             return memory.cages[key], key
 
-        classes = self.weights.join_classes((self.settings.mask, self.settings.density))
+        classes = self.weights.weld_classes((self.settings.mask, self.settings.density))
         cage, key = joined_by(classes)
         if snapshot.pose.key == pose.key or not cage.separated(snapshot.pose.positions).any():
             return cage, key
         # Vertices that have parted get a class for each place that they went to.
-        places: Array = cage.joined.astype(np.uint64)
+        places: Array = cage.welded.astype(np.uint64)
         gaps = (
-            snapshot.pose.positions - snapshot.pose.positions[cage.joined]
-        ) / cage.parting_distance
+            snapshot.pose.positions - snapshot.pose.positions[cage.welded]
+        ) / cage.unweld_distance
         for axis in (np.round(gaps) * cage.separated(snapshot.pose.positions)[:, None]).T:
             places = mix(mix(places, np.ones(len(places))), axis.clip(-1e18, 1e18))
         _, firsts, groups = np.unique(places, return_index=True, return_inverse=True)
@@ -228,7 +228,7 @@ class Recipe:
             model.levels, settings.level if settings.mode == "fixed" else MAX_LEVEL
         ), 0
 
-    def start_planning(self, budget: int, sights: list[Sight] | None = None) -> Planning:
+    def start_planning(self, budget: int, views: list[PlacedView] | None = None) -> Planning:
         # A change of density leaves the surface as it is.
         key = digest(
             self._tables,
@@ -251,7 +251,7 @@ class Recipe:
             surface,
             settings,
             to_world=self.around.stretch,
-            views=sights or self.around.sights,
+            views=views or self.around.views,
             density=self.density,
             levels=levels,
         )
@@ -263,9 +263,9 @@ class Recipe:
             return colours.ATTRIBUTES["color"], colours.ATTRIBUTES["color"]
         return self.snapshot.active_color, self.snapshot.render_color
 
-    def _readings(self, layout: int, plan: Plan) -> Readings | None:
+    def _readings(self, layout: int, plan: Plan) -> HeightCache | None:
         """Only where the filter's widths cannot depend on the strength."""
-        kept, self._memory.readings = self._memory.readings, None
+        kept, self._memory.height_cache = self._memory.height_cache, None
         if self.settings.mode == "fixed" and self.density is None and self.relief.layers:
             sampling = self.settings.factor, self.settings.partition, plan.density_scale
             key = digest(
@@ -274,8 +274,8 @@ class Recipe:
                 sampling,
                 self.relief.shape_key(without=("strength", "midlevel")),
             )
-            self._memory.readings = kept if kept and kept[0] == key else (key, Readings())
-        return self._memory.readings[1] if self._memory.readings else None
+            self._memory.height_cache = kept if kept and kept[0] == key else (key, HeightCache())
+        return self._memory.height_cache[1] if self._memory.height_cache else None
 
     def is_met_by(self, facts: dict[str, Any], budget: int) -> bool:
         if facts.get("key") != self.key:
@@ -291,11 +291,11 @@ class Recipe:
         release: Callable[[], None] = lambda: None,
     ) -> None:
         layout = digest(self._layout, plan.digest, plan.surface.has_vectors)
-        plan.readings = self._readings(layout, plan)
+        plan.height_cache = self._readings(layout, plan)
         same_layout = binding.read_facts(pair.binding.data).get("layout_key") == layout
         colouring = self.micro.model.colouring if self.micro else None
-        sight = self.around.filter_sight
-        passing = plan.allocate(shading.needs(colouring, sight))
+        placed_view = self.around.filter_view
+        passing = plan.allocate(shading.needs(colouring, placed_view))
         try:
             if same_layout and len(pair.result.data.vertices) == plan.sizes["point"]:
                 filled = result.write_surface(pair, plan, self.normals, passing, release)
@@ -315,7 +315,7 @@ class Recipe:
                 pair.clear()
             raise
         if colouring:
-            colours.write(pair.result.data, colouring, plan, filled, sight)
+            colours.write(pair.result.data, colouring, plan, filled, placed_view)
         facts = {
             "point_normals": self.normals and self.cage.normal_domain == "point",
             "corner_normals": self.normals and self.cage.normal_domain == "corner",

@@ -14,7 +14,7 @@ from microtess.plan import Attribute, Plan
 
 from . import arrays, binding, hidden
 from .hidden import Pair
-from .nodes.tables import PLACES, PREFIX
+from .nodes.tables import PLACES, stored_name
 from .snapshot import Column, Snapshot
 from .weights import Weights
 
@@ -27,9 +27,9 @@ BUILT_IN = {
     "corner_edges": (".corner_edge", "INT"),
 }
 ADDED = {"normals": ("custom_normal", "FLOAT_VECTOR")} | {
-    name: (PREFIX + name, kind) for name, kind in PLACES.items()
+    name: (stored_name(name), kind) for name, kind in PLACES.items()
 }
-SURFACE = ("positions", "normals", "vertex_places", "vertex_slides")
+SURFACE = ("positions", "normals", "vertex_patch_uvs", "vertex_tangent_offsets")
 AT_CAGE_VERTICES = ("crease_vert", "bevel_weight_vert")
 BLENDED = ("FLOAT", "FLOAT2", "FLOAT_VECTOR", "FLOAT4", "FLOAT_COLOR")
 
@@ -44,7 +44,7 @@ def _carried(name: str, column: Column, snapshot: Snapshot, plan: Plan) -> Attri
         values = cage.edge_values(values[snapshot.corner_edges], values[snapshot.loose_edges])
     elif name in AT_CAGE_VERTICES:
         carry = "copy_exact"
-    elif domain == "point" and plan.has_faces and cage.splits_at_joins(values):
+    elif domain == "point" and plan.has_faces and cage.splits_at_welds(values):
         domain, values = "corner", values[cage.corner_vertices]
     return Attribute(domain, values, carry)
 
@@ -70,12 +70,12 @@ def _outputs(plan: Plan, normals: bool) -> list[str]:
     names = [
         *(name for name in BUILT_IN if name in plan.outputs()),
         "vertex_patches",
-        "vertex_places",
+        "vertex_patch_uvs",
     ]
-    names += ["vertex_slides"] if plan.surface.has_vectors else []
+    names += ["vertex_tangent_offsets"] if plan.surface.has_vectors else []
     names += ["normals"] if normals else []
     return names + (
-        ["face_patches", "corner_places"]
+        ["face_patches", "corner_patch_uvs"]
         if normals and plan.surface.cage.normal_domain == "corner"
         else []
     )
@@ -165,7 +165,7 @@ def write_all(
             pair.result,
             binding.slot_vertices(cage),
             targets["vertex_patches"],
-            targets["vertex_places"],
+            targets["vertex_patch_uvs"],
         )
     mesh.update()
     return targets

@@ -10,7 +10,7 @@ import numpy as np
 from microtess import MicrotessError, Settings
 from microtess.core import Array
 from microtess.settings import MAX_LEVEL
-from microtess.views import Sight
+from microtess.views import PlacedView
 
 from . import cameras, relief
 from . import modifier as modifiers
@@ -29,11 +29,11 @@ class Surroundings:
         if self.block and settings.makes_lines:
             raise MicrotessError("A micro-mesh has no isolines; choose Faces or Points.")
         self.parts = [] if self.block else relief.find_parts(evaluated, settings, depsgraph)
-        self.sights: list[Sight] = []
+        self.views: list[PlacedView] = []
         self.path_outdated = False
         if settings.uses_view:
             try:
-                self.sights, self.path_outdated = cameras.sights_for(
+                self.views, self.path_outdated = cameras.views_for(
                     evaluated, settings, depsgraph, store, final
                 )
             except cameras.NoCamera:
@@ -50,7 +50,7 @@ class Surroundings:
             and settings.mode == "screen"
             and settings.view != "path"
         )
-        self.filter_sight = self.sights[0] if filters and for_a_picture else None
+        self.filter_view = self.views[0] if filters and for_a_picture else None
         self.follows_view = settings.uses_view and settings.view != "path"
         last = evaluated.modifiers[-1] if self.block else None
         self.is_fleeting = bool(
@@ -62,13 +62,13 @@ class Surroundings:
         )
         self.scale, stretch = _metric(tuple(tuple(row[:3]) for row in evaluated.matrix_world[:3]))
         self.stretch = stretch if settings.mode in ("edge_length", "error") else np.eye(4)
-        self.density_key = cameras.as_rows(self.sights).tobytes(), self.stretch.tobytes()
+        self.density_key = cameras.as_rows(self.views).tobytes(), self.stretch.tobytes()
         in_world = any(part.settings.units == "world" for part in self.parts)
         self.key: Hashable = (
             self.density_key,
             in_world and self.scale.tobytes(),
             self.block and self.block["key"],
-            self.filter_sight is not None,
+            self.filter_view is not None,
             *(part.stamp() for part in self.parts),
         )
 

@@ -134,10 +134,10 @@ def view_matrix(modifier: Any, depsgraph: Any) -> Array | None:
     ):
         return None
     try:
-        sights = _surroundings(modifier, settings, depsgraph).sights
+        views = _surroundings(modifier, settings, depsgraph).views
     except (MicrotessError, ReferenceError):
         return None
-    return sights[0][0].to_camera @ sights[0][1] if sights else None
+    return views[0][0].to_camera @ views[0][1] if views else None
 
 
 def is_shown(modifier: Any, depsgraph: Any) -> bool:

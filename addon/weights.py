@@ -58,7 +58,7 @@ class Weights:
         weights[self._vertices[chosen]] = self._weights[chosen]
         return weights
 
-    def join_classes(self, ignored: Collection[str]) -> Array | None:
+    def weld_classes(self, ignored: Collection[str]) -> Array | None:
         """Equal for vertices that deform alike. The `ignored` groups deform nothing."""
         if not self.names:
             return self._shape_hashes

@@ -109,7 +109,7 @@ def _psnr(head: Head, model: microtess.Micromesh, texture: Array) -> float:
     exact, mesh = head.exact(), model.expand()
     faces = scattered(mesh.vertices, mesh.faces, 500_000)[1]
     places = np.random.default_rng(1).dirichlet((1, 1, 1), len(faces))[:, :2]
-    on_cage = blend(exact["corner_places"].reshape(-1, 3, 2)[faces], places)
+    on_cage = blend(exact["corner_patch_uvs"].reshape(-1, 3, 2)[faces], places)
     texels = (
         blend(np.asarray(head.given["uvs"])[exact["face_patches"][faces, 0]], on_cage)
         * len(texture)

@@ -24,7 +24,7 @@ OUTPUTS = (
     "corner_vertices",
     "corner_edges",
     "vertex_patches",
-    "vertex_places",
+    "vertex_patch_uvs",
 )
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from microtess import MicrotessError
 from microtess.core import Array
 from microtess.micro.baking import Baked, Options, bake_all
-from microtess.micro.base_mesh import Frame
+from microtess.micro.base_mesh import BaseMesh
 from microtess.micro.sources import Dense, Relief
 from microtess.progress import Work, during, finish
 from microtess.settings import BY_VIEW
@@ -234,7 +234,7 @@ def _source(job: _Job, request: Request) -> Work[tuple[Relief | Dense, storage.F
     if job.high or traced:
         yield 0
         return Dense(
-            Frame.of(surface, own_normals=True), *_in_space_of(obj, shapes), appearance, obj.name
+            BaseMesh.of(surface, own_normals=True), *_in_space_of(obj, shapes), appearance, obj.name
         ), fit
     job.notes += relief.notes
     return Relief(surface, relief.layers, relief.face_layers, appearance), fit

@@ -13,7 +13,7 @@ from microtess.micro import shading
 from microtess.micro.colouring import Colouring
 from microtess.micro.palette import columns_of
 from microtess.plan import Plan
-from microtess.views import Sight
+from microtess.views import PlacedView
 
 from .. import arrays
 from ..snapshot import Column, Snapshot
@@ -52,11 +52,11 @@ def write(
     colouring: Colouring,
     plan: Plan,
     filled: Mapping[str, Array],
-    sight: Sight | None,
+    placed_view: PlacedView | None,
 ) -> None:
-    if plan.has_faces and "corner_places" in filled:
+    if plan.has_faces and "corner_patch_uvs" in filled:
         filled = {"corner_vertices": arrays.named(mesh, ".corner_vert", "INT"), **filled}
-    domain, values = shading.values(colouring, plan, filled, sight)
+    domain, values = shading.values(colouring, plan, filled, placed_view)
     for channel, columns in columns_of(colouring.varying).items():
         name, is_colour = ATTRIBUTES[channel], columns.stop - columns.start == 3
         data_type = "FLOAT_COLOR" if is_colour else "FLOAT"

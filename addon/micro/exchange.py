@@ -19,17 +19,17 @@ SUFFIX = ".mtess"
 
 
 def _cage_object(model: Micromesh) -> Any:
-    frame = model.frame
-    mesh = meshes.from_triangles(model.name, frame.positions, frame.triangles)
-    if frame.flat.any():
-        arrays.new_attribute(mesh, "sharp_face", "BOOLEAN", "face")[:] = frame.flat
-    if frame.normals is not None:
-        mesh.normals_split_custom_set(frame.normals.reshape(-1, 3))
-    if frame.sharp.any():
+    base_mesh = model.base_mesh
+    mesh = meshes.from_triangles(model.name, base_mesh.positions, base_mesh.triangles)
+    if base_mesh.flat.any():
+        arrays.new_attribute(mesh, "sharp_face", "BOOLEAN", "face")[:] = base_mesh.flat
+    if base_mesh.normals is not None:
+        mesh.normals_split_custom_set(base_mesh.normals.reshape(-1, 3))
+    if base_mesh.sharp.any():
         sharp = mesh.attributes.get("sharp_edge") or mesh.attributes.new(
             "sharp_edge", "BOOLEAN", "EDGE"
         )
-        edges = arrays.named(mesh, ".corner_edge", "INT")[frame.sharp.ravel()]
+        edges = arrays.named(mesh, ".corner_edge", "INT")[base_mesh.sharp.ravel()]
         arrays.of_attribute(sharp)[edges] = True
     mesh.update()
     obj = bpy.data.objects.new(model.name, mesh)
@@ -47,8 +47,10 @@ def load(
         raise MicrotessError(f"'{path.name}' holds no models; choose another file.")
     packs = []
     for model in models:
-        corners = np.arange(model.frame.triangles.size, dtype=np.int32).reshape(-1, 3)
-        key = storage.faces_key(np.arange(0, corners.size + 1, 3), model.frame.triangles.ravel())
+        corners = np.arange(model.base_mesh.triangles.size, dtype=np.int32).reshape(-1, 3)
+        key = storage.faces_key(
+            np.arange(0, corners.size + 1, 3), model.base_mesh.triangles.ravel()
+        )
         packs.append(storage.Packed.of(model, storage.Fit(key, corners, corners[:0])))
     objects = [_cage_object(model) for model in models]
     meshes.select_only(objects)

@@ -52,7 +52,7 @@ def expand(obj: Any, level: int | None) -> Any:
         values[:, :3], values[:, 3] = canvas.values[:, columns], 1
     mesh.attributes.active_color_name = mesh.attributes.default_color_name = ATTRIBUTES["color"]
     mesh.materials.append(block.get("material"))
-    made, frame = bpy.data.objects.new(mesh.name, mesh), model.frame
+    made, base_mesh = bpy.data.objects.new(mesh.name, mesh), model.base_mesh
     made.matrix_world, made.hide_render = obj.matrix_world, True
     made[PROPERTY] = {
         "target": obj,
@@ -61,7 +61,7 @@ def expand(obj: Any, level: int | None) -> Any:
         **{
             name: each.tobytes()
             for name in ("positions", "normals", "sharp", "flat")
-            if (each := getattr(frame, name)) is not None
+            if (each := getattr(base_mesh, name)) is not None
         },
     }
     meshes.link_beside(made, obj)
@@ -72,8 +72,8 @@ def expand(obj: Any, level: int | None) -> Any:
 
 def _as_expanded(model: Micromesh, record: Any) -> Micromesh:
     """The cage may have been posed since."""
-    frame = dataclasses.replace(
-        model.frame,
+    base_mesh = dataclasses.replace(
+        model.base_mesh,
         positions=np.frombuffer(record["positions"], np.float32).reshape(-1, 3),
         normals=np.frombuffer(record["normals"], np.float32).reshape(-1, 3, 3)
         if "normals" in record
@@ -81,7 +81,7 @@ def _as_expanded(model: Micromesh, record: Any) -> Micromesh:
         sharp=np.frombuffer(record["sharp"], bool).reshape(-1, 3),
         flat=np.frombuffer(record["flat"], bool),
     )
-    return dataclasses.replace(model, frame=frame)
+    return dataclasses.replace(model, base_mesh=base_mesh)
 
 
 def _painted_values(mesh: Any, canvas: Canvas) -> Array:

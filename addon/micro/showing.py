@@ -8,7 +8,7 @@ import bpy
 import numpy as np
 
 from microtess import Micromesh, MicrotessError
-from microtess.micro.base_mesh import Frame
+from microtess.micro.base_mesh import BaseMesh
 from microtess.presets import PRESETS
 
 from .. import hidden
@@ -70,9 +70,12 @@ def current(obj: Any) -> Micromesh:
     if not np.array_equal(surface.micro.patch_triangles, np.arange(len(model.levels))):
         raise MicrotessError("Some faces have collapsed since the bake; move their vertices apart.")
     # The stored triangles stay, since the cage may be joined otherwise than at the bake.
-    live, positions = Frame.of(surface, model.frame.own_normals), model.frame.positions.copy()
-    positions[model.frame.triangles] = live.positions[live.triangles]
-    frame = dataclasses.replace(live, positions=positions, triangles=model.frame.triangles)
+    live, positions = (
+        BaseMesh.of(surface, model.base_mesh.own_normals),
+        model.base_mesh.positions.copy(),
+    )
+    positions[model.base_mesh.triangles] = live.positions[live.triangles]
+    base_mesh = dataclasses.replace(live, positions=positions, triangles=model.base_mesh.triangles)
     return dataclasses.replace(
-        model, name=obj.name, frame=frame, matrix=np.array(obj.matrix_world, float)
+        model, name=obj.name, base_mesh=base_mesh, matrix=np.array(obj.matrix_world, float)
     )

@@ -68,7 +68,7 @@ class Stored:
             raise MicrotessError(CHANGED)
         model = self.model
         return MicroHeights(
-            model.lattice, model.lengths, triangles.astype(np.int32), model.frame.own_normals
+            model.lattice, model.lengths, triangles.astype(np.int32), model.base_mesh.own_normals
         )
 
 

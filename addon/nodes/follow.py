@@ -27,7 +27,7 @@ def _position(slots: Value, patches: Value) -> Value:
     def of_patch(field: Value) -> Value:
         return patches.sample(field, place(graph, "vertex_patches"))
 
-    places = place(graph, "vertex_places")
+    places = place(graph, "vertex_patch_uvs")
     pairs = _pairs_of_weights(places, of_patch(forms.is_quad(slots)))
     first, last = (
         each.dot(of_patch(spread)) for each, spread in zip(pairs, forms.spreads(slots), strict=True)
@@ -47,7 +47,7 @@ def _position(slots: Value, patches: Value) -> Value:
     position = (
         fact(slots, "phong").math("GREATER_THAN", 0.0).choose(position + first + last, position)
     )
-    slide = of_patch(forms.tangents(slots)).transform(place(graph, "vertex_slides"))
+    slide = of_patch(forms.tangents(slots)).transform(place(graph, "vertex_tangent_offsets"))
     return fact(slots, "slides").choose(position + slide, position)
 
 
@@ -72,8 +72,8 @@ def follow(cage: Value, result: Value, binding: Value) -> Value:
     graph, slots = cage.graph, controls(cage, binding)
     patches = graph.node("GeometryNodePoints", fact(binding, "patch_count"))
     for domain, patch, places in (
-        ("point", "vertex_patches", "vertex_places"),
-        ("corner", "face_patches", "corner_places"),
+        ("point", "vertex_patches", "vertex_patch_uvs"),
+        ("corner", "face_patches", "corner_patch_uvs"),
     ):
         normal = _normal(slots, patches, place(graph, patch), place(graph, places))
         result = fact(binding, f"{domain}_normals").choose(

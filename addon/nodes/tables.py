@@ -49,11 +49,20 @@ FACTS = {
 PREFIX = "microtess_"
 PLACES = {
     "vertex_patches": "INT",
-    "vertex_places": "FLOAT_VECTOR",
-    "vertex_slides": "FLOAT2",
+    "vertex_patch_uvs": "FLOAT_VECTOR",
+    "vertex_tangent_offsets": "FLOAT2",
     "face_patches": "INT",
-    "corner_places": "FLOAT2",
+    "corner_patch_uvs": "FLOAT2",
 }
+STORED_NAMES = {
+    "vertex_patch_uvs": "vertex_places",
+    "vertex_tangent_offsets": "vertex_slides",
+    "corner_patch_uvs": "corner_places",
+}
+
+
+def stored_name(name: str) -> str:
+    return PREFIX + STORED_NAMES.get(name, name)
 
 
 def fact(binding: Value, name: str) -> Value:
@@ -70,4 +79,4 @@ def row(binding: Value, name: str, index: Value) -> Value:
 
 
 def place(graph: Graph, name: str) -> Value:
-    return graph.attribute(PREFIX + name, "INT" if PLACES[name] == "INT" else "FLOAT_VECTOR")
+    return graph.attribute(stored_name(name), "INT" if PLACES[name] == "INT" else "FLOAT_VECTOR")

@@ -9,7 +9,7 @@ from microtess.core import Array
 from microtess.plan import Plan, Planning
 from microtess.preview.meshes import Device, GpuMesh
 from microtess.preview.placed import PlacedMesh
-from microtess.views import Sight
+from microtess.views import PlacedView
 
 from .. import cameras
 from .subject import Subject, Viewport
@@ -38,28 +38,28 @@ class MicroSubject(Subject):
                 news, each.postponed = True, False
         return news
 
-    def _start_planning(self, sights: list[Sight]) -> Planning:
+    def _start_planning(self, views: list[PlacedView]) -> Planning:
         settings = self._recipe.settings
         budget = min(settings.max_triangles, settings.viewport_triangles)
-        return self._recipe.start_planning(budget, sights)
+        return self._recipe.start_planning(budget, views)
 
-    def _place(self, device: Device, plan: Plan, sight: Sight | None) -> PlacedMesh:
+    def _place(self, device: Device, plan: Plan, placed_view: PlacedView | None) -> PlacedMesh:
         recipe, materials = self._recipe, self._face_materials()
         assert recipe.micro and recipe.around.block
         own, slots = recipe.around.block.get("material"), recipe.snapshot.materials
         if own is None or own not in slots:
             return PlacedMesh(device, plan, materials, None, None, self.uvs)
         materials = np.full_like(materials, slots.index(own))
-        return PlacedMesh(device, plan, materials, recipe.micro.model.colouring, sight, None)
+        return PlacedMesh(device, plan, materials, recipe.micro.model.colouring, placed_view, None)
 
     def mesh(self, device: Device, viewport: Viewport, to_world: Array) -> GpuMesh | None:
         placing = self._by_viewport.setdefault(viewport.key, _Placing())
         placing.postponed = time.perf_counter() + viewport.patience < placing.due
         if not placing.postponed and (plan := self._latest_plan(viewport, to_world)):
-            filters = self._recipe.around.filter_sight is not None
-            sights, started = self._sights(viewport, to_world)[:filters], time.perf_counter()
-            if placing.made_from != (made_from := (plan, cameras.as_rows(sights).tobytes())):
-                placing.mesh = self._place(device, plan, sights[0] if sights else None)
+            filters = self._recipe.around.filter_view is not None
+            views, started = self._views(viewport, to_world)[:filters], time.perf_counter()
+            if placing.made_from != (made_from := (plan, cameras.as_rows(views).tobytes())):
+                placing.mesh = self._place(device, plan, views[0] if views else None)
                 placing.made_from, now = made_from, time.perf_counter()
                 placing.due = now + REST * (now - started)
         return placing.mesh and placing.mesh.mesh(self._pose(device))

@@ -14,7 +14,7 @@ from microtess.plan import Plan, Planning
 from microtess.preview.meshes import Device, GpuMesh, GpuSurface, Tessellator
 from microtess.preview.planning import Replanner
 from microtess.surface import Surface
-from microtess.views import Sight
+from microtess.views import PlacedView
 
 from .. import cameras, relief
 from ..recipe import Recipe
@@ -95,15 +95,13 @@ class Subject:
             settings.view == "viewport" or (by_scene_camera and viewport.replaces_camera)
         )
 
-    def _sights(self, viewport: Viewport, to_world: Array) -> list[Sight]:
-        return (
-            [(viewport.view, to_world)] if self._follows(viewport) else self._recipe.around.sights
-        )
+    def _views(self, viewport: Viewport, to_world: Array) -> list[PlacedView]:
+        return [(viewport.view, to_world)] if self._follows(viewport) else self._recipe.around.views
 
-    def _start_planning(self, sights: list[Sight]) -> Planning:
+    def _start_planning(self, views: list[PlacedView]) -> Planning:
         recipe, settings = self._recipe, self._recipe.settings
         # A plan lags behind a moving viewport, so its holes would show.
-        keeps_all = settings.outside == "delete" and sights is not recipe.around.sights
+        keeps_all = settings.outside == "delete" and views is not recipe.around.views
         settings = dataclasses.replace(
             settings,
             max_triangles=min(settings.max_triangles, MOST_TRIANGLES),
@@ -114,17 +112,17 @@ class Subject:
             self._planned,
             settings,
             to_world=recipe.around.stretch,
-            views=sights,
+            views=views,
             density=recipe.density,
         )
 
     def _latest_plan(self, viewport: Viewport, to_world: Array) -> Plan | None:
-        follows, sights = self._follows(viewport), self._sights(viewport, to_world)
+        follows, views = self._follows(viewport), self._views(viewport, to_world)
         if not follows:
             self._replanners.pop(viewport.key, None)
         replanner = self._replanners.setdefault(viewport.key if follows else None, Replanner())
-        key = self._plan_key, cameras.as_rows(sights).tobytes()
-        self.plan = replanner.latest(key, lambda: self._start_planning(sights), viewport.patience)
+        key = self._plan_key, cameras.as_rows(views).tobytes()
+        self.plan = replanner.latest(key, lambda: self._start_planning(views), viewport.patience)
         return self.plan
 
     def _face_materials(self) -> Array:

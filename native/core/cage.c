@@ -40,7 +40,7 @@ static void measure_bounds(mt_cage *cage) {
     }
     cage->centre = lerp3(low, high, 0.5f), cage->extent = sub(high, low);
     /* The second term allows for float rounding far from the origin. */
-    cage->join_tolerance =
+    cage->weld_tolerance =
         clampf(1e-6f * length(cage->extent) + 1.2e-7f * length(cage->centre), 1e-30f, 1e30f);
 }
 
@@ -96,7 +96,7 @@ static mt_status measure_faces(void *context, size_t first, size_t last, int wor
 static bool add_patch(mt_cage *cage, int32_t face, const int32_t corners[4]) {
     int32_t *vertices = cage->slot_vertices + 4 * cage->patch_count;
     for (int k = 0; k < 4; k++) {
-        vertices[k] = corners[k] < 0 ? -1 : cage->joined[cage->desc.corner_vertices[corners[k]]];
+        vertices[k] = corners[k] < 0 ? -1 : cage->welded[cage->desc.corner_vertices[corners[k]]];
         for (int earlier = 0; earlier < k; earlier++)
             if (vertices[earlier] == vertices[k])
                 return false;
@@ -133,7 +133,7 @@ static mt_status make_patches(mt_cage *cage, const int8_t *reflex_corners) {
 }
 
 static Pair joined_pair(const mt_cage *cage, int32_t a, int32_t b) {
-    a = cage->joined[a], b = cage->joined[b];
+    a = cage->welded[a], b = cage->welded[b];
     return a == b ? (Pair){-1, -1} : unordered_pair(a, b);
 }
 
@@ -228,9 +228,9 @@ static void find_loose_vertices(mt_cage *cage, uint8_t *dropped) {
     for (int32_t corner = 0; corner < desc->corner_count; corner++)
         dropped[desc->corner_vertices[corner]] = true;
     for (int32_t i = 0; i < 2 * desc->loose_edge_count; i++)
-        dropped[cage->joined[desc->loose_edges[i]]] = false;
+        dropped[cage->welded[desc->loose_edges[i]]] = false;
     for (int32_t vertex = 0; vertex < desc->vertex_count; vertex++)
-        if (!dropped[vertex] && cage->joined[vertex] == vertex && cage->vertex_slots[vertex] < 0)
+        if (!dropped[vertex] && cage->welded[vertex] == vertex && cage->vertex_slots[vertex] < 0)
             cage->loose_vertices[cage->loose_vertex_count++] = vertex;
 }
 
@@ -241,7 +241,7 @@ static mt_status build(mt_cage *cage, mt_job *job, Arena *scratch) {
                    NEW(scratch, int8_t, desc->face_count)};
     int32_t *last_seen = NEW(scratch, int32_t, desc->vertex_count);
     uint8_t *dropped = NEW(scratch, uint8_t, desc->vertex_count);
-    cage->joined = NEW(memory, int32_t, desc->vertex_count);
+    cage->welded = NEW(memory, int32_t, desc->vertex_count);
     cage->vertex_slots = NEW(memory, int32_t, desc->vertex_count);
     cage->loose_vertices = NEW(memory, int32_t, desc->vertex_count);
     cage->corner_solid = NEW(memory, uint8_t, desc->corner_count);
@@ -273,10 +273,10 @@ static mt_status build(mt_cage *cage, mt_job *job, Arena *scratch) {
         .patch_count = cage->patch_count,
         .edge_count = cage->edge_count,
         .loose_vertex_count = cage->loose_vertex_count,
-        .join_tolerance = cage->join_tolerance,
+        .weld_tolerance = cage->weld_tolerance,
         .looks_flat = cage->looks_flat,
         .shading = cage->shading,
-        .joined = cage->joined,
+        .welded = cage->welded,
         .patch_corners = cage->slot_corners,
         .patch_edges = cage->slot_edges,
         .corner_fans = cage->corner_fans,

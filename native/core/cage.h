@@ -12,7 +12,7 @@ struct mt_cage {
     mt_cage_desc desc;
     int32_t patch_count, edge_count, loose_vertex_count;
     int32_t surface_edge_count; /* the edges that belong to a patch */
-    int32_t *joined;
+    int32_t *welded;
 
     int32_t *slot_corners, *slot_vertices, *slot_edges;
     int32_t *patch_faces;
@@ -30,7 +30,7 @@ struct mt_cage {
 
     int32_t *loose_edges, *loose_vertices;
     Vec3 centre, extent;
-    float join_tolerance;
+    float weld_tolerance;
     mt_cage_tables tables;
 };
 

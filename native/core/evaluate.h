@@ -94,7 +94,7 @@ static Floats micro_heights(const Form *form, Floats u, Floats v) {
 static void sample_heights(const Form *form, const Samples *samples, size_t begin, size_t end) {
     float *s = samples->offset[0], *t = samples->offset[1], *widths = samples->offset[2];
     if (form->has_readings) {
-        memcpy(samples->height + begin, form->readings, (end - begin) * sizeof(float));
+        memcpy(samples->height + begin, form->height_cache, (end - begin) * sizeof(float));
         return;
     }
     for (size_t i = begin; i < end; i += LANES) {
@@ -105,8 +105,8 @@ static void sample_heights(const Form *form, const Samples *samples, size_t begi
     }
     SAMPLE(form->layer->maps[0], s + begin, t + begin, widths + begin, form->layer->bicubic,
            end - begin, samples->height + begin);
-    if (form->readings)
-        memcpy(form->readings, samples->height + begin, (end - begin) * sizeof(float));
+    if (form->height_cache)
+        memcpy(form->height_cache, samples->height + begin, (end - begin) * sizeof(float));
 }
 
 void EVALUATE(const Form *restrict form, const Samples *restrict samples, size_t begin,

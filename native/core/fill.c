@@ -7,13 +7,14 @@ static void write_slide(const Filler *filler, const Form *form, const Samples *s
     Vec3 along_u = central_u_tangent(&form->flat), along_v = central_v_tangent(&form->flat);
     Vec3 offset = sample3(samples->offset, i), direction = sample3(samples->direction, i);
     Vec3 across = cross(along_u, along_v);
-    float volume = dot(across, direction), *slide = filler->out->vertex_slides + 2 * vertex;
+    float volume = dot(across, direction),
+          *slide = filler->out->vertex_tangent_offsets + 2 * vertex;
     float unit = fabsf(volume) > 1e-4f * length(along_u) * length(along_v) * length(direction)
                      ? 1 / volume
                      : 0;
     slide[0] = dot(offset, cross(along_v, direction)) * unit;
     slide[1] = dot(offset, cross(direction, along_u)) * unit;
-    filler->out->vertex_places[3 * vertex + 2] =
+    filler->out->vertex_patch_uvs[3 * vertex + 2] =
         unit ? dot(offset, across) * unit
              : dot(offset, direction) / maxf(dot(direction, direction), 1e-20f);
 }
@@ -22,7 +23,7 @@ mt_status write_vertices(const Filler *filler, Workbench *bench, Points points, 
     const mt_output *out = filler->out;
     const Samples *samples = &bench->samples;
     Form form;
-    if (out->vertex_slides)
+    if (out->vertex_tangent_offsets)
         make_form(filler->surface, 4 * points.patch, &form);
     for (size_t i = (size_t)begin; i < (size_t)points.count; i++) {
         if (points.vertices[i] < 0)
@@ -31,10 +32,10 @@ mt_status write_vertices(const Filler *filler, Workbench *bench, Points points, 
         store3(out->positions, vertex, sample_position(samples, i));
         if (out->vertex_patches)
             out->vertex_patches[vertex] = points.patch;
-        if (out->vertex_places)
-            store3(out->vertex_places, vertex,
+        if (out->vertex_patch_uvs)
+            store3(out->vertex_patch_uvs, vertex,
                    (Vec3){points.u[i], points.v[i], samples->height[i]});
-        if (out->vertex_slides)
+        if (out->vertex_tangent_offsets)
             write_slide(filler, &form, samples, i, vertex);
     }
     return carry_to_points(filler, bench,
@@ -105,7 +106,8 @@ mt_status fill_cage_positions(const mt_plan *plan, const mt_surface *pose, mt_jo
 
 mt_status mt_fill(const mt_plan *plan, const mt_output *out, mt_job *job) {
     if (!out->positions || (out->normals && plan->surface->cage->shading == MT_SHADE_FLAT) ||
-        !out->face_patches != !out->corner_places || (out->vertex_slides && !out->vertex_places))
+        !out->face_patches != !out->corner_patch_uvs ||
+        (out->vertex_tangent_offsets && !out->vertex_patch_uvs))
         return MT_BAD_ARGUMENT;
     return run_filler(plan, plan->surface, out, job, false);
 }

@@ -4,7 +4,7 @@
 
 bool suits_batch(const Filler *filler, int32_t patch) {
     const mt_layer *layer = patch_layer(filler->surface, patch);
-    return !filler->out->vertex_slides && (!layer || is_plain_height(layer));
+    return !filler->out->vertex_tangent_offsets && (!layer || is_plain_height(layer));
 }
 
 mt_status flush_batch(const Filler *filler, Workbench *bench) {
@@ -24,8 +24,8 @@ mt_status flush_batch(const Filler *filler, Workbench *bench) {
         store3(out->positions, vertex, add_scaled(batch->bases[i], batch->directions[i], height));
         if (out->vertex_patches)
             out->vertex_patches[vertex] = batch->patches[i];
-        if (out->vertex_places)
-            store3(out->vertex_places, vertex, (Vec3){batch->u[i], batch->v[i], height});
+        if (out->vertex_patch_uvs)
+            store3(out->vertex_patch_uvs, vertex, (Vec3){batch->u[i], batch->v[i], height});
     }
     for (int32_t i = 0; filler->carries_to_points && i < count; i++)
         TRY(carry_to_points(

@@ -120,7 +120,7 @@ static void write_topology(const mt_output *out, const Workbench *bench, const L
 
 static void write_corner_binding(const mt_output *out, const Leaf *leaf, const Pattern *pattern,
                                  Points points) {
-    float *places = out->corner_places + 2 * (size_t)leaf->corners;
+    float *places = out->corner_patch_uvs + 2 * (size_t)leaf->corners;
     for (int32_t i = 0; i < pattern->face_count; i++)
         out->face_patches[leaf->faces + i] = points.patch;
     for (int32_t i = 0; i < pattern->corner_count; i++)
@@ -134,8 +134,8 @@ static void write_interior(const mt_output *out, const Samples *samples, Points 
     size_t count = (size_t)points.count - first, vertex = (size_t)points.vertices[first];
     interleave(out->positions + 3 * vertex, samples->offset[0] + first, samples->offset[1] + first,
                samples->offset[2] + first, count);
-    if (out->vertex_places)
-        interleave(out->vertex_places + 3 * vertex, points.u + first, points.v + first,
+    if (out->vertex_patch_uvs)
+        interleave(out->vertex_patch_uvs + 3 * vertex, points.u + first, points.v + first,
                    samples->height + first, count);
     for (int32_t *patch = out->vertex_patches; patch && count; count--)
         patch[vertex++] = points.patch;
@@ -150,12 +150,12 @@ static mt_status evaluate_leaf(const Filler *filler, Workbench *bench, Points po
     filler->kernels.evaluate(&form, &bench->samples, 0,
                              filler->out->normals ? (size_t)boundary : 0);
     form.undisplaced = false;
-    if (filler->out->readings && boundary < points.count) {
-        form.readings = filler->out->readings + points.vertices[boundary];
-        form.has_readings = filler->out->reuse_readings;
+    if (filler->out->height_cache && boundary < points.count) {
+        form.height_cache = filler->out->height_cache + points.vertices[boundary];
+        form.has_readings = filler->out->reuse_height_cache;
     }
     filler->kernels.evaluate(&form, &bench->samples, (size_t)boundary, (size_t)points.count);
-    bool plain = !filler->out->vertex_slides && !filler->carries_to_points;
+    bool plain = !filler->out->vertex_tangent_offsets && !filler->carries_to_points;
     TRY(plain ? MT_OK : write_vertices(filler, bench, points, boundary));
     for (int axis = 0; axis < 3; axis++) {
         float *restrict offsets = bench->samples.offset[axis];

@@ -141,10 +141,11 @@ void fill_loose(const Filler *filler) {
         carry_to_loose_vertex(filler, source, numbers[source]);
         if (out->vertex_patches)
             out->vertex_patches[vertex] = cage->patch_count + i;
-        if (out->vertex_places)
-            store3(out->vertex_places, vertex, (Vec3){0});
-        if (out->vertex_slides)
-            out->vertex_slides[2 * vertex] = out->vertex_slides[2 * vertex + 1] = 0;
+        if (out->vertex_patch_uvs)
+            store3(out->vertex_patch_uvs, vertex, (Vec3){0});
+        if (out->vertex_tangent_offsets)
+            out->vertex_tangent_offsets[2 * vertex] = out->vertex_tangent_offsets[2 * vertex + 1] =
+                0;
     }
     for (int32_t source = cage->surface_edge_count; source < cage->edge_count; source++) {
         int32_t edge = filler->plan->first_loose_edge + source - cage->surface_edge_count;

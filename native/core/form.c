@@ -90,7 +90,7 @@ void make_form(const mt_surface *surface, int32_t slot, Form *form) {
     form->micro = surface->desc.lattice ? &surface->desc : NULL;
     if (form->micro)
         form->triangle = form->micro->patch_triangles[patch], form->turn = slot % 4;
-    form->readings = NULL, form->has_readings = form->undisplaced = false;
+    form->height_cache = NULL, form->has_readings = form->undisplaced = false;
     form->layer = patch_layer(surface, patch);
     if (!form->layer)
         return;

@@ -24,7 +24,7 @@ static int32_t *bucket_of(const Grid *grid, int64_t x, int64_t y, int64_t z, uin
 /* The first vertex met at this place and of this class. */
 static int32_t find_or_add(Grid *grid, int32_t vertex) {
     const mt_cage_desc *desc = &grid->cage->desc;
-    const uint64_t *classes = desc->join_classes;
+    const uint64_t *classes = desc->weld_classes;
     uint64_t own = classes ? classes[vertex] : 0;
     Vec3 p = load3(desc->positions, (size_t)vertex);
     float reach = grid->tolerance;
@@ -66,12 +66,12 @@ mt_status join_borders(mt_cage *cage, Arena *scratch) {
     Pair *open = NEW(scratch, Pair, desc->corner_count);
     int32_t *numbers = NEW(scratch, int32_t, desc->corner_count), count, distinct;
     TRY_ARENA(scratch);
-    sets_reset(cage->joined, desc->vertex_count);
+    sets_reset(cage->welded, desc->vertex_count);
     TRY(find_open_edges(desc, scratch, open, numbers, &count));
     if (!count)
         return MT_OK;
 
-    Grid grid = {cage, cage->join_tolerance, .mask = 15};
+    Grid grid = {cage, cage->weld_tolerance, .mask = 15};
     while (grid.mask < 2 * (size_t)count)
         grid.mask = 2 * grid.mask + 1;
     grid.buckets = NEW(scratch, int32_t, grid.mask + 1);
@@ -96,11 +96,11 @@ mt_status join_borders(mt_cage *cage, Arena *scratch) {
     for (int32_t i = 0, seen = 0; i < count; i++) {
         if (numbers[i] == seen)
             firsts[seen++] = open[i];
-        sets_join(cage->joined, open[i].low, firsts[numbers[i]].low);
-        sets_join(cage->joined, open[i].high, firsts[numbers[i]].high);
+        sets_join(cage->welded, open[i].low, firsts[numbers[i]].low);
+        sets_join(cage->welded, open[i].high, firsts[numbers[i]].high);
         if (placed[i].low == placed[i].high)
-            sets_join(cage->joined, open[i].low, open[i].high);
+            sets_join(cage->welded, open[i].low, open[i].high);
     }
-    sets_flatten(cage->joined, desc->vertex_count);
+    sets_flatten(cage->welded, desc->vertex_count);
     return MT_OK;
 }

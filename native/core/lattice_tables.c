@@ -52,7 +52,7 @@ static Vec2 place_on_side(int32_t side, float share) {
     return lerp2(domain_corner(side % 3, 3), domain_corner(following_side(side) % 3, 3), share);
 }
 
-void mt_lattice_places(const mt_lattice *lattice, int32_t *triangles, float *places) {
+void mt_lattice_patch_uvs(const mt_lattice *lattice, int32_t *triangles, float *places) {
     Vec2 *place = (Vec2 *)places;
     for (int level = 0; level <= MT_MAX_LEVEL; level++) {
         const Tier *tier = &lattice->tiers[level];

@@ -82,7 +82,7 @@ typedef struct {
     const float *corner_normals;    /* optional custom normals */
     const uint8_t *flat_faces;      /* optional */
     const uint8_t *sharp_corners;   /* optional: the edge that leaves this corner is sharp */
-    const uint64_t *join_classes;   /* optional: only vertices of one class are joined */
+    const uint64_t *weld_classes;   /* optional: only vertices of one class are joined */
     int32_t round_flat;             /* treat a wholly flat-shaded cage as a smooth one */
     int32_t split_quads;            /* ngon_triangles cuts the quads too, as a micro-mesh needs */
 } mt_cage_desc;
@@ -92,10 +92,10 @@ typedef enum { MT_SHADE_FLAT, MT_SHADE_PER_VERTEX, MT_SHADE_PER_CORNER } mt_shad
 /* Views into a cage. Edges are those of the patches, then the loose ones. */
 typedef struct {
     int32_t patch_count, edge_count, loose_vertex_count;
-    float join_tolerance;
+    float weld_tolerance;
     int32_t looks_flat;            /* custom normals are then ignored */
     mt_shading shading;            /* where the result's normals live */
-    const int32_t *joined;         /* per vertex: the lowest vertex it is joined with */
+    const int32_t *welded;         /* per vertex: the lowest vertex it is joined with */
     const int32_t *patch_corners;  /* 4 per patch; a triangle ends in -1 */
     const int32_t *patch_edges;    /* likewise; side k leaves corner k */
     const int32_t *corner_fans;    /* corners of one fan share a normal */
@@ -158,7 +158,7 @@ MT_API const int32_t *mt_lattice_get_edges(const mt_lattice *lattice);
 /* Two for each sample, in the level before. They are equal where that level has its place too. */
 MT_API void mt_lattice_parents(const mt_lattice *lattice, int32_t *parents);
 /* A triangle that each sample lies on, and its (u, v) there. */
-MT_API void mt_lattice_places(const mt_lattice *lattice, int32_t *triangles, float *places);
+MT_API void mt_lattice_patch_uvs(const mt_lattice *lattice, int32_t *triangles, float *places);
 /* The area that each sample stands for within its level. */
 MT_API void mt_lattice_areas(const mt_lattice *lattice, const float *triangle_areas, float *areas);
 /* The sample nearest to each place, at no finer level than `most` or the optional `shown`, which
@@ -223,10 +223,10 @@ typedef struct {
     int32_t *next;     /* the row of the corner that follows */
     float *masks;
     float *normals; /* xyz */
-} mt_slots;
+} mt_half_edges;
 
-MT_API mt_status mt_surface_write_slots(const mt_surface *surface, const mt_slots *slots,
-                                        mt_job *job);
+MT_API mt_status mt_surface_write_half_edges(const mt_surface *surface, const mt_half_edges *slots,
+                                             mt_job *job);
 MT_API void mt_surface_free(mt_surface *surface);
 
 /* ---- Plan: how fine, and the exact size of the result ---- */
@@ -318,20 +318,20 @@ typedef struct {
 
     /* Loose vertex i has the patch patch_count + i. */
     int32_t *vertex_patches;
-    float *vertex_places; /* u, v, height */
+    float *vertex_patch_uvs; /* u, v, height */
 
-    float *vertex_slides; /* vector displacement along the patch's u and v tangents */
+    float *vertex_tangent_offsets; /* vector displacement along the patch's u and v tangents */
 
     int32_t *face_patches;
-    float *corner_places; /* u, v */
+    float *corner_patch_uvs; /* u, v */
 
     const mt_attribute *attributes;
     int32_t attribute_count;
 
-    /* Optional, per vertex: what height maps gave inside leaves. With `reuse_readings` they are
+    /* Optional, per vertex: what height maps gave inside leaves. With `reuse_height_cache` they are
      * read in place of the maps, which suits a plan that differs only in strength or midlevel. */
-    float *readings;
-    int32_t reuse_readings;
+    float *height_cache;
+    int32_t reuse_height_cache;
 } mt_output;
 
 MT_API mt_status mt_fill(const mt_plan *plan, const mt_output *output, mt_job *job);
@@ -399,7 +399,7 @@ typedef struct {
     int32_t vertex_count, face_count;
     const float *positions;
     const int32_t *faces, *face_triangles; /* 3 vertices each; the lattice's triangle it is in */
-    const float *corner_places;
+    const float *corner_patch_uvs;
     const mt_lattice *lattice;
     const uint8_t *shown;   /* the faces' level, per triangle of the lattice */
     const int32_t *entries; /* per sample: its row of the palette */

@@ -3,7 +3,7 @@
 
 typedef struct {
     const mt_surface *surface;
-    const mt_slots *out;
+    const mt_half_edges *out;
 } Writer;
 
 static void write_vertex(const Writer *writer, size_t row, int32_t vertex) {
@@ -15,7 +15,7 @@ static mt_status write_patches(void *context, size_t begin, size_t end, int work
     (void)worker;
     const Writer *writer = context;
     const mt_cage *cage = writer->surface->cage;
-    const mt_slots *out = writer->out;
+    const mt_half_edges *out = writer->out;
     for (int32_t slot = 4 * (int32_t)begin; slot < 4 * (int32_t)end; slot++) {
         int32_t source = slot - (cage->slot_corners[slot] < 0), corner = cage->slot_corners[source];
         out->corners[slot] = corner, out->edges[slot] = cage->slot_edges[slot] + 1;
@@ -26,7 +26,8 @@ static mt_status write_patches(void *context, size_t begin, size_t end, int work
     return MT_OK;
 }
 
-mt_status mt_surface_write_slots(const mt_surface *surface, const mt_slots *slots, mt_job *job) {
+mt_status mt_surface_write_half_edges(const mt_surface *surface, const mt_half_edges *slots,
+                                      mt_job *job) {
     const mt_cage *cage = surface->cage;
     Writer writer = {surface, slots};
     for (size_t i = 0; i < 4 * (size_t)cage->loose_vertex_count; i++)

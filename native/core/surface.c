@@ -90,7 +90,7 @@ static mt_status find_directions(Builder *builder, Arena *scratch) {
     for (int32_t corner = 0; corner < cage->desc.corner_count; corner++) {
         if (cage->corner_fans[corner] != corner)
             continue;
-        int32_t vertex = cage->joined[cage->desc.corner_vertices[corner]];
+        int32_t vertex = cage->welded[cage->desc.corner_vertices[corner]];
         surface->fan_normals[corner] = normalize(surface->fan_normals[corner]);
         surface->directions[vertex] = scaled_normal(surface, surface->fan_normals[corner]);
         if (++fans[vertex] == 2)
@@ -99,7 +99,7 @@ static mt_status find_directions(Builder *builder, Arena *scratch) {
     Conditions *mitres = NEW(scratch, Conditions, mitred);
     TRY_ARENA(scratch);
     for (int32_t corner = 0; mitred && corner < cage->desc.corner_count; corner++) {
-        int32_t vertex = cage->joined[cage->desc.corner_vertices[corner]];
+        int32_t vertex = cage->welded[cage->desc.corner_vertices[corner]];
         if (fans[vertex] > 1 && cage->corner_fans[corner] == corner)
             add_condition(&mitres[mitre_of[vertex]],
                           scaled_normal(surface, surface->fan_normals[corner]), 1,
@@ -190,8 +190,8 @@ static mt_status build(mt_surface *surface, mt_job *job, Arena *scratch) {
     TRY_ARENA(scratch);
     for (int32_t vertex = 0; desc->mask && vertex < cage->desc.vertex_count; vertex++) {
         surface->mask[vertex] = desc->mask[vertex];
-        surface->mask[cage->joined[vertex]] =
-            minf(surface->mask[cage->joined[vertex]], desc->mask[vertex]);
+        surface->mask[cage->welded[vertex]] =
+            minf(surface->mask[cage->welded[vertex]], desc->mask[vertex]);
     }
     TRY(parallel_for(job, (size_t)cage->desc.face_count, 4096, weigh_corners, &builder));
     sum_fans(&builder);

@@ -55,9 +55,10 @@ typedef struct {
     Vec3 inverse_scale;
     Vec2 low, high; /* bounds of (s, t) */
 
-    bool undisplaced; /* only bases and normals are wanted */
-    float *readings; /* optional: a plain height map's values, from the first sample evaluated on */
-    bool has_readings; /* or else they are written */
+    bool undisplaced;    /* only bases and normals are wanted */
+    float *height_cache; /* optional: a plain height map's values, from the first sample evaluated
+                            on */
+    bool has_readings;   /* or else they are written */
 } Form;
 
 /* The slot's corner lies at (0,0) and its side along v = 0, where rounding errors vanish. */

@@ -164,7 +164,7 @@ static mt_status colour_sample(const Filter *filter, const Canvas *canvas, size_
     const mt_filter_desc *desc = filter->desc;
     size_t face = (size_t)canvas->faces[at], width = (size_t)desc->width;
     int32_t triangle = desc->face_triangles[face], samples[3];
-    const float *corners = desc->corner_places + 6 * face;
+    const float *corners = desc->corner_patch_uvs + 6 * face;
     float u = canvas->places[at].u, v = canvas->places[at].v, w = 1 - u - v, weights[3];
     int level = mini(desc->shown[triangle] + FINER_LEVELS, desc->lattice->levels[triangle]);
     samples_around(desc->lattice, triangle, level, w * corners[0] + u * corners[2] + v * corners[4],

@@ -24,7 +24,7 @@ class Cage:
         corner_normals: ArrayLike | None = None,
         flat_faces: ArrayLike | None = None,
         sharp_corners: ArrayLike | None = None,
-        join_classes: ArrayLike | None = None,
+        weld_classes: ArrayLike | None = None,
         round_flat: bool = False,
         split_quads: bool = False,
         job: Any = None,
@@ -51,8 +51,8 @@ class Cage:
             "sharp_corners": core.optional_array(
                 sharp_corners, bool, (corners,), "the sharp edges"
             ),
-            "join_classes": core.optional_array(
-                join_classes, np.uint64, (vertices,), "the classes"
+            "weld_classes": core.optional_array(
+                weld_classes, np.uint64, (vertices,), "the classes"
             ),
         }
         description = core.new(
@@ -79,7 +79,7 @@ class Cage:
         self.flat_faces = np.zeros(faces, bool) if given_flat is None else given_flat
         self.edge_count: int = tables.edge_count
         self.normal_domain = (None, "point", "corner")[tables.shading]
-        self.joined = table("joined", np.int32, vertices)
+        self.welded = table("welded", np.int32, vertices)
         self.patch_corners = table("patch_corners", np.int32, tables.patch_count, 4)
         self.patch_edges = table("patch_edges", np.int32, tables.patch_count, 4)
         self.corner_fans = table("corner_fans", np.int32, corners)
@@ -89,7 +89,7 @@ class Cage:
         self.loose_vertices = table("loose_vertices", np.int32, tables.loose_vertex_count)
         self.sharp_edges = table("sharp_edges", bool, tables.edge_count)
         self.looks_flat = bool(tables.looks_flat)
-        self.join_tolerance: float = tables.join_tolerance
+        self.weld_tolerance: float = tables.weld_tolerance
 
     def element_count(self, domain: str) -> int:
         return {
@@ -100,26 +100,26 @@ class Cage:
         }[domain]
 
     @property
-    def slot_count(self) -> int:
+    def half_edge_count(self) -> int:
         """Four for each patch, and for each loose vertex as if it were one."""
         return 4 * (len(self.patch_corners) + len(self.loose_vertices))
 
     def per_corner(self, face_values: Array) -> Array:
         return np.repeat(face_values, np.diff(self.face_offsets), axis=0)
 
-    def splits_at_joins(self, vertex_values: Array) -> bool:
+    def splits_at_welds(self, vertex_values: Array) -> bool:
         """Whether joined vertices disagree, so that only corners can keep both values."""
-        return vertex_values.tobytes() != vertex_values[self.joined].tobytes()
+        return vertex_values.tobytes() != vertex_values[self.welded].tobytes()
 
     def separated(self, positions: Array) -> Array:
         """Which vertices have left the one that they are joined with, in this pose."""
-        gaps = np.linalg.norm(positions - positions[self.joined], axis=1)
-        return np.asarray(gaps > self.parting_distance + 1e-6 * np.linalg.norm(positions, axis=1))
+        gaps = np.linalg.norm(positions - positions[self.welded], axis=1)
+        return np.asarray(gaps > self.unweld_distance + 1e-6 * np.linalg.norm(positions, axis=1))
 
     @property
-    def parting_distance(self) -> float:
+    def unweld_distance(self) -> float:
         """Well above the tolerance for joining, since deformers round each vertex differently."""
-        return 8 * self.join_tolerance
+        return 8 * self.weld_tolerance
 
     def edge_values(self, at_corners: Array, at_loose_edges: Array) -> Array:
         """Values for this cage's edges. Where two were joined, one that is set wins."""

@@ -13,7 +13,7 @@ from .core import Array
 from .errors import MicrotessError
 from .settings import Settings
 from .surface import Surface
-from .views import Sight
+from .views import PlacedView
 
 DOMAINS = {"point": "on_points", "edge": "on_edges", "face": "on_faces", "corner": "on_corners"}
 
@@ -28,7 +28,7 @@ class Attribute:
     """blend_floats, blend_srgb_bytes, copy_nearest or copy_exact."""
 
 
-class Readings:
+class HeightCache:
     """What height maps gave in one fill, for plans that sample them at the very same places."""
 
     def __init__(self) -> None:
@@ -50,7 +50,7 @@ class Plan:
         self.density_scale: float = counts.density_scale
         self.error: float = counts.error
         self.digest: int = counts.digest
-        self.readings: Readings | None = None
+        self.height_cache: HeightCache | None = None
         self.sizes: dict[str, int] = {
             "point": counts.vertices,
             "edge": counts.edges,
@@ -83,10 +83,10 @@ class Plan:
             "corner_vertices": ("corner", np.int32, 1),
             "corner_edges": ("corner", np.int32, 1),
             "vertex_patches": ("point", np.int32, 1),
-            "vertex_places": ("point", np.float32, 3),
-            "vertex_slides": ("point", np.float32, 2),
+            "vertex_patch_uvs": ("point", np.float32, 3),
+            "vertex_tangent_offsets": ("point", np.float32, 2),
             "face_patches": ("face", np.int32, 1),
-            "corner_places": ("corner", np.float32, 2),
+            "corner_patch_uvs": ("corner", np.float32, 2),
         }
         if self.has_faces and (domain := self.surface.cage.normal_domain):
             outputs["normals"] = (domain, np.float32, 3)
@@ -113,7 +113,7 @@ class Plan:
         job: Any = None,
     ) -> None:
         """Writes the named outputs, and each attribute into the array beside it."""
-        readings = self.readings
+        height_cache = self.height_cache
         outputs = self.outputs()
         for name, array in arrays.items():
             domain, dtype, width = outputs[name]
@@ -142,13 +142,15 @@ class Plan:
             "mt_output",
             attributes=carried,
             attribute_count=len(fields),
-            readings=core.pointer(readings.room_for(self.sizes["point"]) if readings else None),
-            reuse_readings=bool(readings and readings.are_known),
+            height_cache=core.pointer(
+                height_cache.room_for(self.sizes["point"]) if height_cache else None
+            ),
+            reuse_height_cache=bool(height_cache and height_cache.are_known),
             **{name: core.pointer(array) for name, array in arrays.items()},
         )
         core.check(core.library().mt_fill(self.handle, output, job or core.new_job()), "output")
-        if readings:
-            readings.are_known = True
+        if height_cache:
+            height_cache.are_known = True
 
     def _check_target(self, array: Array, domain: str, dtype: np.dtype[Any], width: int) -> None:
         size = self.sizes[domain] * width
@@ -165,7 +167,7 @@ class Planning:
         settings: Settings,
         *,
         to_world: ArrayLike | None = None,
-        views: Sequence[Sight] = (),
+        views: Sequence[PlacedView] = (),
         density: ArrayLike | None = None,
         levels: ArrayLike | None = None,
         job: Any = None,

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from .micro.lattice import Lattice
 
 
-SLOT_LAYOUTS = {
+HALF_EDGE_LAYOUTS = {
     **dict.fromkeys(("corners", "vertices", "edges", "next"), (np.int32, 1)),
     "masks": (np.float32, 1),
     "normals": (np.float32, 3),
@@ -121,19 +121,21 @@ class Surface:
         core.check(status, "mesh")
         self.handle: Any = core.ffi.gc(handle[0], lib.mt_surface_free)
 
-    def write_slots(self, **targets: Array) -> None:
-        """Fills the start of an array for each field of mt_slots."""
-        rows = self.cage.slot_count
-        if targets.keys() != SLOT_LAYOUTS.keys() or not all(
+    def write_half_edges(self, **targets: Array) -> None:
+        """Fills the start of an array for each field of mt_half_edges."""
+        rows = self.cage.half_edge_count
+        if targets.keys() != HALF_EDGE_LAYOUTS.keys() or not all(
             targets[name].dtype == dtype
             and targets[name].size >= rows * width
             and targets[name].flags.carray
-            for name, (dtype, width) in SLOT_LAYOUTS.items()
+            for name, (dtype, width) in HALF_EDGE_LAYOUTS.items()
         ):
             raise MicrotessError(f"Each table of slots must be a writable block of {rows} rows.")
-        slots = core.new("mt_slots", **{name: core.pointer(each) for name, each in targets.items()})
+        slots = core.new(
+            "mt_half_edges", **{name: core.pointer(each) for name, each in targets.items()}
+        )
         core.check(
-            core.library().mt_surface_write_slots(self.handle, slots, core.new_job()), "mesh"
+            core.library().mt_surface_write_half_edges(self.handle, slots, core.new_job()), "mesh"
         )
 
     def control_normals(self, corners: Array) -> Array:

@@ -62,5 +62,5 @@ class View:
         }
 
 
-Sight = tuple[View, Array]
+PlacedView = tuple[View, Array]
 """A view, and the object's matrix at that moment."""

@@ -125,7 +125,7 @@ def test_each_array_is_understood_or_refused(name, monkeypatch):
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_a_micro_mesh_with_wrong_parts_raises_a_python_error():
     model, refused = varied(), 0
-    for part in ("frame", "colouring", None):
+    for part in ("base_mesh", "colouring", None):
         owner = getattr(model, part) if part else model
         arrays = {
             key: each

@@ -15,7 +15,7 @@ from support.micro import SQUARE, as_set, bake_square, ball, checker, corner_val
 
 
 def with_levels(model, levels):
-    lattice = Lattice(model.frame.triangles, levels)
+    lattice = Lattice(model.base_mesh.triangles, levels)
     heights = np.random.default_rng(0).integers(-99, 99, lattice.size).astype(np.int32)
     lattice.copy_upward(heights)
     return dataclasses.replace(model, lattice=lattice, heights=heights, colouring=None)
@@ -73,7 +73,7 @@ def test_heights_are_the_map_s_and_the_report_is_true():
 def test_a_tolerance_gives_flat_parts_low_levels():
     u, _ = shapes.texel_centres(128)
     model = bake_square(4, height=shapes.hills() * (u > 0.6), tolerance=0.001).micromesh
-    left = model.frame.positions[model.frame.triangles][..., 0].max(axis=1) <= 0.5
+    left = model.base_mesh.positions[model.base_mesh.triangles][..., 0].max(axis=1) <= 0.5
     assert model.levels[left].max() == 0 and model.levels[~left].min() >= 2
 
 
@@ -293,7 +293,7 @@ def test_paint_adds_levels_only_where_it_lands_and_covers_what_was_there():
     values = canvas.values.copy()
     values[canvas.positions[:, 1] < 0.2] = (1, 0, 0)
     stored = canvas.stored(canvas.positions, values)
-    corners = model.frame.positions[model.frame.triangles]
+    corners = model.base_mesh.positions[model.base_mesh.triangles]
     untouched = corners[..., 1].min(axis=1) > 0.3
     assert (
         np.array_equal(stored.levels[untouched], model.levels[untouched])

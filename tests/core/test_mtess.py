@@ -87,14 +87,16 @@ def test_any_tangle_of_triangles_comes_back(seed):
         *(np.sort(as_set(each.expand()), axis=0) for each in (microtess.load(data)[0], model)),
         atol=1e-4,
     )
-    frame = microtess.load(data)[0].frame
-    assert np.array_equal(mtess_reader.read(data)[0], frame.positions[frame.triangles.ravel()])
+    base_mesh = microtess.load(data)[0].base_mesh
+    assert np.array_equal(
+        mtess_reader.read(data)[0], base_mesh.positions[base_mesh.triangles.ravel()]
+    )
 
 
 def test_the_specification_reads_what_we_write(sample):
     corners, places, heights, values = mtess_reader.read(sample)
     (model,) = microtess.load(sample)
-    assert np.allclose(corners, model.frame.positions[model.frame.triangles.ravel()])
+    assert np.allclose(corners, model.base_mesh.positions[model.base_mesh.triangles.ravel()])
     colouring, rows = model.colouring, np.array(places)
     assert len(set(model.levels)) > 1 and colouring.is_split
     for level in set(model.levels.tolist()):

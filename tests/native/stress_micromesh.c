@@ -53,7 +53,7 @@ static mt_status use_tables(const mt_lattice *lattice, const int32_t *starts, co
     int32_t *parents = room(size, 8), *owners = room(size, 4), *samples = room(size, 4);
     float *places = room(size, 8);
     mt_lattice_parents(lattice, parents);
-    mt_lattice_places(lattice, owners, places);
+    mt_lattice_patch_uvs(lattice, owners, places);
     mt_lattice_areas(lattice, room(TRIANGLES, 4), room(size, 4));
     mt_status status = mt_lattice_locate(lattice, NULL, 1, owners + starts[1],
                                          places + 2 * starts[1], (size_t)count, &job, samples);
@@ -93,7 +93,7 @@ mt_status stress_micromesh(int trial, const Model *model, const mt_view *view, u
                               .positions = model->positions,
                               .face_offsets = offsets,
                               .corner_vertices = triangles,
-                              .join_classes = classes};
+                              .weld_classes = classes};
     mt_plan_desc plan_desc = random_plan(trial % 4, model, view);
     plan_desc.levels = levels;
     mt_lattice *lattice = NULL;
@@ -123,7 +123,7 @@ mt_status stress_micromesh(int trial, const Model *model, const mt_view *view, u
     if (status == MT_OK && view->projection != MT_PANORAMIC)
         status = mt_view_filter(
             &(mt_filter_desc){*view, (int32_t)counts.vertices, (int32_t)counts.faces, out.positions,
-                              out.corner_vertices, out.face_patches, out.corner_places, lattice,
+                              out.corner_vertices, out.face_patches, out.corner_patch_uvs, lattice,
                               mt_plan_get_levels(plan), room(size, 4), model->mask, 1, 3,
                               room(counts.vertices, 12)},
             &job);

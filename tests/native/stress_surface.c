@@ -15,10 +15,10 @@ mt_status fill(const mt_plan *plan, mt_counts counts, mt_shading shading, const 
                        .corner_vertices = room(c, 4),
                        .corner_edges = room(c, 4),
                        .vertex_patches = room(v, 4),
-                       .vertex_places = room(v, 12),
-                       .vertex_slides = below(2) ? room(v, 8) : NULL,
+                       .vertex_patch_uvs = room(v, 12),
+                       .vertex_tangent_offsets = below(2) ? room(v, 8) : NULL,
                        .face_patches = room(f, 4),
-                       .corner_places = room(c, 8),
+                       .corner_patch_uvs = room(c, 8),
                        .attributes = attributes,
                        .attribute_count = 2};
     mt_status status = mt_fill(plan, out, &job);
@@ -56,12 +56,12 @@ mt_plan_desc random_plan(int trial, const Model *model, const mt_view *view) {
                           .max_triangles = below(4) ? 200000 : 900};
 }
 
-static mt_status write_slots(const mt_surface *surface, const mt_cage *cage) {
+static mt_status write_half_edges(const mt_surface *surface, const mt_cage *cage) {
     const mt_cage_tables *tables = mt_cage_get_tables(cage);
     int32_t rows = 4 * tables->patch_count, all = rows + 4 * tables->loose_vertex_count;
-    mt_slots slots = {room(rows, 4), room(all, 4), room(rows, 4),
-                      room(rows, 4), room(all, 4), room(rows, 12)};
-    return mt_surface_write_slots(surface, &slots, &job);
+    mt_half_edges slots = {room(rows, 4), room(all, 4), room(rows, 4),
+                           room(rows, 4), room(all, 4), room(rows, 12)};
+    return mt_surface_write_half_edges(surface, &slots, &job);
 }
 
 static mt_status preview(const mt_plan *plan, const mt_surface *surface, const mt_cage *cage,
@@ -132,7 +132,7 @@ mt_status stress_surface(int trial, const Model *model, const mt_view *view, uin
     THEN(mt_plan_start(surface, &plan_desc, &job, &task));
     THEN(mt_plan_finish(task, &plan, &counts));
     THEN(fill(plan, counts, mt_cage_get_tables(cage)->shading, model, &(mt_output){0}, hash));
-    THEN(write_slots(surface, cage));
+    THEN(write_half_edges(surface, cage));
     if (plan_desc.mode != MT_ERROR && !plan_desc.line_density && !plan_desc.quads &&
         layer.kind == MT_HEIGHT)
         THEN(preview(plan, surface, cage, model));

@@ -12,7 +12,7 @@ from ..errors import MicrotessError
 from ..progress import Work, during, finish
 from ..settings import BAKE_OPTIONS, MAX_LEVEL, Settings
 from .appearance import Appearance
-from .base_mesh import Frame
+from .base_mesh import BaseMesh
 from .lattice import Lattice
 from .micromesh import SUBSTEPS, Micromesh
 from .palette import COLOR_STEP, Palette, in_order, perceived
@@ -56,7 +56,9 @@ class Baked:
     warnings: tuple[str, ...]
 
 
-def _levels_for(frame: Frame, segments: Array, least: int, budget: int) -> tuple[Array, Array]:
+def _levels_for(
+    base_mesh: BaseMesh, segments: Array, least: int, budget: int
+) -> tuple[Array, Array]:
     """Lowered evenly until they fit the budget; says which were."""
     wanted = np.log2(segments.clip(1, 1e9))
     for drop in np.arange(0, 32, 0.25):
@@ -64,7 +66,7 @@ def _levels_for(frame: Frame, segments: Array, least: int, budget: int) -> tuple
         count = int((4 ** levels.astype(np.int64)).sum())
         if count <= budget and (
             count == len(levels) * 4**least
-            or Lattice(frame.triangles, levels).triangle_count <= budget
+            or Lattice(base_mesh.triangles, levels).triangle_count <= budget
         ):
             return levels, levels < np.round(wanted)
     raise MicrotessError(
@@ -111,7 +113,7 @@ def _sample_colours(source: Relief | Dense, fine: Lattice, step: float) -> Work[
         )[appearance.numbers]
     lattice = Lattice(fine.triangles, fine.levels, splits)
     values = yield from during(0, 0.8, source.colours(lattice))
-    areas = lattice.areas(source.frame.areas / source.frame.areas.max(initial=1e-30))
+    areas = lattice.areas(source.base_mesh.areas / source.base_mesh.areas.max(initial=1e-30))
     lattice.average_upward(values, areas)
     return Colours(lattice, appearance.channels, values, areas, palettes, numbers)
 
@@ -126,34 +128,35 @@ def _colour_levels(colours: Colours, step: float) -> Array:
     return _first_level((worst <= SAME_AT_WORST) & (squares <= SAME_ON_AVERAGE**2), colours.lattice)
 
 
-def _phong_errors(frame: Frame) -> Array:
+def _phong_errors(base_mesh: BaseMesh) -> Array:
     """A side's bulge shrinks to a quarter with each level."""
-    lattice = Lattice(frame.triangles, np.ones(len(frame.triangles), np.uint8))
-    samples, places, _ = frame.rays(lattice)
+    lattice = Lattice(base_mesh.triangles, np.ones(len(base_mesh.triangles), np.uint8))
+    samples, places, _ = base_mesh.rays(lattice)
     points = np.zeros((lattice.size, 3), np.float32)
     points[samples] = places
     lattice.copy_upward(points)
     return np.asarray(lattice.compare(points, points)[0][:, :1] * 0.25 ** np.arange(MAX_LEVEL + 1))
 
 
-def _height_step(frame: Frame, levels: Array, tolerance: float) -> float:
-    spacing = math.sqrt(2.3 * frame.areas.sum() / (4.0**levels).sum())
+def _height_step(base_mesh: BaseMesh, levels: Array, tolerance: float) -> float:
+    spacing = math.sqrt(2.3 * base_mesh.areas.sum() / (4.0**levels).sum())
     return max(min(tolerance, spacing * STEEPEST_STEP), tolerance / 16)
 
 
 def _choose_levels(
-    frame: Frame, fine: Lattice, lengths: Array, least: Array, options: Options
+    base_mesh: BaseMesh, fine: Lattice, lengths: Array, least: Array, options: Options
 ) -> tuple[Array, float]:
     """The first from `least` on that keep within the tolerance, and the step of the heights."""
     tolerance = options.tolerance or max(
-        min(frame.diagonal / 1e4, float(np.ptp(lengths)) / 64 or math.inf), frame.diagonal / 1e5
+        min(base_mesh.diagonal / 1e4, float(np.ptp(lengths)) / 64 or math.inf),
+        base_mesh.diagonal / 1e5,
     )
     if options.level is not None:
-        return least, options.height_step or _height_step(frame, least, tolerance)
-    bulges = _phong_errors(frame) if frame.phong else 0
+        return least, options.height_step or _height_step(base_mesh, least, tolerance)
+    bulges = _phong_errors(base_mesh) if base_mesh.phong else 0
     unrounded = fine.compare(lengths, lengths)[0] + bulges
     shaped = _first_level(unrounded <= tolerance * (1 - HEIGHT_THRESHOLD), fine)
-    step = options.height_step or _height_step(frame, np.maximum(least, shaped), tolerance)
+    step = options.height_step or _height_step(base_mesh, np.maximum(least, shaped), tolerance)
     rounded = quantised_heights(fine, lengths, step) * (step / SUBSTEPS)
     fits = fine.compare(lengths, rounded)[0] + bulges <= tolerance
     return _first_level(fits & (np.arange(MAX_LEVEL + 1) >= least[:, None]), fine), step
@@ -171,7 +174,7 @@ def _fit(
             # Filtered for this level, as the modifier would have them.
             lengths = finish(source.heights(lattice)).values
         model = Micromesh(
-            name, source.frame, lattice, quantised_heights(lattice, lengths, step), step
+            name, source.base_mesh, lattice, quantised_heights(lattice, lengths, step), step
         )
         rms, worst = yield from during(
             1 - 0.5**attempt, 1 - 0.5 ** (attempt + 1), source.errors(model, truth)
@@ -197,30 +200,30 @@ def _fit(
 def _bake_one(
     name: str, source: Relief | Dense, options: Options
 ) -> Work[tuple[Baked, Colours | None]]:
-    frame, fixed, budget = source.frame, options.level, options.max_triangles
-    if not frame.diagonal:
+    base_mesh, fixed, budget = source.base_mesh, options.level, options.max_triangles
+    if not base_mesh.diagonal:
         raise MicrotessError("The mesh has no size; choose another.")
     shape, colour = yield from during(0, 0.1, source.survey())
     if fixed is not None:
         budget = min(budget, max(OVERSAMPLED_TRIANGLES, len(shape) * 4**fixed))
         shape = np.minimum(shape, 2 << fixed)
-    levels, limited = _levels_for(frame, np.maximum(shape, colour), fixed or 0, budget)
+    levels, limited = _levels_for(base_mesh, np.maximum(shape, colour), fixed or 0, budget)
     if options.tolerance and fixed is None and isinstance(source, Relief):
         # A promise about texels needs samples between them.
         levels = _levels_for(
-            frame, np.maximum(np.where(shape > 1, 2 * shape, 1), colour), 0, budget
+            base_mesh, np.maximum(np.where(shape > 1, 2 * shape, 1), colour), 0, budget
         )[0]
-    fine, colours = Lattice(frame.triangles, levels), None
+    fine, colours = Lattice(base_mesh.triangles, levels), None
     truth = yield from during(0.1, 0.4, source.heights(fine))
     least = np.full(len(levels), fixed or 0)
     if source.appearance:
         colours = yield from during(0.4, 0.7, _sample_colours(source, fine, options.color_step))
         least = _colour_levels(colours, options.color_step) if fixed is None else least
     yield 0.7
-    levels, step = _choose_levels(frame, fine, truth.values, least, options)
+    levels, step = _choose_levels(base_mesh, fine, truth.values, least, options)
     baked = yield from during(0.8, 1, _fit(name, source, truth, levels, step, options))
     if colours:
-        final = Lattice(frame.triangles, baked.micromesh.levels, colours.lattice.splits)
+        final = Lattice(base_mesh.triangles, baked.micromesh.levels, colours.lattice.splits)
         kept = colours.lattice.samples_of(final)
         colours = dataclasses.replace(
             colours, lattice=final, values=colours.values[kept], areas=colours.areas[kept]

@@ -29,7 +29,7 @@ def blend(corners: Array, places: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
+class BaseMesh:
     positions: Array
     """V x 3."""
     triangles: Array
@@ -65,13 +65,13 @@ class Frame:
         vars(self).update(checked)
 
     @classmethod
-    def of(cls, surface: Surface, own_normals: bool = False) -> "Frame":
+    def of(cls, surface: Surface, own_normals: bool = False) -> "BaseMesh":
         """A triangle for each patch of a surface that has no quads."""
         cage = surface.cage
         corners = cage.patch_corners[:, :3]
         if not len(corners):
             raise MicrotessError("The mesh has no faces; choose another.")
-        used, triangles = np.unique(cage.joined[cage.corner_vertices[corners]], return_inverse=True)
+        used, triangles = np.unique(cage.welded[cage.corner_vertices[corners]], return_inverse=True)
         flat = cage.per_corner(cage.flat_faces)[corners[:, 0]] | (cage.normal_domain is None)
         # The normals of larger faces are not those of their triangles.
         explicit = surface.custom_normals is not None or (np.diff(cage.face_offsets) > 3).any()
@@ -85,7 +85,7 @@ class Frame:
             own_normals,
         )
 
-    def rearranged(self, corners: Array) -> "Frame":
+    def rearranged(self, corners: Array) -> "BaseMesh":
         """The same triangles in another order, or turned; `corners` gives ours for each."""
         return dataclasses.replace(
             self,
@@ -113,7 +113,7 @@ class Frame:
             flat_faces=self.flat,
             sharp_corners=self.sharp.ravel(),
             # It is welded already; what is apart was meant to be.
-            join_classes=np.arange(len(self.positions), dtype=np.uint64),
+            weld_classes=np.arange(len(self.positions), dtype=np.uint64),
             round_flat=self.phong > 0 or self.own_normals,
         )
 
@@ -144,7 +144,7 @@ def plan_levels(surface: Surface, levels: Array) -> Plan:
 def vertices_at(surface: Surface, lattice: Lattice) -> tuple[Array, Array, Array]:
     """The sample, position and height of each vertex that the lattice's levels make."""
     plan = plan_levels(surface, lattice.levels)
-    arrays = plan.allocate(("positions", "vertex_patches", "vertex_places"))
+    arrays = plan.allocate(("positions", "vertex_patches", "vertex_patch_uvs"))
     plan.fill(arrays)
     # Loose vertices come as patches after the real ones.
     kept = arrays["vertex_patches"][:, 0] < len(lattice.levels)

@@ -13,7 +13,7 @@ import numpy as np
 from .. import core
 from ..core import Array
 from ..settings import MAX_LEVEL
-from .base_mesh import Frame
+from .base_mesh import BaseMesh
 from .colouring import Colouring
 from .lattice import Lattice
 from .micromesh import SUBSTEPS, Micromesh
@@ -56,7 +56,7 @@ def decode_palette(
 
 def _grid_for(model: Micromesh) -> float:
     """The coarsest power of two that moves no vertex by more than an eighth of a step."""
-    positions = model.frame.positions.astype(float)
+    positions = model.base_mesh.positions.astype(float)
     finest = math.ceil(math.log2(max(float(np.ptp(positions, axis=0).max()), 1e-30))) - 26
     for grid in (2.0**power for power in range(finest + 26, finest, -1)):
         if np.abs(np.round(positions / grid) * grid - positions).max() <= model.step / 8:
@@ -110,12 +110,12 @@ def _from_octahedral(pairs: Array) -> Array:
     return np.asarray(normals / np.linalg.norm(normals, axis=1, keepdims=True))
 
 
-def _normal_lists(frame: Frame) -> Iterator[Array]:
+def _normal_lists(base_mesh: BaseMesh) -> Iterator[Array]:
     """Each corner's rank among its vertex's distinct normals, then those normals."""
-    assert frame.normals is not None
-    vertices = frame.triangles.ravel()
+    assert base_mesh.normals is not None
+    vertices = base_mesh.triangles.ravel()
     rows, numbers = distinct_rows(
-        np.column_stack([vertices, _octahedral(frame.normals.reshape(-1, 3))])
+        np.column_stack([vertices, _octahedral(base_mesh.normals.reshape(-1, 3))])
     )
     yield numbers - np.searchsorted(rows[:, 0], vertices)
     yield from _changes(rows[:, 1:]).T
@@ -144,7 +144,7 @@ def _entry_keys(palettes: Sequence[Palette]) -> Array:
 
 def encode_model(model: Micromesh) -> tuple[dict[str, Any], list[bytes], Array]:
     """Its facts; the blocks of its cage and of each level; and our corner for each of theirs."""
-    old, grid = model.frame, _grid_for(model)
+    old, grid = model.base_mesh, _grid_for(model)
     cells = np.round(old.positions.astype(float) / grid)
     origin = cells.min(axis=0)
     walk, corners = _walk(
@@ -153,17 +153,17 @@ def encode_model(model: Micromesh) -> tuple[dict[str, Any], list[bytes], Array]:
     )
     model = model.rearranged(corners)
     # Only the numbers of its vertices still differ from the file's.
-    frame = dataclasses.replace(model.frame, triangles=walk["triangles"])
+    base_mesh = dataclasses.replace(model.base_mesh, triangles=walk["triangles"])
     lattice, colouring = model.lattice, model.colouring
     lists = [
         walk["steps"],
         walk["references"],
         walk["residuals"],
         model.levels,
-        frame.flat,
-        frame.sharp,
+        base_mesh.flat,
+        base_mesh.sharp,
     ]
-    lists += _normal_lists(frame) if frame.normals is not None else ()
+    lists += _normal_lists(base_mesh) if base_mesh.normals is not None else ()
     planes = []
     if colouring:
         assert colouring.lattice.splits is not None
@@ -188,9 +188,9 @@ def encode_model(model: Micromesh) -> tuple[dict[str, Any], list[bytes], Array]:
         "references": len(walk["references"]),
         "grid": grid,
         "origin": (origin * grid).tolist(),
-        "phong": float(frame.phong),
-        "normals": frame.normals is not None,
-        "own_normals": frame.own_normals,
+        "phong": float(base_mesh.phong),
+        "normals": base_mesh.normals is not None,
+        "own_normals": base_mesh.own_normals,
         "height_step": float(model.step),
         "heights": counts,
     }
@@ -199,7 +199,7 @@ def encode_model(model: Micromesh) -> tuple[dict[str, Any], list[bytes], Array]:
 
 def decode_cage(
     facts: dict[str, Any], block: bytes, palettes: int
-) -> tuple[Frame, Array, Array, Array]:
+) -> tuple[BaseMesh, Array, Array, Array]:
     """The frame, and each triangle's level, palette and splits."""
     reader, count, vertices = Reader(block), facts["triangles"], facts["vertices"]
     arrays = {
@@ -217,7 +217,7 @@ def decode_cage(
     numbers = _within(reader.take(count), palettes - 1) if palettes else np.zeros(count, np.int32)
     splits = reader.take(3 * count).reshape(-1, 3) != 0 if palettes else np.zeros_like(sharp)
     reader.end()
-    frame = Frame(
+    base_mesh = BaseMesh(
         positions,
         arrays["triangles"],
         sharp,
@@ -226,7 +226,7 @@ def decode_cage(
         facts["phong"],
         facts["own_normals"],
     )
-    return frame, levels, numbers, splits
+    return base_mesh, levels, numbers, splits
 
 
 def _restored(lattice: Lattice, residuals: Sequence[Array], unit: int, values: Array) -> Array:

@@ -31,9 +31,9 @@ FILLED = (
     "positions",
     "corner_vertices",
     "vertex_patches",
-    "vertex_places",
+    "vertex_patch_uvs",
     "face_patches",
-    "corner_places",
+    "corner_patch_uvs",
 )
 
 
@@ -57,7 +57,10 @@ def _spread(lattice: Lattice, level: int, values: Array) -> Array:
 
 
 def _unpainted(model: Micromesh) -> Colouring:
-    triangles, palette = model.frame.triangles, Palette.of(model.name, color=[DEFAULTS["color"]])
+    triangles, palette = (
+        model.base_mesh.triangles,
+        Palette.of(model.name, color=[DEFAULTS["color"]]),
+    )
     lattice = Lattice(triangles, model.levels, np.zeros(triangles.shape, bool))
     return Colouring(
         lattice, (palette,), np.zeros(len(triangles), np.int32), np.zeros(lattice.size, np.int32)
@@ -69,7 +72,7 @@ class Canvas:
 
     def __init__(self, model: Micromesh, level: int, budget: int = Settings.max_triangles) -> None:
         self.level = level = SETTINGS["level"].checked(level)
-        frame, count = model.frame, len(model.levels)
+        base_mesh, count = model.base_mesh, len(model.levels)
         if count * 4**level > budget:
             raise MicrotessError(
                 f"Level {level} makes {count * 4**level:,} triangles, but the budget is "
@@ -78,8 +81,8 @@ class Canvas:
         self._model = model
         self._old = model.colouring or _unpainted(model)
         levels, shown = np.maximum(model.levels, level), np.full(count, level, np.uint8)
-        self._lattice = Lattice(frame.triangles, levels)
-        self._split = Lattice(frame.triangles, levels, self._old.lattice.splits)
+        self._lattice = Lattice(base_mesh.triangles, levels)
+        self._split = Lattice(base_mesh.triangles, levels, self._old.lattice.splits)
         self._heights = _refined(model.lattice, model.heights, self._lattice)[0]
         self.channels = self._old.channels
         self._values, self._sources = _refined(
@@ -90,18 +93,18 @@ class Canvas:
             model, lattice=self._lattice, heights=self._heights, colouring=None
         )
         self._lengths = finer.lengths
-        plan = plan_levels(frame.surface(self._lattice, self._lengths), shown)
+        plan = plan_levels(base_mesh.surface(self._lattice, self._lengths), shown)
         arrays = plan.allocate(FILLED)
         plan.fill(arrays)
         self.positions, self.triangles = (
             arrays["positions"],
             arrays["corner_vertices"].reshape(-1, 3),
         )
-        owners, places = arrays["vertex_patches"].ravel(), arrays["vertex_places"][:, :2]
+        owners, places = arrays["vertex_patches"].ravel(), arrays["vertex_patch_uvs"][:, :2]
         self._vertex_samples = self._lattice.locate(owners, places, shown)
         self.domain = "corner" if self._old.is_split else "point"
         if self.domain == "corner":
-            owners, places = np.repeat(arrays["face_patches"], 3), arrays["corner_places"]
+            owners, places = np.repeat(arrays["face_patches"], 3), arrays["corner_patch_uvs"]
         self._colour_samples = self._split.locate(owners, places, shown)
         self.values: Array = self._values[self._colour_samples]
         """A row of all channels for each element of the domain."""
@@ -109,7 +112,7 @@ class Canvas:
     @functools.cached_property
     def _directions(self) -> Array:
         uniform = Lattice(self._lattice.triangles, np.full(len(self._lattice.levels), self.level))
-        return self._model.frame.rays(uniform)[2]
+        return self._model.base_mesh.rays(uniform)[2]
 
     def _lifts(self, positions: Array) -> Array:
         """Along each vertex's direction to the sculpted surface, which may have moved sideways."""
@@ -145,7 +148,7 @@ class Canvas:
         cover[samples, 0] = np.minimum(gaps[touched] / COVERING, 1)
         detail = self._values - _spread(split, self.level, self._values.copy())
         change = _spread(split, self.level, change) - _spread(split, self.level, cover) * detail
-        split.average_upward(change, split.areas(self._model.frame.areas), self.level)
+        split.average_upward(change, split.areas(self._model.base_mesh.areas), self.level)
         painted = storable(self._values + change)
         return painted, np.linalg.norm(
             perceived(channels, painted) - perceived(channels, self._values), axis=1
@@ -196,7 +199,7 @@ class Canvas:
         for lattice, marks in ((self._lattice, lifts != 0), (self._split, changes > UNCHANGED)):
             touched |= lattice.compare(marks, np.zeros(len(marks)))[0][:, 0] > 0
         levels = np.where(touched, self._lattice.levels, model.levels)
-        lattice = Lattice(model.frame.triangles, levels)
+        lattice = Lattice(model.base_mesh.triangles, levels)
         lengths = (self._lengths + lifts)[self._lattice.samples_of(lattice)]
         colouring = None
         if model.colouring or (changes > UNCHANGED).any():

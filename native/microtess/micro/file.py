@@ -205,12 +205,12 @@ class _File:
         }
         palettes = tuple(shared[_whole(each, 0, len(shared) - 1)] for each in facts["palettes"])
         _whole(sum(map(len, palettes)), 0, MAX_TOTAL_ENTRIES)
-        frame, levels, numbers, splits = coding.decode_cage(
+        base_mesh, levels, numbers, splits = coding.decode_cage(
             facts, self.block(blocks[0]), len(palettes)
         )
         needed = int((4 ** np.minimum(levels, level).astype(np.int64)).sum())
         if needed <= room:
-            lattice = Lattice(frame.triangles, levels, most=level)
+            lattice = Lattice(base_mesh.triangles, levels, most=level)
             needed = lattice.triangle_count
         if needed > room:
             raise Refusal(
@@ -223,7 +223,7 @@ class _File:
         readers = [Reader(self.block(each)) for each in blocks[1 : lattice.top + 2]]
         heights, colouring = coding.decode_heights(lattice, counts, readers), None
         if palettes:
-            split = Lattice(frame.triangles, levels, splits, most=level)
+            split = Lattice(base_mesh.triangles, levels, splits, most=level)
             _whole(split.size, 0, 16 * needed)
             colouring = coding.decode_colouring(split, palettes, numbers, readers)
         for reader in readers:
@@ -231,7 +231,7 @@ class _File:
         step, matrix = _reals([facts["height_step"]], 1, 1e-30)[0], _reals(facts["matrix"], 16)
         return Micromesh(
             _name(facts["name"]),
-            frame,
+            base_mesh,
             lattice,
             heights,
             step,

@@ -19,7 +19,7 @@ from ..tessellation import corner_values, height_texture
 from ..textures import Texture, extract_plane
 from .appearance import Appearance, CornerValues, Material, Picture, Source
 from .baking import Baked, Options, bake_all
-from .base_mesh import Frame
+from .base_mesh import BaseMesh
 from .palette import DEFAULTS
 from .sources import Dense, Relief
 
@@ -116,7 +116,7 @@ def bake(
         Appearance([Material(name, sources)], np.zeros(len(kept), np.int32)) if sources else None
     )
     source = (
-        Dense(Frame.of(surface, own_normals=True), *painted, appearance, name)
+        Dense(BaseMesh.of(surface, own_normals=True), *painted, appearance, name)
         if high
         else Relief(surface, layers, None, appearance)
     )

@@ -81,7 +81,7 @@ class Lattice:
     def places(self) -> tuple[Array, Array]:
         """A triangle that each sample lies on, and its (u, v) there."""
         triangles, places = np.empty(self.size, np.int32), np.empty((self.size, 2), np.float32)
-        core.library().mt_lattice_places(self.handle, *map(core.pointer, (triangles, places)))
+        core.library().mt_lattice_patch_uvs(self.handle, *map(core.pointer, (triangles, places)))
         return triangles, places
 
     def areas(self, triangle_areas: ArrayLike) -> Array:

@@ -15,7 +15,7 @@ from ..settings import MAX_LEVEL, SETTINGS, Settings
 from ..tessellation import Mesh
 from ..views import View
 from . import shading
-from .base_mesh import Frame
+from .base_mesh import BaseMesh
 from .colouring import Colouring
 from .lattice import Lattice
 
@@ -26,7 +26,7 @@ SUBSTEPS = 16
 @dataclass(frozen=True, eq=False)
 class Micromesh:
     name: str
-    frame: Frame
+    base_mesh: BaseMesh
     lattice: Lattice
     heights: Array
     """Whole numbers, per sample. Each is the mean of its parents' plus some whole steps."""
@@ -38,7 +38,7 @@ class Micromesh:
     def __post_init__(self) -> None:
         lattices = [self.lattice, *([self.colouring.lattice] if self.colouring else [])]
         if not all(
-            np.array_equal(each.triangles, self.frame.triangles)
+            np.array_equal(each.triangles, self.base_mesh.triangles)
             and np.array_equal(each.levels, self.levels)
             for each in lattices
         ):
@@ -80,11 +80,11 @@ class Micromesh:
 
     def rearranged(self, corners: Array) -> "Micromesh":
         """On the same triangles in another order, or turned; `corners` gives ours for each."""
-        frame, order = self.frame.rearranged(corners), corners[:, 0] // 3
-        lattice = Lattice(frame.triangles, self.levels[order])
+        base_mesh, order = self.base_mesh.rearranged(corners), corners[:, 0] // 3
+        lattice = Lattice(base_mesh.triangles, self.levels[order])
         return dataclasses.replace(
             self,
-            frame=frame,
+            base_mesh=base_mesh,
             lattice=lattice,
             heights=self.heights[self.lattice.samples_of(lattice, corners)],
             colouring=self.colouring and self.colouring.rearranged(lattice, corners),
@@ -108,20 +108,20 @@ class Micromesh:
             max_triangles=max_triangles,
         )
         plan = Planning(
-            self.frame.surface(self.lattice, self.lengths),
+            self.base_mesh.surface(self.lattice, self.lengths),
             settings,
             views=[(view, self.matrix)] if view else (),
             levels=np.minimum(self.levels, SETTINGS["level"].checked(level)),
         ).result()
-        sight = (view, self.matrix) if view and view_filter else None
+        placed_view = (view, self.matrix) if view and view_filter else None
         names = ["positions", "edge_vertices", "corner_vertices"]
-        names += ["normals"] * normals + shading.needs(self.colouring, sight)
+        names += ["normals"] * normals + shading.needs(self.colouring, placed_view)
         with core.large_allocations(48 * plan.triangles):
             arrays = plan.allocate(names)
         plan.fill(arrays)
         channels = {}
         if self.colouring:
-            domain, values = shading.values(self.colouring, plan, arrays, sight)
+            domain, values = shading.values(self.colouring, plan, arrays, placed_view)
             channels = {
                 name: each if domain == "point" else each.reshape(-1, 3, each.shape[1])
                 for name, each in self.colouring.by_channel(values).items()
@@ -145,6 +145,8 @@ class Micromesh:
 
     def posed(self, vertices: ArrayLike, normals: Array | None = None) -> "Micromesh":
         """With the cage's vertices moved. Custom normals do not turn, so give them anew."""
-        positions = core.as_array(vertices, np.float32, self.frame.positions.shape, "the vertices")
-        frame = dataclasses.replace(self.frame, positions=positions, normals=normals)
-        return dataclasses.replace(self, frame=frame)
+        positions = core.as_array(
+            vertices, np.float32, self.base_mesh.positions.shape, "the vertices"
+        )
+        base_mesh = dataclasses.replace(self.base_mesh, positions=positions, normals=normals)
+        return dataclasses.replace(self, base_mesh=base_mesh)

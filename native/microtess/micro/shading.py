@@ -7,27 +7,30 @@ import numpy as np
 from .. import core
 from ..core import Array
 from ..plan import Plan
-from ..views import Sight
+from ..views import PlacedView
 from .colouring import Colouring
 
 
-def can_filter(sight: Sight | None) -> bool:
-    if sight is None or sight[0].projection == "panoramic":
+def can_filter(placed_view: PlacedView | None) -> bool:
+    if placed_view is None or placed_view[0].projection == "panoramic":
         return False
-    left, right, bottom, top = sight[0].frame
-    return all(1 <= side * sight[0].focal <= 1 << 15 for side in (right - left, top - bottom))
+    left, right, bottom, top = placed_view[0].frame
+    return all(1 <= side * placed_view[0].focal <= 1 << 15 for side in (right - left, top - bottom))
 
 
-def needs(colouring: Colouring | None, sight: Sight | None) -> list[str]:
+def needs(colouring: Colouring | None, placed_view: PlacedView | None) -> list[str]:
     """The outputs of a fill that `values` reads, besides positions and corner_vertices."""
     if colouring is None:
         return []
-    by_corner = colouring.is_split or can_filter(sight)
-    return ["vertex_patches", "vertex_places", *["face_patches", "corner_places"] * by_corner]
+    by_corner = colouring.is_split or can_filter(placed_view)
+    return ["vertex_patches", "vertex_patch_uvs", *["face_patches", "corner_patch_uvs"] * by_corner]
 
 
 def values(
-    colouring: Colouring, plan: Plan, arrays: Mapping[str, Array], sight: Sight | None = None
+    colouring: Colouring,
+    plan: Plan,
+    arrays: Mapping[str, Array],
+    placed_view: PlacedView | None = None,
 ) -> tuple[str, Array]:
     """The domain, point or corner, and a row of the varying channels for each of its elements."""
     assert plan.surface.micro
@@ -37,21 +40,21 @@ def values(
     shown[triangles] = plan.levels()
     # Loose vertices come as patches after the real ones.
     owners = np.take(triangles, arrays["vertex_patches"].ravel(), mode="clip")
-    entries = colouring.entries[lattice.locate(owners, arrays["vertex_places"][:, :2], shown)]
+    entries = colouring.entries[lattice.locate(owners, arrays["vertex_patch_uvs"][:, :2], shown)]
     of_vertices = np.take(rows, entries, axis=0)
-    if not plan.has_faces or not (colouring.is_split or can_filter(sight)):
+    if not plan.has_faces or not (colouring.is_split or can_filter(placed_view)):
         return "point", of_vertices
 
     corners, owners = arrays["corner_vertices"].ravel(), triangles[arrays["face_patches"].ravel()]
-    if sight and can_filter(sight):
+    if placed_view and can_filter(placed_view):
         given = {
             "positions": core.as_array(
                 arrays["positions"], np.float32, (len(entries), 3), "positions"
             ),
             "faces": core.as_array(corners, np.int32, (3 * len(owners),), "the faces"),
             "face_triangles": owners,
-            "corner_places": core.as_array(
-                arrays["corner_places"], np.float32, (len(corners), 2), "the places"
+            "corner_patch_uvs": core.as_array(
+                arrays["corner_patch_uvs"], np.float32, (len(corners), 2), "the places"
             ),
             "shown": shown,
             "entries": core.as_array(colouring.entries, np.int32, (lattice.size,), "the entries"),
@@ -60,7 +63,7 @@ def values(
         }
         description = core.new(
             "mt_filter_desc",
-            view=sight[0].fields(sight[1]),
+            view=placed_view[0].fields(placed_view[1]),
             vertex_count=len(entries),
             face_count=len(owners),
             lattice=lattice.handle,
@@ -74,7 +77,7 @@ def values(
 
     near = np.flatnonzero(np.repeat(colouring.touches_split[owners], 3))
     own = colouring.entries[
-        lattice.locate(owners[near // 3], arrays["corner_places"].reshape(-1, 2)[near], shown)
+        lattice.locate(owners[near // 3], arrays["corner_patch_uvs"].reshape(-1, 2)[near], shown)
     ]
     # Where colour breaks, each side keeps its own, or a near view would smear the border.
     broken, vertices = np.zeros(len(entries), bool), corners[near]

@@ -12,7 +12,7 @@ from ..layers import Layer
 from ..progress import Work
 from ..surface import Surface
 from .appearance import Appearance, Picture
-from .base_mesh import Frame, area_vectors, blend, vertices_at
+from .base_mesh import BaseMesh, area_vectors, blend, vertices_at
 from .lattice import Lattice
 from .micromesh import Micromesh
 from .tracer import Tracer
@@ -53,14 +53,16 @@ class Relief:
         face_layers: Array | None,
         appearance: Appearance | None,
     ) -> None:
-        self.frame, self.appearance, self._surface = Frame.of(surface), appearance, surface
+        self.base_mesh, self.appearance, self._surface = BaseMesh.of(surface), appearance, surface
         self._layers, self._face_layers = layers, face_layers
 
     def _texels(self, number: int, layer: Layer) -> Array:
-        cage, frame = self._surface.cage, self.frame
+        cage, base_mesh = self._surface.cage, self.base_mesh
         corners = cage.patch_corners[:, :3]
         if layer.uvs is None:
-            sides = frame.positions[frame.triangles] / np.ptp(frame.positions, axis=0).max()
+            sides = (
+                base_mesh.positions[base_mesh.triangles] / np.ptp(base_mesh.positions, axis=0).max()
+            )
             spans = np.linalg.norm(sides - sides[:, [1, 2, 0]], axis=2).max(axis=1)
             uvs = spans[:, None, None] * np.array([(0, 0), (1, 0), (0, 0)])
         else:
@@ -78,7 +80,7 @@ class Relief:
         """How many segments each triangle's sides need, for shape and for colour."""
         yield 0
         # Phong's curve is in no height, but it too needs vertices to show.
-        shape = np.full(len(self.frame.triangles), 16.0 if self.frame.phong else 1.0)
+        shape = np.full(len(self.base_mesh.triangles), 16.0 if self.base_mesh.phong else 1.0)
         for number, layer in enumerate(self._layers):
             shape = np.maximum(shape, self._texels(number, layer))
         return shape, self.appearance.texels() if self.appearance else np.ones(len(shape))
@@ -107,7 +109,7 @@ class Relief:
         worst, squares = (
             each[np.arange(len(each)), model.levels] for each in fine.compare(truth.values, stored)
         )
-        return float(np.sqrt(np.average(squares, weights=self.frame.areas + 1e-30))), worst
+        return float(np.sqrt(np.average(squares, weights=self.base_mesh.areas + 1e-30))), worst
 
 
 class Dense:
@@ -115,25 +117,25 @@ class Dense:
 
     def __init__(
         self,
-        frame: Frame,
+        base_mesh: BaseMesh,
         positions: Array,
         triangles: Array,
         appearance: Appearance | None,
         name: str,
     ) -> None:
         """`name` is for the palette, which all its materials share."""
-        self.frame, self.appearance, self.name = frame, appearance, name
+        self.base_mesh, self.appearance, self.name = base_mesh, appearance, name
         self._tracer = Tracer(positions, triangles)
         self._normals = area_vectors(self._tracer.positions, self._tracer.triangles)
         self._areas = np.linalg.norm(self._normals, axis=1).astype(float)
-        if not self._areas.sum() or not frame.areas.sum():
+        if not self._areas.sum() or not base_mesh.areas.sum():
             raise MicrotessError(
                 "The faces of the dense mesh or the cage have no area; choose another."
             )
 
     def survey(self) -> Work[tuple[Array, Array]]:
-        frame, tracer, count = self.frame, self._tracer, len(self.frame.triangles)
-        cage = Tracer(frame.positions, frame.triangles)
+        base_mesh, tracer, count = self.base_mesh, self._tracer, len(self.base_mesh.triangles)
+        cage = Tracer(base_mesh.positions, base_mesh.triangles)
         texels = self.appearance.texels() if self.appearance else np.ones(len(self._areas))
         faces, farthest, finest = np.zeros((3, count))
         for batch, progress in batches(len(self._areas)):
@@ -143,32 +145,34 @@ class Dense:
             finest += np.bincount(hits.triangles, texels[batch] ** 2, count)
             np.maximum.at(farthest, hits.triangles, hits.distances)
 
-        corners = frame.positions[frame.triangles]
+        corners = base_mesh.positions[base_mesh.triangles]
         sizes = np.linalg.norm(corners - corners[:, [1, 2, 0]], axis=2).max(axis=1)
         probes = np.concatenate([corners, corners.mean(axis=1, keepdims=True)], axis=1)
         near = tracer.nearest(probes.reshape(-1, 3))
-        if np.median(near.distances) > frame.diagonal / 4:
+        if np.median(near.distances) > base_mesh.diagonal / 4:
             raise MicrotessError(
                 "The cage lies far from the dense mesh; move them onto each other."
             )
-        normals = area_vectors(frame.positions, frame.triangles)
+        normals = area_vectors(base_mesh.positions, base_mesh.triangles)
         found = blend(tracer.positions[tracer.triangles[near.triangles]], near.places)
         # Along the normal, since over a hole the nearest point lies far to the side.
         rises = ((found.reshape(-1, 4, 3) - probes) * normals[:, None]).sum(axis=2)
-        gaps = np.abs(rises).max(axis=1) / np.maximum(frame.areas, 1e-30)
+        gaps = np.abs(rises).max(axis=1) / np.maximum(base_mesh.areas, 1e-30)
         agreement = self._normals[near.triangles[3::4]] * normals
-        self._facing = 1 if np.sign(agreement.sum(axis=1)) @ frame.areas >= 0 else -1
+        self._facing = 1 if np.sign(agreement.sum(axis=1)) @ base_mesh.areas >= 0 else -1
         # A ray reaches as far as the dense mesh lies around its triangle, but not to other parts.
-        around = np.zeros(len(frame.positions))
-        np.maximum.at(around, frame.triangles, np.maximum(farthest, gaps)[:, None])
-        reaches = np.minimum(2 * around[frame.triangles].max(axis=1), np.maximum(sizes, 3 * gaps))
-        self._reaches = np.minimum(reaches + 0.02 * sizes, frame.diagonal)
-        by_area = LEAST_TRIANGLES * frame.areas / frame.areas.sum()
+        around = np.zeros(len(base_mesh.positions))
+        np.maximum.at(around, base_mesh.triangles, np.maximum(farthest, gaps)[:, None])
+        reaches = np.minimum(
+            2 * around[base_mesh.triangles].max(axis=1), np.maximum(sizes, 3 * gaps)
+        )
+        self._reaches = np.minimum(reaches + 0.02 * sizes, base_mesh.diagonal)
+        by_area = LEAST_TRIANGLES * base_mesh.areas / base_mesh.areas.sum()
         return np.sqrt(np.maximum(8 * faces, by_area)), np.sqrt(finest)
 
     def heights(self, lattice: Lattice) -> Work[Heights]:
         """A ray that misses leaves its sample at the mean of its parents."""
-        samples, origins, directions = self.frame.rays(lattice)
+        samples, origins, directions = self.base_mesh.rays(lattice)
         reaches, found = (
             self._reaches[lattice.places[0][samples]],
             np.full(len(samples), np.nan, np.float32),
@@ -181,7 +185,7 @@ class Dense:
             found[batch] = np.where(hits.triangles < 0, np.nan, hits.distances)
             # Scans have faces that are turned over. Those count only if nothing is nearer.
             lost = batch.start + np.flatnonzero(hits.triangles < 0)
-            nearest = self._tracer.nearest(origins[lost]).distances + 1e-6 * self.frame.diagonal
+            nearest = self._tracer.nearest(origins[lost]).distances + 1e-6 * self.base_mesh.diagonal
             hits = self._tracer.cast(
                 origins[lost], directions[lost], np.minimum(1.5 * nearest, reaches[lost])
             )
@@ -206,7 +210,9 @@ class Dense:
             yield progress
             triangles, places = (each[batch] for each in lattice.places)
             hits = self._tracer.nearest(self._points[self._lattice.locate(triangles, places)])
-            ratios = np.sqrt(self.frame.areas[triangles] / (self._areas[hits.triangles] + 1e-30))
+            ratios = np.sqrt(
+                self.base_mesh.areas[triangles] / (self._areas[hits.triangles] + 1e-30)
+            )
             parts.append(self.appearance.at(hits.triangles, hits.places, shares[batch] * ratios))
         return np.concatenate(parts)
 

@@ -10,7 +10,7 @@ from ..core import Array
 from ..micro import shading
 from ..micro.colouring import Colouring
 from ..plan import Attribute, Plan
-from ..views import Sight
+from ..views import PlacedView
 from . import shaders, tables
 from .meshes import Device, GpuMesh, GpuSurface, work_groups
 
@@ -18,7 +18,7 @@ FILLED = (
     "positions",
     "normals",
     "vertex_patches",
-    "vertex_places",
+    "vertex_patch_uvs",
     "edge_vertices",
     "corner_vertices",
 )
@@ -39,12 +39,12 @@ class PlacedMesh:
         plan: Plan,
         face_materials: Array,
         colouring: Colouring | None,
-        sight: Sight | None,
+        placed_view: PlacedView | None,
         uvs: Array | None,
     ) -> None:
         self.cage, self._device = plan.surface.cage, device
         self._pose: GpuSurface | None = None
-        filled = plan.allocate([*FILLED, *shading.needs(colouring, sight)])
+        filled = plan.allocate([*FILLED, *shading.needs(colouring, placed_view)])
         materials: Array = np.empty(plan.sizes["face"], np.int32)
         carried = [(Attribute("face", face_materials.astype(np.int32), "copy_nearest"), materials)]
         domain, paint = "corner", None
@@ -53,7 +53,7 @@ class PlacedMesh:
             carried.append((Attribute("corner", uvs, "blend_floats"), paint))
         plan.fill(filled, carried)
         if colouring:
-            domain, values = shading.values(colouring, plan, filled, sight)
+            domain, values = shading.values(colouring, plan, filled, placed_view)
             paint = colouring.by_channel(values)["color"]
 
         corners = filled["corner_vertices"].ravel()
@@ -62,7 +62,7 @@ class PlacedMesh:
         self._starts = [0, *(3 * np.cumsum(np.bincount(materials, minlength=1))).tolist()]
         # Loose vertices come as patches after the real ones.
         patches = np.minimum(filled["vertex_patches"].ravel(), len(self.cage.patch_corners) - 1)
-        places = filled["vertex_places"]
+        places = filled["vertex_patch_uvs"]
         if self.cage.normal_domain == "corner":
             if paint is not None and domain == "point":
                 paint = paint[corners]
