@@ -9,9 +9,10 @@ import numpy as np
 
 from microtess.core import Array
 
-from . import compat, register
+from . import register
+from .blender import compat
+from .blender.graph import Graph
 from .command import private_streams
-from .nodes.graph import Graph
 
 WIDTH, HEIGHT, STONES = 2048, 1024, 170
 

@@ -5,9 +5,10 @@ from typing import Any
 
 import bpy
 
-from . import command, density_view, explorer, handlers, operators, panel, preview, watcher
-from .micro import panel as micro_panel
-from .nodes import group
+from . import command, preview
+from .modifier import group
+from .rebuild import handlers
+from .ui import density_view, explorer, micro_panel, operators, panel, watcher
 
 CLASSES = (*operators.CLASSES, watcher.MICROTESS_OT_progress, *panel.CLASSES)
 PARTS = (handlers, watcher, density_view, preview, micro_panel, explorer)

@@ -8,7 +8,7 @@ from mathutils.bvhtree import BVHTree
 from pydelatin import Delatin
 
 import microtess
-from microtess_addon import arrays
+from microtess_addon.blender import arrays
 
 from . import scenes
 from .scenes import Rows

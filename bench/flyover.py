@@ -9,8 +9,8 @@ import numpy as np
 from mathutils.bvhtree import BVHTree
 
 from microtess.core import Array
-from microtess_addon import compat
-from microtess_addon.nodes.graph import Graph
+from microtess_addon.blender import compat
+from microtess_addon.blender.graph import Graph
 
 from . import scenes
 from .scenes import Rows

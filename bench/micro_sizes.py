@@ -26,8 +26,8 @@ from microtess.micro.sources import scattered
 from microtess.srgb import to_srgb
 from microtess.surface import Surface
 from microtess.tessellation import height_texture
-from microtess_addon import arrays
-from microtess_addon.image_files import decode
+from microtess_addon.blender import arrays
+from microtess_addon.blender.image_files import decode
 
 from . import scenes
 from .scenes import Rows

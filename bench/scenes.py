@@ -10,9 +10,9 @@ import bpy
 import numpy as np
 
 from microtess.core import Array
-from microtess_addon import arrays
-from microtess_addon.image_files import decode
-from microtess_addon.nodes.graph import Graph
+from microtess_addon.blender import arrays
+from microtess_addon.blender.graph import Graph
+from microtess_addon.blender.image_files import decode
 
 ASSETS = Path(__file__).resolve().parents[2] / "shared" / "assets"
 Rows = Iterator[Sequence[str]]

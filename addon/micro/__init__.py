@@ -1,1 +1,1 @@
-"""Micro-meshes in Blender: baking, storing, showing, painting and exchanging them."""
+"""Bakes, paints, imports and exports micro-meshes."""

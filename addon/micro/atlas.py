@@ -13,9 +13,8 @@ from microtess.micro.appearance import Picture
 from microtess.settings import MAX_LEVEL
 from microtess.textures import Texture, extract_plane
 
-from .. import arrays, cycles_bake
-from ..snapshot import Snapshot
-from . import meshes
+from ..blender import arrays, cycles_bake, meshes
+from ..inputs.snapshot import Snapshot
 
 SAMPLES, MOST_SIDE, PADDING = 1_000_000, 8192, 3
 CORNERS = np.array([(0, 0), (1, 0), (0, 1)])

@@ -19,11 +19,13 @@ from microtess.micro.sources import Dense, Relief
 from microtess.progress import Work, during, finish
 from microtess.settings import BY_VIEW
 
-from .. import actions, arrays, materials
-from .. import modifier as modifiers
-from ..activity import paused
-from ..snapshot import Snapshot, cage_mesh, differs_in_renders
-from . import decimating, looks, meshes, showing, storage
+from ..actions import editing as actions
+from ..blender import arrays, meshes
+from ..inputs import materials, micromeshes
+from ..inputs.snapshot import Snapshot, cage_mesh, differs_in_renders
+from ..modifier import modifiers
+from ..rebuild.runtime import paused
+from . import decimating, material_channels, showing
 
 SUBDIVIDING = ("SUBSURF", "MULTIRES")
 # A mesh with no height map counts as dense above the first, or the second if it has no images.
@@ -63,13 +65,13 @@ class _Job:
         return max(float(np.linalg.norm(np.array(self.cage.matrix_world)[:3, :3], 2)), 1e-12)
 
 
-def _read_shape(obj: Any, index: int, as_rendered: bool = False) -> looks.Shape:
+def _read_shape(obj: Any, index: int, as_rendered: bool = False) -> material_channels.Shape:
     with paused():
         depsgraph = bpy.context.evaluated_depsgraph_get()
     if not obj.evaluated_get(depsgraph).is_evaluated:
         raise MicrotessError(f"'{obj.name}' is disabled in viewports; enable it first.")
     with cage_mesh(obj.evaluated_get(depsgraph), index, depsgraph, as_rendered) as mesh:
-        return looks.Shape(
+        return material_channels.Shape(
             obj, Snapshot(mesh), arrays.read(mesh.loop_triangles, "loops", np.int32, 3)
         )
 
@@ -105,7 +107,7 @@ def _cage_count(obj: Any, request: Request) -> int:
     if _displaces(obj, request.settings) or _subdivisions(obj) or obj.data.shape_keys:
         return 0
     shape = _read_shape(obj, len(obj.modifiers))
-    shaders = filter(None, map(looks.surface_shader, shape.used_materials()))
+    shaders = filter(None, map(material_channels.surface_shader, shape.used_materials()))
     textured = request.colour or any(
         node.type.startswith("TEX_") for each in shaders for node in materials.upstream(each)
     )
@@ -164,7 +166,7 @@ def _prepare(obj: Any, request: Request, undoing: ExitStack, passing: ExitStack)
     return job
 
 
-def _dense_shapes(objects: Sequence[Any]) -> Work[list[looks.Shape]]:
+def _dense_shapes(objects: Sequence[Any]) -> Work[list[material_channels.Shape]]:
     ours, shapes = list(modifiers.all_modifiers(objects)), []
     with actions.full_density(ours):
         yield from actions.settle(ours)
@@ -174,7 +176,7 @@ def _dense_shapes(objects: Sequence[Any]) -> Work[list[looks.Shape]]:
     return shapes
 
 
-def _in_space_of(cage: Any, shapes: Sequence[looks.Shape]) -> tuple[Array, Array]:
+def _in_space_of(cage: Any, shapes: Sequence[material_channels.Shape]) -> tuple[Array, Array]:
     positions: list[Array] = []
     triangles = []
     for shape in shapes:
@@ -185,7 +187,7 @@ def _in_space_of(cage: Any, shapes: Sequence[looks.Shape]) -> tuple[Array, Array
     return np.concatenate(positions), np.concatenate(triangles)
 
 
-def _source(job: _Job, request: Request) -> Work[tuple[Relief | Dense, storage.Fit]]:
+def _source(job: _Job, request: Request) -> Work[tuple[Relief | Dense, micromeshes.Fit]]:
     obj, modifier = job.cage, modifiers.main_modifier(job.cage)
     index, skipped = obj.modifiers.find(modifier.name), len(job.subdivisions)
     if differs_in_renders(obj, index - skipped):
@@ -220,14 +222,16 @@ def _source(job: _Job, request: Request) -> Work[tuple[Relief | Dense, storage.F
             _read_shape(obj, index, True) if traced else dataclasses.replace(shape, corners=corners)
         ]
 
-    appearance = yield from looks.read(shapes, request.colour, settings, job.notes)
+    appearance = yield from material_channels.read(shapes, request.colour, settings, job.notes)
     shaders = {
-        looks.surface_shader(material) for each in shapes for material in each.used_materials()
+        material_channels.surface_shader(material)
+        for each in shapes
+        for material in each.used_materials()
     }
     if len(shaders) == 1 and (shader := shaders.pop()) and shader.type == "BSDF_PRINCIPLED":
         job.shader = shader
-    fit = storage.Fit(
-        storage.faces_key(shape.snapshot.face_offsets, shape.snapshot.corner_vertices),
+    fit = micromeshes.Fit(
+        micromeshes.faces_key(shape.snapshot.face_offsets, shape.snapshot.corner_vertices),
         corners,
         cuts,
     )
@@ -240,7 +244,7 @@ def _source(job: _Job, request: Request) -> Work[tuple[Relief | Dense, storage.F
     return Relief(surface, relief.layers, relief.face_layers, appearance), fit
 
 
-def _finish(job: _Job, baked: Baked, packed: storage.Packed) -> Outcome:
+def _finish(job: _Job, baked: Baked, packed: micromeshes.Packed) -> Outcome:
     baked = dataclasses.replace(
         baked, rms_error=baked.rms_error * job.scale, max_error=baked.max_error * job.scale
     )
@@ -272,7 +276,7 @@ def bake(objects: Sequence[Any], request: Request) -> Work[list[Outcome]]:
             _check(obj, request)
     firsts = list({obj.data: obj for obj in reversed(objects)}.values())[::-1]
     jobs, sources, fits = [], [], []
-    packs: list[storage.Packed] = []
+    packs: list[micromeshes.Packed] = []
     with ExitStack() as undoing, ExitStack() as passing:
         for done, obj in enumerate(firsts):
             progress = 0.1 * done / len(firsts)
@@ -290,7 +294,7 @@ def bake(objects: Sequence[Any], request: Request) -> Work[list[Outcome]]:
         results = yield from during(0.1, 0.9, bake_all(sources))
         for baked, fit in zip(results, fits, strict=True):
             yield 0.9 + 0.1 * len(packs) / len(fits)
-            packs.append(storage.Packed.of(baked.micromesh, fit))
+            packs.append(micromeshes.Packed.of(baked.micromesh, fit))
         undoing.pop_all()
     outcomes = [_finish(*each) for each in zip(jobs, results, packs, strict=True)]
     cages = {first.data: job.cage for first, job in zip(firsts, jobs, strict=True)}

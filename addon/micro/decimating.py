@@ -10,8 +10,7 @@ from microtess import MicrotessError
 from microtess.micro.tracer import Tracer
 from microtess.micro.untangling import untangled
 
-from .. import arrays
-from . import meshes
+from ..blender import arrays, meshes
 
 DENSE_PER_CAGE_TRIANGLE, FEWEST, MOST = 24, 500, 100_000
 

@@ -12,8 +12,10 @@ import microtess
 from microtess import Micromesh, MicrotessError, Settings
 from microtess.settings import MAX_LEVEL
 
-from .. import actions, arrays
-from . import meshes, showing, storage
+from ..actions import editing as actions
+from ..blender import arrays, meshes
+from ..inputs import micromeshes
+from . import showing
 
 SUFFIX = ".mtess"
 
@@ -48,10 +50,10 @@ def load(
     packs = []
     for model in models:
         corners = np.arange(model.base_mesh.triangles.size, dtype=np.int32).reshape(-1, 3)
-        key = storage.faces_key(
+        key = micromeshes.faces_key(
             np.arange(0, corners.size + 1, 3), model.base_mesh.triangles.ravel()
         )
-        packs.append(storage.Packed.of(model, storage.Fit(key, corners, corners[:0])))
+        packs.append(micromeshes.Packed.of(model, micromeshes.Fit(key, corners, corners[:0])))
     objects = [_cage_object(model) for model in models]
     meshes.select_only(objects)
     return [showing.install(obj, packed, {}) for obj, packed in zip(objects, packs, strict=True)]

@@ -4,8 +4,8 @@ from typing import Any
 
 from microtess.micro.colouring import Colouring
 
-from .. import compat
-from .colours import ATTRIBUTES
+from ..blender import compat
+from ..rebuild.colours import ATTRIBUTES
 
 INPUTS = {
     "color": "Base Color",

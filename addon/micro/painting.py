@@ -14,11 +14,13 @@ from microtess.micro.palette import columns_of
 from microtess.progress import finish
 from microtess.settings import MAX_LEVEL
 
-from .. import actions, arrays
-from .. import modifier as modifiers
+from ..actions import editing as actions
+from ..blender import arrays, meshes
+from ..inputs import micromeshes
+from ..modifier import modifiers
+from ..rebuild.colours import ATTRIBUTES
 from . import material as generated
-from . import meshes, showing, storage
-from .colours import ATTRIBUTES
+from . import showing
 
 PROPERTY = "microtess_canvas"
 FEWEST_TRIANGLES, MOST_TRIANGLES = 200_000, 2_500_000
@@ -42,7 +44,7 @@ def expand(obj: Any, level: int | None) -> Any:
         raise MicrotessError(
             "Only a local mesh in Object Mode can be painted; switch modes or make it local."
         )
-    model, block = showing.current(obj), storage.block_of(obj)
+    model, block = showing.current(obj), micromeshes.block_of(obj)
     budget = modifiers.read_values(modifiers.main_modifier(obj))["max_triangles"]
     canvas = Canvas(model, suitable_level(model) if level is None else level, budget)
     mesh = meshes.from_triangles(f"{obj.name} Paint", canvas.positions, canvas.triangles)
@@ -111,14 +113,14 @@ def store(made: Any) -> actions.Steps:
     """After an error the painted mesh stays."""
     record = made[PROPERTY]
     target = record.get("target")
-    block = storage.block_of(target)
+    block = micromeshes.block_of(target)
     if block is None or block["key"] != record["key"]:
         raise MicrotessError(
             "Its micro-mesh was deleted or changed; bake this mesh as a dense one instead."
         )
     if made.mode != "OBJECT":
         bpy.ops.object.mode_set(mode="OBJECT")
-    stored, mesh = storage.load(block), made.data
+    stored, mesh = micromeshes.load(block), made.data
     yield 0.1
     canvas = Canvas(_as_expanded(stored.model, record), record["level"], len(mesh.polygons) * 4)
     reshaped = mesh.shape_keys or made.modifiers or len(mesh.vertices) != len(canvas.positions)
@@ -134,14 +136,14 @@ def store(made: Any) -> actions.Steps:
         arrays.named(mesh, "position", "FLOAT_VECTOR").copy(), _painted_values(mesh, canvas)
     )
     yield 0.7
-    packed, material = storage.Packed.of(model, stored.fit), block.get("material")
+    packed, material = micromeshes.Packed.of(model, stored.fit), block.get("material")
     yield 0.9
     if model.colouring and material is None:
         material = generated.make(target.name, model.colouring)
         generated.give_slot(target.data, material, None)
     elif model.colouring:
         generated.connect(material, model.colouring)
-    storage.attach(target.data, packed, material, {})
+    micromeshes.attach(target.data, packed, material, {})
     discard(made)
     finish(actions.settle(modifiers.modifiers_of(target)))
 

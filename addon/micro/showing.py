@@ -11,23 +11,24 @@ from microtess import Micromesh, MicrotessError
 from microtess.micro.base_mesh import BaseMesh
 from microtess.presets import PRESETS
 
-from .. import hidden
-from .. import modifier as modifiers
-from ..activity import paused
-from ..recipe import Memory, Recipe, read_cage
-from ..surroundings import Surroundings
+from ..inputs import micromeshes
+from ..inputs.scene import Surroundings
+from ..modifier import hidden, modifiers
+from ..rebuild.runtime import paused
+from ..rebuild.stages import Memory, Recipe, read_cage
 from . import material as generated
-from . import storage
 
 
-def install(obj: Any, packed: storage.Packed, report: Mapping[str, float], like: Any = None) -> Any:
+def install(
+    obj: Any, packed: micromeshes.Packed, report: Mapping[str, float], like: Any = None
+) -> Any:
     """Returns the modifier, which is not settled yet."""
-    old, colouring = storage.block_of(obj), packed.stored.model.colouring
+    old, colouring = micromeshes.block_of(obj), packed.stored.model.colouring
     material = colouring and generated.make(obj.name, colouring, like)
     generated.give_slot(obj.data, material, old and old.get("material"))
     if material:
         obj.active_material_index = list(obj.data.materials).index(material)
-    storage.attach(obj.data, packed, material, report)
+    micromeshes.attach(obj.data, packed, material, report)
     return show(obj)
 
 
@@ -61,7 +62,7 @@ def recipe_for(
 def current(obj: Any) -> Micromesh:
     """On the cage as it is posed and placed now."""
     modifier = modifiers.main_modifier(obj)
-    if modifier is None or storage.block_of(obj) is None:
+    if modifier is None or micromeshes.block_of(obj) is None:
         raise MicrotessError("The object has no micro-mesh; bake one first.")
     recipe = recipe_for(modifier, micromesh=True)
     assert recipe.micro

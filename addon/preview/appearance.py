@@ -11,7 +11,8 @@ import numpy as np
 from microtess.core import Array
 from microtess.preview.drawing import HEADLIGHT, UNMOVED, Colour, Light, Material, Rows
 
-from .. import compat, materials
+from ..blender import compat
+from ..inputs import materials
 
 # In watts a square metre. A new file's lamp gives that at 280 m, so it cannot light a landscape.
 DIMMEST = 1e-3

@@ -4,8 +4,8 @@ from typing import Any
 
 import bpy
 
-from .. import modifier as modifiers
-from ..widgets import InSidebar, draw_message, length
+from ..modifier import modifiers
+from ..ui.widgets import InSidebar, draw_message, length
 from . import session
 
 STALE_MESH = "Switch this off before File > Export."

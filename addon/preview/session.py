@@ -9,10 +9,12 @@ import bpy
 import gpu
 import numpy as np
 
-from .. import cameras, handlers, watcher
-from ..activity import activity, paused
-from .stage import Stage
-from .subject import Viewport
+from ..inputs import cameras
+from ..rebuild import handlers
+from ..rebuild.runtime import activity, paused
+from ..ui import watcher
+from .meshes import Viewport
+from .renderer import Stage
 
 PATIENCE = 0.012
 BUSY_INTERVAL, IDLE_INTERVAL = 0.01, 0.25

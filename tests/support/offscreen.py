@@ -11,7 +11,7 @@ from mathutils import Matrix
 
 from microtess import View
 from microtess_addon.preview import session
-from microtess_addon.preview.subject import Viewport
+from microtess_addon.preview.meshes import Viewport
 
 from .checker import read
 from .scenes import result

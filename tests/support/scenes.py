@@ -11,7 +11,9 @@ import numpy as np
 import pytest
 
 import microtess_addon
-from microtess_addon import compat, modifier, update
+from microtess_addon.blender import compat
+from microtess_addon.modifier import modifiers
+from microtess_addon.rebuild import update
 
 from .checker import arrays, read
 from .data import asset
@@ -111,21 +113,21 @@ def animate(owner, path, values):
 
 
 def animate_setting(obj, name, values):
-    ours = modifier.main_modifier(obj)
-    owner, path = compat.input_owner(ours, modifier.identifier(ours, name))
+    ours = modifiers.main_modifier(obj)
+    owner, path = compat.input_owner(ours, modifiers.identifier(ours, name))
     for frame, value in values.items():
-        modifier.write_values(ours, {name: value})
+        modifiers.write_values(ours, {name: value})
         owner.keyframe_insert(path, frame=frame)
 
 
 def change(obj, **values):
     """As the panel does: no operator runs."""
-    modifier.write_values(modifier.main_modifier(obj), values)
+    modifiers.write_values(modifiers.main_modifier(obj), values)
 
 
 def status(obj):
     bpy.context.view_layer.update()
-    return update.status_of(modifier.main_modifier(obj))
+    return update.status_of(modifiers.main_modifier(obj))
 
 
 def result(obj):

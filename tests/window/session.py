@@ -17,7 +17,9 @@ import numpy as np
 sys.path.insert(0, str(Path(__file__).parents[1]))
 import conftest  # noqa: F401
 
-from microtess_addon import binding, hidden, modifier, preview, update
+from microtess_addon import preview
+from microtess_addon.modifier import binding, hidden, modifiers
+from microtess_addon.rebuild import update
 from support import scenes, shapes
 from support.scenes import change, faces, points
 
@@ -172,7 +174,7 @@ def drag_a_slider():
     obj = scenes.primitive("uv_sphere", smooth=True)
     obj.display_type = "BOUNDS"
     ops.add(edge_length=0.001, height=scenes.image(shapes.hills()).name)
-    assert "viewport shows" in update.warnings_of(modifier.main_modifier(obj))[0]
+    assert "viewport shows" in update.warnings_of(modifiers.main_modifier(obj))[0]
     before, seconds = megabytes(), []
     for step in range(50):
         started = time.perf_counter()
@@ -333,7 +335,7 @@ def bake_and_play_a_micro_mesh():
     scene.frame_set(1)
 
     def key():
-        return binding.read_facts(hidden.store(modifier.main_modifier(obj)).data)["key"]
+        return binding.read_facts(hidden.store(modifiers.main_modifier(obj)).data)["key"]
 
     keys = {}
     bpy.ops.screen.animation_play()

@@ -1,0 +1,1 @@
+"""Add, set, apply, freeze, import and export, as plain functions."""

@@ -1,0 +1,1 @@
+"""Blender's quirks and helpers, with no product logic."""

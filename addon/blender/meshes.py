@@ -1,0 +1,38 @@
+"""Plain Blender meshes and objects, from arrays."""
+
+from typing import Any
+
+import bpy
+import numpy as np
+
+from microtess.core import Array
+
+from . import arrays
+
+
+def from_triangles(name: str, positions: Array, triangles: Array) -> Any:
+    mesh = bpy.data.meshes.new(name)
+    mesh.vertices.add(len(positions))
+    mesh.loops.add(triangles.size)
+    mesh.polygons.add(len(triangles))
+    arrays.named(mesh, "position", "FLOAT_VECTOR")[:] = positions
+    arrays.named(mesh, ".corner_vert", "INT")[:] = triangles.ravel()
+    arrays.face_starts(mesh)[:] = np.arange(0, triangles.size, 3)
+    mesh.update(calc_edges=True)
+    return mesh
+
+
+def select_only(objects: list[Any]) -> None:
+    layer = bpy.context.view_layer
+    layer.update()
+    for obj in layer.objects:
+        obj.select_set(obj in objects)
+    layer.objects.active = objects[0]
+
+
+def link_beside(obj: Any, other: Any) -> None:
+    local = [
+        each for each in other.users_collection if not each.library and not each.override_library
+    ]
+    for collection in local or [bpy.context.scene.collection]:
+        collection.objects.link(obj)

@@ -1,0 +1,108 @@
+"""The `microtess` command: the same in Blender, in its background mode and from pip."""
+
+import functools
+import json
+import os
+import sys
+import time
+import traceback
+from collections.abc import Sequence
+from typing import TextIO
+
+from microtess import MicrotessError
+from microtess.command import pattern_command
+from microtess.command.usage import UsageError
+
+from . import micro as micro_commands
+from . import tessellate as command_tessellate
+from .arguments import given_settings, parser
+from .inputs import Job, Report
+
+COMMANDS = {
+    "tessellate": command_tessellate.jobs,
+    "bake": micro_commands.bake_jobs,
+    "decode": micro_commands.decode_jobs,
+}
+SUMMED = ("triangles", "vertices", "warnings", "bytes", "rays", "missed_rays")
+LARGEST = ("error", "rms_error", "max_error")
+SLOW_TO_WRITE = 2_000_000
+
+
+def _made(report: Report) -> str:
+    triangles = report["triangles"]
+    made = f"{triangles:,} triangles" if triangles else f"{report['vertices']:,} vertices"
+    return made + (f", within {report['error']:.3g}" if "error" in report else "")
+
+
+def _announce(log: TextIO, report: Report) -> None:
+    for warning in report["warnings"]:
+        print(f"microtess: warning: {warning}", file=log, flush=True)
+    if report["triangles"] > SLOW_TO_WRITE and "bytes" not in report:
+        print(f"  Writing {_made(report)}...", file=log, flush=True)
+
+
+def _run(jobs: list[Job], summary: Report, log: TextIO) -> None:
+    for number, job in enumerate(jobs, 1):
+        print(f"[{number}/{len(jobs)}] {job.source}", file=log, flush=True)
+        started = time.perf_counter()
+        try:
+            report = job.run(functools.partial(_announce, log))
+        except MicrotessError as error:
+            summary["errors"].append(f"{job.source}: {error}")
+            print(f"microtess: error: {summary['errors'][-1]}", file=log, flush=True)
+            continue
+        details = report.pop("details", ())
+        summary["files"].append({"input": str(job.source), **report})
+        for name, value in report.items():
+            if name in SUMMED:
+                summary[name] = summary[name] + value if name in summary else value
+            elif name in LARGEST:
+                summary[name] = max(summary.get(name, 0), value)
+        seconds = time.perf_counter() - started
+        for line in (f"{_made(report)} -> {job.target} ({seconds:.1f} s)", *details):
+            print(f"  {line}", file=log, flush=True)
+
+
+def private_streams(verbose: bool) -> tuple[TextIO, TextIO]:
+    """Blender prints from C, even at exit, so it loses the real streams for good."""
+    sys.stdout.flush()
+    out, log = (os.fdopen(os.dup(number), "w", errors="backslashreplace") for number in (1, 2))
+    noise = 2 if verbose else os.open(os.devnull, os.O_WRONLY)
+    os.dup2(noise, 1)
+    os.dup2(noise, 2)
+    return out, log
+
+
+def main(argv: Sequence[str]) -> int:
+    """Returns 0 if all is done, 1 if anything failed and 2 for wrong usage. It takes over the
+    process's standard streams, and replaces the open scene."""
+    if list(argv[:1]) == ["pattern"]:
+        return pattern_command.main(argv[1:])
+    started, log = time.perf_counter(), sys.stderr
+    summary: Report = {"triangles": 0, "vertices": 0, "warnings": [], "errors": [], "files": []}
+    try:
+        arguments = parser().parse_args(argv)
+        given_settings(arguments)
+        out, log = private_streams(arguments.verbose)
+        _run(COMMANDS[arguments.command](arguments), summary, log)
+    except SystemExit:
+        return 0
+    except UsageError as error:
+        print(f"microtess: error: {error}", file=log, flush=True)
+        return 2
+    except MicrotessError as error:
+        summary["errors"].append(str(error))
+        print(f"microtess: error: {error}", file=log, flush=True)
+    except KeyboardInterrupt:
+        return 130
+    except Exception:
+        traceback.print_exc(file=log)
+        log.flush()
+        return 1
+    if arguments.json:
+        print(
+            json.dumps(summary | {"seconds": round(time.perf_counter() - started, 3)}),
+            file=out,
+            flush=True,
+        )
+    return 1 if summary["errors"] else 0

@@ -1,0 +1,93 @@
+"""Finds what the command's arguments name."""
+
+import fnmatch
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import bpy
+
+from microtess import MicrotessError
+
+from ..blender.image_files import check_file_size
+from ..modifier import hidden, modifiers
+
+Report = dict[str, Any]
+Announce = Callable[[Report], None]
+"""Takes the counts and warnings before the file is written, which can take minutes."""
+
+
+@dataclass(frozen=True)
+class Job:
+    source: Path
+    target: Path
+    run: Callable[[Announce], Report]
+
+
+def refuse_input(target: Path, inputs: Sequence[Path]) -> None:
+    if target.exists() and any(each.exists() and target.samefile(each) for each in inputs):
+        raise MicrotessError(
+            f"The output '{target}' would overwrite an input; choose another name or folder."
+        )
+
+
+def load_image(text: str) -> Any:
+    path = Path(text).absolute()
+    pattern = re.sub(r"<UDIM>|#+", r"(\\d+)", re.escape(path.name).replace(r"\#", "#"))
+    matches = sorted(
+        filter(None, (re.fullmatch(pattern, each.name) for each in path.parent.glob("*"))),
+        key=lambda m: m[0],
+    )
+    if not path.is_file() and not (matches and matches[0].groups()):
+        if text in bpy.data.images:
+            return bpy.data.images[text]
+        raise MicrotessError(f"The image '{text}' does not exist; check its name.")
+    first = path if path.is_file() else path.with_name(matches[0][0])
+    check_file_size(first.name, first.stat().st_size if first.is_file() else 0)
+    try:
+        image = bpy.data.images.load(str(first))
+    except RuntimeError:
+        raise MicrotessError(f"The image '{text}' cannot be read; check the file.") from None
+    if "<UDIM>" in path.name:
+        image.source, image.filepath_raw = "TILED", str(path)
+        numbers = {int(match[1]) for match in matches}
+        for number in numbers - {tile.number for tile in image.tiles}:
+            image.tiles.new(number)
+        for tile in [each for each in image.tiles if each.number not in numbers]:
+            image.tiles.remove(tile)
+    elif not path.is_file():
+        image.source = "SEQUENCE"
+    return image
+
+
+def chosen_objects(patterns: list[str]) -> list[Any]:
+    """By default every mesh, or in a file that has our modifiers just those."""
+    shapes = {bone.custom_shape for obj in bpy.data.objects if obj.pose for bone in obj.pose.bones}
+    instanced = [
+        each.object.original
+        for each in bpy.context.evaluated_depsgraph_get().object_instances
+        if each.is_instance
+    ]
+    meshes = [
+        obj
+        for obj in dict.fromkeys([*bpy.context.scene.objects, *instanced])
+        if obj.type == "MESH" and obj not in shapes and not hidden.is_hidden(obj)
+    ]
+    if not any(obj.data.polygons or obj.modifiers for obj in meshes):
+        raise MicrotessError("The file has no mesh with faces; check that it is whole.")
+    if not patterns:
+        return [obj for obj in meshes if modifiers.modifiers_of(obj)] or [
+            obj for obj in meshes if not obj.library
+        ]
+    chosen = []
+    for pattern in patterns:
+        matching = [obj for obj in meshes if obj.name == pattern] or [
+            obj for obj in meshes if fnmatch.fnmatchcase(obj.name, pattern)
+        ]
+        if not matching:
+            names = ", ".join(f"'{obj.name}'" for obj in meshes[:10])
+            raise MicrotessError(f"No mesh is named '{pattern}'; choose from {names}.")
+        chosen += matching
+    return list(dict.fromkeys(chosen))

@@ -1,0 +1,124 @@
+"""`microtess bake` and `microtess decode`."""
+
+import argparse
+import functools
+from pathlib import Path
+from typing import Any
+
+import bpy
+
+import microtess
+from microtess import MicrotessError, Settings
+from microtess.command.usage import UsageError
+from microtess.micro.baking import Options
+from microtess.progress import finish
+from microtess.settings import BAKE_OPTIONS, MAX_LEVEL
+
+from ..actions import editing as actions
+from ..actions import files
+from ..inputs import micromeshes
+from ..micro import baking, exchange
+from ..micro.reports import describe
+from ..modifier import modifiers
+from .arguments import given_settings
+from .inputs import Announce, Job, Report, chosen_objects, load_image, refuse_input
+from .tessellate import results_of
+
+
+def _dense_objects(name: str) -> list[Any]:
+    if Path(name).is_file() or (
+        name not in bpy.data.objects and Path(name).suffix.lower() in files.FORMATS
+    ):
+        found = [
+            each for each in files.add(Path(name)) if each.type == "MESH" and not each.hide_render
+        ]
+    else:
+        found = chosen_objects([name])
+    if not found:
+        raise MicrotessError(f"'{name}' has no mesh; choose another dense mesh.")
+    return found
+
+
+def _bake(arguments: argparse.Namespace, announce: Announce) -> Report:
+    source, target, values = arguments.input, arguments.output, given_settings(arguments)
+    given = {name: values.pop(name) for name in BAKE_OPTIONS if name in values}
+    high, colour, count, donor = (
+        given.pop(name, None) for name in ("high", "color", "cage_triangles", "palette")
+    )
+    palettes = microtess.load_palettes(donor) if donor else []
+    if donor and not palettes:
+        raise MicrotessError(f"'{donor}' has no palette; choose a coloured micro-mesh.")
+    files.load(source)
+    objects = [
+        each
+        for each in chosen_objects(arguments.objects)
+        if arguments.objects or not each.hide_render
+    ]
+    dense = _dense_objects(high) if high else []
+    if "height" in values:
+        values["height"] = load_image(values["height"])
+    request = baking.Request(
+        options=Options(**given, palettes=palettes),
+        high=dense,
+        colour=colour and load_image(colour),
+        cage_triangles=count or 0,
+        settings=values,
+    )
+    cages = [
+        each for each in objects if each not in dense and (each.data.polygons or each.modifiers)
+    ]
+    if not cages:
+        raise MicrotessError("The file has no mesh to be the cage; name one with --object.")
+    outcomes = finish(baking.bake(cages, request))
+    baked = [each for each in bpy.context.selected_objects if micromeshes.block_of(each)]
+    warnings = [f"'{each.obj.name}': {warning}" for each in outcomes for warning in each.warnings]
+    if target.suffix.lower() == exchange.SUFFIX:
+        warnings += exchange.save(target, baked)[1]
+    else:
+        files.save(target)
+    models = [micromeshes.load(micromeshes.block_of(each)).model for each in baked]
+    report = {
+        "triangles": sum(each.triangle_count for each in models),
+        "vertices": sum(each.vertex_count for each in models),
+        "levels": max(each.lattice.top for each in models),
+        "bytes": target.stat().st_size,
+        **{
+            name: max(getattr(each.baked, name) for each in outcomes)
+            for name in ("rms_error", "max_error")
+        },
+        **{
+            name: sum(getattr(each.baked, name) for each in outcomes)
+            for name in ("rays", "missed_rays")
+        },
+    }
+    report["warnings"] = warnings
+    announce(report)
+    return report | {"outputs": [str(target)], "details": describe(report)[1:]}
+
+
+def bake_jobs(arguments: argparse.Namespace) -> list[Job]:
+    if arguments.output.suffix.lower() not in (exchange.SUFFIX, ".blend"):
+        raise UsageError("The output of bake must be a .mtess or a .blend file.")
+    others = [Path(getattr(arguments, name)) for name in ("high", "palette") if name in arguments]
+    refuse_input(arguments.output, [arguments.input, *others])
+    return [Job(arguments.input, arguments.output, functools.partial(_bake, arguments))]
+
+
+def _decode(arguments: argparse.Namespace, announce: Announce) -> Report:
+    values = given_settings(arguments)
+    budget = values.get("max_triangles", Settings.max_triangles)
+    files.empty_scene()
+    ours = exchange.load(arguments.input, values.get("level", MAX_LEVEL), budget)
+    for modifier in ours:
+        modifiers.write_values(modifier, {"mode": "fixed", "max_triangles": budget})
+    finish(actions.settle(ours))
+    report = results_of(ours, arguments.output)
+    announce(report)
+    files.save(arguments.output, [arguments.input])
+    return report | {"outputs": [str(arguments.output)]}
+
+
+def decode_jobs(arguments: argparse.Namespace) -> list[Job]:
+    files.format_of(arguments.output)
+    refuse_input(arguments.output, [arguments.input])
+    return [Job(arguments.input, arguments.output, functools.partial(_decode, arguments))]

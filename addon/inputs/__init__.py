@@ -1,0 +1,1 @@
+"""Reads the cage, weights, cameras, images, materials and stored micro-meshes."""

@@ -1,0 +1,193 @@
+"""The values of Blender's images: files, packed, generated, painted, sequences and UDIM tiles."""
+
+import re
+import tempfile
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import bpy
+
+from microtess import MicrotessError
+from microtess.core import Array
+from microtess.srgb import to_srgb
+from microtess.textures import Cache, Texture, extract_plane
+
+from ..blender import compat
+from ..blender.image_files import check_file_size, decode, read_pixels
+
+_textures: Cache[Texture] = Cache(1 << 30)
+# Nothing says what changed in unsaved pixels, so each hint of a change counts as a new version.
+_versions: Counter[int] = Counter()
+
+
+@dataclass(frozen=True)
+class Source:
+    """An image at one frame."""
+
+    image: Any
+    number: int | None = None
+    """The file of a sequence."""
+
+    def stamp(self) -> Hashable:
+        """Quick to get, and different whenever the values may be."""
+        image = self.image
+        if is_unsaved(image):
+            made = (
+                image.generated_type,
+                *image.generated_color,
+                image.generated_width,
+                image.generated_height,
+            )
+            return image.session_uid, _versions[image.session_uid], image.is_dirty, made
+        if image.packed_files:
+            sizes = [
+                (each.packed_file.size, each.packed_file.as_pointer())
+                for each in image.packed_files
+            ]
+            return image.session_uid, _versions[image.session_uid], *sizes
+        return tuple((tile, path, _file_stamp(path)) for tile, path in _files(self))
+
+
+def is_unsaved(image: Any) -> bool:
+    blank_tiles = image.source == "TILED" and not image.filepath
+    return bool(
+        image.is_dirty or image.source == "GENERATED" or (blank_tiles and not image.packed_files)
+    )
+
+
+def may_have_changed(image: Any) -> None:
+    _versions[image.session_uid] += 1
+
+
+def unsaved_may_have_changed() -> None:
+    """Scripts can set pixels without Blender telling anyone."""
+    _versions.update(image.session_uid for image in bpy.data.images if is_unsaved(image))
+
+
+def forget() -> None:
+    _textures.clear()
+
+
+def _path(image: Any) -> Path:
+    return Path(bpy.path.abspath(image.filepath, library=image.library))
+
+
+def _file_stamp(path: Path) -> tuple[int, int] | None:
+    return (path.stat().st_mtime_ns, path.stat().st_size) if path.is_file() else None
+
+
+def _tile_path(pattern: Path, tile: int) -> Path:
+    row, column = divmod(tile - 1001, 10)
+    name = pattern.name.replace("<UDIM>", str(tile)).replace(
+        "<UVTILE>", f"u{column + 1}_v{row + 1}"
+    )
+    return pattern.with_name(name)
+
+
+def _around_number(path: Path) -> tuple[str, int, str]:
+    match = re.fullmatch(r"(.*?)(\d+)(\D*)", path.stem)
+    if match is None:
+        raise MicrotessError(
+            f"The sequence '{path.name}' has no frame number in its name; rename it."
+        )
+    return match[1], len(match[2]), match[3] + path.suffix
+
+
+def _files(source: Source) -> list[tuple[int, Path]]:
+    path = _path(source.image)
+    if source.image.source == "TILED":
+        return [(tile.number, _tile_path(path, tile.number)) for tile in source.image.tiles]
+    if source.number is not None:
+        head, digits, tail = _around_number(path)
+        path = path.with_name(f"{head}{source.number:0{digits}}{tail}")
+    return [(0, path)]
+
+
+def source_at(image: Any, scene: Any, user: Any = None) -> Source:
+    """`user` is an image node's frame settings. Without them each file shows at the frame of its
+    own number, and the sequence loops after that, and from frame 1 before it."""
+    if image.source == "MOVIE":
+        raise MicrotessError(f"'{image.name}' is a movie; convert it to an image sequence.")
+    if image.source != "SEQUENCE":
+        return Source(image)
+    frame = scene.frame_current
+    if user is not None:
+        length, step = max(user.frame_duration, 1), frame - user.frame_start
+        step = step % length if user.use_cyclic else min(max(step, 0), length - 1)
+        return Source(image, step + 1 + user.frame_offset)
+    path = _path(image)
+    head, _, tail = _around_number(path)
+    name = re.compile(rf"{re.escape(head)}(\d+){re.escape(tail)}")
+    numbers = [
+        int(match[1]) for file in path.parent.glob("*") if (match := name.fullmatch(file.name))
+    ]
+    first, last = min(numbers, default=frame), max(numbers, default=frame)
+    start = first if frame >= first else 1
+    return Source(image, first + (frame - start) % (last - first + 1))
+
+
+def _read_file(path: Path) -> Array:
+    try:
+        check_file_size(path.name, path.stat().st_size)
+        return decode(path.read_bytes(), path.name)
+    except FileNotFoundError:
+        raise MicrotessError(
+            f"The image '{path}' is missing; restore it or choose another."
+        ) from None
+    except OSError as error:
+        raise MicrotessError(
+            f"The image '{path}' cannot be read ({error.strerror}); check the file."
+        ) from None
+
+
+def _unsaved_tiles(image: Any) -> Iterator[tuple[int, Array]]:
+    if image.source == "TILED":
+        # Blender shows only the first tile's pixels.
+        if not compat.SAVES_IMAGE_COPIES:
+            raise MicrotessError(
+                f"The tiles of '{image.name}' have unsaved changes; save the image."
+            )
+        with tempfile.TemporaryDirectory() as folder:
+            pattern = Path(folder, "tile.<UDIM>.image")
+            image.save(filepath=str(pattern), save_copy=True)
+            yield from (
+                (tile.number, _read_file(_tile_path(pattern, tile.number))) for tile in image.tiles
+            )
+        return
+    pixels = read_pixels(image, image.name)
+    if image.is_float and image.source != "GENERATED" and image.colorspace_settings.name == "sRGB":
+        # Blender made these linear on loading, and will turn them back on saving.
+        pixels[..., :3] = to_srgb(pixels[..., :3])
+    yield 0, pixels
+
+
+def _tiles(source: Source) -> Iterator[tuple[int, Array]]:
+    image = source.image
+    if is_unsaved(image):
+        yield from _unsaved_tiles(image)
+    elif image.packed_files:
+        for each in image.packed_files if image.source == "TILED" else image.packed_files[:1]:
+            yield (
+                each.tile_number * (image.source == "TILED"),
+                decode(each.packed_file.data, image.name),
+            )
+    else:
+        yield from ((tile, _read_file(path)) for tile, path in _files(source))
+
+
+def texture(source: Source, channels: tuple[str, ...], srgb: bool) -> Texture:
+    def make() -> tuple[Texture, int]:
+        name = source.image.name
+        tiles = {
+            tile: tuple(extract_plane(name, pixels, channel, srgb) for channel in channels)
+            for tile, pixels in _tiles(source)
+        }
+        return Texture(name, tiles), sum(
+            plane.values.nbytes for planes in tiles.values() for plane in planes
+        )
+
+    slot = (source.image.session_uid, channels, srgb)
+    return _textures.get(slot, make, version=source.stamp())

@@ -1,0 +1,120 @@
+"""Vertex groups and shape keys: what decides whether two vertices deform alike."""
+
+import itertools
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from microtess import MicrotessError
+from microtess.core import Array
+from microtess.digests import digest
+
+from ..blender import arrays
+from .snapshot import Snapshot
+
+# Blender takes one weight per call, so vertices are sorted into this many.
+WEIGHT_STEPS = 4096
+MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+def mix(hashes: Array, values: Array) -> Array:
+    mixed = (hashes ^ values.astype(np.int64).view(np.uint64)) * MIXER
+    return np.asarray(mixed ^ mixed >> np.uint64(32))
+
+
+class Weights:
+    def __init__(self, obj: Any, cage: Any) -> None:
+        self.names: list[str] = [each.name for each in obj.vertex_groups]
+        self.vertex_count = len(cage.vertices)
+        # Blender has no bulk access to weights, so callers keep this object between frames.
+        entries = [
+            (v.index, g.group, g.weight)
+            for v in (cage.vertices if self.names else ())
+            for g in v.groups
+        ]
+        table = np.array(entries, float).reshape(-1, 3)
+        self._vertices, self._groups = table[:, :2].T.astype(np.int64)
+        self._weights = table[:, 2].astype(np.float32)
+        self._shape_hashes = self._hash_shape_keys(obj.data)
+        self.key = digest(self.names, table, self._shape_hashes)
+
+    def _hash_shape_keys(self, mesh: Any) -> Array | None:
+        if not mesh.shape_keys or len(mesh.vertices) != self.vertex_count or not self.vertex_count:
+            return None
+        blocks = mesh.shape_keys.key_blocks
+        basis = arrays.read(blocks[0].points, "co", np.float32, 3)
+        step = 1e-5 * max(float(np.ptp(basis)), 1e-20)
+        hashes: Array = np.zeros(self.vertex_count, np.uint64)
+        for block in blocks[1:]:
+            offsets = np.nan_to_num((arrays.read(block.points, "co", np.float32, 3) - basis) / step)
+            for axis in np.round(offsets).clip(-1e15, 1e15).T:
+                hashes = mix(hashes, axis)
+        return hashes
+
+    def of_group(self, name: str) -> Array:
+        chosen = self._groups == self.names.index(name)
+        weights = np.zeros(self.vertex_count, np.float32)
+        weights[self._vertices[chosen]] = self._weights[chosen]
+        return weights
+
+    def weld_classes(self, ignored: Collection[str]) -> Array | None:
+        """Equal for vertices that deform alike. The `ignored` groups deform nothing."""
+        if not self.names:
+            return self._shape_hashes
+        steps = np.round(self._weights * 1e4)
+        counted = (steps > 0) & ~np.isin(
+            self._groups, [i for i, name in enumerate(self.names) if name in ignored]
+        )
+        classes = (
+            np.zeros(self.vertex_count, np.uint64)
+            if self._shape_hashes is None
+            else self._shape_hashes.copy()
+        )
+        entries = mix(mix(np.zeros(len(steps), np.uint64), self._groups + 1), steps)
+        np.add.at(classes, self._vertices[counted], entries[counted])
+        return classes
+
+    def write(self, target: Any, slot_vertices: Array, patches: Array, places: Array) -> None:
+        """Gives a result's object the groups, blended at its vertices."""
+        for name in self.names:
+            group = target.vertex_groups.new(name=name)
+            corners = self.of_group(name)[slot_vertices]
+            touched = np.flatnonzero(corners.any(axis=1)[patches])
+            a, b, c, d = corners.T
+            twists = np.where(slot_vertices[:, 2] != slot_vertices[:, 3], c - d - b + a, 0)
+            a, du, dv, duv = np.column_stack([a, b - a, d - a, twists])[patches[touched]].T
+            u, v = places[touched, :2].T
+            steps = np.round((a + u * du + v * (dv + u * duv)).clip(0, 1) * WEIGHT_STEPS).astype(
+                np.uint16
+            )
+            order = np.argsort(steps, kind="stable")
+            vertices = touched[order].tolist()
+            bounds = np.searchsorted(steps[order], np.arange(1, WEIGHT_STEPS + 2)).tolist()
+            for step, (start, end) in enumerate(itertools.pairwise(bounds), 1):
+                if start < end:
+                    group.add(vertices[start:end], step / WEIGHT_STEPS, "REPLACE")
+
+
+def per_vertex(name: str, weights: Weights, snapshot: Snapshot, combine: np.ufunc) -> Array | None:
+    """A vertex group or attribute. `combine` settles what meets at a vertex."""
+    if not name:
+        return None
+    if name in weights.names:
+        return weights.of_group(name)
+    if name not in snapshot.columns:
+        raise MicrotessError(f"There is no vertex group or attribute '{name}'; choose another.")
+    column = snapshot.columns[name]
+    values = column.values.astype(np.float32) / (255 if column.data_type == "BYTE_COLOR" else 1)
+    values = values[:, :3].mean(axis=1) if values.ndim > 1 else values
+    if column.domain == "point":
+        return np.asarray(values)
+    vertices = (
+        snapshot.edge_vertices.ravel() if column.domain == "edge" else snapshot.corner_vertices
+    )
+    if column.domain != "corner":
+        values = np.repeat(values, 2 if column.domain == "edge" else np.diff(snapshot.face_offsets))
+    result = np.zeros(weights.vertex_count, np.float32)
+    result[vertices] = values
+    combine.at(result, vertices, values)
+    return result

@@ -1,0 +1,288 @@
+"""Reads what a mesh's materials look like, for baking. Constants, images and colour attributes are
+read directly; Cycles renders anything else."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import bpy
+import numpy as np
+
+from microtess import MicrotessError, Settings
+from microtess.core import Array
+from microtess.layers import uv_matrix
+from microtess.micro.appearance import Appearance, CornerValues, Material, Picture, Scaled, Source
+from microtess.micro.base_mesh import area_vectors
+from microtess.micro.palette import DEFAULTS
+from microtess.progress import Work
+from microtess.srgb import to_linear
+
+from ..blender import compat
+from ..inputs import images, materials
+from ..inputs.materials import NeedsBaking, feeder_of
+from ..inputs.snapshot import Snapshot
+from .atlas import Atlas
+from .material import INPUTS
+
+RGB, LUMINANCE = ("red", "green", "blue"), np.array([0.2126, 0.7152, 0.0722], np.float32)
+LINEAR_SPACES = ("Non-Color", "Linear Rec.709", "scene_linear")
+INTERPOLATIONS = {"Linear": "bilinear", "Closest": "closest"}
+# What a shader gives where it has no such input.
+SIMPLE_SHADERS: dict[str, tuple[dict[str, str], dict[str, Source]]] = {
+    "BSDF_PRINCIPLED": (INPUTS, {}),
+    "BSDF_DIFFUSE": ({"color": "Color"}, {"specular": (0.0,)}),
+    "EMISSION": ({"emission": "Color"}, {"color": (0.0, 0.0, 0.0), "specular": (0.0,)}),
+}
+
+
+def surface_shader(material: Any) -> Any:
+    tree = compat.shader_tree(material)
+    output = tree and tree.get_output_node("CYCLES")
+    feeder = output and feeder_of(output.inputs["Surface"])
+    return feeder and feeder.node
+
+
+@dataclass(frozen=True)
+class Shape:
+    """An object's mesh, as triangles of its corners."""
+
+    obj: Any
+    snapshot: Snapshot
+    corners: Array
+
+    @functools.cached_property
+    def faces(self) -> Array:
+        return np.asarray(
+            np.searchsorted(self.snapshot.face_offsets, self.corners[:, 0], "right") - 1
+        )
+
+    @functools.cached_property
+    def materials(self) -> list[Any]:
+        """Slots that are linked to the object count over the mesh's."""
+        found = list(self.snapshot.materials) or [None]
+        for number, slot in enumerate(self.obj.material_slots[: len(found)]):
+            found[number] = slot.material if slot.link == "OBJECT" else found[number]
+        return found
+
+    @functools.cached_property
+    def slots(self) -> Array:
+        indices = self.snapshot.values("material_index")
+        slots = np.zeros(len(self.corners), np.int32) if indices is None else indices[self.faces]
+        return np.asarray(slots.clip(0, len(self.materials) - 1))
+
+    def used_materials(self) -> list[Any]:
+        return list(dict.fromkeys(self.materials[slot] for slot in np.unique(self.slots)))
+
+    def uvs(self, name: str, matrix: Array, user: str) -> Array:
+        uvs = self.snapshot.values(name or self.snapshot.render_uv)
+        if uvs is None:
+            raise MicrotessError(f"The image '{user}' needs a UV map; unwrap the mesh.")
+        return np.asarray(uvs[self.corners] @ matrix[:, :2].T + matrix[:, 2], np.float32)
+
+    def colours(self, name: str) -> Array | None:
+        """F x 3 x RGBA, in linear light."""
+        column = self.snapshot.columns.get(name)
+        if (
+            column is None
+            or "COLOR" not in column.data_type
+            or column.domain not in ("point", "corner")
+        ):
+            return None
+        values = column.values
+        if column.data_type == "BYTE_COLOR":
+            values = np.column_stack(
+                [to_linear(values[:, :3] / np.float32(255)), values[:, 3] / np.float32(255)]
+            )
+        at = (
+            self.snapshot.corner_vertices[self.corners]
+            if column.domain == "point"
+            else self.corners
+        )
+        return np.asarray(values[at])
+
+
+def _texture(image: Any, channels: tuple[str, ...], user: Any = None) -> Any:
+    space = image.colorspace_settings.name
+    if space != "sRGB" and space not in LINEAR_SPACES:
+        raise NeedsBaking
+    source = images.source_at(image, bpy.context.scene, user)
+    return images.texture(source, channels, srgb=space == "sRGB" and channels != ("alpha",))
+
+
+def _read_socket(shape: Shape, socket: Any, width: int) -> Source:
+    feeder, part = feeder_of(socket), None
+    if feeder is None or feeder.node.type in ("RGB", "VALUE"):
+        value = np.ravel((feeder or socket).default_value)[:3]
+        return tuple(
+            np.broadcast_to(value @ LUMINANCE if len(value) > width else value, width).tolist()
+        )
+    if feeder.node.type == "SEPARATE_COLOR" and feeder.node.mode == "RGB":
+        feeder, part = feeder_of(feeder.node.inputs[0]), feeder.name.lower()
+    if feeder is None:
+        raise NeedsBaking
+    node, part = feeder.node, "alpha" if feeder.name == "Alpha" else part
+    if node.type == "TEX_IMAGE" and node.image and node.projection == "FLAT":
+        name, matrix = materials.mapping_of(node.inputs[0])
+        return Picture(
+            _texture(
+                node.image,
+                (part,) if part else RGB if width == 3 else ("luminance",),
+                node.image_user,
+            ),
+            shape.uvs(name, np.array(matrix)[:2, (0, 1, 3)], node.image.name),
+            node.extension.lower(),
+            INTERPOLATIONS.get(node.interpolation, "bicubic"),
+        )
+    if node.type == "VERTEX_COLOR":
+        values = shape.colours(node.layer_name or shape.snapshot.render_color)
+    else:
+        is_plain = (
+            node.type == "ATTRIBUTE"
+            and node.attribute_type == "GEOMETRY"
+            and feeder.name == "Color"
+        )
+        values = shape.colours(node.attribute_name) if is_plain else None
+    if values is None:
+        raise NeedsBaking
+    if part:
+        return CornerValues(values[..., (*RGB, "alpha").index(part), None])
+    return CornerValues(values[..., :3] if width == 3 else values[..., :3] @ LUMINANCE[:, None])
+
+
+def _emitting(shader_name: str, input_name: str, strength_name: str) -> Callable[[Any], None]:
+    """Makes a copy of the material give off that input."""
+
+    def prepare(material: Any) -> None:
+        tree = material.node_tree
+        shader, light = tree.nodes[shader_name], tree.nodes.new("ShaderNodeEmission")
+        for source, target in zip(
+            filter(None, (input_name, strength_name)), light.inputs, strict=False
+        ):
+            if feeder := feeder_of(shader.inputs[source]):
+                tree.links.new(feeder, target)
+            else:
+                target.default_value = shader.inputs[source].default_value
+        tree.links.new(light.outputs[0], tree.get_output_node("CYCLES").inputs["Surface"])
+
+    return prepare
+
+
+class _Reader:
+    def __init__(self, shape: Shape, notes: list[str]) -> None:
+        self._shape, self._notes = shape, notes
+
+    @functools.cached_property
+    def _atlas(self) -> Atlas:
+        snapshot = self._shape.snapshot
+        areas = area_vectors(snapshot.pose.positions, snapshot.corner_vertices[self._shape.corners])
+        return Atlas(
+            self._shape.obj,
+            snapshot,
+            self._shape.corners,
+            self._shape.faces,
+            np.linalg.norm(areas, axis=1),
+        )
+
+    def _rendered(
+        self, material: Any, kind: str, width: int, prepare: Callable[[Any], None]
+    ) -> Source:
+        slots = [slot for slot, each in enumerate(self._shape.materials) if each == material]
+        return self._atlas.render(material, np.isin(self._shape.slots, slots), kind, width, prepare)
+
+    def _channel(self, material: Any, shader: Any, channel: str, name: str) -> Source:
+        strength, width = "", len(DEFAULTS[channel])
+        if channel == "emission":
+            strength = "Strength" if shader.type == "EMISSION" else "Emission Strength"
+        try:
+            factor = materials.constant_of(shader.inputs[strength]) if strength else 1
+            source = (
+                _read_socket(self._shape, shader.inputs[name], width)
+                if factor
+                else DEFAULTS[channel]
+            )
+        except NeedsBaking:
+            return self._rendered(material, "EMIT", width, _emitting(shader.name, name, strength))
+        if isinstance(source, tuple):
+            return tuple(factor * each for each in source)
+        assert not isinstance(source, Scaled)
+        return source if factor == 1 else Scaled(source, factor)
+
+    def read(self, material: Any, colour: Picture | None) -> Work[Material]:
+        shape, shader = self._shape, surface_shader(material)
+        channels: dict[str, Source] = {"color": colour} if colour else {}
+        if shader is None:
+            # As scans come: colours on the vertices, and no material.
+            painted = shape.colours(shape.snapshot.render_color or shape.snapshot.active_color)
+            plain = tuple(material.diffuse_color[:3]) if material else DEFAULTS["color"]
+            channels.setdefault(
+                "color", plain if painted is None or material else CornerValues(painted[..., :3])
+            )
+        elif shader.type in SIMPLE_SHADERS:
+            inputs, lacking = SIMPLE_SHADERS[shader.type]
+            channels = lacking | channels
+            for channel, name in inputs.items():
+                yield 0
+                if channel not in channels:
+                    channels[channel] = self._channel(material, shader, channel, name)
+            kept = (*inputs.values(), "Strength", "Emission Strength")
+            if lost := [
+                each.name for each in shader.inputs if each.name not in kept and feeder_of(each)
+            ]:
+                self._notes.append(
+                    f"The input {lost[0]} of '{material.name}' has no channel, and is left out."
+                )
+        else:
+            for channel, kind in (
+                ("color", "DIFFUSE"),
+                ("roughness", "ROUGHNESS"),
+                ("emission", "EMIT"),
+            ):
+                yield 0
+                if channel not in channels:
+                    channels[channel] = self._rendered(
+                        material, kind, len(DEFAULTS[channel]), lambda _: None
+                    )
+            self._notes.append(
+                f"'{material.name}' does not end in one Principled BSDF, so only its diffuse "
+                "colour, roughness and emission are baked."
+            )
+        return Material(
+            material.name if material else shape.obj.name,
+            {
+                name: each
+                for name, each in channels.items()
+                if name == "color" or each != DEFAULTS[name]
+            },
+        )
+
+
+def read(
+    shapes: Sequence[Shape], colour: Any, mapping: Settings, notes: list[str]
+) -> Work[Appearance | None]:
+    """For their triangles, one shape after another. `colour` is an image that replaces the base
+    colour, and lies as `mapping` says. None if there is nothing to bake."""
+    found: list[Material] = []
+    numbers: list[Array] = []
+    starts = []
+    for shape in shapes:
+        picture = None
+        if colour:
+            srgb = colour.colorspace_settings.name not in LINEAR_SPACES
+            picture = Picture(
+                images.texture(images.source_at(colour, bpy.context.scene), RGB, srgb),
+                shape.uvs(mapping.uv_map, uv_matrix(mapping), colour.name),
+                mapping.extension.replace("auto", "repeat"),
+            )
+        used, reader = shape.used_materials(), _Reader(shape, notes)
+        of_slots = np.array([used.index(each) if each in used else 0 for each in shape.materials])
+        starts += [sum(map(len, numbers))] * len(used)
+        numbers.append(of_slots[shape.slots] + len(found))
+        for material in used:
+            found.append((yield from reader.read(material, picture)))
+    has_material = any(any(shape.used_materials()) for shape in shapes)
+    if not has_material and all(isinstance(each.channels["color"], tuple) for each in found):
+        return None
+    return Appearance(found, np.concatenate(numbers).astype(np.int32), starts)

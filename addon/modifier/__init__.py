@@ -1,0 +1,1 @@
+"""The node group, its inputs, the hidden objects and the binding."""

@@ -1,0 +1,136 @@
+"""The surface rule on the live cage, as native/core/surface.c has it.
+
+The outcome is the binding with these for each slot: p (position), n (normal), d (direction), and
+the spread and bulge of the side that leaves it.
+"""
+
+from ..blender.graph import Value, subgroup
+from .tables import column, fact, row
+
+DAMPING, REFINEMENTS, LONGEST_MITRE = 0.01, 4, 3.0
+AXES = ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0))
+WEIGHT, NORMAL, DIRECTION = "microtess_weight", "microtess_normal", "microtess_direction"
+
+
+@subgroup
+def _refine(a: Value, b: Value, c: Value, target: Value) -> Value:
+    """Solves the symmetric system with rows a, b and c by iterated damping."""
+    x, y, z = (
+        each + tuple(DAMPING * part for part in axis)
+        for each, axis in zip((a, b, c), AXES, strict=True)
+    )
+    solution = None
+    for _ in range(REFINEMENTS):
+        rest = (
+            target
+            if solution is None
+            else target - a.graph.vector(*(each.dot(solution) for each in (a, b, c)))
+        )
+        step = a.graph.vector(
+            *(rest.dot(each) for each in (y.cross(z), z.cross(x), x.cross(y)))
+        ) / x.dot(y.cross(z))
+        solution = step if solution is None else solution + step
+    assert solution
+    return solution
+
+
+@subgroup
+def _solve(normal: Value, value: Value, weight: Value, group: Value, *, domain: str) -> Value:
+    """Least squares for x . normal = value, over a group."""
+    sums = [(normal * weight * part).total(group, domain) for part in (*normal.xyz(), value)]
+    trace = sums[0].dot(AXES[0]) + sums[1].dot(AXES[1]) + sums[2].dot(AXES[2])
+    return _refine(*(each / trace for each in sums))
+
+
+def _one(like: Value) -> Value:
+    return like.graph.math("ADD", 1.0, 0.0)
+
+
+@subgroup
+def spread_between(a: Value, b: Value, inverse_scale: Value) -> tuple[Value, Value]:
+    """The squared distance between two normals, and 1 if both exist."""
+    a, b = (a * inverse_scale).unit(), (b * inverse_scale).unit()
+    both = (a.dot(a) * b.dot(b)).math("GREATER_THAN", 0.0)
+    return (a - b).dot(a - b) * both, both
+
+
+def phong_strength(binding: Value, masks: list[Value]) -> Value:
+    mean = sum(masks[1:], masks[0]) / float(len(masks))
+    return mean.math("MAXIMUM", 0.0).math("MINIMUM", 1.0) * fact(binding, "phong")
+
+
+@subgroup
+def _with_normals(cage: Value, binding: Value) -> Value:
+    graph = cage.graph
+    before, after = (
+        graph.position.at(graph.node("GeometryNodeOffsetCornerInFace", graph.index, step), "CORNER")
+        - graph.position
+        for step in (-1, 1)
+    )
+    angle = before.unit().dot(after.unit()).math("ARCCOSINE")
+    cage = cage.store(WEIGHT, angle * row(binding, "solid", graph.index), "CORNER")
+    shading = graph.node("GeometryNodeInputNormal")
+    of_face = graph.node(
+        "GeometryNodeFieldOnDomain", shading, data_type="FLOAT_VECTOR", domain="FACE"
+    )
+    weighted = fact(binding, "custom_normals").choose(shading, of_face) * graph.attribute(
+        WEIGHT, "FLOAT"
+    )
+    return cage.store(
+        NORMAL, weighted.total(row(binding, "fan", graph.index), "CORNER").unit(), "CORNER"
+    )
+
+
+@subgroup
+def _with_directions(cage: Value, binding: Value) -> Value:
+    graph, inverse_scale = cage.graph, fact(binding, "inverse_scale")
+    normal = (graph.attribute(NORMAL) * inverse_scale).unit()
+    vertex = row(binding, "joined", row(binding, "vertex", graph.index))
+    mitre = _solve(normal, _one(cage), graph.attribute(WEIGHT, "FLOAT"), vertex, domain="CORNER")
+    mitre = mitre * LONGEST_MITRE / mitre.length().math("MAXIMUM", LONGEST_MITRE)
+    return cage.store(
+        DIRECTION, fact(binding, "creased").choose(mitre, normal) * inverse_scale, "CORNER"
+    )
+
+
+@subgroup
+def _with_spreads(slots: Value) -> Value:
+    graph = slots.graph
+    normal, edge = graph.attribute("n"), column(graph, "slot_edge")
+    spread, both = spread_between(
+        normal, normal.at(column(graph, "slot_next")), fact(slots, "inverse_scale")
+    )
+    shared = spread.total(edge, "POINT") / both.total(edge, "POINT")
+    return slots.store("spread", fact(slots, "creased").choose(shared, spread))
+
+
+@subgroup
+def _with_bulges(slots: Value) -> Value:
+    graph = slots.graph
+    vertex, mask, following, edge = (
+        column(graph, f"slot_{name}") for name in ("vertex", "mask", "next", "edge")
+    )
+    position, normal = graph.attribute("p"), graph.attribute("n")
+    rises = vertex.compare("LESS_THAN", vertex.at(following))
+    chord = (position.at(following) - position) * (rises * 2.0 - 1.0)
+    ends = rises.choose(normal, normal.at(following)), rises.choose(normal.at(following), normal)
+    low, high = (
+        fact(slots, "creased").choose(
+            _solve(end, chord.dot(end), _one(slots), edge, domain="POINT"), end * chord.dot(end)
+        )
+        for end in ends
+    )
+    return slots.store("bulge", (high - low) * phong_strength(slots, [mask, mask.at(following)]))
+
+
+@subgroup
+def controls(cage: Value, binding: Value) -> Value:
+    graph = cage.graph
+    cage = _with_directions(_with_normals(cage, binding), binding)
+    slots = binding.store("p", cage.sample(graph.position, column(graph, "slot_vertex")))
+    for name, source in (("n", NORMAL), ("d", DIRECTION)):
+        slots = slots.store(
+            name, cage.sample(graph.attribute(source), column(graph, "slot_corner"), "CORNER")
+        )
+    slots = _with_spreads(slots)
+    return fact(binding, "phong").math("GREATER_THAN", 0.0).choose(_with_bulges(slots), slots)

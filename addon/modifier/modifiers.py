@@ -1,0 +1,151 @@
+"""Finds, adds and configures Microtess modifiers."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import bpy
+
+from microtess import MicrotessError, Settings
+from microtess.settings import SETTINGS
+
+from ..blender import compat
+from . import group
+from .tables import FORMAT
+
+
+def modifiers_of(obj: Any) -> list[Any]:
+    return [
+        each for each in obj.modifiers if each.type == "NODES" and group.is_ours(each.node_group)
+    ]
+
+
+def all_modifiers(objects: Iterable[Any] | None = None) -> Iterator[Any]:
+    """By default of all objects, since instanced ones are in no scene."""
+    for obj in bpy.data.objects if objects is None else objects:
+        if obj.type == "MESH":
+            yield from modifiers_of(obj)
+
+
+def main_modifier(obj: Any) -> Any:
+    """The active one if it is ours, else our first, else None."""
+    ours = list(all_modifiers([obj])) if obj else []
+    return next((each for each in ours if each.is_active), ours[0] if ours else None)
+
+
+def refresh_group(tree: Any) -> None:
+    """Blender gives existing modifiers a new input before it has its default."""
+    added = group.refresh(tree)
+    for modifier in all_modifiers() if added else ():
+        if modifier.node_group == tree:
+            write_values(modifier, {name: SETTINGS[name].default for name in added})
+
+
+def add(obj: Any) -> Any:
+    tree = group.shared_group()
+    refresh_group(tree)
+    modifier = obj.modifiers.new("Microtess", "NODES")
+    modifier.node_group = tree
+    modifier.show_group_selector = False
+    return modifier
+
+
+def identifier(modifier: Any, name: str) -> str:
+    if not has_input(modifier, name):
+        raise MicrotessError(
+            f"The modifier is linked from a file that lacks the setting '{name}'; "
+            "open that file and save it again."
+        )
+    return str(modifier.node_group[group.SOCKETS_KEY][name])
+
+
+def has_input(modifier: Any, name: str) -> bool:
+    return name in modifier.node_group[group.SOCKETS_KEY]
+
+
+def get_hidden(modifier: Any, name: str) -> Any:
+    return compat.get_input(modifier, identifier(modifier, name))
+
+
+def is_frozen(modifier: Any) -> bool:
+    return get_hidden(modifier, "frozen") is not None
+
+
+def set_hidden(modifier: Any, values: Mapping[str, Any]) -> None:
+    for name, value in values.items():
+        compat.set_input(modifier, identifier(modifier, name), value)
+    compat.inputs_changed(modifier, relations=True)
+
+
+def _labels(name: str) -> list[str]:
+    return [group.label(choice) for choice in SETTINGS[name].choices]
+
+
+def is_readable(modifier: Any) -> bool:
+    return bool(modifier.node_group.original[group.FORMAT_KEY] <= FORMAT)
+
+
+def read_values(modifier: Any) -> dict[str, Any]:
+    """Unchecked. An evaluated modifier has the values of its own frame."""
+    if not is_readable(modifier):
+        raise MicrotessError("This modifier was saved by a newer Microtess; update the add-on.")
+    sockets, values = modifier.node_group[group.SOCKETS_KEY].to_dict(), {}
+    for name, setting in SETTINGS.items():
+        if name not in sockets:
+            # A linked group cannot be given the inputs that were added after it was saved.
+            values[name] = setting.default
+            continue
+        if setting.kind == "choice":
+            value: Any = list(setting.choices)[
+                compat.get_menu(modifier, sockets[name], _labels(name))
+            ]
+        else:
+            value = compat.get_input(modifier, sockets[name])
+        if setting.kind == "pair":
+            value = tuple(value[:2])
+        elif setting.kind in ("image", "object") and value is not None:
+            value = value.original
+        elif setting.kind in ("float", "length", "int"):
+            # Drivers, keyframes and typed values can overshoot a socket's range.
+            value = min(max(value, setting.low), setting.high)
+        values[name] = value
+    return values
+
+
+def read_settings(modifier: Any) -> Settings:
+    return Settings(**read_values(modifier))
+
+
+def write_values(modifier: Any, values: Mapping[str, Any]) -> None:
+    relations = False
+    for name, unchecked in values.items():
+        setting, socket = SETTINGS[name], identifier(modifier, name)
+        value = setting.checked(unchecked)
+        if setting.kind == "choice":
+            compat.set_menu(modifier, socket, _labels(name), list(setting.choices).index(value))
+        else:
+            compat.set_input(modifier, socket, (*value, 0.0) if setting.kind == "pair" else value)
+        relations |= setting.kind in ("image", "object")
+    compat.inputs_changed(modifier, relations)
+
+
+def _frozen_frame_path(modifier: Any) -> str:
+    owner, name = compat.input_owner(modifier, identifier(modifier, "frozen_frame"))
+    return str(owner.path_from_id() + (name if name.startswith("[") else f".{name}"))
+
+
+def follow_frames(modifier: Any, first_frame: int) -> None:
+    """Blender evaluates this kind of expression by itself, even where scripts are forbidden."""
+    driver = modifier.id_data.driver_add(_frozen_frame_path(modifier)).driver
+    driver.expression = f"floor(frame + 0.5) - ({first_frame})"
+
+
+def stop_following_frames(modifier: Any) -> None:
+    modifier.id_data.driver_remove(_frozen_frame_path(modifier))
+
+
+def find_block(kind: str, name: str) -> Any:
+    """The image or object that a script or a flag names; none for an empty name."""
+    blocks = bpy.data.images if kind == "image" else bpy.data.objects
+    if name and name not in blocks:
+        raise MicrotessError(f"There is no {kind} named '{name}'; load or add it first.")
+    return blocks[name] if name else None

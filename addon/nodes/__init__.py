@@ -1,1 +1,0 @@
-"""The Geometry Nodes group behind the modifier."""

@@ -1,0 +1,1 @@
+"""The stages, their cache, the scheduler and the handlers."""

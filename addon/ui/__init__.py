@@ -1,0 +1,1 @@
+"""The sidebar, the operators and the overlays."""

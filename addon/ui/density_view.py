@@ -1,0 +1,126 @@
+"""Colours the active object by the size of its triangles. It is drawn over the viewport, so the
+mesh, its materials and exports stay as they are."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import bpy
+import gpu
+import numpy as np
+from bpy.app.handlers import persistent
+from gpu_extras.batch import batch_for_shader
+
+from microtess.core import Array
+from microtess.preview.drawing import even_range
+from microtess.preview.shaders import DENSITY_RAMP
+
+from ..blender import arrays
+from ..modifier import modifiers
+from ..rebuild import update
+
+RAMP = np.array(DENSITY_RAMP)
+
+
+@dataclass
+class _Drawing:
+    handler: Any = None
+    owner: int | None = None
+    batch: Any = None
+    lengths: tuple[float, float] = (0, 0)
+
+
+_drawing = _Drawing()
+
+
+def colours(positions: Array, edges: Array) -> tuple[Array, tuple[float, float]]:
+    """A colour for each vertex, and the edge lengths that the ramp's ends stand for."""
+    lengths = np.linalg.norm(positions[edges[:, 0]] - positions[edges[:, 1]], axis=1)
+    ends = edges.ravel()
+    counts = np.bincount(ends, minlength=len(positions))
+
+    def mean_around(per_edge: Array) -> Array:
+        return np.bincount(ends, np.repeat(per_edge, 2), len(positions)) / np.maximum(counts, 1)
+
+    # Blurred, or the pattern's own long and short edges would hide the trend.
+    sizes = mean_around(np.log(np.maximum(lengths, 1e-20)))
+    for _ in range(4):
+        sizes = mean_around((sizes[edges[:, 0]] + sizes[edges[:, 1]]) / 2)
+    fine, coarse = even_range(*np.exp(np.percentile(sizes[counts > 0], (1, 99.8))))
+    stops = np.linspace(np.log(fine), np.log(coarse), len(RAMP))
+    return np.column_stack([np.interp(sizes, stops, channel) for channel in RAMP.T]), (fine, coarse)
+
+
+def legend() -> tuple[float, float] | None:
+    return _drawing.lengths if _drawing.batch else None
+
+
+def _build(evaluated: Any, shader: Any) -> Any:
+    mesh = evaluated.data
+    if not mesh.polygons:
+        return None
+    positions = arrays.read(mesh.vertices, "co", np.float32, 3)
+    linear = np.array(evaluated.matrix_world)[:3, :3]
+    rgb, _drawing.lengths = colours(
+        positions @ linear.T, arrays.read(mesh.edges, "vertices", np.int32, 2)
+    )
+    light = np.abs(arrays.read(mesh.vertex_normals, "vector", np.float32, 3) @ (0.35, -0.45, 0.82))
+    rgba = np.column_stack([rgb * (0.45 + 0.55 * light[:, None]), np.ones(len(rgb))]).astype(
+        np.float32
+    )
+    triangles = arrays.read(mesh.loop_triangles, "vertices", np.int32, 3)
+    return batch_for_shader(shader, "TRIS", {"pos": positions, "color": rgba}, indices=triangles)
+
+
+def _draw() -> None:
+    context = bpy.context
+    obj = context.active_object
+    if (
+        not context.window_manager.microtess_density_view
+        or not modifiers.main_modifier(obj)
+        or not obj.visible_get()
+        or update.peek_status(modifiers.main_modifier(obj)).previewed
+    ):
+        _drawing.owner = _drawing.batch = None
+        return
+    shader = gpu.shader.from_builtin("SMOOTH_COLOR")
+    if _drawing.owner != obj.session_uid:
+        _drawing.owner = obj.session_uid
+        _drawing.batch = _build(obj.evaluated_get(context.evaluated_depsgraph_get()), shader)
+    if _drawing.batch is None:
+        return
+    # Slightly nearer than the mesh itself.
+    projection = gpu.matrix.get_projection_matrix()
+    projection[2][3] += 0.004 * projection[2][3] if context.region_data.is_perspective else -2e-6
+    with gpu.matrix.push_pop(), gpu.matrix.push_pop_projection():
+        gpu.matrix.load_projection_matrix(projection)
+        gpu.matrix.multiply_matrix(obj.matrix_world)
+        gpu.state.depth_test_set("LESS_EQUAL")
+        gpu.state.depth_mask_set(True)
+        _drawing.batch.draw(shader)
+        gpu.state.depth_mask_set(False)
+        gpu.state.depth_test_set("NONE")
+
+
+@persistent
+def _after_change(_scene: Any, depsgraph: Any) -> None:
+    if _drawing.owner is not None and any(each.is_updated_geometry for each in depsgraph.updates):
+        _drawing.owner = None
+
+
+def register() -> None:
+    bpy.types.WindowManager.microtess_density_view = bpy.props.BoolProperty(
+        name="Density View", description="Colour the active object by the size of its triangles"
+    )
+    if not bpy.app.background:
+        _drawing.handler = bpy.types.SpaceView3D.draw_handler_add(_draw, (), "WINDOW", "POST_VIEW")
+        bpy.app.handlers.depsgraph_update_post.append(_after_change)
+        bpy.app.handlers.frame_change_post.append(_after_change)
+
+
+def unregister() -> None:
+    del bpy.types.WindowManager.microtess_density_view
+    if _drawing.handler:
+        bpy.types.SpaceView3D.draw_handler_remove(_drawing.handler, "WINDOW")
+        bpy.app.handlers.depsgraph_update_post.remove(_after_change)
+        bpy.app.handlers.frame_change_post.remove(_after_change)
+    _drawing.handler = _drawing.owner = _drawing.batch = None

@@ -1,0 +1,203 @@
+"""The operators of the modifier."""
+
+from pathlib import Path
+from typing import Any, ClassVar
+
+import bpy
+from bpy import props
+
+from microtess import MicrotessError
+from microtess.settings import SETTINGS
+
+from ..actions import applying, files, freezing
+from ..actions import editing as actions
+from ..modifier import modifiers
+from ..rebuild import update
+from .presets import MICROTESS_OT_preset
+from .stepping import Stepping, given_settings, property_for, selected_meshes, selected_modifiers
+
+
+class _WithSettings(Stepping):
+    __annotations__ = {name: property_for(setting) for name, setting in SETTINGS.items()}
+
+    def report_warnings(self, context: Any) -> None:
+        for modifier in selected_modifiers(context):
+            for warning in update.warnings_of(modifier):
+                self.report({"WARNING"}, f"'{modifier.id_data.name}': {warning}")
+
+
+class MICROTESS_OT_add(_WithSettings, bpy.types.Operator):
+    """Add a Microtess modifier to the selected meshes"""
+
+    bl_idname = "microtess.add"
+    bl_label = "Add Microtess"
+
+    def steps(self, context: Any) -> actions.Steps:
+        yield from actions.add(selected_meshes(context), given_settings(self, SETTINGS))
+        self.report_warnings(context)
+
+
+class MICROTESS_OT_set(_WithSettings, bpy.types.Operator):
+    """Bring the result up to date, baking materials and recording the camera's path if need be"""
+
+    bl_idname = "microtess.set"
+    bl_label = "Update Microtess"
+
+    def steps(self, context: Any) -> actions.Steps:
+        yield from actions.configure(selected_modifiers(context), given_settings(self, SETTINGS))
+        self.report_warnings(context)
+
+
+class MICROTESS_OT_apply(Stepping, bpy.types.Operator):
+    """Make the full-density result the object's mesh. Modifiers above it are applied too, except armatures"""  # noqa: E501
+
+    bl_idname = "microtess.apply"
+    bl_label = "Apply Microtess"
+
+    def steps_for(self, modifier: Any, context: Any) -> actions.Steps:
+        return applying.apply(modifier)
+
+
+class MICROTESS_OT_remove(Stepping, bpy.types.Operator):
+    """Remove the modifier and its stored results"""
+
+    bl_idname = "microtess.remove"
+    bl_label = "Remove Microtess"
+
+    def steps(self, context: Any) -> actions.Steps:
+        actions.remove(selected_modifiers(context))
+        yield 1
+
+
+class MICROTESS_OT_freeze(Stepping, bpy.types.Operator):
+    """Store the full-density result in the file, so that it renders without the add-on"""
+
+    bl_idname = "microtess.freeze"
+    bl_label = "Freeze Microtess"
+    __annotations__ = {
+        "frame_range": props.BoolProperty(
+            name="Frame Range",
+            description="Store what each of the scene's frames needs, not only the current one",
+            options={"SKIP_SAVE"},
+        )
+    }
+
+    def steps_for(self, modifier: Any, context: Any) -> actions.Steps:
+        scene = context.scene
+        first, last = (
+            (scene.frame_start, scene.frame_end) if self.frame_range else (scene.frame_current,) * 2
+        )
+        return freezing.freeze(modifier, range(first, last + 1))
+
+
+class MICROTESS_OT_unfreeze(Stepping, bpy.types.Operator):
+    """Drop the stored results and follow the settings again"""
+
+    bl_idname = "microtess.unfreeze"
+    bl_label = "Unfreeze Microtess"
+
+    def steps_for(self, modifier: Any, context: Any) -> actions.Steps:
+        freezing.thaw(modifier)
+        return actions.settle([modifier])
+
+
+class MICROTESS_OT_export(Stepping, bpy.types.Operator):
+    """Export the selected objects at full density, in the format that the file's extension names"""
+
+    bl_idname = "microtess.export"
+    bl_label = "Export at Full Density"
+    bl_options: ClassVar[set[str]] = {"REGISTER"}
+    __annotations__ = {
+        "filepath": props.StringProperty(subtype="FILE_PATH"),
+        "hide_props_region": props.BoolProperty(default=True, options={"HIDDEN"}),
+        "check_existing": props.BoolProperty(default=True, options={"HIDDEN"}),
+        "filter_glob": props.StringProperty(
+            default=";".join(f"*{end}" for end in files.FORMATS[1:]), options={"HIDDEN"}
+        ),
+    }
+
+    def invoke(self, context: Any, _event: Any) -> set[str]:
+        self.filepath: str = (
+            self.filepath or f"{bpy.path.clean_name(context.active_object.name)}.glb"
+        )
+        self._from_window = True
+        context.window_manager.fileselect_add(self)
+        return {"RUNNING_MODAL"}
+
+    def execute(self, context: Any) -> set[str]:
+        if getattr(self, "_from_window", False):
+            bpy.ops.microtess.export_now("INVOKE_DEFAULT", filepath=self.filepath)
+            return {"FINISHED"}
+        return super().execute(context)
+
+    def steps(self, context: Any) -> actions.Steps:
+        path, ours = Path(bpy.path.abspath(self.filepath)), selected_modifiers(context)
+        if files.format_of(path) == ".blend":
+            raise MicrotessError("Use Freeze and File > Save for a .blend file.")
+        with actions.full_density(ours):
+            yield from actions.settle(ours)
+            files.save(path, selected=True)
+
+
+class MICROTESS_OT_export_now(Stepping, bpy.types.Operator):
+    """The export itself, apart from the file browser so that it can be cancelled"""
+
+    bl_idname = "microtess.export_now"
+    bl_label = MICROTESS_OT_export.bl_label
+    bl_options: ClassVar[set[str]] = {"INTERNAL"}
+    __annotations__ = {"filepath": props.StringProperty(subtype="FILE_PATH")}
+    steps = MICROTESS_OT_export.steps
+
+
+class MICROTESS_OT_open_height(bpy.types.Operator):
+    """Open an image and displace by it"""
+
+    bl_idname = "microtess.open_height"
+    bl_label = "Open Height Map"
+    bl_options: ClassVar[set[str]] = {"UNDO", "INTERNAL"}
+    __annotations__ = {
+        "filepath": props.StringProperty(subtype="FILE_PATH"),
+        "hide_props_region": props.BoolProperty(default=True, options={"HIDDEN"}),
+        "filter_image": props.BoolProperty(default=True, options={"HIDDEN"}),
+        "filter_folder": props.BoolProperty(default=True, options={"HIDDEN"}),
+    }
+
+    def invoke(self, context: Any, _event: Any) -> set[str]:
+        context.window_manager.fileselect_add(self)
+        return {"RUNNING_MODAL"}
+
+    def execute(self, context: Any) -> set[str]:
+        modifier, path = (
+            modifiers.main_modifier(context.active_object),
+            Path(bpy.path.abspath(self.filepath)),
+        )
+        if modifier is None or not path.is_file():
+            self.report(
+                {"ERROR"},
+                f"'{path.name}' is not a file; choose an image."
+                if modifier
+                else "Add Microtess first.",
+            )
+            return {"CANCELLED"}
+        # Blender's own Open finds UDIM tiles, and keeps paths relative as the user prefers.
+        before = set(bpy.data.images)
+        relative = context.preferences.filepaths.use_relative_paths
+        bpy.ops.image.open(filepath=str(path), relative_path=relative, use_udim_detecting=True)
+        opened = set(bpy.data.images) - before
+        image = opened.pop() if opened else bpy.data.images.load(str(path), check_existing=True)
+        modifiers.write_values(modifier, {"height": image})
+        return {"FINISHED"}
+
+
+CLASSES = (
+    MICROTESS_OT_preset,
+    MICROTESS_OT_add,
+    MICROTESS_OT_set,
+    MICROTESS_OT_apply,
+    MICROTESS_OT_remove,
+    MICROTESS_OT_freeze,
+    MICROTESS_OT_unfreeze,
+    MICROTESS_OT_export,
+    MICROTESS_OT_export_now,
+    MICROTESS_OT_open_height,
+)

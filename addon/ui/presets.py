@@ -1,0 +1,61 @@
+"""The panel's presets."""
+
+import math
+from collections import defaultdict
+from typing import Any
+
+import bpy
+from bpy import props
+
+from microtess.presets import PRESETS
+
+from ..actions import editing as actions
+from ..actions import freezing
+from ..inputs import micromeshes
+from ..micro import baking
+from ..modifier import modifiers
+from .stepping import Stepping, selected_meshes, selected_modifiers
+
+
+def _world_strength(obj: Any) -> float | None:
+    """What keeps a scaled object's relief as deep once it is measured in world units."""
+    modifier, scale = modifiers.main_modifier(obj), abs(obj.matrix_world.determinant()) ** (1 / 3)
+    if modifier is None or math.isclose(scale, 1, rel_tol=1e-5):
+        return None
+    values = modifiers.read_values(modifier)
+    return float(values["strength"] * scale) if values["units"] == "object" else None
+
+
+class MICROTESS_OT_preset(Stepping, bpy.types.Operator):
+    """Set the selected meshes up for a task"""
+
+    bl_idname = "microtess.preset"
+    bl_label = "Microtess Preset"
+    __annotations__ = {
+        "task": props.EnumProperty(
+            name="Task",
+            description="What the meshes are for",
+            items=[(name.upper(), each.label, each.description) for name, each in PRESETS.items()],
+            options={"HIDDEN"},
+        )
+    }
+
+    def steps(self, context: Any) -> actions.Steps:
+        task, objects = self.task.lower(), selected_meshes(context)
+        unbaked = [
+            each for each in objects if task == "micromesh" and not micromeshes.block_of(each)
+        ]
+
+        values, by_strength = PRESETS[task].values, defaultdict(list)
+        for each in objects:
+            if each not in unbaked:
+                by_strength[_world_strength(each) if "units" in values else None].append(each)
+        for strength, alike in by_strength.items():
+            yield from actions.add(alike, {**values, "strength": strength} if strength else values)
+        if unbaked:
+            yield from baking.bake(unbaked, baking.Request())
+        for modifier in selected_modifiers(context) if task == "farm" else ():
+            with actions.naming(modifier.id_data):
+                yield from freezing.freeze(
+                    modifier, range(context.scene.frame_start, context.scene.frame_end + 1)
+                )

@@ -1,0 +1,223 @@
+import bpy
+import numpy as np
+import pytest
+
+from microtess_addon.blender import compat
+from microtess_addon.modifier import modifiers
+from microtess_addon.rebuild.runtime import paused
+from support import shapes
+from support.checker import arrays, check_mesh, open_edges
+from support.scenes import (
+    animate,
+    animate_setting,
+    baked_copy,
+    change,
+    corner_normals,
+    faces,
+    image,
+    load_model,
+    points,
+    primitive,
+    reopen,
+    result,
+    select,
+    unit_square,
+)
+
+ops = bpy.ops.microtess
+
+
+def twisting(obj):
+    bend = obj.modifiers.new("Twist", "SIMPLE_DEFORM")
+    animate(bend, "angle", {1: 0, 10: 0.7})
+    return obj
+
+
+def compare_with_the_core(obj, frame, **settings):
+    """Poses the cage with Python off, and gives a plain copy of that pose to the core."""
+    select(obj)
+    ops.add(**settings)
+    with paused():
+        bpy.context.scene.frame_set(frame)
+        followed, normals = arrays(result(obj)), corner_normals(result(obj))
+        obj.modifiers["Microtess"].show_viewport = False
+        posed = baked_copy(obj)
+    bpy.context.view_layer.update()
+    select(posed)
+    ops.add(**settings)
+    size = np.linalg.norm(np.ptp(followed.vertices, axis=0))
+    gaps = np.linalg.norm(points(posed) - followed.vertices, axis=1) / size
+    turns = np.degrees(np.arccos((corner_normals(result(posed)) * normals).sum(axis=1).clip(max=1)))
+    return followed, gaps.max(), turns
+
+
+@pytest.mark.parametrize("phong", [0, 0.7])
+@pytest.mark.parametrize("kind", ["smooth", "flat", "creased", "masked"])
+def test_the_node_tree_gives_the_core_s_surface(kind, phong):
+    obj = (
+        primitive("cone", vertices=12, radius2=0.6, end_fill_type="TRIFAN")
+        if kind == "creased"
+        else primitive("monkey")
+    )
+    if kind != "flat":
+        bpy.ops.object.shade_smooth_by_angle(
+            angle=0.8
+        ) if kind == "creased" else bpy.ops.object.shade_smooth()
+    obj.vertex_groups.new(name="Upper").add(
+        [v.index for v in obj.data.vertices if v.co.z > 0], 1, "REPLACE"
+    )
+    obj.scale = (1, 2, 0.7)
+    settings = {
+        "factor": 6,
+        "phong": phong,
+        "height": image(shapes.hills()).name,
+        "strength": 0.05,
+        "filter": 0,
+    }
+    settings |= {"mask": "Upper", "units": "WORLD"} if kind == "masked" else {}
+    _, gap, turns = compare_with_the_core(twisting(obj), 10, **settings)
+    assert gap < 3e-6
+    assert np.percentile(turns, 99) < 2
+
+
+@pytest.mark.parametrize(
+    ("name", "frame"),
+    [
+        ("fox/Fox.glb", 20),
+        ("morph/AnimatedMorphSphere.gltf", 50),
+        ("morph/MorphStressTest.gltf", 20),
+    ],
+)
+def test_rigs_and_shape_keys_are_followed_and_stay_closed(name, frame):
+    obj = load_model(name)[0]
+    if "Sphere" in name:
+        # Its custom normals part when it morphs, so a fresh look at that pose finds other creases.
+        bpy.ops.mesh.customdata_custom_splitnormals_clear()
+        bpy.ops.object.shade_flat()
+    rest = points(obj)
+    strength = 0.004 * np.ptp(rest)
+    settings = {
+        "factor": 4,
+        "phong": 0.5,
+        "height": image(np.ones((2, 2))).name,
+        "strength": strength,
+    }
+    followed, gap, turns = compare_with_the_core(obj, frame, **settings)
+    check_mesh(followed, closed="Stress" not in name, oriented="Stress" not in name)
+    assert np.abs(followed.vertices.mean(axis=0) - rest.mean(axis=0)).max() > 0
+    assert gap < 2e-5
+    assert np.percentile(turns, 99) < 2
+
+
+def test_vector_displacement_turns_with_the_cage():
+    obj = unit_square()
+    obj.shape_key_add()
+    key = obj.shape_key_add()
+    for point in key.data:
+        point.co = (point.co.x, 0, point.co.y)
+    key.value = 0
+    ops.add(
+        factor=3,
+        height=image(np.full((2, 2, 3), (0.1, 0.2, 0.3))).name,
+        displacement="TANGENT",
+        strength=1,
+        midlevel=0,
+    )
+    x, y, z = points(obj).T
+    key.value = 1
+    assert np.allclose(points(obj), np.column_stack([x, -z, y]), atol=1e-6)
+
+
+@pytest.mark.parametrize("settings", [{"factor": 3}, {"edge_length": 3}, {"tolerance": 0.2}])
+def test_playing_and_posing_cost_no_tessellation(settings, builds):
+    (fox,) = load_model("fox/Fox.glb")
+    ops.add(phong=1, **settings)
+    count, first = faces(fox), points(fox)
+    builds.clear()
+    fox.parent.pose.bones[3].rotation_quaternion = (0.9, 0.3, 0, 0)
+    assert not np.allclose(points(fox), first)
+    for frame in (9, 30, 1):
+        bpy.context.scene.frame_set(frame)
+        assert faces(fox) == count
+    assert not builds
+
+
+def test_the_reference_frame_decides_the_topology_whatever_came_before(tmp_path):
+    obj = unit_square()
+    obj.shape_key_add()
+    key = obj.shape_key_add()
+    for point in key.data:
+        point.co.x *= 3
+    animate(key, "value", {1: 0, 10: 1})
+    bpy.context.scene.frame_set(1)
+    ops.add(edge_length=0.5)
+    bpy.context.scene.frame_set(10)
+    reopen(tmp_path)
+    obj = bpy.context.object
+    change(obj, edge_length=0.25)
+    assert (faces(obj), points(obj)[:, 0].max()) == (32, 3)
+    bpy.context.scene.frame_set(4)
+    ops.set(reference_frame=10)
+    assert (faces(obj), bpy.context.scene.frame_current) == (96, 4)
+
+
+def test_parts_that_touch_in_one_pose_come_apart_in_the_next():
+    obj = unit_square()
+    array = obj.modifiers.new("Array", "ARRAY")
+    animate(array, "relative_offset_displace", {1: (1, 0, 0), 5: (2, 0, 0)})
+    bpy.context.scene.frame_set(1)
+    ops.add(factor=2)
+    for frame, borders in ((1, 12), (5, 16), (1, 12)):
+        bpy.context.scene.frame_set(frame)
+        assert (len(open_edges(result(obj))), faces(obj)) == (borders, 16)
+    with paused():
+        bpy.context.scene.frame_set(5)
+        assert faces(obj) == 2
+
+
+def test_a_new_topology_shows_the_plain_cage_until_it_is_rebuilt():
+    obj = primitive("cube")
+    ops.add(factor=2)
+    with paused():
+        obj.data.polygons[0].flip()
+        obj.data.update()
+        assert faces(obj) == 6
+    obj.update_tag()
+    assert faces(obj) == 48
+
+
+def test_keyframed_and_driven_settings_make_waves():
+    obj = unit_square()
+    wave = image(np.sin(2 * np.pi * shapes.ramp()))
+    ops.add(factor=32, height=wave.name, strength=1, midlevel=0, filter=0, extension="REPEAT")
+    animate_setting(obj, "uv_offset", {1: (0, 0), 5: (0.25, 0)})
+    owner, path = compat.input_owner(
+        obj.modifiers[0], modifiers.identifier(obj.modifiers[0], "strength")
+    )
+    owner.driver_add(path).driver.expression = "frame / 10"
+    bpy.context.scene.frame_set(5)
+    x, _, z = points(obj).T
+    assert z == pytest.approx(0.5 * np.cos(2 * np.pi * x), abs=1e-3)
+
+
+def test_cloth_above_simulates_as_without_us():
+    plain, obj = (primitive("grid", x_subdivisions=4, y_subdivisions=4) for _ in range(2))
+    for each in (plain, obj):
+        each.vertex_groups.new(name="Pin").add([0, 4], 1, "REPLACE")
+        each.modifiers.new("Cloth", "CLOTH").settings.vertex_group_mass = "Pin"
+    ops.add(factor=3)
+    for frame in range(1, 9):
+        bpy.context.scene.frame_set(frame)
+    assert points(plain)[:, 2].min() < -0.1
+    assert np.allclose(points(obj)[:25], points(plain), atol=1e-6)
+
+
+def test_an_armature_below_gets_the_weights_and_true_normals():
+    (fox,) = load_model("fox/Fox.glb")
+    bpy.ops.object.shade_smooth()
+    ops.add(factor=1)
+    bpy.context.scene.frame_set(20)
+    above, normals = points(fox), corner_normals(result(fox))
+    fox.modifiers.move(1, 0)
+    assert np.abs(points(fox) - above).max() < 0.05
+    assert np.median((corner_normals(result(fox)) * normals).sum(axis=1)) > 0.9999
