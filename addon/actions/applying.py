@@ -9,14 +9,16 @@ from microtess import MicrotessError
 
 from ..blender.graph import Graph
 from ..inputs import micromeshes
+from ..rebuild import scheduler
 from ..rebuild.runtime import paused
-from . import editing as actions
+from . import editing, settling
+from .steps import Steps
 
 KEPT = "microtess_normal"
 
 
 def _normal_fixer(domain: str) -> Any:
-    """Our normals are plain vectors; an editable mesh needs the kind that turns with it."""
+    """A node group that turns our normals, plain vectors, into the kind that follows edits."""
     tree = bpy.data.node_groups.new("Normals", "GeometryNodeTree")
     for direction in ("INPUT", "OUTPUT"):
         tree.interface.new_socket("Geometry", in_out=direction, socket_type="NodeSocketGeometry")
@@ -50,8 +52,8 @@ def _evaluated_copy(obj: Any) -> Any:
         )
 
 
-def apply(modifier: Any) -> actions.Steps:
-    """The modifiers above go into the mesh too, but for armatures, which go on posing it."""
+def apply(modifier: Any) -> Steps:
+    """Applies the modifier and those above it, except armatures, which go on posing the mesh."""
     obj = modifier.id_data
     if obj.mode != "OBJECT" or obj.library or obj.override_library:
         raise MicrotessError(
@@ -70,11 +72,11 @@ def apply(modifier: Any) -> actions.Steps:
         if each.show_viewport and each.type != "ARMATURE"
     ]
     resting = [each for each in obj.modifiers if each.show_viewport and each not in consumed]
-    with actions.full_density([modifier]):
+    with scheduler.full_density([modifier]):
         try:
             for each in resting:
                 each.show_viewport = False
-            yield from actions.settle([modifier])
+            yield from settling.settle([modifier])
             with paused():
                 mesh = _evaluated_copy(obj)
         finally:
@@ -98,4 +100,4 @@ def apply(modifier: Any) -> actions.Steps:
     mesh.name = name
     for each in consumed[:-1]:
         obj.modifiers.remove(each)
-    actions.remove([modifier])
+    editing.remove([modifier])

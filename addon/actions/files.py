@@ -29,7 +29,7 @@ def format_of(path: Path) -> str:
 
 
 def _call(name: str, failure: str, **options: Any) -> None:
-    """Blender's messages may hold a traceback, of which the last line names the cause."""
+    """Runs an importer or exporter. Its error may be a traceback, whose last line is the cause."""
     module, operator = name.split(".")
     if operator not in dir(getattr(bpy.ops, module)):
         raise MicrotessError(f"{failure}: this Blender lacks that format; use another.")
@@ -49,7 +49,7 @@ def empty_scene() -> None:
 
 
 def _readable(path: Path) -> tuple[str, str]:
-    """Its format, and how a failure to read it begins."""
+    """Checks a model's file. Returns its format, and how a message on failing to read it begins."""
     kind = format_of(path)
     if not path.is_file():
         raise MicrotessError(f"The file '{path}' does not exist; check its name.")
@@ -90,7 +90,7 @@ def _append(filepath: str, failure: str) -> None:
 
 
 def add(path: Path) -> list[Any]:
-    """Returns the objects that it brings to the open scene."""
+    """Imports a file into the open scene, and returns the new objects."""
     (kind, failure), filepath = _readable(path), str(path.absolute())
     before = set(bpy.context.scene.objects)
     if kind == ".blend":
@@ -120,7 +120,7 @@ def _has_loose_parts(kind: str, selected: bool) -> bool:
 
 
 def _require_room_for_a_frame(path: Path, failure: str, selected: bool) -> None:
-    """Blender aborts if the disk fills while it writes Alembic."""
+    """Refuses a disk that is too full, since Blender aborts if it fills while writing Alembic."""
     size = 0
     for instance in bpy.context.evaluated_depsgraph_get().object_instances:
         obj = instance.object
@@ -236,7 +236,7 @@ def _appearing_whole(path: Path, protected: Collection[Path]) -> Iterator[Path]:
 
 
 def _save_blend(path: Path, failure: str) -> None:
-    """Beside its final place, so that relative paths hold."""
+    """Saves a draft beside the final file, so that relative paths hold, and then renames it."""
     with draft_folder(path) as folder:
         draft = Path(f"{folder}-draft.blend")
         _call("wm.save_as_mainfile", failure, filepath=str(draft), copy=True, compress=True)
@@ -260,7 +260,9 @@ def save(
     posed: bool = False,
     check: Callable[[], None] = lambda: None,
 ) -> None:
-    """`protected` files and the scene's images are never overwritten. `posed` leaves rigs out.
+    """Writes the scene, whole or not at all.
+
+    `protected` files and the scene's images are never overwritten. `posed` leaves rigs out.
     `check` may raise, to discard what was written."""
     path, failure = path.absolute(), f"'{path.name}' cannot be written"
     in_use = [Path(bpy.path.abspath(image.filepath)) for image in bpy.data.images if image.filepath]

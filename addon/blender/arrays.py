@@ -51,7 +51,8 @@ def _unknown_layout() -> MicrotessError:
 
 
 def _view(items: Any, dtype: type, width: int, stored_as: str | None = None) -> Array:
-    """Only if the elements lie side by side, and the last one holds what Blender says it does."""
+    """A view of a collection's memory. It checks that the elements lie side by side, and that the
+    last one holds what Blender says it does."""
     count = len(items)
     shape = (count, width) if width > 1 else (count,)
     if not count:
@@ -77,7 +78,7 @@ def of_attribute(attribute: Any) -> Array:
 
 
 def named(mesh: Any, name: str, data_type: str) -> Array:
-    """An empty mesh may lack even its built-in attributes."""
+    """A view of an attribute, or an empty array: an empty mesh may lack even built-in ones."""
     attribute = mesh.attributes.get(name)
     if not attribute:
         if name in BUILT_IN and len(getattr(mesh, BUILT_IN[name])):
@@ -98,7 +99,7 @@ def new_attribute(mesh: Any, name: str, data_type: str, domain: str) -> Array:
 
 
 def read(items: Any, name: str, dtype: type, width: int = 1) -> Array:
-    """A copy, for what is not stored as an attribute."""
+    """A copy of one property of all items, for what is not stored as an attribute."""
     values: Array = np.empty((len(items), width) if width > 1 else len(items), dtype)
     items.foreach_get(name, values.reshape(-1))
     return values

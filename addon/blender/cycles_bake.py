@@ -24,17 +24,18 @@ def render(
     kind: str = "EMIT",
     margin: int = 0,
 ) -> Array:
-    """`mesh` stands where the object does, and is spoilt. `prepare` may rewire a copy of the
+    """The pixels of a bake over `uvs`. `mesh` stands where the object does, and is spoilt.
+    `prepare` may rewire a copy of the
     material, which the chosen `faces` get."""
     with ExitStack() as stack:
 
-        def passing(blocks: Any, block: Any) -> Any:
+        def temporary(blocks: Any, block: Any) -> Any:
             stack.callback(blocks.remove, block)
             return block
 
         mesh.materials.clear()
         images = [
-            passing(
+            temporary(
                 bpy.data.images,
                 bpy.data.images.new(
                     "Bake", side, side, alpha=True, float_buffer=True, is_data=True
@@ -46,7 +47,7 @@ def render(
         for image, made in zip(
             images, (compat.new_node_material("Rest"), material.copy()), strict=True
         ):
-            mesh.materials.append(passing(bpy.data.materials, made))
+            mesh.materials.append(temporary(bpy.data.materials, made))
             nodes = made.node_tree.nodes
             nodes.active = nodes.new("ShaderNodeTexImage")
             nodes.active.image = image
@@ -55,10 +56,10 @@ def render(
         layer = mesh.uv_layers.new(name="Microtess Bake").name
         arrays.named(mesh, layer, "FLOAT2")[:] = uvs
 
-        scene = passing(bpy.data.scenes, bpy.data.scenes.new("Bake"))
+        scene = temporary(bpy.data.scenes, bpy.data.scenes.new("Bake"))
         scene.render.engine, scene.cycles.samples = "CYCLES", 1
         scene.frame_current = bpy.context.scene.frame_current
-        stand_in = passing(bpy.data.objects, bpy.data.objects.new("Bake", mesh))
+        stand_in = temporary(bpy.data.objects, bpy.data.objects.new("Bake", mesh))
         stand_in.matrix_world = obj.matrix_world
         scene.collection.objects.link(stand_in)
         chosen = {

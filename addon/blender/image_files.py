@@ -36,7 +36,8 @@ def read_pixels(image: bpy.types.Image, name: str) -> Array:
 
 
 def decode(data: bytes, name: str) -> Array:
-    """Through a passing image tagged as data, which Blender neither converts nor premultiplies."""
+    """A file's pixels as rows x columns x channels. They pass through a temporary image tagged as
+    data, which Blender neither converts nor premultiplies."""
     check_file_size(name, len(data))
     if size := claimed_size(data):
         check_size(name, *size)

@@ -13,15 +13,14 @@ from microtess import MicrotessError
 from microtess.command import pattern_command
 from microtess.command.usage import UsageError
 
-from . import micro as micro_commands
-from . import tessellate as command_tessellate
+from . import micro, tessellate
 from .arguments import given_settings, parser
 from .inputs import Job, Report
 
 COMMANDS = {
-    "tessellate": command_tessellate.jobs,
-    "bake": micro_commands.bake_jobs,
-    "decode": micro_commands.decode_jobs,
+    "tessellate": tessellate.jobs,
+    "bake": micro.bake_jobs,
+    "decode": micro.decode_jobs,
 }
 SUMMED = ("triangles", "vertices", "warnings", "bytes", "rays", "missed_rays")
 LARGEST = ("error", "rms_error", "max_error")
@@ -64,7 +63,8 @@ def _run(jobs: list[Job], summary: Report, log: TextIO) -> None:
 
 
 def private_streams(verbose: bool) -> tuple[TextIO, TextIO]:
-    """Blender prints from C, even at exit, so it loses the real streams for good."""
+    """Our own copies of stdout and stderr. Blender prints from C, even at exit, so it loses the
+    real ones for good."""
     sys.stdout.flush()
     out, log = (os.fdopen(os.dup(number), "w", errors="backslashreplace") for number in (1, 2))
     noise = 2 if verbose else os.open(os.devnull, os.O_WRONLY)

@@ -63,7 +63,8 @@ def load_image(text: str) -> Any:
 
 
 def chosen_objects(patterns: list[str]) -> list[Any]:
-    """By default every mesh, or in a file that has our modifiers just those."""
+    """The meshes that the patterns name. Without any it is every mesh, or, in a file that has our
+    modifiers, just those with one."""
     shapes = {bone.custom_shape for obj in bpy.data.objects if obj.pose for bone in obj.pose.bones}
     instanced = [
         each.object.original

@@ -14,12 +14,12 @@ from microtess.micro.baking import Options
 from microtess.progress import finish
 from microtess.settings import BAKE_OPTIONS, MAX_LEVEL
 
-from ..actions import editing as actions
-from ..actions import files
+from ..actions import files, settling
 from ..inputs import micromeshes
 from ..micro import baking, exchange
 from ..micro.reports import describe
 from ..modifier import modifiers
+from ..rebuild import runtime
 from .arguments import given_settings
 from .inputs import Announce, Job, Report, chosen_objects, load_image, refuse_input
 from .tessellate import results_of
@@ -76,7 +76,9 @@ def _bake(arguments: argparse.Namespace, announce: Announce) -> Report:
         warnings += exchange.save(target, baked)[1]
     else:
         files.save(target)
-    models = [micromeshes.load(micromeshes.block_of(each)).model for each in baked]
+    models = [
+        runtime.current().sources.micromesh(micromeshes.block_of(each)).model for each in baked
+    ]
     report = {
         "triangles": sum(each.triangle_count for each in models),
         "vertices": sum(each.vertex_count for each in models),
@@ -111,7 +113,7 @@ def _decode(arguments: argparse.Namespace, announce: Announce) -> Report:
     ours = exchange.load(arguments.input, values.get("level", MAX_LEVEL), budget)
     for modifier in ours:
         modifiers.write_values(modifier, {"mode": "fixed", "max_triangles": budget})
-    finish(actions.settle(ours))
+    finish(settling.settle(ours))
     report = results_of(ours, arguments.output)
     announce(report)
     files.save(arguments.output, [arguments.input])

@@ -15,10 +15,10 @@ from microtess import MicrotessError
 from microtess.command.usage import UsageError
 from microtess.progress import finish
 
-from ..actions import applying, files, freezing
-from ..actions import editing as actions
+from ..actions import applying, editing, files, freezing, settling
+from ..actions.steps import ObjectError, naming
 from ..modifier import binding, hidden, modifiers
-from ..rebuild import update
+from ..rebuild import runtime, scheduler, update
 from .arguments import given_settings
 from .inputs import Announce, Job, Report, chosen_objects, load_image, refuse_input
 
@@ -77,12 +77,10 @@ def _numbered(path: Path, frame: int) -> Path:
 
 
 def _raise_errors(ours: list[Any]) -> None:
+    state = runtime.current()
     for modifier in ours:
-        if (
-            error := update.status_of(modifier).error
-            or update.status_of(modifier, render=True).error
-        ):
-            raise MicrotessError(f"'{modifier.id_data.name}': {error}")
+        if error := state.status(modifier).error or state.status(modifier, render=True).error:
+            raise ObjectError(modifier.id_data, error)
 
 
 def _write(
@@ -90,7 +88,7 @@ def _write(
 ) -> Iterator[Path]:
     scene, frames, kind = bpy.context.scene, arguments.frames, files.format_of(target)
     for modifier in ours:
-        with actions.naming(modifier.id_data):
+        with naming(modifier.id_data):
             if arguments.freeze and not modifiers.is_frozen(modifier):
                 finish(
                     freezing.freeze(
@@ -131,10 +129,10 @@ def _process(
         scene.frame_start = min(scene.frame_start, arguments.frames[0])
         scene.frame_end = max(scene.frame_end, arguments.frames[-1])
     objects = chosen_objects(arguments.objects)
-    finish(actions.add(objects, values))
+    finish(editing.add(objects, values))
     ours = [modifiers.main_modifier(obj) for obj in objects]
-    with nullcontext() if files.format_of(target) == ".blend" else actions.full_density(ours):
-        finish(actions.settle([each for each in ours if modifiers.read_values(each)["micromesh"]]))
+    with nullcontext() if files.format_of(target) == ".blend" else scheduler.full_density(ours):
+        finish(settling.settle([each for each in ours if modifiers.read_values(each)["micromesh"]]))
         report = results_of(ours, target, bool(arguments.frames))
         announce(report)
         outputs = list(_write(target, ours, arguments, [*protected, *files.side_files(source)]))
@@ -146,14 +144,14 @@ def results_of(ours: list[Any], target: Path, per_frame: bool = False) -> Report
     for modifier in ours:
         obj, pair = modifier.id_data, hidden.pair(modifier, False)
         assert pair
-        facts = binding.read_facts(pair.binding.data)
-        report["triangles"] += facts.get("triangles", 0) if pair.result.data.polygons else 0
+        metadata = binding.read_metadata(pair.binding.data)
+        report["triangles"] += metadata.get("triangles", 0) if pair.result.data.polygons else 0
         report["vertices"] += len(pair.result.data.vertices)
         report["warnings"] += [
             f"'{obj.name}': {warning}" for warning in update.warnings_of(modifier)
         ]
         if modifiers.read_values(modifier)["mode"] == "error":
-            report["error"] = max(report.get("error", 0), facts.get("error", 0))
+            report["error"] = max(report.get("error", 0), metadata.get("error", 0))
         if (
             obj.data.shape_keys
             and files.format_of(target) in (".glb", ".gltf", ".fbx")

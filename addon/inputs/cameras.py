@@ -2,7 +2,8 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import bpy
@@ -10,20 +11,63 @@ import numpy as np
 
 from microtess import MicrotessError, Settings, View
 from microtess.core import Array
+from microtess.keys import checksum
 from microtess.views import PlacedView
+
+from ..blender import window
+from .evaluated import Evaluated
 
 PATH_PROPERTY = "microtess_path"
 PROJECTIONS = ("perspective", "orthographic", "panoramic")
 
-# The viewport as it was when navigation last paused.
-resting_viewport: View | None = None
+ROW_LENGTH = 23
 
 
 class NoCamera(MicrotessError):
     pass
 
 
+@dataclass(frozen=True)
+class Views:
+    """Views of one object, as rows of 32-bit floats in which only its place before each counts:
+    the matrix from object to camera, the projection, the frame, the focal length and the near clip.
+    """
+
+    data: bytes = b""
+
+    @classmethod
+    def of(cls, placed: Iterable[PlacedView]) -> "Views":
+        rows = [
+            [
+                *(view.to_camera @ to_world).ravel(),
+                PROJECTIONS.index(view.projection),
+                *view.frame,
+                view.focal,
+                view.clip_start,
+            ]
+            for view, to_world in placed
+        ]
+        return cls(np.array(rows, np.float32).tobytes())
+
+    @property
+    def key(self) -> int:
+        return checksum(self.rows())
+
+    def rows(self) -> Array:
+        return np.frombuffer(self.data, np.float32).reshape(-1, ROW_LENGTH)
+
+    def placed(self) -> list[PlacedView]:
+        """As the core takes them, in the object's own space."""
+        return [(_view_from(row), np.eye(4)) for row in self.rows().tolist()]
+
+
+def _view_from(row: list[float]) -> View:
+    frame = row[17], row[18], row[19], row[20]
+    return View(np.reshape(row[:16], (4, 4)), PROJECTIONS[int(row[16])], frame, *row[21:])
+
+
 def _scene_camera(scene: Any, frame: int) -> Any:
+    """The camera that the markers choose at a frame, or else the scene's own."""
     markers = [
         each for each in scene.timeline_markers if each.camera and not each.camera.hide_render
     ]
@@ -72,7 +116,7 @@ def _view_of(camera: Any, scene: Any) -> View:
 
 
 def _eyes(camera: Any, scene: Any, depsgraph: Any) -> Iterator[View]:
-    """One mesh serves all the views of a stereo or multi-view render."""
+    """The camera's view, and those of a stereo or multi-view render, which share one mesh."""
     view, render = _view_of(camera.evaluated_get(depsgraph), scene), scene.render
     yield view
     if not render.use_multiview or camera.type != "CAMERA":
@@ -85,7 +129,7 @@ def _eyes(camera: Any, scene: Any, depsgraph: Any) -> Iterator[View]:
         others = [bpy.data.objects.get(f"{stem}{end}") for end in suffixes if stem is not None]
         yield from (_view_of(other.evaluated_get(depsgraph), scene) for other in others if other)
         return
-    # Wide enough for any pivot and kind of convergence.
+    # Each eye's frame is made wide enough for any pivot and kind of convergence.
     stereo = camera.evaluated_get(depsgraph).data.stereo
     left, right, bottom, top = view.frame
     turn = 2 * stereo.interocular_distance / stereo.convergence_distance
@@ -97,7 +141,9 @@ def _eyes(camera: Any, scene: Any, depsgraph: Any) -> Iterator[View]:
         )
 
 
-def current_views(evaluated: Any, settings: Settings, depsgraph: Any) -> list[PlacedView]:
+def current_views(at: Evaluated, settings: Settings) -> list[PlacedView]:
+    """What the modifier's camera, or else the scene's, sees at the depsgraph's frame."""
+    depsgraph = at.depsgraph
     scene = depsgraph.scene_eval
     camera = settings.camera or _scene_camera(depsgraph.scene, scene.frame_current)
     if camera is None:
@@ -108,17 +154,17 @@ def current_views(evaluated: Any, settings: Settings, depsgraph: Any) -> list[Pl
             f"Screen mode needs a camera, which '{camera.name}' is not; choose one."
         )
     return [
-        (view, np.array(evaluated.matrix_world, float)) for view in _eyes(camera, scene, depsgraph)
+        (view, np.array(at.obj.matrix_world, float)) for view in _eyes(camera, scene, depsgraph)
     ]
 
 
 def viewport_view(area: Any) -> View:
     region = next(each for each in area.regions if each.type == "WINDOW")
     space = area.spaces.active
-    window, perspective = np.array(space.region_3d.window_matrix), space.region_3d.is_perspective
-    shifts = window[:2, 2] if perspective else -window[:2, 3]
+    to_clip, perspective = np.array(space.region_3d.window_matrix), space.region_3d.is_perspective
+    shifts = to_clip[:2, 2] if perspective else -to_clip[:2, 3]
     left, right, bottom, top = (
-        float((shifts[i] + side) / window[i, i]) for i in (0, 1) for side in (-1, 1)
+        float((shifts[i] + side) / to_clip[i, i]) for i in (0, 1) for side in (-1, 1)
     )
     matrix = np.array(space.region_3d.view_matrix, float)
     # An orthographic viewport also shows what lies behind its eye.
@@ -133,49 +179,9 @@ def viewport_view(area: Any) -> View:
     )
 
 
-def areas(kind: str) -> list[Any]:
-    windows = () if bpy.app.background else bpy.context.window_manager.windows
-    return [area for window in windows for area in window.screen.areas if area.type == kind]
-
-
-def is_playing() -> bool:
-    windows = () if bpy.app.background else bpy.context.window_manager.windows
-    return any(window.screen.is_animation_playing for window in windows)
-
-
-def _viewport(live: bool) -> View | None:
-    global resting_viewport
-    if (resting_viewport is None or live) and areas("VIEW_3D"):
-        view = viewport_view(max(areas("VIEW_3D"), key=lambda area: area.width * area.height))
-        if live:
-            return view
-        resting_viewport = view
-    return resting_viewport
-
-
-def as_rows(views: list[PlacedView]) -> Array:
-    """Each sight as 23 numbers, in which only the object's place before the camera counts."""
-    rows = [
-        [
-            *(view.to_camera @ matrix).ravel(),
-            PROJECTIONS.index(view.projection),
-            *view.frame,
-            view.focal,
-            view.clip_start,
-        ]
-        for view, matrix in views
-    ]
-    return np.array(rows, np.float32).reshape(-1, 23)
-
-
-def _from_row(row: list[float]) -> PlacedView:
-    view = View(
-        np.reshape(row[:16], (4, 4)),
-        PROJECTIONS[int(row[16])],
-        (row[17], row[18], row[19], row[20]),
-        *row[21:],
-    )
-    return view, np.eye(4)
+def largest_viewport() -> View | None:
+    areas = window.areas("VIEW_3D")
+    return viewport_view(max(areas, key=lambda area: area.width * area.height)) if areas else None
 
 
 def _camera_name(settings: Settings) -> str:
@@ -186,34 +192,21 @@ def save_path(store: Any, views: list[PlacedView], settings: Settings, frames: r
     store[PATH_PROPERTY] = {
         "camera": _camera_name(settings),
         "frames": (frames[0], frames[-1]),
-        "rows": np.unique(as_rows(views), axis=0).tobytes(),
+        "rows": np.unique(Views.of(views).rows(), axis=0).tobytes(),
     }
 
 
-def views_for(
-    evaluated: Any, settings: Settings, depsgraph: Any, store: Any, final: bool
-) -> tuple[list[PlacedView], bool]:
-    """The sights that the mesh must serve, and whether a recorded path no longer holds.
-
-    `final` is for renders and exports, which never depend on the viewport.
-    """
-    # In playback a micro-mesh has its own pace, so it need not wait for the viewport to rest.
-    if (
-        settings.view == "viewport"
-        and not final
-        and (view := _viewport(live=settings.micromesh and is_playing()))
-    ):
-        return [(view, np.array(evaluated.matrix_world, float))], False
-    now = current_views(evaluated, settings, depsgraph)
-    if settings.view != "path":
-        return now, False
-    record, scene = store.get(PATH_PROPERTY), depsgraph.scene_eval
+def recorded_path(at: Evaluated, settings: Settings, now: Views) -> tuple[Views, bool]:
+    """The views along the camera's path, and whether that record no longer holds. The present
+    views are among them in any case."""
+    record, scene = at.store.get(PATH_PROPERTY), at.depsgraph.scene_eval
     if record is None or record["camera"] != _camera_name(settings):
         return now, True
+    path = Views(record["rows"])
     # A farm narrows the scene's range to its own share, which must not change the mesh.
     too_short = scene.frame_start < record["frames"][0] or scene.frame_end > record["frames"][1]
-    rows = np.frombuffer(record["rows"], np.float32).reshape(-1, 23)
-    on_path = np.isclose(rows, as_rows(now)[0], rtol=1e-4, atol=1e-4).all(axis=1).any()
+    on_path = np.isclose(path.rows(), now.rows()[0], rtol=1e-4, atol=1e-4).all(axis=1).any()
     in_range = scene.frame_start <= scene.frame_current <= scene.frame_end
-    moved = bool(in_range and not scene.frame_subframe and not on_path)
-    return [_from_row(row) for row in rows.tolist()] + (now if moved else []), moved or too_short
+    if in_range and not scene.frame_subframe and not on_path:
+        return Views(path.data + now.data), True
+    return path, too_short

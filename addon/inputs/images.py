@@ -18,10 +18,6 @@ from microtess.textures import Cache, Texture, extract_plane
 from ..blender import compat
 from ..blender.image_files import check_file_size, decode, read_pixels
 
-_textures: Cache[Texture] = Cache(1 << 30)
-# Nothing says what changed in unsaved pixels, so each hint of a change counts as a new version.
-_versions: Counter[int] = Counter()
-
 
 @dataclass(frozen=True)
 class Source:
@@ -29,26 +25,7 @@ class Source:
 
     image: Any
     number: int | None = None
-    """The file of a sequence."""
-
-    def stamp(self) -> Hashable:
-        """Quick to get, and different whenever the values may be."""
-        image = self.image
-        if is_unsaved(image):
-            made = (
-                image.generated_type,
-                *image.generated_color,
-                image.generated_width,
-                image.generated_height,
-            )
-            return image.session_uid, _versions[image.session_uid], image.is_dirty, made
-        if image.packed_files:
-            sizes = [
-                (each.packed_file.size, each.packed_file.as_pointer())
-                for each in image.packed_files
-            ]
-            return image.session_uid, _versions[image.session_uid], *sizes
-        return tuple((tile, path, _file_stamp(path)) for tile, path in _files(self))
+    """The number of the file, if the image is a sequence."""
 
 
 def is_unsaved(image: Any) -> bool:
@@ -56,19 +33,6 @@ def is_unsaved(image: Any) -> bool:
     return bool(
         image.is_dirty or image.source == "GENERATED" or (blank_tiles and not image.packed_files)
     )
-
-
-def may_have_changed(image: Any) -> None:
-    _versions[image.session_uid] += 1
-
-
-def unsaved_may_have_changed() -> None:
-    """Scripts can set pixels without Blender telling anyone."""
-    _versions.update(image.session_uid for image in bpy.data.images if is_unsaved(image))
-
-
-def forget() -> None:
-    _textures.clear()
 
 
 def _path(image: Any) -> Path:
@@ -107,7 +71,8 @@ def _files(source: Source) -> list[tuple[int, Path]]:
 
 
 def source_at(image: Any, scene: Any, user: Any = None) -> Source:
-    """`user` is an image node's frame settings. Without them each file shows at the frame of its
+    """The image at the scene's frame. `user` is an image node's frame settings.
+    Without them each file shows at the frame of its
     own number, and the sequence loops after that, and from frame 1 before it."""
     if image.source == "MOVIE":
         raise MicrotessError(f"'{image.name}' is a movie; convert it to an image sequence.")
@@ -178,16 +143,42 @@ def _tiles(source: Source) -> Iterator[tuple[int, Array]]:
         yield from ((tile, _read_file(path)) for tile, path in _files(source))
 
 
-def texture(source: Source, channels: tuple[str, ...], srgb: bool) -> Texture:
-    def make() -> tuple[Texture, int]:
-        name = source.image.name
-        tiles = {
-            tile: tuple(extract_plane(name, pixels, channel, srgb) for channel in channels)
-            for tile, pixels in _tiles(source)
-        }
-        return Texture(name, tiles), sum(
-            plane.values.nbytes for planes in tiles.values() for plane in planes
-        )
+class ImageCache:
+    """The decoded channels of images, for as long as those stay the same."""
 
-    slot = (source.image.session_uid, channels, srgb)
-    return _textures.get(slot, make, version=source.stamp())
+    def __init__(self) -> None:
+        self._textures: Cache[Texture] = Cache(1 << 30)
+        # Nothing says what changed in unsaved pixels, so each hint of a change is a new version.
+        self._versions: Counter[int] = Counter()
+
+    def may_have_changed(self, image: Any) -> None:
+        self._versions[image.session_uid] += 1
+
+    def unsaved_may_have_changed(self) -> None:
+        """Call this before results are relied on: scripts can set pixels without any update."""
+        self._versions.update(each.session_uid for each in bpy.data.images if is_unsaved(each))
+
+    def stamp(self, source: Source) -> Hashable:
+        """A value that is quick to get, and differs whenever the pixels may."""
+        image = source.image
+        version = image.session_uid, self._versions[image.session_uid]
+        if is_unsaved(image):
+            size = image.generated_width, image.generated_height
+            return version, image.is_dirty, image.generated_type, *image.generated_color, size
+        if image.packed_files:
+            packed = [each.packed_file for each in image.packed_files]
+            return version, *((each.size, each.as_pointer()) for each in packed)
+        return tuple((tile, path, _file_stamp(path)) for tile, path in _files(source))
+
+    def texture(self, source: Source, channels: tuple[str, ...], srgb: bool) -> Texture:
+        def make() -> tuple[Texture, int]:
+            name = source.image.name
+            tiles = {
+                tile: tuple(extract_plane(name, pixels, channel, srgb) for channel in channels)
+                for tile, pixels in _tiles(source)
+            }
+            size = sum(plane.values.nbytes for planes in tiles.values() for plane in planes)
+            return Texture(name, tiles), size
+
+        key = (source.image.session_uid, channels, srgb)
+        return self._textures.get(key, make, version=self.stamp(source))

@@ -9,7 +9,7 @@ import numpy as np
 
 from microtess import MicrotessError
 from microtess.core import Array
-from microtess.digests import digest
+from microtess.identity import identity
 from microtess.textures import Plane, Texture
 
 from ..blender import arrays, cycles_bake
@@ -44,7 +44,7 @@ def _described(struct: Any, skipped: set[str]) -> Iterator[Any]:
 
 
 def signature(material: Any) -> str:
-    """Changes with anything in the nodes that feed the displacement."""
+    """An identity that changes with anything in the nodes that feed the displacement."""
     parts: list[Any] = []
     for node in materials.upstream(materials.displacement_output(material).node):
         if node.type not in ("GROUP_INPUT", "GROUP_OUTPUT"):
@@ -55,18 +55,18 @@ def signature(material: Any) -> str:
             ]
             value = getattr(socket, "default_value", None)
             parts += [[] if socket.is_output else links, np.array(value).tolist()]
-    return str(digest(*parts))
+    return identity(*parts)
 
 
-def _slot(material: Any) -> str:
-    return str(digest(material.name))
+def _record_name(material: Any) -> str:
+    return identity(material.name)
 
 
 def load(store: Any, material: Any) -> Bake | None:
-    """A renamed material is recognised by its nodes."""
+    """The material's stored bake, if any. A renamed material is recognised by its nodes."""
     records = store.get(PROPERTY, {})
     same_nodes = (each for each in records.values() if each["signature"] == signature(material))
-    record = records.get(_slot(material)) or next(same_nodes, None)
+    record = records.get(_record_name(material)) or next(same_nodes, None)
     if record is None:
         return None
     values = np.frombuffer(record["values"], np.float32).reshape(-1, record["width"])
@@ -74,7 +74,7 @@ def load(store: Any, material: Any) -> Bake | None:
     return Bake(texture, np.reshape(record["transform"], (2, 3)), record["signature"])
 
 
-def _depends_on_place(material: Any) -> bool:
+def _depends_on_position(material: Any) -> bool:
     for node in materials.upstream(materials.displacement_output(material).node):
         vector = node.inputs.get("Vector")
         if node.type == "TEX_COORD":
@@ -91,7 +91,8 @@ def _depends_on_place(material: Any) -> bool:
 
 
 def _emit_height(material: Any) -> None:
-    """Light cannot be negative, so red is the rise and green the fall."""
+    """Rewires a material to emit its height: red for a rise and green for a fall, since light
+    cannot be negative."""
     node, graph = materials.displacement_output(material).node, Graph(material.node_tree)
     height, midlevel, scale = (
         Value(graph, socket.links[0].from_socket) if socket.is_linked else socket.default_value
@@ -108,7 +109,7 @@ def _emit_height(material: Any) -> None:
 
 
 def bake(store: Any, obj: Any, cage: Any, material: Any, slots: list[int]) -> None:
-    """`cage` is a copy, which this uses up."""
+    """Bakes the faces in these slots into `store`. `cage` is a copy, which this removes."""
     layer = next((each.name for each in cage.uv_layers if each.active_render), None)
     faces = np.isin(arrays.read(cage.polygons, "material_index", np.int32), slots)
     if layer is None or not faces.any():
@@ -130,7 +131,7 @@ def bake(store: Any, obj: Any, cage: Any, material: Any, slots: list[int]) -> No
         bpy.data.meshes.remove(cage)
 
     area = np.abs(np.linalg.det((corners[:, 1:] - corners[:, :1]) / size)).sum() / 2
-    if area > 1.02 * (pixels[..., 3] > 0).mean() + 1e-3 and _depends_on_place(material):
+    if area > 1.02 * (pixels[..., 3] > 0).mean() + 1e-3 and _depends_on_position(material):
         raise MicrotessError(
             f"The material '{material.name}' cannot be baked where UVs overlap; "
             "unwrap without overlaps."
@@ -138,10 +139,10 @@ def bake(store: Any, obj: Any, cage: Any, material: Any, slots: list[int]) -> No
     values = pixels[..., 0] - pixels[..., 1]
     if PROPERTY not in store:
         store[PROPERTY] = {}
-    store[PROPERTY][_slot(material)] = {
+    store[PROPERTY][_record_name(material)] = {
         "values": values.tobytes(),
         "width": SIZE,
-        "digest": str(digest(values)),
+        "digest": identity(values),
         "transform": np.column_stack([np.diag(1 / size), -low / size]).ravel().tolist(),
         "signature": signature(material),
     }

@@ -22,16 +22,16 @@ OUTPUT_CHANNELS = {"Red": "red", "Green": "green", "Blue": "blue"}
 
 
 @dataclass(frozen=True)
-class Reading:
-    """Without an image node, the displacement has to be baked."""
+class Displacement:
+    """A material's displacement as settings. Without an image node it has to be baked."""
 
     settings: Settings
     image_node: Any = None
     transform: tuple[tuple[float, ...], ...] | None = None
 
 
-class NeedsBaking(Exception):
-    pass
+class NotDirect(Exception):
+    """The nodes are more than a constant or a mapped image, so Cycles has to bake them."""
 
 
 def feeder_of(socket: Any, stop_at_gate: bool = False) -> Any:
@@ -71,7 +71,7 @@ def constant_of(socket: Any) -> Any:
     if feeder is None:
         return socket.default_value
     if feeder.node.type != "VALUE":
-        raise NeedsBaking
+        raise NotDirect
     return (feeder.default_value,) * 3 if socket.type == "VECTOR" else feeder.default_value
 
 
@@ -88,7 +88,7 @@ def mapping_of(socket: Any) -> tuple[str, Any]:
         or node.vector_type not in ("POINT", "TEXTURE")
         or not feeder_of(node.inputs[0])
     ):
-        raise NeedsBaking
+        raise NotDirect
     name, inner = mapping_of(node.inputs[0])
     location, rotation, scale = (
         constant_of(node.inputs[part]) for part in ("Location", "Rotation", "Scale")
@@ -97,16 +97,16 @@ def mapping_of(socket: Any) -> tuple[str, Any]:
     return name, (matrix if node.vector_type == "POINT" else matrix.inverted_safe()) @ inner
 
 
-def _read_image(node: Any, settings: Settings) -> Reading:
+def _read_image(node: Any, settings: Settings) -> Displacement:
     if node.type not in ("DISPLACEMENT", "VECTOR_DISPLACEMENT"):
-        raise NeedsBaking
+        raise NotDirect
     is_height = node.type == "DISPLACEMENT"
     feeder, channel = feeder_of(node.inputs[0]), "luminance"
     if feeder and is_height and feeder.node.type == "SEPARATE_COLOR" and feeder.node.mode == "RGB":
         feeder, channel = feeder_of(feeder.node.inputs[0]), OUTPUT_CHANNELS[feeder.name]
     image = feeder and feeder.node
     if not image or image.type != "TEX_IMAGE" or not image.image or image.projection != "FLAT":
-        raise NeedsBaking
+        raise NotDirect
     uv_map, matrix = mapping_of(image.inputs[0])
     chosen = dataclasses.replace(
         settings,
@@ -122,24 +122,24 @@ def _read_image(node: Any, settings: Settings) -> Reading:
         if image.interpolation in ("Cubic", "Smart")
         else settings.interpolation,
     )
-    return Reading(chosen, image, tuple((row[0], row[1], row[3]) for row in matrix[:2]))
+    return Displacement(chosen, image, tuple((row[0], row[1], row[3]) for row in matrix[:2]))
 
 
-def read(material: Any, settings: Settings) -> Reading | None:
-    """None if the material displaces nothing."""
+def read(material: Any, settings: Settings) -> Displacement | None:
+    """The modifier's settings as the material overrides them, or None if it displaces nothing."""
     output = displacement_output(material)
     if output is None:
         return None
     try:
         return _read_image(output.node, settings)
-    except NeedsBaking:
+    except NotDirect:
         if output.node.type != "DISPLACEMENT":
             raise MicrotessError(
                 f"The material '{material.name}' does not end in a Displacement node; "
                 "put one just before its output."
             ) from None
     units = "world" if output.node.space == "WORLD" else "object"
-    return Reading(
+    return Displacement(
         Settings(
             strength=1,
             midlevel=0,
@@ -183,7 +183,8 @@ def _gate_group() -> Any:
 
 
 def add_gate(material: Any) -> None:
-    """Objects without our result still get the material's own displacement."""
+    """Puts a node before the output that turns the displacement off on our results. Other objects
+    still get it."""
     for socket in _outputs(material):
         feeder = feeder_of(socket, stop_at_gate=True)
         if feeder.node.name.startswith(GATE):

@@ -17,13 +17,12 @@ import numpy as np
 from microtess import Micromesh, MicrotessError, Palette
 from microtess.cage import Cage
 from microtess.core import Array
-from microtess.digests import digest
+from microtess.identity import identity
 from microtess.micro import file
 from microtess.settings import MAX_TRIANGLES
 from microtess.surface import MicroHeights
-from microtess.textures import Cache
 
-from .snapshot import Snapshot
+from .snapshot import Topology
 
 PROPERTY, PALETTE = "microtess_micromesh", "microtess_palette"
 CHANGED = (
@@ -32,32 +31,38 @@ CHANGED = (
 )
 
 
-def faces_key(face_offsets: Array, corner_vertices: Array) -> str:
-    return str(digest(face_offsets.astype(np.int32), corner_vertices.astype(np.int32)))
+def faces_identity(face_offsets: Array, corner_vertices: Array) -> str:
+    return identity(face_offsets.astype(np.int32), corner_vertices.astype(np.int32))
 
 
 @dataclass(frozen=True)
 class Fit:
     """How a micro-mesh lies on a cage."""
 
-    faces_key: str
+    faces_identity: str
     corners: Array
-    """The cage's three for each triangle."""
+    """The cage's three corners for each triangle."""
     cuts: Array
     """All triangles of the larger faces, so that moving a vertex cannot turn a diagonal."""
 
 
 @dataclass(frozen=True)
 class Stored:
+    """A decoded micro-mesh. `key` is the identity of the block that it came from."""
+
     model: Micromesh
     fit: Fit
+    key: str
 
-    def check(self, snapshot: Snapshot) -> None:
-        if faces_key(snapshot.face_offsets, snapshot.corner_vertices) != self.fit.faces_key:
+    def check(self, topology: Topology) -> None:
+        if (
+            faces_identity(topology.face_offsets, topology.corner_vertices)
+            != self.fit.faces_identity
+        ):
             raise MicrotessError(CHANGED)
 
     def heights_on(self, cage: Cage) -> MicroHeights:
-        """Faces that have collapsed since the bake are no patches."""
+        """The heights for this cage's patches, which leave out faces that have collapsed."""
         ours, theirs = (
             each[:, 0].astype(np.int64) << 32 | each[:, 1]
             for each in (self.fit.corners, cage.patch_corners)
@@ -72,11 +77,8 @@ class Stored:
         )
 
 
-_decoded: Cache[Stored] = Cache(1 << 30)
-
-
 def block_of(obj: Any) -> Any:
-    """None if the object has no micro-mesh."""
+    """The block that stores the object's micro-mesh, or None."""
     return obj.original.data.get(PROPERTY) if obj is not None and obj.type == "MESH" else None
 
 
@@ -95,27 +97,18 @@ def palettes_of(block: Any) -> list[Palette]:
 
 
 def load(block: Any) -> Stored:
-    def decode() -> tuple[Stored, int]:
-        (model,) = file.load(
-            block["file"], max_triangles=MAX_TRIANGLES, palettes=palettes_of(block)
-        )
-        order, corners, cuts = (
-            np.frombuffer(block[name], "<i4").reshape(-1, 3)
-            for name in ("order", "corners", "cuts")
-        )
-        model = model.rearranged(np.argsort(order, axis=None).reshape(-1, 3))
-        return Stored(model, Fit(block["faces"], corners, cuts)), 24 * model.lattice.size
-
-    return _decoded.get(block["key"], decode, version=None)
-
-
-def forget() -> None:
-    _decoded.clear()
+    """Decodes a block, which is slow; `Sources.micromesh` remembers the outcome."""
+    (model,) = file.load(block["file"], max_triangles=MAX_TRIANGLES, palettes=palettes_of(block))
+    order, corners, cuts = (
+        np.frombuffer(block[name], "<i4").reshape(-1, 3) for name in ("order", "corners", "cuts")
+    )
+    model = model.rearranged(np.argsort(order, axis=None).reshape(-1, 3))
+    return Stored(model, Fit(block["faces"], corners, cuts), block["key"])
 
 
 def _palette_block(palette: Palette) -> Any:
-    """Equal palettes share one."""
-    key = str(digest(palette.channels, palette.values, palette.keys))
+    """The block that stores a palette. Equal palettes share one."""
+    key = identity(palette.channels, palette.values, palette.keys)
     for block in bpy.data.palettes:
         if block.get("microtess_key") == key and not block.library:
             return block
@@ -127,21 +120,22 @@ def _palette_block(palette: Palette) -> Any:
 
 @dataclass(frozen=True)
 class Packed:
-    """All that is slow or can fail, done before the file is touched."""
+    """An encoded micro-mesh. Encoding is slow and can fail, so it comes before any change."""
 
     data: bytes
     order: Array
-    stored: Stored
+    model: Micromesh
+    fit: Fit
 
     @classmethod
     def of(cls, model: Micromesh, fit: Fit) -> Packed:
         data, (order,) = file.encode([model], inline=False)
-        return cls(data, order, Stored(model, fit))
+        return cls(data, order, model, fit)
 
 
 def attach(mesh: Any, packed: Packed, material: Any, report: Mapping[str, float]) -> None:
-    """In a new block, since copies of the mesh may share the old one."""
-    model, fit, old = packed.stored.model, packed.stored.fit, mesh.get(PROPERTY)
+    """Gives the mesh this micro-mesh, in a new block, since its copies may share the old one."""
+    model, fit, old = packed.model, packed.fit, mesh.get(PROPERTY)
     distinct = {
         each.content: each for each in (model.colouring.palettes if model.colouring else ())
     }
@@ -149,14 +143,12 @@ def attach(mesh: Any, packed: Packed, material: Any, report: Mapping[str, float]
     block = bpy.data.meshes.new(".Microtess micro-mesh")
     for name, array in (("order", packed.order), ("corners", fit.corners), ("cuts", fit.cuts)):
         block[name] = array.astype("<i4").tobytes()
-    block["file"], block["faces"], block["material"] = packed.data, fit.faces_key, material
+    block["file"], block["faces"], block["material"] = packed.data, fit.faces_identity, material
     block["palettes"] = {str(number): each for number, each in enumerate(palettes)}
-    block["key"] = str(
-        digest(
-            np.frombuffer(packed.data, np.uint8),
-            fit.corners,
-            [each["microtess_key"] for each in palettes],
-        )
+    block["key"] = identity(
+        np.frombuffer(packed.data, np.uint8),
+        fit.corners,
+        [each["microtess_key"] for each in palettes],
     )
     block["report"] = {
         "bytes": len(packed.data) + sum(len(each[PALETTE]) for each in palettes),

@@ -1,8 +1,9 @@
-"""What a result depends on besides the cage: cameras, images, materials and placing."""
+"""What a result depends on besides the cage: cameras, images, materials and the transform."""
 
 import dataclasses
+import enum
 import functools
-from collections.abc import Hashable
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,70 +11,109 @@ import numpy as np
 from microtess import MicrotessError, Settings
 from microtess.core import Array
 from microtess.settings import MAX_LEVEL
-from microtess.views import PlacedView
 
-from ..modifier import modifiers
-from ..rebuild.runtime import activity
+from ..blender import window
 from . import cameras, micromeshes, relief
+from .cameras import Views
+from .evaluated import Evaluated
+from .sources import Sources
+
+Rows = tuple[tuple[float, ...], ...]
+UNSTRETCHED: Rows = tuple(map(tuple, np.eye(4).tolist()))
 
 
-class Surroundings:
-    """Quick to gather, so it can be watched."""
+class Purpose(enum.Enum):
+    """Whom a mesh is for."""
 
-    def __init__(
-        self, evaluated: Any, settings: Settings, depsgraph: Any, store: Any, final: bool
-    ) -> None:
-        self.settings, self.store = settings, store
-        self.block: Any = micromeshes.required_block(evaluated) if settings.micromesh else None
-        if self.block and settings.makes_lines:
-            raise MicrotessError("A micro-mesh has no isolines; choose Faces or Points.")
-        self.parts = [] if self.block else relief.find_parts(evaluated, settings, depsgraph)
-        self.views: list[PlacedView] = []
-        self.path_outdated = False
-        if settings.uses_view:
-            try:
-                self.views, self.path_outdated = cameras.views_for(
-                    evaluated, settings, depsgraph, store, final
-                )
-            except cameras.NoCamera:
-                if not self.block:
-                    raise
-                self.settings = settings = dataclasses.replace(
-                    settings, mode="fixed", level=MAX_LEVEL
-                )
+    VIEWPORT = enum.auto()
+    PREVIEW = enum.auto()
+    """The GPU preview, which stands in for the viewport's mesh."""
+    RENDER = enum.auto()
+    EXPORT = enum.auto()
+    """Whatever keeps the mesh: exporters, Apply, Freeze and bakes."""
+
+    @property
+    def is_final(self) -> bool:
+        """Whether the mesh has the full density, and owes nothing to the window."""
+        return self in (Purpose.RENDER, Purpose.EXPORT)
+
+
+@dataclass(frozen=True)
+class SceneInputs:
+    """Quick to read, since it holds neither pixels nor the cage. So the scheduler reads it for
+    every modifier, and compares it with the last to learn that a camera or an image has changed."""
+
+    settings: Settings
+    parts: tuple[relief.Part, ...]
+    views: Views
+    path_outdated: bool
+    scale: tuple[float, ...]
+    """The object's, if any strength is in world units."""
+    stretch: Rows
+    """The object's matrix without turn and place, if the mode measures lengths."""
+    filters_colour: bool
+    """Whether a micro-mesh's colours are filtered for the first view."""
+    micromesh_identity: str | None
+    micromesh: Any = field(compare=False)
+    """The block that stores it."""
+
+    @property
+    def follows_view(self) -> bool:
+        """Whether each frame has its own plan, which is then made for that frame's pose."""
+        return self.settings.uses_view and self.settings.view != "path"
+
+
+def read_scene(
+    at: Evaluated, settings: Settings, purpose: Purpose, sources: Sources
+) -> SceneInputs:
+    block = micromeshes.required_block(at.obj) if settings.micromesh else None
+    if block and settings.makes_lines:
+        raise MicrotessError("A micro-mesh has no isolines; choose Faces or Points.")
+    parts = () if block else tuple(relief.find_parts(at, settings, sources.images))
+    try:
+        views, path_outdated = _views(at, settings, purpose, sources)
+    except cameras.NoCamera:
+        if not block:
+            raise
+        views, path_outdated = Views(), False
+        settings = dataclasses.replace(settings, mode="fixed", level=MAX_LEVEL)
+    scale, stretch = _metric(tuple(tuple(row[:3]) for row in at.obj.matrix_world[:3]))
+    return SceneInputs(
+        settings=settings,
+        parts=parts,
+        views=views,
+        path_outdated=path_outdated,
+        scale=scale if any(part.settings.units == "world" for part in parts) else (1, 1, 1),
+        stretch=stretch if settings.mode in ("edge_length", "error") else UNSTRETCHED,
         # Colours that suit one view are for pictures, not for meshes that are kept.
-        for_a_picture = not final or (depsgraph.mode == "RENDER" and activity.rendering)
-        filters = (
-            self.block
-            and settings.view_filter
-            and settings.mode == "screen"
-            and settings.view != "path"
-        )
-        self.filter_view = self.views[0] if filters and for_a_picture else None
-        self.follows_view = settings.uses_view and settings.view != "path"
-        last = evaluated.modifiers[-1] if self.block else None
-        self.is_fleeting = bool(
-            last
-            and not final
-            and self.follows_view
-            and cameras.is_playing()
-            and modifiers.modifiers_of(evaluated) == [last]
-        )
-        self.scale, stretch = _metric(tuple(tuple(row[:3]) for row in evaluated.matrix_world[:3]))
-        self.stretch = stretch if settings.mode in ("edge_length", "error") else np.eye(4)
-        self.density_key = cameras.as_rows(self.views).tobytes(), self.stretch.tobytes()
-        in_world = any(part.settings.units == "world" for part in self.parts)
-        self.key: Hashable = (
-            self.density_key,
-            in_world and self.scale.tobytes(),
-            self.block and self.block["key"],
-            self.filter_view is not None,
-            *(part.stamp() for part in self.parts),
-        )
+        filters_colour=bool(block)
+        and settings.view_filter
+        and settings.mode == "screen"
+        and settings.view != "path"
+        and purpose is not Purpose.EXPORT,
+        micromesh_identity=block["key"] if block else None,
+        micromesh=block,
+    )
+
+
+def _views(
+    at: Evaluated, settings: Settings, purpose: Purpose, sources: Sources
+) -> tuple[Views, bool]:
+    """The views that the mesh must serve, and whether a recorded path no longer holds."""
+    if not settings.uses_view:
+        return Views(), False
+    if settings.view == "viewport" and not purpose.is_final:
+        sources.resting_viewport = sources.resting_viewport or cameras.largest_viewport()
+        # In playback a micro-mesh has its own pace, so it need not wait for the viewport to rest.
+        is_live = settings.micromesh and window.is_playing()
+        if view := (is_live and cameras.largest_viewport()) or sources.resting_viewport:
+            return Views.of([(view, np.array(at.obj.matrix_world, float))]), False
+    now = Views.of(cameras.current_views(at, settings))
+    return cameras.recorded_path(at, settings, now) if settings.view == "path" else (now, False)
 
 
 @functools.lru_cache(1024)
-def _metric(rows: tuple[tuple[float, ...], ...]) -> tuple[Array, Array]:
+def _metric(rows: Rows) -> tuple[tuple[float, ...], Rows]:
     """An object's scales, and its matrix without the turn: moving or turning changes no length."""
     linear = np.array(rows)
     if not np.isfinite(linear).all():
@@ -81,10 +121,11 @@ def _metric(rows: tuple[tuple[float, ...], ...]) -> tuple[Array, Array]:
     upper = np.asarray(np.linalg.qr(linear, "r"))
     stretch = np.eye(4)
     stretch[:3, :3] = _rounded(upper * np.where(np.diag(upper) < 0, -1, 1)[:, None])
-    return _rounded(np.linalg.norm(linear, axis=0)), stretch
+    scale = _rounded(np.linalg.norm(linear, axis=0))
+    return tuple(scale.tolist()), tuple(map(tuple, stretch.tolist()))
 
 
 def _rounded(values: Array) -> Array:
-    """Enough to hide the noise that a turn adds."""
+    """Rounds to 17 bits of the largest value, which hides the noise that a turn adds."""
     step = 2 ** np.floor(np.log2(max(float(np.abs(values).max()), 1e-30)) + 0.01) / 2**17
     return np.asarray(np.round(values / step) * step + 0.0)

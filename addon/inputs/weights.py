@@ -8,7 +8,7 @@ import numpy as np
 
 from microtess import MicrotessError
 from microtess.core import Array
-from microtess.digests import digest
+from microtess.keys import key_of
 
 from ..blender import arrays
 from .snapshot import Snapshot
@@ -19,11 +19,14 @@ MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def mix(hashes: Array, values: Array) -> Array:
+    """Stirs whole numbers into 64-bit hashes."""
     mixed = (hashes ^ values.astype(np.int64).view(np.uint64)) * MIXER
     return np.asarray(mixed ^ mixed >> np.uint64(32))
 
 
 class Weights:
+    """A copy of a cage's vertex groups, and a hash of each vertex's shape-key offsets."""
+
     def __init__(self, obj: Any, cage: Any) -> None:
         self.names: list[str] = [each.name for each in obj.vertex_groups]
         self.vertex_count = len(cage.vertices)
@@ -37,7 +40,7 @@ class Weights:
         self._vertices, self._groups = table[:, :2].T.astype(np.int64)
         self._weights = table[:, 2].astype(np.float32)
         self._shape_hashes = self._hash_shape_keys(obj.data)
-        self.key = digest(self.names, table, self._shape_hashes)
+        self.key = key_of(self.names, table, self._shape_hashes)
 
     def _hash_shape_keys(self, mesh: Any) -> Array | None:
         if not mesh.shape_keys or len(mesh.vertices) != self.vertex_count or not self.vertex_count:
@@ -59,7 +62,8 @@ class Weights:
         return weights
 
     def weld_classes(self, ignored: Collection[str]) -> Array | None:
-        """Equal for vertices that deform alike. The `ignored` groups deform nothing."""
+        """A number for each vertex, equal for those that deform alike, or None if all do. The
+        `ignored` groups deform nothing."""
         if not self.names:
             return self._shape_hashes
         steps = np.round(self._weights * 1e4)
@@ -75,16 +79,16 @@ class Weights:
         np.add.at(classes, self._vertices[counted], entries[counted])
         return classes
 
-    def write(self, target: Any, slot_vertices: Array, patches: Array, places: Array) -> None:
+    def write(self, target: Any, patch_vertices: Array, patches: Array, patch_uvs: Array) -> None:
         """Gives a result's object the groups, blended at its vertices."""
         for name in self.names:
             group = target.vertex_groups.new(name=name)
-            corners = self.of_group(name)[slot_vertices]
+            corners = self.of_group(name)[patch_vertices]
             touched = np.flatnonzero(corners.any(axis=1)[patches])
             a, b, c, d = corners.T
-            twists = np.where(slot_vertices[:, 2] != slot_vertices[:, 3], c - d - b + a, 0)
+            twists = np.where(patch_vertices[:, 2] != patch_vertices[:, 3], c - d - b + a, 0)
             a, du, dv, duv = np.column_stack([a, b - a, d - a, twists])[patches[touched]].T
-            u, v = places[touched, :2].T
+            u, v = patch_uvs[touched, :2].T
             steps = np.round((a + u * du + v * (dv + u * duv)).clip(0, 1) * WEIGHT_STEPS).astype(
                 np.uint16
             )
@@ -97,23 +101,30 @@ class Weights:
 
 
 def per_vertex(name: str, weights: Weights, snapshot: Snapshot, combine: np.ufunc) -> Array | None:
-    """A vertex group or attribute. `combine` settles what meets at a vertex."""
+    """A vertex group or attribute as a value for each vertex, or None for an empty name.
+    `combine` settles between the faces, edges or corners that meet at a vertex."""
     if not name:
         return None
     if name in weights.names:
         return weights.of_group(name)
-    if name not in snapshot.columns:
+    if name not in snapshot.attributes:
         raise MicrotessError(f"There is no vertex group or attribute '{name}'; choose another.")
-    column = snapshot.columns[name]
-    values = column.values.astype(np.float32) / (255 if column.data_type == "BYTE_COLOR" else 1)
+    attribute = snapshot.attributes[name]
+    values = attribute.values.astype(np.float32) / (
+        255 if attribute.data_type == "BYTE_COLOR" else 1
+    )
     values = values[:, :3].mean(axis=1) if values.ndim > 1 else values
-    if column.domain == "point":
+    if attribute.domain == "point":
         return np.asarray(values)
     vertices = (
-        snapshot.edge_vertices.ravel() if column.domain == "edge" else snapshot.corner_vertices
+        snapshot.topology.edge_vertices.ravel()
+        if attribute.domain == "edge"
+        else snapshot.topology.corner_vertices
     )
-    if column.domain != "corner":
-        values = np.repeat(values, 2 if column.domain == "edge" else np.diff(snapshot.face_offsets))
+    if attribute.domain != "corner":
+        values = np.repeat(
+            values, 2 if attribute.domain == "edge" else np.diff(snapshot.topology.face_offsets)
+        )
     result = np.zeros(weights.vertex_count, np.float32)
     result[vertices] = values
     combine.at(result, vertices, values)

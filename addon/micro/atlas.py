@@ -23,14 +23,14 @@ GROWTH = np.array([(-1, -1), (3, -1), (-1, 3)]) * 0.02
 
 
 def _shelve(sizes: Array) -> tuple[Array, int]:
-    """Places for squares, in rows of one size each, and the side of an image that holds them."""
+    """Origins for squares, in rows of one size each, and the side of an image that holds them."""
     width = max(int(np.sqrt((sizes.astype(float) ** 2).sum()) * 1.05), int(sizes.max()))
-    places, top = np.zeros((len(sizes), 2), np.int64), 0
+    origins, top = np.zeros((len(sizes), 2), np.int64), 0
     for size in np.unique(sizes).tolist():
         rows, columns = np.divmod(np.arange((sizes == size).sum()), width // size)
-        places[sizes == size] = np.column_stack([columns * size, top + rows * size])
+        origins[sizes == size] = np.column_stack([columns * size, top + rows * size])
         top += (int(rows[-1]) + 1) * size
-    return places, max(width, top)
+    return origins, max(width, top)
 
 
 class Atlas:
@@ -44,21 +44,21 @@ class Atlas:
     def _stand_in(self, chosen: Array) -> Any:
         snapshot, corners = self._snapshot, self._corners[chosen]
         mesh = meshes.from_triangles(
-            "Bake", snapshot.pose.positions, snapshot.corner_vertices[corners]
+            "Bake", snapshot.pose.positions, snapshot.topology.corner_vertices[corners]
         )
         sources = {"point": slice(None), "corner": corners.ravel(), "face": self._faces[chosen]}
-        for name, column in snapshot.columns.items():
+        for name, attribute in snapshot.attributes.items():
             if (
-                column.domain in sources
+                attribute.domain in sources
                 and not name.startswith(".")
                 and name not in mesh.attributes
             ):
-                arrays.new_attribute(mesh, name, column.data_type, column.domain)[:] = (
-                    column.values[sources[column.domain]]
+                arrays.new_attribute(mesh, name, attribute.data_type, attribute.domain)[:] = (
+                    attribute.values[sources[attribute.domain]]
                 )
-        if snapshot.render_uv:
-            mesh.uv_layers[snapshot.render_uv].active_render = True
-        mesh.attributes.default_color_name = snapshot.render_color
+        if snapshot.roles.render_uv:
+            mesh.uv_layers[snapshot.roles.render_uv].active_render = True
+        mesh.attributes.default_color_name = snapshot.roles.render_color
         data = self._obj.data
         mesh.use_auto_texspace = False
         mesh.texspace_location, mesh.texspace_size = data.texspace_location, data.texspace_size
@@ -67,15 +67,15 @@ class Atlas:
     def render(
         self, material: Any, chosen: Array, kind: str, width: int, prepare: Callable[[Any], None]
     ) -> Picture:
-        """For the chosen triangles. `kind` is one of Cycles' bake types."""
+        """Renders the material on the chosen triangles. `kind` is one of Cycles' bake types."""
         segments = self._segments[chosen]
-        places, side = _shelve(segments + PADDING)
+        origins, side = _shelve(segments + PADDING)
         if side > MOST_SIDE:
             raise MicrotessError(
                 f"The mesh has too many faces to bake the nodes of '{material.name}'; bake them to "
                 "an image or a colour attribute first."
             )
-        pixels = places[:, None] + 1.5 + CORNERS * segments[:, None, None]
+        pixels = origins[:, None] + 1.5 + CORNERS * segments[:, None, None]
         mesh = self._stand_in(chosen)
         try:
             image = cycles_bake.render(

@@ -19,12 +19,14 @@ from microtess.micro.sources import Dense, Relief
 from microtess.progress import Work, during, finish
 from microtess.settings import BY_VIEW
 
-from ..actions import editing as actions
+from ..actions import editing, settling
+from ..actions.steps import ObjectError, naming
 from ..blender import arrays, meshes
-from ..inputs import materials, micromeshes
-from ..inputs.snapshot import Snapshot, cage_mesh, differs_in_renders
+from ..inputs import materials, micromeshes, snapshot
+from ..inputs.evaluated import cage_mesh, differs_in_renders
 from ..modifier import modifiers
-from ..rebuild.runtime import paused
+from ..rebuild import runtime, scheduler
+from ..rebuild.stages import StageCache
 from . import decimating, material_channels, showing
 
 SUBDIVIDING = ("SUBSURF", "MULTIRES")
@@ -35,7 +37,7 @@ DENSE_TRIANGLES, DENSE_UNTEXTURED_TRIANGLES = 30_000, 1500
 @dataclass(frozen=True, kw_only=True)
 class Request:
     options: Options = field(default_factory=Options)
-    """Its lengths are in world units."""
+    """With lengths in world units."""
     high: Sequence[Any] = ()
     colour: Any = None
     cage_triangles: int = 0
@@ -47,7 +49,7 @@ class Request:
 class Outcome:
     obj: Any
     baked: Baked
-    """Its errors are in world units."""
+    """With errors in world units."""
     warnings: list[str]
 
 
@@ -66,13 +68,12 @@ class _Job:
 
 
 def _read_shape(obj: Any, index: int, as_rendered: bool = False) -> material_channels.Shape:
-    with paused():
-        depsgraph = bpy.context.evaluated_depsgraph_get()
+    depsgraph = runtime.quiet_depsgraph()
     if not obj.evaluated_get(depsgraph).is_evaluated:
-        raise MicrotessError(f"'{obj.name}' is disabled in viewports; enable it first.")
+        raise ObjectError(obj, "It is disabled in viewports; enable it first.")
     with cage_mesh(obj.evaluated_get(depsgraph), index, depsgraph, as_rendered) as mesh:
         return material_channels.Shape(
-            obj, Snapshot(mesh), arrays.read(mesh.loop_triangles, "loops", np.int32, 3)
+            obj, snapshot.take(mesh), arrays.read(mesh.loop_triangles, "loops", np.int32, 3)
         )
 
 
@@ -89,7 +90,7 @@ def _displaces(obj: Any, given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _subdivisions(obj: Any) -> list[Any]:
-    """Those right above our modifier, whose work the micro-mesh takes over."""
+    """The subdividing modifiers right above ours, whose work the micro-mesh takes over."""
     modifier, found = modifiers.main_modifier(obj), []
     for each in reversed(obj.modifiers[: obj.modifiers.find(modifier.name) if modifier else None]):
         if each.type not in SUBDIVIDING:
@@ -99,7 +100,7 @@ def _subdivisions(obj: Any) -> list[Any]:
 
 
 def _cage_count(obj: Any, request: Request) -> int:
-    """0 if the object is a cage as it is."""
+    """How many triangles a new cage should have, or 0 if the object is a cage as it is."""
     if request.high:
         return 0
     if request.cage_triangles:
@@ -130,9 +131,9 @@ def _check(obj: Any, request: Request) -> None:
 def _set_up(obj: Any, values: Mapping[str, Any], undoing: ExitStack) -> Work[None]:
     if modifier := modifiers.main_modifier(obj):
         undoing.callback(modifiers.write_values, modifier, modifiers.read_values(modifier))
-    yield from actions.add([obj], values)
+    yield from editing.add([obj], values)
     if modifier is None:
-        undoing.callback(actions.remove, [modifiers.main_modifier(obj)])
+        undoing.callback(editing.remove, [modifiers.main_modifier(obj)])
 
 
 def _for_all_views(obj: Any) -> dict[str, Any]:
@@ -168,8 +169,8 @@ def _prepare(obj: Any, request: Request, undoing: ExitStack, passing: ExitStack)
 
 def _dense_shapes(objects: Sequence[Any]) -> Work[list[material_channels.Shape]]:
     ours, shapes = list(modifiers.all_modifiers(objects)), []
-    with actions.full_density(ours):
-        yield from actions.settle(ours)
+    with scheduler.full_density(ours):
+        yield from settling.settle(ours)
         for obj in objects:
             # Our own result fits only the cage that the viewport has.
             shapes.append(_read_shape(obj, len(obj.modifiers), not modifiers.modifiers_of(obj)))
@@ -181,7 +182,9 @@ def _in_space_of(cage: Any, shapes: Sequence[material_channels.Shape]) -> tuple[
     triangles = []
     for shape in shapes:
         matrix = np.array(cage.matrix_world.inverted_safe() @ shape.obj.matrix_world)
-        triangles.append(shape.snapshot.corner_vertices[shape.corners] + sum(map(len, positions)))
+        triangles.append(
+            shape.snapshot.topology.corner_vertices[shape.corners] + sum(map(len, positions))
+        )
         points = shape.snapshot.pose.positions
         positions.append(points if shape.obj == cage else points @ matrix[:3, :3].T + matrix[:3, 3])
     return np.concatenate(positions), np.concatenate(triangles)
@@ -195,10 +198,11 @@ def _source(job: _Job, request: Request) -> Work[tuple[Relief | Dense, micromesh
             "A modifier above gives renders another cage; apply it, or match its settings."
         )
     shape = _read_shape(obj, index - skipped)
-    cuts = shape.corners[np.diff(shape.snapshot.face_offsets)[shape.faces] > 3]
-    recipe = showing.recipe_for(modifier, cuts, skipped)
-    relief, settings = recipe.relief, recipe.settings
-    surface = recipe.surface(recipe.reference)
+    cuts = shape.corners[np.diff(shape.snapshot.topology.face_offsets)[shape.faces] > 3]
+    cache = StageCache(runtime.current().maps)
+    inputs = showing.surface_inputs(modifier, cache, cuts=cuts, skipped=skipped)
+    relief, settings = inputs.relief, inputs.scene.settings
+    surface = inputs.surface.build(cache)
     subdivided = any(each.show_viewport or each.show_render for each in job.subdivisions)
     # A height along the cage's own directions can hold none of these exactly.
     traced = (
@@ -208,14 +212,15 @@ def _source(job: _Job, request: Request) -> Work[tuple[Relief | Dense, micromesh
         or (settings.phong and settings.mask)
     )
     if job.high or traced:
-        recipe = showing.recipe_for(modifier, cuts, skipped, smooth=True, phong=0.0)
-        surface = recipe.surface(recipe.snapshot.pose)
-    corners = recipe.cage.patch_corners[:, :3]
+        surface = showing.surface_inputs(
+            modifier, cache, cuts=cuts, skipped=skipped, smooth=True, phong=0.0
+        ).posed_surface.build(cache)
+    corners = surface.cage.patch_corners[:, :3]
     if job.high:
         shapes = yield from _dense_shapes(job.high)
     elif traced and (relief.layers or settings.phong):
-        with actions.full_density([modifier]):
-            yield from actions.settle([modifier])
+        with scheduler.full_density([modifier]):
+            yield from settling.settle([modifier])
             shapes = [_read_shape(obj, index + 1)]
     else:
         shapes = [
@@ -231,7 +236,9 @@ def _source(job: _Job, request: Request) -> Work[tuple[Relief | Dense, micromesh
     if len(shaders) == 1 and (shader := shaders.pop()) and shader.type == "BSDF_PRINCIPLED":
         job.shader = shader
     fit = micromeshes.Fit(
-        micromeshes.faces_key(shape.snapshot.face_offsets, shape.snapshot.corner_vertices),
+        micromeshes.faces_identity(
+            shape.snapshot.topology.face_offsets, shape.snapshot.topology.corner_vertices
+        ),
         corners,
         cuts,
     )
@@ -254,7 +261,7 @@ def _finish(job: _Job, baked: Baked, packed: micromeshes.Packed) -> Outcome:
     for each in job.subdivisions:
         each.show_viewport = each.show_render = False
     if not job.is_new and not job.cage.data.materials and baked.micromesh.colouring:
-        # For its faces to keep, so that they look as before when Micro-Mesh is turned off.
+        # An empty slot for the faces, so that they look as before when Micro-Mesh is turned off.
         job.cage.data.materials.append(None)
     showing.install(job.cage, packed, report, job.shader)
     for dense in job.high:
@@ -270,9 +277,9 @@ def _local(options: Options, scale: float) -> Options:
 
 
 def bake(objects: Sequence[Any], request: Request) -> Work[list[Outcome]]:
-    """Objects that share a mesh are baked once."""
+    """Bakes and shows the objects' micro-meshes. Objects that share a mesh are baked once."""
     for obj in objects:
-        with actions.naming(obj):
+        with naming(obj):
             _check(obj, request)
     firsts = list({obj.data: obj for obj in reversed(objects)}.values())[::-1]
     jobs, sources, fits = [], [], []
@@ -280,7 +287,7 @@ def bake(objects: Sequence[Any], request: Request) -> Work[list[Outcome]]:
     with ExitStack() as undoing, ExitStack() as passing:
         for done, obj in enumerate(firsts):
             progress = 0.1 * done / len(firsts)
-            with actions.naming(obj):
+            with naming(obj):
                 jobs.append(
                     (
                         yield from during(
@@ -302,7 +309,7 @@ def bake(objects: Sequence[Any], request: Request) -> Work[list[Outcome]]:
     shown = [job.cage for job in jobs] + twins
     meshes.select_only(shown)
     # Past this point there is nothing left to cancel.
-    finish(actions.settle([modifiers.main_modifier(each) for each in shown]))
+    finish(settling.settle([modifiers.main_modifier(each) for each in shown]))
     return outcomes
 
 

@@ -20,7 +20,7 @@ def suitable_count(dense_triangles: int) -> int:
 
 
 def _decimated(obj: Any, triangles: int) -> tuple[Any, Tracer]:
-    """The cage's mesh, and the dense one."""
+    """The decimated mesh, and a tracer of the dense one."""
     depsgraph = bpy.context.evaluated_depsgraph_get()
     dense = bpy.data.meshes.new_from_object(
         obj.evaluated_get(depsgraph), preserve_all_data_layers=True, depsgraph=depsgraph

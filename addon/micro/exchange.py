@@ -12,7 +12,7 @@ import microtess
 from microtess import Micromesh, MicrotessError, Settings
 from microtess.settings import MAX_LEVEL
 
-from ..actions import editing as actions
+from ..actions.steps import naming
 from ..blender import arrays, meshes
 from ..inputs import micromeshes
 from . import showing
@@ -43,14 +43,14 @@ def _cage_object(model: Micromesh) -> Any:
 def load(
     path: Path, level: int = MAX_LEVEL, max_triangles: int = Settings.max_triangles
 ) -> list[Any]:
-    """Returns the new modifiers, which are not settled yet."""
+    """Adds the file's models to the scene. Returns their modifiers, which are not settled yet."""
     models = microtess.load(path, level, max_triangles=max_triangles)
     if not models:
         raise MicrotessError(f"'{path.name}' holds no models; choose another file.")
     packs = []
     for model in models:
         corners = np.arange(model.base_mesh.triangles.size, dtype=np.int32).reshape(-1, 3)
-        key = micromeshes.faces_key(
+        key = micromeshes.faces_identity(
             np.arange(0, corners.size + 1, 3), model.base_mesh.triangles.ravel()
         )
         packs.append(micromeshes.Packed.of(model, micromeshes.Fit(key, corners, corners[:0])))
@@ -60,10 +60,10 @@ def load(
 
 
 def save(path: Path, objects: Sequence[Any]) -> tuple[int, list[str]]:
-    """Returns the file's size, and warnings."""
+    """Writes the objects' micro-meshes. Returns the file's size, and warnings."""
     models, warnings = [], []
     for obj in objects:
-        with actions.naming(obj):
+        with naming(obj):
             models.append(showing.current(obj))
         if obj.data.shape_keys or any(each.type == "ARMATURE" for each in obj.modifiers):
             warnings.append(

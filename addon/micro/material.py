@@ -27,7 +27,7 @@ def shader_of(material: Any) -> Any:
 
 
 def connect(material: Any, colouring: Colouring) -> None:
-    """Inputs that the user has connected stay as they are."""
+    """Wires the varying channels to the shader. Inputs that the user has connected stay."""
     shader = shader_of(material)
     for row, channel in enumerate(colouring.varying if shader else ()):
         socket, tree = shader.inputs[INPUTS[channel]], material.node_tree
@@ -45,7 +45,7 @@ def connect(material: Any, colouring: Colouring) -> None:
 
 
 def make(name: str, colouring: Colouring, like: Any = None) -> Any:
-    """`like` is a Principled BSDF whose other inputs, such as its coat, carry over."""
+    """A new material. `like` is a Principled BSDF whose other inputs, such as coat, carry over."""
     material = compat.new_node_material(f"{name} Micro")
     inputs = shader_of(material).inputs
     for ours, theirs in zip(inputs, like.inputs, strict=True) if like else ():
@@ -63,7 +63,8 @@ def make(name: str, colouring: Colouring, like: Any = None) -> Any:
 
 
 def give_slot(mesh: Any, material: Any, old: Any) -> None:
-    """After the mesh's own, which return when Micro-Mesh is turned off."""
+    """Puts the material in place of `old`, or after the mesh's own, which return when Micro-Mesh
+    is turned off."""
     slots = list(mesh.materials)
     if old is not None and old in slots:
         mesh.materials[slots.index(old)] = material

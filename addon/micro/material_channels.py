@@ -22,20 +22,26 @@ from microtess.srgb import to_linear
 
 from ..blender import compat
 from ..inputs import images, materials
-from ..inputs.materials import NeedsBaking, feeder_of
+from ..inputs.images import ImageCache
+from ..inputs.materials import NotDirect, feeder_of
 from ..inputs.snapshot import Snapshot
+from ..rebuild import runtime
 from .atlas import Atlas
 from .material import INPUTS
 
 RGB, LUMINANCE = ("red", "green", "blue"), np.array([0.2126, 0.7152, 0.0722], np.float32)
 LINEAR_SPACES = ("Non-Color", "Linear Rec.709", "scene_linear")
 INTERPOLATIONS = {"Linear": "bilinear", "Closest": "closest"}
-# What a shader gives where it has no such input.
+# For each shader, the input of each channel, and constants for channels that it has no input for.
 SIMPLE_SHADERS: dict[str, tuple[dict[str, str], dict[str, Source]]] = {
     "BSDF_PRINCIPLED": (INPUTS, {}),
     "BSDF_DIFFUSE": ({"color": "Color"}, {"specular": (0.0,)}),
     "EMISSION": ({"emission": "Color"}, {"color": (0.0, 0.0, 0.0), "specular": (0.0,)}),
 }
+
+
+def _images() -> ImageCache:
+    return runtime.current().sources.images
 
 
 def surface_shader(material: Any) -> Any:
@@ -56,12 +62,12 @@ class Shape:
     @functools.cached_property
     def faces(self) -> Array:
         return np.asarray(
-            np.searchsorted(self.snapshot.face_offsets, self.corners[:, 0], "right") - 1
+            np.searchsorted(self.snapshot.topology.face_offsets, self.corners[:, 0], "right") - 1
         )
 
     @functools.cached_property
     def materials(self) -> list[Any]:
-        """Slots that are linked to the object count over the mesh's."""
+        """The material of each slot. One that is linked to the object overrides the mesh's."""
         found = list(self.snapshot.materials) or [None]
         for number, slot in enumerate(self.obj.material_slots[: len(found)]):
             found[number] = slot.material if slot.link == "OBJECT" else found[number]
@@ -77,28 +83,28 @@ class Shape:
         return list(dict.fromkeys(self.materials[slot] for slot in np.unique(self.slots)))
 
     def uvs(self, name: str, matrix: Array, user: str) -> Array:
-        uvs = self.snapshot.values(name or self.snapshot.render_uv)
+        uvs = self.snapshot.values(name or self.snapshot.roles.render_uv)
         if uvs is None:
             raise MicrotessError(f"The image '{user}' needs a UV map; unwrap the mesh.")
         return np.asarray(uvs[self.corners] @ matrix[:, :2].T + matrix[:, 2], np.float32)
 
     def colours(self, name: str) -> Array | None:
-        """F x 3 x RGBA, in linear light."""
-        column = self.snapshot.columns.get(name)
+        """A colour attribute as F x 3 x RGBA in linear light, or None if there is none."""
+        attribute = self.snapshot.attributes.get(name)
         if (
-            column is None
-            or "COLOR" not in column.data_type
-            or column.domain not in ("point", "corner")
+            attribute is None
+            or "COLOR" not in attribute.data_type
+            or attribute.domain not in ("point", "corner")
         ):
             return None
-        values = column.values
-        if column.data_type == "BYTE_COLOR":
+        values = attribute.values
+        if attribute.data_type == "BYTE_COLOR":
             values = np.column_stack(
                 [to_linear(values[:, :3] / np.float32(255)), values[:, 3] / np.float32(255)]
             )
         at = (
-            self.snapshot.corner_vertices[self.corners]
-            if column.domain == "point"
+            self.snapshot.topology.corner_vertices[self.corners]
+            if attribute.domain == "point"
             else self.corners
         )
         return np.asarray(values[at])
@@ -107,9 +113,9 @@ class Shape:
 def _texture(image: Any, channels: tuple[str, ...], user: Any = None) -> Any:
     space = image.colorspace_settings.name
     if space != "sRGB" and space not in LINEAR_SPACES:
-        raise NeedsBaking
+        raise NotDirect
     source = images.source_at(image, bpy.context.scene, user)
-    return images.texture(source, channels, srgb=space == "sRGB" and channels != ("alpha",))
+    return _images().texture(source, channels, srgb=space == "sRGB" and channels != ("alpha",))
 
 
 def _read_socket(shape: Shape, socket: Any, width: int) -> Source:
@@ -122,7 +128,7 @@ def _read_socket(shape: Shape, socket: Any, width: int) -> Source:
     if feeder.node.type == "SEPARATE_COLOR" and feeder.node.mode == "RGB":
         feeder, part = feeder_of(feeder.node.inputs[0]), feeder.name.lower()
     if feeder is None:
-        raise NeedsBaking
+        raise NotDirect
     node, part = feeder.node, "alpha" if feeder.name == "Alpha" else part
     if node.type == "TEX_IMAGE" and node.image and node.projection == "FLAT":
         name, matrix = materials.mapping_of(node.inputs[0])
@@ -137,7 +143,7 @@ def _read_socket(shape: Shape, socket: Any, width: int) -> Source:
             INTERPOLATIONS.get(node.interpolation, "bicubic"),
         )
     if node.type == "VERTEX_COLOR":
-        values = shape.colours(node.layer_name or shape.snapshot.render_color)
+        values = shape.colours(node.layer_name or shape.snapshot.roles.render_color)
     else:
         is_plain = (
             node.type == "ATTRIBUTE"
@@ -146,7 +152,7 @@ def _read_socket(shape: Shape, socket: Any, width: int) -> Source:
         )
         values = shape.colours(node.attribute_name) if is_plain else None
     if values is None:
-        raise NeedsBaking
+        raise NotDirect
     if part:
         return CornerValues(values[..., (*RGB, "alpha").index(part), None])
     return CornerValues(values[..., :3] if width == 3 else values[..., :3] @ LUMINANCE[:, None])
@@ -177,7 +183,9 @@ class _Reader:
     @functools.cached_property
     def _atlas(self) -> Atlas:
         snapshot = self._shape.snapshot
-        areas = area_vectors(snapshot.pose.positions, snapshot.corner_vertices[self._shape.corners])
+        areas = area_vectors(
+            snapshot.pose.positions, snapshot.topology.corner_vertices[self._shape.corners]
+        )
         return Atlas(
             self._shape.obj,
             snapshot,
@@ -203,7 +211,7 @@ class _Reader:
                 if factor
                 else DEFAULTS[channel]
             )
-        except NeedsBaking:
+        except NotDirect:
             return self._rendered(material, "EMIT", width, _emitting(shader.name, name, strength))
         if isinstance(source, tuple):
             return tuple(factor * each for each in source)
@@ -215,7 +223,9 @@ class _Reader:
         channels: dict[str, Source] = {"color": colour} if colour else {}
         if shader is None:
             # As scans come: colours on the vertices, and no material.
-            painted = shape.colours(shape.snapshot.render_color or shape.snapshot.active_color)
+            painted = shape.colours(
+                shape.snapshot.roles.render_color or shape.snapshot.roles.active_color
+            )
             plain = tuple(material.diffuse_color[:3]) if material else DEFAULTS["color"]
             channels.setdefault(
                 "color", plain if painted is None or material else CornerValues(painted[..., :3])
@@ -262,7 +272,8 @@ class _Reader:
 def read(
     shapes: Sequence[Shape], colour: Any, mapping: Settings, notes: list[str]
 ) -> Work[Appearance | None]:
-    """For their triangles, one shape after another. `colour` is an image that replaces the base
+    """The channels of the shapes' triangles, one shape after another.
+    `colour` is an image that replaces the base
     colour, and lies as `mapping` says. None if there is nothing to bake."""
     found: list[Material] = []
     numbers: list[Array] = []
@@ -272,7 +283,7 @@ def read(
         if colour:
             srgb = colour.colorspace_settings.name not in LINEAR_SPACES
             picture = Picture(
-                images.texture(images.source_at(colour, bpy.context.scene), RGB, srgb),
+                _images().texture(images.source_at(colour, bpy.context.scene), RGB, srgb),
                 shape.uvs(mapping.uv_map, uv_matrix(mapping), colour.name),
                 mapping.extension.replace("auto", "repeat"),
             )

@@ -14,10 +14,12 @@ from microtess.micro.palette import columns_of
 from microtess.progress import finish
 from microtess.settings import MAX_LEVEL
 
-from ..actions import editing as actions
+from ..actions import settling
+from ..actions.steps import Steps
 from ..blender import arrays, meshes
 from ..inputs import micromeshes
 from ..modifier import modifiers
+from ..rebuild import runtime
 from ..rebuild.colours import ATTRIBUTES
 from . import material as generated
 from . import showing
@@ -31,7 +33,7 @@ def is_canvas(obj: Any) -> bool:
 
 
 def suitable_level(model: Micromesh) -> int:
-    """The finest that is stored, within what brushes handle well."""
+    """The finest level that is stored, within what brushes handle well."""
     low, high = (
         int(math.log(max(count / len(model.levels), 1), 4))
         for count in (FEWEST_TRIANGLES, MOST_TRIANGLES)
@@ -73,7 +75,7 @@ def expand(obj: Any, level: int | None) -> Any:
 
 
 def _as_expanded(model: Micromesh, record: Any) -> Micromesh:
-    """The cage may have been posed since."""
+    """The micro-mesh in the pose in which it was expanded; the cage may have moved since."""
     base_mesh = dataclasses.replace(
         model.base_mesh,
         positions=np.frombuffer(record["positions"], np.float32).reshape(-1, 3),
@@ -109,8 +111,8 @@ def _painted_values(mesh: Any, canvas: Canvas) -> Array:
     return values
 
 
-def store(made: Any) -> actions.Steps:
-    """After an error the painted mesh stays."""
+def store(made: Any) -> Steps:
+    """Stores an expanded mesh back into its micro-mesh. After an error the expanded mesh stays."""
     record = made[PROPERTY]
     target = record.get("target")
     block = micromeshes.block_of(target)
@@ -120,7 +122,7 @@ def store(made: Any) -> actions.Steps:
         )
     if made.mode != "OBJECT":
         bpy.ops.object.mode_set(mode="OBJECT")
-    stored, mesh = micromeshes.load(block), made.data
+    stored, mesh = runtime.current().sources.micromesh(block), made.data
     yield 0.1
     canvas = Canvas(_as_expanded(stored.model, record), record["level"], len(mesh.polygons) * 4)
     reshaped = mesh.shape_keys or made.modifiers or len(mesh.vertices) != len(canvas.positions)
@@ -145,7 +147,7 @@ def store(made: Any) -> actions.Steps:
         generated.connect(material, model.colouring)
     micromeshes.attach(target.data, packed, material, {})
     discard(made)
-    finish(actions.settle(modifiers.modifiers_of(target)))
+    finish(settling.settle(modifiers.modifiers_of(target)))
 
 
 def discard(made: Any) -> None:

@@ -12,18 +12,19 @@ from microtess.micro.base_mesh import BaseMesh
 from microtess.presets import PRESETS
 
 from ..inputs import micromeshes
-from ..inputs.scene import Surroundings
-from ..modifier import hidden, modifiers
-from ..rebuild.runtime import paused
-from ..rebuild.stages import Memory, Recipe, read_cage
+from ..inputs.cage_reader import CageReader
+from ..modifier import modifiers
+from ..rebuild import gather, runtime, scheduler
+from ..rebuild.gather import Gathered
+from ..rebuild.stages import StageCache
 from . import material as generated
 
 
 def install(
     obj: Any, packed: micromeshes.Packed, report: Mapping[str, float], like: Any = None
 ) -> Any:
-    """Returns the modifier, which is not settled yet."""
-    old, colouring = micromeshes.block_of(obj), packed.stored.model.colouring
+    """Stores and shows a micro-mesh. Returns the modifier, which is not settled yet."""
+    old, colouring = micromeshes.block_of(obj), packed.model.colouring
     material = colouring and generated.make(obj.name, colouring, like)
     generated.give_slot(obj.data, material, old and old.get("material"))
     if material:
@@ -41,36 +42,28 @@ def show(obj: Any) -> Any:
     return modifier
 
 
-def recipe_for(
-    modifier: Any, cuts: Any = None, skipped: int = 0, smooth: bool = False, **changes: Any
-) -> Recipe:
-    """For the cage in its present pose, less the last `skipped` modifiers above ours."""
-    with paused():
-        hidden.provide(modifier)
-        depsgraph = bpy.context.evaluated_depsgraph_get()
-    evaluated, memory = modifier.id_data.evaluated_get(depsgraph), Memory()
-    if not evaluated.is_evaluated:
-        raise MicrotessError("The object is disabled in viewports; enable it first.")
-    index = evaluated.modifiers.find(modifier.name)
-    settings = modifiers.read_settings(evaluated.modifiers[index])
-    settings = dataclasses.replace(settings, mode="fixed", primitive="faces", **changes)
-    around = Surroundings(evaluated, settings, depsgraph, hidden.store(modifier), final=True)
-    snapshot, weights = read_cage(evaluated, index - skipped, depsgraph, memory)
-    return Recipe(around, snapshot, weights, memory, False, cuts, smooth)
+def surface_inputs(modifier: Any, cache: StageCache, **options: Any) -> Gathered:
+    """The modifier's inputs without regard to any view. See `gather.for_keeping` for options."""
+    with runtime.paused():
+        scheduler.provide(modifier)
+    return gather.for_keeping(
+        modifier, CageReader(), cache, mode="fixed", primitive="faces", **options
+    )
 
 
 def current(obj: Any) -> Micromesh:
-    """On the cage as it is posed and placed now."""
+    """The object's micro-mesh, on the cage as it is posed and placed now."""
     modifier = modifiers.main_modifier(obj)
     if modifier is None or micromeshes.block_of(obj) is None:
         raise MicrotessError("The object has no micro-mesh; bake one first.")
-    recipe = recipe_for(modifier, micromesh=True)
-    assert recipe.micro
-    model, surface = recipe.micro.model, recipe.surface(recipe.snapshot.pose)
+    cache = StageCache(runtime.current().maps)
+    inputs = surface_inputs(modifier, cache, micromesh=True).posed_surface
+    assert inputs.micro
+    model, surface = inputs.micro.model, inputs.build(cache)
     assert surface.micro
     if not np.array_equal(surface.micro.patch_triangles, np.arange(len(model.levels))):
         raise MicrotessError("Some faces have collapsed since the bake; move their vertices apart.")
-    # The stored triangles stay, since the cage may be joined otherwise than at the bake.
+    # The stored triangles stay, since the cage may be welded otherwise than at the bake.
     live, positions = (
         BaseMesh.of(surface, model.base_mesh.own_normals),
         model.base_mesh.positions.copy(),

@@ -1,11 +1,11 @@
-"""The surface rule on the live cage, as native/core/surface.c has it.
+"""The surface rule on the live cage, as native/core/surface/ has it.
 
-The outcome is the binding with these for each slot: p (position), n (normal), d (direction), and
-the spread and bulge of the side that leaves it.
+The outcome is the binding with these for each half-edge: p (position), n (normal), d (direction),
+and the spread and bulge of its edge.
 """
 
 from ..blender.graph import Value, subgroup
-from .tables import column, fact, row
+from .tables import column, metadata, row
 
 DAMPING, REFINEMENTS, LONGEST_MITRE = 0.01, 4, 3.0
 AXES = ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0))
@@ -56,7 +56,7 @@ def spread_between(a: Value, b: Value, inverse_scale: Value) -> tuple[Value, Val
 
 def phong_strength(binding: Value, masks: list[Value]) -> Value:
     mean = sum(masks[1:], masks[0]) / float(len(masks))
-    return mean.math("MAXIMUM", 0.0).math("MINIMUM", 1.0) * fact(binding, "phong")
+    return mean.math("MAXIMUM", 0.0).math("MINIMUM", 1.0) * metadata(binding, "phong")
 
 
 @subgroup
@@ -73,7 +73,7 @@ def _with_normals(cage: Value, binding: Value) -> Value:
     of_face = graph.node(
         "GeometryNodeFieldOnDomain", shading, data_type="FLOAT_VECTOR", domain="FACE"
     )
-    weighted = fact(binding, "custom_normals").choose(shading, of_face) * graph.attribute(
+    weighted = metadata(binding, "custom_normals").choose(shading, of_face) * graph.attribute(
         WEIGHT, "FLOAT"
     )
     return cage.store(
@@ -83,54 +83,61 @@ def _with_normals(cage: Value, binding: Value) -> Value:
 
 @subgroup
 def _with_directions(cage: Value, binding: Value) -> Value:
-    graph, inverse_scale = cage.graph, fact(binding, "inverse_scale")
+    graph, inverse_scale = cage.graph, metadata(binding, "inverse_scale")
     normal = (graph.attribute(NORMAL) * inverse_scale).unit()
-    vertex = row(binding, "joined", row(binding, "vertex", graph.index))
+    vertex = row(binding, "welded", row(binding, "vertex", graph.index))
     mitre = _solve(normal, _one(cage), graph.attribute(WEIGHT, "FLOAT"), vertex, domain="CORNER")
     mitre = mitre * LONGEST_MITRE / mitre.length().math("MAXIMUM", LONGEST_MITRE)
     return cage.store(
-        DIRECTION, fact(binding, "creased").choose(mitre, normal) * inverse_scale, "CORNER"
+        DIRECTION, metadata(binding, "creased").choose(mitre, normal) * inverse_scale, "CORNER"
     )
 
 
 @subgroup
-def _with_spreads(slots: Value) -> Value:
-    graph = slots.graph
-    normal, edge = graph.attribute("n"), column(graph, "slot_edge")
+def _with_spreads(half_edges: Value) -> Value:
+    graph = half_edges.graph
+    normal, edge = graph.attribute("n"), column(graph, "half_edge_edge")
     spread, both = spread_between(
-        normal, normal.at(column(graph, "slot_next")), fact(slots, "inverse_scale")
+        normal, normal.at(column(graph, "half_edge_next")), metadata(half_edges, "inverse_scale")
     )
     shared = spread.total(edge, "POINT") / both.total(edge, "POINT")
-    return slots.store("spread", fact(slots, "creased").choose(shared, spread))
+    return half_edges.store("spread", metadata(half_edges, "creased").choose(shared, spread))
 
 
 @subgroup
-def _with_bulges(slots: Value) -> Value:
-    graph = slots.graph
+def _with_bulges(half_edges: Value) -> Value:
+    graph = half_edges.graph
     vertex, mask, following, edge = (
-        column(graph, f"slot_{name}") for name in ("vertex", "mask", "next", "edge")
+        column(graph, f"half_edge_{name}") for name in ("vertex", "mask", "next", "edge")
     )
     position, normal = graph.attribute("p"), graph.attribute("n")
     rises = vertex.compare("LESS_THAN", vertex.at(following))
     chord = (position.at(following) - position) * (rises * 2.0 - 1.0)
     ends = rises.choose(normal, normal.at(following)), rises.choose(normal.at(following), normal)
     low, high = (
-        fact(slots, "creased").choose(
-            _solve(end, chord.dot(end), _one(slots), edge, domain="POINT"), end * chord.dot(end)
+        metadata(half_edges, "creased").choose(
+            _solve(end, chord.dot(end), _one(half_edges), edge, domain="POINT"),
+            end * chord.dot(end),
         )
         for end in ends
     )
-    return slots.store("bulge", (high - low) * phong_strength(slots, [mask, mask.at(following)]))
+    return half_edges.store(
+        "bulge", (high - low) * phong_strength(half_edges, [mask, mask.at(following)])
+    )
 
 
 @subgroup
 def controls(cage: Value, binding: Value) -> Value:
     graph = cage.graph
     cage = _with_directions(_with_normals(cage, binding), binding)
-    slots = binding.store("p", cage.sample(graph.position, column(graph, "slot_vertex")))
+    half_edges = binding.store("p", cage.sample(graph.position, column(graph, "half_edge_vertex")))
     for name, source in (("n", NORMAL), ("d", DIRECTION)):
-        slots = slots.store(
-            name, cage.sample(graph.attribute(source), column(graph, "slot_corner"), "CORNER")
+        half_edges = half_edges.store(
+            name, cage.sample(graph.attribute(source), column(graph, "half_edge_corner"), "CORNER")
         )
-    slots = _with_spreads(slots)
-    return fact(binding, "phong").math("GREATER_THAN", 0.0).choose(_with_bulges(slots), slots)
+    half_edges = _with_spreads(half_edges)
+    return (
+        metadata(binding, "phong")
+        .math("GREATER_THAN", 0.0)
+        .choose(_with_bulges(half_edges), half_edges)
+    )

@@ -11,10 +11,11 @@ import bpy
 from . import group, modifiers
 
 MARK, WATCH = "microtess_hidden", "microtess_watch"
-SOCKETS = ("viewport_result", "viewport_binding", "render_result", "render_binding")
+VIEWPORT_SOCKETS = ("viewport_result", "viewport_binding")
+RENDER_SOCKETS = ("render_result", "render_binding")
+SOCKETS = (*VIEWPORT_SOCKETS, *RENDER_SOCKETS)
 
-# Which modifier each binding serves: Shift+D and Copy to Selected leave two with the same one.
-_claims: dict[int, tuple[int, int]] = {}
+ModifierId = tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,8 @@ def clear(obj: Any) -> None:
         obj.data.update()
 
 
-def modifier_id(modifier: Any) -> tuple[int, int]:
-    """Stays the same through renaming, reordering and undo."""
+def modifier_id(modifier: Any) -> ModifierId:
+    """Its object's session_uid and its own, which last through renaming, reordering and undo."""
     return modifier.id_data.original.session_uid, modifier.persistent_uid
 
 
@@ -48,8 +49,9 @@ def new_object(name: str) -> Any:
 
 
 def pair(modifier: Any, render: bool) -> Pair | None:
-    """None until `provide` has run."""
-    result, binding = (modifiers.get_hidden(modifier, name) for name in SOCKETS[2 * render :][:2])
+    """The viewport's or the renders' hidden objects, or None until `provide` has run."""
+    sockets = RENDER_SOCKETS if render else VIEWPORT_SOCKETS
+    result, binding = (modifiers.get_hidden(modifier, name) for name in sockets)
     usable = all(each is not None and each.type == "MESH" for each in (result, binding))
     return Pair(result, binding) if usable else None
 
@@ -59,21 +61,22 @@ def store(modifier: Any) -> Any:
     return modifiers.get_hidden(modifier, "viewport_binding")
 
 
-def _is_taken(modifier: Any, binding: Any) -> bool:
-    claim = _claims.get(binding.session_uid, modifier_id(modifier))
+def _is_taken(modifier: Any, binding: Any, claims: dict[int, ModifierId]) -> bool:
+    claim = claims.get(binding.session_uid, modifier_id(modifier))
     return claim != modifier_id(modifier) and any(
         modifier_id(other) == claim and store(other) == binding
         for other in modifiers.all_modifiers()
     )
 
 
-def provide(modifier: Any) -> bool:
+def provide(modifier: Any, claims: dict[int, ModifierId]) -> bool:
     """Makes sure that a modifier has writable objects of its own. Says whether it lacked any.
 
-    A copy shares its arrays with the original until either is rebuilt.
+    `claims` says which modifier each binding serves, by its session_uid. A copy shares its arrays
+    with the original until either is rebuilt.
     """
     objects = {name: modifiers.get_hidden(modifier, name) for name in SOCKETS}
-    taken = store(modifier) is not None and _is_taken(modifier, store(modifier))
+    taken = store(modifier) is not None and _is_taken(modifier, store(modifier), claims)
     fresh = {}
     for name, old in objects.items():
         if old is None or old.type != "MESH":
@@ -88,12 +91,12 @@ def provide(modifier: Any) -> bool:
                 fresh[name][key] = value
     if fresh:
         modifiers.set_hidden(modifier, fresh)
-    _claims[store(modifier).session_uid] = modifier_id(modifier)
+    claims[store(modifier).session_uid] = modifier_id(modifier)
     return bool(fresh)
 
 
 def watch_image(modifier: Any, image: Any) -> None:
-    """Reloading an image causes an update only if some evaluated node tree has it in a node."""
+    """Puts the image in a hidden node tree. Reloading it causes an update only if it is in one."""
     tree = store(modifier).get(WATCH)
     if image == (tree and tree.nodes[0].image):
         return
@@ -127,7 +130,8 @@ def unlink_from_scenes() -> None:
 
 
 def collect_garbage() -> None:
-    """User counts cannot be trusted for this, so the sockets are searched."""
+    """Removes hidden data that no modifier uses. Blender's user counts cannot be trusted for this,
+    so the sockets are searched."""
     used = set()
     for modifier in modifiers.all_modifiers():
         used |= {modifiers.get_hidden(modifier, name) for name in SOCKETS}
@@ -141,7 +145,3 @@ def collect_garbage() -> None:
     if unused:
         bpy.data.batch_remove([*unused, *meshes])
         _remove_unused_watches()
-
-
-def forget() -> None:
-    _claims.clear()

@@ -20,7 +20,7 @@ def modifiers_of(obj: Any) -> list[Any]:
 
 
 def all_modifiers(objects: Iterable[Any] | None = None) -> Iterator[Any]:
-    """By default of all objects, since instanced ones are in no scene."""
+    """Ours on these objects, or by default on all in the file: instanced ones are in no scene."""
     for obj in bpy.data.objects if objects is None else objects:
         if obj.type == "MESH":
             yield from modifiers_of(obj)
@@ -33,7 +33,8 @@ def main_modifier(obj: Any) -> Any:
 
 
 def refresh_group(tree: Any) -> None:
-    """Blender gives existing modifiers a new input before it has its default."""
+    """Brings the group up to date, and gives its modifiers the defaults of new settings. Blender
+    adds a new input to them before the input has its default."""
     added = group.refresh(tree)
     for modifier in all_modifiers() if added else ():
         if modifier.node_group == tree:
@@ -85,7 +86,7 @@ def is_readable(modifier: Any) -> bool:
 
 
 def read_values(modifier: Any) -> dict[str, Any]:
-    """Unchecked. An evaluated modifier has the values of its own frame."""
+    """All settings, unchecked. An evaluated modifier has the values of its own frame."""
     if not is_readable(modifier):
         raise MicrotessError("This modifier was saved by a newer Microtess; update the add-on.")
     sockets, values = modifier.node_group[group.SOCKETS_KEY].to_dict(), {}
@@ -134,7 +135,7 @@ def _frozen_frame_path(modifier: Any) -> str:
 
 
 def follow_frames(modifier: Any, first_frame: int) -> None:
-    """Blender evaluates this kind of expression by itself, even where scripts are forbidden."""
+    """Drives the frozen frame, by an expression so simple that it works where scripts may not."""
     driver = modifier.id_data.driver_add(_frozen_frame_path(modifier)).driver
     driver.expression = f"floor(frame + 0.5) - ({first_frame})"
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from ..blender import compat
 from ..blender.graph import Value, subgroup
 from .follow import follow
-from .tables import PREFIX, fact, row
+from .tables import PREFIX, metadata, row
 
 BEACON_NODE = "Beacon"
 NOT_RUNNING = "Not updating: the Microtess add-on is not enabled"
@@ -15,7 +15,7 @@ LIMITED = "Density is lowered to fit the triangle budget"
 
 @subgroup
 def _fits(cage: Value, binding: Value) -> Value:
-    """Whether the cage has the binding's topology, and its joined vertices are still together."""
+    """Whether the cage has the binding's topology, and its welded vertices are still together."""
     graph = cage.graph
     vertex, face = (
         graph.node(kind, graph.index).compare("NOT_EQUAL", row(binding, name, graph.index))
@@ -24,13 +24,13 @@ def _fits(cage: Value, binding: Value) -> Value:
             ("GeometryNodeFaceOfCorner", "face"),
         )
     )
-    gap = (graph.position - graph.position.at(row(binding, "joined", graph.index))).length()
-    # Python parts a join at half this distance, so it has always acted by then.
-    excess = gap - (graph.position.length() * 1e-6 + fact(binding, "parting")) * 2.0
+    gap = (graph.position - graph.position.at(row(binding, "welded", graph.index))).length()
+    # Python undoes a weld at half this distance, so it has always acted by then.
+    excess = gap - (graph.position.length() * 1e-6 + metadata(binding, "unweld_distance")) * 2.0
     return (
-        fact(binding, "built")
-        & cage.size("Point Count").compare("EQUAL", fact(binding, "vertex_count"))
-        & cage.size("Face Corner Count").compare("EQUAL", fact(binding, "corner_count"))
+        metadata(binding, "built")
+        & cage.size("Point Count").compare("EQUAL", metadata(binding, "vertex_count"))
+        & cage.size("Face Corner Count").compare("EQUAL", metadata(binding, "corner_count"))
         & ~cage.anywhere(vertex + face, "CORNER")
         & ~cage.anywhere(excess.math("GREATER_THAN", 0.0), "POINT")
     )
@@ -38,7 +38,8 @@ def _fits(cage: Value, binding: Value) -> Value:
 
 @subgroup
 def _frozen(collection: Value, frame: Value) -> tuple[Value, Value]:
-    """The collection holds a table of frames, then a result and a binding for each entry."""
+    """A frame's frozen result and binding. The collection holds a table of frames, then a result
+    and a binding for each entry."""
     graph = frame.graph
     members = graph.node("GeometryNodeCollectionInfo", collection, True, True)
 
@@ -68,7 +69,9 @@ def _live(
         return graph.node("GeometryNodeObjectInfo", obj).output("Geometry")
 
     # The viewport must not even look at what a render may be writing.
-    own = (~graph.node("GeometryNodeIsViewport")).choose(fact(mesh(render_binding), "built"), False)
+    own = (~graph.node("GeometryNodeIsViewport")).choose(
+        metadata(mesh(render_binding), "built"), False
+    )
     return own.choose(mesh(render_result), mesh(viewport_result)), own.choose(
         mesh(render_binding), mesh(viewport_binding)
     )
@@ -101,8 +104,10 @@ def _add_messages(binding: Value, is_frozen: Value) -> None:
     beacon.socket.node.name = BEACON_NODE
     if compat.WARNING_NODE:
         graph.node("GeometryNodeWarning", ~beacon.length() & ~is_frozen, NOT_RUNNING)
-        graph.node("GeometryNodeWarning", fact(binding, "failed"), FAILED, warning_type="ERROR")
-        graph.node("GeometryNodeWarning", fact(binding, "limited"), LIMITED, warning_type="INFO")
+        graph.node("GeometryNodeWarning", metadata(binding, "failed"), FAILED, warning_type="ERROR")
+        graph.node(
+            "GeometryNodeWarning", metadata(binding, "limited"), LIMITED, warning_type="INFO"
+        )
 
 
 def swap(cage: Value, hidden: Mapping[str, Value]) -> Value:
@@ -114,7 +119,7 @@ def swap(cage: Value, hidden: Mapping[str, Value]) -> Value:
         )
     )
     frozen = _frozen(hidden["frozen"], hidden["frozen_frame"])
-    is_frozen = fact(frozen[1], "built")
+    is_frozen = metadata(frozen[1], "built")
     use_frozen = is_frozen.choose(_fits(cage, frozen[1]), False)
     result, binding = (use_frozen.choose(*options) for options in zip(frozen, live, strict=True))
     _add_messages(binding, is_frozen)

@@ -1,38 +1,38 @@
 """The hidden data that Python writes and the node tree reads. Changing it needs a new FORMAT.
 
 A binding is a mesh used as a set of tables. Its point attributes have a row for each vertex,
-corner or slot of the cage; a slot is 4 x patch + k, and a triangle repeats its last corner. Its
-single edge holds the facts.
+corner or half-edge of the cage. Half-edge 4 x patch + k leaves the patch's corner k, and a
+triangle repeats its last. The binding's single edge holds the metadata.
 """
 
 from ..blender.graph import Graph, Value
 
 FORMAT = 1
 
-VERTEX_COLUMNS = {"joined": "INT"}
+VERTEX_COLUMNS = {"welded": "INT"}
 CORNER_COLUMNS = {"vertex": "INT", "face": "INT", "fan": "INT", "solid": "BOOLEAN"}
-SLOT_COLUMNS = {
-    "slot_corner": "INT",
-    "slot_vertex": "INT",
-    "slot_edge": "INT",
-    "slot_next": "INT",
-    "slot_mask": "FLOAT",
-    "slot_normal": "FLOAT_VECTOR",
+HALF_EDGE_COLUMNS = {
+    "half_edge_corner": "INT",
+    "half_edge_vertex": "INT",
+    "half_edge_edge": "INT",
+    "half_edge_next": "INT",
+    "half_edge_mask": "FLOAT",
+    "half_edge_normal": "FLOAT_VECTOR",
 }
-COLUMNS = VERTEX_COLUMNS | CORNER_COLUMNS | SLOT_COLUMNS
-FACTS = {
+COLUMNS = VERTEX_COLUMNS | CORNER_COLUMNS | HALF_EDGE_COLUMNS
+METADATA = {
     "built": "BOOLEAN",
     "vertex_count": "INT",
     "corner_count": "INT",
     "patch_count": "INT",
     "phong": "FLOAT",
     "inverse_scale": "FLOAT_VECTOR",
-    "parting": "FLOAT",
+    "unweld_distance": "FLOAT",
     "custom_normals": "BOOLEAN",
     "creased": "BOOLEAN",
     "point_normals": "BOOLEAN",
     "corner_normals": "BOOLEAN",
-    "slides": "BOOLEAN",
+    "tangent_offsets": "BOOLEAN",
     # The rest is for Python and the modifier's messages.
     "limited": "BOOLEAN",
     "failed": "BOOLEAN",
@@ -47,36 +47,45 @@ FACTS = {
 
 # Attributes of the result that say where each element lies on the cage, by the core's names.
 PREFIX = "microtess_"
-PLACES = {
+COORDINATES = {
     "vertex_patches": "INT",
     "vertex_patch_uvs": "FLOAT_VECTOR",
     "vertex_tangent_offsets": "FLOAT2",
     "face_patches": "INT",
     "corner_patch_uvs": "FLOAT2",
 }
-STORED_NAMES = {
+
+# What files call those of the names above that they spell otherwise.
+_STORED = {
+    "welded": "joined",
+    "unweld_distance": "parting",
+    "tangent_offsets": "slides",
     "vertex_patch_uvs": "vertex_places",
     "vertex_tangent_offsets": "vertex_slides",
     "corner_patch_uvs": "corner_places",
+    **{name: name.replace("half_edge", "slot") for name in HALF_EDGE_COLUMNS},
 }
 
 
-def stored_name(name: str) -> str:
-    return PREFIX + STORED_NAMES.get(name, name)
+def attribute_name(name: str) -> str:
+    """The attribute that holds a column, an item of metadata or a coordinate."""
+    return PREFIX * (name in COORDINATES) + _STORED.get(name, name)
 
 
-def fact(binding: Value, name: str) -> Value:
-    return binding.sample(binding.graph.attribute(name, FACTS[name]), 0, "EDGE")
+def metadata(binding: Value, name: str) -> Value:
+    return binding.sample(binding.graph.attribute(attribute_name(name), METADATA[name]), 0, "EDGE")
 
 
 def column(graph: Graph, name: str) -> Value:
-    """As a field of the binding itself."""
-    return graph.attribute(name, COLUMNS[name])
+    """A column as a field, to be evaluated on the binding itself."""
+    return graph.attribute(attribute_name(name), COLUMNS[name])
 
 
 def row(binding: Value, name: str, index: Value) -> Value:
     return binding.sample(column(binding.graph, name), index)
 
 
-def place(graph: Graph, name: str) -> Value:
-    return graph.attribute(stored_name(name), "INT" if PLACES[name] == "INT" else "FLOAT_VECTOR")
+def coordinate(graph: Graph, name: str) -> Value:
+    """One of the COORDINATES as a field, to be evaluated on the result."""
+    data_type = "INT" if COORDINATES[name] == "INT" else "FLOAT_VECTOR"
+    return graph.attribute(attribute_name(name), data_type)

@@ -35,7 +35,7 @@ def _map_into(socket: Any) -> tuple[Any, Rows]:
         return None, UNMOVED
     try:
         matrix = materials.mapping_of(node.inputs[0])[1]
-    except materials.NeedsBaking:
+    except materials.NotDirect:
         return None, UNMOVED
     return gpu.texture.from_image(node.image), tuple((r[0], r[1], r[3]) for r in matrix[:2])
 

@@ -9,15 +9,13 @@ import numpy as np
 
 from microtess import View
 from microtess.core import Array
-from microtess.digests import digest
-from microtess.plan import Plan, Planning
+from microtess.plan import Plan
 from microtess.preview.meshes import Device, GpuMesh, GpuSurface, Tessellator
 from microtess.preview.planning import Replanner
-from microtess.surface import Surface
-from microtess.views import PlacedView
 
-from ..inputs import cameras, relief
-from ..rebuild.stages import Recipe
+from ..inputs.cameras import Views
+from ..rebuild.gather import Gathered
+from ..rebuild.stages import PlanInputs, StageCache
 
 # About 350 MB on the GPU, if all are in view.
 MOST_TRIANGLES = 20_000_000
@@ -35,52 +33,38 @@ class Viewport:
     """The seconds that a frame may wait for a plan."""
 
 
-class Subject:
-    def __init__(self, recipe: Recipe) -> None:
-        self._recipe = recipe
-        self._surfaces: dict[int, Surface] = {}
+class PreviewMesh:
+    """It plans through the modifier's own stages and cache, and tessellates on the GPU."""
+
+    def __init__(self, inputs: Gathered, cache: StageCache) -> None:
+        self._inputs = inputs
+        self._posed = cache.get("posed surface", inputs.posed_surface)
         self._uploaded: GpuSurface | None = None
         self._replanners: dict[Hashable, Replanner] = {}
         self._by_viewport: dict[Hashable, Any] = {}
         self.plan: Plan | None = None
-        """The last that was drawn."""
-        self.follow(recipe)
+        """The last plan that was drawn."""
+        self.follow(inputs, cache)
 
-    def follow(self, recipe: Recipe) -> None:
+    def follow(self, inputs: Gathered, cache: StageCache) -> None:
         """Takes on a new state of the modifier. It needs no GPU."""
-        if recipe.cage is not self._recipe.cage:
+        posed = cache.get("posed surface", inputs.posed_surface)
+        if posed.cage is not self._posed.cage:
             self._replanners.clear()
             self._by_viewport.clear()
-        snapshot, kept = recipe.snapshot, self._surfaces
-        self._recipe, self._surfaces = recipe, {}
-        shape = digest(
-            id(recipe.cage),
-            snapshot.carried_key,
-            recipe.phong,
-            recipe.around.block and recipe.around.block["key"],
-            recipe.mask,
-            recipe.relief.shape_key(),
-        )
-        for pose in (recipe.pose, snapshot.pose):
-            key = digest(shape, pose.key)
-            self._surfaces[key] = self._surfaces.get(key) or kept.get(key) or recipe.surface(pose)
-        self._planned = self._surfaces[digest(shape, recipe.pose.key)]
-        self._posed = self._surfaces[digest(shape, snapshot.pose.key)]
-        self._plan_key = digest(
-            shape,
-            recipe.pose.key,
-            recipe.density,
-            relief.settings_key(recipe.settings),
-            (recipe.settings.max_triangles, recipe.settings.viewport_triangles),
-            recipe.around.stretch,
-        )
-        self.uvs = snapshot.values(snapshot.render_uv)
+        if inputs.fill.carried.key != self._inputs.fill.carried.key:
+            self._uploaded = None
+        self._inputs = inputs
+        self._cache = cache
+        self._posed = posed
+        self.uvs = inputs.snapshot.values(inputs.snapshot.roles.render_uv)
 
     @property
     def is_planning(self) -> bool:
         return any(each.is_busy for each in self._replanners.values())
 
     def take_news(self) -> bool:
+        """Says once that there is something new to draw."""
         return True in [each.take_news() for each in self._replanners.values()]
 
     def keep_only(self, viewports: set[Hashable]) -> None:
@@ -89,48 +73,42 @@ class Subject:
                 del kept[key]
 
     def _follows(self, viewport: Viewport) -> bool:
-        settings = self._recipe.settings
+        settings = self._inputs.scene.settings
         by_scene_camera = settings.view == "camera" and settings.camera is None
         return settings.uses_view and (
             settings.view == "viewport" or (by_scene_camera and viewport.replaces_camera)
         )
 
-    def _views(self, viewport: Viewport, to_world: Array) -> list[PlacedView]:
-        return [(viewport.view, to_world)] if self._follows(viewport) else self._recipe.around.views
+    def _views(self, viewport: Viewport, to_world: Array) -> Views:
+        if self._follows(viewport):
+            return Views.of([(viewport.view, to_world)])
+        return self._inputs.scene.views
 
-    def _start_planning(self, views: list[PlacedView]) -> Planning:
-        recipe, settings = self._recipe, self._recipe.settings
+    def _plan_inputs(self, views: Views, follows: bool) -> tuple[PlanInputs, int]:
+        """What to plan for these views, and the budget."""
+        plan = self._inputs.fill.plan
         # A plan lags behind a moving viewport, so its holes would show.
-        keeps_all = settings.outside == "delete" and views is not recipe.around.views
+        keeps_all = follows and plan.settings.outside == "delete"
         settings = dataclasses.replace(
-            settings,
-            max_triangles=min(settings.max_triangles, MOST_TRIANGLES),
-            quads=False,
-            outside="coarsen" if keeps_all else settings.outside,
+            plan.settings, quads=False, outside="coarsen" if keeps_all else plan.settings.outside
         )
-        return Planning(
-            self._planned,
-            settings,
-            to_world=recipe.around.stretch,
-            views=views,
-            density=recipe.density,
-        )
+        budget = min(self._inputs.scene.settings.max_triangles, MOST_TRIANGLES)
+        return dataclasses.replace(plan, settings=settings, views=views), budget
 
     def _latest_plan(self, viewport: Viewport, to_world: Array) -> Plan | None:
-        follows, views = self._follows(viewport), self._views(viewport, to_world)
+        follows = self._follows(viewport)
         if not follows:
             self._replanners.pop(viewport.key, None)
         replanner = self._replanners.setdefault(viewport.key if follows else None, Replanner())
-        key = self._plan_key, cameras.as_rows(views).tobytes()
-        self.plan = replanner.latest(key, lambda: self._start_planning(views), viewport.patience)
+        inputs, budget = self._plan_inputs(self._views(viewport, to_world), follows)
+        self.plan = replanner.latest(
+            (inputs.key, budget), lambda: inputs.start(self._cache, budget), viewport.patience
+        )
         return self.plan
 
     def _face_materials(self) -> Array:
-        snapshot = self._recipe.snapshot
-        slots = snapshot.values("material_index")
-        if slots is None:
-            return np.zeros(len(snapshot.face_offsets) - 1, np.int32)
-        return np.asarray(np.clip(slots, 0, len(snapshot.materials)))
+        snapshot = self._inputs.snapshot
+        return np.asarray(np.clip(snapshot.material_indices(), 0, len(snapshot.materials)))
 
     def _pose(self, device: Device) -> GpuSurface:
         if self._uploaded is None or self._uploaded.surface is not self._posed:
@@ -138,7 +116,7 @@ class Subject:
         return self._uploaded
 
     def mesh(self, device: Device, viewport: Viewport, to_world: Array) -> GpuMesh | None:
-        """None until the first plan is ready."""
+        """What to draw in this viewport, or None until the first plan is ready."""
         if (plan := self._latest_plan(viewport, to_world)) is None:
             return None
         tessellator = self._by_viewport.setdefault(viewport.key, Tessellator())

@@ -1,18 +1,19 @@
 """A micro-mesh as the preview draws it."""
 
+import dataclasses
 import time
 from dataclasses import dataclass
 
 import numpy as np
 
 from microtess.core import Array
-from microtess.plan import Plan, Planning
+from microtess.plan import Plan
 from microtess.preview.meshes import Device, GpuMesh
 from microtess.preview.placed import PlacedMesh
-from microtess.views import PlacedView
 
-from ..inputs import cameras
-from .meshes import Subject, Viewport
+from ..inputs.cameras import Views
+from ..rebuild.stages import PlanInputs
+from .meshes import PreviewMesh, Viewport
 
 # Levels and colours are renewed on the CPU, which then rests this many times as long.
 REST = 3
@@ -26,7 +27,7 @@ class _Placing:
     postponed: bool = False
 
 
-class MicroSubject(Subject):
+class MicroPreviewMesh(PreviewMesh):
     @property
     def is_planning(self) -> bool:
         return super().is_planning or any(each.postponed for each in self._by_viewport.values())
@@ -38,28 +39,34 @@ class MicroSubject(Subject):
                 news, each.postponed = True, False
         return news
 
-    def _start_planning(self, views: list[PlacedView]) -> Planning:
-        settings = self._recipe.settings
+    def _plan_inputs(self, views: Views, follows: bool) -> tuple[PlanInputs, int]:
+        settings = self._inputs.scene.settings
         budget = min(settings.max_triangles, settings.viewport_triangles)
-        return self._recipe.start_planning(budget, views)
+        return dataclasses.replace(self._inputs.fill.plan, views=views), budget
 
-    def _place(self, device: Device, plan: Plan, placed_view: PlacedView | None) -> PlacedMesh:
-        recipe, materials = self._recipe, self._face_materials()
-        assert recipe.micro and recipe.around.block
-        own, slots = recipe.around.block.get("material"), recipe.snapshot.materials
+    def _place(self, device: Device, plan: Plan, views: Views) -> PlacedMesh:
+        """Fills the plan on the CPU, with colours filtered for the first view if there is one."""
+        inputs, materials = self._inputs, self._face_materials()
+        assert inputs.surface.micro
+        own, slots = inputs.scene.micromesh.get("material"), inputs.snapshot.materials
         if own is None or own not in slots:
             return PlacedMesh(device, plan, materials, None, None, self.uvs)
         materials = np.full_like(materials, slots.index(own))
-        return PlacedMesh(device, plan, materials, recipe.micro.model.colouring, placed_view, None)
+        colouring = inputs.surface.micro.model.colouring
+        return PlacedMesh(
+            device, plan, materials, colouring, next(iter(views.placed()), None), None
+        )
 
     def mesh(self, device: Device, viewport: Viewport, to_world: Array) -> GpuMesh | None:
         placing = self._by_viewport.setdefault(viewport.key, _Placing())
         placing.postponed = time.perf_counter() + viewport.patience < placing.due
         if not placing.postponed and (plan := self._latest_plan(viewport, to_world)):
-            filters = self._recipe.around.filter_view is not None
-            views, started = self._views(viewport, to_world)[:filters], time.perf_counter()
-            if placing.made_from != (made_from := (plan, cameras.as_rows(views).tobytes())):
-                placing.mesh = self._place(device, plan, views[0] if views else None)
-                placing.made_from, now = made_from, time.perf_counter()
+            started = time.perf_counter()
+            views = self._views(viewport, to_world) if self._inputs.fill.filters_colour else Views()
+            made_from = plan, views, self._inputs.fill.carried.key
+            if placing.made_from != made_from:
+                placing.mesh = self._place(device, plan, views)
+                placing.made_from = made_from
+                now = time.perf_counter()
                 placing.due = now + REST * (now - started)
         return placing.mesh and placing.mesh.mesh(self._pose(device))

@@ -23,7 +23,7 @@ class MICROTESS_PT_preview(InSidebar, bpy.types.Panel):
         self.layout.prop(context.window_manager, "microtess_preview", text="")
 
     def draw(self, context: Any) -> None:
-        layout, options, current = self.layout, context.window_manager, session.current
+        layout, options, current = self.layout, context.window_manager, session.current()
         column = layout.column()
         column.active = current is not None
         column.row().prop(options, "microtess_preview_shading", expand=True)
@@ -31,18 +31,18 @@ class MICROTESS_PT_preview(InSidebar, bpy.types.Panel):
         if current is None:
             return
         modifier = modifiers.main_modifier(context.active_object)
-        role, box = modifier and current.stage.role_of(modifier), layout.box()
-        triangles = sum(each.triangles for each in current.stage.roles.values() if each.subject)
+        entry, box = modifier and current.renderer.entry_of(modifier), layout.box()
+        triangles = sum(each.triangles for each in current.renderer.entries.values() if each.mesh)
         figures = box.column(align=True)
         figures.label(text=f"{triangles:,} triangles drawn", icon="MESH_DATA")
         figures.label(text=f"{current.milliseconds:,.1f} ms a frame", icon="TIME")
-        if role and role.subject and role.density_range:
-            fine, coarse = (length(context, each) for each in role.density_range)
+        if entry and entry.mesh and entry.density_range:
+            fine, coarse = (length(context, each) for each in entry.density_range)
             figures.label(text=f"Red {fine}, blue {coarse}", icon="COLOR")
-        if role and role.excuse:
-            draw_message(box, context, f"{role.excuse} This is the real mesh.", "INFO")
-        elif role and role.subject:
-            if (plan := role.subject.plan) and plan.density_scale < 1:
+        if entry and entry.fallback_reason:
+            draw_message(box, context, f"{entry.fallback_reason} This is the real mesh.", "INFO")
+        elif entry and entry.mesh:
+            if (plan := entry.mesh.plan) and plan.density_scale < 1:
                 share = f"The budget lowers the density to {plan.density_scale:.0%}."
                 draw_message(box, context, share, "INFO")
             draw_message(box, context, STALE_MESH, "INFO")

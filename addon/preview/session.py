@@ -9,12 +9,11 @@ import bpy
 import gpu
 import numpy as np
 
+from ..blender import window
 from ..inputs import cameras
-from ..rebuild import handlers
-from ..rebuild.runtime import activity, paused
-from ..ui import watcher
+from ..rebuild import runtime, scheduler
 from .meshes import Viewport
-from .renderer import Stage
+from .renderer import Renderer
 
 PATIENCE = 0.012
 BUSY_INTERVAL, IDLE_INTERVAL = 0.01, 0.25
@@ -24,7 +23,7 @@ TIMING_INTERVAL = 0.5
 
 @dataclass
 class Session:
-    stage: Stage = field(default_factory=Stage)
+    renderer: Renderer = field(default_factory=Renderer)
     draw_handler: Any = None
     milliseconds: float = 0.0
     timed_at: float = 0.0
@@ -32,11 +31,18 @@ class Session:
     shown: object = None
 
 
-current: Session | None = None
+@dataclass
+class _Switch:
+    session: Session | None = None
+
+
+def current() -> Session | None:
+    """The preview's state while it is on."""
+    return runtime.current().front_end(_Switch).session
 
 
 def is_on() -> bool:
-    return current is not None
+    return current() is not None
 
 
 def _wait_for_gpu() -> float:
@@ -46,7 +52,7 @@ def _wait_for_gpu() -> float:
 
 def _draw() -> None:
     context = bpy.context
-    if current is None:
+    if (session := current()) is None:
         return
     options, region, space = context.window_manager, context.region_data, context.space_data
     viewport = Viewport(
@@ -58,32 +64,27 @@ def _draw() -> None:
         PATIENCE,
     )
     wire = options.microtess_preview_shading == "WIRE" or space.shading.type == "WIREFRAME"
-    timed = time.perf_counter() > current.timed_at + TIMING_INTERVAL
+    timed = time.perf_counter() > session.timed_at + TIMING_INTERVAL
     started = _wait_for_gpu() if timed else 0
     depsgraph = context.view_layer.depsgraph
-    current.stage.draw(depsgraph, viewport, wire, options.microtess_density_view, space)
+    session.renderer.draw(depsgraph, viewport, wire, options.microtess_density_view, space)
     if timed:
-        current.timed_at = _wait_for_gpu()
-        current.milliseconds = 1000 * (current.timed_at - started)
-
-
-def _depsgraph() -> Any:
-    with paused():
-        return bpy.context.evaluated_depsgraph_get()
+        session.timed_at = _wait_for_gpu()
+        session.milliseconds = 1000 * (session.timed_at - started)
 
 
 def _on_change(depsgraph: Any, edited: bool) -> None:
-    if current is None or depsgraph.mode == "RENDER":
+    if (session := current()) is None or depsgraph.mode == "RENDER":
         return
     if depsgraph.view_layer != bpy.context.view_layer:
         return
-    current.stage.note_changes(depsgraph)
-    if activity.rendering:
+    session.renderer.note_changes(depsgraph)
+    if runtime.current().rendering:
         return
-    if activity.paused:
-        current.stage.hold(depsgraph)
+    if runtime.current().paused:
+        session.renderer.hold(depsgraph)
     else:
-        current.stage.refresh(depsgraph, edited)
+        session.renderer.refresh(depsgraph, edited)
 
 
 def _after_edit(_scene: Any, depsgraph: Any) -> None:
@@ -95,41 +96,38 @@ def _after_frame_change(_scene: Any, depsgraph: Any) -> None:
 
 
 def _after_undo(*_: Any) -> None:
-    if current:
-        for role in current.stage.roles.values():
-            role.stale = True
-        current.stage.hold(bpy.context.view_layer.depsgraph)
-
-
-def _before_load(*_: Any) -> None:
-    """Blender drops this handler itself; removing it now would skip the next add-on's."""
-    _end()
+    if session := current():
+        for entry in session.renderer.entries.values():
+            entry.stale = True
+        session.renderer.hold(bpy.context.view_layer.depsgraph)
 
 
 def _regions(kind: str) -> list[Any]:
-    return [each for area in cameras.areas("VIEW_3D") for each in area.regions if each.type == kind]
+    return [each for area in window.areas("VIEW_3D") for each in area.regions if each.type == kind]
 
 
 def _tick() -> float | None:
     """Notices finished plans, changed images and all else that no handler announces."""
-    if current is None:
+    if (session := current()) is None:
         return None
-    stage, now = current.stage, time.perf_counter()
-    if now > current.refreshed_at + IDLE_INTERVAL and not (activity.paused or activity.rendering):
-        current.refreshed_at, before = now, stage.version
-        stage.refresh(_depsgraph(), edited=True)
-        for subject in stage.subjects():
-            subject.keep_only({region.as_pointer() for region in _regions("WINDOW")})
-        if stage.version != before:
-            watcher.redraw()
-        figures = current.milliseconds, [role.triangles for role in stage.roles.values()]
-        for region in _regions("UI") if figures != current.shown else ():
+    renderer, now = session.renderer, time.perf_counter()
+    if now > session.refreshed_at + IDLE_INTERVAL and not (
+        runtime.current().paused or runtime.current().rendering
+    ):
+        session.refreshed_at, before = now, renderer.version
+        renderer.refresh(runtime.quiet_depsgraph(), edited=True)
+        for mesh in renderer.meshes():
+            mesh.keep_only({region.as_pointer() for region in _regions("WINDOW")})
+        if renderer.version != before:
+            window.redraw()
+        figures = session.milliseconds, [entry.triangles for entry in renderer.entries.values()]
+        for region in _regions("UI") if figures != session.shown else ():
             region.tag_redraw()
-        current.shown = figures
-    if any(subject.take_news() for subject in stage.subjects()):
-        watcher.redraw()
+        session.shown = figures
+    if any(mesh.take_news() for mesh in renderer.meshes()):
+        window.redraw()
     return (
-        BUSY_INTERVAL if any(each.is_planning for each in stage.subjects()) else IDLE_INTERVAL / 5
+        BUSY_INTERVAL if any(each.is_planning for each in renderer.meshes()) else IDLE_INTERVAL / 5
     )
 
 
@@ -144,29 +142,28 @@ def _hooks() -> list[tuple[list[Any], Callable[..., None]]]:
 
 
 def start() -> None:
-    global current
-    if current is not None:
+    if is_on():
         return
-    current = Session()
-    if _before_load not in bpy.app.handlers.load_pre:
-        bpy.app.handlers.load_pre.append(_before_load)
+    state = runtime.current()
+    session = state.front_end(_Switch).session = Session()
+    state.closing.callback(_end)
     for functions, function in _hooks():
         functions.append(function)
-    if not bpy.app.background:
+    if window.exists():
         space = bpy.types.SpaceView3D
-        current.draw_handler = space.draw_handler_add(_draw, (), "WINDOW", "POST_VIEW")
+        session.draw_handler = space.draw_handler_add(_draw, (), "WINDOW", "POST_VIEW")
         bpy.app.timers.register(_tick)
-    if not activity.rendering:
-        current.stage.refresh(_depsgraph(), edited=False)
-    watcher.redraw()
+    if not state.rendering:
+        session.renderer.refresh(runtime.quiet_depsgraph(), edited=False)
+    window.redraw()
 
 
 def _end() -> None:
-    global current
-    if current is None:
+    """Switches off without updating the real meshes, as before another file is loaded."""
+    if (session := current()) is None:
         return
-    session, current = current, None
-    session.stage.clear(bpy.context.view_layer.depsgraph)
+    runtime.current().front_end(_Switch).session = None
+    session.renderer.clear(bpy.context.view_layer.depsgraph)
     for functions, function in _hooks():
         if function in functions:
             functions.remove(function)
@@ -177,11 +174,9 @@ def _end() -> None:
 
 
 def stop() -> None:
-    if _before_load in bpy.app.handlers.load_pre:
-        bpy.app.handlers.load_pre.remove(_before_load)
-    if current is None:
+    if not is_on():
         return
     _end()
-    if not activity.rendering:
-        handlers.update_viewport(_depsgraph(), set(), edited=True)
-    watcher.redraw()
+    if not runtime.current().rendering:
+        scheduler.run_now()
+    window.redraw()

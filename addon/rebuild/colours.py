@@ -16,7 +16,7 @@ from microtess.plan import Plan
 from microtess.views import PlacedView
 
 from ..blender import arrays
-from ..inputs.snapshot import Column, Snapshot
+from ..inputs.snapshot import MeshAttribute, Snapshot
 
 ATTRIBUTES = {
     "color": "Color",
@@ -28,23 +28,21 @@ ATTRIBUTES = {
 }
 
 
-def cage_columns(snapshot: Snapshot, material: Any, own_normals: bool) -> dict[str, Column | None]:
-    """How the result's attributes differ from the cage's; None leaves one out."""
-    columns: dict[str, Column | None] = {"sharp_face": None} if own_normals else {}
-    if material is None:
-        return columns
-    columns |= dict.fromkeys(ATTRIBUTES.values())
+def cage_attributes(
+    snapshot: Snapshot, material: Any, own_normals: bool
+) -> dict[str, MeshAttribute]:
+    """Those of the cage's attributes that a micro-mesh with this material of its own takes over."""
+    attributes = dict(snapshot.attributes)
+    dropped = ["sharp_face"] if own_normals else []
+    if material is not None:
+        dropped += ATTRIBUTES.values()
     # Without its material in a slot, the user's own are shown, and may need the UVs.
-    if material in snapshot.materials:
-        slots = np.full(
-            len(snapshot.face_offsets) - 1, snapshot.materials.index(material), np.int32
-        )
-        columns["material_index"] = Column("face", "INT", slots)
-        columns |= dict.fromkeys(snapshot.uv_names())
-        columns |= {
-            name: None for name, each in snapshot.columns.items() if "COLOR" in each.data_type
-        }
-    return columns
+    if material is not None and material in snapshot.materials:
+        slots = np.full(snapshot.topology.face_count, snapshot.materials.index(material), np.int32)
+        attributes["material_index"] = MeshAttribute("face", "INT", slots)
+        dropped += snapshot.uv_names()
+        dropped += [name for name, each in attributes.items() if "COLOR" in each.data_type]
+    return {name: each for name, each in attributes.items() if name not in dropped}
 
 
 def write(
@@ -67,4 +65,3 @@ def write(
             target[:, :3], target[:, 3] = values[:, columns], 1
         else:
             target[:] = values[:, columns.start]
-    mesh.update()

@@ -10,6 +10,7 @@ import numpy as np
 from microtess.core import Array
 
 Model = tuple[int, int]
+# Frames between two refreshes of a model, and the time that each frame adds to the credit.
 INTERVAL = 16
 SECONDS_PER_FRAME = 0.010
 # In radians. A cut to another camera cannot wait, and a still model must not wait for ever.
@@ -17,18 +18,22 @@ URGENT_TURN, TURN_PER_FRAME_WAITED = math.radians(45), math.radians(0.1)
 
 
 def turn_between(before: Array, now: Array) -> float:
-    """Of two matrices from a model to the camera: how far the model has turned or moved in view."""
+    """How far a model has turned or moved in view, given two matrices from it to the camera."""
     eyes = [np.linalg.pinv(each)[:3, 3] for each in (before, now)]
     gazes = [each[2, :3] for each in (before, now)]
     return max(math.atan2(np.linalg.norm(np.cross(*pair)), np.dot(*pair)) for pair in (eyes, gazes))
 
 
 @dataclass
-class Schedule:
+class Pacer:
+    """Shares a few milliseconds of each frame among the micro-meshes."""
+
     frames: int = 0
     credit: float = SECONDS_PER_FRAME
     """Time that refreshes may still take. A long one is paid off over the frames after it."""
     refreshed: dict[Model, tuple[int, Array]] = field(default_factory=dict)
+    postponed: set[int] = field(default_factory=set)
+    """Objects that need an update once playback stops."""
 
     def next_frame(self, matrices: Mapping[Model, Array]) -> Iterator[Model]:
         """Yields models while there is credit; the caller refreshes each and calls `spend`."""

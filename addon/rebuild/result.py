@@ -1,26 +1,31 @@
-"""Has the core fill a hidden mesh in place.
+"""The fill stage: has the core write a plan straight into a hidden mesh.
 
 This runs during renders, where assigning to any of Blender's properties can fail; it only calls
 methods.
 """
 
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from microtess import core
+from microtess.micro import shading
 from microtess.plan import Attribute, Plan
 
 from ..blender import arrays
-from ..inputs.snapshot import Column, Snapshot
-from ..inputs.weights import Weights
+from ..inputs.snapshot import MeshAttribute, Topology
 from ..modifier import binding, hidden
 from ..modifier.hidden import Pair
-from ..modifier.tables import PLACES, stored_name
+from ..modifier.tables import COORDINATES, attribute_name
+from . import colours
+from .stages import Carried, FillInputs, StageCache
 
 Filled = dict[str, core.Array]
+Release = Callable[[], None] | None
 LARGE_CORNER_COUNT = 6_000_000
+# For each of the core's outputs, the name and type of the attribute that takes it.
 BUILT_IN = {
     "positions": ("position", "FLOAT_VECTOR"),
     "edge_vertices": (".edge_verts", "INT32_2D"),
@@ -28,58 +33,120 @@ BUILT_IN = {
     "corner_edges": (".corner_edge", "INT"),
 }
 ADDED = {"normals": ("custom_normal", "FLOAT_VECTOR")} | {
-    name: (stored_name(name), kind) for name, kind in PLACES.items()
+    name: (attribute_name(name), kind) for name, kind in COORDINATES.items()
 }
 SURFACE = ("positions", "normals", "vertex_patch_uvs", "vertex_tangent_offsets")
 AT_CAGE_VERTICES = ("crease_vert", "bevel_weight_vert")
 BLENDED = ("FLOAT", "FLOAT2", "FLOAT_VECTOR", "FLOAT4", "FLOAT_COLOR")
 
 
-def _carried(name: str, column: Column, snapshot: Snapshot, plan: Plan) -> Attribute:
-    domain, values, cage = column.domain, column.values, plan.surface.cage
-    carry = "blend_floats" if column.data_type in BLENDED else "copy_nearest"
-    carry = "blend_srgb_bytes" if column.data_type == "BYTE_COLOR" else carry
+def write(
+    pair: Pair,
+    fill: FillInputs,
+    plan: Plan,
+    cache: StageCache,
+    budget: int,
+    started: float,
+    release: Release = None,
+) -> None:
+    """Writes the result and its binding. If only the surface has changed, the rest is left as it
+    is. `release` is called once a large old result is gone, to drop Blender's evaluated copy."""
+    carried, layout = fill.carried, fill.layout_key(plan)
+    plan.height_cache = fill.height_cache(cache, plan)
+    colouring = carried.micromesh.model.colouring if carried.micromesh else None
+    scratch = plan.allocate(shading.needs(colouring, fill.filter_view))
+    same_layout = (
+        binding.read_metadata(pair.binding.data).get("layout_key") == layout
+        and len(pair.result.data.vertices) == plan.sizes["point"]
+    )
+    try:
+        if same_layout:
+            filled = _write_surface(pair, plan, carried, scratch, release)
+        else:
+            filled = _write_all(pair, plan, fill, scratch, release)
+        binding.write_tables(pair.binding.data, plan.surface, fill.plan.surface.posed.key)
+        if not same_layout and carried.weights and carried.weights.names:
+            corners = binding.patch_vertices(pair.binding.data, plan.surface.cage)
+            carried.weights.write(
+                pair.result, corners, filled["vertex_patches"], filled["vertex_patch_uvs"]
+            )
+    except BaseException:
+        if not binding.read_metadata(pair.binding.data):
+            pair.clear()
+        raise
+    if colouring:
+        colours.write(pair.result.data, colouring, plan, filled, fill.filter_view)
+    pair.result.data.update()
+    domain = plan.surface.cage.normal_domain if carried.normals else None
+    metadata = {
+        "point_normals": domain == "point",
+        "corner_normals": domain == "corner",
+        "limited": plan.density_scale < 1,
+        "triangles": plan.cost,
+        "budget": budget,
+        "density_scale": plan.density_scale,
+        "error": fill.plan.micro_levels()[1] if carried.micromesh else plan.error,
+        "seconds": time.perf_counter() - started,
+        "key": fill.key,
+        "layout_key": layout,
+    }
+    binding.write_metadata(pair.binding.data, plan.surface, metadata)
+
+
+def choose_colours(pair: Pair, fill: FillInputs) -> None:
+    """Names the active colours and those that render. It assigns, so renders must leave it out."""
+    attributes, carried = pair.result.data.attributes, fill.carried
+    if carried.micromesh and carried.micromesh.model.colouring:
+        attributes.active_color_name = attributes.default_color_name = colours.ATTRIBUTES["color"]
+    else:
+        attributes.active_color_name = carried.roles.active_color
+        attributes.default_color_name = carried.roles.render_color
+
+
+def _for_core(name: str, attribute: MeshAttribute, topology: Topology, plan: Plan) -> Attribute:
+    """A cage's attribute, with the way in which the core is to carry it over."""
+    domain, values, cage = attribute.domain, attribute.values, plan.surface.cage
+    carry = "blend_floats" if attribute.data_type in BLENDED else "copy_nearest"
+    carry = "blend_srgb_bytes" if attribute.data_type == "BYTE_COLOR" else carry
     if name == "sharp_edge":
         values = cage.sharp_edges
     elif domain == "edge":
-        values = cage.edge_values(values[snapshot.corner_edges], values[snapshot.loose_edges])
+        values = cage.edge_values(values[topology.corner_edges], values[topology.loose_edges])
     elif name in AT_CAGE_VERTICES:
         carry = "copy_exact"
     elif domain == "point" and plan.has_faces and cage.splits_at_welds(values):
-        domain, values = "corner", values[cage.corner_vertices]
+        domain = "corner"
+        values = values[cage.corner_vertices]
     return Attribute(domain, values, carry)
 
 
-def _columns(
-    snapshot: Snapshot, plan: Plan, extra: Mapping[str, Column | None]
-) -> dict[str, Column]:
-    sharp = Column("edge", "BOOLEAN", plan.surface.cage.sharp_edges)
-    columns = {
-        name: column
-        for name, column in {**snapshot.columns, **extra, "sharp_edge": sharp}.items()
-        if column and column.domain in plan.domains
+def _needed_attributes(carried: Carried, plan: Plan) -> dict[str, MeshAttribute]:
+    """Those that the result has a domain and a use for, in the order in which to make them."""
+    sharp = MeshAttribute("edge", "BOOLEAN", plan.surface.cage.sharp_edges)
+    needed = {
+        name: attribute
+        for name, attribute in {**carried.attributes, "sharp_edge": sharp}.items()
+        if attribute.domain in plan.domains
     }
     for name in ("sharp_edge", "sharp_face", "material_index"):
-        if name in columns and not columns[name].values.any():
-            del columns[name]
+        if name in needed and not needed[name].values.any():
+            del needed[name]
     # The first colours to be made are the ones that render.
-    first = {name: column for name, column in columns.items() if name == snapshot.render_color}
-    return first | columns
+    first = {name: each for name, each in needed.items() if name == carried.roles.render_color}
+    return first | needed
 
 
 def _outputs(plan: Plan, normals: bool) -> list[str]:
-    names = [
-        *(name for name in BUILT_IN if name in plan.outputs()),
-        "vertex_patches",
-        "vertex_patch_uvs",
-    ]
-    names += ["vertex_tangent_offsets"] if plan.surface.has_vectors else []
-    names += ["normals"] if normals else []
-    return names + (
-        ["face_patches", "corner_patch_uvs"]
-        if normals and plan.surface.cage.normal_domain == "corner"
-        else []
-    )
+    """The names of the core's outputs that the result stores."""
+    names = [name for name in BUILT_IN if name in plan.outputs()]
+    names += ["vertex_patches", "vertex_patch_uvs"]
+    if plan.surface.has_vectors:
+        names.append("vertex_tangent_offsets")
+    if normals:
+        names.append("normals")
+    if normals and plan.surface.cage.normal_domain == "corner":
+        names += ["face_patches", "corner_patch_uvs"]
+    return names
 
 
 def _add_attributes(mesh: Any, plan: Plan, names: list[str]) -> None:
@@ -87,89 +154,77 @@ def _add_attributes(mesh: Any, plan: Plan, names: list[str]) -> None:
         mesh.attributes.new(*ADDED[name], plan.outputs()[name][0].upper())
 
 
-def _arrays(mesh: Any, names: list[str]) -> dict[str, core.Array]:
+def _arrays(mesh: Any, names: list[str]) -> Filled:
     return {name: arrays.named(mesh, *(BUILT_IN | ADDED)[name]) for name in names}
 
 
-def write_surface(
-    pair: Pair, plan: Plan, normals: bool, passing: Filled, release: Callable[[], None]
+def _write_surface(
+    pair: Pair, plan: Plan, carried: Carried, scratch: Filled, release: Release
 ) -> Filled:
-    """For a mesh that already has this plan's topology and attributes. The `passing` arrays are
-    filled too. Returns all that were."""
-    mesh, names = pair.result.data, [name for name in _outputs(plan, normals) if name in SURFACE]
+    """Moves a mesh that has this plan's topology and attributes. The `scratch` arrays are filled
+    too. Returns all that were."""
+    mesh = pair.result.data
+    names = [name for name in _outputs(plan, carried.normals) if name in SURFACE]
     core.require_memory(plan.bytes_for(names))
     # Blender would copy the arrays that the evaluated mesh still shares, and hold both.
     if len(mesh.loops) > LARGE_CORNER_COUNT:
         binding.withdraw(pair.binding.data)
         for name in filter(ADDED.__contains__, names):
             mesh.attributes.remove(mesh.attributes[ADDED[name][0]])
-        release()
+        if release:
+            release()
         _add_attributes(mesh, plan, names)
-    targets = passing | _arrays(mesh, names)
+    targets = scratch | _arrays(mesh, names)
     plan.fill(targets)
-    mesh.update()
     return targets
 
 
-def write_all(
-    pair: Pair,
-    plan: Plan,
-    normals: bool,
-    snapshot: Snapshot,
-    weights: Weights | None,
-    extra: Mapping[str, Column | None],
-    passing: Filled,
-    release: Callable[[], None],
+def _write_all(
+    pair: Pair, plan: Plan, fill: FillInputs, scratch: Filled, release: Release
 ) -> Filled:
-    """`release` is called once a large old result is gone, to drop Blender's evaluated copy."""
-    mesh, cage, sizes = pair.result.data, plan.surface.cage, plan.sizes
-    columns, names = _columns(snapshot, plan, extra), _outputs(plan, normals)
-    carried = {name: _carried(name, column, snapshot, plan) for name, column in columns.items()}
+    """Makes the mesh anew. The `scratch` arrays are filled too. Returns all that were."""
+    mesh, sizes, carried = pair.result.data, plan.sizes, fill.carried
+    topology = fill.plan.surface.posed.cage.topology
+    needed = _needed_attributes(carried, plan)
+    sources = {name: _for_core(name, each, topology, plan) for name, each in needed.items()}
+    names = _outputs(plan, carried.normals)
     size = plan.bytes_for(names) + 4 * sizes["face"]
-    size += sum(sizes[each.domain] * each.values[:1].nbytes for each in carried.values())
+    size += sum(sizes[each.domain] * each.values[:1].nbytes for each in sources.values())
     size += sizes["point"] + sizes["edge"] + sizes["face"]
-    # While the old result is still there to keep.
+    # Check memory before clearing, so that a refusal keeps the old result.
     core.require_memory(size * 5 // 4)
 
     # The binding goes first: without it the modifier shows the cage, never a half-written mesh.
     binding.withdraw(pair.binding.data)
     was_large = len(mesh.loops) > LARGE_CORNER_COUNT
     hidden.clear(pair.result)
-    if was_large:
+    if was_large and release:
         release()
-    if list(mesh.materials) != snapshot.materials:
+    if list(mesh.materials) != carried.materials:
         mesh.materials.clear()
-        for material in snapshot.materials:
+        for material in carried.materials:
             mesh.materials.append(material)
     mesh.vertices.add(sizes["point"])
     mesh.edges.add(sizes["edge"])
     mesh.loops.add(sizes["corner"])
     mesh.polygons.add(sizes["face"])
-    for name, attribute in carried.items():
-        mesh.attributes.new(name, columns[name].data_type, attribute.domain.upper())
+    for name, source in sources.items():
+        mesh.attributes.new(name, needed[name].data_type, source.domain.upper())
     _add_attributes(mesh, plan, names)
-    targets = passing | _arrays(mesh, names)
+    targets = scratch | _arrays(mesh, names)
     if plan.has_faces:
         targets["face_offsets"] = arrays.face_starts(mesh)
     attributes = [
-        (each, arrays.named(mesh, name, columns[name].data_type)) for name, each in carried.items()
+        (source, arrays.named(mesh, name, needed[name].data_type))
+        for name, source in sources.items()
     ]
     plan.fill(targets, attributes)
-    for flag, name in (("active", snapshot.active_uv), ("active_render", snapshot.render_uv)):
-        if name in mesh.uv_layers:
-            _choose_uv_map(mesh, flag, name)
-    if weights and weights.names:
-        weights.write(
-            pair.result,
-            binding.slot_vertices(cage),
-            targets["vertex_patches"],
-            targets["vertex_patch_uvs"],
-        )
-    mesh.update()
+    _choose_uv_map(mesh, "active", carried.roles.active_uv)
+    _choose_uv_map(mesh, "active_render", carried.roles.render_uv)
     return targets
 
 
 def _choose_uv_map(mesh: Any, flag: str, name: str) -> None:
     chosen = np.array([layer.name == name for layer in mesh.uv_layers])
-    if not np.array_equal(arrays.read(mesh.uv_layers, flag, bool), chosen):
+    if chosen.any() and not np.array_equal(arrays.read(mesh.uv_layers, flag, bool), chosen):
         mesh.uv_layers.foreach_set(flag, chosen)

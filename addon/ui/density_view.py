@@ -15,21 +15,26 @@ from microtess.preview.drawing import even_range
 from microtess.preview.shaders import DENSITY_RAMP
 
 from ..blender import arrays
+from ..inputs.scene import Purpose
 from ..modifier import modifiers
-from ..rebuild import update
+from ..rebuild import runtime
 
 RAMP = np.array(DENSITY_RAMP)
 
 
 @dataclass
 class _Drawing:
-    handler: Any = None
     owner: int | None = None
     batch: Any = None
     lengths: tuple[float, float] = (0, 0)
 
 
-_drawing = _Drawing()
+# Blender's handle of the draw handler, while the add-on is enabled in a window.
+_handles: list[Any] = []
+
+
+def _drawing() -> _Drawing:
+    return runtime.current().front_end(_Drawing)
 
 
 def colours(positions: Array, edges: Array) -> tuple[Array, tuple[float, float]]:
@@ -46,12 +51,12 @@ def colours(positions: Array, edges: Array) -> tuple[Array, tuple[float, float]]
     for _ in range(4):
         sizes = mean_around((sizes[edges[:, 0]] + sizes[edges[:, 1]]) / 2)
     fine, coarse = even_range(*np.exp(np.percentile(sizes[counts > 0], (1, 99.8))))
-    stops = np.linspace(np.log(fine), np.log(coarse), len(RAMP))
-    return np.column_stack([np.interp(sizes, stops, channel) for channel in RAMP.T]), (fine, coarse)
+    ticks = np.linspace(np.log(fine), np.log(coarse), len(RAMP))
+    return np.column_stack([np.interp(sizes, ticks, channel) for channel in RAMP.T]), (fine, coarse)
 
 
 def legend() -> tuple[float, float] | None:
-    return _drawing.lengths if _drawing.batch else None
+    return _drawing().lengths if _drawing().batch else None
 
 
 def _build(evaluated: Any, shader: Any) -> Any:
@@ -60,7 +65,7 @@ def _build(evaluated: Any, shader: Any) -> Any:
         return None
     positions = arrays.read(mesh.vertices, "co", np.float32, 3)
     linear = np.array(evaluated.matrix_world)[:3, :3]
-    rgb, _drawing.lengths = colours(
+    rgb, _drawing().lengths = colours(
         positions @ linear.T, arrays.read(mesh.edges, "vertices", np.int32, 2)
     )
     light = np.abs(arrays.read(mesh.vertex_normals, "vector", np.float32, 3) @ (0.35, -0.45, 0.82))
@@ -73,20 +78,20 @@ def _build(evaluated: Any, shader: Any) -> Any:
 
 def _draw() -> None:
     context = bpy.context
-    obj = context.active_object
+    obj, drawing = context.active_object, _drawing()
     if (
         not context.window_manager.microtess_density_view
         or not modifiers.main_modifier(obj)
         or not obj.visible_get()
-        or update.peek_status(modifiers.main_modifier(obj)).previewed
+        or runtime.current().purpose(modifiers.main_modifier(obj)) is Purpose.PREVIEW
     ):
-        _drawing.owner = _drawing.batch = None
+        drawing.owner = drawing.batch = None
         return
     shader = gpu.shader.from_builtin("SMOOTH_COLOR")
-    if _drawing.owner != obj.session_uid:
-        _drawing.owner = obj.session_uid
-        _drawing.batch = _build(obj.evaluated_get(context.evaluated_depsgraph_get()), shader)
-    if _drawing.batch is None:
+    if drawing.owner != obj.session_uid:
+        drawing.owner = obj.session_uid
+        drawing.batch = _build(obj.evaluated_get(context.evaluated_depsgraph_get()), shader)
+    if drawing.batch is None:
         return
     # Slightly nearer than the mesh itself.
     projection = gpu.matrix.get_projection_matrix()
@@ -96,15 +101,15 @@ def _draw() -> None:
         gpu.matrix.multiply_matrix(obj.matrix_world)
         gpu.state.depth_test_set("LESS_EQUAL")
         gpu.state.depth_mask_set(True)
-        _drawing.batch.draw(shader)
+        drawing.batch.draw(shader)
         gpu.state.depth_mask_set(False)
         gpu.state.depth_test_set("NONE")
 
 
 @persistent
 def _after_change(_scene: Any, depsgraph: Any) -> None:
-    if _drawing.owner is not None and any(each.is_updated_geometry for each in depsgraph.updates):
-        _drawing.owner = None
+    if _drawing().owner is not None and any(each.is_updated_geometry for each in depsgraph.updates):
+        _drawing().owner = None
 
 
 def register() -> None:
@@ -112,15 +117,14 @@ def register() -> None:
         name="Density View", description="Colour the active object by the size of its triangles"
     )
     if not bpy.app.background:
-        _drawing.handler = bpy.types.SpaceView3D.draw_handler_add(_draw, (), "WINDOW", "POST_VIEW")
+        _handles.append(bpy.types.SpaceView3D.draw_handler_add(_draw, (), "WINDOW", "POST_VIEW"))
         bpy.app.handlers.depsgraph_update_post.append(_after_change)
         bpy.app.handlers.frame_change_post.append(_after_change)
 
 
 def unregister() -> None:
     del bpy.types.WindowManager.microtess_density_view
-    if _drawing.handler:
-        bpy.types.SpaceView3D.draw_handler_remove(_drawing.handler, "WINDOW")
+    if _handles:
+        bpy.types.SpaceView3D.draw_handler_remove(_handles.pop(), "WINDOW")
         bpy.app.handlers.depsgraph_update_post.remove(_after_change)
         bpy.app.handlers.frame_change_post.remove(_after_change)
-    _drawing.handler = _drawing.owner = _drawing.batch = None

@@ -15,8 +15,8 @@ from microtess.core import Array
 from microtess.pattern_figure import FACTOR_NAMES, Figure
 from microtess.settings import PARTITIONS
 
+from ..blender import window
 from ..modifier.group import label
-from . import watcher
 from .widgets import InSidebar
 
 MARGIN = 30
@@ -113,11 +113,11 @@ def _show(shown: bool) -> None:
         bpy.types.SpaceView3D.draw_handler_remove(_handlers.pop(), "WINDOW")
     elif shown and not _handlers:
         _handlers.append(bpy.types.SpaceView3D.draw_handler_add(_draw, (), "WINDOW", "POST_PIXEL"))
-    watcher.redraw()
+    window.redraw()
 
 
 def _redraw(_options: Any, _context: Any) -> None:
-    watcher.redraw()
+    window.redraw()
 
 
 def _choice(name: str, description: str, choices: dict[str, tuple[str, str]], default: str) -> Any:

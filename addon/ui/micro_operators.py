@@ -10,7 +10,8 @@ from microtess import MicrotessError, Settings
 from microtess.micro.baking import Options
 from microtess.settings import BAKE_OPTIONS, MAX_LEVEL, SETTINGS, SHAPING
 
-from ..actions import editing as actions
+from ..actions import settling
+from ..actions.steps import Steps, naming
 from ..inputs import micromeshes
 from ..micro import baking, exchange, painting
 from ..micro.reports import describe
@@ -28,7 +29,7 @@ class MICROTESS_OT_bake(Stepping, bpy.types.Operator):
         for name, setting in ({name: SETTINGS[name] for name in SHAPING} | BAKE_OPTIONS).items()
     }
 
-    def steps(self, context: Any) -> actions.Steps:
+    def steps(self, context: Any) -> Steps:
         given = given_settings(self, BAKE_OPTIONS)
         high, colour, count, donor = (
             given.pop(name, None) for name in ("high", "color", "cage_triangles", "palette")
@@ -71,9 +72,9 @@ class MICROTESS_OT_paint(Stepping, bpy.types.Operator):
         )
     }
 
-    def steps(self, context: Any) -> actions.Steps:
+    def steps(self, context: Any) -> Steps:
         obj = context.active_object or selected_meshes(context)[0]
-        with actions.naming(obj):
+        with naming(obj):
             painting.expand(obj, self.level if self.properties.is_property_set("level") else None)
         yield 1
 
@@ -90,7 +91,7 @@ class MICROTESS_OT_store_paint(Stepping, bpy.types.Operator):
     bl_idname = "microtess.store_paint"
     bl_label = "Store Changes"
 
-    def steps(self, context: Any) -> actions.Steps:
+    def steps(self, context: Any) -> Steps:
         return painting.store(_canvas(context))
 
 
@@ -100,7 +101,7 @@ class MICROTESS_OT_discard_paint(Stepping, bpy.types.Operator):
     bl_idname = "microtess.discard_paint"
     bl_label = "Discard Changes"
 
-    def steps(self, context: Any) -> actions.Steps:
+    def steps(self, context: Any) -> Steps:
         painting.discard(_canvas(context))
         yield 1
 
@@ -139,7 +140,7 @@ class MICROTESS_OT_import_mtess(Stepping, bpy.types.Operator):
         context.window_manager.fileselect_add(self)
         return {"RUNNING_MODAL"}
 
-    def steps(self, context: Any) -> actions.Steps:
+    def steps(self, context: Any) -> Steps:
         if context.mode != "OBJECT":
             bpy.ops.object.mode_set(mode="OBJECT")
         ours = exchange.load(Path(bpy.path.abspath(self.filepath)), self.level, self.max_triangles)
@@ -147,7 +148,7 @@ class MICROTESS_OT_import_mtess(Stepping, bpy.types.Operator):
             modifiers.write_values(
                 modifier, {"max_triangles": max(self.max_triangles, Settings.max_triangles)}
             )
-        return actions.settle(ours)
+        return settling.settle(ours)
 
 
 class MICROTESS_OT_export_mtess(Stepping, bpy.types.Operator):
@@ -176,7 +177,7 @@ class MICROTESS_OT_export_mtess(Stepping, bpy.types.Operator):
         context.window_manager.fileselect_add(self)
         return {"RUNNING_MODAL"}
 
-    def steps(self, context: Any) -> actions.Steps:
+    def steps(self, context: Any) -> Steps:
         selected = selected_meshes(context)
         objects = [each for each in selected if micromeshes.block_of(each)] or selected
         path = Path(bpy.path.ensure_ext(bpy.path.abspath(self.filepath), exchange.SUFFIX))

@@ -9,10 +9,10 @@ from bpy import props
 from microtess import MicrotessError
 from microtess.settings import SETTINGS
 
-from ..actions import applying, files, freezing
-from ..actions import editing as actions
+from ..actions import applying, editing, files, freezing, settling
+from ..actions.steps import Steps
 from ..modifier import modifiers
-from ..rebuild import update
+from ..rebuild import scheduler, update
 from .presets import MICROTESS_OT_preset
 from .stepping import Stepping, given_settings, property_for, selected_meshes, selected_modifiers
 
@@ -32,8 +32,8 @@ class MICROTESS_OT_add(_WithSettings, bpy.types.Operator):
     bl_idname = "microtess.add"
     bl_label = "Add Microtess"
 
-    def steps(self, context: Any) -> actions.Steps:
-        yield from actions.add(selected_meshes(context), given_settings(self, SETTINGS))
+    def steps(self, context: Any) -> Steps:
+        yield from editing.add(selected_meshes(context), given_settings(self, SETTINGS))
         self.report_warnings(context)
 
 
@@ -43,8 +43,8 @@ class MICROTESS_OT_set(_WithSettings, bpy.types.Operator):
     bl_idname = "microtess.set"
     bl_label = "Update Microtess"
 
-    def steps(self, context: Any) -> actions.Steps:
-        yield from actions.configure(selected_modifiers(context), given_settings(self, SETTINGS))
+    def steps(self, context: Any) -> Steps:
+        yield from editing.configure(selected_modifiers(context), given_settings(self, SETTINGS))
         self.report_warnings(context)
 
 
@@ -54,7 +54,7 @@ class MICROTESS_OT_apply(Stepping, bpy.types.Operator):
     bl_idname = "microtess.apply"
     bl_label = "Apply Microtess"
 
-    def steps_for(self, modifier: Any, context: Any) -> actions.Steps:
+    def steps_for(self, modifier: Any, context: Any) -> Steps:
         return applying.apply(modifier)
 
 
@@ -64,8 +64,8 @@ class MICROTESS_OT_remove(Stepping, bpy.types.Operator):
     bl_idname = "microtess.remove"
     bl_label = "Remove Microtess"
 
-    def steps(self, context: Any) -> actions.Steps:
-        actions.remove(selected_modifiers(context))
+    def steps(self, context: Any) -> Steps:
+        editing.remove(selected_modifiers(context))
         yield 1
 
 
@@ -82,7 +82,7 @@ class MICROTESS_OT_freeze(Stepping, bpy.types.Operator):
         )
     }
 
-    def steps_for(self, modifier: Any, context: Any) -> actions.Steps:
+    def steps_for(self, modifier: Any, context: Any) -> Steps:
         scene = context.scene
         first, last = (
             (scene.frame_start, scene.frame_end) if self.frame_range else (scene.frame_current,) * 2
@@ -96,9 +96,9 @@ class MICROTESS_OT_unfreeze(Stepping, bpy.types.Operator):
     bl_idname = "microtess.unfreeze"
     bl_label = "Unfreeze Microtess"
 
-    def steps_for(self, modifier: Any, context: Any) -> actions.Steps:
+    def steps_for(self, modifier: Any, context: Any) -> Steps:
         freezing.thaw(modifier)
-        return actions.settle([modifier])
+        return settling.settle([modifier])
 
 
 class MICROTESS_OT_export(Stepping, bpy.types.Operator):
@@ -130,12 +130,12 @@ class MICROTESS_OT_export(Stepping, bpy.types.Operator):
             return {"FINISHED"}
         return super().execute(context)
 
-    def steps(self, context: Any) -> actions.Steps:
+    def steps(self, context: Any) -> Steps:
         path, ours = Path(bpy.path.abspath(self.filepath)), selected_modifiers(context)
         if files.format_of(path) == ".blend":
             raise MicrotessError("Use Freeze and File > Save for a .blend file.")
-        with actions.full_density(ours):
-            yield from actions.settle(ours)
+        with scheduler.full_density(ours):
+            yield from settling.settle(ours)
             files.save(path, selected=True)
 
 

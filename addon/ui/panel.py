@@ -8,8 +8,9 @@ from microtess import MicrotessError
 from microtess.settings import SETTINGS, SHAPING, Setting
 
 from ..actions import freezing
+from ..inputs.scene import Purpose
 from ..modifier import binding, hidden, modifiers
-from ..rebuild import update
+from ..rebuild import runtime, update
 from . import density_view
 from .stepping import mesh_for_panel
 from .widgets import InSidebar, draw_message, draw_setting, length
@@ -57,35 +58,36 @@ def _draw_section(layout: Any, modifier: Any, section: str) -> None:
 
 
 def _draw_status(layout: Any, context: Any, modifier: Any) -> None:
-    status = update.peek_status(modifier)
-    if status.previewed and not (status.error or update.warnings_of(modifier)):
+    status = runtime.current().peek(modifier)
+    previewed = runtime.current().purpose(modifier) is Purpose.PREVIEW
+    if previewed and not (status.error or update.warnings_of(modifier)):
         return
     box, pair = layout.box(), hidden.pair(modifier, False)
     if modifiers.is_frozen(modifier):
-        stored = freezing.frozen_facts(modifier)
-        most = max((facts["triangles"] for facts in stored), default=0)
+        stored = freezing.frozen_metadata(modifier)
+        most = max((metadata["triangles"] for metadata in stored), default=0)
         box.label(
             text=f"Frozen: {most:,} triangles"
             + (f", {len(stored)} meshes" if len(stored) > 1 else ""),
             icon="FREEZE",
         )
         return
-    facts = binding.read_facts(pair.binding.data) if pair else {}
+    metadata = binding.read_metadata(pair.binding.data) if pair else {}
     column = box.column(align=True)
     if status.planning:
         column.label(text="Working... Esc cancels", icon="TIME")
-    elif facts and pair and not status.previewed:
+    elif metadata and pair and not previewed:
         mesh = pair.result.data
         made = (
-            f"{facts['triangles']:,} triangles"
+            f"{metadata['triangles']:,} triangles"
             if mesh.polygons
             else f"{len(mesh.vertices):,} vertices"
         )
-        seconds = facts["seconds"]
+        seconds = metadata["seconds"]
         taken = f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"
         column.label(text=f"{made} in {taken}", icon="MESH_DATA")
-    if facts and status.settings and status.settings.mode == "error":
-        column.label(text=f"Within {length(context, facts['error'])}", icon="DRIVER_DISTANCE")
+    if metadata and status.settings and status.settings.mode == "error":
+        column.label(text=f"Within {length(context, metadata['error'])}", icon="DRIVER_DISTANCE")
     if status.error:
         draw_message(box, context, status.error, "ERROR")
     for warning in update.warnings_of(modifier):

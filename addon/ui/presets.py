@@ -9,8 +9,8 @@ from bpy import props
 
 from microtess.presets import PRESETS
 
-from ..actions import editing as actions
-from ..actions import freezing
+from ..actions import editing, freezing
+from ..actions.steps import Steps, naming
 from ..inputs import micromeshes
 from ..micro import baking
 from ..modifier import modifiers
@@ -40,7 +40,7 @@ class MICROTESS_OT_preset(Stepping, bpy.types.Operator):
         )
     }
 
-    def steps(self, context: Any) -> actions.Steps:
+    def steps(self, context: Any) -> Steps:
         task, objects = self.task.lower(), selected_meshes(context)
         unbaked = [
             each for each in objects if task == "micromesh" and not micromeshes.block_of(each)
@@ -51,11 +51,11 @@ class MICROTESS_OT_preset(Stepping, bpy.types.Operator):
             if each not in unbaked:
                 by_strength[_world_strength(each) if "units" in values else None].append(each)
         for strength, alike in by_strength.items():
-            yield from actions.add(alike, {**values, "strength": strength} if strength else values)
+            yield from editing.add(alike, {**values, "strength": strength} if strength else values)
         if unbaked:
             yield from baking.bake(unbaked, baking.Request())
         for modifier in selected_modifiers(context) if task == "farm" else ():
-            with actions.naming(modifier.id_data):
+            with naming(modifier.id_data):
                 yield from freezing.freeze(
                     modifier, range(context.scene.frame_start, context.scene.frame_end + 1)
                 )

@@ -12,13 +12,13 @@ from bpy import props
 from microtess import MicrotessError
 from microtess.settings import Setting
 
-from ..actions import editing as actions
+from ..actions.steps import Steps, naming
 from ..modifier import modifiers
 from ..modifier.group import label
 
 
 def property_for(setting: Setting) -> Any:
-    """Without limits: Blender would clamp a wrong value silently."""
+    """An operator's property for a setting. It has no limits, as Blender would clamp silently."""
     common = {
         "name": setting.label,
         "description": setting.description,
@@ -36,7 +36,7 @@ def property_for(setting: Setting) -> Any:
 
 
 def selected_meshes(context: Any) -> list[Any]:
-    """The panel shows the active object, so that counts even when nothing is selected."""
+    """The selected meshes, or else the active one, which is what the panel shows."""
     objects = context.selected_objects or [context.active_object]
     meshes = [obj for obj in objects if obj is not None and obj.type == "MESH"]
     if not meshes:
@@ -63,12 +63,12 @@ class Stepping:
     bl_label: str
     report: Any
 
-    def steps(self, context: Any) -> actions.Steps:
+    def steps(self, context: Any) -> Steps:
         for modifier in selected_modifiers(context):
-            with actions.naming(modifier.id_data):
+            with naming(modifier.id_data):
                 yield from self.steps_for(modifier, context)
 
-    def steps_for(self, modifier: Any, context: Any) -> actions.Steps:
+    def steps_for(self, modifier: Any, context: Any) -> Steps:
         raise NotImplementedError
 
     def _advance(self, context: Any, seconds: float) -> set[str]:
@@ -114,7 +114,7 @@ class Stepping:
 
 
 def given_settings(operator: Any, declared: Mapping[str, Setting]) -> dict[str, Any]:
-    """Those that the caller set, checked."""
+    """The settings that the caller gave, checked."""
     return {
         name: modifiers.find_block(setting.kind, getattr(operator, name))
         if setting.kind in ("image", "object")

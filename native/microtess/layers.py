@@ -10,8 +10,8 @@ import numpy as np
 from . import core
 from .cage import Cage
 from .core import Array
-from .digests import digest
 from .errors import MicrotessError
+from .keys import key_of
 from .settings import Settings
 from .textures import Cache, Plane, Texture, create_map
 
@@ -22,7 +22,7 @@ SQUARE_SLACK = 0.005
 
 @dataclass(frozen=True)
 class Layer:
-    """Only the settings of the Shape, Mapping and Image sections apply."""
+    """A texture that displaces the cage, with the surface's settings that say how."""
 
     texture: Texture
     uvs: Array | None
@@ -51,7 +51,7 @@ def choose_uvs(settings: Settings, uvs: Array | None, owner: str) -> Array | Non
 
 
 def _with_same_box(uvs: Array) -> Array:
-    """Far fewer points. numpy reduces long rows much faster than pairs."""
+    """A few points with the same bounds, found in long rows, which numpy reduces fastest."""
     whole = len(uvs) - len(uvs) % 1024
     rows = uvs[:whole].reshape(-1, 2048)
     extremes = (rows.min(axis=0), rows.max(axis=0)) if whole else ()
@@ -62,7 +62,7 @@ class PreparedLayer:
     """A layer as the core takes it: `fields` are those of mt_layer."""
 
     def __init__(self, layer: Layer, cage: Cage, faces: Array | None, maps: Cache[Any]) -> None:
-        """`faces` says which faces use it, unless all do."""
+        """`faces` marks the faces that use the layer; None means all."""
         self._layer, self._cage = layer, cage
         self._corners = None if faces is None else cage.per_corner(faces)
         corner_count = cage.element_count("corner")
@@ -98,7 +98,7 @@ class PreparedLayer:
         }
 
     def _mapped(self, uvs: Array) -> Array:
-        """Two rows, since numpy reduces those far faster than two columns."""
+        """The UVs under the matrix, as two rows: numpy reduces those far faster than columns."""
         matrix = self._matrix.astype(np.float32)
         return np.array([uvs[:, 0] * row[0] + uvs[:, 1] * row[1] + row[2] for row in matrix])
 
@@ -133,7 +133,7 @@ class PreparedLayer:
 
     @functools.cached_property
     def _layout(self) -> int:
-        return digest(self._uvs, self._matrix, self._cage.patch_corners, self._corners)
+        return key_of(self._uvs, self._matrix, self._cage.patch_corners, self._corners)
 
     def _check_tiles(self) -> None:
         squares = np.floor(self._triangles.mean(axis=1)).astype(np.int64)
@@ -154,7 +154,7 @@ class PreparedLayer:
         wraps: tuple[str, str],
         atlas: bool,
     ) -> Any:
-        """`part` is the plane's tile and channel."""
+        """The core's map of a plane, whose tile and channel are `part`."""
         name, smooth = self._layer.texture.name, self._layer.settings.smooth_terraces
 
         def make() -> tuple[Any, int]:

@@ -34,7 +34,8 @@ BY_VIEW = ("distance", "screen")
 
 @dataclass(frozen=True)
 class Setting:
-    """`kind` is float, length, angle, int, bool, pair, choice, image, object, uv_map or weights."""
+    """One setting's declaration. `kind` is float, length, angle, int, bool, pair, choice, image,
+    object, uv_map or weights. `section` is its panel, and decides which stage is given it."""
 
     name: str
     default: Any
@@ -336,9 +337,19 @@ class Settings:
     def uses_view(self) -> bool:
         return self.mode in BY_VIEW and not self.makes_lines
 
+    def for_surface(self) -> "Settings":
+        """The settings that shape the surface, with defaults for the rest. A stage is given only
+        what its key covers, so it cannot depend on anything else."""
+        return Settings(**{name: getattr(self, name) for name in _OF_SURFACE})
+
+    def for_plan(self) -> "Settings":
+        """The settings that say how the surface is sampled, with defaults for the rest."""
+        return Settings(**{name: getattr(self, name) for name in _OF_PLAN})
+
     def __post_init__(self) -> None:
         for name, setting in SETTINGS.items():
-            object.__setattr__(self, name, setting.checked(getattr(self, name)))
+            if (value := getattr(self, name)) is not setting.default:
+                object.__setattr__(self, name, setting.checked(value))
         if self.mode == "distance" and self.far <= self.near:
             raise MicrotessError(f"far ({self.far:g}) must be greater than near ({self.near:g}).")
 
@@ -352,7 +363,17 @@ SETTINGS = {
 SHAPING = tuple(
     name for name, each in SETTINGS.items() if each.section in ("Shape", "Mapping", "Image")
 )
-"""Those that say what the surface is."""
+"""The settings that say what the surface is, which a bake takes too."""
+
+# Blender's own settings reach the stages as what they lead to: pixels, views and weights. The
+# budgets under Output are no input, since a result within one budget may serve another.
+_FOR_CORE = [
+    each for each in SETTINGS.values() if not each.blender_only and each.section != "Output"
+]
+_OF_PLAN = tuple(
+    each.name for each in _FOR_CORE if each.section in ("Density", "Pattern", "Lines and Points")
+)
+_OF_SURFACE = tuple(each.name for each in _FOR_CORE if each.name not in _OF_PLAN)
 
 _OPTIONS = (
     Setting(

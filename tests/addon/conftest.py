@@ -3,7 +3,7 @@ import pytest
 
 import microtess_addon
 from microtess_addon.modifier import group
-from microtess_addon.rebuild import handlers
+from microtess_addon.rebuild import handlers, result
 
 
 @pytest.fixture(scope="session")
@@ -39,8 +39,6 @@ def fresh_scene(empty_file, monkeypatch):
 @pytest.fixture
 def builds(monkeypatch):
     """Grows by one for each result that the core makes."""
-    from microtess_addon.rebuild.stages import Recipe
-
-    made, write = [], Recipe.write
-    monkeypatch.setattr(Recipe, "write", lambda *arguments: (made.append(1), write(*arguments)))
+    made, write = [], result.write
+    monkeypatch.setattr(result, "write", lambda *arguments: (made.append(1), write(*arguments)))
     return made

@@ -69,11 +69,11 @@ def capture(draw):
 
 
 def preview(seen_from, wire=False, density=False):
-    depsgraph, stage = bpy.context.evaluated_depsgraph_get(), session.current.stage
+    depsgraph, renderer = bpy.context.evaluated_depsgraph_get(), session.current().renderer
     # The first frame after a change still has the plan from before it.
     for _ in range(2):
-        picture = capture(lambda: stage.draw(depsgraph, seen_from, wire, density))
-    assert not any(role.failure for role in stage.roles.values()), stage.roles
+        picture = capture(lambda: renderer.draw(depsgraph, seen_from, wire, density))
+    assert not any(entry.failure for entry in renderer.entries.values()), renderer.entries
     return picture
 
 

@@ -13,7 +13,7 @@ import pytest
 import microtess_addon
 from microtess_addon.blender import compat
 from microtess_addon.modifier import modifiers
-from microtess_addon.rebuild import update
+from microtess_addon.rebuild import runtime
 
 from .checker import arrays, read
 from .data import asset
@@ -127,7 +127,7 @@ def change(obj, **values):
 
 def status(obj):
     bpy.context.view_layer.update()
-    return update.status_of(modifiers.main_modifier(obj))
+    return runtime.current().status(modifiers.main_modifier(obj))
 
 
 def result(obj):

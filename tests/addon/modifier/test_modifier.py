@@ -2,6 +2,7 @@ import bpy
 import numpy as np
 import pytest
 
+from microtess_addon.blender import window
 from microtess_addon.modifier import modifiers
 from microtess_addon.rebuild import update
 from support import shapes
@@ -197,7 +198,7 @@ def test_a_refusal_keeps_the_previous_result(monkeypatch):
 
 
 def test_the_window_has_a_lower_budget_that_apply_export_and_renders_ignore(monkeypatch, tmp_path):
-    monkeypatch.setattr(update, "has_window", lambda: True)
+    monkeypatch.setattr(window, "exists", lambda: True)
     obj = unit_square()
     ops.add(factor=40, viewport_triangles=200)
     assert faces(obj) == 200

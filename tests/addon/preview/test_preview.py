@@ -42,9 +42,9 @@ def switch(on):
     bpy.context.window_manager.microtess_preview = on
 
 
-def role(obj):
+def entry(obj):
     bpy.context.view_layer.update()
-    return session.current.stage.role_of(modifiers.main_modifier(obj))
+    return session.current().renderer.entry_of(modifiers.main_modifier(obj))
 
 
 def is_hidden(obj):
@@ -64,7 +64,7 @@ def assert_is_the_modifier_s_surface(obj):
     assert_same_depth(preview(CLOSE)[1], real[0])
     assert_same_depth(preview(OUTSIDE)[1], real[1])
     preview(viewport((0, -12, 0)))
-    assert role(obj).triangles == count
+    assert entry(obj).triangles == count
 
 
 def ball():
@@ -164,7 +164,7 @@ def test_a_closed_model_has_no_cracks(drawing, devices, shape):
         assert np.isfinite(preview(viewport((0, 0, 0), target))[1]).all()
 
     # Pixels can miss a thin one, so every edge must also have a twin with the very same bits.
-    mesh = role(obj).subject.mesh(devices[0], viewport((0, -12, 0)), np.eye(4))
+    mesh = entry(obj).mesh.mesh(devices[0], viewport((0, -12, 0)), np.eye(4))
     corners, points = (
         offscreen.as_array(each.read(), each.height // 8, 8, each.width // 8, 8, width)
         .swapaxes(1, 2)
@@ -186,14 +186,14 @@ def test_it_follows_the_viewport_and_culls_what_that_cannot_see(drawing):
     ops.add(pixels=8)
     switch(True)
     preview(viewport((0, 0, 2), up=(0, 1, 0)))
-    assert role(obj).triangles < 2000
+    assert entry(obj).triangles < 2000
     for x in (-9, 12):
         colours, _ = preview(viewport((x, 0, 2), (x, 0, 0), (0, 1, 0), follows=True), wire=True)
         assert colours[..., 3].all() and np.ptp(colours[..., 0]) > 0.3
         in_frame = 2 * (SIZE / 8) ** 2
-        assert in_frame < role(obj).triangles < 4 * in_frame < role(obj).subject.plan.triangles
+        assert in_frame < entry(obj).triangles < 4 * in_frame < entry(obj).mesh.plan.triangles
     preview(viewport((0, 0, 2), (0, 0, 3), (0, 1, 0)))
-    assert role(obj).triangles == 0
+    assert entry(obj).triangles == 0
 
 
 def test_the_density_view_goes_from_red_to_blue(drawing):
@@ -204,7 +204,7 @@ def test_the_density_view_goes_from_red_to_blue(drawing):
     colours, _ = preview(ABOVE, density=True)
     near, far = colours[SIZE // 2, 4], colours[-4, -4]
     assert near[0] > 2 * near[2] and far[2] > 2 * far[0]
-    assert 0.003 < role(obj).density_range[0] < 0.02
+    assert 0.003 < entry(obj).density_range[0] < 0.02
 
 
 def textured_plane(colour, normal):
@@ -366,7 +366,7 @@ def test_all_is_released_at_the_end(drawing, devices, ending, tmp_path):
         with scenes.without_addon():
             assert not is_hidden(obj)
     obj = bpy.data.objects["Plane"]
-    assert session.current is None and not bpy.context.window_manager.microtess_preview
+    assert session.current() is None and not bpy.context.window_manager.microtess_preview
     assert handler_count() == before and not devices[0].surfaces
     assert not is_hidden(obj) and faces(obj) == 50
 
@@ -409,10 +409,10 @@ def test_what_it_cannot_show_is_named_and_the_real_mesh_shown(name, hinder, rele
     switch(True)
     change(obj, factor=5)
     hinder(obj)
-    assert name in role(obj).excuse and not is_hidden(obj)
+    assert name in entry(obj).fallback_reason and not is_hidden(obj)
     assert faces(obj) == (2 if name == "Error mode" else 50)
     relent(obj)
-    assert not role(obj).excuse and is_hidden(obj)
+    assert not entry(obj).fallback_reason and is_hidden(obj)
 
 
 def test_a_bad_setting_shows_its_error():

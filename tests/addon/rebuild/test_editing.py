@@ -107,7 +107,7 @@ def test_editing_one_object_does_not_read_the_others(monkeypatch):
     objects = [cube() for _ in range(5)]
     other, looked_at, look = primitive("plane"), [], update.update
     monkeypatch.setattr(
-        update, "update", lambda each, *more: (looked_at.append(each.id_data), look(each, *more))[1]
+        update, "update", lambda at, *more: (looked_at.append(at.obj.original), look(at, *more))[1]
     )
     other.data.vertices[0].co.z = 1
     objects[0].location.x = objects[1].rotation_euler.z = 2

@@ -5,9 +5,8 @@ import numpy as np
 import pytest
 
 from microtess_addon.actions import files
-from microtess_addon.blender import compat
+from microtess_addon.blender import compat, window
 from microtess_addon.modifier import modifiers
-from microtess_addon.rebuild import update
 from support import shapes
 from support.scenes import (
     animate,
@@ -137,7 +136,7 @@ def test_a_frozen_range_renders_the_same_without_the_addon(tmp_path):
 
 
 def test_a_frozen_frame_has_the_full_density_and_still_deforms(tmp_path, monkeypatch):
-    monkeypatch.setattr(update, "has_window", lambda: True)
+    monkeypatch.setattr(window, "exists", lambda: True)
     obj = stretching_ball()
     obj.vertex_groups.new(name="All").add(range(len(obj.data.vertices)), 0.5, "REPLACE")
     obj.data.materials.append(bpy.data.materials.new("Red"))

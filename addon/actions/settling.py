@@ -1,0 +1,85 @@
+"""Brings results fully up to date, including what handlers may not do: stepping through frames,
+baking and waiting."""
+
+from typing import Any
+
+import bpy
+
+from microtess import MicrotessError
+
+from ..inputs import cameras, material_bakes
+from ..inputs.evaluated import Evaluated, cage_mesh
+from ..modifier import hidden, modifiers
+from ..rebuild import runtime, scheduler
+from .steps import ObjectError, Steps, keeping_frame, naming
+
+
+def settle(ours: list[Any], record_paths: bool = False) -> Steps:
+    """Records and bakes whatever the results need, waits for them, and raises the first error.
+
+    It takes many modifiers at once, since each run of the scheduler evaluates the scene.
+    """
+    if runtime.is_rendering():
+        raise MicrotessError("A render is running; wait for it to end.")
+    state = runtime.current()
+    state.sources.images.unsaved_may_have_changed()
+    statuses = {modifier: state.status(modifier) for modifier in ours}
+    for modifier, status in statuses.items():
+        status.drop_plan()
+        scheduler.provide(modifier)
+        with naming(modifier.id_data):
+            settings = modifiers.read_settings(modifier)
+            if record_paths and settings.uses_view and settings.view == "path":
+                yield from _record_path(modifier)
+    scheduler.run_now(ours)
+    if outdated := [modifier for modifier, status in statuses.items() if status.outdated]:
+        for modifier in outdated:
+            with naming(modifier.id_data):
+                yield from _catch_up(modifier)
+        scheduler.run_now(outdated)
+    try:
+        for modifier, status in statuses.items():
+            while status.planning:
+                if status.planning.wait(0.05):
+                    scheduler.run_now([modifier])
+                else:
+                    yield status.planning.progress
+            if status.error:
+                raise ObjectError(modifier.id_data, status.error)
+    finally:
+        for status in statuses.values():
+            status.cancel()
+
+
+def _catch_up(modifier: Any) -> Steps:
+    needs = set(runtime.current().status(modifier).outdated)
+    if "reference" in needs:
+        with keeping_frame(bpy.context.scene):
+            bpy.context.scene.frame_set(modifiers.read_values(modifier)["reference_frame"])
+    if "path" in needs:
+        yield from _record_path(modifier)
+    if "bake" in needs:
+        bake_materials(modifier)
+
+
+def _record_path(modifier: Any) -> Steps:
+    scene, views = bpy.context.scene, []
+    frames = range(scene.frame_start, scene.frame_end + 1)
+    with runtime.paused(), keeping_frame(scene):
+        for done, frame in enumerate(frames):
+            scene.frame_set(frame)
+            at = Evaluated(modifier, bpy.context.evaluated_depsgraph_get())
+            settings = modifiers.read_settings(modifier)
+            views += cameras.current_views(at, settings)
+            yield done / len(frames)
+    cameras.save_path(hidden.store(modifier), views, settings, frames)
+
+
+def bake_materials(modifier: Any) -> None:
+    """Bakes the materials that the last update found unbaked or outdated."""
+    with runtime.paused():
+        for part in runtime.current().status(modifier).unbaked:
+            at = Evaluated(modifier, bpy.context.evaluated_depsgraph_get())
+            with cage_mesh(at.obj, at.index, at.depsgraph) as mesh:
+                cage = mesh.copy()
+            material_bakes.bake(at.store, modifier.id_data, cage, part.material, list(part.slots))

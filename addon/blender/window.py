@@ -1,0 +1,31 @@
+"""What Blender's windows show and do. Without a window, all of these find nothing."""
+
+from typing import Any
+
+import bpy
+
+
+def exists() -> bool:
+    return not bpy.app.background
+
+
+def _windows() -> Any:
+    return () if bpy.app.background else bpy.context.window_manager.windows
+
+
+def areas(kind: str) -> list[Any]:
+    return [area for window in _windows() for area in window.screen.areas if area.type == kind]
+
+
+def is_playing() -> bool:
+    return any(window.screen.is_animation_playing for window in _windows())
+
+
+def running_operators() -> list[str]:
+    """The names of the modal operators, such as TRANSFORM_OT_translate."""
+    return [each.bl_idname for window in _windows() for each in window.modal_operators if each]
+
+
+def redraw() -> None:
+    for area in areas("VIEW_3D"):
+        area.tag_redraw()

@@ -1,0 +1,106 @@
+"""One of our modifiers as a depsgraph has evaluated it, and the mesh that enters it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from microtess import Settings
+
+from ..blender import arrays
+from ..modifier import hidden, modifiers
+
+# For each kind of modifier, its level in the viewport and in renders.
+RENDER_LEVELS = {
+    "SUBSURF": ("levels", "render_levels"),
+    "MULTIRES": ("levels", "render_levels"),
+    "SCREW": ("steps", "render_steps"),
+    "OCEAN": ("viewport_resolution", "resolution"),
+}
+
+
+class Evaluated:
+    """`modifier` is the original. `obj` is its object's evaluated copy, which has the values of
+    the depsgraph's own frame."""
+
+    def __init__(self, modifier: Any, depsgraph: Any) -> None:
+        self.modifier = modifier
+        self.depsgraph = depsgraph
+        self.obj = modifier.id_data.evaluated_get(depsgraph)
+        self.index: int = self.obj.modifiers.find(modifier.name)
+        self.in_render: bool = depsgraph.mode == "RENDER"
+
+    @property
+    def is_shown(self) -> bool:
+        """Whether the depsgraph has the object, with the modifier switched on."""
+        if not self.obj.is_evaluated or self.index < 0:
+            return False
+        own = self.obj.modifiers[self.index]
+        return bool(own.show_render if self.in_render else own.show_viewport)
+
+    @property
+    def store(self) -> Any:
+        return hidden.store(self.modifier)
+
+    @property
+    def above(self) -> list[Any]:
+        return list(self.obj.modifiers[: self.index])
+
+    @property
+    def below(self) -> list[Any]:
+        return list(self.obj.modifiers[self.index + 1 :])
+
+    def settings(self) -> Settings:
+        return modifiers.read_settings(self.obj.modifiers[self.index])
+
+
+def differs_in_renders(evaluated: Any, index: int) -> bool:
+    """Whether the modifiers above `index` give renders another mesh than the viewport."""
+    return any(
+        each.show_render != each.show_viewport
+        or len({getattr(each, name) for name in RENDER_LEVELS.get(each.type, ())}) > 1
+        for each in evaluated.modifiers[:index]
+    )
+
+
+@contextmanager
+def _render_levels(evaluated: Any, index: int) -> Iterator[None]:
+    """Gives the modifiers above `index` their render levels for a while."""
+    changed = [
+        (each, *RENDER_LEVELS[each.type])
+        for each in evaluated.modifiers[:index]
+        if each.type in RENDER_LEVELS
+    ]
+    levels = [getattr(each, shown) for each, shown, _ in changed]
+    for each, shown, rendered in changed:
+        setattr(each, shown, getattr(each, rendered))
+    try:
+        yield
+    finally:
+        for (each, shown, _), level in zip(changed, levels, strict=True):
+            setattr(each, shown, level)
+
+
+@contextmanager
+def cage_mesh(
+    evaluated: Any, index: int, depsgraph: Any, as_rendered: bool = False
+) -> Iterator[Any]:
+    """The mesh above modifier `index`; `as_rendered` gets a render's from the viewport's graph.
+
+    Only the evaluated copy is touched, so no update follows. Assigning to properties can fail
+    during a render, hence foreach_set.
+    """
+    flag = "show_render" if depsgraph.mode == "RENDER" else "show_viewport"
+    shown = arrays.read(evaluated.modifiers, flag, bool)
+    wanted = arrays.read(evaluated.modifiers, "show_render" if as_rendered else flag, bool)
+    evaluated.modifiers.foreach_set(flag, wanted & (np.arange(len(shown)) < index))
+    try:
+        with _render_levels(evaluated, index if as_rendered else 0):
+            mesh = evaluated.to_mesh(preserve_all_data_layers=True, depsgraph=depsgraph)
+    finally:
+        evaluated.modifiers.foreach_set(flag, shown)
+    try:
+        yield mesh
+    finally:
+        evaluated.to_mesh_clear()

@@ -1,0 +1,52 @@
+"""The one rule for which results feed which, in the viewport and in renders.
+
+A result feeds the modifiers below it, and those of any object that refers to its object, however
+indirectly, provided that something stands above them to bring it into their cage.
+"""
+
+import functools
+from collections.abc import Iterable
+from typing import Any
+
+import bpy
+
+
+def _position(modifier: Any) -> int:
+    return int(modifier.id_data.modifiers.find(modifier.name))
+
+
+class Dependencies:
+    """Holds for one run of the scheduler."""
+
+    def __init__(self, ours: Iterable[Any]) -> None:
+        self._can_be_fed: dict[Any, list[Any]] = {}
+        for modifier in ours:
+            if modifier != modifier.id_data.modifiers[0]:
+                self._can_be_fed.setdefault(modifier.id_data, []).append(modifier)
+
+    @functools.cached_property
+    def _users(self) -> dict[Any, set[Any]]:
+        return dict(bpy.data.user_map())
+
+    def _users_of(self, obj: Any) -> set[Any]:
+        """Through collections, node groups, constraints and drivers, but not through scenes."""
+        found: set[Any] = set()
+        waiting = [obj]
+        while waiting:
+            for user in self._users.get(waiting.pop(), set()) - found:
+                found.add(user)
+                if not isinstance(user, bpy.types.Scene):
+                    waiting.append(user)
+        return found - {obj}
+
+    def fed_by(self, sources: Iterable[Any]) -> set[Any]:
+        """The modifiers whose cage may hold the result of any of these."""
+        fed = set()
+        for source in sources:
+            obj = source.id_data
+            own = self._can_be_fed.get(obj, [])
+            fed |= {each for each in own if _position(each) > _position(source)}
+            if len(self._can_be_fed) > bool(own):
+                for user in self._users_of(obj):
+                    fed.update(self._can_be_fed.get(user, ()))
+        return fed

@@ -1,0 +1,203 @@
+"""Turns what was read from Blender into the inputs of the stages."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from microtess import MicrotessError
+from microtess.cage import Cage
+from microtess.core import Array
+from microtess.settings import MAX_LEVEL
+
+from ..blender import compat, window
+from ..inputs import reference, relief
+from ..inputs.cage_reader import WEIGHT_MODIFIERS, CageReader
+from ..inputs.evaluated import Evaluated
+from ..inputs.relief import Relief
+from ..inputs.scene import Purpose, SceneInputs, read_scene
+from ..inputs.snapshot import Pose, Snapshot
+from ..inputs.weights import Weights, mix, per_vertex
+from ..modifier import modifiers
+from . import colours, runtime
+from .stages import (
+    CageInputs,
+    Carried,
+    FillInputs,
+    PlanInputs,
+    PosedCage,
+    StageCache,
+    SurfaceInputs,
+)
+
+# Our normals would not turn with the vertices that any other modifier below may move.
+KEEPS_SHAPE = (
+    *WEIGHT_MODIFIERS[:3],
+    "TRIANGULATE",
+    "UV_PROJECT",
+    "UV_WARP",
+    "MASK",
+    "PARTICLE_SYSTEM",
+    "COLLISION",
+)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One modifier as Blender has it now, for one purpose."""
+
+    at: Evaluated
+    purpose: Purpose
+    scene: SceneInputs
+    snapshot: Snapshot
+    weights: Weights
+    as_rendered: bool
+
+
+@dataclass(frozen=True)
+class Gathered:
+    """The stages' inputs, and what they were made from."""
+
+    fill: FillInputs
+    scene: SceneInputs
+    snapshot: Snapshot
+    relief: Relief
+
+    @property
+    def surface(self) -> SurfaceInputs:
+        return self.fill.plan.surface
+
+    @property
+    def posed_surface(self) -> SurfaceInputs:
+        """The surface in the cage's present pose, whichever pose the plan is made for."""
+        pose = self.snapshot.pose
+        return self.surface.in_pose(pose if self.surface.posed.custom_normals else _smooth(pose))
+
+
+def for_keeping(
+    modifier: Any,
+    reader: CageReader,
+    cache: StageCache,
+    *,
+    as_rendered: bool = False,
+    skipped: int = 0,
+    cuts: Array | None = None,
+    smooth: bool = False,
+    **changes: Any,
+) -> Gathered:
+    """The inputs at the present frame for Freeze or a bake, with `changes` to the settings. It
+    leaves the modifier's status and result alone. CageReader and `gather` have the options."""
+    at, sources = Evaluated(modifier, runtime.quiet_depsgraph()), runtime.current().sources
+    if not at.obj.is_evaluated:
+        raise MicrotessError("The object is disabled in viewports; enable it first.")
+    scene = read_scene(at, dataclasses.replace(at.settings(), **changes), Purpose.EXPORT, sources)
+    snapshot, weights = reader.read(at, as_rendered, skipped)
+    reading = Reading(at, Purpose.EXPORT, scene, snapshot, weights, as_rendered)
+    return gather(reading, cache, cuts, smooth)
+
+
+def gather(
+    reading: Reading,
+    cache: StageCache,
+    cuts: Array | None = None,
+    smooth: bool = False,
+) -> Gathered:
+    """Welds the cage and decodes the images on the way. For baking, `cuts` divides all larger faces
+    into triangles, and `smooth` ignores the cage's shading. A micro-mesh brings both along."""
+    scene, snapshot, weights = reading.scene, reading.snapshot, reading.weights
+    settings, sources = scene.settings, runtime.current().sources
+    attributes = dict(snapshot.attributes)
+    micro = sources.micromesh(scene.micromesh) if scene.micromesh else None
+    if micro:
+        micro.check(snapshot.topology)
+        cuts = micro.fit.cuts
+        smooth = micro.model.base_mesh.own_normals
+        settings = dataclasses.replace(settings, phong=micro.model.base_mesh.phong, mask="")
+        attributes = colours.cage_attributes(snapshot, scene.micromesh.get("material"), smooth)
+
+    pose = snapshot.pose
+    at_rest = reference.load(reading.at.store, snapshot) or pose
+    if smooth:
+        pose, at_rest = _smooth(pose), _smooth(at_rest)
+    displacement = relief.read(scene.parts, scene.scale, snapshot, reading.at.store, sources.images)
+    mask = per_vertex(settings.mask, weights, snapshot, np.minimum)
+    density = per_vertex(settings.density, weights, snapshot, np.maximum)
+    cage = CageInputs(
+        topology=snapshot.topology,
+        reference=at_rest,
+        flat_faces=None if smooth else snapshot.values("sharp_face"),
+        sharp_edges=None if smooth else snapshot.values("sharp_edge"),
+        weld_classes=weights.weld_classes((scene.settings.mask, settings.density)),
+        round_flat=settings.phong > 0 or smooth,
+        cuts=cuts,
+    )
+    cage = _unwelded(cage, pose, cache)
+    has_normals = cache.get("cage", cage).normal_domain is not None
+
+    surface = SurfaceInputs(
+        posed=PosedCage(
+            cage, pose if scene.follows_view else at_rest, mask, compat.FREE_NORMALS and not smooth
+        ),
+        settings=settings.for_surface(),
+        layers=tuple(displacement.layers),
+        face_layers=displacement.face_layers,
+        unit_scale=displacement.unit_scale,
+        micro=micro,
+    )
+    plan = PlanInputs(
+        surface=surface,
+        settings=settings.for_plan(),
+        stretch=scene.stretch,
+        views=scene.views,
+        density=density,
+        finest_level=settings.level if settings.mode == "fixed" else MAX_LEVEL,
+    )
+    is_shaded = settings.primitive == "faces" and has_normals and not smooth
+    carried = Carried(
+        attributes=attributes | displacement.attributes,
+        materials=snapshot.materials,
+        roles=snapshot.roles,
+        weights=None if _is_fleeting(reading) else weights,
+        normals=is_shaded and _keeps_normals(reading),
+        micromesh=micro,
+    )
+    return Gathered(FillInputs(plan, carried, scene.filters_colour), scene, snapshot, displacement)
+
+
+def _smooth(pose: Pose) -> Pose:
+    return pose if pose.normals is None else dataclasses.replace(pose, normals=None)
+
+
+def _unwelded(inputs: CageInputs, pose: Pose, cache: StageCache) -> CageInputs:
+    """The same inputs, less the welds whose vertices have moved apart in this pose."""
+    cage: Cage = cache.get("welded cage", inputs)
+    if pose.key == inputs.reference.key or not (apart := cage.separated(pose.positions)).any():
+        return inputs
+    # Those vertices get a class for each point that they went to.
+    hashes: Array = cage.welded.astype(np.uint64)
+    gaps = (pose.positions - pose.positions[cage.welded]) / cage.unweld_distance
+    for axis in (np.round(gaps) * apart[:, None]).T:
+        hashes = mix(mix(hashes, np.ones(len(hashes))), axis.clip(-1e18, 1e18))
+    _, firsts, groups = np.unique(hashes, return_index=True, return_inverse=True)
+    return dataclasses.replace(inputs, weld_classes=firsts[groups].astype(np.uint64))
+
+
+def _keeps_normals(reading: Reading) -> bool:
+    """Whether custom normals would still be right after the modifiers below."""
+    flag = "show_render" if reading.as_rendered else "show_viewport"
+    below = [each for each in reading.at.below if getattr(each, flag)]
+    return compat.FREE_NORMALS and all(each.type in KEEPS_SHAPE for each in below)
+
+
+def _is_fleeting(reading: Reading) -> bool:
+    """Whether this is a micro-mesh in playback whose weights nothing could show. Writing them
+    would be most of its refresh."""
+    scene, obj = reading.scene, reading.at.obj
+    return bool(
+        scene.micromesh
+        and scene.follows_view
+        and not reading.purpose.is_final
+        and window.is_playing()
+        and modifiers.modifiers_of(obj) == [obj.modifiers[-1]]
+    )
