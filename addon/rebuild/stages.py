@@ -4,6 +4,8 @@ Each stage has frozen inputs that hold those of the stage before, and reads noth
 is derived from them, so no input can be left out of it.
 """
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -35,7 +37,7 @@ class Inputs(Protocol[Product]):
     @property
     def key(self) -> int: ...
 
-    def build(self, cache: "StageCache") -> Product: ...
+    def build(self, cache: StageCache) -> Product: ...
 
 
 class StageCache:
@@ -108,7 +110,7 @@ class SurfaceInputs(Keyed):
     unit_scale: tuple[float, ...]
     micro: Stored | None
 
-    def in_pose(self, pose: Pose) -> "SurfaceInputs":
+    def in_pose(self, pose: Pose) -> SurfaceInputs:
         return dataclasses.replace(self, posed=dataclasses.replace(self.posed, pose=pose))
 
     def build(self, cache: StageCache) -> Surface:

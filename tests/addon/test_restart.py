@@ -5,6 +5,7 @@ import sys
 from types import ModuleType
 
 import bpy
+import pytest
 
 import microtess
 import microtess_addon
@@ -46,3 +47,11 @@ def test_an_older_core_asks_for_a_restart(monkeypatch, capsys):
     updated.unregister()
     assert capsys.readouterr().err == "Restart Blender to finish updating Microtess.\n"
     assert shown and not hasattr(bpy.types, "MICROTESS_PT_restart")
+
+
+@pytest.mark.skipif(bool(bpy.app.binary_path), reason="only the module can hang")
+def test_a_script_on_the_module_comes_to_an_end():
+    """It hangs if anything, such as the cache of subscripted generic types, keeps bpy alive."""
+    script = "import bpy, microtess_addon; microtess_addon.register(); bpy.ops.microtess.add()"
+    ended = run_command(start=[sys.executable, "-c", f"{script}; print('added', flush=True)"])
+    assert "added" in ended.stdout

@@ -1,0 +1,64 @@
+"""Which results feed which, and the state that the scheduler keeps."""
+
+import itertools
+
+import bpy
+
+from microtess_addon.modifier import modifiers
+from microtess_addon.rebuild import runtime
+from microtess_addon.rebuild.dependencies import Dependencies
+from microtess_addon.rebuild.status import State
+from support.scenes import change, faces, primitive, reopen, select, status
+
+ops = bpy.ops.microtess
+
+
+def chain(length):
+    """Planes that each have the next one's result as a cap, so that the first comes last."""
+    planes = [primitive("plane", location=(0, 0, 3 * number)) for number in range(length)]
+    for plane, cap in itertools.pairwise(planes):
+        array = plane.modifiers.new("Array", "ARRAY")
+        array.count, array.end_cap = 1, cap
+    select(*planes)
+    ops.add(factor=1)
+    return planes
+
+
+def test_a_chain_of_results_is_built_once_each_from_its_far_end(builds):
+    planes = chain(6)
+    builds.clear()
+    change(planes[-1], factor=2)
+    assert ([faces(each) for each in planes], len(builds)) == ([18, 16, 14, 12, 10, 8], 6)
+
+
+def test_a_result_feeds_through_other_objects_but_not_through_its_scene():
+    source, between, fed, apart = (primitive("plane") for _ in range(4))
+    between.modifiers.new("Array", "ARRAY").end_cap = source
+    fed.modifiers.new("Array", "ARRAY").end_cap = between
+    apart.modifiers.new("Subdivision", "SUBSURF")
+    select(source, fed, apart)
+    ops.add(factor=1)
+    dependencies = Dependencies(modifiers.all_modifiers())
+    assert dependencies.fed_by(source.modifiers) == {fed.modifiers["Microtess"]}
+    assert not dependencies.fed_by([fed.modifiers["Microtess"], apart.modifiers["Microtess"]])
+
+
+def test_the_state_follows_what_happens():
+    obj = primitive("plane")
+    ops.add(factor=2)
+    states = [status(obj).state]
+    change(obj, max_triangles=1)
+    states.append(status(obj).state)
+    ops.set(max_triangles=100)
+    ops.freeze()
+    states.append(status(obj).state)
+    assert states == [State.CURRENT, State.FAILED, State.FROZEN]
+
+
+def test_loading_a_file_replaces_all_state(tmp_path):
+    primitive("plane")
+    ops.add(factor=2)
+    before = runtime.current()
+    reopen(tmp_path)
+    assert runtime.current() is not before
+    assert (len(before.viewport), len(runtime.current().viewport)) == (0, 1)

@@ -1,0 +1,49 @@
+"""What release 0.2.0 recorded in a file is still found and used.
+
+The sample was saved by Blender 4.2 at frame 6, with a camera that comes down from 12 to 4. Each of
+its objects is a plane of 2 x 2.
+"""
+
+import bpy
+import numpy as np
+import pytest
+
+from support.data import ROOT
+from support.scenes import change, faces, points, status
+
+
+@pytest.fixture(autouse=True)
+def sample():
+    bpy.ops.wm.open_mainfile(filepath=str(ROOT / "tests/files/format_1_records.blend"))
+
+
+def test_the_reference_pose_decides_the_density():
+    """A shape key has made the plane three times as large since its reference frame."""
+    obj = bpy.data.objects["Posed"]
+    change(obj, edge_length=0.5)
+    assert (faces(obj), status(obj).outdated) == (2 * 4 * 4, {})
+    assert np.ptp(points(obj)[:, 0]) == pytest.approx(6)
+
+
+def test_the_camera_s_path_serves_its_first_frame():
+    obj = bpy.data.objects["Path"]
+    bpy.context.scene.frame_set(1)
+    # From 4 away, a 50 mm lens puts the plane on 44.4 of the 64 pixels.
+    change(obj, pixels=2)
+    assert (faces(obj), status(obj).outdated) == (2 * 23 * 23, {})
+
+
+def test_each_frozen_frame_is_there():
+    obj, counts = bpy.data.objects["Frames"], []
+    bpy.data.objects.remove(bpy.data.objects["Camera"])
+    for frame in (1, 6):
+        bpy.context.scene.frame_set(frame)
+        counts.append(faces(obj))
+    assert (counts, status(obj).error) == ([2 * 4 * 4, 2 * 12 * 12], "")
+
+
+def test_a_baked_material_needs_no_new_bake():
+    obj = bpy.data.objects["Baked"]
+    change(obj, factor=3)
+    assert (faces(obj), status(obj).error) == (18, "")
+    assert points(obj)[:, 2] == pytest.approx(0.5, abs=1e-3)
