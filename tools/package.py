@@ -15,12 +15,16 @@ from native.compile import HEADER, TARGETS, Target, compile_library, host_platfo
 
 ROOT = Path(__file__).resolve().parents[1]
 BLENDER_PLATFORMS = ("linux-x64", "windows-x64", "windows-arm64", "macos-x64", "macos-arm64")
-BLENDER_PYTHONS = ("3.11", "3.13")
-CFFI = ("cffi==2.0.0", "pycparser==2.23")
+# cffi's version for each Python: official Blenders have 3.11 or 3.13, and Linux distributions use
+# their own. Keep 3.11's the highest. The first releases of Blender 4.2 ignore a wheel's Python tag,
+# and install only the wheel with the highest version.
+CFFI_VERSIONS = {"3.11": "2.1.1", "3.12": "2.0.0", "3.13": "2.0.0", "3.14": "2.0.0"}
+PYCPARSER = "pycparser==2.23"
 NOT_SHIPPED = ("demo.py",)
 
 
 def core_wheel(target: Target, version: str, folder: Path) -> Path:
+    """Compiles the core for `target`, and packs it with the library into a wheel in `folder`."""
     tag, info = f"py3-none-{target.wheel_tag}", f"microtess-{version}.dist-info"
     path = folder / f"microtess-{version}-{tag}.whl"
     package = ROOT / "native" / "microtess"
@@ -38,23 +42,13 @@ def core_wheel(target: Target, version: str, folder: Path) -> Path:
 
 
 def download_cffi(target: Target, folder: Path) -> None:
+    """Fetches the wheels of cffi for every Python, and that of the parser which cffi needs."""
     tags = [target.wheel_tag, target.wheel_tag.replace("manylinux_2_28", "manylinux2014")]
-    for python in BLENDER_PYTHONS:
-        command = [
-            sys.executable,
-            "-m",
-            "pip",
-            "download",
-            "--quiet",
-            "--no-deps",
-            "--only-binary=:all:",
-        ]
-        command += [
-            f"--python-version={python}",
-            f"--dest={folder}",
-            *(f"--platform={tag}" for tag in tags),
-        ]
-        subprocess.run([*command, *CFFI], check=True)
+    download = [sys.executable, "-m", "pip", "download", "--quiet", f"--dest={folder}"]
+    download += ["--no-deps", "--only-binary=:all:", *(f"--platform={tag}" for tag in tags)]
+    for python, version in CFFI_VERSIONS.items():
+        wanted = [f"--python-version={python}", f"cffi=={version}", PYCPARSER]
+        subprocess.run([*download, *wanted], check=True)
 
 
 def make_zip(platform: str, output: Path) -> Path:
