@@ -8,7 +8,7 @@ import pytest
 
 
 def program(name):
-    """Its path. Without it a test skips, except in CI."""
+    """The path of an installed program. Without it a test skips, or in CI fails."""
     path = shutil.which(name)
     if path is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs the program {name}")

@@ -12,6 +12,7 @@ from microtess_addon.modifier import modifiers
 from support import shapes
 from support.checker import arrays, check_mesh
 from support.data import asset
+from support.models import POSED_FRAME, bend_like_the_worm, write_model
 from support.scenes import (
     faces,
     points,
@@ -223,6 +224,27 @@ def test_a_blend_file_s_scripts_never_run_and_it_can_be_frozen(tmp_path):
             faces(plane),
             modifiers.get_hidden(cube.modifiers[0], "frozen") is not None,
         ) == (108, 1, True)
+
+
+def test_a_rig_and_its_animation_survive_in_gltf(tmp_path):
+    source = write_model("rigged_worm.glb", tmp_path)
+    tessellate(source, "-o", tmp_path / "fine.glb", "--factor", 3)
+    cage_faces = faces(meshes_in(source)[0])
+    (worm,) = meshes_in(tmp_path / "fine.glb")
+    bpy.context.scene.frame_set(POSED_FRAME)
+    assert (faces(worm), len(worm.vertex_groups)) == (cage_faces * 13, 2)
+    assert points(worm) == pytest.approx(bend_like_the_worm(arrays(worm.data).vertices), abs=1e-3)
+
+
+def test_a_model_with_split_seams_becomes_a_closed_stl(tmp_path):
+    source, output = write_model("seamed_ball.glb", tmp_path), tmp_path / "ball.stl"
+    height = write_png(tmp_path / "hills.png", shapes.hills())
+    relief = "--height", height, "--strength", 0.2, "--midlevel", 0, "--uv-scale", 1, -1
+    report, _ = tessellate(source, "-o", output, "--factor", 7, *relief)
+    mesh = check_mesh(arrays(meshes_in(output)[0].data))
+    radii = np.linalg.norm(mesh.vertices, axis=1)
+    assert report["triangles"] == len(mesh.sizes) == 2 * 24 * 11 * 73
+    assert (radii.min(), radii.max()) == pytest.approx((1, 1.2), abs=0.02)
 
 
 def test_the_fox_keeps_its_rig_in_gltf(tmp_path):

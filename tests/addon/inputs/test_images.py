@@ -1,7 +1,5 @@
 """A height map means its stored values."""
 
-import struct
-
 import bpy
 import numpy as np
 import pytest
@@ -9,7 +7,8 @@ import pytest
 from microtess_addon.blender import compat
 from support import shapes
 from support.checker import check_mesh
-from support.data import SHARED, asset
+from support.data import asset
+from support.image_writers import write_block_jpeg, write_exr, write_png_samples, write_tiff
 from support.scenes import (
     change,
     image,
@@ -24,31 +23,6 @@ from support.scenes import (
 ops = bpy.ops.microtess
 RAMP = shapes.ramp(64)
 RAW = {"strength": 1, "midlevel": 0}
-
-
-def write_tiff(path, values):
-    """32-bit floats in one strip, after the directory."""
-    rows, columns = values.shape
-    tags = {
-        256: columns,
-        257: rows,
-        258: 32,
-        259: 1,
-        262: 1,
-        273: 134,
-        277: 1,
-        278: rows,
-        279: 4 * values.size,
-        339: 3,
-    }
-    entries = b"".join(struct.pack("<HHII", tag, 4, 1, value) for tag, value in tags.items())
-    path.write_bytes(
-        b"II*\0"
-        + struct.pack("<IH", 8, 10)
-        + entries
-        + bytes(4)
-        + values[::-1].astype("<f4").tobytes()
-    )
 
 
 def write_with_blender(path, values, kind):
@@ -92,15 +66,106 @@ def test_one_ramp_gives_one_surface_in_every_format(name, tag, packed, tmp_path)
     )
 
 
-IMAGES = sorted(
-    path.relative_to(SHARED / "assets").as_posix()
-    for path in SHARED.glob("assets/*/*")
-    if path.suffix in (".png", ".jpg", ".exr", ".tif")
-)
+def check_heights(path, expected, channel="MEAN", tolerance=1e-4):
+    """A square with a vertex on every texel's centre must rise to the `expected` values."""
+    obj, height = unit_square(), bpy.data.images.load(str(path))
+    ops.add(factor=2 * len(expected), height=height.name, filter=0, channel=channel, **RAW)
+    x, y, z = points(obj).T
+    assert np.abs(z - shapes.bilinear(expected, x, y)).max() < tolerance
 
 
-@pytest.mark.parametrize("name", IMAGES or ["height/terrain2.exr"])
-def test_every_shared_image_gives_its_values(name):
+# Every pair of colour type and bit depth that PNG allows.
+PNG_DEPTHS = {
+    "grey": (1, 2, 4, 8, 16),
+    "rgb": (8, 16),
+    "palette": (1, 2, 4, 8),
+    "grey_alpha": (8, 16),
+    "rgba": (8, 16),
+}
+PNG_TYPES = [(kind, depth) for kind, depths in PNG_DEPTHS.items() for depth in depths]
+
+
+@pytest.mark.parametrize("interlaced", [False, True])
+@pytest.mark.parametrize(("kind", "depth"), PNG_TYPES)
+def test_every_type_of_png_gives_its_values(kind, depth, interlaced, tmp_path):
+    random, path = np.random.default_rng(0), tmp_path / "map.png"
+    count = {"grey_alpha": 2, "rgb": 3, "rgba": 4}.get(kind, 1)
+    samples = random.integers(2**depth, size=(13, 13, count))
+    palette = random.integers(256, size=(2**depth, 3)) if kind == "palette" else None
+    write_png_samples(path, samples, kind, depth, interlaced, palette)
+    values = palette[samples[..., 0]] / 255 if kind == "palette" else samples / (2**depth - 1)
+    if kind in ("grey_alpha", "rgba"):
+        check_heights(path, values[..., -1], "ALPHA")
+        values = values[..., :-1]
+    check_heights(path, values.mean(axis=2))
+
+
+@pytest.mark.parametrize("coloured", [False, True])
+def test_a_jpeg_gives_its_values(coloured, tmp_path):
+    blocks = np.random.default_rng(0).integers(88, 168, size=(4, 4, 3 if coloured else 1))
+    write_block_jpeg(tmp_path / "map.jpg", blocks)
+    values = blocks[..., 0]
+    if coloured:
+        # The mean of red, green and blue by JFIF's formulas; the decoder rounds each of them.
+        values = values + (blocks[..., 1:] - 128) @ (1.772 - 0.344136, 1.402 - 0.714136) / 3
+    tolerance = 0.6 / 255 if coloured else 1e-4
+    check_heights(tmp_path / "map.jpg", np.kron(values / 255, np.ones((8, 8))), "MEAN", tolerance)
+
+
+@pytest.mark.parametrize("precision", [np.float16, np.float32])
+@pytest.mark.parametrize("names", ["Y", "RGB", "RGBA"])
+def test_an_exr_gives_its_values_even_outside_0_to_1(names, precision, tmp_path):
+    values = np.random.default_rng(0).uniform(-1, 3, (len(names), 13, 13)).astype(precision)
+    values[3:] = 1
+    write_exr(tmp_path / "map.exr", dict(zip(names, values, strict=True)))
+    check_heights(tmp_path / "map.exr", values[:3].astype(float).mean(axis=0))
+
+
+@pytest.mark.parametrize("name", ["metres.tif", "metres.png"])
+def test_an_elevation_map_in_metres_is_met_within_the_tolerance(name, tmp_path):
+    """As floats it lies far outside 0 to 1, and as 16 bits it fills only 3% of their range."""
+    metres, path = np.round(700 + 1800 * shapes.hills(48)[:, :37]), tmp_path / name
+    if path.suffix == ".tif":
+        write_tiff(path, metres)
+    else:
+        write_png(path, metres / 65535)
+    obj, strength = unit_square(), 1 if path.suffix == ".tif" else 65535
+    ops.add(tolerance=5, height=bpy.data.images.load(str(path)).name, strength=strength, midlevel=0)
+    mesh = check_mesh(result(obj), closed=False)
+    heights = shapes.heights_at_texels(mesh.vertices, mesh.triangles, 37, 48)
+    assert np.abs(heights - metres).max() < 5.05
+
+
+PNG_SUITE_CODES = {"grey": "0g", "rgb": "2c", "palette": "3p", "grey_alpha": "4a", "rgba": "6a"}
+REAL_IMAGES = [
+    "head/Infinite-Level_02_Disp_NoSmoothUV-4096.jpg",
+    "head/Infinite-Level_02_Tangent_SmoothUV.jpg",
+    "head/Map-COL.jpg",
+    "height/mountain1.exr",
+    "height/st_helens_f32.tif",
+    "height/st_helens_u16.png",
+    "height/terrain2.exr",
+    "spot/spot_texture.png",
+    "tiling/Bricks066_2K_Color.jpg",
+    "tiling/Bricks066_2K_Displacement.jpg",
+    "tiling/Rock020_1K_Color.jpg",
+    "tiling/Rock020_1K_Displacement.jpg",
+    "tiling/Rock020_1K_Normal.jpg",
+    "tiling/Tiles036_1K_Color.jpg",
+    "tiling/Tiles036_1K_Displacement.jpg",
+    "tiling/Tiles036_1K_Normal.jpg",
+    "tiling/metal_plate_disp_1k.png",
+    "tiling/rock023_alb_ht.png",
+    *(
+        f"pngsuite/bas{interlacing}{PNG_SUITE_CODES[kind]}{depth:02}.png"
+        for interlacing in "ni"
+        for kind, depth in PNG_TYPES
+    ),
+]
+
+
+@pytest.mark.parametrize("name", REAL_IMAGES)
+def test_every_real_image_gives_its_values(name):
     height, truth = (bpy.data.images.load(str(asset(name))) for _ in range(2))
     truth.colorspace_settings.name, truth.alpha_mode = "Non-Color", "CHANNEL_PACKED"
     pixels = np.empty((truth.size[1], truth.size[0], 4), np.float32)

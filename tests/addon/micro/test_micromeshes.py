@@ -20,13 +20,13 @@ from support import shapes
 from support.checker import arrays, check_mesh, read
 from support.data import ROOT
 from support.micro import checker
+from support.models import import_model
 from support.scenes import (
     animate,
     camera,
     change,
     faces,
     image,
-    load_model,
     points,
     primitive,
     render,
@@ -249,9 +249,14 @@ def test_it_follows_shape_keys_as_the_maps_would():
     assert np.ptp(followed[:, 0]) > 2.7 and distance_to(result(obj), followed) < 2e-3
 
 
-def test_the_fox_walks_and_renders_like_the_original(tmp_path):
-    (fox,), scene = load_model("fox/Fox.glb"), set_up_render(size=96, samples=16)
-    camera((260, -60, 90), (0, 0, 35), clip_end=1000)
+@pytest.mark.parametrize(
+    ("name", "eye", "target"),
+    [("rigged_worm.glb", (0, -3, 6), (0, 0, 0)), ("fox/Fox.glb", (260, -60, 90), (0, 0, 35))],
+    ids=["worm", "fox"],
+)
+def test_a_rigged_model_moves_and_renders_like_the_original(name, eye, target, tmp_path):
+    (obj,), scene = import_model(name, tmp_path), set_up_render(size=96, samples=16)
+    camera(eye, target, clip_end=1000)
     scene.world = bpy.data.worlds.new("White")
     scene.world.color = (1, 1, 1)
     scene.frame_set(1)
@@ -261,7 +266,7 @@ def test_the_fox_walks_and_renders_like_the_original(tmp_path):
 
     original = frames()
     ops.bake(max_triangles=300_000)
-    fox.data.uv_layers.remove(fox.data.uv_layers[0])
+    obj.data.uv_layers.remove(obj.data.uv_layers[0])
     baked = frames()
     assert np.abs(original[0] - original[1]).max() > 0.5 and original[0][..., 3].sum() > 400
     for ours, theirs in zip(baked, original, strict=True):

@@ -9,12 +9,12 @@ from microtess_addon.blender import compat
 from microtess_addon.blender.graph import Graph
 from support import shapes
 from support.checker import area_vectors, arrays, check_mesh, open_edges, read, volume
+from support.models import GENERATED, import_model
 from support.scenes import (
     camera,
     corner_normals,
     from_data,
     image,
-    load_model,
     needs_free_normals,
     points,
     primitive,
@@ -27,7 +27,7 @@ from support.scenes import (
 )
 
 ops = bpy.ops.microtess
-MODELS = [
+REAL_MODELS = [
     "head/LeePerrySmith.glb",
     "fox/Fox.glb",
     "morph/MorphStressTest.gltf",
@@ -45,16 +45,16 @@ MODELS = [
 def edges_open_by_position(mesh):
     """The edges of a cage that no other edge lies on."""
     data = arrays(mesh)
-    places = np.unique(data.vertices, axis=0, return_inverse=True)[1].ravel()
-    pairs = np.sort(places[open_edges(data)], axis=1)
+    welded = np.unique(data.vertices, axis=0, return_inverse=True)[1].ravel()
+    pairs = np.sort(welded[open_edges(data)], axis=1)
     _, counts = np.unique(pairs[pairs[:, 0] != pairs[:, 1]], axis=0, return_counts=True)
     return int((counts == 1).sum())
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_real_models_stay_whole_and_move_by_the_height(name):
+@pytest.mark.parametrize("name", [*GENERATED, *REAL_MODELS])
+def test_imported_models_stay_whole_and_move_by_the_height(name, tmp_path):
     height = image(shapes.hills(64)).name
-    for obj in load_model(name):
+    for obj in import_model(name, tmp_path):
         select(obj)
         cage = arrays(result(obj))
         borders, strength = (
@@ -75,19 +75,27 @@ def test_real_models_stay_whole_and_move_by_the_height(name):
         assert moves.max() < 3.001
 
         ops.set(height=height, phong=0.75, uv_scale=(3, 3), midlevel=0.5)
-        tidy = not name.startswith(("messy", "hard", "morph/MorphStress"))
+        tidy = not name.startswith(("messy", "hard_surface/", "morph/MorphStress"))
         check_mesh(result(obj), closed=not borders, oriented=tidy, solid=tidy, loose=not tidy)
         assert len(open_edges(result(obj))) <= 2 * borders
 
 
 @needs_free_normals
-@pytest.mark.parametrize("name", ["hard_surface/CesiumMilkTruck.glb", "head/LeePerrySmith.glb"])
-def test_without_height_or_phong_each_side_keeps_its_shading_and_uvs(name):
-    obj = load_model(name)[0]
+@pytest.mark.parametrize(
+    "name",
+    [
+        "hard_surface.glb",
+        "seamed_ball.glb",
+        "hard_surface/CesiumMilkTruck.glb",
+        "head/LeePerrySmith.glb",
+    ],
+)
+def test_without_height_or_phong_each_side_keeps_its_shading_and_uvs(name, tmp_path):
+    obj = import_model(name, tmp_path)[0]
     cage = arrays(obj.data)
     for name, values in (
         ("own normal", corner_normals(obj.data)),
-        ("place", cage.vertices[cage.corners]),
+        ("cage position", cage.vertices[cage.corners]),
     ):
         obj.data.attributes.new(name, "FLOAT_VECTOR", "CORNER").data.foreach_set(
             "vector", values.ravel()
@@ -97,7 +105,9 @@ def test_without_height_or_phong_each_side_keeps_its_shading_and_uvs(name):
     expected = values_of(mesh, "own normal")
     agreement = (corner_normals(mesh) * expected).sum(axis=1) / np.linalg.norm(expected, axis=1)
     assert np.degrees(np.arccos(agreement.clip(max=1))).max() < 1
-    assert np.allclose(values_of(mesh, "place"), points(obj)[arrays(mesh).corners], atol=1e-5)
+    assert np.allclose(
+        values_of(mesh, "cage position"), points(obj)[arrays(mesh).corners], atol=1e-5
+    )
     assert set(map(tuple, values_of(obj.data, "UVMap"))) <= set(
         map(tuple, values_of(mesh, "UVMap"))
     )
