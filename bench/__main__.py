@@ -7,7 +7,17 @@ import bpy
 import microtess_addon
 from microtess import core
 
-from . import accuracy, flyover, growth, micro_filter, micro_sizes, playback, rebuild, scenes
+from . import (
+    accuracy,
+    allocator,
+    flyover,
+    growth,
+    micro_filter,
+    micro_sizes,
+    playback,
+    rebuild,
+    scenes,
+)
 
 BENCHMARKS = {
     each.__name__: each
@@ -27,6 +37,7 @@ BENCHMARKS = {
         micro_filter.micro_checker,
     )
 }
+ON_GENERATED_SCENES = ("sphere", "dense_cage", "growth", "micro_checker")
 
 
 def main() -> None:
@@ -41,12 +52,10 @@ def main() -> None:
     microtess_addon.register()
     job = core.new_job()
     vectors = core.ffi.string(core.library().mt_instruction_set(job)).decode()
-    print(f"Blender {bpy.app.version_string}, {job.threads} threads, {vectors}", file=out)
+    machine = f"{job.threads} threads, {vectors}, {allocator.describe()}"
+    print(f"Blender {bpy.app.version_string}, {machine}", file=out)
     for name in names:
-        if (
-            name not in ("sphere", "dense_cage", "growth", "micro_checker")
-            and not scenes.ASSETS.exists()
-        ):
+        if name not in ON_GENERATED_SCENES and not scenes.ASSETS.exists():
             print(f"Skipping {name}: ../shared/assets is not there.", file=sys.stderr)
             continue
         scenes.empty_scene()

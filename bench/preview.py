@@ -26,6 +26,7 @@ from microtess.preview.planning import Replanner
 from microtess.surface import Surface
 from microtess.textures import Texture, extract_plane
 
+from . import allocator
 from .preview_gl import GlDevice
 from .preview_peer import HardwareStage
 
@@ -168,7 +169,8 @@ def main() -> None:
         parser.error(f"it needs at least one frame, and the file {options.map}")
     heights = np.ascontiguousarray(np.array(Image.open(options.map), np.float32)[::-1])
     flyover = Flyover(heights, options.threads)
-    print(f"{flyover.context.info['GL_RENDERER']}, {flyover.job.threads} threads\n")
+    renderer = flyover.context.info["GL_RENDERER"]
+    print(f"{renderer}, {flyover.job.threads} threads, {allocator.describe()}\n")
 
     views = list(_flight(heights, options.frames))
     for view in views:

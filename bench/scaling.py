@@ -15,6 +15,8 @@ from microtess.surface import Surface
 from microtess.tessellation import height_texture
 from microtess.textures import Cache
 
+from . import allocator
+
 RUNS = 15
 OUTPUTS = (
     "positions",
@@ -76,6 +78,7 @@ def main() -> None:
     scenes = Torus(32), Torus(100)
     results = [scene.measure(jobs) for scene in scenes]
     sizes = " | ".join(f"{scene.triangles:,} triangles | Speed" for scene in scenes)
+    print(f"With {allocator.describe()}\n")
     print(f"| Threads | {sizes} | Same bits |\n" + "|---" * 6 + "|")
     for row, job in enumerate(jobs):
         name = core.ffi.string(core.library().mt_instruction_set(job)).decode().upper()
