@@ -108,7 +108,9 @@ def paint():
         bpy.ops.brush.asset_activate(
             asset_library_type="LOCAL", relative_asset_identifier="Brush/White"
         )
-    painting.brush.color = bpy.context.tool_settings.unified_paint_settings.color = (1, 1, 1)
+    # Since Blender 5.0 each paint mode has its own unified settings.
+    owner = painting if bpy.app.version >= (5, 0) else bpy.context.tool_settings
+    painting.brush.color = owner.unified_paint_settings.color = (1, 1, 1)
     yield 1.5
     region = bpy.context.region
     x, y = region.x + region.width // 2, region.y + region.height // 2
@@ -161,7 +163,7 @@ def cancel_long_work():
 
 
 def bake_in_one_click():
-    from blender.test_materials import along_x, displacing
+    from addon.inputs.test_materials import along_x, displacing
 
     obj = scenes.unit_square()
     displacing(obj, along_x, scale=1)
@@ -349,6 +351,8 @@ def bake_and_play_a_micro_mesh():
 
 def session():
     chosen = sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else []
+    # The script ends by os._exit, which would lose buffered output.
+    sys.stdout.reconfigure(line_buffering=True)
     press("ESC")
     bpy.context.preferences.view.render_display_type = "NONE"
     for part in (
@@ -368,7 +372,7 @@ def session():
         if not chosen or part.__name__ in chosen:
             yield from clear()
             yield from part()
-            print(f"{part.__name__}: passed", flush=True)
+            print(f"{part.__name__}: passed")
 
 
 def step(steps=session()):  # noqa: B008

@@ -59,7 +59,12 @@ def test_a_huge_image_file_is_refused(tmp_path):
 @pytest.mark.parametrize("kind", [*FORMATS, "DPX", "CINEON", "JPEG2000", *AVIF])
 def test_the_size_is_read_from_the_header(kind, tmp_path):
     bpy.context.scene.render.image_settings.file_format = kind
-    image(shapes.ramp(64)[:40]).save_render(str(tmp_path / "map.image"))
+    try:
+        image(shapes.ramp(64)[:40]).save_render(str(tmp_path / "map.image"))
+    except RuntimeError:
+        if kind != "AVIF":
+            raise
+        pytest.skip("this Blender lists AVIF, but has no encoder for it")
     assert claimed_size((tmp_path / "map.image").read_bytes()) == (64, 40)
 
 
