@@ -14,9 +14,9 @@ from support.archives import extract_library, wheels_in
 from support.data import ROOT
 from support.processes import program
 
-# The end of its wheels' names, what llvm-readobj calls it, and the libraries that it always has.
 LINUX, MACOS = r"lib(c|m|pthread|dl)\.so\.\d|ld-linux.*", r"/usr/lib/libSystem\.B\.dylib"
 WINDOWS = r"KERNEL32\.dll|api-ms-win-crt-.*"
+# For each platform: its wheels' tag, its format in llvm-readobj's words, and its system libraries.
 PLATFORMS = {
     "linux-x64": ("manylinux.*_x86_64", "elf64-x86-64", LINUX),
     "windows-x64": ("win_amd64", "COFF-x86-64", WINDOWS),
@@ -45,7 +45,7 @@ def test_blender_accepts_it(platform, zips, tmp_path):
 
 
 @every_platform
-def test_it_has_the_wheels_for_both_pythons_and_no_other_native_code(platform, zips):
+def test_it_has_the_wheels_for_every_python_and_no_other_native_code(platform, zips):
     with zipfile.ZipFile(zips[platform]) as archive:
         manifest = tomllib.loads(archive.read("blender_manifest.toml").decode())
         others = {name for name in archive.namelist() if not name.endswith((".py", ".whl"))}
@@ -54,8 +54,10 @@ def test_it_has_the_wheels_for_both_pythons_and_no_other_native_code(platform, z
     assert manifest["platforms"] == [platform]
     assert manifest["wheels"] == [f"./{name}" for name in wheels]
     expected = [
-        (f"cffi-.*-cp311-cp311-{tag}", r"_cffi_backend\..*311.*\.(so|pyd)"),
-        (f"cffi-.*-cp313-cp313-{tag}", r"_cffi_backend\..*313.*\.(so|pyd)"),
+        *(
+            (f"cffi-.*-cp{python}-cp{python}-{tag}", rf"_cffi_backend\..*{python}.*\.(so|pyd)")
+            for python in (312, 313, 314, 311)
+        ),
         (f"microtess-.*-py3-none-{tag}", r"microtess/microtess\.h"),
         ("pycparser-.*-py3-none-any", r"pycparser/c_parser\.py"),
     ]
@@ -63,6 +65,17 @@ def test_it_has_the_wheels_for_both_pythons_and_no_other_native_code(platform, z
         assert re.fullmatch(rf"wheels/{pattern}\.whl", name)
         assert wheel.testzip() is None
         assert any(re.fullmatch(member, each) for each in wheel.namelist()), name
+
+
+@every_platform
+def test_a_blender_that_ignores_python_tags_picks_cffi_for_3_11(platform, zips):
+    """Blender 4.2.0 installs the wheel with the highest version, and of those the last by name."""
+
+    def rank(name):
+        return [int(part) for part in name.split("-")[1].split(".")], name
+
+    wheels = [name for name in wheels_in(zips[platform]) if name.startswith("wheels/cffi-")]
+    assert "-cp311-" in max(wheels, key=rank)
 
 
 @every_platform
@@ -85,7 +98,7 @@ def test_its_library_exports_the_header_and_needs_only_the_system(platform, zips
 
 
 def test_the_library_for_apple_silicon_has_a_signature_that_fits(zips, tmp_path):
-    """macOS kills a process that loads one without."""
+    """macOS kills a process that loads an Arm library without a valid signature."""
     library = extract_library(zips["macos-arm64"], tmp_path)
     commands = output_of("llvm-objdump", "--macho", "--private-headers", library)
     start = int(re.search(r"LC_CODE_SIGNATURE\s+cmdsize \d+\s+dataoff (\d+)", commands)[1])
