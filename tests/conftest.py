@@ -6,7 +6,8 @@ import pytest
 
 EXTENSION = "bl_ext.user_default.microtess"
 
-# In a real Blender the add-on is the installed extension; the tests know it by pip's name.
+# In a real Blender the add-on is the installed extension. Give its modules the names that they
+# have when pip installs them, which the tests import.
 if EXTENSION in sys.modules:
     for name, module in list(sys.modules.items()):
         if name.startswith(EXTENSION):
@@ -22,7 +23,10 @@ def pytest_sessionfinish(session):
 
 @pytest.hookimpl(trylast=True)
 def pytest_unconfigure(config):
-    """The module of Blender 4.2 crashes as Python exits, which would hide the tests' status."""
+    """On bpy 4.2, ends the process at once with the tests' status.
+
+    That module crashes in Python's normal exit. A worker of pytest-xdist has reported by now.
+    """
     bpy = sys.modules.get("bpy")
     if bpy and not bpy.app.binary_path and bpy.app.version < (4, 3) and STATUS in config.stash:
         sys.stdout.flush()

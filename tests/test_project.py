@@ -44,6 +44,8 @@ def test_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
     assert blocks
+    if any("bpy" in block for block in blocks):
+        pytest.importorskip("bpy", reason="needs Blender's module")
     exec("\n".join(blocks), {})
 
 

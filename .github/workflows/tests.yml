@@ -19,6 +19,8 @@ jobs:
           - { bpy: "4.2", python: "3.11" }
           - { bpy: "4.5", python: "3.11" }
           - { bpy: "5.3", python: "3.13" }
+          - { bpy: none, python: "3.12" }
+          - { bpy: none, python: "3.14" }
     runs-on: ${{ matrix.os }}
     timeout-minutes: 45
     steps:

@@ -12,7 +12,10 @@ from . import pattern_command
 
 
 def exit_module(status: int) -> NoReturn:
-    """Some versions of `bpy` crash or hang while they tear down, which would hide the status."""
+    """Ends the process at once with this status.
+
+    Some versions of `bpy` crash or hang in Python's normal exit, which would hide the status.
+    """
     sys.stdout.flush()
     with suppress(OSError):
         Path(sys.modules["bpy"].app.tempdir).rmdir()
@@ -24,8 +27,9 @@ def main() -> int:
         return pattern_command.main(sys.argv[2:])
     if importlib.util.find_spec("bpy") is None:
         print(
-            "microtess: error: The command needs Blender's Python module; install Microtess "
-            "with its [blender] extra, on Python 3.11 or 3.13.",
+            "microtess: error: The command needs Blender's Python module, which exists only for "
+            "Python 3.11 and 3.13; install Microtess there with its [blender] extra, or install "
+            "the add-on and run 'blender --command microtess'.",
             file=sys.stderr,
         )
         return 1
