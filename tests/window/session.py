@@ -3,6 +3,7 @@
 The script is a generator: at each yield Blender draws and handles events for that many seconds.
 """
 
+import ctypes
 import os
 import sys
 import tempfile
@@ -15,9 +16,10 @@ import gpu
 import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-import conftest  # noqa: F401
+import conftest  # noqa: F401  # It names the installed extension microtess_addon.
 
 from microtess_addon import preview
+from microtess_addon.blender import compat
 from microtess_addon.modifier import binding, hidden, modifiers
 from microtess_addon.rebuild import update
 from support import scenes, shapes
@@ -32,6 +34,7 @@ def window():
 
 
 def in_viewport():
+    """A context in which operators act on the 3D viewport."""
     area = next(each for each in window().screen.areas if each.type == "VIEW_3D")
     region = next(each for each in area.regions if each.type == "WINDOW")
     return bpy.context.temp_override(window=window(), area=area, region=region)
@@ -43,6 +46,7 @@ def press(key):
 
 
 def until(condition, seconds=30):
+    """Lets Blender run until the condition holds, and fails after that many seconds."""
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "waited in vain"
@@ -50,6 +54,10 @@ def until(condition, seconds=30):
 
 
 def megabytes():
+    """Resident memory, less the freed blocks that TBB's allocator keeps if Blender runs on it."""
+    if "libtbbmalloc_proxy" in Path("/proc/self/maps").read_text():
+        clean_all_buffers = 0
+        ctypes.CDLL("libtbbmalloc.so.2").scalable_allocation_command(clean_all_buffers, None)
     return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") >> 20
 
 
@@ -271,15 +279,16 @@ def fly_with_the_preview():
         return bpy.data.objects["Plane"]
 
     def drawn():
-        return sum(role.triangles for role in preview.session.current.stage.roles.values())
+        return sum(each.triangles for each in preview.session.current().renderer.entries.values())
 
     options, view = bpy.context.window_manager, bpy.context.region_data
     view.view_perspective, view.view_distance, view.view_location = "PERSP", 5, (1.5, 1.5, 0)
     view.view_rotation, bpy.context.space_data.show_region_ui = (1, 0, 0, 0), True
     bpy.ops.object.light_add(type="SUN", location=(9, 9, 9))
     scenes.camera((0, -900, 900))
-    paint = bpy.data.materials.new("Paint")
-    paint.diffuse_color, paint.roughness = (0.5, 0.2, 0.05, 1), 1
+    paint = compat.new_node_material("Paint")
+    inputs = paint.node_tree.nodes["Principled BSDF"].inputs
+    inputs["Base Color"].default_value, inputs["Roughness"].default_value = (0.5, 0.2, 0.05, 1), 1
     scenes.primitive("plane", size=100, location=(0, 0, 0.1)).data.materials.append(paint)
     ops.add("EXEC_DEFAULT", True, pixels=16)
     options.microtess_preview, real = True, faces(plane())
@@ -337,7 +346,7 @@ def bake_and_play_a_micro_mesh():
     scene.frame_set(1)
 
     def key():
-        return binding.read_facts(hidden.store(modifiers.main_modifier(obj)).data)["key"]
+        return binding.read_metadata(hidden.store(modifiers.main_modifier(obj)).data)["key"]
 
     keys = {}
     bpy.ops.screen.animation_play()
@@ -376,6 +385,7 @@ def session():
 
 
 def step(steps=session()):  # noqa: B008
+    """The timer: runs the session up to its next yield, and ends Blender with its status."""
     try:
         with in_viewport():
             return next(steps)

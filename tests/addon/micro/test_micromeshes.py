@@ -10,8 +10,8 @@ from microtess.micro.tracer import Tracer
 from microtess.progress import finish
 from microtess_addon.actions import editing as actions
 from microtess_addon.actions import files
-from microtess_addon.blender import compat
-from microtess_addon.inputs import cameras, micromeshes
+from microtess_addon.blender import compat, window
+from microtess_addon.inputs import micromeshes
 from microtess_addon.micro import baking
 from microtess_addon.micro.material import shader_of
 from microtess_addon.modifier import modifiers
@@ -389,7 +389,7 @@ def test_playback_refreshes_about_every_sixteenth_frame(builds, monkeypatch):
     obj, scene = ramp(), bpy.context.scene
     animate(camera((0.5, -2, 2), (0.5, 0.5, 0)), "location", {1: (0.5, -2, 2), 50: (1, -2, 2)})
     finish(actions.settle([modifiers.main_modifier(obj)]))
-    monkeypatch.setattr(cameras, "is_playing", lambda: True)
+    monkeypatch.setattr(window, "is_playing", lambda: True)
     monkeypatch.setattr(pacing, "SECONDS_PER_FRAME", 9)
     builds.clear()
     for frame in range(2, 42):
@@ -403,10 +403,10 @@ def turned(degrees):
 
 
 def test_the_most_turned_go_first_within_the_time_budget_and_none_starves():
-    schedule, order = pacing.Schedule(), []
+    pacer, order = pacing.Pacer(), []
     for frame in range(2000):
-        for model in schedule.next_frame({speed: turned(frame * speed) for speed in (0, 0.2, 0.5)}):
-            schedule.spend(0.3)
+        for model in pacer.next_frame({speed: turned(frame * speed) for speed in (0, 0.2, 0.5)}):
+            pacer.spend(0.3)
             order.append(model)
     assert order[0] == 0.5 and order.count(0.5) > order.count(0.2) > order.count(0) > 0
     assert 0.3 * len(order) == pytest.approx(2000 * pacing.SECONDS_PER_FRAME, abs=0.5)
