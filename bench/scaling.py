@@ -8,7 +8,7 @@ import numpy as np
 from microtess import Settings, core
 from microtess.cage import Cage
 from microtess.core import Array
-from microtess.digests import digest
+from microtess.keys import key_of
 from microtess.layers import Layer
 from microtess.plan import Attribute, Planning
 from microtess.surface import Surface
@@ -63,7 +63,7 @@ class Torus:
         digests, seconds = [], np.empty((RUNS, len(jobs)))
         for job in jobs:
             self.build(job)
-            digests.append(digest(*self.arrays.values(), self.carried))
+            digests.append(key_of(*self.arrays.values(), self.carried))
         for run, column in np.ndindex(seconds.shape):
             started = time.perf_counter()
             self.build(jobs[column])
