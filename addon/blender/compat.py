@@ -42,8 +42,9 @@ def set_menu(modifier: Any, identifier: str, labels: list[str], index: int) -> N
 
 
 def inputs_changed(modifier: Any, relations: bool) -> None:
-    """`relations` says that an input now names another object, image or collection."""
-    if _INPUTS_ARE_PROPERTIES:
+    """Tells Blender that a script has set inputs, which it notices by itself only from 5.3.
+    `relations` says that one now names another object, image or collection."""
+    if bpy.app.version >= (5, 3):
         return
     if relations:
         modifier.node_group = modifier.node_group
