@@ -51,8 +51,8 @@ def build_stamp() -> str:
 
 
 def compile_with_core(target: Target, output: Path, *more: str) -> None:
-    sources = [str(source) for source in (*sorted(CORE.glob("*.c")), CORE.parent / "stamp.c")]
-    more = (f'-DBUILD_STAMP="{build_stamp()}"', *more)
+    sources = [str(source) for source in (*sorted(CORE.rglob("*.c")), CORE.parent / "stamp.c")]
+    more = (f"-I{CORE}", f'-DBUILD_STAMP="{build_stamp()}"', *more)
     compiler = [sys.executable, "-m", "ziglang", "cc", "-target", target.triple]
     subprocess.run([*compiler, *FLAGS, *WARNINGS, *sources, *more, "-o", str(output)], check=True)
 

@@ -1,0 +1,113 @@
+/* Vectors of LANES floats, in the compiler's portable form. Only exactly rounded operations are
+ * used, so every width gives the same bits. */
+#pragma once
+
+#include "base/vec.h"
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+typedef float Floats __attribute__((vector_size(4 * LANES)));
+typedef int32_t Ints __attribute__((vector_size(4 * LANES)));
+#define INLINE static inline __attribute__((always_inline))
+#define EACH_LANE for (int lane = 0; lane < LANES; lane++)
+
+typedef struct {
+    Floats x, y, z;
+} Floats3;
+
+INLINE Floats splat(float x) {
+    return x - (Floats){0};
+}
+INLINE Floats load(const float *source) {
+    Floats x;
+    memcpy(&x, source, sizeof x);
+    return x;
+}
+INLINE void store(float *target, Floats x) {
+    memcpy(target, &x, sizeof x);
+}
+INLINE Floats choose(Ints mask, Floats yes, Floats no) {
+    return (Floats)((mask & (Ints)yes) | (~mask & (Ints)no));
+}
+INLINE bool any(Ints mask) {
+    uint64_t words[LANES / 2], all = 0;
+    memcpy(words, &mask, sizeof mask);
+    for (int i = 0; i < LANES / 2; i++)
+        all |= words[i];
+    return all != 0;
+}
+INLINE Floats at_least(Floats x, float low) {
+    return choose(x > low, x, splat(low));
+}
+INLINE Floats at_most(Floats x, float high) {
+    return choose(x < high, x, splat(high));
+}
+/* A NaN gives the low end. */
+INLINE Floats clamp(Floats x, float low, float high) {
+    return at_most(at_least(x, low), high);
+}
+INLINE Floats to_floats(Ints i) {
+    return __builtin_convertvector(i, Floats);
+}
+INLINE Ints floor_to_ints(Floats x) {
+    Ints truncated = __builtin_convertvector(x, Ints);
+    return truncated + (to_floats(truncated) > x);
+}
+INLINE Floats root(Floats x) {
+    EACH_LANE x[lane] = __builtin_sqrtf(x[lane]);
+    return x;
+}
+INLINE Floats mix(Floats a, Floats b, Floats t) {
+    return a + t * (b - a);
+}
+
+INLINE Floats3 add3(Floats3 a, Floats3 b) {
+    return (Floats3){a.x + b.x, a.y + b.y, a.z + b.z};
+}
+INLINE Floats3 scale3(Floats3 a, Floats s) {
+    return (Floats3){a.x * s, a.y * s, a.z * s};
+}
+INLINE Floats3 times(Vec3 a, Floats s) {
+    return (Floats3){a.x * s, a.y * s, a.z * s};
+}
+INLINE Floats dot3(Floats3 a, Floats3 b) {
+    return a.x * b.x + a.y * b.y + a.z * b.z;
+}
+INLINE Floats3 cross3(Floats3 a, Floats3 b) {
+    return (Floats3){a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x};
+}
+INLINE Floats3 normalize3(Floats3 a) {
+    return scale3(a, 1 / root(at_least(dot3(a, a), 1e-37f)));
+}
+INLINE void store_components(float *const targets[3], size_t i, Floats3 a) {
+    store(targets[0] + i, a.x), store(targets[1] + i, a.y), store(targets[2] + i, a.z);
+}
+
+typedef float Quarter __attribute__((vector_size(16), aligned(4)));
+
+/* The first three floats of each row. */
+INLINE Floats3 transposed(const Quarter rows[LANES]) {
+    Floats r[4];
+#if LANES == 8
+#define SHUFFLED(a, b, i, j, k, l)                                                                 \
+    __builtin_shufflevector(a, b, i, j, 8 + k, 8 + l, 4 + i, 4 + j, 12 + k, 12 + l)
+    for (int i = 0; i < 4; i++)
+        r[i] = __builtin_shufflevector(rows[i], rows[i + 4], 0, 1, 2, 3, 4, 5, 6, 7);
+#else
+#define SHUFFLED(a, b, i, j, k, l) __builtin_shufflevector(a, b, i, j, 4 + k, 4 + l)
+    for (int i = 0; i < 4; i++)
+        r[i] = rows[i];
+#endif
+    Floats first = SHUFFLED(r[0], r[1], 0, 1, 0, 1), last = SHUFFLED(r[2], r[3], 0, 1, 0, 1);
+    Floats third =
+        SHUFFLED(SHUFFLED(r[0], r[1], 2, 2, 2, 2), SHUFFLED(r[2], r[3], 2, 2, 2, 2), 0, 2, 0, 2);
+    return (Floats3){SHUFFLED(first, last, 0, 2, 0, 2), SHUFFLED(first, last, 1, 3, 1, 3), third};
+}
+
+INLINE Floats blend(Bilinear b, Floats u, Floats v) {
+    return b.origin + u * b.du + v * (b.dv + u * b.duv);
+}
+INLINE Floats3 blend3(const Bilinear3 *b, Floats u, Floats v) {
+    return (Floats3){blend(b->x, u, v), blend(b->y, u, v), blend(b->z, u, v)};
+}

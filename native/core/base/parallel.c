@@ -1,0 +1,68 @@
+#include "base/parallel.h"
+#include "base/thread.h"
+#include "base/vec.h"
+
+typedef struct {
+    mt_job *job;
+    size_t count, grain;
+    RangeTask task;
+    void *context;
+    int workers;
+    size_t next;
+    mt_status status;
+} Loop;
+
+typedef struct {
+    Loop *loop;
+    int worker;
+} Share;
+
+int worker_count(const mt_job *job) {
+    return mini(maxi(job->threads, 1), MAX_WORKERS);
+}
+
+static void take_runs(Loop *loop, int worker) {
+    while (__atomic_load_n(&loop->status, __ATOMIC_RELAXED) == MT_OK) {
+        size_t begin = __atomic_fetch_add(&loop->next, loop->grain, __ATOMIC_RELAXED);
+        if (begin >= loop->count)
+            break;
+        size_t end = loop->count - begin < loop->grain ? loop->count : begin + loop->grain;
+        mt_status status = check_cancel(loop->job);
+        if (status == MT_OK)
+            status = loop->task(loop->context, begin, end, worker);
+        if (status != MT_OK)
+            __atomic_store_n(&loop->status, status, __ATOMIC_RELAXED);
+        __atomic_store_n(&loop->job->progress, (int32_t)(MT_PROGRESS_END * end / loop->count),
+                         __ATOMIC_RELAXED);
+    }
+}
+
+/* Starting a thread takes as long as many runs do, so each worker starts a few others, and only
+ * while there is work left. One that cannot start leaves more for the rest. */
+THREAD_MAIN(work, argument) {
+    enum { FOLLOWERS = 3 };
+    const Share *own = argument;
+    Loop *loop = own->loop;
+    Thread threads[FOLLOWERS];
+    Share shares[FOLLOWERS];
+    int started = 0;
+    for (int worker = FOLLOWERS * own->worker + 1; started < FOLLOWERS && worker < loop->workers;
+         worker++, started++) {
+        shares[started] = (Share){loop, worker};
+        if (__atomic_load_n(&loop->next, __ATOMIC_RELAXED) >= loop->count ||
+            !thread_start(&threads[started], work, &shares[started]))
+            break;
+    }
+    take_runs(loop, own->worker);
+    while (started)
+        thread_join(threads[--started]);
+    return 0;
+}
+
+mt_status parallel_for(mt_job *job, size_t count, size_t grain, RangeTask task, void *context) {
+    size_t runs = (count + grain - 1) / grain;
+    int workers = runs < (size_t)worker_count(job) ? (int)runs : worker_count(job);
+    Loop loop = {job, count, grain, task, context, workers, 0, MT_OK};
+    work(&(Share){&loop, 0});
+    return loop.status;
+}

@@ -1,0 +1,18 @@
+/* Loops over all cores. */
+#pragma once
+
+#include "base/support.h"
+
+enum { MAX_WORKERS = 128 };
+
+typedef mt_status (*RangeTask)(void *context, size_t begin, size_t end, int worker);
+
+/* Runs `task` on each run of `grain` items. Runs do not depend on the thread count, and begin at
+ * multiples of `grain`. Stops at the first failure or when the job is cancelled. */
+mt_status parallel_for(mt_job *job, size_t count, size_t grain, RangeTask task, void *context);
+
+int worker_count(const mt_job *job);
+
+static inline mt_status check_cancel(const mt_job *job) {
+    return __atomic_load_n(&job->cancel, __ATOMIC_RELAXED) ? MT_CANCELLED : MT_OK;
+}

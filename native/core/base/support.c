@@ -1,0 +1,68 @@
+#include "base/support.h"
+#include <math.h>
+
+enum { BLOCK_HEADER = 16 };
+
+void *arena_allocate(Arena *arena, size_t count, size_t size) {
+    char *block = NULL;
+    if (count <= (SIZE_MAX / 2) / size)
+        block = with_huge_pages(calloc(1, BLOCK_HEADER + count * size), count * size);
+    if (!block) {
+        arena->failed = true;
+        return NULL;
+    }
+    memcpy(block, &arena->last, sizeof arena->last);
+    arena->last = block;
+    return block + BLOCK_HEADER;
+}
+
+void arena_free(Arena *arena) {
+    while (arena->last) {
+        void *block = arena->last;
+        memcpy(&arena->last, block, sizeof arena->last);
+        free(block);
+    }
+}
+
+mt_status list_grow(void *items, size_t *capacity, size_t needed, size_t size) {
+    size_t grown = needed > 2 * *capacity ? needed : 2 * *capacity;
+    void *block;
+    memcpy(&block, items, sizeof block);
+    block = with_huge_pages(realloc(block, grown * size), grown * size);
+    if (!block)
+        return MT_NO_MEMORY;
+    memcpy(items, &block, sizeof block);
+    *capacity = grown;
+    return MT_OK;
+}
+
+bool all_finite(const float *values, size_t count) {
+    int finite = 1;
+    for (size_t i = 0; i < count; i++)
+        finite &= fabsf(values[i]) < INFINITY;
+    return finite;
+}
+
+void sets_reset(int32_t *parent, int32_t count) {
+    for (int32_t i = 0; i < count; i++)
+        parent[i] = i;
+}
+
+static int32_t find_root(int32_t *parent, int32_t i) {
+    while (parent[i] != i)
+        i = parent[i] = parent[parent[i]];
+    return i;
+}
+
+void sets_join(int32_t *parent, int32_t a, int32_t b) {
+    a = find_root(parent, a), b = find_root(parent, b);
+    if (a < b)
+        parent[b] = a;
+    else
+        parent[a] = b;
+}
+
+void sets_flatten(int32_t *parent, int32_t count) {
+    for (int32_t i = 0; i < count; i++)
+        parent[i] = parent[parent[i]];
+}

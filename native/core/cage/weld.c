@@ -1,0 +1,106 @@
+/* Joins the open borders that an importer split: two open edges whose ends coincide become one.
+ * Vertices that merely touch, and closed parts that share a place, stay apart. */
+#include "cage/cage.h"
+
+/* Cells are this many tolerances wide, so most searches visit one. */
+enum { CELL = 32 };
+
+typedef struct {
+    const mt_cage *cage;
+    float tolerance;
+    size_t mask;
+    int32_t *buckets, *next;
+} Grid;
+
+static int64_t cell_of(const Grid *grid, float coordinate, float shift) {
+    return (int64_t)floor(((double)coordinate + shift) / (CELL * (double)grid->tolerance) + 0.37);
+}
+
+static int32_t *bucket_of(const Grid *grid, int64_t x, int64_t y, int64_t z, uint64_t join_class) {
+    uint64_t hash = hash_step(hash_step(join_class, (uint64_t)x), (uint64_t)y);
+    return &grid->buckets[hash_step(hash, (uint64_t)z) & grid->mask];
+}
+
+/* The first vertex met at this place and of this class. */
+static int32_t find_or_add(Grid *grid, int32_t vertex) {
+    const mt_cage_desc *desc = &grid->cage->desc;
+    const uint64_t *classes = desc->weld_classes;
+    uint64_t own = classes ? classes[vertex] : 0;
+    Vec3 p = load3(desc->positions, (size_t)vertex);
+    float reach = grid->tolerance;
+    for (int64_t x = cell_of(grid, p.x, -reach); x <= cell_of(grid, p.x, reach); x++)
+        for (int64_t y = cell_of(grid, p.y, -reach); y <= cell_of(grid, p.y, reach); y++)
+            for (int64_t z = cell_of(grid, p.z, -reach); z <= cell_of(grid, p.z, reach); z++)
+                for (int32_t i = *bucket_of(grid, x, y, z, own); i >= 0; i = grid->next[i])
+                    if ((!classes || classes[i] == own) &&
+                        distance(p, load3(desc->positions, (size_t)i)) <= reach)
+                        return i;
+    int32_t *bucket =
+        bucket_of(grid, cell_of(grid, p.x, 0), cell_of(grid, p.y, 0), cell_of(grid, p.z, 0), own);
+    grid->next[vertex] = *bucket;
+    return *bucket = vertex;
+}
+
+/* Leaves the open edges at the start of `edges`. */
+static mt_status find_open_edges(const mt_cage_desc *desc, Arena *scratch, Pair *edges,
+                                 int32_t *numbers, int32_t *count) {
+    uint8_t *uses = NEW(scratch, uint8_t, desc->corner_count);
+    TRY_ARENA(scratch);
+    for (int32_t face = 0; face < desc->face_count; face++)
+        for (int32_t corner = desc->face_offsets[face]; corner < desc->face_offsets[face + 1];
+             corner++)
+            edges[corner] = unordered_pair(desc->corner_vertices[corner],
+                                           desc->corner_vertices[next_corner(desc, face, corner)]);
+    TRY(number_pairs(edges, desc->corner_count, desc->vertex_count, numbers, count));
+    for (int32_t corner = 0; corner < desc->corner_count; corner++)
+        uses[numbers[corner]] = uses[numbers[corner]] ? 2 : 1;
+    *count = 0;
+    for (int32_t corner = 0; corner < desc->corner_count; corner++)
+        if (uses[numbers[corner]] == 1)
+            edges[(*count)++] = edges[corner];
+    return MT_OK;
+}
+
+mt_status join_borders(mt_cage *cage, Arena *scratch) {
+    const mt_cage_desc *desc = &cage->desc;
+    Pair *open = NEW(scratch, Pair, desc->corner_count);
+    int32_t *numbers = NEW(scratch, int32_t, desc->corner_count), count, distinct;
+    TRY_ARENA(scratch);
+    sets_reset(cage->welded, desc->vertex_count);
+    TRY(find_open_edges(desc, scratch, open, numbers, &count));
+    if (!count)
+        return MT_OK;
+
+    Grid grid = {cage, cage->weld_tolerance, .mask = 15};
+    while (grid.mask < 2 * (size_t)count)
+        grid.mask = 2 * grid.mask + 1;
+    grid.buckets = NEW(scratch, int32_t, grid.mask + 1);
+    grid.next = NEW(scratch, int32_t, desc->vertex_count);
+    int32_t *places = NEW(scratch, int32_t, desc->vertex_count);
+    Pair *placed = NEW(scratch, Pair, count), *firsts = NEW(scratch, Pair, count);
+    TRY_ARENA(scratch);
+    memset(grid.buckets, -1, (grid.mask + 1) * sizeof *grid.buckets);
+    memset(places, -1, (size_t)desc->vertex_count * sizeof *places);
+
+    for (int32_t i = 0; i < count; i++) {
+        int32_t a = open[i].low, b = open[i].high;
+        if (places[a] < 0)
+            places[a] = find_or_add(&grid, a);
+        if (places[b] < 0)
+            places[b] = find_or_add(&grid, b);
+        placed[i] = unordered_pair(places[a], places[b]);
+        if (places[a] > places[b])
+            open[i] = (Pair){b, a};
+    }
+    TRY(number_pairs(placed, count, desc->vertex_count, numbers, &distinct));
+    for (int32_t i = 0, seen = 0; i < count; i++) {
+        if (numbers[i] == seen)
+            firsts[seen++] = open[i];
+        sets_join(cage->welded, open[i].low, firsts[numbers[i]].low);
+        sets_join(cage->welded, open[i].high, firsts[numbers[i]].high);
+        if (placed[i].low == placed[i].high)
+            sets_join(cage->welded, open[i].low, open[i].high);
+    }
+    sets_flatten(cage->welded, desc->vertex_count);
+    return MT_OK;
+}

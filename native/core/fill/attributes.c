@@ -1,0 +1,186 @@
+/* Carries the cage's attributes over to the result. */
+#include "base/srgb.h"
+#include "fill/fill.h"
+
+mt_status prepare_attributes(Filler *filler) {
+    bool needs_srgb = false;
+    for (int32_t i = 0; i < filler->out->attribute_count; i++) {
+        const mt_attribute *attribute = &filler->out->attributes[i];
+        if (attribute->size < 1 || attribute->size > MAX_ATTRIBUTE_SIZE ||
+            (attribute->carry == MT_BLEND_FLOATS && attribute->size % 4) ||
+            (attribute->carry == MT_BLEND_SRGB_BYTES && attribute->size != 4))
+            return MT_BAD_ARGUMENT;
+        needs_srgb |= attribute->carry == MT_BLEND_SRGB_BYTES;
+        filler->carries_to_points |= attribute->element == MT_ON_POINTS;
+        filler->carries_to_edges |= attribute->element == MT_ON_EDGES;
+    }
+    for (int byte = 0, step = 0; needs_srgb && byte < 256; byte++) {
+        filler->srgb_to_linear[byte] = srgb_to_linear((float)byte / 255);
+        float limit = srgb_to_linear(((float)byte + 0.5f) / 255) * SRGB_STEPS;
+        while (step <= SRGB_STEPS && (float)step < limit)
+            filler->linear_to_srgb[step++] = (uint8_t)byte;
+    }
+    return MT_OK;
+}
+
+/* With these weights an edge's points get the same bits from both sides. */
+static void blend_floats(const char *const sources[4], int sides, size_t components, Points points,
+                         float *values) {
+    float quad = sides == 4;
+    for (size_t c = 0; c < components; c++) {
+        float corners[4];
+        for (int k = 0; k < 4; k++)
+            memcpy(&corners[k], sources[mini(k, sides - 1)] + 4 * c, 4);
+        for (size_t i = 0; i < (size_t)points.count; i++) {
+            float u = points.u[i], v = points.v[i], w2 = quad * u * v, w3 = v - w2;
+            values[i * components + c] = (1 - u - w3) * corners[0] + (u - w2) * corners[1] +
+                                         w2 * corners[2] + w3 * corners[3];
+        }
+    }
+}
+
+/* Blender blends byte colours in linear light; alpha is linear already. */
+static void blend_bytes(const Filler *filler, const char *const sources[4], int sides,
+                        Points points, uint8_t *values) {
+    for (size_t c = 0; c < 4; c++) {
+        float corners[4] = {0};
+        for (int k = 0; k < sides; k++)
+            corners[k] = c < 3 ? filler->srgb_to_linear[(uint8_t)sources[k][c]]
+                               : (uint8_t)sources[k][c] / 255.0f;
+        Bilinear blend = bilinear(corners, sides);
+        for (size_t i = 0; i < (size_t)points.count; i++) {
+            float value = clampf(bilinear_at(blend, points.u[i], points.v[i]), 0, 1);
+            values[4 * i + c] = c < 3 ? filler->linear_to_srgb[(int)(value * SRGB_STEPS + 0.5f)]
+                                      : (uint8_t)(value * 255 + 0.5f);
+        }
+    }
+}
+
+static void copy_nearest(const mt_attribute *attribute, const char *const sources[4], int sides,
+                         Points points, char *values) {
+    size_t size = (size_t)attribute->size;
+    for (int32_t i = 0; i < points.count; i++, values += size) {
+        float u = points.u[i], v = points.v[i], w = 1 - u - v;
+        int nearest = sides == 4        ? (v > 0.5f ? 3 - (u > 0.5f) : u > 0.5f)
+                      : w >= maxf(u, v) ? 0
+                      : u >= v          ? 1
+                                        : 2;
+        Vec2 corner = domain_corner(nearest, sides);
+        if (attribute->carry == MT_COPY_EXACT && (u != corner.u || v != corner.v))
+            memset(values, 0, size);
+        else
+            memcpy(values, sources[nearest], size);
+    }
+}
+
+/* Leaves the attribute's value at each point in the bench. */
+static mt_status interpolate(const Filler *filler, Workbench *bench, const mt_attribute *attribute,
+                             Points points) {
+    const mt_cage *cage = filler->cage;
+    size_t size = (size_t)attribute->size;
+    int sides = patch_sides(cage, points.patch);
+    const char *sources[4] = {0};
+    TRY(RESERVE(bench->values, (size_t)points.count * size / 4 + 1));
+    for (int k = 0; k < sides; k++) {
+        int32_t corner = cage->slot_corners[4 * points.patch + k];
+        size_t index =
+            (size_t)(attribute->element == MT_ON_POINTS ? cage->desc.corner_vertices[corner]
+                                                        : corner);
+        sources[k] = (const char *)attribute->source + index * size;
+    }
+    if (attribute->carry == MT_BLEND_FLOATS)
+        blend_floats(sources, sides, size / 4, points, bench->values.items);
+    else if (attribute->carry == MT_BLEND_SRGB_BYTES)
+        blend_bytes(filler, sources, sides, points, (uint8_t *)bench->values.items);
+    else
+        copy_nearest(attribute, sources, sides, points, (char *)bench->values.items);
+    return MT_OK;
+}
+
+/* A constant size lets the compiler turn each copy into one move. */
+#define WITH_CONSTANT(size, statement)                                                             \
+    switch (size) {                                                                                \
+    case 1: {                                                                                      \
+        enum { SIZE = 1 };                                                                         \
+        statement;                                                                                 \
+    } break;                                                                                       \
+    case 4: {                                                                                      \
+        enum { SIZE = 4 };                                                                         \
+        statement;                                                                                 \
+    } break;                                                                                       \
+    case 8: {                                                                                      \
+        enum { SIZE = 8 };                                                                         \
+        statement;                                                                                 \
+    } break;                                                                                       \
+    default: {                                                                                     \
+        size_t SIZE = (size_t)(size);                                                              \
+        statement;                                                                                 \
+    }                                                                                              \
+    }
+
+static void repeat(const mt_attribute *attribute, int32_t source, int32_t first, int32_t count) {
+    char value[MAX_ATTRIBUTE_SIZE] = {0},
+         *target = (char *)attribute->target + (size_t)first * (size_t)attribute->size;
+    if (source >= 0)
+        memcpy(value, (const char *)attribute->source + (size_t)source * (size_t)attribute->size,
+               (size_t)attribute->size);
+    WITH_CONSTANT(attribute->size,
+                  for (size_t i = 0; i < (size_t)count; i++) memcpy(target + i * SIZE, value, SIZE))
+}
+
+#define EACH_ATTRIBUTE(filler, kind)                                                               \
+    for (int32_t index_ = 0; index_ < (filler)->out->attribute_count; index_++)                    \
+        if ((attribute = &(filler)->out->attributes[index_])->element == (kind))
+
+mt_status carry_to_points(const Filler *filler, Workbench *bench, Points points) {
+    const mt_attribute *attribute;
+    EACH_ATTRIBUTE(filler, MT_ON_POINTS) {
+        TRY(interpolate(filler, bench, attribute, points));
+        const char *values = (const char *)bench->values.items;
+        char *target = attribute->target;
+        WITH_CONSTANT(
+            attribute->size,
+            for (size_t i = 0; i < (size_t)points.count; i++) if (points.vertices[i] >= 0)
+                memcpy(target + (size_t)points.vertices[i] * SIZE, values + i * SIZE, SIZE))
+    }
+    return MT_OK;
+}
+
+mt_status carry_to_leaf(const Filler *filler, Workbench *bench, const Leaf *leaf,
+                        const Pattern *pattern, Points points) {
+    const mt_attribute *attribute;
+    EACH_ATTRIBUTE(filler, MT_ON_CORNERS) {
+        TRY(interpolate(filler, bench, attribute, points));
+        const char *values = (const char *)bench->values.items;
+        const int32_t *corners = pattern->corner_points;
+        char *target = (char *)attribute->target + (size_t)leaf->corners * (size_t)attribute->size;
+        size_t count = (size_t)pattern->corner_count;
+        if (attribute->size == 8) {
+            stream_pairs(target, values, corners, count);
+            continue;
+        }
+        WITH_CONSTANT(attribute->size,
+                      for (size_t i = 0; i < count; i++)
+                          memcpy(target + i * SIZE, values + (size_t)corners[i] * SIZE, SIZE))
+    }
+    EACH_ATTRIBUTE(filler, MT_ON_FACES) {
+        repeat(attribute, filler->cage->patch_faces[points.patch], leaf->faces,
+               pattern->face_count);
+    }
+    carry_to_edges(filler, -1, leaf->edges, pattern->inner_edge_count);
+    return MT_OK;
+}
+
+void carry_to_edges(const Filler *filler, int32_t cage_edge, int32_t first, int32_t count) {
+    const mt_attribute *attribute;
+    EACH_ATTRIBUTE(filler, MT_ON_EDGES) {
+        repeat(attribute, cage_edge, first, count);
+    }
+}
+
+void carry_to_loose_vertex(const Filler *filler, int32_t cage_vertex, int32_t vertex) {
+    const mt_attribute *attribute;
+    EACH_ATTRIBUTE(filler, MT_ON_POINTS) {
+        repeat(attribute, cage_vertex, vertex, 1);
+    }
+}

@@ -1,0 +1,102 @@
+/* What the parts of filling share. Vertices on lines are written first, then the leaves. */
+#pragma once
+
+#include "base/stream.h"
+#include "plan/plan.h"
+
+enum { MAX_ATTRIBUTE_SIZE = 64, SRGB_STEPS = 8192, BATCH_SIZE = 128 };
+
+/* Shared vertices of one layer, that wait for their heights. */
+typedef struct {
+    const mt_layer *layer;
+    int32_t count, vertices[BATCH_SIZE], patches[BATCH_SIZE];
+    float u[BATCH_SIZE], v[BATCH_SIZE], s[BATCH_SIZE], t[BATCH_SIZE];
+    float widths[BATCH_SIZE], masks[BATCH_SIZE], heights[BATCH_SIZE];
+    Vec3 bases[BATCH_SIZE], directions[BATCH_SIZE];
+} Batch;
+
+/* One thread's room for the points of one leaf or line. */
+typedef struct {
+    Samples samples, other_side;
+    PatternCache patterns;
+    LIST(int32_t) vertices, edges, slots;
+    LIST(float) values;
+    Batch batch;
+} Workbench;
+
+typedef struct {
+    const mt_plan *plan;
+    const mt_surface *surface;
+    const mt_cage *cage;
+    const mt_output *out;
+    Kernels kernels;
+    Workbench *benches;
+    bool carries_to_points, carries_to_edges;
+
+    /* Normals are summed in integers where leaves meet, so their order cannot matter. */
+    float *vertex_normals;
+    uint64_t *normal_sums; /* x and y; z */
+    int32_t *crease_slots; /* per side of a patch: its first sum, if it is a crease */
+
+    float srgb_to_linear[256];
+    uint8_t linear_to_srgb[SRGB_STEPS + 1];
+} Filler;
+
+/* Points in the patch's own domain, with their vertices in the result; -1 skips one. */
+typedef struct {
+    int32_t patch, count;
+    const float *u, *v;
+    const int32_t *vertices;
+} Points;
+
+static inline void interleave(float *restrict target, const float *restrict x,
+                              const float *restrict y, const float *restrict z, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        target[3 * i] = x[i], target[3 * i + 1] = y[i], target[3 * i + 2] = z[i];
+}
+
+/* Writes the position, binding and attributes of evaluated samples from `begin` on. */
+mt_status write_vertices(const Filler *filler, Workbench *bench, Points points, int32_t begin);
+
+/* Only the vertices of the cage and of its edges, in any pose of it. */
+mt_status fill_cage_positions(const mt_plan *plan, const mt_surface *pose, mt_job *job,
+                              float *positions);
+
+/* fill_batch.c. `u` runs along the side that leaves the slot. */
+enum { MOST_BATCHED_SEGMENTS = 8 };
+typedef struct {
+    int32_t count, vertices[MOST_BATCHED_SEGMENTS];
+    float u[MOST_BATCHED_SEGMENTS], spacings[MOST_BATCHED_SEGMENTS];
+} SidePoints;
+
+bool suits_batch(const Filler *filler, int32_t patch);
+mt_status add_to_batch(const Filler *filler, Workbench *bench, int32_t slot,
+                       const SidePoints *points);
+mt_status flush_batch(const Filler *filler, Workbench *bench);
+
+/* fill_lines.c */
+mt_status fill_cage_vertices(void *filler, size_t begin, size_t end, int worker);
+mt_status fill_cage_edges(void *filler, size_t begin, size_t end, int worker);
+mt_status fill_cuts(void *filler, size_t begin, size_t end, int worker);
+void fill_loose(const Filler *filler);
+
+/* fill_leaves.c */
+mt_status fill_leaves(void *filler, size_t begin, size_t end, int worker);
+mt_status fill_corner_normals(void *filler, size_t begin, size_t end, int worker);
+
+/* fill_attributes.c */
+mt_status prepare_attributes(Filler *filler);
+mt_status carry_to_points(const Filler *filler, Workbench *bench, Points points);
+mt_status carry_to_leaf(const Filler *filler, Workbench *bench, const Leaf *leaf,
+                        const Pattern *pattern, Points points);
+/* `cage_edge` is -1 inside a face. */
+void carry_to_edges(const Filler *filler, int32_t cage_edge, int32_t first, int32_t count);
+void carry_to_loose_vertex(const Filler *filler, int32_t cage_vertex, int32_t vertex);
+
+/* fill_normals.c */
+mt_status prepare_normals(Filler *filler, Arena *scratch);
+mt_status shade_leaf(const Filler *filler, Workbench *bench, const Leaf *leaf,
+                     const Pattern *pattern);
+mt_status finish_vertex_normals(void *filler, size_t begin, size_t end, int worker);
+mt_status finish_corner_normals(const Filler *filler, Workbench *bench, const Leaf *leaf,
+                                const Pattern *pattern);

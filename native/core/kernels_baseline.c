@@ -1,7 +1,0 @@
-/* Four lanes: SSE2 on x86-64 and NEON on Arm, which every such CPU has. */
-#define LANES 4
-#define EVALUATE evaluate_baseline
-#define TILT tilt_baseline
-#define SAMPLE sample_baseline
-#include "evaluate.h"
-#include "tilt.h"

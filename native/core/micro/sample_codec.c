@@ -1,0 +1,67 @@
+/* Rebuilds the samples of a .mtess file from what they differ by from their parents. */
+#include "base/support.h"
+
+mt_status mt_samples_restore(const int32_t *parents, int32_t begin, int32_t end,
+                             const int32_t *residuals, int32_t residual_count, int32_t unit,
+                             int32_t skip_copies, int32_t *values) {
+    int32_t used = 0;
+    for (int32_t i = begin; i < end; i++) {
+        int32_t a = parents[2 * (size_t)i], b = parents[2 * (size_t)i + 1];
+        bool coded = !skip_copies || a != b;
+        if ((uint32_t)a >= (uint32_t)begin || (uint32_t)b >= (uint32_t)begin ||
+            used + coded > residual_count)
+            return MT_BAD_INDEX;
+        int64_t residual = coded ? (int64_t)residuals[used++] * unit : 0;
+        values[i] = (int32_t)(uint32_t)((((int64_t)values[a] + values[b]) >> 1) + residual);
+    }
+    return used == residual_count ? MT_OK : MT_BAD_INDEX;
+}
+
+/* Planes of `count` values, one for each part of the key. */
+typedef struct {
+    const int32_t *planes;
+    size_t count;
+} Keys;
+
+/* The slot that holds this key's entry, or the free one where it would go. */
+static int32_t *find_slot(int32_t *slots, size_t mask, Keys entries, Keys keys, size_t index,
+                          size_t width) {
+    uint64_t hash = 0;
+    for (size_t k = 0; k < width; k++)
+        hash = hash_step(hash, (uint32_t)keys.planes[k * keys.count + index]);
+    for (size_t tries = 0; tries < 1024; tries++, hash++) {
+        int32_t *slot = &slots[hash & mask];
+        size_t k = 0;
+        while (*slot && k < width &&
+               entries.planes[k * entries.count + (size_t)*slot - 1] ==
+                   keys.planes[k * keys.count + index])
+            k++;
+        if (!*slot || k == width)
+            return slot;
+    }
+    return NULL;
+}
+
+mt_status mt_keys_find(const int32_t *entry_keys, int32_t entry_count, const int32_t *keys,
+                       int32_t count, int32_t width, int32_t *entries) {
+    TRY((entry_count | count | width) < 0 ? MT_BAD_ARGUMENT : MT_OK);
+    Keys known = {entry_keys, (size_t)entry_count}, wanted = {keys, (size_t)count};
+    size_t mask = 15;
+    while (mask < 4 * known.count)
+        mask = 2 * mask + 1;
+    int32_t *slots = calloc(mask + 1, sizeof *slots);
+    TRY(slots ? MT_OK : MT_NO_MEMORY);
+    bool sound = true;
+    for (int32_t i = 0; sound && i < entry_count; i++) {
+        int32_t *slot = find_slot(slots, mask, known, known, (size_t)i, (size_t)width);
+        if ((sound = slot && !*slot))
+            *slot = i + 1;
+    }
+    for (int32_t i = 0; sound && i < count; i++) {
+        const int32_t *slot = find_slot(slots, mask, known, wanted, (size_t)i, (size_t)width);
+        if ((sound = slot && *slot))
+            entries[i] = *slot - 1;
+    }
+    free(slots);
+    return sound ? MT_OK : MT_BAD_INDEX;
+}

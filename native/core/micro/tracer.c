@@ -1,0 +1,228 @@
+/* Rays and nearest points against a dense mesh, through a tree of bounding boxes. */
+#include "base/parallel.h"
+#include "base/vec.h"
+
+enum { LEAF_SIZE = 4, DEEPEST_BY_PLACE = 40, STACK = 96 };
+/* A ray through an edge must not slip between its two triangles. */
+static const float OVERLAP = 1e-4f;
+
+typedef struct {
+    Vec3 low, high;
+    int32_t first, count; /* facets; or with no count, two children */
+} Node;
+
+typedef struct {
+    Vec3 origin, along_u, along_v;
+    int32_t triangle;
+} Facet;
+
+struct mt_tracer {
+    Arena memory;
+    Facet *facets;
+    Node *nodes;
+    int32_t node_count;
+};
+
+static Vec3 lower(Vec3 a, Vec3 b) {
+    return (Vec3){minf(a.x, b.x), minf(a.y, b.y), minf(a.z, b.z)};
+}
+static Vec3 higher(Vec3 a, Vec3 b) {
+    return (Vec3){maxf(a.x, b.x), maxf(a.y, b.y), maxf(a.z, b.z)};
+}
+static Vec3 facet_point(const Facet *facet, Vec2 at) {
+    return add_scaled(add_scaled(facet->origin, facet->along_u, at.u), facet->along_v, at.v);
+}
+static Vec3 facet_centre(const Facet *facet) {
+    return facet_point(facet, (Vec2){1.0f / 3, 1.0f / 3});
+}
+
+/* Returns how many come first: those whose centres lie in the lower half of the longest side. */
+static int32_t partition(Facet *facets, int32_t count) {
+    Vec3 low = facet_centre(facets), high = low;
+    for (int32_t i = 1; i < count; i++)
+        low = lower(low, facet_centre(&facets[i])), high = higher(high, facet_centre(&facets[i]));
+    Vec3 size = sub(high, low);
+    Vec3 axis = size.x > maxf(size.y, size.z) ? (Vec3){1, 0, 0}
+                : size.y > size.z             ? (Vec3){0, 1, 0}
+                                              : (Vec3){0, 0, 1};
+    float middle = dot(lerp3(low, high, 0.5f), axis);
+    int32_t first = 0;
+    for (int32_t i = 0; i < count; i++) {
+        if (dot(facet_centre(&facets[i]), axis) < middle) {
+            Facet moved = facets[i];
+            facets[i] = facets[first], facets[first++] = moved;
+        }
+    }
+    return first;
+}
+
+static void build_node(mt_tracer *tracer, Node *node, int32_t first, int32_t count, int depth) {
+    Facet *facets = tracer->facets + first;
+    if (count > LEAF_SIZE) {
+        int32_t half = depth < DEEPEST_BY_PLACE ? partition(facets, count) : 0;
+        half = half > 0 && half < count ? half : count / 2;
+        Node *children = &tracer->nodes[node->first = tracer->node_count];
+        tracer->node_count += 2;
+        build_node(tracer, &children[0], first, half, depth + 1);
+        build_node(tracer, &children[1], first + half, count - half, depth + 1);
+        node->low = lower(children[0].low, children[1].low);
+        node->high = higher(children[0].high, children[1].high);
+        return;
+    }
+    Vec3 low = facets->origin, high = low;
+    for (int32_t i = 0; i < 3 * count; i++) {
+        Vec3 corner = facet_point(&facets[i / 3], domain_corner(i % 3, 3));
+        low = lower(low, corner), high = higher(high, corner);
+    }
+    float margin = OVERLAP * distance(low, high) + 3e-7f * length(high);
+    Vec3 margins = {margin, margin, margin};
+    *node = (Node){sub(low, margins), add(high, margins), first, count};
+}
+
+mt_status mt_tracer_create(const float *positions, int32_t vertex_count, const int32_t *triangles,
+                           int32_t triangle_count, mt_tracer **result) {
+    *result = NULL;
+    if (triangle_count < 1 || triangle_count > MT_MAX_TRIANGLES || vertex_count < 0)
+        return MT_BAD_ARGUMENT;
+    for (size_t i = 0; i < 3 * (size_t)triangle_count; i++)
+        if ((uint32_t)triangles[i] >= (uint32_t)vertex_count)
+            return MT_BAD_INDEX;
+    TRY(all_finite(positions, 3 * (size_t)vertex_count) ? MT_OK : MT_NOT_FINITE);
+    mt_tracer *tracer = calloc(1, sizeof *tracer);
+    TRY(tracer ? MT_OK : MT_NO_MEMORY);
+    tracer->facets = NEW(&tracer->memory, Facet, triangle_count);
+    tracer->nodes = NEW(&tracer->memory, Node, 2 * triangle_count);
+    if (tracer->memory.failed) {
+        mt_tracer_free(tracer);
+        return MT_NO_MEMORY;
+    }
+    for (int32_t i = 0; i < triangle_count; i++, triangles += 3) {
+        Vec3 origin = load3(positions, (size_t)triangles[0]);
+        tracer->facets[i] = (Facet){origin, sub(load3(positions, (size_t)triangles[1]), origin),
+                                    sub(load3(positions, (size_t)triangles[2]), origin), i};
+    }
+    tracer->node_count = 1;
+    build_node(tracer, tracer->nodes, 0, triangle_count, 0);
+    *result = tracer;
+    return MT_OK;
+}
+
+void mt_tracer_free(mt_tracer *tracer) {
+    if (tracer)
+        arena_free(&tracer->memory);
+    free(tracer);
+}
+
+/* `bound` is the distance of the best so far, squared for nearest points. */
+typedef struct {
+    Vec3 origin, direction, inverse;
+    float facing, bound, distance;
+    int32_t triangle;
+    Vec2 place;
+} Query;
+
+static float ray_to_box(const Query *query, const Node *node) {
+    Vec3 a = mul(sub(node->low, query->origin), query->inverse);
+    Vec3 b = mul(sub(node->high, query->origin), query->inverse);
+    Vec3 entries = lower(a, b), exits = higher(a, b);
+    float entry = maxf(maxf(entries.x, entries.y), entries.z);
+    float exit = minf(minf(exits.x, exits.y), exits.z);
+    return entry > exit ? INFINITY : maxf(entry, -exit);
+}
+
+static void ray_to_facet(Query *query, const Facet *facet) {
+    Vec3 normal = cross(facet->along_u, facet->along_v), offset = sub(query->origin, facet->origin);
+    float slope = dot(normal, query->direction), t = -dot(offset, normal) / slope;
+    if (!(fabsf(t) <= query->bound) || slope * query->facing < 0)
+        return;
+    Vec3 turned = cross(query->direction, offset);
+    float u = dot(turned, facet->along_v) / slope, v = -dot(turned, facet->along_u) / slope;
+    if (u >= -OVERLAP && v >= -OVERLAP && u + v <= 1 + OVERLAP) {
+        query->bound = fabsf(t), query->distance = t;
+        query->triangle = facet->triangle, query->place = (Vec2){u, v};
+    }
+}
+
+static float point_to_box(const Query *query, const Node *node) {
+    Vec3 gap = sub(query->origin, lower(higher(query->origin, node->low), node->high));
+    return dot(gap, gap);
+}
+
+static void consider(Query *query, const Facet *facet, Vec2 place) {
+    Vec3 gap = sub(facet_point(facet, place), query->origin);
+    if (dot(gap, gap) < query->bound) {
+        query->bound = dot(gap, gap), query->distance = length(gap);
+        query->triangle = facet->triangle, query->place = place;
+    }
+}
+
+static void point_to_facet(Query *query, const Facet *facet) {
+    Vec3 a = facet->along_u, b = facet->along_v, offset = sub(query->origin, facet->origin);
+    Vec3 normal = cross(a, b), turned = cross(normal, offset), across = sub(b, a);
+    float area = dot(normal, normal), u = dot(turned, b) / area, v = -dot(turned, a) / area;
+    if (u >= 0 && v >= 0 && u + v <= 1) {
+        consider(query, facet, (Vec2){u, v});
+        return;
+    }
+    float share = clampf(dot(sub(offset, a), across) / dot(across, across), 0, 1);
+    consider(query, facet, (Vec2){clampf(dot(offset, a) / dot(a, a), 0, 1), 0});
+    consider(query, facet, (Vec2){0, clampf(dot(offset, b) / dot(b, b), 0, 1)});
+    consider(query, facet, (Vec2){1 - share, share});
+}
+
+static inline void search(const mt_tracer *tracer, Query *query,
+                          float (*to_box)(const Query *, const Node *),
+                          void (*to_facet)(Query *, const Facet *)) {
+    struct {
+        const Node *node;
+        float distance;
+    } stack[STACK] = {{tracer->nodes, 0}};
+    for (int size = 1; size;) {
+        const Node *node = stack[--size].node;
+        if (!(stack[size].distance <= query->bound))
+            continue;
+        for (int32_t i = 0; i < node->count; i++)
+            to_facet(query, &tracer->facets[node->first + i]);
+        if (node->count)
+            continue;
+        const Node *children = &tracer->nodes[node->first];
+        float distances[2] = {to_box(query, children), to_box(query, children + 1)};
+        for (int k = 0, child = distances[0] < distances[1]; k < 2; k++, child = !child, size++)
+            stack[size].node = &children[child], stack[size].distance = distances[child];
+    }
+}
+
+typedef struct {
+    const mt_tracer *tracer;
+    const mt_trace_desc *desc;
+} Batch;
+
+static float inverse_of(float x) {
+    return fabsf(x) > 1e-20f ? 1 / x : 1e20f;
+}
+
+static mt_status trace_some(void *context, size_t begin, size_t end, int worker) {
+    (void)worker;
+    const Batch *batch = context;
+    const mt_trace_desc *desc = batch->desc;
+    for (size_t i = begin; i < end; i++) {
+        Query query = {.origin = load3(desc->origins, i), .bound = 1e30f, .triangle = -1};
+        if (desc->directions) {
+            Vec3 d = query.direction = load3(desc->directions, i);
+            query.inverse = (Vec3){inverse_of(d.x), inverse_of(d.y), inverse_of(d.z)};
+            query.bound = minf(desc->reaches[i], 1e30f), query.facing = (float)desc->facing;
+            search(batch->tracer, &query, ray_to_box, ray_to_facet);
+        } else {
+            search(batch->tracer, &query, point_to_box, point_to_facet);
+        }
+        desc->triangles[i] = query.triangle, desc->distances[i] = query.distance;
+        desc->places[2 * i] = query.place.u, desc->places[2 * i + 1] = query.place.v;
+    }
+    return MT_OK;
+}
+
+mt_status mt_trace(const mt_tracer *tracer, const mt_trace_desc *desc, mt_job *job) {
+    if (desc->directions && !desc->reaches)
+        return MT_BAD_ARGUMENT;
+    return parallel_for(job, desc->count, 2048, trace_some, &(Batch){tracer, desc});
+}

@@ -1,0 +1,66 @@
+/* The points and faces that cover one patch.
+ *
+ * Sides run round the domain from (0,0) through (1,0). Points are numbered round the boundary
+ * first, then the interior; boundary edge i leaves boundary point i. */
+#pragma once
+
+#include "base/vec.h"
+#include "pattern/row.h"
+
+/* Segment counts, on which alone the connectivity depends. An inside of 1 is the bare patch. */
+typedef struct {
+    int32_t sides, quads;
+    int32_t even_bands; /* join rows by nearness; Direct3D's ruler order skews unequal ones */
+    int32_t edge[4], inside[2];
+    int32_t dyadic; /* the micro-mesh's pattern; all counts are powers of two */
+} Shape;
+
+typedef struct {
+    Shape shape;
+    int32_t boundary_count, point_count, face_count, corner_count, inner_edge_count;
+    int32_t rim_face_count; /* the first so many are all that touch the two outer rings of points */
+    /* No later corner or inner edge touches the boundary. */
+    int32_t rim_corner_count, rim_edge_count;
+    int32_t *face_offsets, *corner_points, *corner_edges, *inner_edges;
+    int32_t *workspace;
+    LIST(int32_t) storage;
+} Pattern;
+
+int32_t shape_boundary_count(const Shape *shape);
+int32_t shape_interior_count(const Shape *shape);
+
+/* A pattern starts zeroed, and may be built again to reuse its memory. */
+mt_status pattern_build(Pattern *pattern, const Shape *shape);
+void pattern_free(Pattern *pattern);
+
+/* For other sources of faces: begin, add each face, then finish. */
+mt_status pattern_begin(Pattern *pattern, int32_t boundary_count, int32_t interior_count);
+void pattern_finish(Pattern *pattern);
+
+/* `d` is -1 for a triangle. */
+static inline void pattern_add_face(Pattern *pattern, int32_t a, int32_t b, int32_t c, int32_t d) {
+    int32_t *corners = pattern->corner_points + pattern->corner_count;
+    corners[0] = a, corners[1] = b, corners[2] = c, corners[3] = d;
+    pattern->face_offsets[pattern->face_count++] = pattern->corner_count;
+    pattern->corner_count += d < 0 ? 3 : 4;
+}
+
+/* Inside rows go up to MAX_FACTOR. */
+void pattern_interior_points(int sides, const Row inside[2], float *u, float *v);
+
+/* dyadic_pattern.c */
+void add_dyadic_faces(Pattern *pattern);
+void dyadic_interior_points(int32_t segments, float *u, float *v);
+
+/* Recently used patterns, for one thread. Small ones come in many shapes, and take little room. */
+enum {
+    LARGE_PATTERNS = 32,
+    SMALL_PATTERNS = 512,
+    CACHED_PATTERNS = LARGE_PATTERNS + SMALL_PATTERNS
+};
+typedef struct {
+    Pattern slots[CACHED_PATTERNS];
+} PatternCache;
+
+mt_status pattern_cached(PatternCache *cache, const Shape *shape, const Pattern **pattern);
+void pattern_cache_free(PatternCache *cache);

@@ -1,0 +1,128 @@
+/* The modes: how many segments a stretch of surface should get. */
+#include "plan/screen.h"
+
+static float vertex_density(const Planner *planner, int32_t vertex) {
+    return planner->desc->density ? maxf(planner->desc->density[vertex], 0) : 1;
+}
+
+void worker_enter(Worker *worker, int32_t slot) {
+    worker->slot = slot, worker->form_ready = false;
+}
+
+const Form *worker_form(Worker *worker) {
+    if (!worker->form_ready) {
+        const mt_cage *cage = worker->planner->surface->cage;
+        int sides = patch_sides(cage, worker->slot / 4);
+        float densities[4] = {0};
+        for (int32_t k = 0, slot = worker->slot; k < sides; k++, slot = next_slot(cage, slot))
+            densities[k] = vertex_density(worker->planner, cage->slot_vertices[slot]);
+        worker->density = bilinear(densities, sides);
+        make_form(worker->planner->surface, worker->slot, &worker->form);
+        worker->form_ready = true;
+    }
+    return &worker->form;
+}
+
+void probe_surface(Worker *worker, int count, float spacing, Probe *probes) {
+    const Samples *samples = &worker->samples;
+    for (int i = 0; i < count; i++)
+        samples->spacing[i] = spacing;
+    worker->planner->evaluate(worker_form(worker), samples, 0, (size_t)count);
+    for (int i = 0; i < count; i++)
+        probes[i] = (Probe){{samples->u[i], samples->v[i]},
+                            sample_position(samples, (size_t)i),
+                            sample3(samples->direction, (size_t)i),
+                            bilinear_at(worker->density, samples->u[i], samples->v[i])};
+}
+
+Probe probe_cage_vertex(const Planner *planner, int32_t vertex, Vec2 place) {
+    return (Probe){place, load3(planner->surface->desc.positions, (size_t)vertex),
+                   planner->surface->directions[vertex], vertex_density(planner, vertex)};
+}
+
+/* A triangle's domain counts as equilateral. */
+static float domain_length(bool quad, Vec2 a, Vec2 b) {
+    float du = b.u - a.u, dv = b.v - a.v;
+    return sqrtf(du * du + dv * dv + (quad ? 0 : du * dv));
+}
+
+static float camera_distance(const mt_plan_desc *desc, Vec3 position) {
+    float nearest = INFINITY;
+    for (int32_t i = 0; i < desc->view_count; i++)
+        nearest = minf(nearest, length(transform_point(desc->views[i].to_camera, position)));
+    return nearest;
+}
+
+bool may_hide_peak(const Planner *planner, bool quad, const Probe *probes, int count, float reach) {
+    const mt_plan_desc *desc = planner->desc;
+    if (desc->mode != MT_DISTANCE)
+        return false;
+    float share = 0, extent = 0, nearest = INFINITY;
+    for (int i = 0; i < count; i++) {
+        const Probe *next = &probes[(i + 1) % count];
+        share = maxf(share, domain_length(quad, probes[i].place, next->place));
+        extent = maxf(extent, length(transform_direction(desc->views[0].to_camera,
+                                                         sub(next->position, probes[i].position))));
+        nearest = minf(nearest, camera_distance(desc, probes[i].position));
+    }
+    return share * desc->factor * planner->scale > MAX_FACTOR / 2 &&
+           2 * extent > desc->far_distance && nearest < desc->far_distance + reach * extent;
+}
+
+static float falloff(const mt_plan_desc *desc, Vec3 position) {
+    if (desc->mode == MT_FIXED)
+        return 1;
+    return clampf(1 - (camera_distance(desc, position) - desc->near_distance) /
+                          (desc->far_distance - desc->near_distance),
+                  0.01f, 1);
+}
+
+static float unscaled_factor(const mt_plan_desc *desc, float share, const Probe *a,
+                             const Probe *b) {
+    if (desc->mode == MT_EDGE_LENGTH) {
+        Vec3 chord = transform_direction(desc->to_world, sub(b->position, a->position));
+        return (a->density + b->density) / 2 * length(chord) / desc->edge_length;
+    }
+    return share * desc->factor *
+           (a->density * falloff(desc, a->position) + b->density * falloff(desc, b->position)) / 2;
+}
+
+void span_factors(const Planner *planner, bool quad, const Span *spans, int count, float *factors) {
+    const mt_plan_desc *desc = planner->desc;
+    if (desc->mode == MT_SCREEN)
+        screen_factors(desc, spans, count, factors);
+    for (int i = 0; i < count; i++) {
+        float share = domain_length(quad, spans[i].a->place, spans[i].b->place);
+        float factor = desc->mode == MT_SCREEN
+                           ? factors[i]
+                           : unscaled_factor(desc, share, spans[i].a, spans[i].b);
+        factors[i] = minf(clampf(factor, 0, 1e30f) * planner->scale, share * FINEST_FACTOR);
+    }
+}
+
+float span_factor(const Planner *planner, bool quad, const Probe *a, const Probe *b) {
+    float factor;
+    span_factors(planner, quad, &(Span){a, b}, 1, &factor);
+    return factor;
+}
+
+bool region_is_unseen(Worker *worker, const Region *region) {
+    const mt_plan_desc *desc = worker->planner->desc;
+    if (!deletes_unseen(desc))
+        return false;
+    const Form *form = worker_form(worker);
+    float reach = form_reach(form);
+    for (int32_t i = 0; i < desc->view_count; i++) {
+        const float *m = desc->views[i].to_camera;
+        Vec3 corners[4];
+        float stretch = 0;
+        for (int k = 0; k < region->sides; k++)
+            corners[k] = transform_point(
+                m, bilinear3_at(&form->flat, region->corner[k].u, region->corner[k].v));
+        for (int axis = 0; axis < 3; axis++)
+            stretch = maxf(stretch, length((Vec3){m[axis], m[4 + axis], m[8 + axis]}));
+        if (outside_distance(&desc->views[i], corners, region->sides) <= reach * stretch)
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,203 @@
+/* Puts vertices along a line: one Direct3D row where the density is even, else a row on each half.
+ * Halving keeps a change of view from shifting vertices far from where it matters. */
+#include "plan/screen.h"
+
+enum { MOST_PROBES = 16, DEEPEST = 18 };
+/* A row must be short enough for the probes to see the relief that its vertices will. */
+static const float LONGEST_MEASURED_ROW = 40, SHORTEST_HALVED_ROW = 6;
+static const float TOO_COARSE = 1.25f, TOO_FINE = 0.6f, SAME_DENSITY = 1.02f;
+
+typedef struct {
+    Worker *worker;
+    Vec2 from, to;
+    bool quad;
+    float flat_length;
+    int32_t least_segments;
+} Walk;
+
+typedef struct {
+    float start, end, factor;
+    float length; /* on the displaced surface, once measured */
+} Stretch;
+
+/* What the filter's width is a share of. On a steep slope the flat length alone would let finer
+ * vertices reveal steeper detail, and that ask for finer vertices, without end. */
+static float filtered_length(const Walk *walk, Stretch stretch) {
+    return maxf(walk->flat_length * (stretch.end - stretch.start), stretch.length / 2);
+}
+
+static mt_status add_row(Walk *walk, Stretch stretch) {
+    Worker *worker = walk->worker;
+    Stops *stops = &worker->layout->stops;
+    mt_partition partition = worker->planner->desc->partition;
+    Row row = mesh_row(stretch.factor, partition);
+    if (row.segments < walk->least_segments)
+        row = uniform_row(walk->least_segments);
+    TRY(worker_spend(worker, row.segments - 1));
+    TRY(RESERVE(worker->row, row.segments + 1));
+    TRY(RESERVE(*stops, row.segments));
+    if (memcmp(&row, &worker->last_row, sizeof row))
+        row_points(worker->last_row = row, worker->row.items);
+    float spacing = filtered_length(walk, stretch) / row_factor(row);
+    Stop *joint = &stops->items[stops->count - 1];
+    joint->spacing = stretch.start > 0 ? (joint->spacing + spacing) / 2 : spacing;
+    for (int32_t i = 1; i <= row.segments; i++) {
+        float x = worker->row.items[i];
+        /* spread_spacing fills in the negative ones. */
+        PUSH(*stops) = new_stop(lerpf(stretch.start, stretch.end, x),
+                                joint->measure + x * maxf(stretch.factor, 1),
+                                i == row.segments ? spacing : -1);
+    }
+    return MT_OK;
+}
+
+void spread_spacing(Stop *stops, int32_t segments, float first, float last) {
+    stops[0].spacing = first, stops[segments].spacing = last;
+    for (int32_t known = 0, next = 1; known < segments; known = next++) {
+        while (stops[next].spacing < 0)
+            next++;
+        for (int32_t i = known + 1; i < next; i++)
+            stops[i].spacing =
+                lerpf(stops[known].spacing, stops[next].spacing,
+                      (stops[i].t - stops[known].t) / (stops[next].t - stops[known].t));
+    }
+}
+
+static bool moves_smoothly(const mt_plan_desc *desc) {
+    return (desc->mode == MT_SCREEN || desc->mode == MT_DISTANCE) && is_fractional(desc->partition);
+}
+
+/* Replaces the stretch's expected factor and length, and says whether one row would be too uneven
+ * for it. */
+static bool measure(Walk *walk, Stretch *stretch) {
+    Worker *worker = walk->worker;
+    float expected = stretch->factor;
+    const Planner *planner = worker->planner;
+    int count = expected > 7 || moves_smoothly(planner->desc) ? MOST_PROBES : expected > 2 ? 8 : 4;
+    float spans = (float)(count - 1), most = 0, least = INFINITY;
+    Probe probes[MOST_PROBES];
+    for (int i = 0; i < count; i++) {
+        Vec2 place =
+            lerp2(walk->from, walk->to, lerpf(stretch->start, stretch->end, (float)i / spans));
+        worker->samples.u[i] = place.u, worker->samples.v[i] = place.v;
+    }
+    probe_surface(worker, count, filtered_length(walk, *stretch) / clampf(expected, 1, spans),
+                  probes);
+    Span between[MOST_PROBES - 1];
+    float factors[MOST_PROBES - 1];
+    for (int i = 1; i < count; i++)
+        between[i - 1] = (Span){&probes[i - 1], &probes[i]};
+    span_factors(planner, walk->quad, between, count - 1, factors);
+    stretch->factor = stretch->length = 0;
+    for (int i = 1; i < count; i++) {
+        float factor = factors[i - 1];
+        stretch->length += distance(probes[i - 1].position, probes[i].position);
+        stretch->factor += factor, most = maxf(most, factor), least = minf(least, factor);
+    }
+    if (may_hide_peak(planner, walk->quad, (Probe[]){probes[0], probes[count - 1]}, 2, 1.5f))
+        return true;
+    return stretch->factor > LONGEST_MEASURED_ROW ||
+           (stretch->factor > SHORTEST_HALVED_ROW && (most * spans > TOO_COARSE * stretch->factor ||
+                                                      least * spans < TOO_FINE * stretch->factor));
+}
+
+/* `pending` is the last stretch, held back in case the next one can join it. */
+static mt_status halve(Walk *walk, Stretch stretch, int depth, Stretch *pending) {
+    if (measure(walk, &stretch) && depth < DEEPEST) {
+        float middle = (stretch.start + stretch.end) / 2;
+        TRY(halve(walk, (Stretch){stretch.start, middle, stretch.factor / 2, stretch.length / 2},
+                  depth + 1, pending));
+        return halve(walk, (Stretch){middle, stretch.end, stretch.factor / 2, stretch.length / 2},
+                     depth + 1, pending);
+    }
+    stretch.factor = maxf(stretch.factor, depth > 0);
+    if (pending->end > 0) {
+        float ratio = stretch.factor * (pending->end - pending->start) /
+                      (pending->factor * (stretch.end - stretch.start));
+        if (!moves_smoothly(walk->worker->planner->desc) && ratio < SAME_DENSITY &&
+            ratio * SAME_DENSITY > 1)
+            stretch = (Stretch){pending->start, stretch.end, pending->factor + stretch.factor,
+                                pending->length + stretch.length};
+        else
+            TRY(add_row(walk, *pending));
+    }
+    *pending = stretch;
+    return MT_OK;
+}
+
+static mt_status divide(Walk *walk, float chord_factor, Line *line) {
+    Stops *stops = &walk->worker->layout->stops;
+    Stretch last = {0, 1, chord_factor, 0};
+    TRY(RESERVE(*stops, 1));
+    line->first = (int32_t)stops->count;
+    PUSH(*stops) = new_stop(0, 0, 0);
+    if (walk->worker->planner->adaptive) {
+        last = (Stretch){0};
+        TRY(halve(walk, (Stretch){0, 1, chord_factor, 0}, 0, &last));
+    }
+    TRY(add_row(walk, last));
+    line->segments = (int32_t)stops->count - line->first - 1;
+    return MT_OK;
+}
+
+static void reverse_line(Stop *stops, int32_t segments) {
+    float total = stops[segments].measure;
+    for (int32_t i = 0, j = segments; i <= j; i++, j--) {
+        Stop a = stops[i], b = stops[j];
+        stops[i] = new_stop(1 - b.t, total - b.measure, b.spacing);
+        stops[j] = new_stop(1 - a.t, total - a.measure, a.spacing);
+    }
+}
+
+mt_status divide_cage_edge(Worker *worker, int32_t edge, Line *line) {
+    const Planner *planner = worker->planner;
+    const mt_cage *cage = planner->surface->cage;
+    int32_t slot = cage->edge_slots[edge];
+    worker_enter(worker, slot);
+    if (planner->desc->mode == MT_ERROR) {
+        TRY(refine_edge(worker, edge, line));
+    } else {
+        int32_t start = cage->slot_vertices[slot], end = cage->slot_vertices[next_slot(cage, slot)];
+        float factor = fixed_factor(planner);
+        if (planner->desc->mode != MT_FIXED || planner->desc->density) {
+            Probe a = probe_cage_vertex(planner, start, (Vec2){0, 0}),
+                  b = probe_cage_vertex(planner, end, (Vec2){1, 0});
+            factor = span_factor(planner, true, &a, &b);
+        }
+        /* Filter widths come from the reference pose. */
+        Walk walk = {worker, {0, 0}, {1, 0}, true, edge_length(cage, edge), 1};
+        TRY(divide(&walk, factor, line));
+    }
+    if (!slot_rises(cage, slot))
+        reverse_line(worker->layout->stops.items + line->first, line->segments);
+    return MT_OK;
+}
+
+mt_status divide_cut(Worker *worker, Vec2 from, Vec2 to, Line *line) {
+    const Planner *planner = worker->planner;
+    const Form *form = worker_form(worker);
+    float flat_length =
+        distance(bilinear3_at(&form->flat, from.u, from.v), bilinear3_at(&form->flat, to.u, to.v));
+    /* A cut of one segment could repeat an edge of a neighbour. */
+    Walk walk = {worker, from, to, form->quad != 0, flat_length, 2};
+    Probe ends[2];
+    worker->samples.u[0] = from.u, worker->samples.v[0] = from.v;
+    worker->samples.u[1] = to.u, worker->samples.v[1] = to.v;
+    probe_surface(worker, 2, flat_length, ends);
+    float factor = span_factor(planner, walk.quad, &ends[0], &ends[1]);
+    if (planner->adaptive)
+        return divide(&walk, factor, line);
+
+    /* With one factor all over, a cut continues the grid that the cage's edges began. */
+    mt_partition partition = planner->desc->partition;
+    Stops *stops = &worker->layout->stops;
+    float whole = fixed_factor(planner);
+    int32_t segments =
+        maxi((int32_t)(factor / whole * (float)mesh_row(whole, partition).segments + 0.5f), 2);
+    TRY(worker_spend(worker, segments - 1));
+    TRY(RESERVE(*stops, segments + 1));
+    *line = (Line){(int32_t)stops->count, segments};
+    for (int32_t i = 0; i <= segments; i++)
+        PUSH(*stops) = new_stop((float)i / (float)segments, (float)i, -1);
+    return MT_OK;
+}

@@ -1,0 +1,91 @@
+/* Plans a micro-mesh: a level for each triangle, and for each edge the finer of its sides'. */
+#include "plan/planner.h"
+
+static Probe displaced_corner(const Planner *planner, int32_t slot) {
+    const mt_surface *surface = planner->surface;
+    Vec2 place = domain_corner(slot % 4, 3);
+    Probe probe = probe_cage_vertex(planner, surface->cage->slot_vertices[slot], place);
+    const mt_lattice *lattice = surface->desc.lattice;
+    if (lattice) {
+        int32_t corner = 3 * surface->desc.patch_triangles[slot / 4] + slot % 4;
+        probe.position = add_scaled(probe.position, probe.direction,
+                                    surface->desc.heights[lattice->points[corner]]);
+    }
+    return probe;
+}
+
+/* The side of an equilateral triangle of the same area, so that vertices are as dense as asked.
+ * A sliver, or a middle that is much nearer to the camera than the sides, gets more. */
+static float triangle_factor(const Planner *planner, int32_t patch) {
+    Probe corners[3];
+    for (int k = 0; k < 3; k++)
+        corners[k] = displaced_corner(planner, 4 * patch + k);
+    float squares = 0, fourths = 0, longest = 0, across = 0;
+    for (int k = 0; k < 3; k++) {
+        const Probe *a = &corners[k], *b = &corners[(k + 1) % 3];
+        Probe middle = {lerp2(a->place, b->place, 0.5f), lerp3(a->position, b->position, 0.5f),
+                        add(a->direction, b->direction), (a->density + b->density) / 2};
+        float factor = span_factor(planner, false, a, b), square = factor * factor;
+        squares += square, fourths += square * square, longest = maxf(longest, factor);
+        across = maxf(across, span_factor(planner, false, &middle, &corners[(k + 2) % 3]));
+    }
+    float even = sqrtf(sqrtf(maxf(squares * squares - 2 * fourths, 0) / 3));
+    return maxf(even, maxf(longest, across) / 2);
+}
+
+static mt_status choose_levels(void *context, size_t begin, size_t end, int worker) {
+    (void)worker;
+    Planner *planner = context;
+    const mt_plan_desc *desc = planner->desc;
+    bool even = desc->mode == MT_FIXED && !desc->density;
+    for (int32_t patch = (int32_t)begin; patch < (int32_t)end; patch++) {
+        float factor = even ? desc->factor * planner->scale : triangle_factor(planner, patch);
+        int level = 0, most = mini(desc->levels[patch], MT_MAX_LEVEL);
+        while (level < most && factor > 1.4142135f * (float)(1 << level))
+            level++;
+        planner->plan->levels[patch] = (uint8_t)level;
+    }
+    return MT_OK;
+}
+
+static mt_status add_edges(Planner *planner) {
+    mt_plan *plan = planner->plan;
+    const mt_cage *cage = planner->surface->cage;
+    for (int32_t edge = 0; edge < cage->surface_edge_count; edge++) {
+        int level = 0;
+        for (int32_t slot = cage->edge_slots[edge]; slot >= 0; slot = cage->next_slot_of_edge[slot])
+            level = maxi(level, plan->levels[slot / 4]);
+        TRY(add_even_edge(planner, edge, 1 << level, (float)(1 << level)));
+    }
+    return finish_edges(planner);
+}
+
+mt_status lay_out_levels(Planner *planner) {
+    mt_plan *plan = planner->plan;
+    const mt_cage *cage = planner->surface->cage;
+    plan->quads = plan->even_bands = false;
+    plan->levels = NEW(&plan->memory, uint8_t, cage->patch_count);
+    TRY_ARENA(&plan->memory);
+    TRY(parallel_for(planner->job, (size_t)cage->patch_count, 4096, choose_levels, planner));
+    int64_t least = 0;
+    for (int32_t patch = 0; patch < cage->patch_count; patch++)
+        least += 1 << 2 * plan->levels[patch];
+    TRY(spend(planner, least));
+    TRY(add_edges(planner));
+    TRY(RESERVE(plan->layout.leaves, cage->patch_count));
+    Worker worker = {.planner = planner};
+    for (int32_t patch = 0; patch < cage->patch_count; patch++) {
+        Row inside = uniform_row(1 << plan->levels[patch]);
+        Leaf leaf = {.region = whole_patch(plan, patch), .inside = {inside, inside}};
+        worker_enter(&worker, 4 * patch);
+        if (region_is_unseen(&worker, &leaf.region))
+            continue;
+        Shape shape = leaf_shape(plan, &leaf);
+        leaf.vertices = shape_interior_count(&shape);
+        leaf.faces = shape_boundary_count(&shape) + 2 * leaf.vertices - 2;
+        leaf.corners = 3 * leaf.faces;
+        leaf.edges = (leaf.corners - shape_boundary_count(&shape)) / 2;
+        PUSH(plan->layout.leaves) = leaf;
+    }
+    return MT_OK;
+}

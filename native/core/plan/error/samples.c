@@ -1,0 +1,195 @@
+#include "plan/error/samples.h"
+
+enum { MARGIN = DOMAIN_SIZE >> 16, MOST_CHARTS = 6 };
+static const double MOST_SITES_IN_PATCH = 7e7, MOST_SITES = 1e9, SMALL_MAP = 1 << 20;
+
+/* Where a patch's corners lie in a map, in texels whose centres are whole numbers. A triangle
+ * repeats its last corner. */
+typedef struct {
+    double x[4], y[4];
+} Chart;
+
+/* One for a UV map; for a projection, one for each side that shows on the patch. */
+typedef struct {
+    Chart items[MOST_CHARTS];
+    int count, sides;
+    Vec2 size;
+} Charts;
+
+static Vec2 map_size(const mt_layer *layer) {
+    Vec2 size = {1, 1};
+    for (int32_t i = 0; i < layer->tile_count * layer_channels(layer); i++)
+        size = (Vec2){maxf(size.u, (float)layer->maps[i]->levels[0].width),
+                      maxf(size.v, (float)layer->maps[i]->levels[0].height)};
+    return size;
+}
+
+static void place_corner(Charts *charts, int k, double s, double t) {
+    Chart *chart = &charts->items[charts->count];
+    chart->x[k] = s * charts->size.u - 0.5, chart->y[k] = t * charts->size.v - 0.5;
+}
+
+/* This follows sample_box. */
+static void add_projection(Charts *charts, const Form *form, int axis, float sign) {
+    const float *m = form->layer->transform;
+    bool shows = false;
+    for (int k = 0; k < 4; k++) {
+        Vec2 at = domain_corner(mini(k, charts->sides - 1), charts->sides);
+        Vec3 p = bilinear3_at(&form->box, at.u, at.v),
+             n = bilinear3_at(&form->box_normal, at.u, at.v);
+        float facing = sign * (axis == 0 ? n.x : axis == 1 ? -n.y : n.z);
+        double s = 0.5 + sign * (axis == 0 ? p.y : p.x), t = 0.5 + (axis == 2 ? p.y : p.z);
+        shows |= facing > 0 && facing * facing * facing * facing > BOX_CUTOFF;
+        place_corner(charts, k, m[0] * s + m[1] * t + m[2], m[3] * s + m[4] * t + m[5]);
+    }
+    charts->count += shows;
+}
+
+static Charts charts_of(const Form *form) {
+    Charts charts = {.sides = form->quad ? 4 : 3};
+    if (!form->layer)
+        return charts;
+    charts.size = map_size(form->layer);
+    if (!form->layer->uvs) {
+        for (int side = 0; side < MOST_CHARTS; side++)
+            add_projection(&charts, form, side / 2, side % 2 ? -1 : 1);
+        return charts;
+    }
+    for (int k = 0; k < 4; k++) {
+        Vec2 at = domain_corner(mini(k, charts.sides - 1), charts.sides);
+        place_corner(&charts, k, bilinear_at(form->s, at.u, at.v),
+                     bilinear_at(form->t, at.u, at.v));
+    }
+    charts.count = 1;
+    return charts;
+}
+
+static double texels_along(const Charts *charts, int side) {
+    double most = 0;
+    for (int i = 0, next = (side + 1) % charts->sides; i < charts->count; i++) {
+        const double *x = charts->items[i].x, *y = charts->items[i].y;
+        most = fmax(most, fmax(fabs(x[next] - x[side]), fabs(y[next] - y[side])));
+    }
+    return most;
+}
+
+double texels_along_side(const Form *form) {
+    Charts charts = charts_of(form);
+    return texels_along(&charts, 0);
+}
+
+/* Any four points' four triangles cover their hull twice. */
+static double covered_texels(const Charts *charts) {
+    double sum = 0;
+    for (int i = 0; i < charts->count; i++) {
+        const double *x = charts->items[i].x, *y = charts->items[i].y;
+        for (int a = 0, b = 1, c = 2; a < 4; a++, b = c, c = (c + 1) % 4)
+            sum += fabs((x[b] - x[a]) * (y[c] - y[a]) - (y[b] - y[a]) * (x[c] - x[a]));
+    }
+    return sum / 4;
+}
+
+mt_status check_texel_count(const mt_surface *surface) {
+    double total = 0;
+    for (int32_t patch = 0; patch < surface->cage->patch_count; patch++) {
+        Form form;
+        make_form(surface, 4 * patch, &form);
+        Charts charts = charts_of(&form);
+        /* A thin face costs its length, however little it covers. */
+        double texels =
+            covered_texels(&charts) + texels_along(&charts, 0) + texels_along(&charts, 1);
+        if (!(texels <= MOST_SITES_IN_PATCH) || (total += texels) > MOST_SITES)
+            return MT_TOO_MANY_TEXELS;
+    }
+    return MT_OK;
+}
+
+/* The boundary has its own samples, so places on it are left out. */
+static mt_status add_site(Sites *sites, int sides, double u, double v) {
+    double x = u * DOMAIN_SIZE + 0.5, y = v * DOMAIN_SIZE + 0.5;
+    if (!(x >= MARGIN && y >= MARGIN &&
+          (sides == 4 ? x > y ? x : y : x + y) < DOMAIN_SIZE - MARGIN + 1))
+        return MT_OK;
+    TRY(RESERVE(*sites, 1));
+    PUSH(*sites) = (Site){(int32_t)x, (int32_t)y, {0, 0, 0}};
+    return MT_OK;
+}
+
+/* Newton's method, from the middle. */
+static mt_status add_site_at(Sites *sites, const Chart *chart, int sides, double x, double y) {
+    const double *xs = chart->x, *ys = chart->y;
+    double x_twist = sides == 4 ? xs[2] - xs[3] - xs[1] + xs[0] : 0,
+           y_twist = sides == 4 ? ys[2] - ys[3] - ys[1] + ys[0] : 0;
+    double u = 0.5, v = 0.5, step = 1;
+    for (int i = 0; i < 12 && step > 1e-9; i++) {
+        double xu = xs[1] - xs[0] + v * x_twist, xv = xs[3] - xs[0] + u * x_twist;
+        double yu = ys[1] - ys[0] + v * y_twist, yv = ys[3] - ys[0] + u * y_twist;
+        double dx = x - (xs[0] + u * (xs[1] - xs[0]) + v * xv),
+               dy = y - (ys[0] + u * (ys[1] - ys[0]) + v * yv);
+        double unit = 1 / (xu * yv - xv * yu), du = (dx * yv - dy * xv) * unit,
+               dv = (dy * xu - dx * yu) * unit;
+        u += du, v += dv, step = x_twist || y_twist ? fabs(du) + fabs(dv) : 0;
+    }
+    return step > 1e-6 ? MT_OK : add_site(sites, sides, u, v);
+}
+
+/* So many to a texel in each direction, within the chart's hull. */
+static mt_status add_texel_sites(const Chart *chart, int sides, double steps, mt_job *job,
+                                 Sites *sites) {
+    const double *xs = chart->x, *ys = chart->y;
+    double bottom = ceil(steps * fmin(fmin(ys[0], ys[1]), fmin(ys[2], ys[3])));
+    double rows = steps * fmax(fmax(ys[0], ys[1]), fmax(ys[2], ys[3])) - bottom;
+    for (double row = 0; row <= rows; row++) {
+        TRY(check_cancel(job));
+        double y = (bottom + row) / steps, left = INFINITY, right = -INFINITY;
+        for (int a = 0; a < 4; a++) {
+            for (int b = 0; b < 4; b++) {
+                if (ys[a] <= y && y < ys[b]) {
+                    double x = xs[a] + (xs[b] - xs[a]) * (y - ys[a]) / (ys[b] - ys[a]);
+                    left = fmin(left, x), right = fmax(right, x);
+                }
+            }
+        }
+        double first = ceil(left * steps), columns = right * steps - first;
+        for (double column = 0; column <= columns; column++)
+            TRY(add_site_at(sites, chart, sides, (first + column) / steps, y));
+    }
+    return MT_OK;
+}
+
+/* Rows run along the longest side, so that a sliver has few. `density` is in sites per texel. */
+static mt_status add_grid(const Charts *charts, int32_t cells, double density, Sites *sites) {
+    int sides = charts->sides, base = 0;
+    double lengths[4];
+    for (int k = 0; k < sides; k++) {
+        lengths[k] = density * texels_along(charts, k);
+        base = lengths[k] > lengths[base] ? k : base;
+    }
+    double across = sides == 4 ? fmax(lengths[(base + 1) % 4], lengths[(base + 3) % 4]) : 0;
+    double columns = fmax(cells, ceil(lengths[base])), rows = fmax(cells, ceil(across));
+    TRY(columns * rows > 2 * MOST_SITES_IN_PATCH ? MT_TOO_MANY_TEXELS : MT_OK);
+    Vec2 from = domain_corner(base, sides), to = domain_corner((base + 1) % sides, sides),
+         up = domain_corner((base + sides - 1) % sides, sides);
+    for (double row = 1; row < rows; row++) {
+        double y = row / rows, end = sides == 4 ? columns : columns * (1 - y);
+        for (double column = 1; column < end; column++) {
+            double x = column / columns;
+            TRY(add_site(sites, sides, from.u + x * (to.u - from.u) + y * (up.u - from.u),
+                         from.v + x * (to.v - from.v) + y * (up.v - from.v)));
+        }
+    }
+    return MT_OK;
+}
+
+mt_status add_sites(const mt_surface *surface, const Form *form, int32_t cells, mt_job *job,
+                    Sites *sites) {
+    Charts charts = charts_of(form);
+    /* A small map is checked between its texels too, where the surface twists. */
+    double texels = fmax(covered_texels(&charts) * surface->cage->patch_count / 2,
+                         (double)charts.size.u * charts.size.v);
+    double steps = fmin(fmax(floor(sqrt(SMALL_MAP / fmax(texels, 1))), 1), 8);
+    for (int i = 0; i < charts.count; i++)
+        TRY(add_texel_sites(&charts.items[i], charts.sides, steps, job, sites));
+    /* Without texels inside, as under a flattened UV map, the grid stands in. */
+    return add_grid(&charts, cells, sites->count ? 0 : 1.5, sites);
+}

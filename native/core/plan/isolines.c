@@ -1,0 +1,181 @@
+/* Plans isolines. Each patch has a rail, the side that its lines run along; they cross the two
+ * sides beside it. Rails are chosen strip by strip, so that lines go on from face to face. */
+#include "plan/planner.h"
+
+enum { UNSET = -1 };
+
+typedef struct {
+    const mt_cage *cage;
+    int32_t *rails; /* a slot for each patch */
+    int32_t *queue, queued;
+} Strips;
+
+static Vec3 side_direction(const mt_cage *cage, int32_t slot) {
+    const float *positions = cage->desc.positions;
+    return normalize(sub(load3(positions, (size_t)cage->slot_vertices[next_slot(cage, slot)]),
+                         load3(positions, (size_t)cage->slot_vertices[slot])));
+}
+
+/* The one side that shares this side's edge, in a patch that has no rail yet, or -1. */
+static int32_t free_twin(const Strips *strips, int32_t slot) {
+    const mt_cage *cage = strips->cage;
+    int32_t first = cage->edge_slots[cage->slot_edges[slot]];
+    int32_t second = cage->next_slot_of_edge[first], twin = first == slot ? second : first;
+    bool paired = second >= 0 && cage->next_slot_of_edge[second] < 0;
+    return paired && strips->rails[twin / 4] == UNSET ? twin : -1;
+}
+
+static bool crosses(const Strips *strips, int32_t slot) {
+    int32_t rail = strips->rails[slot / 4];
+    return rail != UNSET &&
+           (slot == next_slot(strips->cage, rail) || slot == previous_slot(strips->cage, rail));
+}
+
+/* 1 if the patches that have rails run along this edge, -1 if any crosses it, and 0 if there are
+ * none. */
+static int edge_use(const Strips *strips, int32_t edge) {
+    const mt_cage *cage = strips->cage;
+    int use = 0;
+    for (int32_t slot = cage->edge_slots[edge]; slot >= 0 && use >= 0;
+         slot = cage->next_slot_of_edge[slot])
+        use = crosses(strips, slot) ? -1 : use | (strips->rails[slot / 4] != UNSET);
+    return use;
+}
+
+/* In a triangle the lines agree with its neighbours', or else go on as straight as they can. */
+static float merit(const Strips *strips, int32_t slot, Vec3 heading) {
+    return 2 * (float)edge_use(strips, strips->cage->slot_edges[slot]) +
+           fabsf(dot(heading, side_direction(strips->cage, slot)));
+}
+
+static void set_rail(Strips *strips, int32_t rail) {
+    strips->rails[rail / 4] = strips->queue[strips->queued++] = rail;
+}
+
+static void follow_strip(Strips *strips, int32_t rail, int32_t exit) {
+    const mt_cage *cage = strips->cage;
+    for (int32_t entry; (entry = free_twin(strips, exit)) >= 0;) {
+        Vec3 heading = side_direction(cage, rail);
+        int32_t after = next_slot(cage, entry), before = previous_slot(cage, entry);
+        bool turns = patch_sides(cage, entry / 4) == 3 &&
+                     merit(strips, before, heading) > merit(strips, after, heading);
+        rail = turns ? before : after, exit = turns ? after : next_slot(cage, after);
+        set_rail(strips, rail);
+    }
+}
+
+static void add_strip(Strips *strips, int32_t rail) {
+    set_rail(strips, rail);
+    follow_strip(strips, rail, next_slot(strips->cage, rail));
+    follow_strip(strips, rail, previous_slot(strips->cage, rail));
+}
+
+/* The patch's most level side, or its most upright, so that separate parts agree. Where z cannot
+ * tell, y does. A triangle's longest side is likely a quad's diagonal. */
+static int32_t first_rail(const mt_cage *cage, int32_t patch, bool upright) {
+    int32_t best = 4 * patch, sides = patch_sides(cage, patch);
+    float best_score = -INFINITY, lengths[4];
+    for (int k = 0; k < sides; k++) {
+        Pair ends = cage->edge_vertices[cage->slot_edges[4 * patch + k]];
+        lengths[k] = distance(load3(cage->desc.positions, (size_t)ends.low),
+                              load3(cage->desc.positions, (size_t)ends.high));
+    }
+    for (int k = 0; k < sides; k++) {
+        Vec3 direction = side_direction(cage, 4 * patch + k);
+        float score = (fabsf(direction.z) + 0.01f * fabsf(direction.y)) * (upright ? 1 : -1);
+        bool longest = sides == 3 && lengths[k] > maxf(lengths[(k + 1) % 3], lengths[(k + 2) % 3]);
+        if (!longest && score > best_score)
+            best = 4 * patch + k, best_score = score;
+    }
+    return best;
+}
+
+static void choose_rails(Strips *strips, bool upright) {
+    const mt_cage *cage = strips->cage;
+    memset(strips->rails, UNSET, (size_t)cage->patch_count * sizeof *strips->rails);
+    int32_t done = 0;
+    for (int sides = 4; sides >= 3; sides--) {
+        for (int32_t patch = 0; patch < cage->patch_count; patch++) {
+            if (strips->rails[patch] == UNSET && patch_sides(cage, patch) == sides)
+                add_strip(strips, first_rail(cage, patch, upright));
+            for (; done < strips->queued; done++) {
+                int32_t rail = strips->queue[done], twin = free_twin(strips, rail);
+                if (twin >= 0)
+                    add_strip(strips, twin);
+                if (patch_sides(cage, rail / 4) == 4 && (twin = free_twin(strips, rail ^ 2)) >= 0)
+                    add_strip(strips, twin);
+            }
+        }
+    }
+}
+
+static void use_line(Stop *stops, int32_t segments, const float *row) {
+    for (int32_t i = 0; i <= segments; i++) {
+        stops[i] = new_stop(row[i], 0, stops[i].spacing);
+        stops[i].vertex = USED, stops[i].edge = i < segments ? USED : UNSET;
+    }
+}
+
+static mt_status add_lines(mt_plan *plan, int32_t rail, int32_t lines, int32_t segments,
+                           const float *row) {
+    Region region = whole_patch(plan, rail / 4);
+    Layout *layout = &plan->layout;
+    int k = rail % 4, after = (k + 1) % region.sides,
+        before = (k + region.sides - 1) % region.sides;
+    Side left = region.side[before], right = region.side[after];
+    TRY(RESERVE(layout->cuts, lines));
+    TRY(RESERVE(layout->stops, (size_t)lines * ((size_t)segments + 1)));
+    for (int32_t line = 1; line < lines; line++) {
+        float share = (float)line / (float)lines;
+        Vec2 from = lerp2(region.corner[k], region.corner[before], share);
+        Vec2 to = lerp2(region.corner[after], region.corner[(after + 1) % region.sides], share);
+        Cut cut = {{(int32_t)layout->stops.count, segments},
+                   region.patch,
+                   left.to - line * side_step(left),
+                   right.from + line * side_step(right)};
+        Stop *stops = layout->stops.items + cut.line.first;
+        for (int32_t i = 0; i <= segments; i++)
+            PUSH(layout->stops) = new_stop(0, 0, -1);
+        use_line(stops, segments, row);
+        for (int32_t i = 0; i <= segments; i++)
+            stops[i].place = lerp2(from, to, stops[i].t);
+        spread_spacing(stops, segments, layout->stops.items[cut.start].spacing,
+                       layout->stops.items[cut.end].spacing);
+        PUSH(layout->cuts) = cut;
+    }
+    return MT_OK;
+}
+
+static mt_status lay_out(Planner *planner, Arena *scratch) {
+    const mt_plan_desc *desc = planner->desc;
+    const mt_cage *cage = planner->surface->cage;
+    mt_plan *plan = planner->plan;
+    int32_t lines = maxi((int32_t)((float)desc->line_density * planner->scale), 1);
+    float detail = clampf(desc->line_detail * planner->scale, 1, FINEST_FACTOR);
+    Row row = mesh_row(detail, desc->partition);
+    Strips strips = {.cage = cage,
+                     .rails = NEW(scratch, int32_t, cage->patch_count),
+                     .queue = NEW(scratch, int32_t, cage->patch_count)};
+    float *points = NEW(scratch, float, row.segments + 1);
+    TRY_ARENA(scratch);
+    TRY(spend(planner, (int64_t)cage->patch_count * lines * row.segments));
+    row_points(row, points);
+    choose_rails(&strips, desc->upright_lines);
+    for (int32_t edge = 0; edge < cage->surface_edge_count; edge++) {
+        bool crossed = edge_use(&strips, edge) < 0;
+        TRY(add_even_edge(planner, edge, crossed ? lines : row.segments, detail));
+        if (!crossed)
+            use_line(plan->layout.stops.items + plan->edge_lines[edge].first, row.segments, points);
+    }
+    TRY(finish_edges(planner));
+    for (int32_t patch = 0; patch < cage->patch_count; patch++)
+        TRY(add_lines(plan, strips.rails[patch], lines, row.segments, points));
+    return check_cancel(planner->job);
+}
+
+mt_status lay_out_isolines(Planner *planner) {
+    Arena scratch = {0};
+    mt_status status = lay_out(planner, &scratch);
+    arena_free(&scratch);
+    return status;
+}

@@ -1,0 +1,148 @@
+/* Each run of edges or patches fills a layout of its own. They are joined in order, so the outcome
+ * does not depend on which thread took which. */
+#include "plan/planner.h"
+
+enum { PROBE_ROOM = 160 };
+
+/* Where a run's lists go in the whole. */
+typedef struct {
+    size_t stops, cuts, leaves, deferred;
+} Offsets;
+
+typedef struct {
+    Planner *planner;
+    PassKind kind;
+    size_t count, grain;
+    Worker *workers;
+    Layout *runs;
+    Offsets *offsets;
+    int32_t shared; /* stops from here on were numbered within their run */
+} Pass;
+
+static mt_status plan_item(const Pass *pass, Worker *worker, int32_t item) {
+    mt_plan *plan = pass->planner->plan;
+    if (pass->kind == EDGE_PASS)
+        return divide_cage_edge(worker, item, &plan->edge_lines[item]);
+    Deferred part = pass->kind == DEFERRED_PASS ? plan->layout.deferred.items[item]
+                                                : (Deferred){whole_patch(plan, item), 0};
+    worker->first_depth = part.depth;
+    worker_enter(worker, 4 * part.region.patch);
+    return pass->planner->desc->mode == MT_ERROR ? refine_patch(worker, &part.region)
+                                                 : split_region(worker, &part.region, part.depth);
+}
+
+static mt_status plan_run(void *context, size_t begin, size_t end, int index) {
+    const Pass *pass = context;
+    Worker *worker = &pass->workers[index];
+    /* Neighbouring runs share cache lines, so this one's counts are kept here meanwhile. */
+    Layout layout = {0};
+    worker->planner = pass->planner, worker->layout = &layout;
+    mt_status status = samples_reserve(&worker->samples, PROBE_ROOM);
+    if (status == MT_OK)
+        status = pass->kind == EDGE_PASS ? RESERVE(layout.stops, 3 * (end - begin))
+                                         : RESERVE(layout.leaves, end - begin);
+    for (size_t item = begin; status == MT_OK && item < end; item++)
+        status = plan_item(pass, worker, (int32_t)item);
+    pass->runs[begin / pass->grain] = layout;
+    TRY(status);
+    int64_t unreported = worker->unreported;
+    worker->unreported = 0;
+    return spend(pass->planner, unreported);
+}
+
+static int32_t moved_stop(int32_t stop, int32_t shared, int32_t shift) {
+    return stop >= shared ? stop + shift : stop;
+}
+
+static void move_region(Region *region, int32_t shared, int32_t shift) {
+    for (int k = 0; k < region->sides; k++)
+        region->side[k] = (Side){moved_stop(region->side[k].from, shared, shift),
+                                 moved_stop(region->side[k].to, shared, shift)};
+}
+
+static void copy_run(const Pass *pass, size_t index) {
+    mt_plan *plan = pass->planner->plan;
+    const Layout *whole = &plan->layout, *run = &pass->runs[index];
+    Offsets at = pass->offsets[index];
+    int32_t shared = pass->shared, shift = (int32_t)at.stops - shared;
+    for (size_t edge = index * pass->grain;
+         pass->kind == EDGE_PASS && edge < pass->count && edge < (index + 1) * pass->grain; edge++)
+        plan->edge_lines[edge].first += (int32_t)at.stops;
+    for (size_t i = 0; i < run->cuts.count; i++) {
+        Cut cut = run->cuts.items[i];
+        cut.line.first += shift;
+        cut.start = moved_stop(cut.start, shared, shift);
+        cut.end = moved_stop(cut.end, shared, shift);
+        whole->cuts.items[at.cuts + i] = cut;
+    }
+    for (size_t i = 0; i < run->leaves.count; i++) {
+        whole->leaves.items[at.leaves + i] = run->leaves.items[i];
+        move_region(&whole->leaves.items[at.leaves + i].region, shared, shift);
+    }
+    for (size_t i = 0; i < run->deferred.count; i++) {
+        whole->deferred.items[at.deferred + i] = run->deferred.items[i];
+        move_region(&whole->deferred.items[at.deferred + i].region, shared, shift);
+    }
+    if (run->stops.count)
+        memcpy(whole->stops.items + at.stops, run->stops.items, run->stops.count * sizeof(Stop));
+}
+
+static mt_status copy_runs(void *context, size_t begin, size_t end, int worker) {
+    (void)worker;
+    while (begin < end)
+        copy_run(context, begin++);
+    return MT_OK;
+}
+
+/* The runs keep their leaves' refinements until all are copied. */
+static mt_status join_runs(Pass *pass, size_t runs) {
+    Layout *whole = &pass->planner->plan->layout;
+    Offsets at = {whole->stops.count, whole->cuts.count, whole->leaves.count,
+                  whole->deferred.count};
+    for (size_t i = 0; i < runs; i++) {
+        const Layout *run = &pass->runs[i];
+        pass->offsets[i] = at;
+        at.stops += run->stops.count, at.cuts += run->cuts.count;
+        at.leaves += run->leaves.count, at.deferred += run->deferred.count;
+        whole->error = maxf(whole->error, run->error);
+    }
+    TRY(at.stops > INT32_MAX ? MT_OVER_BUDGET : MT_OK);
+    size_t added = at.stops - whole->stops.count + 4 * (at.leaves - whole->leaves.count);
+    TRY(RESERVE(whole->stops, at.stops - whole->stops.count));
+    TRY(RESERVE(whole->cuts, at.cuts - whole->cuts.count));
+    TRY(RESERVE(whole->leaves, at.leaves - whole->leaves.count));
+    TRY(RESERVE(whole->deferred, at.deferred - whole->deferred.count));
+    TRY(parallel_for(pass->planner->job, runs, runs * 16384 / (added + 1) + 1, copy_runs, pass));
+    whole->stops.count = at.stops, whole->cuts.count = at.cuts;
+    whole->leaves.count = at.leaves, whole->deferred.count = at.deferred;
+    for (size_t i = 0; i < runs; i++)
+        pass->runs[i].leaves.count = 0;
+    return MT_OK;
+}
+
+mt_status run_pass(Planner *planner, PassKind kind, size_t count, size_t grain) {
+    Arena scratch = {0};
+    size_t runs = (count + grain - 1) / grain;
+    int workers = worker_count(planner->job);
+    Pass pass = {planner,
+                 kind,
+                 count,
+                 grain,
+                 NEW(&scratch, Worker, workers),
+                 NEW(&scratch, Layout, runs),
+                 NEW(&scratch, Offsets, runs),
+                 (int32_t)planner->plan->layout.stops.count};
+    mt_status status =
+        scratch.failed ? MT_NO_MEMORY : parallel_for(planner->job, count, grain, plan_run, &pass);
+    if (status == MT_OK)
+        status = join_runs(&pass, runs);
+    for (size_t i = 0; pass.runs && i < runs; i++)
+        layout_free(&pass.runs[i]);
+    for (int i = 0; pass.workers && i < workers; i++) {
+        samples_free(&pass.workers[i].samples), samples_free(&pass.workers[i].other_side);
+        pattern_cache_free(&pass.workers[i].patterns);
+        free(pass.workers[i].row.items);
+    }
+    arena_free(&scratch);
+    return status;
+}

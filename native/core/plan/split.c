@@ -1,0 +1,333 @@
+/* Cuts a patch until one pattern suits each part: no side too long, the density even, no slivers.
+ */
+#include "plan/screen.h"
+
+enum { DEEPEST = 48, MOST_CELLS = 11, SMALLEST_SPLIT = 8 };
+static const float LARGEST_DRIFT = 1.3f, TOO_COARSE = 1.3f, TOO_FINE = 0.4f,
+                   INSIDE_ALLOWANCE = 1.01f;
+static const float THIN_TRIANGLE = 0.3f, SHORT_BASE = 0.4f;
+
+typedef struct {
+    float measures[4];
+    int32_t segments[4];
+    int longest;
+    float boost[2]; /* how much finer the inside must be than the sides suggest */
+    float finest;   /* the largest factor that any part of the inside asks for */
+    bool uneven;
+} Survey;
+
+static float share_of_length(const Worker *worker, Side side, int32_t stop) {
+    float start = worker_stop(worker, side.from)->t;
+    return (worker_stop(worker, stop)->t - start) / (worker_stop(worker, side.to)->t - start);
+}
+
+/* Halving by length keeps cuts still while the view moves, since lines are halved the same way. */
+static int32_t stop_at_length(const Worker *worker, Side side, float share) {
+    int32_t step = side_step(side), low = 1, high = side_segments(side) - 1;
+    while (low < high) {
+        int32_t middle = low + (high - low) / 2;
+        if (lerpf(share_of_length(worker, side, side.from + step * middle),
+                  share_of_length(worker, side, side.from + step * (middle + 1)), 0.55f) < share)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return side.from + step * low;
+}
+
+/* The inside is even, so vertices that drift from even places would skew the band between. */
+static bool side_is_uneven(const Worker *worker, Side side, float measure) {
+    int32_t segments = side_segments(side);
+    bool fractional = is_fractional(worker->planner->desc->partition);
+    for (int quarter = 1; quarter < 4 && segments >= SMALLEST_SPLIT; quarter++) {
+        int32_t stop = stop_at_length(worker, side, (float)quarter / 4);
+        float spent = fractional ? fabsf(worker_stop(worker, stop)->measure -
+                                         worker_stop(worker, side.from)->measure) /
+                                       measure
+                                 : (float)abs(stop - side.from) / (float)segments;
+        if (fabsf(share_of_length(worker, side, stop) - spent) * (float)segments > LARGEST_DRIFT)
+            return true;
+    }
+    return false;
+}
+
+/* Those that run along one side's direction. Returns how many there are. */
+static int lattice_spans(const Probe *probes, int sides, int cells, int axis, Span *spans) {
+    int pitch = cells + 1, count = 0;
+    for (int j = 0; j <= cells; j++) {
+        for (int i = 0; i < (sides == 4 ? cells : cells - j); i++) {
+            int from = j * pitch + i, to = from + 1;
+            if (sides == 4 && axis == 1)
+                from = i * pitch + j, to = from + pitch;
+            else if (axis > 0)
+                to = from + pitch, from += axis == 1;
+            spans[count++] = (Span){&probes[from], &probes[to]};
+        }
+    }
+    return count;
+}
+
+/* Compares the density on a lattice inside the region with that of its sides. */
+static void survey_inside(Worker *worker, const Region *region, Survey *survey) {
+    const Form *form = worker_form(worker);
+    int sides = region->sides, size = survey->segments[survey->longest];
+    bool peaked = worker->planner->desc->mode == MT_DISTANCE;
+    int cells = peaked ? MOST_CELLS : mini(maxi(size / 3, 2), form->layer ? MOST_CELLS : 4);
+    int pitch = cells + 1, count = 0;
+    float u[4] = {0}, v[4] = {0}, spacing = 0;
+    for (int k = 0; k < sides; k++) {
+        u[k] = region->corner[k].u, v[k] = region->corner[k].v;
+        spacing += worker_stop(worker, (region->side[k].from + region->side[k].to) / 2)->spacing;
+    }
+    Bilinear map_u = bilinear(u, sides), map_v = bilinear(v, sides);
+    for (int j = 0; j <= cells; j++) {
+        for (int i = 0; i <= cells; i++, count++) {
+            float x = (float)(sides == 4 ? i : mini(i, cells - j)) / (float)cells,
+                  y = (float)j / (float)cells;
+            worker->samples.u[count] = bilinear_at(map_u, x, y),
+            worker->samples.v[count] = bilinear_at(map_v, x, y);
+        }
+    }
+    Probe probes[(MOST_CELLS + 1) * (MOST_CELLS + 1)];
+    /* A first look finds the target length. Like lines, the lattice ignores detail below half it.
+     */
+    int from_corner = survey->longest, to_corner = (from_corner + 1) % sides;
+    float side_length = distance(bilinear3_at(&form->flat, u[from_corner], v[from_corner]),
+                                 bilinear3_at(&form->flat, u[to_corner], v[to_corner]));
+    probe_surface(worker, 2, side_length, probes);
+    float target = distance(probes[0].position, probes[1].position) /
+                   span_factor(worker->planner, form->quad != 0, &probes[0], &probes[1]);
+    float widest = maxf(minf(target, side_length), side_length / (float)cells);
+    probe_surface(worker, count, maxf(spacing / (float)sides, widest / 2), probes);
+
+    Probe corners[4] = {probes[0], probes[cells], probes[count - 1], probes[count - pitch]};
+    if (may_hide_peak(worker->planner, form->quad != 0, corners, 4, 0.71f))
+        survey->uneven = true, survey->finest = MAX_FACTOR;
+
+    float sums[2] = {0}, expectations[2] = {0};
+    for (int axis = 0; axis < (sides == 4 ? 2 : 3); axis++) {
+        float expected = sides == 4 ? (survey->measures[axis] + survey->measures[axis + 2]) / 2
+                                    : survey->measures[axis];
+        expected = maxf(expected, 1);
+        Span spans[MOST_CELLS * (MOST_CELLS + 1)];
+        float factors[MOST_CELLS * (MOST_CELLS + 1)], sum = sums[sides == 4 ? axis : 0];
+        float expectation = expectations[sides == 4 ? axis : 0], most = 0, least = INFINITY;
+        int span_count = lattice_spans(probes, sides, cells, axis, spans);
+        span_factors(worker->planner, form->quad != 0, spans, span_count, factors);
+        for (int i = 0; i < span_count; i++) {
+            float factor = (float)cells * factors[i];
+            most = maxf(most, factor), least = minf(least, factor);
+            sum += factor, expectation += expected;
+        }
+        sums[sides == 4 ? axis : 0] = sum, expectations[sides == 4 ? axis : 0] = expectation;
+        survey->uneven |= most > TOO_COARSE * expected + 1 ||
+                          (least < TOO_FINE * expected && expected >= SMALLEST_SPLIT);
+        survey->finest = maxf(survey->finest, most);
+    }
+    for (int axis = 0; axis < sides - 2; axis++)
+        survey->boost[axis] = maxf(sums[axis] / expectations[axis] / INSIDE_ALLOWANCE, 1);
+}
+
+/* Height over longest side, taking the measures as lengths. */
+static bool triangle_is_thin(const Survey *survey) {
+    float a = survey->measures[0], b = survey->measures[1], c = survey->measures[2];
+    float longest = maxf(maxf(a, b), c), limit = 2 * THIN_TRIANGLE * longest * longest;
+    return (a + b + c) * (b + c - a) * (a + c - b) * (a + b - c) < limit * limit;
+}
+
+static Survey survey_region(Worker *worker, const Region *region) {
+    Survey survey = {.boost = {1, 1}};
+    for (int k = 0; k < region->sides; k++) {
+        Side side = region->side[k];
+        survey.segments[k] = side_segments(side);
+        survey.measures[k] =
+            fabsf(worker_stop(worker, side.to)->measure - worker_stop(worker, side.from)->measure);
+        if (survey.segments[k] > survey.segments[survey.longest])
+            survey.longest = k;
+    }
+    int32_t size = survey.segments[survey.longest];
+    if (!worker->planner->adaptive || size > MAX_FACTOR || size < 2)
+        return survey;
+    survey.uneven = region->sides == 3 && triangle_is_thin(&survey);
+    for (int k = 0; k < region->sides; k++)
+        survey.uneven =
+            survey.uneven || side_is_uneven(worker, region->side[k], survey.measures[k]);
+    if (!survey.uneven || size < SMALLEST_SPLIT)
+        survey_inside(worker, region, &survey);
+    survey.uneven &= size >= SMALLEST_SPLIT || survey.finest >= 1.5f * SMALLEST_SPLIT;
+    return survey;
+}
+
+static mt_status add_leaf(Worker *worker, const Region *region, Survey *survey, bool whole_patch) {
+    Planner *planner = worker->planner;
+    mt_partition partition = planner->desc->partition;
+    bool fractional = is_fractional(partition);
+    /* Parts of a patch follow the vertices that their sides really got. */
+    if (!whole_patch && !(fractional && planner->adaptive)) {
+        partition = MT_INTEGER, fractional = false;
+        for (int k = 0; k < region->sides; k++)
+            survey->measures[k] = (float)survey->segments[k];
+    }
+    float inside[2];
+    derive_inside(region->sides, survey->measures, partition, planner->desc->inside, inside);
+    Leaf leaf = {.region = *region};
+    for (int axis = 0; axis < 2; axis++) {
+        float boosted = inside[axis] * survey->boost[region->sides == 4 ? axis : 0];
+        leaf.inside[axis] = mesh_row(clamp_factor(boosted, partition), partition);
+    }
+    bool bare = whole_patch && !planner->surface->cage->patch_crowded[region->patch] &&
+                survey->segments[survey->longest] == 1 && leaf.inside[0].segments == 1 &&
+                leaf.inside[1].segments == 1;
+    for (int axis = 0; axis < 2 && !bare; axis++)
+        if (leaf.inside[axis].segments == 1)
+            leaf.inside[axis] = fractional ? mesh_row(1 + 1.0f / 16, partition) : uniform_row(2);
+
+    Shape shape = leaf_shape(planner->plan, &leaf);
+    int32_t boundary = shape_boundary_count(&shape);
+    leaf.vertices = shape_interior_count(&shape);
+    leaf.faces = boundary + 2 * leaf.vertices - 2, leaf.corners = 3 * leaf.faces;
+    TRY(worker_spend(worker, leaf.faces));
+    if (shape.quads) {
+        const Pattern *pattern;
+        TRY(pattern_cached(&worker->patterns, &shape, &pattern));
+        leaf.faces = pattern->face_count, leaf.corners = pattern->corner_count;
+    }
+    leaf.edges = (leaf.corners - boundary) / 2;
+    TRY(RESERVE(worker->layout->leaves, 1));
+    PUSH(worker->layout->leaves) = leaf;
+    return MT_OK;
+}
+
+/* A place on a region's outline: a stop of one side, which may be the corner that begins it. */
+typedef struct {
+    int side;
+    int32_t stop;
+    Vec2 place;
+} Anchor;
+
+static Anchor corner_anchor(const Region *region, int side) {
+    side %= region->sides;
+    return (Anchor){side, region->side[side].from, region->corner[side]};
+}
+
+static Anchor side_anchor(const Worker *worker, const Region *region, int side, float share) {
+    side %= region->sides;
+    int32_t stop = stop_at_length(worker, region->side[side], share);
+    if (stop >= worker->planner->plan->edge_stop_count)
+        return (Anchor){side, stop, worker_stop(worker, stop)->place};
+    float steps =
+        fabsf(worker_stop(worker, stop)->t - worker_stop(worker, region->side[side].from)->t);
+    return (Anchor){
+        side, stop,
+        place_on_edge(region->corner[side], region->corner[(side + 1) % region->sides], steps)};
+}
+
+static void append_side(Region *region, Vec2 corner, Side side) {
+    if (side.from != side.to)
+        region->corner[region->sides] = corner, region->side[region->sides++] = side;
+}
+
+/* The part that follows the outline from one anchor to the other, and returns along the cut. */
+static Region part_between(const Region *region, Anchor from, Anchor to, Side cut) {
+    Region part = {.patch = region->patch};
+    for (; from.side != to.side; from = corner_anchor(region, from.side + 1))
+        append_side(&part, from.place, (Side){from.stop, region->side[from.side].to});
+    append_side(&part, from.place, (Side){from.stop, to.stop});
+    append_side(&part, to.place, cut);
+    return part;
+}
+
+static mt_status add_cut(Worker *worker, const Region *region, Anchor a, Anchor b, Side *side) {
+    Layout *layout = worker->layout;
+    Line line;
+    TRY(divide_cut(worker, a.place, b.place, &line));
+    Stop *stops = layout->stops.items + line.first;
+    for (int32_t i = 0; i <= line.segments; i++)
+        stops[i].place = i < line.segments ? lerp2(a.place, b.place, stops[i].t) : b.place;
+    spread_spacing(stops, line.segments, worker_stop(worker, a.stop)->spacing,
+                   worker_stop(worker, b.stop)->spacing);
+    line.first += (int32_t)worker->planner->plan->layout.stops.count;
+    TRY(RESERVE(layout->cuts, 1));
+    PUSH(layout->cuts) = (Cut){line, region->patch, a.stop, b.stop};
+    *side = (Side){line.first, line.first + line.segments};
+    return MT_OK;
+}
+
+static mt_status cut_in_two(Worker *worker, const Region *region, Anchor a, Anchor b, int depth) {
+    Side cut;
+    TRY(add_cut(worker, region, a, b, &cut));
+    Region first = part_between(region, a, b, (Side){cut.to, cut.from}),
+           second = part_between(region, b, a, cut);
+    TRY(split_region(worker, &first, depth + 1));
+    return split_region(worker, &second, depth + 1);
+}
+
+static mt_status cut_in_four(Worker *worker, const Region *region, int depth) {
+    Anchor middles[3];
+    Region centre = {.patch = region->patch};
+    for (int k = 0; k < 3; k++)
+        middles[k] = side_anchor(worker, region, k, 0.5f);
+    for (int k = 0; k < 3; k++) {
+        Side cut;
+        TRY(add_cut(worker, region, middles[k], middles[(k + 1) % 3], &cut));
+        Region tip =
+            part_between(region, middles[k], middles[(k + 1) % 3], (Side){cut.to, cut.from});
+        TRY(split_region(worker, &tip, depth + 1));
+        append_side(&centre, middles[k].place, cut);
+    }
+    return split_region(worker, &centre, depth + 1);
+}
+
+static mt_status cut_triangle(Worker *worker, const Region *region, const Survey *survey,
+                              int depth) {
+    int longest = survey->longest, after = (longest + 1) % 3, before = (longest + 2) % 3;
+    int second = survey->segments[after] > survey->segments[before] ? after : before,
+        base = 3 - longest - second;
+    if (!triangle_is_thin(survey) && survey->segments[base] >= 2)
+        return cut_in_four(worker, region, depth);
+    float a = survey->measures[longest], b = survey->measures[after], c = survey->measures[before];
+    /* A needle loses its tip, and leaves a quad that can be long and narrow. */
+    if (survey->measures[base] < SHORT_BASE * a && survey->segments[second] >= 2)
+        return cut_in_two(worker, region, side_anchor(worker, region, longest, 0.5f),
+                          side_anchor(worker, region, second, 0.5f), depth);
+    /* A blunt one becomes two needles, along its altitude. */
+    float foot = clampf((a * a + c * c - b * b) / (2 * a * a), 0.2f, 0.8f);
+    return cut_in_two(worker, region, side_anchor(worker, region, longest, foot),
+                      corner_anchor(region, before), depth);
+}
+
+static bool pauses(const Worker *worker, const Region *region, int depth) {
+    Pause pause = worker->planner->pause;
+    int64_t outline = 0;
+    for (int k = 0; pause.cuts && k < region->sides; k++)
+        outline += side_segments(region->side[k]);
+    return pause.cuts && depth >= worker->first_depth + pause.cuts && outline <= pause.outline;
+}
+
+mt_status split_region(Worker *worker, const Region *region, int depth) {
+    if (pauses(worker, region, depth)) {
+        TRY(RESERVE(worker->layout->deferred, 1));
+        PUSH(worker->layout->deferred) = (Deferred){*region, depth};
+        return MT_OK;
+    }
+    if (region_is_unseen(worker, region))
+        return MT_OK;
+    Survey survey = survey_region(worker, region);
+    int longest = survey.longest;
+    if (depth >= DEEPEST || (survey.segments[longest] <= MAX_FACTOR && !survey.uneven))
+        return add_leaf(worker, region, &survey, depth == 0);
+    if (region->sides == 3)
+        return cut_triangle(worker, region, &survey, depth);
+    /* Where the density falls steeply, a cut could only end in a corner, and would leave slivers.
+     * One the other way gives the dense side a neighbour that it can be cut to. */
+    const int32_t *segments = survey.segments;
+    int after = (longest + 1) % 4, before = (longest + 3) % 4;
+    if (segments[(longest + 2) % 4] < 2 && segments[after] >= 2 && segments[before] >= 2)
+        longest = after;
+    Anchor start = side_anchor(worker, region, longest, 0.5f);
+    float share = share_of_length(worker, region->side[longest], start.stop);
+    Anchor end = segments[(longest + 2) % 4] >= 2
+                     ? side_anchor(worker, region, longest + 2, 1 - share)
+                     : corner_anchor(region, longest + 2);
+    return cut_in_two(worker, region, start, end, depth);
+}

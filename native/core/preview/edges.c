@@ -1,0 +1,51 @@
+/* A plan's lines as tables, and the bands that join them to the inside of a leaf. */
+#include "fill/fill.h"
+#include "preview/texels.h"
+
+/* A pattern's first faces are the band along its first side. A strip crosses from the outer row to
+ * the inner and back, so one rung may advance along both, in that order. */
+static mt_status write_band(Pattern *pattern, int even, int32_t outer, int32_t row, float *band) {
+    Shape shape = {.sides = 4, .even_bands = even, .edge = {outer, 1, 1, 1}, .inside = {row, 2}};
+    TRY(pattern_build(pattern, &shape));
+    int32_t rungs = 0, o = 0, i = 0;
+    for (bool was_outer = false; o + i < outer + row - 2;) {
+        bool is_outer = pattern->corner_points[3 * (o + i)] < pattern->boundary_count;
+        rungs += is_outer || !was_outer;
+        o += is_outer, i += !is_outer, was_outer = is_outer;
+        band[rungs] = (float)(o * BAND_FLOATS + i);
+    }
+    band[0] = (float)rungs;
+    return MT_OK;
+}
+
+mt_status mt_preview_bands(float *bands) {
+    Pattern pattern = {0};
+    mt_status status = MT_OK;
+    memset(bands, 0, MT_BAND_FLOATS * sizeof *bands);
+    for (int even = 0; even < 2; even++)
+        for (int32_t outer = 1; outer <= MAX_FACTOR; outer++)
+            for (int32_t row = 2; row <= MAX_FACTOR && status == MT_OK; row++)
+                status =
+                    write_band(&pattern, even, outer, row, bands + band_start(even, outer, row));
+    pattern_free(&pattern);
+    return status;
+}
+
+mt_plan_sizes mt_preview_sizes(const mt_plan *plan) {
+    return (mt_plan_sizes){(int32_t)plan->layout.leaves.count, (int32_t)plan->layout.stops.count,
+                           plan->edge_stop_count, plan->edge_vertex_end, plan->even_bands};
+}
+
+mt_status mt_preview_lines(const mt_plan *plan, const mt_surface *pose, mt_job *job, float *stops,
+                           float *pins) {
+    if (pose->cage != plan->surface->cage)
+        return MT_BAD_ARGUMENT;
+    mt_plan_sizes sizes = mt_preview_sizes(plan);
+    for (int32_t i = 0; i < sizes.stops; i++) {
+        const Stop *stop = &plan->layout.stops.items[i];
+        Vec2 place = i < sizes.edge_stops ? (Vec2){stop->t, 0} : stop->place;
+        ((Texel *)stops)[i] = (Texel){place.u, place.v, stop->spacing,
+                                      stored_index(stop->vertex < sizes.pins ? stop->vertex : -1)};
+    }
+    return fill_cage_positions(plan, pose, job, pins);
+}

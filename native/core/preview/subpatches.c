@@ -1,0 +1,183 @@
+/* Picks the leaves of a plan that a view may see, and gives each its place in the GPU's mesh. */
+#include "plan/plan.h"
+#include "preview/texels.h"
+
+typedef struct {
+    Vec2 corners[4];
+    float first_stops[4], signed_segments[4];
+    Texel rows[2];
+    float patch, first_point, first_rung, sides;
+} LeafRecord;
+
+_Static_assert(sizeof(LeafRecord) == MT_LEAF_TEXELS * sizeof(Texel), "leaf record");
+
+/* Bounds of any displacement: heights along the direction, and vectors to any side. They hold for
+ * all layers, since a seam mixes those. */
+typedef struct {
+    float low, high, sideways;
+} Relief;
+
+static Relief find_relief(const mt_surface *surface) {
+    Relief relief = {0};
+    float most_mask = 1, least_mask = 0;
+    for (int32_t i = 0; surface->mask && i < surface->cage->desc.vertex_count; i++)
+        most_mask = maxf(most_mask, surface->mask[i]),
+        least_mask = minf(least_mask, surface->mask[i]);
+    for (int32_t i = 0; i < surface->desc.layer_count; i++) {
+        const mt_layer *layer = &surface->desc.layers[i];
+        for (int32_t k = 0; k < layer->tile_count * layer_channels(layer); k++) {
+            const mt_map *map = layer->maps[k];
+            float values[3] = {map->low, map->high, map->wrap_u == MT_CLIP ? 0 : map->low};
+            for (int j = 0; j < 6; j++) {
+                float height = (values[j / 2] - layer->midlevel) * layer->strength *
+                               (j % 2 ? most_mask : least_mask);
+                relief.low = minf(relief.low, height), relief.high = maxf(relief.high, height);
+                if (layer->kind != MT_HEIGHT)
+                    relief.sideways =
+                        maxf(relief.sideways, fabsf(height) * length(surface->inverse_scale));
+            }
+        }
+    }
+    return relief;
+}
+
+/* The leaf lies within its corners' prism, widened by the bulge. A prism, unlike a ball, stays
+ * narrow for a small leaf of a high landscape. */
+static bool may_be_seen(const Region *region, const mt_sight_desc *desc, Relief relief) {
+    const PatchRecord *patch = (const PatchRecord *)desc->patches + region->patch;
+    float bulge = 0, spread = 0;
+    for (int k = 0; k < BENDS; k++) {
+        bulge = maxf(bulge, dot(patch->bends[k].bulge, patch->bends[k].bulge));
+        spread = maxf(spread, patch->bends[k].spread);
+    }
+    /* Products of pairs of weights sum to less than a half. */
+    float margin = sqrtf(bulge) / 2 + relief.sideways;
+    float stretch = 1 / sqrtf(maxf(1 - spread / 2, 0.01f));
+    Vec3 points[8];
+    for (int k = 0; k < region->sides; k++) {
+        Vec2 at = region->corner[k];
+        Vec3 base = bilinear3_at(&patch->flat, at.u, at.v);
+        Vec3 direction = scale(bilinear3_at(&patch->direction, at.u, at.v), stretch);
+        points[2 * k] = add_scaled(base, direction, relief.low);
+        points[2 * k + 1] = add_scaled(base, direction, relief.high);
+        /* A slanted side on a twisted quad leaves its chord by up to this. */
+        Vec2 next = region->corner[(k + 1) % region->sides];
+        Vec3 twist = {patch->flat.x.duv, patch->flat.y.duv, patch->flat.z.duv};
+        Vec3 turn = {patch->direction.x.duv, patch->direction.y.duv, patch->direction.z.duv};
+        margin += fabsf((next.u - at.u) * (next.v - at.v)) / 4 *
+                  (length(twist) + length(turn) * stretch * maxf(relief.high, -relief.low));
+    }
+    for (const float *plane = desc->planes; plane < desc->planes + 4 * desc->plane_count;
+         plane += 4) {
+        Vec3 inward = load3(plane, 0);
+        float deepest = -INFINITY;
+        for (int k = 0; k < 2 * region->sides; k++)
+            deepest = maxf(deepest, dot(inward, points[k]));
+        if (deepest + plane[3] + margin * length(inward) < 0)
+            return false;
+    }
+    return true;
+}
+
+static bool fits_the_shaders(const Leaf *leaf) {
+    for (int k = 0; k < leaf->region.sides; k++)
+        if (side_segments(leaf->region.side[k]) > MAX_FACTOR)
+            return false;
+    return !leaf->refinement;
+}
+
+typedef struct {
+    const mt_plan *plan;
+    const mt_sight_desc *desc;
+    Relief relief;
+    int32_t *groups; /* per leaf; -1 if it is not seen */
+} Culling;
+
+static mt_status cull(void *context, size_t begin, size_t end, int worker) {
+    (void)worker;
+    const Culling *culling = context;
+    const mt_sight_desc *desc = culling->desc;
+    for (size_t i = begin; i < end; i++) {
+        const Leaf *leaf = &culling->plan->layout.leaves.items[i];
+        int32_t face = culling->plan->surface->cage->patch_faces[leaf->region.patch];
+        int32_t group = desc->face_groups ? desc->face_groups[face] : 0;
+        if (group < 0 || group >= desc->group_count)
+            return MT_BAD_INDEX;
+        if (!fits_the_shaders(leaf))
+            return MT_BAD_ARGUMENT;
+        culling->groups[i] = may_be_seen(&leaf->region, desc, culling->relief) ? group : -1;
+    }
+    return MT_OK;
+}
+
+/* As pattern.glsl lays them out. */
+static int32_t rung_count(const Shape *shape, const float *bands) {
+    int32_t nu = shape->inside[0], nv = shape->inside[1], rings = mini(nu, nv) / 2;
+    int32_t rungs = mini(nu, nv) % 2 * 3 * (abs(nu - nv) + 1);
+    if (!rings)
+        return rungs;
+    for (int k = 0; k < shape->sides; k++)
+        rungs += (int32_t)bands[band_start(shape->even_bands, shape->edge[k], k % 2 ? nv : nu)];
+    return rungs + 2 + rings + (rings - 1) * shape->sides * (nu + nv - 2 * rings) / 2;
+}
+
+static LeafRecord describe(const Leaf *leaf, int32_t first_point, int32_t first_rung) {
+    const Region *region = &leaf->region;
+    LeafRecord record = {.patch = stored_index(region->patch),
+                         .first_point = stored_index(first_point),
+                         .first_rung = stored_index(first_rung),
+                         .sides = (float)region->sides};
+    for (int k = 0; k < region->sides; k++) {
+        record.corners[k] = region->corner[k];
+        record.first_stops[k] = stored_index(region->side[k].from);
+        record.signed_segments[k] = (float)(region->side[k].to - region->side[k].from);
+    }
+    for (int axis = 0; axis < 2; axis++) {
+        Row row = leaf->inside[axis];
+        record.rows[axis] = (Texel){(float)row.segments, (float)row.coarse, (float)row.blend, 0};
+    }
+    return record;
+}
+
+/* A counting sort by group, in which each start ends up one place on. */
+static void write_leaves(const Culling *culling, LeafRecord *records, int32_t *starts,
+                         mt_seen *seen) {
+    const mt_plan *plan = culling->plan;
+    const Leaf *leaves = plan->layout.leaves.items;
+    int32_t groups = culling->desc->group_count;
+    memset(starts, 0, ((size_t)groups + 1) * sizeof *starts);
+    for (size_t i = 0; i < plan->layout.leaves.count; i++) {
+        if (culling->groups[i] >= 0 && culling->groups[i] + 2 <= groups) {
+            Shape shape = leaf_shape(plan, &leaves[i]);
+            starts[culling->groups[i] + 2] += rung_count(&shape, culling->desc->bands);
+        }
+    }
+    for (int32_t group = 2; group <= groups; group++)
+        starts[group] += starts[group - 1];
+    for (size_t i = 0; i < plan->layout.leaves.count; i++) {
+        if (culling->groups[i] < 0)
+            continue;
+        Shape shape = leaf_shape(plan, &leaves[i]);
+        int32_t *next = &starts[culling->groups[i] + 1];
+        records[seen->leaves++] = describe(&leaves[i], seen->points, *next);
+        *next += rung_count(&shape, culling->desc->bands);
+        int32_t boundary = shape_boundary_count(&shape), interior = shape_interior_count(&shape);
+        seen->points += boundary + interior, seen->triangles += boundary + 2 * interior - 2;
+        seen->digest = hash_step(seen->digest, i + 1);
+    }
+}
+
+mt_status mt_preview_leaves(const mt_plan *plan, const mt_surface *pose, const mt_sight_desc *desc,
+                            mt_job *job, float *leaves, int32_t *group_starts, mt_seen *seen) {
+    size_t count = plan->layout.leaves.count;
+    *seen = (mt_seen){0};
+    if (pose->cage != plan->surface->cage || desc->group_count < 1)
+        return MT_BAD_ARGUMENT;
+    Culling culling = {plan, desc, find_relief(pose), malloc((count + 1) * sizeof(int32_t))};
+    TRY(culling.groups ? MT_OK : MT_NO_MEMORY);
+    mt_status status = parallel_for(job, count, 2048, cull, &culling);
+    if (status == MT_OK)
+        write_leaves(&culling, (LeafRecord *)leaves, group_starts, seen);
+    free(culling.groups);
+    return status;
+}

@@ -1,0 +1,119 @@
+/* A surface as tables: its patches, its layers and their maps. */
+#include "preview/texels.h"
+
+enum { SCALE_TEXELS = 2, LAYER_TEXELS = 4, MAP_TEXELS = 2 + MAX_LEVELS };
+enum { BY_UV, BY_TILES, BY_BOX };
+
+static size_t map_size(const mt_map *map) {
+    Level last = map->levels[map->level_count - 1];
+    return (size_t)last.origin + (size_t)(last.height + MAP_PADDING) * (size_t)last.stride -
+           MAP_PADDING;
+}
+
+static void describe_layer(const mt_layer *layer, int64_t first_map, Texel *texels) {
+    const float *m = layer->transform;
+    int mapping = !layer->uvs ? BY_BOX : layer->tiles ? BY_TILES : BY_UV;
+    texels[0] = (Texel){layer->strength, layer->midlevel, layer->filter, layer->bicubic != 0};
+    texels[1] =
+        (Texel){(float)layer->kind, (float)mapping, (float)first_map, (float)layer->tile_count};
+    texels[2] = (Texel){m[0], m[1], m[2], 0};
+    texels[3] = (Texel){m[3], m[4], m[5], 0};
+}
+
+static void describe_map(const mt_map *map, int32_t tile, int64_t first_height, Texel *texels) {
+    texels[0] = (Texel){map->low, map->high, (float)map->wrap_u, (float)map->wrap_v};
+    texels[1] = (Texel){(float)map->level_count, (float)tile, 0, 0};
+    for (int i = 0; i < MAX_LEVELS; i++) {
+        Level level = map->levels[mini(i, map->level_count - 1)];
+        texels[2 + i] = (Texel){(float)level.width, (float)level.height, (float)level.stride,
+                                stored_index(first_height + level.origin)};
+    }
+}
+
+mt_layer_sizes mt_preview_layers(const mt_surface *surface, float *floats, float *heights) {
+    const mt_surface_desc *desc = &surface->desc;
+    Texel *texels = (Texel *)floats;
+    mt_layer_sizes sizes = {.texels = SCALE_TEXELS + LAYER_TEXELS * (int64_t)desc->layer_count};
+    if (texels) {
+        Vec3 unit = load3(desc->unit_scale, 0), inverse = surface->inverse_scale;
+        texels[0] = (Texel){unit.x, unit.y, unit.z, 0};
+        texels[1] = (Texel){inverse.x, inverse.y, inverse.z, 0};
+    }
+    for (int32_t i = 0; i < desc->layer_count; i++) {
+        const mt_layer *layer = &desc->layers[i];
+        if (texels)
+            describe_layer(layer, sizes.texels, texels + SCALE_TEXELS + LAYER_TEXELS * i);
+        for (int32_t k = 0, channels = layer_channels(layer); k < layer->tile_count * channels;
+             k++) {
+            const mt_map *map = layer->maps[k];
+            if (texels)
+                describe_map(map, layer->tiles ? layer->tiles[k / channels] : 0, sizes.heights,
+                             texels + sizes.texels);
+            if (heights)
+                memcpy(heights + sizes.heights, map->texels, map_size(map) * sizeof *heights);
+            sizes.texels += MAP_TEXELS, sizes.heights += (int64_t)map_size(map);
+            sizes.maps_digest = hash_step(sizes.maps_digest, (uintptr_t)map);
+        }
+    }
+    return sizes;
+}
+
+typedef struct {
+    const mt_surface *surface;
+    const float *uvs;
+    PatchRecord *records;
+} Writer;
+
+static void add_mapping(const Form *form, PatchRecord *record) {
+    record->mask = form->mask, record->uv_per_length = form->uv_per_length;
+    if (!form->layer->uvs) {
+        record->box = form->box, record->box_normal = form->box_normal;
+        return;
+    }
+    record->s = form->s, record->t = form->t, record->low = form->low, record->high = form->high;
+    if (form->layer->kind == MT_TANGENT_VECTOR)
+        record->tangent = form->tangent, record->handedness = form->handedness;
+}
+
+static void add_shading(const Writer *writer, int32_t patch, PatchRecord *record) {
+    const mt_cage *cage = writer->surface->cage;
+    int sides = patch_sides(cage, patch);
+    float u[4] = {0}, v[4] = {0};
+    for (int k = 0; writer->uvs && k < sides; k++) {
+        Vec2 uv = load2(writer->uvs, (size_t)cage->slot_corners[4 * patch + k]);
+        u[k] = uv.u, v[k] = uv.v;
+    }
+    record->shading_u = bilinear(u, sides), record->shading_v = bilinear(v, sides);
+    record->shades_flat = cage->shading == MT_SHADE_FLAT;
+}
+
+static mt_status write_patches(void *context, size_t begin, size_t end, int worker) {
+    (void)worker;
+    const Writer *writer = context;
+    for (int32_t patch = (int32_t)begin; patch < (int32_t)end; patch++) {
+        Form form;
+        make_form(writer->surface, 4 * patch, &form);
+        PatchRecord record = {.flat = form.flat,
+                              .direction = form.direction,
+                              .normal = form.normal,
+                              .mitre = form.mitre,
+                              .quad = form.quad,
+                              .layer = -1};
+        for (int k = 0; k < BENDS; k++)
+            record.bends[k].bulge = form.bulges[k], record.bends[k].spread = form.spreads[k];
+        if (form.layer) {
+            record.layer =
+                (float)(SCALE_TEXELS + LAYER_TEXELS * (form.layer - writer->surface->desc.layers));
+            add_mapping(&form, &record);
+        }
+        add_shading(writer, patch, &record);
+        writer->records[patch] = record;
+    }
+    return MT_OK;
+}
+
+mt_status mt_preview_patches(const mt_surface *surface, const float *uvs, mt_job *job,
+                             float *patches) {
+    Writer writer = {surface, uvs, (PatchRecord *)patches};
+    return parallel_for(job, (size_t)surface->cage->patch_count, 2048, write_patches, &writer);
+}

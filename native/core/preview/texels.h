@@ -1,0 +1,50 @@
+/* The records of the preview's tables. preview/glsl/surface.glsl reads them. */
+#pragma once
+
+#include "microtess.h"
+#include "pattern/row.h"
+#include "surface/surface.h"
+
+typedef struct {
+    float x, y, z, w;
+} Texel;
+
+typedef struct {
+    Bilinear3 flat, direction, normal;
+    Bilinear mitre;
+    struct {
+        Vec3 bulge;
+        float spread;
+    } bends[BENDS];
+    Bilinear mask, uv_per_length;
+    union {
+        struct {
+            Bilinear s, t;
+            Vec2 low, high;
+            Bilinear3 tangent;
+        };
+        struct {
+            Bilinear3 box, box_normal;
+        };
+    };
+    Bilinear shading_u, shading_v;
+    float quad, layer, handedness, shades_flat;
+} PatchRecord;
+
+_Static_assert(sizeof(PatchRecord) == MT_PATCH_TEXELS * sizeof(Texel), "patch record");
+
+/* A leaf is drawn as one triangle strip, made of rungs of two points. A band is its number of
+ * rungs, then for each its outer point times BAND_FLOATS plus its inner one. */
+enum { BAND_FLOATS = 2 * MAX_FACTOR };
+_Static_assert(MT_BAND_FLOATS == 2 * MAX_FACTOR * MAX_FACTOR * BAND_FLOATS, "band table");
+
+static inline int32_t band_start(int even, int32_t outer, int32_t row) {
+    return ((even * MAX_FACTOR + outer - 1) * MAX_FACTOR + row - 1) * BAND_FLOATS;
+}
+
+static inline float stored_index(int64_t index) {
+    uint32_t bits = (uint32_t)(index + MT_INDEX_BIAS);
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}

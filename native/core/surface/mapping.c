@@ -1,0 +1,176 @@
+/* How the layers lie on the cage: their seams, their scale and their tangents. */
+#include "surface/surface.h"
+
+static const float LEAST_SHARE_OF_STRETCH = 0.2f;
+
+float patch_uv_area(const mt_surface *surface, int32_t patch) {
+    const mt_layer *layer = patch_layer(surface, patch);
+    const int32_t *corners = surface->cage->slot_corners + 4 * patch;
+    Vec2 a = transformed_uv(layer, corners[0]), b = transformed_uv(layer, corners[1]);
+    Vec2 c = transformed_uv(layer, corners[2]);
+    Vec2 d = transformed_uv(layer, corners[patch_sides(surface->cage, patch) - 1]);
+    return (c.u - a.u) * (d.v - b.v) - (c.v - a.v) * (d.u - b.u);
+}
+
+static float patch_area(const mt_cage *cage, int32_t patch) {
+    const int32_t *vertices = cage->slot_vertices + 4 * patch;
+    const float *positions = cage->desc.positions;
+    size_t last = (size_t)vertices[patch_sides(cage, patch) - 1];
+    return length(
+        cross(sub(load3(positions, (size_t)vertices[2]), load3(positions, (size_t)vertices[0])),
+              sub(load3(positions, last), load3(positions, (size_t)vertices[1]))));
+}
+
+typedef struct {
+    mt_surface *surface;
+    Vec2 *areas; /* per patch: in UVs, and on the cage */
+} Mapper;
+
+/* The vertices' scales go by area, which says too little about a badly stretched face. */
+static float least_scale(const mt_surface *surface, const mt_layer *layer, int32_t patch) {
+    const mt_cage *cage = surface->cage;
+    float steepest = 0;
+    for (int32_t a = 4 * patch, b = a + patch_sides(cage, patch) - 1, last = b; a <= last;
+         b = a++) {
+        Vec3 side = sub(load3(cage->desc.positions, (size_t)cage->slot_vertices[a]),
+                        load3(cage->desc.positions, (size_t)cage->slot_vertices[b]));
+        Vec2 from = transformed_uv(layer, cage->slot_corners[a]),
+             to = transformed_uv(layer, cage->slot_corners[b]);
+        float u = from.u - to.u, v = from.v - to.v;
+        if (dot(side, side) > 1e-24f)
+            steepest = maxf(steepest, (u * u + v * v) / dot(side, side));
+    }
+    return LEAST_SHARE_OF_STRETCH * sqrtf(minf(steepest, 1e30f));
+}
+
+static mt_status measure_patches(void *context, size_t begin, size_t end, int worker) {
+    (void)worker;
+    const Mapper *mapper = context;
+    mt_surface *surface = mapper->surface;
+    for (int32_t patch = (int32_t)begin; patch < (int32_t)end; patch++) {
+        const mt_layer *layer = patch_layer(surface, patch);
+        if (!layer || !layer->uvs)
+            continue;
+        mapper->areas[patch] =
+            (Vec2){fabsf(patch_uv_area(surface, patch)), patch_area(surface->cage, patch)};
+        surface->least_uv_per_length[patch] = least_scale(surface, layer, patch);
+    }
+    return MT_OK;
+}
+
+static inline bool maps_alike(const mt_surface *surface, int32_t slot_a, int32_t corner_a,
+                              int32_t slot_b, int32_t corner_b) {
+    const mt_layer *layer = patch_layer(surface, slot_a / 4);
+    if (layer != patch_layer(surface, slot_b / 4))
+        return false;
+    if (!layer)
+        return true;
+    bool same_fan = surface->cage->corner_fans[corner_a] == surface->cage->corner_fans[corner_b];
+    if (!layer->uvs)
+        return same_fan;
+    Vec2 a = load2(layer->uvs, (size_t)corner_a), b = load2(layer->uvs, (size_t)corner_b);
+    if (layer->kind == MT_TANGENT_VECTOR &&
+        (!same_fan ||
+         (patch_uv_area(surface, slot_a / 4) < 0) != (patch_uv_area(surface, slot_b / 4) < 0)))
+        return false;
+    /* Neighbours may lie in different tiles. */
+    return a.u == b.u && a.v == b.v &&
+           !(layer->tiles && (a.u == floorf(a.u) || a.v == floorf(a.v)));
+}
+
+/* Scales are averaged at the vertices, so that the filter's width never jumps between patches. */
+static mt_status survey_vertices(void *context, size_t begin, size_t end, int worker) {
+    (void)worker;
+    const Mapper *mapper = context;
+    mt_surface *surface = mapper->surface;
+    const mt_cage *cage = surface->cage;
+    for (size_t vertex = begin; vertex < end; vertex++) {
+        Vec2 sum = {0};
+        bool seam = false;
+        for (int32_t first = cage->vertex_slots[vertex], slot = first; slot >= 0;
+             slot = cage->next_slot_of_vertex[slot]) {
+            sum.u += mapper->areas[slot / 4].u, sum.v += mapper->areas[slot / 4].v;
+            seam |= slot != first && !maps_alike(surface, first, cage->slot_corners[first], slot,
+                                                 cage->slot_corners[slot]);
+        }
+        surface->uv_per_length[vertex] = sum.v > 0 ? sqrtf(sum.u / sum.v) : 0;
+        surface->vertex_seams[vertex] = seam;
+    }
+    return MT_OK;
+}
+
+static mt_status find_edge_seams(void *context, size_t begin, size_t end, int worker) {
+    (void)worker;
+    mt_surface *surface = context;
+    const mt_cage *cage = surface->cage;
+    for (size_t edge = begin; edge < end; edge++) {
+        Pair ends = cage->edge_vertices[edge];
+        if (!surface->vertex_seams[ends.low] && !surface->vertex_seams[ends.high])
+            continue;
+        for (int32_t first = cage->edge_slots[edge], slot = first;
+             (slot = cage->next_slot_of_edge[slot]) >= 0;) {
+            Pair a = side_corners(cage, first), b = side_corners(cage, slot);
+            surface->edge_seams[edge] |= !maps_alike(surface, first, a.low, slot, b.low) ||
+                                         !maps_alike(surface, first, a.high, slot, b.high);
+        }
+    }
+    return MT_OK;
+}
+
+/* The direction of rising u, shared by the corners that map alike. */
+static void find_tangents(mt_surface *surface, int32_t *groups) {
+    const mt_cage *cage = surface->cage;
+    sets_reset(groups, cage->desc.corner_count);
+    for (int32_t edge = 0; edge < cage->surface_edge_count; edge++) {
+        int32_t first = cage->edge_slots[edge], second = cage->next_slot_of_edge[first];
+        if (second >= 0 && !surface->edge_seams[edge]) {
+            sets_join(groups, side_corners(cage, first).low, side_corners(cage, second).low);
+            sets_join(groups, side_corners(cage, first).high, side_corners(cage, second).high);
+        }
+    }
+    sets_flatten(groups, cage->desc.corner_count);
+    for (int32_t slot = 0; slot < 4 * cage->patch_count; slot++) {
+        const mt_layer *layer = patch_layer(surface, slot / 4);
+        if (cage->slot_corners[slot] < 0 || !layer || layer->kind != MT_TANGENT_VECTOR)
+            continue;
+        int32_t corners[3] = {cage->slot_corners[slot], cage->slot_corners[next_slot(cage, slot)],
+                              cage->slot_corners[previous_slot(cage, slot)]};
+        Vec3 p[3];
+        Vec2 uv[3];
+        for (int k = 0; k < 3; k++) {
+            p[k] = corner_position(&cage->desc, surface->desc.positions, corners[k]);
+            uv[k] = transformed_uv(layer, corners[k]);
+        }
+        Vec3 tangent = sub(scale(sub(p[1], p[0]), uv[2].v - uv[0].v),
+                           scale(sub(p[2], p[0]), uv[1].v - uv[0].v));
+        Vec3 *sum = &surface->tangents[groups[corners[0]]];
+        *sum = add_scaled(*sum, normalize(tangent), patch_uv_area(surface, slot / 4) < 0 ? -1 : 1);
+    }
+    for (int32_t corner = 0; corner < cage->desc.corner_count; corner++)
+        surface->tangents[corner] = normalize(surface->tangents[groups[corner]]);
+}
+
+mt_status prepare_mapping(mt_surface *surface, mt_job *job, Arena *scratch) {
+    const mt_cage *cage = surface->cage;
+    bool needs_tangents = false;
+    for (int32_t i = 0; i < surface->desc.layer_count; i++) {
+        surface->has_vectors |= surface->desc.layers[i].kind != MT_HEIGHT;
+        needs_tangents |= surface->desc.layers[i].kind == MT_TANGENT_VECTOR;
+    }
+    int32_t tangent_count = needs_tangents ? cage->desc.corner_count : 0;
+    surface->uv_per_length = NEW(&surface->memory, float, cage->desc.vertex_count);
+    surface->vertex_seams = NEW(&surface->memory, uint8_t, cage->desc.vertex_count);
+    surface->edge_seams = NEW(&surface->memory, uint8_t, cage->edge_count);
+    surface->tangents = NEW(&surface->memory, Vec3, tangent_count);
+    surface->least_uv_per_length = NEW(&surface->memory, float, cage->patch_count);
+    Mapper mapper = {surface, NEW(scratch, Vec2, cage->patch_count)};
+    int32_t *groups = NEW(scratch, int32_t, tangent_count);
+    TRY_ARENA(&surface->memory);
+    TRY_ARENA(scratch);
+    TRY(parallel_for(job, (size_t)cage->patch_count, 4096, measure_patches, &mapper));
+    TRY(parallel_for(job, (size_t)cage->desc.vertex_count, 4096, survey_vertices, &mapper));
+    TRY(parallel_for(job, (size_t)cage->surface_edge_count, 16384, find_edge_seams, surface));
+    if (needs_tangents)
+        find_tangents(surface, groups);
+    return MT_OK;
+}

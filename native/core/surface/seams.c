@@ -1,0 +1,61 @@
+/* One position where sides disagree: their mean, which leaves neither ridge nor trench. */
+#include "surface/surface.h"
+
+void evaluate_patch(Sampler sampler, int32_t slot, int32_t count) {
+    Form form;
+    make_form(sampler.surface, slot, &form);
+    sampler.evaluate(&form, sampler.samples, 0, (size_t)count);
+}
+
+/* Moves the samples' displacement by a share towards that of another side. */
+static void mix_in(Sampler sampler, int32_t slot, bool reversed, int32_t count, float share) {
+    const Samples *samples = sampler.samples, *other = sampler.other_side;
+    for (int32_t i = 0; i < count; i++) {
+        other->u[i] = reversed ? 1 - samples->u[i] : samples->u[i];
+        other->v[i] = 0, other->spacing[i] = samples->spacing[i];
+    }
+    sampler.samples = other;
+    evaluate_patch(sampler, slot, count);
+    for (int32_t i = 0; i < count; i++) {
+        samples->height[i] = lerpf(samples->height[i], other->height[i], share);
+        for (int axis = 0; axis < 3; axis++)
+            samples->offset[axis][i] =
+                lerpf(samples->offset[axis][i], other->offset[axis][i], share);
+    }
+}
+
+void evaluate_edge(Sampler sampler, int32_t edge, int32_t count) {
+    const mt_cage *cage = sampler.surface->cage;
+    int32_t owner = cage->edge_slots[edge];
+    evaluate_patch(sampler, owner, count);
+    if (!sampler.surface->edge_seams || !sampler.surface->edge_seams[edge])
+        return;
+    for (int32_t slot = owner, seen = 2; (slot = cage->next_slot_of_edge[slot]) >= 0; seen++)
+        mix_in(sampler, slot, slot_rises(cage, slot) != slot_rises(cage, owner), count,
+               1 / (float)seen);
+}
+
+static float slot_angle(const mt_cage *cage, int32_t slot) {
+    const float *positions = cage->desc.positions;
+    Vec3 here = load3(positions, (size_t)cage->slot_vertices[slot]);
+    Vec3 a = normalize(
+        sub(load3(positions, (size_t)cage->slot_vertices[previous_slot(cage, slot)]), here));
+    Vec3 b =
+        normalize(sub(load3(positions, (size_t)cage->slot_vertices[next_slot(cage, slot)]), here));
+    return maxf((float)acos(clampf(dot(a, b), -1, 1)), 1e-6f);
+}
+
+void evaluate_vertex(Sampler sampler, int32_t vertex, float spacing) {
+    const mt_cage *cage = sampler.surface->cage;
+    int32_t slot = cage->vertex_slots[vertex];
+    *sampler.samples->u = *sampler.samples->v = 0, *sampler.samples->spacing = spacing;
+    evaluate_patch(sampler, slot, 1);
+    if (!sampler.surface->vertex_seams || !sampler.surface->vertex_seams[vertex])
+        return;
+    /* Weighing by angle gives each side of a straight seam a half, as along the edges. */
+    for (float total = slot_angle(cage, slot); (slot = cage->next_slot_of_vertex[slot]) >= 0;) {
+        float angle = slot_angle(cage, slot);
+        total += angle;
+        mix_in(sampler, slot, false, 1, angle / total);
+    }
+}

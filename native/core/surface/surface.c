@@ -1,0 +1,229 @@
+/* The controls of one pose: a normal per fan, a direction per vertex, a curve per edge.
+ * Phong smoothing is from Boubekeur and Alexa, Phong Tessellation, 2008. */
+#include "surface/surface.h"
+
+static const float DAMPING = 0.01f;
+enum { REFINEMENTS = 4 };
+
+/* Least squares over conditions x . normal = value. */
+typedef struct {
+    Vec3 rows[3], target;
+} Conditions;
+
+static void add_condition(Conditions *c, Vec3 normal, float value, float weight) {
+    Vec3 weighted = scale(normal, weight);
+    c->rows[0] = add_scaled(c->rows[0], weighted, normal.x);
+    c->rows[1] = add_scaled(c->rows[1], weighted, normal.y);
+    c->rows[2] = add_scaled(c->rows[2], weighted, normal.z);
+    c->target = add_scaled(c->target, weighted, value);
+}
+
+/* Iterated damping: exact where the normals span a direction well, zero where they hardly do. */
+static Vec3 solve(const Conditions *c) {
+    float trace = c->rows[0].x + c->rows[1].y + c->rows[2].z, unit = trace > 1e-20f ? 1 / trace : 0;
+    Vec3 a = scale(c->rows[0], unit), b = scale(c->rows[1], unit), d = scale(c->rows[2], unit);
+    Vec3 damped_a = add(a, (Vec3){DAMPING, 0, 0}), damped_b = add(b, (Vec3){0, DAMPING, 0});
+    Vec3 damped_d = add(d, (Vec3){0, 0, DAMPING}), x = {0};
+    Vec3 bd = cross(damped_b, damped_d), da = cross(damped_d, damped_a),
+         ab = cross(damped_a, damped_b);
+    for (int i = 0; i < REFINEMENTS; i++) {
+        Vec3 rest = sub(scale(c->target, unit), (Vec3){dot(a, x), dot(b, x), dot(d, x)});
+        x = add_scaled(x, (Vec3){dot(bd, rest), dot(da, rest), dot(ab, rest)},
+                       1 / dot(damped_a, bd));
+    }
+    return x;
+}
+
+typedef struct {
+    mt_surface *surface;
+    float *weights;
+    Vec3 *weighted_normals;
+} Builder;
+
+static mt_status weigh_corners(void *context, size_t first, size_t last, int worker) {
+    (void)worker;
+    Builder *builder = context;
+    const mt_cage *cage = builder->surface->cage;
+    const mt_cage_desc *desc = &cage->desc;
+    const float *positions = builder->surface->desc.positions;
+    const float *custom = cage->looks_flat ? NULL : builder->surface->desc.corner_normals;
+    for (int32_t face = (int32_t)first; face < (int32_t)last; face++) {
+        int32_t begin = desc->face_offsets[face], end = desc->face_offsets[face + 1];
+        Vec3 normal = normalize(face_area_vector(desc, positions, face));
+        Vec3 arriving = normalize(sub(corner_position(desc, positions, begin),
+                                      corner_position(desc, positions, end - 1)));
+        for (int32_t corner = begin; corner < end; corner++) {
+            Vec3 leaving =
+                normalize(sub(corner_position(desc, positions, next_corner(desc, face, corner)),
+                              corner_position(desc, positions, corner)));
+            /* C libraries differ in the last bit of acosf, which can change the topology. */
+            float angle = (float)acos(clampf(-dot(arriving, leaving), -1, 1));
+            builder->weights[corner] = cage->corner_solid[corner] ? angle : 0;
+            builder->weighted_normals[corner] =
+                scale(custom ? load3(custom, (size_t)corner) : normal, builder->weights[corner]);
+            arriving = leaving;
+        }
+    }
+    return MT_OK;
+}
+
+/* Leaves each fan's weight on its first corner. */
+static void sum_fans(Builder *builder) {
+    const mt_cage *cage = builder->surface->cage;
+    for (int32_t corner = 0; corner < cage->desc.corner_count; corner++) {
+        int32_t fan = cage->corner_fans[corner];
+        if (fan != corner) {
+            builder->weighted_normals[fan] =
+                add(builder->weighted_normals[fan], builder->weighted_normals[corner]);
+            builder->weights[fan] += builder->weights[corner];
+            builder->weights[corner] = 0;
+        }
+    }
+}
+
+static mt_status find_directions(Builder *builder, Arena *scratch) {
+    mt_surface *surface = builder->surface;
+    const mt_cage *cage = surface->cage;
+    int32_t *fans = NEW(scratch, int32_t, cage->desc.vertex_count), mitred = 0;
+    int32_t *mitre_of = NEW(scratch, int32_t, cage->desc.vertex_count);
+    TRY_ARENA(scratch);
+    for (int32_t corner = 0; corner < cage->desc.corner_count; corner++) {
+        if (cage->corner_fans[corner] != corner)
+            continue;
+        int32_t vertex = cage->welded[cage->desc.corner_vertices[corner]];
+        surface->fan_normals[corner] = normalize(surface->fan_normals[corner]);
+        surface->directions[vertex] = scaled_normal(surface, surface->fan_normals[corner]);
+        if (++fans[vertex] == 2)
+            mitre_of[vertex] = mitred++;
+    }
+    Conditions *mitres = NEW(scratch, Conditions, mitred);
+    TRY_ARENA(scratch);
+    for (int32_t corner = 0; mitred && corner < cage->desc.corner_count; corner++) {
+        int32_t vertex = cage->welded[cage->desc.corner_vertices[corner]];
+        if (fans[vertex] > 1 && cage->corner_fans[corner] == corner)
+            add_condition(&mitres[mitre_of[vertex]],
+                          scaled_normal(surface, surface->fan_normals[corner]), 1,
+                          builder->weights[corner]);
+    }
+    for (int32_t vertex = 0; vertex < cage->desc.vertex_count; vertex++) {
+        Vec3 direction = surface->directions[vertex];
+        if (fans[vertex] > 1) {
+            direction = solve(&mitres[mitre_of[vertex]]);
+            direction = scale(direction, LONGEST_MITRE / maxf(length(direction), LONGEST_MITRE));
+        }
+        surface->directions[vertex] = mul(direction, surface->inverse_scale);
+    }
+    return MT_OK;
+}
+
+/* On a crease the curve leaves each end within the tangent planes of all its sides. */
+static mt_status bend_edges(void *context, size_t begin, size_t end, int worker) {
+    (void)worker;
+    mt_surface *surface = context;
+    const mt_cage *cage = surface->cage;
+    for (size_t edge = begin; edge < end; edge++) {
+        Pair ends = cage->edge_vertices[edge];
+        Vec3 chord = sub(load3(surface->desc.positions, (size_t)ends.high),
+                         load3(surface->desc.positions, (size_t)ends.low));
+        float phong = phong_strength(surface, (int32_t[]){ends.low, ends.high}, 2);
+        bool creased = cage->edge_creased[edge];
+        Conditions at_low = {0}, at_high = {0};
+        float spread = 0, sides = 0;
+        for (int32_t slot = cage->edge_slots[edge]; slot >= 0;
+             slot = cage->next_slot_of_edge[slot]) {
+            Pair corners = side_corners(cage, slot);
+            Vec3 low = corner_normal(surface, corners.low),
+                 high = corner_normal(surface, corners.high);
+            spread += spread_between(scaled_normal(surface, low), scaled_normal(surface, high));
+            sides += dot(low, low) > 0 && dot(high, high) > 0;
+            if (phong) {
+                add_condition(&at_low, low, dot(chord, low), 1);
+                add_condition(&at_high, high, dot(chord, high), 1);
+            }
+            if (!creased)
+                break;
+        }
+        surface->edge_spreads[edge] = sides ? spread / sides : 0;
+        if (phong)
+            surface->edge_bulges[edge] = scale(creased ? sub(solve(&at_high), solve(&at_low))
+                                                       : sub(at_high.target, at_low.target),
+                                               phong);
+    }
+    return MT_OK;
+}
+
+static mt_status check(const mt_cage *cage, const mt_surface_desc *desc) {
+    size_t vertices = (size_t)cage->desc.vertex_count, corners = (size_t)cage->desc.corner_count;
+    if (desc->reference && desc->reference->cage != cage)
+        return MT_BAD_ARGUMENT;
+    for (int32_t patch = 0; desc->lattice && patch < cage->patch_count; patch++)
+        if (desc->layer_count || patch_sides(cage, patch) != 3 ||
+            (uint32_t)desc->patch_triangles[patch] >= (uint32_t)desc->lattice->triangle_count)
+            return MT_BAD_ARGUMENT;
+    bool finite = all_finite(desc->positions, 3 * vertices) &&
+                  (!desc->corner_normals || all_finite(desc->corner_normals, 3 * corners)) &&
+                  (!desc->mask || all_finite(desc->mask, vertices));
+    for (int32_t i = 0; i < desc->layer_count; i++) {
+        const mt_layer *layer = &desc->layers[i];
+        if (layer->tile_count < 1 ||
+            (!layer->uvs && (layer->tiles || layer->kind == MT_TANGENT_VECTOR)))
+            return MT_BAD_ARGUMENT;
+        finite &= !layer->uvs || all_finite(layer->uvs, 2 * corners);
+    }
+    return finite ? MT_OK : MT_NOT_FINITE;
+}
+
+static mt_status build(mt_surface *surface, mt_job *job, Arena *scratch) {
+    const mt_cage *cage = surface->cage;
+    const mt_surface_desc *desc = &surface->desc;
+    Arena *memory = &surface->memory;
+    surface->inverse_scale =
+        (Vec3){1 / maxf(desc->unit_scale[0], 1e-12f), 1 / maxf(desc->unit_scale[1], 1e-12f),
+               1 / maxf(desc->unit_scale[2], 1e-12f)};
+    surface->fan_normals = NEW(memory, Vec3, cage->desc.corner_count);
+    surface->directions = NEW(memory, Vec3, cage->desc.vertex_count);
+    surface->edge_bulges = NEW(memory, Vec3, cage->edge_count);
+    surface->edge_spreads = NEW(memory, float, cage->edge_count);
+    surface->mask = desc->mask ? NEW(memory, float, cage->desc.vertex_count) : NULL;
+    Builder builder = {surface, NEW(scratch, float, cage->desc.corner_count), surface->fan_normals};
+    TRY_ARENA(memory);
+    TRY_ARENA(scratch);
+    for (int32_t vertex = 0; desc->mask && vertex < cage->desc.vertex_count; vertex++) {
+        surface->mask[vertex] = desc->mask[vertex];
+        surface->mask[cage->welded[vertex]] =
+            minf(surface->mask[cage->welded[vertex]], desc->mask[vertex]);
+    }
+    TRY(parallel_for(job, (size_t)cage->desc.face_count, 4096, weigh_corners, &builder));
+    sum_fans(&builder);
+    TRY(find_directions(&builder, scratch));
+    TRY(parallel_for(job, (size_t)cage->surface_edge_count, 4096, bend_edges, surface));
+    return desc->layer_count > 0 ? prepare_mapping(surface, job, scratch) : MT_OK;
+}
+
+mt_status mt_surface_create(const mt_cage *cage, const mt_surface_desc *desc, mt_job *job,
+                            mt_surface **result) {
+    *result = NULL;
+    TRY(check(cage, desc));
+    mt_surface *surface = calloc(1, sizeof *surface);
+    if (!surface)
+        return MT_NO_MEMORY;
+    surface->cage = cage, surface->desc = *desc;
+    Arena scratch = {0};
+    mt_status status = build(surface, job, &scratch);
+    arena_free(&scratch);
+    if (status == MT_OK)
+        *result = surface;
+    else
+        mt_surface_free(surface);
+    return status;
+}
+
+const float *mt_surface_get_normals(const mt_surface *surface) {
+    return (const float *)surface->fan_normals;
+}
+
+void mt_surface_free(mt_surface *surface) {
+    if (surface)
+        arena_free(&surface->memory);
+    free(surface);
+}

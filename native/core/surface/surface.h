@@ -1,0 +1,156 @@
+/* What the surface is. docs/architecture.md states the rule, which the node tree follows too. */
+#pragma once
+
+#include "cage/cage.h"
+#include "lattice/lattice.h"
+#include "texture/map.h"
+
+static const float LONGEST_MITRE = 3;
+/* A projection weighs by the fourth power of how much the surface faces it, less this. */
+static const float BOX_CUTOFF = 0.02f;
+
+struct mt_surface {
+    Arena memory;
+    const mt_cage *cage;
+    mt_surface_desc desc;
+    Vec3 inverse_scale;
+    Vec3 *fan_normals;
+    Vec3 *directions; /* per vertex; longer than 1 where mitred */
+    float *mask;      /* per vertex, the least of those joined; may be null */
+    Vec3 *edge_bulges;
+    float *edge_spreads;
+
+    /* The rest exists only where there are layers. */
+    float *uv_per_length;       /* per vertex */
+    float *least_uv_per_length; /* per patch */
+    uint8_t *edge_seams;        /* its sides may disagree on the height */
+    uint8_t *vertex_seams;
+    Vec3 *tangents; /* per corner, for tangent-space vectors */
+    bool has_vectors;
+};
+
+/* Pairs of corners that bend a patch: its four sides, then the pair from (1,0) to (0,1), which is
+ * a triangle's middle side and stands for both diagonals of a quad. */
+enum { BENDS = 5, ACROSS = 4 };
+
+/* One patch as polynomials in (u, v). */
+typedef struct {
+    float quad; /* 1 or 0 */
+    bool curved;
+    Bilinear3 flat, direction, normal;
+    Bilinear mitre; /* the length of the corners' directions */
+    Vec3 unit_scale;
+    Vec3 bulges[BENDS];
+    float spreads[BENDS];
+
+    const mt_surface_desc *micro; /* null unless the heights are a micro-mesh's */
+    int32_t triangle, turn;       /* in its lattice; the corner that lies at (0,0) */
+
+    const mt_layer *layer; /* null: not displaced by a map */
+    Bilinear mask, uv_per_length;
+    Bilinear s, t;
+    Bilinear3 box, box_normal; /* triplanar coordinates and what blends them */
+    Bilinear3 tangent;
+    float handedness;
+    Vec3 inverse_scale;
+    Vec2 low, high; /* bounds of (s, t) */
+
+    bool undisplaced;    /* only bases and normals are wanted */
+    float *height_cache; /* optional: a plain height map's values, from the first sample evaluated
+                            on */
+    bool has_readings;   /* or else they are written */
+} Form;
+
+/* The slot's corner lies at (0,0) and its side along v = 0, where rounding errors vanish. */
+void make_form(const mt_surface *surface, int32_t slot, Form *form);
+
+/* Points of one patch. The position is base + offset. */
+typedef struct {
+    float *u, *v, *spacing; /* inputs; the spacing of vertices sets the filter's width */
+    float *base[3], *offset[3], *direction[3], *normal[3], *height;
+    LIST(float) storage;
+} Samples;
+
+/* Starts zeroed. Growing discards the contents. */
+mt_status samples_reserve(Samples *samples, size_t count);
+static inline void samples_free(Samples *samples) {
+    free(samples->storage.items);
+}
+
+static inline Vec3 sample3(float *const components[3], size_t i) {
+    return (Vec3){components[0][i], components[1][i], components[2][i]};
+}
+static inline Vec3 sample_position(const Samples *samples, size_t i) {
+    return add(sample3(samples->base, i), sample3(samples->offset, i));
+}
+
+typedef void Evaluate(const Form *form, const Samples *samples, size_t begin, size_t end);
+
+/* seams.c: the final surface, which on a seam takes the mean displacement of all sides. */
+typedef struct {
+    const mt_surface *surface;
+    Evaluate *evaluate;
+    const Samples *samples, *other_side;
+} Sampler;
+
+void evaluate_patch(Sampler sampler, int32_t slot, int32_t count);
+/* The samples' u runs along the edge's first side, and their v is 0. */
+void evaluate_edge(Sampler sampler, int32_t edge, int32_t count);
+void evaluate_vertex(Sampler sampler, int32_t vertex, float spacing);
+
+static inline const mt_layer *patch_layer(const mt_surface *surface, int32_t patch) {
+    const mt_surface_desc *desc = &surface->desc;
+    int32_t layer = desc->face_layers ? desc->face_layers[surface->cage->patch_faces[patch]] : 0;
+    return layer >= 0 && layer < desc->layer_count ? &desc->layers[layer] : NULL;
+}
+
+static inline float micro_height(const mt_surface_desc *micro, int32_t triangle, float u, float v) {
+    return micro->heights[nearest_sample(micro->lattice, stored_levels(micro->lattice),
+                                         MT_MAX_LEVEL, triangle, u, v)];
+}
+
+static inline float uv_scale(const mt_surface *surface, int32_t patch, int32_t vertex) {
+    return maxf(surface->uv_per_length[vertex], surface->least_uv_per_length[patch]);
+}
+
+static inline bool is_plain_height(const mt_layer *layer) {
+    return layer->kind == MT_HEIGHT && layer->uvs && !layer->tiles;
+}
+
+static inline int layer_channels(const mt_layer *layer) {
+    return layer->kind == MT_HEIGHT ? 1 : 3;
+}
+
+static inline Vec3 corner_normal(const mt_surface *surface, int32_t corner) {
+    return surface->fan_normals[surface->cage->corner_fans[corner]];
+}
+
+/* A normal in the space where heights are measured. */
+static inline Vec3 scaled_normal(const mt_surface *surface, Vec3 normal) {
+    Vec3 s = surface->inverse_scale;
+    return s.x == s.y && s.y == s.z ? normal : normalize(mul(normal, s));
+}
+
+/* For unit normals, |sum of w n|^2 = 1 - sum over pairs of w w spread. Zero normals give 0. */
+static inline float spread_between(Vec3 a, Vec3 b) {
+    return dot(a, a) > 0 && dot(b, b) > 0 ? dot(sub(a, b), sub(a, b)) : 0;
+}
+
+static inline float phong_strength(const mt_surface *surface, const int32_t *vertices, int count) {
+    float sum = 0;
+    for (int k = 0; surface->mask && k < count; k++)
+        sum += surface->mask[vertices[k]];
+    return surface->desc.phong * (surface->mask ? clampf(sum / (float)count, 0, 1) : 1);
+}
+
+static inline Vec2 transformed_uv(const mt_layer *layer, int32_t corner) {
+    const float *m = layer->transform;
+    Vec2 uv = load2(layer->uvs, (size_t)corner);
+    return (Vec2){m[0] * uv.u + m[1] * uv.v + m[2], m[3] * uv.u + m[4] * uv.v + m[5]};
+}
+
+/* The transformed UV's signed area, doubled. */
+float patch_uv_area(const mt_surface *surface, int32_t patch);
+mt_status prepare_mapping(mt_surface *surface, mt_job *job, Arena *scratch);
+/* How far the surface can lie from the flat patch, in object units. */
+float form_reach(const Form *form);
