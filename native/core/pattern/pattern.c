@@ -10,10 +10,6 @@ static int32_t chain_at(Chain chain, int32_t i) {
     return i == chain.segments ? chain.last : chain.first + i * chain.step;
 }
 
-int32_t shape_boundary_count(const Shape *shape) {
-    return shape->edge[0] + shape->edge[1] + shape->edge[2] + shape->edge[3];
-}
-
 int32_t shape_interior_count(const Shape *shape) {
     int32_t n = shape->inside[0], half = n / 2;
     if (shape->dyadic)

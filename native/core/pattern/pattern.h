@@ -26,7 +26,10 @@ typedef struct {
     LIST(int32_t) storage;
 } Pattern;
 
-int32_t shape_boundary_count(const Shape *shape);
+static inline int32_t shape_boundary_count(const Shape *shape) {
+    return shape->edge[0] + shape->edge[1] + shape->edge[2] + shape->edge[3];
+}
+
 int32_t shape_interior_count(const Shape *shape);
 
 /* A pattern starts zeroed, and may be built again to reuse its memory. */

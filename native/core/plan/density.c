@@ -1,45 +1,6 @@
 /* The modes: how many segments a stretch of surface should get. */
 #include "plan/screen.h"
 
-static float vertex_density(const Planner *planner, int32_t vertex) {
-    return planner->desc->density ? maxf(planner->desc->density[vertex], 0) : 1;
-}
-
-void worker_enter(Worker *worker, int32_t slot) {
-    worker->slot = slot, worker->form_ready = false;
-}
-
-const Form *worker_form(Worker *worker) {
-    if (!worker->form_ready) {
-        const mt_cage *cage = worker->planner->surface->cage;
-        int sides = patch_sides(cage, worker->slot / 4);
-        float densities[4] = {0};
-        for (int32_t k = 0, slot = worker->slot; k < sides; k++, slot = next_slot(cage, slot))
-            densities[k] = vertex_density(worker->planner, cage->slot_vertices[slot]);
-        worker->density = bilinear(densities, sides);
-        make_form(worker->planner->surface, worker->slot, &worker->form);
-        worker->form_ready = true;
-    }
-    return &worker->form;
-}
-
-void probe_surface(Worker *worker, int count, float spacing, Probe *probes) {
-    const Samples *samples = &worker->samples;
-    for (int i = 0; i < count; i++)
-        samples->spacing[i] = spacing;
-    worker->planner->evaluate(worker_form(worker), samples, 0, (size_t)count);
-    for (int i = 0; i < count; i++)
-        probes[i] = (Probe){{samples->u[i], samples->v[i]},
-                            sample_position(samples, (size_t)i),
-                            sample3(samples->direction, (size_t)i),
-                            bilinear_at(worker->density, samples->u[i], samples->v[i])};
-}
-
-Probe probe_cage_vertex(const Planner *planner, int32_t vertex, Vec2 place) {
-    return (Probe){place, load3(planner->surface->desc.positions, (size_t)vertex),
-                   planner->surface->directions[vertex], vertex_density(planner, vertex)};
-}
-
 /* A triangle's domain counts as equilateral. */
 static float domain_length(bool quad, Vec2 a, Vec2 b) {
     float du = b.u - a.u, dv = b.v - a.v;
@@ -53,7 +14,8 @@ static float camera_distance(const mt_plan_desc *desc, Vec3 position) {
     return nearest;
 }
 
-bool may_hide_peak(const Planner *planner, bool quad, const Probe *probes, int count, float reach) {
+bool may_hide_peak(const Planner *planner, bool quad, const Probe *probes, int count,
+                   float margin) {
     const mt_plan_desc *desc = planner->desc;
     if (desc->mode != MT_DISTANCE)
         return false;
@@ -66,7 +28,7 @@ bool may_hide_peak(const Planner *planner, bool quad, const Probe *probes, int c
         nearest = minf(nearest, camera_distance(desc, probes[i].position));
     }
     return share * desc->factor * planner->scale > MAX_FACTOR / 2 &&
-           2 * extent > desc->far_distance && nearest < desc->far_distance + reach * extent;
+           2 * extent > desc->far_distance && nearest < desc->far_distance + margin * extent;
 }
 
 static float falloff(const mt_plan_desc *desc, Vec3 position) {

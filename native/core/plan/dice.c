@@ -51,18 +51,6 @@ static mt_status add_row(Walk *walk, Stretch stretch) {
     return MT_OK;
 }
 
-void spread_spacing(Stop *stops, int32_t segments, float first, float last) {
-    stops[0].spacing = first, stops[segments].spacing = last;
-    for (int32_t known = 0, next = 1; known < segments; known = next++) {
-        while (stops[next].spacing < 0)
-            next++;
-        for (int32_t i = known + 1; i < next; i++)
-            stops[i].spacing =
-                lerpf(stops[known].spacing, stops[next].spacing,
-                      (stops[i].t - stops[known].t) / (stops[next].t - stops[known].t));
-    }
-}
-
 static bool moves_smoothly(const mt_plan_desc *desc) {
     return (desc->mode == MT_SCREEN || desc->mode == MT_DISTANCE) && is_fractional(desc->partition);
 }
@@ -140,37 +128,21 @@ static mt_status divide(Walk *walk, float chord_factor, Line *line) {
     return MT_OK;
 }
 
-static void reverse_line(Stop *stops, int32_t segments) {
-    float total = stops[segments].measure;
-    for (int32_t i = 0, j = segments; i <= j; i++, j--) {
-        Stop a = stops[i], b = stops[j];
-        stops[i] = new_stop(1 - b.t, total - b.measure, b.spacing);
-        stops[j] = new_stop(1 - a.t, total - a.measure, a.spacing);
-    }
-}
-
 mt_status divide_cage_edge(Worker *worker, int32_t edge, Line *line) {
     const Planner *planner = worker->planner;
     const mt_cage *cage = planner->surface->cage;
     int32_t slot = cage->edge_slots[edge];
-    worker_enter(worker, slot);
-    if (planner->desc->mode == MT_ERROR) {
-        TRY(refine_edge(worker, edge, line));
-    } else {
-        int32_t start = cage->slot_vertices[slot], end = cage->slot_vertices[next_slot(cage, slot)];
-        float factor = fixed_factor(planner);
-        if (planner->desc->mode != MT_FIXED || planner->desc->density) {
-            Probe a = probe_cage_vertex(planner, start, (Vec2){0, 0}),
-                  b = probe_cage_vertex(planner, end, (Vec2){1, 0});
-            factor = span_factor(planner, true, &a, &b);
-        }
-        /* Filter widths come from the reference pose. */
-        Walk walk = {worker, {0, 0}, {1, 0}, true, edge_length(cage, edge), 1};
-        TRY(divide(&walk, factor, line));
+
+    int32_t start = cage->slot_vertices[slot], end = cage->slot_vertices[next_slot(cage, slot)];
+    float factor = fixed_factor(planner);
+    if (planner->desc->mode != MT_FIXED || planner->desc->density) {
+        Probe a = probe_cage_vertex(planner, start, (Vec2){0, 0}),
+              b = probe_cage_vertex(planner, end, (Vec2){1, 0});
+        factor = span_factor(planner, true, &a, &b);
     }
-    if (!slot_rises(cage, slot))
-        reverse_line(worker->layout->stops.items + line->first, line->segments);
-    return MT_OK;
+    /* Filter widths come from the reference pose. */
+    Walk walk = {worker, {0, 0}, {1, 0}, true, edge_length(cage, edge), 1};
+    return divide(&walk, factor, line);
 }
 
 mt_status divide_cut(Worker *worker, Vec2 from, Vec2 to, Line *line) {

@@ -2,7 +2,9 @@
  * does not depend on which thread took which. */
 #include "plan/planner.h"
 
-enum { PROBE_ROOM = 160 };
+enum { PROBE_ROOM = 160, EDGES_PER_RUN = 512, MOST_RUNS = 512 };
+
+typedef enum { EDGE_PASS, PATCH_PASS, DEFERRED_PASS } PassKind;
 
 /* Where a run's lists go in the whole. */
 typedef struct {
@@ -19,16 +21,34 @@ typedef struct {
     int32_t shared; /* stops from here on were numbered within their run */
 } Pass;
 
+static void reverse_line(Stop *stops, int32_t segments) {
+    float total = stops[segments].measure;
+    for (int32_t i = 0, j = segments; i <= j; i++, j--) {
+        Stop a = stops[i], b = stops[j];
+        stops[i] = new_stop(1 - b.t, total - b.measure, b.spacing);
+        stops[j] = new_stop(1 - a.t, total - a.measure, a.spacing);
+    }
+}
+
+/* An edge is diced along its first half-edge, but stored from its low vertex to its high one. */
+static mt_status plan_edge(Worker *worker, int32_t edge, Line *line) {
+    const mt_cage *cage = worker->planner->surface->cage;
+    worker_enter(worker, cage->edge_slots[edge]);
+    TRY(worker->planner->method.dice_edge(worker, edge, line));
+    if (!slot_rises(cage, cage->edge_slots[edge]))
+        reverse_line(worker->layout->stops.items + line->first, line->segments);
+    return MT_OK;
+}
+
 static mt_status plan_item(const Pass *pass, Worker *worker, int32_t item) {
     mt_plan *plan = pass->planner->plan;
     if (pass->kind == EDGE_PASS)
-        return divide_cage_edge(worker, item, &plan->edge_lines[item]);
+        return plan_edge(worker, item, &plan->edge_lines[item]);
     Deferred part = pass->kind == DEFERRED_PASS ? plan->layout.deferred.items[item]
                                                 : (Deferred){whole_patch(plan, item), 0};
     worker->first_depth = part.depth;
     worker_enter(worker, 4 * part.region.patch);
-    return pass->planner->desc->mode == MT_ERROR ? refine_patch(worker, &part.region)
-                                                 : split_region(worker, &part.region, part.depth);
+    return pass->planner->method.cover_region(worker, &part.region, part.depth);
 }
 
 static mt_status plan_run(void *context, size_t begin, size_t end, int index) {
@@ -120,7 +140,8 @@ static mt_status join_runs(Pass *pass, size_t runs) {
     return MT_OK;
 }
 
-mt_status run_pass(Planner *planner, PassKind kind, size_t count, size_t grain) {
+/* Plans `count` edges, patches or deferred regions on all cores, and appends the outcome. */
+static mt_status run_pass(Planner *planner, PassKind kind, size_t count, size_t grain) {
     Arena scratch = {0};
     size_t runs = (count + grain - 1) / grain;
     int workers = worker_count(planner->job);
@@ -138,11 +159,38 @@ mt_status run_pass(Planner *planner, PassKind kind, size_t count, size_t grain) 
         status = join_runs(&pass, runs);
     for (size_t i = 0; pass.runs && i < runs; i++)
         layout_free(&pass.runs[i]);
-    for (int i = 0; pass.workers && i < workers; i++) {
-        samples_free(&pass.workers[i].samples), samples_free(&pass.workers[i].other_side);
-        pattern_cache_free(&pass.workers[i].patterns);
-        free(pass.workers[i].row.items);
-    }
+    for (int i = 0; pass.workers && i < workers; i++)
+        worker_free(&pass.workers[i]);
     arena_free(&scratch);
     return status;
+}
+
+static mt_status run_deferred(Planner *planner) {
+    Layout *layout = &planner->plan->layout;
+    size_t count = layout->deferred.count;
+    TRY(run_pass(planner, DEFERRED_PASS, count, 1));
+    if (layout->deferred.count -= count)
+        memmove(layout->deferred.items, layout->deferred.items + count,
+                layout->deferred.count * sizeof(Deferred));
+    return MT_OK;
+}
+
+mt_status lay_out_in_passes(Planner *planner, Method method) {
+    planner->method = method;
+    const mt_cage *cage = planner->surface->cage;
+    size_t edges = (size_t)cage->surface_edge_count;
+    TRY(run_pass(planner, EDGE_PASS, edges, EDGES_PER_RUN + edges / MOST_RUNS));
+    TRY(finish_edges(planner));
+    size_t patches = (size_t)cage->patch_count;
+    /* A few large faces are split in stages, so that they occupy all cores. Depth alone would leave
+     * nearly all the work to the one part that lies before the camera. */
+    static const Pause STAGES[] = {{3, INT32_MAX}, {1, 1024}, {5, INT32_MAX}, {0, 0}};
+    const Pause *stage = STAGES + (patches < 16 ? 0 : patches < 256 ? 1 : 3);
+    planner->pause = *stage;
+    TRY(run_pass(planner, PATCH_PASS, patches, patches / MOST_RUNS + 1));
+    while (planner->pause.cuts) {
+        planner->pause = *++stage;
+        TRY(run_deferred(planner));
+    }
+    return MT_OK;
 }

@@ -13,6 +13,15 @@ typedef struct {
     int32_t outline;
 } Pause;
 
+typedef struct Worker Worker;
+
+/* How a mode plans one edge of the cage, and one region of a patch that is `depth` splits deep.
+ * Both append to the worker's layout. */
+typedef struct {
+    mt_status (*dice_edge)(Worker *worker, int32_t edge, Line *line);
+    mt_status (*cover_region)(Worker *worker, const Region *region, int depth);
+} Method;
+
 /* One attempt, at one scale of density. */
 typedef struct {
     mt_plan *plan;
@@ -21,13 +30,14 @@ typedef struct {
     mt_job *job;
     Evaluate *evaluate;
     float scale;
+    Method method;
     Pause pause;
     bool adaptive;             /* factors are measured along the surface, and vary within a patch */
     int64_t *spent, allowance; /* an attempt that runs far over the budget is abandoned */
 } Planner;
 
 /* One thread's part of it. Its stops are numbered after those of the cage's edges. */
-typedef struct {
+struct Worker {
     Planner *planner;
     Layout *layout;
     Samples samples, other_side;
@@ -40,7 +50,7 @@ typedef struct {
     int32_t slot;    /* the one the form was made from */
     bool form_ready; /* most patches of a dense cage never need theirs */
     Bilinear density;
-} Worker;
+};
 
 static inline bool is_fractional(mt_partition partition) {
     return partition == MT_FRACTIONAL_ODD || partition == MT_FRACTIONAL_EVEN;
@@ -77,47 +87,62 @@ static inline const Stop *worker_stop(const Worker *worker, int32_t index) {
                : &worker->layout->stops.items[(size_t)index - shared->count];
 }
 
-/* plan.c. An even edge's filter is as wide as for `factor` segments. */
-mt_status add_even_edge(Planner *planner, int32_t edge, int32_t segments, float factor);
-mt_status finish_edges(Planner *planner);
+/* ---- worker.c ---- */
 
-/* passes.c: plans so many edges, patches or deferred parts on all cores, and appends the outcome.
- */
-typedef enum { EDGE_PASS, PATCH_PASS, DEFERRED_PASS } PassKind;
-mt_status run_pass(Planner *planner, PassKind kind, size_t count, size_t grain);
-
-/* uniform_plan.c, dyadic_plan.c and isolines.c: the other kinds of layout. */
-bool is_uniform(const Planner *planner);
-mt_status lay_out_uniform(Planner *planner);
-mt_status lay_out_levels(Planner *planner);
-mt_status lay_out_isolines(Planner *planner);
-
-/* density.c: how many segments a stretch of surface should get. */
+/* A point of the displaced surface, at which the density is measured. */
 typedef struct {
     Vec2 place;
     Vec3 position, direction;
-    float density;
+    float density; /* the Density weight there */
 } Probe;
 
+/* Makes this half-edge's patch the current one, with the half-edge along v = 0. */
 void worker_enter(Worker *worker, int32_t slot);
+/* The current patch's coefficients, which are gathered on first use. */
 const Form *worker_form(Worker *worker);
-/* Evaluates the worker's samples at their places. */
+/* Evaluates the current patch at the first `count` (u, v) of the worker's samples. */
 void probe_surface(Worker *worker, int count, float spacing, Probe *probes);
+/* A probe at a vertex of the cage, without displacement. */
 Probe probe_cage_vertex(const Planner *planner, int32_t vertex, Vec2 place);
+void worker_free(Worker *worker);
+
+/* ---- spacing.c ---- */
+
+/* Gives the ends of a diced edge these spacings, and interpolates those that are negative. */
+void spread_spacing(Stop *stops, int32_t segments, float first, float last);
+/* Dices a cage edge into equal segments. Its filter is as wide as for `factor` segments. */
+mt_status add_even_edge(Planner *planner, int32_t edge, int32_t segments, float factor);
+/* Settles the spacings, once all the cage's edges are diced. */
+mt_status finish_edges(Planner *planner);
+
+/* ---- density.c ---- */
+
+/* How many segments the mode asks for between two probes. */
 float span_factor(const Planner *planner, bool quad, const Probe *a, const Probe *b);
-/* Distance mode is flat beyond `far`, so probes alone could miss the peak around the camera. Says
- * whether it lies within `reach` times the probes' extent, and they are too far apart to see it. */
-bool may_hide_peak(const Planner *planner, bool quad, const Probe *probes, int count, float reach);
+/* Whether Distance mode's peak around the camera lies within `margin` times the probes' extent,
+ * while they are too far apart to see it. The density is flat beyond `far`, so probes alone could
+ * miss the peak. */
+bool may_hide_peak(const Planner *planner, bool quad, const Probe *probes, int count, float margin);
+/* Whether the region is to be deleted, because no displacement could bring it into any view. */
 bool region_is_unseen(Worker *worker, const Region *region);
 
-/* lines.c: appends a line's stops to the worker's layout. */
-mt_status divide_cage_edge(Worker *worker, int32_t edge, Line *line);
-mt_status divide_cut(Worker *worker, Vec2 from, Vec2 to, Line *line);
-void spread_spacing(Stop *stops, int32_t segments, float first, float last);
+/* ---- dice.c and split.c: the Method of all modes but Error ---- */
 
-/* split.c: appends a patch's cuts and leaves. */
+/* Appends the samples of a cage edge. The worker has entered its first half-edge. */
+mt_status divide_cage_edge(Worker *worker, int32_t edge, Line *line);
+/* Appends the samples of an edge between two points of the current patch. */
+mt_status divide_cut(Worker *worker, Vec2 from, Vec2 to, Line *line);
+/* Appends the split edges and subpatches that cover a region of the current patch. */
 mt_status split_region(Worker *worker, const Region *region, int depth);
 
-/* refine.c: the same for error mode. */
-mt_status refine_edge(Worker *worker, int32_t edge, Line *line);
-mt_status refine_patch(Worker *worker, const Region *region);
+/* ---- The planners, of which budget.c chooses one. Each fills the plan's layout. ---- */
+
+/* passes.c: every edge and then every patch, by that method. */
+mt_status lay_out_in_passes(Planner *planner, Method method);
+/* uniform.c: one factor all over, which needs is_uniform. */
+bool is_uniform(const Planner *planner);
+mt_status lay_out_uniform(Planner *planner);
+/* dyadic.c: a level of 1-to-4 division for each triangle. */
+mt_status lay_out_levels(Planner *planner);
+/* isolines.c: split edges without subpatches. */
+mt_status lay_out_isolines(Planner *planner);

@@ -68,7 +68,7 @@ static mt_status plan_each_kind(Planner *planner, Leaf leaves[KINDS]) {
         if ((status = split_region(&worker, &region, 0)) == MT_OK)
             *leaf = layout.leaves.items[layout.leaves.count - 1];
     }
-    layout_free(&layout), pattern_cache_free(&worker.patterns);
+    layout_free(&layout), worker_free(&worker);
     return status;
 }
 

@@ -1,7 +1,7 @@
 /* Error mode: vertices only where the mesh would otherwise leave the tolerance. The error is the
  * world distance between mesh and true surface at the same (u, v), checked at every texel. */
+#include "plan/error/refine.h"
 #include "plan/error/samples.h"
-#include "plan/planner.h"
 
 enum { BATCH = 1024, FINEST_GRID = 4096, MOST_EDGE_SAMPLES = 1 << 18 };
 /* What is left of the tolerance covers curvature between samples, and rounding. */
@@ -228,7 +228,8 @@ static mt_status refine(Worker *worker, const Region *region, Greedy *mesh, Site
     return add_refined_leaf(worker, region, mesh);
 }
 
-mt_status refine_patch(Worker *worker, const Region *region) {
+mt_status refine_patch(Worker *worker, const Region *region, int depth) {
+    (void)depth;
     Greedy mesh = {0};
     Sites sites = {0};
     mt_status status = refine(worker, region, &mesh, &sites);

@@ -1,0 +1,48 @@
+/* One thread's view of the surface while it plans: the current patch, and probes of it. */
+#include "plan/planner.h"
+
+static float vertex_density(const Planner *planner, int32_t vertex) {
+    return planner->desc->density ? maxf(planner->desc->density[vertex], 0) : 1;
+}
+
+void worker_enter(Worker *worker, int32_t slot) {
+    worker->slot = slot, worker->form_ready = false;
+}
+
+const Form *worker_form(Worker *worker) {
+    if (!worker->form_ready) {
+        const mt_cage *cage = worker->planner->surface->cage;
+        int sides = patch_sides(cage, worker->slot / 4);
+        float densities[4] = {0};
+        for (int32_t k = 0, slot = worker->slot; k < sides; k++, slot = next_slot(cage, slot))
+            densities[k] = vertex_density(worker->planner, cage->slot_vertices[slot]);
+        worker->density = bilinear(densities, sides);
+        make_form(worker->planner->surface, worker->slot, &worker->form);
+        worker->form_ready = true;
+    }
+    return &worker->form;
+}
+
+void probe_surface(Worker *worker, int count, float spacing, Probe *probes) {
+    const Samples *samples = &worker->samples;
+    for (int i = 0; i < count; i++)
+        samples->spacing[i] = spacing;
+    worker->planner->evaluate(worker_form(worker), samples, 0, (size_t)count);
+    for (int i = 0; i < count; i++)
+        probes[i] = (Probe){{samples->u[i], samples->v[i]},
+                            sample_position(samples, (size_t)i),
+                            sample3(samples->direction, (size_t)i),
+                            bilinear_at(worker->density, samples->u[i], samples->v[i])};
+}
+
+Probe probe_cage_vertex(const Planner *planner, int32_t vertex, Vec2 place) {
+    return (Probe){place, load3(planner->surface->desc.positions, (size_t)vertex),
+                   planner->surface->directions[vertex], vertex_density(planner, vertex)};
+}
+
+void worker_free(Worker *worker) {
+    samples_free(&worker->samples);
+    samples_free(&worker->other_side);
+    pattern_cache_free(&worker->patterns);
+    free(worker->row.items);
+}
