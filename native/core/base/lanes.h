@@ -31,11 +31,15 @@ INLINE Floats choose(Ints mask, Floats yes, Floats no) {
     return (Floats)((mask & (Ints)yes) | (~mask & (Ints)no));
 }
 INLINE bool any(Ints mask) {
+#if LANES == 1
+    return mask[0] != 0;
+#else
     uint64_t words[LANES / 2], all = 0;
     memcpy(words, &mask, sizeof mask);
     for (int i = 0; i < LANES / 2; i++)
         all |= words[i];
     return all != 0;
+#endif
 }
 INLINE Floats at_least(Floats x, float low) {
     return choose(x > low, x, splat(low));
@@ -62,6 +66,15 @@ INLINE Floats mix(Floats a, Floats b, Floats t) {
     return a + t * (b - a);
 }
 
+INLINE Floats3 splat3(Vec3 a) {
+    return (Floats3){splat(a.x), splat(a.y), splat(a.z)};
+}
+INLINE Vec3 first_lane(Floats3 a) {
+    return (Vec3){a.x[0], a.y[0], a.z[0]};
+}
+INLINE Floats3 mul3(Floats3 a, Vec3 b) {
+    return (Floats3){a.x * b.x, a.y * b.y, a.z * b.z};
+}
 INLINE Floats3 add3(Floats3 a, Floats3 b) {
     return (Floats3){a.x + b.x, a.y + b.y, a.z + b.z};
 }
@@ -82,27 +95,6 @@ INLINE Floats3 normalize3(Floats3 a) {
 }
 INLINE void store_components(float *const targets[3], size_t i, Floats3 a) {
     store(targets[0] + i, a.x), store(targets[1] + i, a.y), store(targets[2] + i, a.z);
-}
-
-typedef float Quarter __attribute__((vector_size(16), aligned(4)));
-
-/* The first three floats of each row. */
-INLINE Floats3 transposed(const Quarter rows[LANES]) {
-    Floats r[4];
-#if LANES == 8
-#define SHUFFLED(a, b, i, j, k, l)                                                                 \
-    __builtin_shufflevector(a, b, i, j, 8 + k, 8 + l, 4 + i, 4 + j, 12 + k, 12 + l)
-    for (int i = 0; i < 4; i++)
-        r[i] = __builtin_shufflevector(rows[i], rows[i + 4], 0, 1, 2, 3, 4, 5, 6, 7);
-#else
-#define SHUFFLED(a, b, i, j, k, l) __builtin_shufflevector(a, b, i, j, 4 + k, 4 + l)
-    for (int i = 0; i < 4; i++)
-        r[i] = rows[i];
-#endif
-    Floats first = SHUFFLED(r[0], r[1], 0, 1, 0, 1), last = SHUFFLED(r[2], r[3], 0, 1, 0, 1);
-    Floats third =
-        SHUFFLED(SHUFFLED(r[0], r[1], 2, 2, 2, 2), SHUFFLED(r[2], r[3], 2, 2, 2, 2), 0, 2, 0, 2);
-    return (Floats3){SHUFFLED(first, last, 0, 2, 0, 2), SHUFFLED(first, last, 1, 3, 1, 3), third};
 }
 
 INLINE Floats blend(Bilinear b, Floats u, Floats v) {

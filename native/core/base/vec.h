@@ -121,6 +121,10 @@ static inline Vec3 central_u_tangent(const Bilinear3 *b) {
 static inline Vec3 central_v_tangent(const Bilinear3 *b) {
     return (Vec3){b->x.dv + b->x.duv / 2, b->y.dv + b->y.duv / 2, b->z.dv + b->z.duv / 2};
 }
+/* The u * v term, by which a quad differs from a parallelogram. */
+static inline Vec3 twist_of(const Bilinear3 *b) {
+    return (Vec3){b->x.duv, b->y.duv, b->z.duv};
+}
 static inline Vec2 domain_corner(int corner, int sides) {
     return (Vec2){corner == 1 || (corner == 2 && sides == 4), corner >= 2};
 }

@@ -2,6 +2,9 @@
  * to be worth a patch's form and a vector of their own. This is evaluate.h along v = 0. */
 #include "fill/fill.h"
 
+#define LANES 1
+#include "surface/rule.h"
+
 bool suits_batch(const Filler *filler, int32_t patch) {
     const mt_layer *layer = patch_layer(filler->surface, patch);
     return !filler->out->vertex_tangent_offsets && (!layer || is_plain_height(layer));
@@ -20,24 +23,16 @@ mt_status flush_batch(const Filler *filler, Workbench *bench) {
         size_t vertex = (size_t)batch->vertices[i];
         float height = batch->heights[i];
         if (layer)
-            height = (height - layer->midlevel) * layer->strength * batch->masks[i];
-        store3(out->positions, vertex, add_scaled(batch->bases[i], batch->directions[i], height));
-        if (out->vertex_patches)
-            out->vertex_patches[vertex] = batch->patches[i];
-        if (out->vertex_patch_uvs)
-            store3(out->vertex_patch_uvs, vertex, (Vec3){batch->u[i], batch->v[i], height});
+            height = scaled_displacement(layer, splat(height - layer->midlevel),
+                                         splat(batch->masks[i]))[0];
+        write_vertex(out, vertex, add_scaled(batch->bases[i], batch->directions[i], height),
+                     batch->patches[i], (Vec3){batch->u[i], batch->v[i], height});
     }
     for (int32_t i = 0; filler->carries_to_points && i < count; i++)
         TRY(carry_to_points(
             filler, bench,
             (Points){batch->patches[i], 1, batch->u + i, batch->v + i, batch->vertices + i}));
     return MT_OK;
-}
-
-static float side_height(const mt_surface_desc *micro, int32_t side, float u) {
-    int level = micro->lattice->edge_levels[micro->lattice->edges[side]];
-    return micro->heights[sample_on_side(micro->lattice, side, level,
-                                         (int32_t)(u * (float)(1 << level) + 0.5f))];
 }
 
 static void add_shapes(const mt_surface *surface, Batch *batch, int32_t slot, int32_t next,
@@ -53,15 +48,17 @@ static void add_shapes(const mt_surface *surface, Batch *batch, int32_t slot, in
     }
     Vec3 to = load3(surface->desc.positions, (size_t)b), far = surface->directions[b];
     Vec3 unit = load3(surface->desc.unit_scale, 0);
-    Vec3 bulge = surface->desc.phong ? surface->edge_bulges[edge] : (Vec3){0};
-    float mitres[2] = {length(mul(near, unit)), length(mul(far, unit))},
-          spread = surface->edge_spreads[edge];
+    Bend bend = {surface->desc.phong ? surface->edge_bulges[edge] : (Vec3){0},
+                 surface->edge_spreads[edge]};
+    float mitres[2] = {mitre_length(surface, a), mitre_length(surface, b)};
     for (int32_t i = 0; i < count; i++) {
-        float u = us[i], pair = (1 - u) * u, mitre = lerpf(mitres[0], mitres[1], u);
-        Vec3 direction = lerp3(near, far, u), scaled = mul(direction, unit);
-        float least = maxf(dot(scaled, scaled) / (mitre * mitre), 0.01f);
-        bases[i] = add_scaled(lerp3(from, to, u), bulge, pair);
-        directions[i] = scale(direction, 1 / sqrtf(maxf(1 - pair * spread, least)));
+        float u = us[i];
+        Floats weight = edge_bend_weight(splat(u));
+        Floats3 flat = splat3(lerp3(from, to, u));
+        Floats3 blended = splat3(lerp3(near, far, u));
+        Floats mitre = splat(lerpf(mitres[0], mitres[1], u));
+        bases[i] = first_lane(smoothed_position(flat, true, &bend, &weight, 1));
+        directions[i] = first_lane(offset_direction(blended, mitre, unit, &bend, &weight, 1));
     }
 }
 
@@ -71,13 +68,13 @@ static void add_mapping(const mt_surface *surface, Batch *batch, int32_t slot, i
     int32_t a = cage->slot_vertices[slot], b = cage->slot_vertices[next];
     Vec2 from = transformed_uv(batch->layer, cage->slot_corners[slot]),
          to = transformed_uv(batch->layer, cage->slot_corners[next]);
-    float scales[2] = {uv_scale(surface, slot / 4, a), uv_scale(surface, slot / 4, b)},
-          filter = batch->layer->filter;
-    float masks[2] = {surface->mask ? surface->mask[a] : 1, surface->mask ? surface->mask[b] : 1};
+    float scales[2] = {uv_scale(surface, slot / 4, a), uv_scale(surface, slot / 4, b)};
+    float masks[2] = {vertex_mask(surface, a), vertex_mask(surface, b)};
     for (int32_t k = 0, i = batch->count; k < points->count; k++, i++) {
         float u = points->u[k];
         batch->s[i] = lerpf(from.u, to.u, u), batch->t[i] = lerpf(from.v, to.v, u);
-        batch->widths[i] = points->spacings[k] * lerpf(scales[0], scales[1], u) * filter;
+        batch->widths[i] = filter_width(batch->layer, splat(points->spacings[k]),
+                                        splat(lerpf(scales[0], scales[1], u)))[0];
         batch->masks[i] = lerpf(masks[0], masks[1], u);
     }
 }
@@ -103,7 +100,7 @@ mt_status add_to_batch(const Filler *filler, Workbench *bench, int32_t slot,
         batch->u[i] = place.u, batch->v[i] = place.v;
         batch->heights[i] =
             desc->lattice
-                ? side_height(desc, 3 * desc->patch_triangles[patch] + slot % 4, points->u[k])
+                ? micro_side_height(desc, 3 * desc->patch_triangles[patch] + slot % 4, points->u[k])
                 : 0;
     }
     return MT_OK;

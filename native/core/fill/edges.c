@@ -137,12 +137,9 @@ void fill_loose(const Filler *filler) {
     for (int32_t i = 0; i < cage->loose_vertex_count; i++) {
         int32_t source = cage->loose_vertices[i];
         size_t vertex = (size_t)numbers[source];
-        store3(out->positions, vertex, load3(filler->surface->desc.positions, (size_t)source));
+        write_vertex(out, vertex, load3(filler->surface->desc.positions, (size_t)source),
+                     cage->patch_count + i, (Vec3){0});
         carry_to_loose_vertex(filler, source, numbers[source]);
-        if (out->vertex_patches)
-            out->vertex_patches[vertex] = cage->patch_count + i;
-        if (out->vertex_patch_uvs)
-            store3(out->vertex_patch_uvs, vertex, (Vec3){0});
         if (out->vertex_tangent_offsets)
             out->vertex_tangent_offsets[2 * vertex] = out->vertex_tangent_offsets[2 * vertex + 1] =
                 0;

@@ -55,6 +55,16 @@ static inline void interleave(float *restrict target, const float *restrict x,
         target[3 * i] = x[i], target[3 * i + 1] = y[i], target[3 * i + 2] = z[i];
 }
 
+/* Writes a vertex's position, and its patch and (u, v, height) if those are wanted. */
+static inline void write_vertex(const mt_output *out, size_t vertex, Vec3 position, int32_t patch,
+                                Vec3 uv_and_height) {
+    store3(out->positions, vertex, position);
+    if (out->vertex_patches)
+        out->vertex_patches[vertex] = patch;
+    if (out->vertex_patch_uvs)
+        store3(out->vertex_patch_uvs, vertex, uv_and_height);
+}
+
 /* Writes the position, binding and attributes of evaluated samples from `begin` on. */
 mt_status write_vertices(const Filler *filler, Workbench *bench, Points points, int32_t begin);
 

@@ -29,12 +29,8 @@ mt_status write_vertices(const Filler *filler, Workbench *bench, Points points, 
         if (points.vertices[i] < 0)
             continue;
         size_t vertex = (size_t)points.vertices[i];
-        store3(out->positions, vertex, sample_position(samples, i));
-        if (out->vertex_patches)
-            out->vertex_patches[vertex] = points.patch;
-        if (out->vertex_patch_uvs)
-            store3(out->vertex_patch_uvs, vertex,
-                   (Vec3){points.u[i], points.v[i], samples->height[i]});
+        write_vertex(out, vertex, sample_position(samples, i), points.patch,
+                     (Vec3){points.u[i], points.v[i], samples->height[i]});
         if (out->vertex_tangent_offsets)
             write_slide(filler, &form, samples, i, vertex);
     }

@@ -7,6 +7,27 @@
 typedef float Both __attribute__((vector_size(32), aligned(4)));
 #define ROTATED(a) __builtin_shufflevector(a, a, 1, 2, 0, 3, 5, 6, 4, 7)
 
+typedef float Quarter __attribute__((vector_size(16), aligned(4)));
+
+/* The first three floats of each row. */
+INLINE Floats3 transposed(const Quarter rows[LANES]) {
+    Floats r[4];
+#if LANES == 8
+#define SHUFFLED(a, b, i, j, k, l)                                                                 \
+    __builtin_shufflevector(a, b, i, j, 8 + k, 8 + l, 4 + i, 4 + j, 12 + k, 12 + l)
+    for (int i = 0; i < 4; i++)
+        r[i] = __builtin_shufflevector(rows[i], rows[i + 4], 0, 1, 2, 3, 4, 5, 6, 7);
+#else
+#define SHUFFLED(a, b, i, j, k, l) __builtin_shufflevector(a, b, i, j, 4 + k, 4 + l)
+    for (int i = 0; i < 4; i++)
+        r[i] = rows[i];
+#endif
+    Floats first = SHUFFLED(r[0], r[1], 0, 1, 0, 1), last = SHUFFLED(r[2], r[3], 0, 1, 0, 1);
+    Floats third =
+        SHUFFLED(SHUFFLED(r[0], r[1], 2, 2, 2, 2), SHUFFLED(r[2], r[3], 2, 2, 2, 2), 0, 2, 0, 2);
+    return (Floats3){SHUFFLED(first, last, 0, 2, 0, 2), SHUFFLED(first, last, 1, 3, 1, 3), third};
+}
+
 INLINE Floats3 unit_sums(const Both *sums, int half) {
     Quarter rows[LANES];
     EACH_LANE rows[lane] = ((const Quarter *)&sums[lane])[half];

@@ -1,5 +1,6 @@
 /* The modes: how many segments a stretch of surface should get. */
 #include "plan/screen.h"
+#include "surface/bounds.h"
 
 /* A triangle's domain counts as equilateral. */
 static float domain_length(bool quad, Vec2 a, Vec2 b) {

@@ -67,7 +67,7 @@ float outside_distance(const mt_view *view, const Vec3 *points, int count) {
     Frustum frustum = frustum_of(view);
     Floats3 lanes[4];
     for (int i = 0; i < count; i++)
-        lanes[i] = times(points[i], splat(1));
+        lanes[i] = splat3(points[i]);
     return outside(&frustum, lanes, count)[0];
 }
 

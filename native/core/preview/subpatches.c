@@ -1,6 +1,7 @@
 /* Picks the leaves of a plan that a view may see, and gives each its place in the GPU's mesh. */
 #include "plan/plan.h"
 #include "preview/texels.h"
+#include "surface/bounds.h"
 
 typedef struct {
     Vec2 corners[4];
@@ -25,17 +26,14 @@ static Relief find_relief(const mt_surface *surface) {
         least_mask = minf(least_mask, surface->mask[i]);
     for (int32_t i = 0; i < surface->desc.layer_count; i++) {
         const mt_layer *layer = &surface->desc.layers[i];
-        for (int32_t k = 0; k < layer->tile_count * layer_channels(layer); k++) {
-            const mt_map *map = layer->maps[k];
-            float values[3] = {map->low, map->high, map->wrap_u == MT_CLIP ? 0 : map->low};
-            for (int j = 0; j < 6; j++) {
-                float height = (values[j / 2] - layer->midlevel) * layer->strength *
-                               (j % 2 ? most_mask : least_mask);
-                relief.low = minf(relief.low, height), relief.high = maxf(relief.high, height);
-                if (layer->kind != MT_HEIGHT)
-                    relief.sideways =
-                        maxf(relief.sideways, fabsf(height) * length(surface->inverse_scale));
-            }
+        Range range = layer_range(layer);
+        for (int k = 0; k < 4; k++) {
+            float height = (k / 2 ? range.high : range.low) * layer->strength *
+                           (k % 2 ? most_mask : least_mask);
+            relief.low = minf(relief.low, height), relief.high = maxf(relief.high, height);
+            if (layer->kind != MT_HEIGHT)
+                relief.sideways =
+                    maxf(relief.sideways, fabsf(height) * length(surface->inverse_scale));
         }
     }
     return relief;
@@ -45,14 +43,9 @@ static Relief find_relief(const mt_surface *surface) {
  * narrow for a small leaf of a high landscape. */
 static bool may_be_seen(const Region *region, const mt_sight_desc *desc, Relief relief) {
     const PatchRecord *patch = (const PatchRecord *)desc->patches + region->patch;
-    float bulge = 0, spread = 0;
-    for (int k = 0; k < BENDS; k++) {
-        bulge = maxf(bulge, dot(patch->bends[k].bulge, patch->bends[k].bulge));
-        spread = maxf(spread, patch->bends[k].spread);
-    }
-    /* Products of pairs of weights sum to less than a half. */
-    float margin = sqrtf(bulge) / 2 + relief.sideways;
-    float stretch = 1 / sqrtf(maxf(1 - spread / 2, 0.01f));
+    BendBounds bent = bend_bounds(patch->bends);
+    float margin = bent.bulge + relief.sideways;
+    float stretch = 1 / bent.shortest_normal;
     Vec3 points[8];
     for (int k = 0; k < region->sides; k++) {
         Vec2 at = region->corner[k];
@@ -62,8 +55,8 @@ static bool may_be_seen(const Region *region, const mt_sight_desc *desc, Relief 
         points[2 * k + 1] = add_scaled(base, direction, relief.high);
         /* A slanted side on a twisted quad leaves its chord by up to this. */
         Vec2 next = region->corner[(k + 1) % region->sides];
-        Vec3 twist = {patch->flat.x.duv, patch->flat.y.duv, patch->flat.z.duv};
-        Vec3 turn = {patch->direction.x.duv, patch->direction.y.duv, patch->direction.z.duv};
+        Vec3 twist = twist_of(&patch->flat);
+        Vec3 turn = twist_of(&patch->direction);
         margin += fabsf((next.u - at.u) * (next.v - at.v)) / 4 *
                   (length(twist) + length(turn) * stretch * maxf(relief.high, -relief.low));
     }

@@ -99,8 +99,7 @@ static mt_status write_patches(void *context, size_t begin, size_t end, int work
                               .mitre = form.mitre,
                               .quad = form.quad,
                               .layer = -1};
-        for (int k = 0; k < BENDS; k++)
-            record.bends[k].bulge = form.bulges[k], record.bends[k].spread = form.spreads[k];
+        memcpy(record.bends, form.bends, sizeof record.bends);
         if (form.layer) {
             record.layer =
                 (float)(SCALE_TEXELS + LAYER_TEXELS * (form.layer - writer->surface->desc.layers));

@@ -12,10 +12,7 @@ typedef struct {
 typedef struct {
     Bilinear3 flat, direction, normal;
     Bilinear mitre;
-    struct {
-        Vec3 bulge;
-        float spread;
-    } bends[BENDS];
+    Bend bends[BENDS];
     Bilinear mask, uv_per_length;
     union {
         struct {

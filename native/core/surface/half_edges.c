@@ -8,7 +8,7 @@ typedef struct {
 
 static void write_vertex(const Writer *writer, size_t row, int32_t vertex) {
     writer->out->vertices[row] = vertex;
-    writer->out->masks[row] = writer->surface->mask ? writer->surface->mask[vertex] : 1;
+    writer->out->masks[row] = vertex_mask(writer->surface, vertex);
 }
 
 static mt_status write_patches(void *context, size_t begin, size_t end, int worker) {

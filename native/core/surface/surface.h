@@ -6,8 +6,8 @@
 #include "texture/map.h"
 
 static const float LONGEST_MITRE = 3;
-/* A projection weighs by the fourth power of how much the surface faces it, less this. */
-static const float BOX_CUTOFF = 0.02f;
+/* A direction is divided by a normal's length, whose square counts as at least this. */
+static const float LEAST_SQUARED_NORMAL = 0.01f;
 
 struct mt_surface {
     Arena memory;
@@ -33,6 +33,13 @@ struct mt_surface {
  * a triangle's middle side and stands for both diagonals of a quad. */
 enum { BENDS = 5, ACROSS = 4 };
 
+/* What one pair of corners adds to the flat patch, for each unit of the product of their weights.
+ */
+typedef struct {
+    Vec3 bulge;
+    float spread; /* by which the square of the blended normal falls short of 1 */
+} Bend;
+
 /* One patch as polynomials in (u, v). */
 typedef struct {
     float quad; /* 1 or 0 */
@@ -40,8 +47,7 @@ typedef struct {
     Bilinear3 flat, direction, normal;
     Bilinear mitre; /* the length of the corners' directions */
     Vec3 unit_scale;
-    Vec3 bulges[BENDS];
-    float spreads[BENDS];
+    Bend bends[BENDS];
 
     const mt_surface_desc *micro; /* null unless the heights are a micro-mesh's */
     int32_t triangle, turn;       /* in its lattice; the corner that lies at (0,0) */
@@ -60,6 +66,12 @@ typedef struct {
                             on */
     bool has_readings;   /* or else they are written */
 } Form;
+
+/* A patch's corners in order, from the one at (0,0), with the edge that leaves each. */
+typedef struct {
+    int sides;
+    int32_t patch, corners[4], vertices[4], edges[4];
+} Ring;
 
 /* The slot's corner lies at (0,0) and its side along v = 0, where rounding errors vanish. */
 void make_form(const mt_surface *surface, int32_t slot, Form *form);
@@ -109,6 +121,22 @@ static inline float micro_height(const mt_surface_desc *micro, int32_t triangle,
                                          MT_MAX_LEVEL, triangle, u, v)];
 }
 
+/* micro_height for a share `u` along one side of the lattice, which needs no search. */
+static inline float micro_side_height(const mt_surface_desc *micro, int32_t side, float u) {
+    int level = micro->lattice->edge_levels[micro->lattice->edges[side]];
+    return micro->heights[sample_on_side(micro->lattice, side, level,
+                                         (int32_t)(u * (float)(1 << level) + 0.5f))];
+}
+
+static inline float vertex_mask(const mt_surface *surface, int32_t vertex) {
+    return surface->mask ? surface->mask[vertex] : 1;
+}
+
+/* The length of a vertex's direction, in the space where heights are measured. */
+static inline float mitre_length(const mt_surface *surface, int32_t vertex) {
+    return length(mul(surface->directions[vertex], load3(surface->desc.unit_scale, 0)));
+}
+
 static inline float uv_scale(const mt_surface *surface, int32_t patch, int32_t vertex) {
     return maxf(surface->uv_per_length[vertex], surface->least_uv_per_length[patch]);
 }
@@ -143,14 +171,27 @@ static inline float phong_strength(const mt_surface *surface, const int32_t *ver
     return surface->desc.phong * (surface->mask ? clampf(sum / (float)count, 0, 1) : 1);
 }
 
+/* One row of a layer's 2x3 transform. It is a macro, so that it serves doubles and lanes too. */
+#define TRANSFORMED(row, s, t) ((row)[0] * (s) + (row)[1] * (t) + (row)[2])
+
 static inline Vec2 transformed_uv(const mt_layer *layer, int32_t corner) {
     const float *m = layer->transform;
     Vec2 uv = load2(layer->uvs, (size_t)corner);
-    return (Vec2){m[0] * uv.u + m[1] * uv.v + m[2], m[3] * uv.u + m[4] * uv.v + m[5]};
+    return (Vec2){TRANSFORMED(m, uv.u, uv.v), TRANSFORMED(m + 3, uv.u, uv.v)};
 }
 
 /* The transformed UV's signed area, doubled. */
 float patch_uv_area(const mt_surface *surface, int32_t patch);
 mt_status prepare_mapping(mt_surface *surface, mt_job *job, Arena *scratch);
-/* How far the surface can lie from the flat patch, in object units. */
-float form_reach(const Form *form);
+/* projection.c: adds the coefficients that say where the patch lies in its layer's maps. */
+void gather_projection(const mt_surface *surface, const Ring *ring, Form *form);
+
+/* Where a patch's corners lie in a map. A triangle repeats its last corner. */
+typedef struct {
+    double x[4], y[4];
+} Chart;
+
+enum { MOST_CHARTS = 6 };
+/* projection.c: writes a displaced patch's charts in UV units, and returns how many there are. A UV
+ * map gives one, and triplanar projection one for each side of the box that shows on the patch. */
+int patch_charts(const Form *form, Chart charts[MOST_CHARTS]);

@@ -2,6 +2,7 @@
  * world distance between mesh and true surface at the same (u, v), checked at every texel. */
 #include "plan/error/refine.h"
 #include "plan/error/samples.h"
+#include "surface/bounds.h"
 
 enum { BATCH = 1024, FINEST_GRID = 4096, MOST_EDGE_SAMPLES = 1 << 18 };
 /* What is left of the tolerance covers curvature between samples, and rounding. */
@@ -26,11 +27,10 @@ static mt_status open_sampler(Worker *worker, size_t count, Sampler *sampler) {
 
 /* Grid cells across a patch at which its smooth curvature hides under the safety margin. */
 static int32_t curvature_cells(const Planner *planner, const Form *form) {
-    float bend = length((Vec3){form->flat.x.duv, form->flat.y.duv, form->flat.z.duv}),
-          reach = form_reach(form);
+    float bend = length(twist_of(&form->flat)), reach = form_reach(form);
     float stretch = 0;
     for (int i = 0; i < BENDS; i++)
-        bend = maxf(bend, length(form->bulges[i]) + reach * form->spreads[i]);
+        bend = maxf(bend, length(form->bends[i].bulge) + reach * form->bends[i].spread);
     for (int axis = 0; axis < 3; axis++)
         stretch = maxf(stretch, length(to_world(planner, (Vec3){axis == 0, axis == 1, axis == 2})));
     return (int32_t)clampf(5 * sqrtf(bend * stretch / tolerance(planner)) + 1, form->layer ? 5 : 1,

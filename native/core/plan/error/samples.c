@@ -1,15 +1,9 @@
 #include "plan/error/samples.h"
 
-enum { MARGIN = DOMAIN_SIZE >> 16, MOST_CHARTS = 6 };
+enum { MARGIN = DOMAIN_SIZE >> 16 };
 static const double MOST_SITES_IN_PATCH = 7e7, MOST_SITES = 1e9, SMALL_MAP = 1 << 20;
 
-/* Where a patch's corners lie in a map, in texels whose centres are whole numbers. A triangle
- * repeats its last corner. */
-typedef struct {
-    double x[4], y[4];
-} Chart;
-
-/* One for a UV map; for a projection, one for each side that shows on the patch. */
+/* A patch's charts, in texels whose centres are whole numbers. */
 typedef struct {
     Chart items[MOST_CHARTS];
     int count, sides;
@@ -24,43 +18,18 @@ static Vec2 map_size(const mt_layer *layer) {
     return size;
 }
 
-static void place_corner(Charts *charts, int k, double s, double t) {
-    Chart *chart = &charts->items[charts->count];
-    chart->x[k] = s * charts->size.u - 0.5, chart->y[k] = t * charts->size.v - 0.5;
-}
-
-/* This follows sample_box. */
-static void add_projection(Charts *charts, const Form *form, int axis, float sign) {
-    const float *m = form->layer->transform;
-    bool shows = false;
-    for (int k = 0; k < 4; k++) {
-        Vec2 at = domain_corner(mini(k, charts->sides - 1), charts->sides);
-        Vec3 p = bilinear3_at(&form->box, at.u, at.v),
-             n = bilinear3_at(&form->box_normal, at.u, at.v);
-        float facing = sign * (axis == 0 ? n.x : axis == 1 ? -n.y : n.z);
-        double s = 0.5 + sign * (axis == 0 ? p.y : p.x), t = 0.5 + (axis == 2 ? p.y : p.z);
-        shows |= facing > 0 && facing * facing * facing * facing > BOX_CUTOFF;
-        place_corner(charts, k, m[0] * s + m[1] * t + m[2], m[3] * s + m[4] * t + m[5]);
-    }
-    charts->count += shows;
-}
-
 static Charts charts_of(const Form *form) {
     Charts charts = {.sides = form->quad ? 4 : 3};
     if (!form->layer)
         return charts;
     charts.size = map_size(form->layer);
-    if (!form->layer->uvs) {
-        for (int side = 0; side < MOST_CHARTS; side++)
-            add_projection(&charts, form, side / 2, side % 2 ? -1 : 1);
-        return charts;
+    charts.count = patch_charts(form, charts.items);
+    for (Chart *chart = charts.items; chart < charts.items + charts.count; chart++) {
+        for (int k = 0; k < 4; k++) {
+            chart->x[k] = chart->x[k] * charts.size.u - 0.5;
+            chart->y[k] = chart->y[k] * charts.size.v - 0.5;
+        }
     }
-    for (int k = 0; k < 4; k++) {
-        Vec2 at = domain_corner(mini(k, charts.sides - 1), charts.sides);
-        place_corner(&charts, k, bilinear_at(form->s, at.u, at.v),
-                     bilinear_at(form->t, at.u, at.v));
-    }
-    charts.count = 1;
     return charts;
 }
 
