@@ -90,12 +90,23 @@ def check(status: int, subject: str) -> None:
     raise MicrotessError(next(text for name, text in messages.items() if constant(name) == status))
 
 
-def as_array(values: ArrayLike, dtype: DTypeLike, shape: tuple[int, ...], name: str) -> Array:
-    """A contiguous array of that type and shape, where -1 stands for any length."""
+def check_indices(indices: Array, count: int, subject: str) -> None:
+    """Refuses indices outside 0 to `count` - 1, with the message that the core would give."""
+    if indices.size and not 0 <= indices.min() <= indices.max() < count:
+        check(constant("bad_index"), subject)
+
+
+def rectangular(values: ArrayLike, name: str) -> Array:
+    """The values as an array of any shape and type. Ragged lists are refused."""
     try:
-        array = np.asarray(values)
+        return np.asarray(values)
     except ValueError:
         raise MicrotessError(f"The rows of {name} must have equal lengths.") from None
+
+
+def as_array(values: ArrayLike, dtype: DTypeLike, shape: tuple[int, ...], name: str) -> Array:
+    """A contiguous array of that type and shape, where -1 stands for any length."""
+    array = rectangular(values, name)
     wanted = np.dtype(dtype)
     if array.size == 0 and array.ndim < len(shape):
         array = np.empty([max(size, 0) for size in shape], wanted)

@@ -73,8 +73,7 @@ def tessellate(
         raise MicrotessError("Faces must have 3 or 4 corners; triangulate larger ones.")
     used = np.ones(table.shape, bool)
     used[:, 3:] = table[:, 3:] != -1
-    if table[used].size and not 0 <= table[used].min() <= table.max() < len(positions):
-        core.check(core.constant("bad_index"), "mesh")
+    core.check_indices(table[used], len(positions), "mesh")
     to_world = core.as_array(np.eye(4) if matrix is None else matrix, float, (4, 4), "the matrix")
     chosen = _settings(settings, positions @ to_world[:3, :3].T, table)
     job = core.new_job(threads)
@@ -90,13 +89,7 @@ def tessellate(
         round_flat=chosen.phong > 0,
         job=job,
     )
-    layers = []
-    if height is not None:
-        layers = [
-            Layer(
-                height_texture(height, chosen), choose_uvs(chosen, corner_uvs, "The mesh"), chosen
-            )
-        ]
+    layers = height_layers(height, corner_uvs, chosen)
     scale = np.linalg.norm(to_world[:3, :3], axis=0) if chosen.units == "world" else np.ones(3)
     surface = Surface(
         cage,
@@ -149,6 +142,17 @@ def height_texture(height: ArrayLike | Mapping[int, ArrayLike], settings: Settin
     ):
         raise MicrotessError("A dictionary of heights needs UDIM tile numbers as its keys.")
     return Texture("height", tiles)
+
+
+def height_layers(
+    height: ArrayLike | Mapping[int, ArrayLike] | None, uvs: Array | None, settings: Settings
+) -> list[Layer]:
+    """One layer for a caller's height map, or none if there is no map."""
+    if height is None:
+        return []
+    return [
+        Layer(height_texture(height, settings), choose_uvs(settings, uvs, "The mesh"), settings)
+    ]
 
 
 def _filled(plan: Plan, settings: Settings, uvs: Array | None, job: Any) -> Mesh:

@@ -54,6 +54,12 @@ static inline Vec3 sub(Vec3 a, Vec3 b) {
 static inline Vec3 mul(Vec3 a, Vec3 b) {
     return (Vec3){a.x * b.x, a.y * b.y, a.z * b.z};
 }
+static inline Vec3 min3(Vec3 a, Vec3 b) {
+    return (Vec3){minf(a.x, b.x), minf(a.y, b.y), minf(a.z, b.z)};
+}
+static inline Vec3 max3(Vec3 a, Vec3 b) {
+    return (Vec3){maxf(a.x, b.x), maxf(a.y, b.y), maxf(a.z, b.z)};
+}
 static inline Vec3 scale(Vec3 a, float s) {
     return (Vec3){a.x * s, a.y * s, a.z * s};
 }
@@ -88,6 +94,20 @@ static inline Vec3 transform_direction(const float m[12], Vec3 a) {
 }
 static inline Vec3 transform_point(const float m[12], Vec3 a) {
     return add(transform_direction(m, a), (Vec3){m[3], m[7], m[11]});
+}
+
+/* The length of the matrix's longest column: the most that it stretches any axis. */
+static inline float largest_scale(const float m[12]) {
+    float most = 0;
+    for (int axis = 0; axis < 3; axis++)
+        most = maxf(most, length((Vec3){m[axis], m[4 + axis], m[8 + axis]}));
+    return most;
+}
+
+/* Goes through double, because C libraries differ in the last bit of acosf, which can change the
+ * topology. */
+static inline float angle_from_cosine(float cosine) {
+    return (float)acos(clampf(cosine, -1, 1));
 }
 
 /* origin + u * du + v * dv + u * v * duv. In this form equal corners give that value exactly. */

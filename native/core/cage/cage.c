@@ -35,8 +35,8 @@ static void measure_bounds(mt_cage *cage) {
     Vec3 low = {0}, high = {0};
     for (int32_t i = 0; i < cage->desc.vertex_count; i++) {
         Vec3 p = load3(cage->desc.positions, (size_t)i);
-        low = i ? (Vec3){minf(low.x, p.x), minf(low.y, p.y), minf(low.z, p.z)} : p;
-        high = i ? (Vec3){maxf(high.x, p.x), maxf(high.y, p.y), maxf(high.z, p.z)} : p;
+        low = i ? min3(low, p) : p;
+        high = i ? max3(high, p) : p;
     }
     cage->centre = lerp3(low, high, 0.5f), cage->extent = sub(high, low);
     /* The second term allows for float rounding far from the origin. */

@@ -73,6 +73,13 @@ static inline float edge_length(const mt_cage *cage, int32_t edge) {
                     load3(cage->desc.positions, (size_t)ends.high));
 }
 
+/* A unit vector along a half-edge, in the reference pose. */
+static inline Vec3 slot_direction(const mt_cage *cage, int32_t slot) {
+    const float *positions = cage->desc.positions;
+    return normalize(sub(load3(positions, (size_t)cage->slot_vertices[next_slot(cage, slot)]),
+                         load3(positions, (size_t)cage->slot_vertices[slot])));
+}
+
 /* The normal times twice the area. */
 Vec3 face_area_vector(const mt_cage_desc *desc, const float *positions, int32_t face);
 

@@ -55,10 +55,7 @@ static void place_points(const Filler *filler, const Leaf *leaf, const Pattern *
     }
     if (!count)
         return;
-    float us[4] = {0}, vs[4] = {0};
-    for (int k = 0; k < region->sides; k++)
-        us[k] = region->corner[k].u, vs[k] = region->corner[k].v;
-    Bilinear map_u = bilinear(us, region->sides), map_v = bilinear(vs, region->sides);
+    RegionMap map = region_map(region);
     Bilinear map_spacing = corner_spacings(filler->plan, region);
     if (filler->plan->levels)
         dyadic_interior_points(leaf->inside[0].segments, u, v);
@@ -66,7 +63,7 @@ static void place_points(const Filler *filler, const Leaf *leaf, const Pattern *
         pattern_interior_points(region->sides, leaf->inside, u, v);
     for (size_t i = 0; i < count; i++) {
         float x = u[i], y = v[i];
-        u[i] = bilinear_at(map_u, x, y), v[i] = bilinear_at(map_v, x, y),
+        u[i] = bilinear_at(map.u, x, y), v[i] = bilinear_at(map.v, x, y),
         spacing[i] = bilinear_at(map_spacing, x, y);
     }
 }

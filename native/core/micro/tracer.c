@@ -23,12 +23,6 @@ struct mt_tracer {
     int32_t node_count;
 };
 
-static Vec3 lower(Vec3 a, Vec3 b) {
-    return (Vec3){minf(a.x, b.x), minf(a.y, b.y), minf(a.z, b.z)};
-}
-static Vec3 higher(Vec3 a, Vec3 b) {
-    return (Vec3){maxf(a.x, b.x), maxf(a.y, b.y), maxf(a.z, b.z)};
-}
 static Vec3 facet_point(const Facet *facet, Vec2 at) {
     return add_scaled(add_scaled(facet->origin, facet->along_u, at.u), facet->along_v, at.v);
 }
@@ -40,7 +34,7 @@ static Vec3 facet_centre(const Facet *facet) {
 static int32_t partition(Facet *facets, int32_t count) {
     Vec3 low = facet_centre(facets), high = low;
     for (int32_t i = 1; i < count; i++)
-        low = lower(low, facet_centre(&facets[i])), high = higher(high, facet_centre(&facets[i]));
+        low = min3(low, facet_centre(&facets[i])), high = max3(high, facet_centre(&facets[i]));
     Vec3 size = sub(high, low);
     Vec3 axis = size.x > maxf(size.y, size.z) ? (Vec3){1, 0, 0}
                 : size.y > size.z             ? (Vec3){0, 1, 0}
@@ -65,14 +59,14 @@ static void build_node(mt_tracer *tracer, Node *node, int32_t first, int32_t cou
         tracer->node_count += 2;
         build_node(tracer, &children[0], first, half, depth + 1);
         build_node(tracer, &children[1], first + half, count - half, depth + 1);
-        node->low = lower(children[0].low, children[1].low);
-        node->high = higher(children[0].high, children[1].high);
+        node->low = min3(children[0].low, children[1].low);
+        node->high = max3(children[0].high, children[1].high);
         return;
     }
     Vec3 low = facets->origin, high = low;
     for (int32_t i = 0; i < 3 * count; i++) {
         Vec3 corner = facet_point(&facets[i / 3], domain_corner(i % 3, 3));
-        low = lower(low, corner), high = higher(high, corner);
+        low = min3(low, corner), high = max3(high, corner);
     }
     float margin = OVERLAP * distance(low, high) + 3e-7f * length(high);
     Vec3 margins = {margin, margin, margin};
@@ -124,7 +118,7 @@ typedef struct {
 static float ray_to_box(const Query *query, const Node *node) {
     Vec3 a = mul(sub(node->low, query->origin), query->inverse);
     Vec3 b = mul(sub(node->high, query->origin), query->inverse);
-    Vec3 entries = lower(a, b), exits = higher(a, b);
+    Vec3 entries = min3(a, b), exits = max3(a, b);
     float entry = maxf(maxf(entries.x, entries.y), entries.z);
     float exit = minf(minf(exits.x, exits.y), exits.z);
     return entry > exit ? INFINITY : maxf(entry, -exit);
@@ -144,7 +138,7 @@ static void ray_to_facet(Query *query, const Facet *facet) {
 }
 
 static float point_to_box(const Query *query, const Node *node) {
-    Vec3 gap = sub(query->origin, lower(higher(query->origin, node->low), node->high));
+    Vec3 gap = sub(query->origin, min3(max3(query->origin, node->low), node->high));
     return dot(gap, gap);
 }
 

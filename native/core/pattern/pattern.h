@@ -32,6 +32,11 @@ static inline int32_t shape_boundary_count(const Shape *shape) {
 
 int32_t shape_interior_count(const Shape *shape);
 
+/* The triangles of any pattern with so many boundary and interior points, by Euler's formula. */
+static inline int32_t triangles_between(int32_t boundary, int32_t interior) {
+    return boundary + 2 * interior - 2;
+}
+
 /* A pattern starts zeroed, and may be built again to reuse its memory. */
 mt_status pattern_build(Pattern *pattern, const Shape *shape);
 void pattern_free(Pattern *pattern);

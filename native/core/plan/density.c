@@ -78,13 +78,12 @@ bool region_is_unseen(Worker *worker, const Region *region) {
     for (int32_t i = 0; i < desc->view_count; i++) {
         const float *m = desc->views[i].to_camera;
         Vec3 corners[4];
-        float stretch = 0;
+
         for (int k = 0; k < region->sides; k++)
             corners[k] = transform_point(
                 m, bilinear3_at(&form->flat, region->corner[k].u, region->corner[k].v));
-        for (int axis = 0; axis < 3; axis++)
-            stretch = maxf(stretch, length((Vec3){m[axis], m[4 + axis], m[8 + axis]}));
-        if (outside_distance(&desc->views[i], corners, region->sides) <= reach * stretch)
+
+        if (outside_distance(&desc->views[i], corners, region->sides) <= reach * largest_scale(m))
             return false;
     }
     return true;

@@ -148,8 +148,7 @@ mt_status divide_cage_edge(Worker *worker, int32_t edge, Line *line) {
 mt_status divide_cut(Worker *worker, Vec2 from, Vec2 to, Line *line) {
     const Planner *planner = worker->planner;
     const Form *form = worker_form(worker);
-    float flat_length =
-        distance(bilinear3_at(&form->flat, from.u, from.v), bilinear3_at(&form->flat, to.u, to.v));
+    float flat_length = flat_distance(form, from, to);
     /* A cut of one segment could repeat an edge of a neighbour. */
     Walk walk = {worker, from, to, form->quad != 0, flat_length, 2};
     Probe ends[2];

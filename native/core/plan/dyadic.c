@@ -81,10 +81,7 @@ mt_status lay_out_levels(Planner *planner) {
         if (region_is_unseen(&worker, &leaf.region))
             continue;
         Shape shape = leaf_shape(plan, &leaf);
-        leaf.vertices = shape_interior_count(&shape);
-        leaf.faces = shape_boundary_count(&shape) + 2 * leaf.vertices - 2;
-        leaf.corners = 3 * leaf.faces;
-        leaf.edges = (leaf.corners - shape_boundary_count(&shape)) / 2;
+        count_triangulation(&leaf, shape_boundary_count(&shape), shape_interior_count(&shape));
         PUSH(plan->layout.leaves) = leaf;
     }
     return MT_OK;

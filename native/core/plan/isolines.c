@@ -10,12 +10,6 @@ typedef struct {
     int32_t *queue, queued;
 } Strips;
 
-static Vec3 side_direction(const mt_cage *cage, int32_t slot) {
-    const float *positions = cage->desc.positions;
-    return normalize(sub(load3(positions, (size_t)cage->slot_vertices[next_slot(cage, slot)]),
-                         load3(positions, (size_t)cage->slot_vertices[slot])));
-}
-
 /* The one side that shares this side's edge, in a patch that has no rail yet, or -1. */
 static int32_t free_twin(const Strips *strips, int32_t slot) {
     const mt_cage *cage = strips->cage;
@@ -45,7 +39,7 @@ static int edge_use(const Strips *strips, int32_t edge) {
 /* In a triangle the lines agree with its neighbours', or else go on as straight as they can. */
 static float merit(const Strips *strips, int32_t slot, Vec3 heading) {
     return 2 * (float)edge_use(strips, strips->cage->slot_edges[slot]) +
-           fabsf(dot(heading, side_direction(strips->cage, slot)));
+           fabsf(dot(heading, slot_direction(strips->cage, slot)));
 }
 
 static void set_rail(Strips *strips, int32_t rail) {
@@ -55,7 +49,7 @@ static void set_rail(Strips *strips, int32_t rail) {
 static void follow_strip(Strips *strips, int32_t rail, int32_t exit) {
     const mt_cage *cage = strips->cage;
     for (int32_t entry; (entry = free_twin(strips, exit)) >= 0;) {
-        Vec3 heading = side_direction(cage, rail);
+        Vec3 heading = slot_direction(cage, rail);
         int32_t after = next_slot(cage, entry), before = previous_slot(cage, entry);
         bool turns = patch_sides(cage, entry / 4) == 3 &&
                      merit(strips, before, heading) > merit(strips, after, heading);
@@ -75,13 +69,10 @@ static void add_strip(Strips *strips, int32_t rail) {
 static int32_t first_rail(const mt_cage *cage, int32_t patch, bool upright) {
     int32_t best = 4 * patch, sides = patch_sides(cage, patch);
     float best_score = -INFINITY, lengths[4];
+    for (int k = 0; k < sides; k++)
+        lengths[k] = edge_length(cage, cage->slot_edges[4 * patch + k]);
     for (int k = 0; k < sides; k++) {
-        Pair ends = cage->edge_vertices[cage->slot_edges[4 * patch + k]];
-        lengths[k] = distance(load3(cage->desc.positions, (size_t)ends.low),
-                              load3(cage->desc.positions, (size_t)ends.high));
-    }
-    for (int k = 0; k < sides; k++) {
-        Vec3 direction = side_direction(cage, 4 * patch + k);
+        Vec3 direction = slot_direction(cage, 4 * patch + k);
         float score = (fabsf(direction.z) + 0.01f * fabsf(direction.y)) * (upright ? 1 : -1);
         bool longest = sides == 3 && lengths[k] > maxf(lengths[(k + 1) % 3], lengths[(k + 2) % 3]);
         if (!longest && score > best_score)

@@ -93,6 +93,26 @@ static inline int32_t side_step(Side side) {
     return side.to > side.from ? 1 : -1;
 }
 
+/* Sets a subpatch's counts to those of a triangulation of so many boundary and interior points. */
+static inline void count_triangulation(Leaf *leaf, int32_t boundary, int32_t interior) {
+    leaf->vertices = interior;
+    leaf->faces = triangles_between(boundary, interior);
+    leaf->corners = 3 * leaf->faces;
+    leaf->edges = (leaf->corners - boundary) / 2;
+}
+
+/* From a region's own (u, v) to its patch's. */
+typedef struct {
+    Bilinear u, v;
+} RegionMap;
+
+static inline RegionMap region_map(const Region *region) {
+    float u[4] = {0}, v[4] = {0};
+    for (int k = 0; k < region->sides; k++)
+        u[k] = region->corner[k].u, v[k] = region->corner[k].v;
+    return (RegionMap){bilinear(u, region->sides), bilinear(v, region->sides)};
+}
+
 Shape leaf_shape(const mt_plan *plan, const Leaf *leaf);
 /* Once the cage's edges have their lines. */
 Region whole_patch(const mt_plan *plan, int32_t patch);

@@ -61,6 +61,12 @@ static inline float fixed_factor(const Planner *planner) {
     return minf(planner->desc->factor * planner->scale, FINEST_FACTOR);
 }
 
+/* Between two points of a patch, without smoothing or displacement. */
+static inline float flat_distance(const Form *form, Vec2 from, Vec2 to) {
+    return distance(bilinear3_at(&form->flat, from.u, from.v),
+                    bilinear3_at(&form->flat, to.u, to.v));
+}
+
 static inline bool deletes_unseen(const mt_plan_desc *desc) {
     return desc->mode == MT_SCREEN && desc->outside == MT_DELETE;
 }

@@ -74,26 +74,23 @@ static void survey_inside(Worker *worker, const Region *region, Survey *survey) 
     bool peaked = worker->planner->desc->mode == MT_DISTANCE;
     int cells = peaked ? MOST_CELLS : mini(maxi(size / 3, 2), form->layer ? MOST_CELLS : 4);
     int pitch = cells + 1, count = 0;
-    float u[4] = {0}, v[4] = {0}, spacing = 0;
-    for (int k = 0; k < sides; k++) {
-        u[k] = region->corner[k].u, v[k] = region->corner[k].v;
+    float spacing = 0;
+    for (int k = 0; k < sides; k++)
         spacing += worker_stop(worker, (region->side[k].from + region->side[k].to) / 2)->spacing;
-    }
-    Bilinear map_u = bilinear(u, sides), map_v = bilinear(v, sides);
+    RegionMap map = region_map(region);
     for (int j = 0; j <= cells; j++) {
         for (int i = 0; i <= cells; i++, count++) {
             float x = (float)(sides == 4 ? i : mini(i, cells - j)) / (float)cells,
                   y = (float)j / (float)cells;
-            worker->samples.u[count] = bilinear_at(map_u, x, y),
-            worker->samples.v[count] = bilinear_at(map_v, x, y);
+            worker->samples.u[count] = bilinear_at(map.u, x, y),
+            worker->samples.v[count] = bilinear_at(map.v, x, y);
         }
     }
     Probe probes[(MOST_CELLS + 1) * (MOST_CELLS + 1)];
     /* A first look finds the target length. Like lines, the lattice ignores detail below half it.
      */
-    int from_corner = survey->longest, to_corner = (from_corner + 1) % sides;
-    float side_length = distance(bilinear3_at(&form->flat, u[from_corner], v[from_corner]),
-                                 bilinear3_at(&form->flat, u[to_corner], v[to_corner]));
+    Vec2 from = region->corner[survey->longest], to = region->corner[(survey->longest + 1) % sides];
+    float side_length = flat_distance(form, from, to);
     probe_surface(worker, 2, side_length, probes);
     float target = distance(probes[0].position, probes[1].position) /
                    span_factor(worker->planner, form->quad != 0, &probes[0], &probes[1]);
@@ -184,15 +181,14 @@ static mt_status add_leaf(Worker *worker, const Region *region, Survey *survey, 
 
     Shape shape = leaf_shape(planner->plan, &leaf);
     int32_t boundary = shape_boundary_count(&shape);
-    leaf.vertices = shape_interior_count(&shape);
-    leaf.faces = boundary + 2 * leaf.vertices - 2, leaf.corners = 3 * leaf.faces;
+    count_triangulation(&leaf, boundary, shape_interior_count(&shape));
     TRY(worker_spend(worker, leaf.faces));
     if (shape.quads) {
         const Pattern *pattern;
         TRY(pattern_cached(&worker->patterns, &shape, &pattern));
         leaf.faces = pattern->face_count, leaf.corners = pattern->corner_count;
+        leaf.edges = pattern->inner_edge_count;
     }
-    leaf.edges = (leaf.corners - boundary) / 2;
     TRY(RESERVE(worker->layout->leaves, 1));
     PUSH(worker->layout->leaves) = leaf;
     return MT_OK;

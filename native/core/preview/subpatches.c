@@ -155,7 +155,8 @@ static void write_leaves(const Culling *culling, LeafRecord *records, int32_t *s
         records[seen->leaves++] = describe(&leaves[i], seen->points, *next);
         *next += rung_count(&shape, culling->desc->bands);
         int32_t boundary = shape_boundary_count(&shape), interior = shape_interior_count(&shape);
-        seen->points += boundary + interior, seen->triangles += boundary + 2 * interior - 2;
+        seen->points += boundary + interior,
+            seen->triangles += triangles_between(boundary, interior);
         seen->digest = hash_step(seen->digest, i + 1);
     }
 }

@@ -35,14 +35,10 @@ void evaluate_edge(Sampler sampler, int32_t edge, int32_t count) {
                1 / (float)seen);
 }
 
+/* The angle at the corner that a half-edge leaves, in the reference pose. It is never 0. */
 static float slot_angle(const mt_cage *cage, int32_t slot) {
-    const float *positions = cage->desc.positions;
-    Vec3 here = load3(positions, (size_t)cage->slot_vertices[slot]);
-    Vec3 a = normalize(
-        sub(load3(positions, (size_t)cage->slot_vertices[previous_slot(cage, slot)]), here));
-    Vec3 b =
-        normalize(sub(load3(positions, (size_t)cage->slot_vertices[next_slot(cage, slot)]), here));
-    return maxf((float)acos(clampf(dot(a, b), -1, 1)), 1e-6f);
+    Vec3 arriving = slot_direction(cage, previous_slot(cage, slot));
+    return maxf(angle_from_cosine(-dot(arriving, slot_direction(cage, slot))), 1e-6f);
 }
 
 void evaluate_vertex(Sampler sampler, int32_t vertex, float spacing) {

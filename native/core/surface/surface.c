@@ -56,8 +56,7 @@ static mt_status weigh_corners(void *context, size_t first, size_t last, int wor
             Vec3 leaving =
                 normalize(sub(corner_position(desc, positions, next_corner(desc, face, corner)),
                               corner_position(desc, positions, corner)));
-            /* C libraries differ in the last bit of acosf, which can change the topology. */
-            float angle = (float)acos(clampf(-dot(arriving, leaving), -1, 1));
+            float angle = angle_from_cosine(-dot(arriving, leaving));
             builder->weights[corner] = cage->corner_solid[corner] ? angle : 0;
             builder->weighted_normals[corner] =
                 scale(custom ? load3(custom, (size_t)corner) : normal, builder->weights[corner]);

@@ -12,7 +12,7 @@ from ..core import Array
 from ..errors import MicrotessError
 from ..layers import SQUARE_SLACK
 from ..textures import Texture, create_map
-from .base_mesh import blend
+from .base_mesh import blend, side_lengths
 from .palette import BRIGHTEST, DEFAULTS, columns_of, in_order, width_of
 
 
@@ -43,7 +43,7 @@ class Picture:
 
     @functools.cached_property
     def _spans(self) -> Array:
-        return np.asarray(np.linalg.norm(self.uvs - self.uvs[:, [1, 2, 0]], axis=2))
+        return side_lengths(self.uvs)
 
     @functools.cached_property
     def _maps(self) -> dict[int, list[Any]]:

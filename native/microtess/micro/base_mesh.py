@@ -22,6 +22,11 @@ def area_vectors(positions: Array, triangles: Array) -> Array:
     return np.asarray(np.cross(b - a, c - a) / 2)
 
 
+def side_lengths(corners: Array) -> Array:
+    """The N x 3 lengths of the sides of N triangles, from their N x 3 x width corners."""
+    return np.asarray(np.linalg.norm(corners - corners[:, [1, 2, 0]], axis=2))
+
+
 def blend(corners: Array, places: Array) -> Array:
     """N x 3 x width values at N places."""
     u, v = places[:, :1], places[:, 1:2]
@@ -47,8 +52,9 @@ class BaseMesh:
     def __post_init__(self) -> None:
         positions = core.as_array(self.positions, np.float32, (-1, 3), "the cage's vertices")
         triangles = core.as_array(self.triangles, np.int32, (-1, 3), "the cage's faces")
-        if not triangles.size or not 0 <= triangles.min() <= triangles.max() < len(positions):
+        if not triangles.size:
             core.check(core.constant("bad_index"), "cage")
+        core.check_indices(triangles, len(positions), "cage")
         if not np.abs(positions).max() < FARTHEST:
             raise MicrotessError(
                 f"The cage has coordinates that are not finite, or beyond {FARTHEST:g}; move them."

@@ -11,11 +11,10 @@ from ..arguments import numbers
 from ..cage import Cage
 from ..core import Array
 from ..errors import MicrotessError
-from ..layers import Layer, choose_uvs
 from ..progress import finish
 from ..settings import SETTINGS, SHAPING, Settings
 from ..surface import Surface
-from ..tessellation import corner_values, height_texture
+from ..tessellation import corner_values, height_layers
 from ..textures import Texture, extract_plane
 from .appearance import Appearance, CornerValues, Material, Picture, Source
 from .baking import Baked, Options, bake_all
@@ -27,8 +26,7 @@ from .sources import Dense, Relief
 def _triangles(vertices: ArrayLike, faces: ArrayLike, name: str) -> tuple[Array, Array]:
     positions = core.as_array(vertices, np.float32, (-1, 3), f"the {name} vertices")
     triangles = core.as_array(faces, np.int32, (-1, 3), f"the {name} faces")
-    if triangles.size and not 0 <= triangles.min() <= triangles.max() < len(positions):
-        core.check(core.constant("bad_index"), f"{name} mesh")
+    core.check_indices(triangles, len(positions), f"{name} mesh")
     return positions, triangles
 
 
@@ -95,15 +93,7 @@ def bake(
         flat_faces=np.full(len(triangles), flat and not high),
         round_flat=settings.phong > 0 or bool(high),
     )
-    layers = []
-    if height is not None:
-        layers = [
-            Layer(
-                height_texture(height, settings),
-                choose_uvs(settings, corner_uvs, "The mesh"),
-                settings,
-            )
-        ]
+    layers = height_layers(height, corner_uvs, settings)
     surface = Surface(cage, corner_normals=corner_normals, phong=settings.phong, layers=layers)
     # Faces that have collapsed are no patches.
     kept = np.arange(len(painted[1])) if high else cage.patch_corners[:, 0] // 3

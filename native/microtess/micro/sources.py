@@ -12,7 +12,7 @@ from ..layers import Layer
 from ..progress import Work
 from ..surface import Surface
 from .appearance import Appearance, Picture
-from .base_mesh import BaseMesh, area_vectors, blend, vertices_at
+from .base_mesh import BaseMesh, area_vectors, blend, side_lengths, vertices_at
 from .lattice import Lattice
 from .micromesh import Micromesh
 from .tracer import Tracer
@@ -63,7 +63,7 @@ class Relief:
             sides = (
                 base_mesh.positions[base_mesh.triangles] / np.ptp(base_mesh.positions, axis=0).max()
             )
-            spans = np.linalg.norm(sides - sides[:, [1, 2, 0]], axis=2).max(axis=1)
+            spans = side_lengths(sides).max(axis=1)
             uvs = spans[:, None, None] * np.array([(0, 0), (1, 0), (0, 0)])
         else:
             uvs = layer.uvs[corners]
@@ -146,7 +146,7 @@ class Dense:
             np.maximum.at(farthest, hits.triangles, hits.distances)
 
         corners = base_mesh.positions[base_mesh.triangles]
-        sizes = np.linalg.norm(corners - corners[:, [1, 2, 0]], axis=2).max(axis=1)
+        sizes = side_lengths(corners).max(axis=1)
         probes = np.concatenate([corners, corners.mean(axis=1, keepdims=True)], axis=1)
         near = tracer.nearest(probes.reshape(-1, 3))
         if np.median(near.distances) > base_mesh.diagonal / 4:

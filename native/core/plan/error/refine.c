@@ -28,11 +28,10 @@ static mt_status open_sampler(Worker *worker, size_t count, Sampler *sampler) {
 /* Grid cells across a patch at which its smooth curvature hides under the safety margin. */
 static int32_t curvature_cells(const Planner *planner, const Form *form) {
     float bend = length(twist_of(&form->flat)), reach = form_reach(form);
-    float stretch = 0;
+    float stretch = largest_scale(planner->desc->to_world);
     for (int i = 0; i < BENDS; i++)
         bend = maxf(bend, length(form->bends[i].bulge) + reach * form->bends[i].spread);
-    for (int axis = 0; axis < 3; axis++)
-        stretch = maxf(stretch, length(to_world(planner, (Vec3){axis == 0, axis == 1, axis == 2})));
+
     return (int32_t)clampf(5 * sqrtf(bend * stretch / tolerance(planner)) + 1, form->layer ? 5 : 1,
                            FINEST_GRID);
 }
@@ -177,12 +176,9 @@ static mt_status add_refined_leaf(Worker *worker, const Region *region, const Gr
     TRY(RESERVE(worker->layout->leaves, 1));
     Refinement *refinement = calloc(1, sizeof *refinement + 2 * (size_t)inside * sizeof(float));
     TRY(refinement ? MT_OK : MT_NO_MEMORY);
-    PUSH(worker->layout->leaves) = (Leaf){.region = *region,
-                                          .refinement = refinement,
-                                          .vertices = inside,
-                                          .edges = (3 * faces - mesh->boundary_count) / 2,
-                                          .faces = faces,
-                                          .corners = 3 * faces};
+    Leaf leaf = {.region = *region, .refinement = refinement};
+    count_triangulation(&leaf, mesh->boundary_count, inside);
+    PUSH(worker->layout->leaves) = leaf;
     refinement->u = (float *)(refinement + 1), refinement->v = refinement->u + inside;
     for (int32_t i = 0; i < inside; i++) {
         const Site *site = &mesh->vertices.items[mesh->boundary_count + i];
