@@ -158,13 +158,13 @@ MT_API const int32_t *mt_lattice_get_edges(const mt_lattice *lattice);
 /* Two for each sample, in the level before. They are equal where that level has its place too. */
 MT_API void mt_lattice_parents(const mt_lattice *lattice, int32_t *parents);
 /* A triangle that each sample lies on, and its (u, v) there. */
-MT_API void mt_lattice_patch_uvs(const mt_lattice *lattice, int32_t *triangles, float *places);
+MT_API void mt_lattice_patch_uvs(const mt_lattice *lattice, int32_t *triangles, float *patch_uvs);
 /* The area that each sample stands for within its level. */
 MT_API void mt_lattice_areas(const mt_lattice *lattice, const float *triangle_areas, float *areas);
 /* The sample nearest to each place, at no finer level than `most` or the optional `shown`, which
  * is per triangle. */
 MT_API mt_status mt_lattice_locate(const mt_lattice *lattice, const uint8_t *shown, int32_t most,
-                                   const int32_t *triangles, const float *places, size_t count,
+                                   const int32_t *triangles, const float *patch_uvs, size_t count,
                                    mt_job *job, int32_t *samples);
 /* How far each level of `values` lies from the finest of `truth`, both `width` floats a sample.
  * The results have MT_MAX_LEVEL + 1 values for each triangle. */
@@ -225,8 +225,8 @@ typedef struct {
     float *normals; /* xyz */
 } mt_half_edges;
 
-MT_API mt_status mt_surface_write_half_edges(const mt_surface *surface, const mt_half_edges *slots,
-                                             mt_job *job);
+MT_API mt_status mt_surface_write_half_edges(const mt_surface *surface,
+                                             const mt_half_edges *half_edges, mt_job *job);
 MT_API void mt_surface_free(mt_surface *surface);
 
 /* ---- Plan: how fine, and the exact size of the result ---- */
@@ -343,7 +343,7 @@ MT_API mt_status mt_fill(const mt_plan *plan, const mt_output *output, mt_job *j
 enum {
     MT_INDEX_BIAS = 16777216,
     MT_PATCH_TEXELS = 26,
-    MT_LEAF_TEXELS = 7,
+    MT_SUBPATCH_TEXELS = 7,
     MT_BAND_FLOATS = 1048576
 };
 
@@ -363,15 +363,15 @@ MT_API mt_status mt_preview_patches(const mt_surface *surface, const float *uvs,
                                     float *patches);
 
 typedef struct {
-    int32_t leaves, stops, edge_stops, pins, even_bands;
+    int32_t subpatches, edge_samples, cage_edge_samples, pins, even_bands;
 } mt_plan_sizes;
 
 MT_API mt_plan_sizes mt_preview_sizes(const mt_plan *plan);
 
 /* `stops` takes a texel for each vertex of each line. `pins` takes xyz for each vertex on the
  * cage's edges, so that patches share its very bits. `pose` is any surface of the plan's cage. */
-MT_API mt_status mt_preview_lines(const mt_plan *plan, const mt_surface *pose, mt_job *job,
-                                  float *stops, float *pins);
+MT_API mt_status mt_preview_edges(const mt_plan *plan, const mt_surface *pose, mt_job *job,
+                                  float *edge_samples, float *pins);
 
 typedef struct {
     const float *bands, *patches;
@@ -379,18 +379,18 @@ typedef struct {
     int32_t plane_count;
     const int32_t *face_groups; /* optional; the triangles of a group come together */
     int32_t group_count;
-} mt_sight_desc;
+} mt_cull_desc;
 
 typedef struct {
-    int32_t leaves, points, triangles;
+    int32_t subpatches, points, triangles;
     uint64_t digest; /* equal while the same leaves of a plan are seen */
 } mt_seen;
 
 /* Writes MT_LEAF_TEXELS for each leaf that may be seen, and for each group where its triangle
  * strip begins, in pairs of points, followed by where the last ends. */
-MT_API mt_status mt_preview_leaves(const mt_plan *plan, const mt_surface *pose,
-                                   const mt_sight_desc *desc, mt_job *job, float *leaves,
-                                   int32_t *group_starts, mt_seen *seen);
+MT_API mt_status mt_preview_subpatches(const mt_plan *plan, const mt_surface *pose,
+                                       const mt_cull_desc *desc, mt_job *job, float *subpatches,
+                                       int32_t *group_starts, mt_seen *seen);
 
 /* ---- View-filtered colour ---- */
 
@@ -415,11 +415,11 @@ MT_API mt_status mt_view_filter(const mt_filter_desc *desc, mt_job *job);
 typedef struct {
     size_t count;
     const float *origins;
-    const float *directions; /* null finds nearest points; else the nearest hit either way */
-    const float *reaches;    /* of each ray, in lengths of its direction */
-    int32_t facing;          /* 1 or -1: only triangles whose normal has this sign along the ray */
-    int32_t *triangles;      /* results; -1 for a miss */
-    float *places, *distances;
+    const float *directions;    /* null finds nearest points; else the nearest hit either way */
+    const float *max_distances; /* of each ray, in lengths of its direction */
+    int32_t facing;     /* 1 or -1: only triangles whose normal has this sign along the ray */
+    int32_t *triangles; /* results; -1 for a miss */
+    float *patch_uvs, *distances;
 } mt_trace_desc;
 
 typedef struct mt_tracer mt_tracer;

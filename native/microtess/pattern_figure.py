@@ -49,7 +49,7 @@ class Figure:
     labels: list[Label]
 
 
-def _placed(domain: str, uv: Array) -> Array:
+def _in_figure(domain: str, uv: Array) -> Array:
     """As in Direct3D's own figures: u runs right and v down, which makes cw clockwise."""
     if domain != "tri":
         return uv
@@ -72,15 +72,15 @@ def _arrows(corners: Array, areas: Array) -> Array:
 def _labels(pattern: "Pattern") -> list[Label]:
     names, values = FACTOR_NAMES[pattern.domain], [f"{each:.4g}" for each in pattern.factors]
     texts = [f"{value} ({name})" for name, value in zip(names, values, strict=True)]
-    places = {
+    positions = {
         "tri": [(0.19, 0.535, 60), (0.5, 0, 0), (0.81, 0.535, -60)],
         "quad": [(-0.07, 0.5, -90), (0.5, -0.07, 0), (1.07, 0.5, 90), (0.5, 1.07, 0)],
         "isoline": [(-0.07, 0.5, -90), (0.5, -0.07, 0)],
     }[pattern.domain]
-    inside = " \N{MULTIPLICATION SIGN} ".join(values[len(places) :])
+    inside = " \N{MULTIPLICATION SIGN} ".join(values[len(positions) :])
     heading = ", ".join([pattern.partition, pattern.output, *[f"inside {inside}"] * bool(inside)])
     return [
-        *(Label(text, (x, y), turn) for text, (x, y, turn) in zip(texts, places, strict=False)),
+        *(Label(text, (x, y), turn) for text, (x, y, turn) in zip(texts, positions, strict=False)),
         Label(heading, (0.5, 1.175)),
         Label(pattern.summary(), (0.5, 1.255)),
     ]
@@ -88,8 +88,11 @@ def _labels(pattern: "Pattern") -> list[Label]:
 
 def figure(pattern: "Pattern") -> Figure:
     square = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], float)
-    outline = _placed(pattern.domain, square[[0, 1, 3]] if pattern.domain == "tri" else square)
-    points, primitives = _placed(pattern.domain, pattern.points.astype(float)), pattern.primitives
+    outline = _in_figure(pattern.domain, square[[0, 1, 3]] if pattern.domain == "tri" else square)
+    points, primitives = (
+        _in_figure(pattern.domain, pattern.points.astype(float)),
+        pattern.primitives,
+    )
     pairs = np.stack([primitives, np.roll(primitives, 1, axis=1)], axis=2).reshape(-1, 2)
     triangles = primitives if primitives.shape[1] == 3 else np.empty((0, 3), int)
     corners = points[triangles]

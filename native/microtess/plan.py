@@ -33,11 +33,11 @@ class HeightCache:
 
     def __init__(self) -> None:
         self._values: Array = np.empty(0, np.float32)
-        self.are_known = False
+        self.is_filled = False
 
     def room_for(self, vertices: int) -> Array:
         if len(self._values) != vertices:
-            self._values, self.are_known = np.empty(vertices, np.float32), False
+            self._values, self.is_filled = np.empty(vertices, np.float32), False
         return self._values
 
 
@@ -145,12 +145,12 @@ class Plan:
             height_cache=core.pointer(
                 height_cache.room_for(self.sizes["point"]) if height_cache else None
             ),
-            reuse_height_cache=bool(height_cache and height_cache.are_known),
+            reuse_height_cache=bool(height_cache and height_cache.is_filled),
             **{name: core.pointer(array) for name, array in arrays.items()},
         )
         core.check(core.library().mt_fill(self.handle, output, job or core.new_job()), "output")
         if height_cache:
-            height_cache.are_known = True
+            height_cache.is_filled = True
 
     def _check_target(self, array: Array, domain: str, dtype: np.dtype[Any], width: int) -> None:
         size = self.sizes[domain] * width

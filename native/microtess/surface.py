@@ -130,12 +130,15 @@ class Surface:
             and targets[name].flags.carray
             for name, (dtype, width) in HALF_EDGE_LAYOUTS.items()
         ):
-            raise MicrotessError(f"Each table of slots must be a writable block of {rows} rows.")
-        slots = core.new(
+            raise MicrotessError(
+                f"Each table of half-edges must be a writable block of {rows} rows."
+            )
+        half_edges = core.new(
             "mt_half_edges", **{name: core.pointer(each) for name, each in targets.items()}
         )
         core.check(
-            core.library().mt_surface_write_half_edges(self.handle, slots, core.new_job()), "mesh"
+            core.library().mt_surface_write_half_edges(self.handle, half_edges, core.new_job()),
+            "mesh",
         )
 
     def control_normals(self, corners: Array) -> Array:

@@ -35,15 +35,15 @@ class View:
         resolution: tuple[int, int] = (1920, 1080),
     ) -> "View":
         """A perspective camera; `fov` is its horizontal angle in radians."""
-        place = np.asarray(eye, float)
-        back = place - np.asarray(target, float)
+        position = np.asarray(eye, float)
+        back = position - np.asarray(target, float)
         right = np.cross(np.asarray(up, float), back)
         if not right.any():
             raise MicrotessError("The camera looks along its own up direction; give another `up`.")
         axes = np.array([right, np.cross(back, right), back])
         matrix = np.eye(4)
         matrix[:3, :3] = axes / np.linalg.norm(axes, axis=1, keepdims=True)
-        matrix[:3, 3] = -matrix[:3, :3] @ place
+        matrix[:3, 3] = -matrix[:3, :3] @ position
         x = math.tan(fov / 2)
         y = x * resolution[1] / resolution[0]
         return cls(matrix, "perspective", (-x, x, -y, y), resolution[0] / (2 * x))

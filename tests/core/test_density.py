@@ -19,8 +19,8 @@ def segments_where(mesh, axis, value):
 
 def on_screen(view, points):
     seen = points @ view.to_camera[:3, :3].T + view.to_camera[:3, 3]
-    places = seen[..., :2] / -seen[..., 2:]
-    return places * view.focal, (seen[..., 2] < 0) & (np.abs(places) < view.frame[1::2]).all(
+    points = seen[..., :2] / -seen[..., 2:]
+    return points * view.focal, (seen[..., 2] < 0) & (np.abs(points) < view.frame[1::2]).all(
         axis=-1
     )
 
@@ -90,8 +90,8 @@ def test_one_quad_makes_a_landscape_that_is_fine_only_in_view():
     check_mesh(mesh, closed=False)
     assert area_vectors(mesh)[:, 2].min() > 0
     assert area_vectors(mesh)[:, 2].sum() == pytest.approx(1e6)
-    places, seen = on_screen(view, mesh.vertices[mesh.edges])
-    lengths = np.linalg.norm(places[:, 0] - places[:, 1], axis=1)[seen.all(axis=1)]
+    points, seen = on_screen(view, mesh.vertices[mesh.edges])
+    lengths = np.linalg.norm(points[:, 0] - points[:, 1], axis=1)[seen.all(axis=1)]
     assert np.percentile(lengths, 99) < 8
     assert 2 < np.median(lengths) < 4
     assert len(mesh.faces) < 0.4 * len(landscape(outside="keep")[1].faces)
@@ -174,14 +174,14 @@ def test_error_mode_counts_only_the_texels_that_slivers_cover(projected):
     """As in a CAD program's STL file. The boxes around them hold far more than the limit."""
     count, size = 2000, 1024
     rim = np.column_stack([np.ones(count + 1), np.linspace(0, 1, count + 1)])
-    places = np.vstack([(0, 0), rim, rim[-2::-1, ::-1]])
+    points = np.vstack([(0, 0), rim, rim[-2::-1, ::-1]])
     faces = [(0, i, i + 1) for i in range(1, 2 * count + 1)]
     image = np.zeros((size, size))
     image[700, 300] = 1
     mesh = tessellate(
-        np.column_stack([places, np.zeros(len(places))]),
+        np.column_stack([points, np.zeros(len(points))]),
         faces,
-        uvs=None if projected else places,
+        uvs=None if projected else points,
         height=image,
         strength=0.01,
         midlevel=0,

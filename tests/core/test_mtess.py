@@ -94,10 +94,10 @@ def test_any_tangle_of_triangles_comes_back(seed):
 
 
 def test_the_specification_reads_what_we_write(sample):
-    corners, places, heights, values = mtess_reader.read(sample)
+    corners, grid_points, heights, values = mtess_reader.read(sample)
     (model,) = microtess.load(sample)
     assert np.allclose(corners, model.base_mesh.positions[model.base_mesh.triangles.ravel()])
-    colouring, rows = model.colouring, np.array(places)
+    colouring, rows = model.colouring, np.array(grid_points)
     assert len(set(model.levels)) > 1 and colouring.is_split
     for level in set(model.levels.tolist()):
         here = rows[:, 1] == 1 << level

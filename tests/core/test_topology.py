@@ -103,7 +103,7 @@ def test_factors_just_past_a_whole_row_leave_no_flat_or_flipped_triangle(shape, 
 
 
 @pytest.mark.parametrize("settings", [{"factor": 1}, {"factor": 4}, {"tolerance": 0.01}])
-def test_split_vertices_are_joined(settings):
+def test_split_vertices_are_welded(settings):
     vertices, faces, uvs = shapes.sphere()
     common = {"uvs": uvs, "height": shapes.hills(), "phong": 1, **settings}
     check_mesh(tessellate(*shapes.soup(vertices, faces), **common))

@@ -51,15 +51,15 @@ static mt_status use_tables(const mt_lattice *lattice, const int32_t *starts, co
                             const uint8_t *shown) {
     int32_t size = starts[MT_MAX_LEVEL + 1], count = starts[2] - starts[1];
     int32_t *parents = room(size, 8), *owners = room(size, 4), *samples = room(size, 4);
-    float *places = room(size, 8);
+    float *patch_uvs = room(size, 8);
     mt_lattice_parents(lattice, parents);
-    mt_lattice_patch_uvs(lattice, owners, places);
+    mt_lattice_patch_uvs(lattice, owners, patch_uvs);
     mt_lattice_areas(lattice, room(TRIANGLES, 4), room(size, 4));
     mt_status status = mt_lattice_locate(lattice, NULL, 1, owners + starts[1],
-                                         places + 2 * starts[1], (size_t)count, &job, samples);
+                                         patch_uvs + 2 * starts[1], (size_t)count, &job, samples);
     for (int32_t i = 0; status == MT_OK && i < count; i++)
         REQUIRE(samples[i] == starts[1] + i);
-    THEN(mt_lattice_locate(lattice, shown, MT_MAX_LEVEL, owners, places, (size_t)size, &job,
+    THEN(mt_lattice_locate(lattice, shown, MT_MAX_LEVEL, owners, patch_uvs, (size_t)size, &job,
                            samples));
     THEN(mt_lattice_compare(lattice, heights, heights, 1, &job,
                             room(TRIANGLES, 4 * (MT_MAX_LEVEL + 1)),

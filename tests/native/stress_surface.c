@@ -59,9 +59,9 @@ mt_plan_desc random_plan(int trial, const Model *model, const mt_view *view) {
 static mt_status write_half_edges(const mt_surface *surface, const mt_cage *cage) {
     const mt_cage_tables *tables = mt_cage_get_tables(cage);
     int32_t rows = 4 * tables->patch_count, all = rows + 4 * tables->loose_vertex_count;
-    mt_half_edges slots = {room(rows, 4), room(all, 4), room(rows, 4),
-                           room(rows, 4), room(all, 4), room(rows, 12)};
-    return mt_surface_write_half_edges(surface, &slots, &job);
+    mt_half_edges half_edges = {room(rows, 4), room(all, 4), room(rows, 4),
+                                room(rows, 4), room(all, 4), room(rows, 12)};
+    return mt_surface_write_half_edges(surface, &half_edges, &job);
 }
 
 static mt_status preview(const mt_plan *plan, const mt_surface *surface, const mt_cage *cage,
@@ -74,12 +74,12 @@ static mt_status preview(const mt_plan *plan, const mt_surface *surface, const m
     mt_preview_layers(surface, room(layers.texels, 16), room(layers.heights, 4));
     float *patches = room(mt_cage_get_tables(cage)->patch_count, 16 * MT_PATCH_TEXELS);
     mt_plan_sizes sizes = mt_preview_sizes(plan);
-    mt_sight_desc sight = {bands, patches, (float[]){1, 0, 0, -1}, 1, NULL, 1};
+    mt_cull_desc cull = {bands, patches, (float[]){1, 0, 0, -1}, 1, NULL, 1};
     THEN(mt_preview_patches(surface, model->uvs, &job, patches));
-    THEN(mt_preview_lines(plan, surface, &job, room(sizes.stops, 16), room(sizes.pins, 12)));
-    return THEN(mt_preview_leaves(plan, surface, &sight, &job,
-                                  room(sizes.leaves, 16 * MT_LEAF_TEXELS), room(2, 4),
-                                  &(mt_seen){0}));
+    THEN(mt_preview_edges(plan, surface, &job, room(sizes.edge_samples, 16), room(sizes.pins, 12)));
+    return THEN(mt_preview_subpatches(plan, surface, &cull, &job,
+                                      room(sizes.subpatches, 16 * MT_SUBPATCH_TEXELS), room(2, 4),
+                                      &(mt_seen){0}));
 }
 
 mt_status stress_surface(int trial, const Model *model, const mt_view *view, uint32_t *hash) {

@@ -30,9 +30,12 @@ class Lists:
         return np.cumsum(self.take(count)).tolist()
 
 
-def walk(facts, lists):
-    steps, references = iter(lists.take(facts["steps"])), iter(lists.take(facts["references"]))
-    residuals = iter(np.reshape(lists.take(3 * facts["vertices"]), (-1, 3)))
+def walk(metadata, lists):
+    steps, references = (
+        iter(lists.take(metadata["steps"])),
+        iter(lists.take(metadata["references"])),
+    )
+    residuals = iter(np.reshape(lists.take(3 * metadata["vertices"]), (-1, 3)))
     positions, sides, still_open, cursor = [], [], [], 0
 
     def vertex(step, a=None, b=None, opposite=None):
@@ -48,7 +51,7 @@ def walk(facts, lists):
             return next(sides[each][1] for each in reversed(still_open) if sides[each][0] == b)
         return len(positions) - 1 - next(references)
 
-    while len(sides) < 3 * facts["triangles"]:
+    while len(sides) < 3 * metadata["triangles"]:
         gate = next((each for each in still_open if each >= cursor), None)
         cursor = len(sides) if gate is None else gate + 1
         if gate is None:
@@ -71,7 +74,7 @@ def walk(facts, lists):
             else:
                 still_open.remove(twin)
             sides.append(side)
-    return np.array(positions) * facts["grid"] + facts["origin"], [side[0] for side in sides]
+    return np.array(positions) * metadata["grid"] + metadata["origin"], [side[0] for side in sides]
 
 
 def samples(vertices, levels, splits):
@@ -154,17 +157,17 @@ def read(data):
         assert zlib.crc32(rest[:size]) == checksum
         blocks.append(Lists(rest[:size]))
         rest = rest[size:]
-    facts = table["models"][0]
-    count, cage = facts["triangles"], blocks[facts["blocks"][0]]
-    positions, vertices = walk(facts, cage)
+    metadata = table["models"][0]
+    count, cage = metadata["triangles"], blocks[metadata["blocks"][0]]
+    positions, vertices = walk(metadata, cage)
     levels, _flat, _sharp = cage.take(count), cage.take(count), cage.take(3 * count)
-    if facts["normals"]:
+    if metadata["normals"]:
         distinct = len(set(zip(vertices, cage.take(3 * count), strict=True)))
         cage.take(distinct), cage.take(distinct)
     numbers, splits = cage.take(count), cage.take(3 * count)
 
-    palettes, axes = [], max(table["palettes"][each]["axes"] for each in facts["palettes"])
-    for each in (table["palettes"][number] for number in facts["palettes"]):
+    palettes, axes = [], max(table["palettes"][each]["axes"] for each in metadata["palettes"])
+    for each in (table["palettes"][number] for number in metadata["palettes"]):
         width = sum(3 if name in ("color", "emission") else 1 for name in each["channels"])
         columns = np.array(
             [blocks[each["block"]].sums(each["entries"]) for _ in range(each["axes"] + width)]
@@ -183,11 +186,11 @@ def read(data):
         samples(vertices, levels, splits),
     )
     heights, planes = {}, [{} for _ in range(axes)]
-    for level, block in enumerate(facts["blocks"][1:]):
+    for level, block in enumerate(metadata["blocks"][1:]):
         restore(heights, list(shape_of(level)), blocks[block], level, 16)
         for plane in planes:
             restore(plane, list(colour_of(level)), blocks[block], level, 1)
-    places = [
+    grid_points = [
         (t, 1 << level, i, j)
         for t, level in enumerate(levels)
         for j in range((1 << level) + 1)
@@ -195,10 +198,10 @@ def read(data):
     ]
     return (
         positions[vertices],
-        places,
-        [heights[shape_at(*each)] * facts["height_step"] / 16 for each in places],
+        grid_points,
+        [heights[shape_at(*each)] * metadata["height_step"] / 16 for each in grid_points],
         [
             palettes[numbers[each[0]]][tuple(plane[colour_at(*each)] for plane in planes)]
-            for each in places
+            for each in grid_points
         ],
     )

@@ -20,8 +20,8 @@ def sphere(segments=8, rings=6):
     vertices, faces, uvs = np.zeros((2 + (rings - 1) * segments, 3)), [], []
     for j in range(rings):
         for i in range(segments):
-            places = [(i, j), (i + 1, j), (i + 1, j + 1), (i, j + 1)]
-            for a, b in places:
+            cells = [(i, j), (i + 1, j), (i + 1, j + 1), (i, j + 1)]
+            for a, b in cells:
                 around, up = 2 * np.pi * a / segments, np.pi * b / rings
                 vertices[index(a, b)] = (
                     np.cos(around) * np.sin(up),
@@ -29,9 +29,9 @@ def sphere(segments=8, rings=6):
                     -np.cos(up),
                 )
             if j in (0, rings - 1):
-                del places[0 if j == 0 else 2]
-            faces.append([index(*place) for place in places] + [-1] * (4 - len(places)))
-            uvs.append([(a / segments, b / rings) for a, b in (places + places)[:4]])
+                del cells[0 if j == 0 else 2]
+            faces.append([index(*cell) for cell in cells] + [-1] * (4 - len(cells)))
+            uvs.append([(a / segments, b / rings) for a, b in (cells + cells)[:4]])
     return vertices, np.array(faces), np.array(uvs)
 
 

@@ -94,14 +94,14 @@ static mt_status measure_faces(void *context, size_t first, size_t last, int wor
 
 /* Refuses a patch that has a vertex twice. */
 static bool add_patch(mt_cage *cage, int32_t face, const int32_t corners[4]) {
-    int32_t *vertices = cage->slot_vertices + 4 * cage->patch_count;
+    int32_t *vertices = cage->half_edge_vertices + 4 * cage->patch_count;
     for (int k = 0; k < 4; k++) {
         vertices[k] = corners[k] < 0 ? -1 : cage->welded[cage->desc.corner_vertices[corners[k]]];
         for (int earlier = 0; earlier < k; earlier++)
             if (vertices[earlier] == vertices[k])
                 return false;
     }
-    memcpy(cage->slot_corners + 4 * cage->patch_count, corners, 4 * sizeof *corners);
+    memcpy(cage->half_edge_corners + 4 * cage->patch_count, corners, 4 * sizeof *corners);
     cage->patch_faces[cage->patch_count++] = face;
     return true;
 }
@@ -109,8 +109,8 @@ static bool add_patch(mt_cage *cage, int32_t face, const int32_t corners[4]) {
 static mt_status make_patches(mt_cage *cage, const int8_t *reflex_corners) {
     const mt_cage_desc *desc = &cage->desc;
     size_t most = (size_t)(desc->corner_count - 2 * desc->face_count);
-    cage->slot_corners = NEW(&cage->memory, int32_t, 4 * most);
-    cage->slot_vertices = NEW(&cage->memory, int32_t, 4 * most);
+    cage->half_edge_corners = NEW(&cage->memory, int32_t, 4 * most);
+    cage->half_edge_vertices = NEW(&cage->memory, int32_t, 4 * most);
     cage->patch_faces = NEW(&cage->memory, int32_t, most);
     TRY_ARENA(&cage->memory);
     const int32_t *ngon = desc->ngon_triangles;
@@ -132,7 +132,7 @@ static mt_status make_patches(mt_cage *cage, const int8_t *reflex_corners) {
     return MT_OK;
 }
 
-static Pair joined_pair(const mt_cage *cage, int32_t a, int32_t b) {
+static Pair welded_pair(const mt_cage *cage, int32_t a, int32_t b) {
     a = cage->welded[a], b = cage->welded[b];
     return a == b ? (Pair){-1, -1} : unordered_pair(a, b);
 }
@@ -148,7 +148,7 @@ static int32_t highest(const int32_t *numbers, int32_t count) {
  * number is not its alone belongs to a crowded patch. */
 static mt_status make_edges(mt_cage *cage, Arena *scratch) {
     const mt_cage_desc *desc = &cage->desc;
-    int32_t slots = 4 * cage->patch_count, diagonals = slots + desc->loose_edge_count;
+    int32_t half_edges = 4 * cage->patch_count, diagonals = half_edges + desc->loose_edge_count;
     int32_t total = diagonals + 2 * cage->patch_count, distinct;
     Pair *pairs = NEW(scratch, Pair, total);
     int32_t *numbers = NEW(&cage->memory, int32_t, total);
@@ -157,7 +157,7 @@ static mt_status make_edges(mt_cage *cage, Arena *scratch) {
     TRY_ARENA(scratch);
     TRY_ARENA(&cage->memory);
     for (int32_t patch = 0; patch < cage->patch_count; patch++) {
-        const int32_t *v = cage->slot_vertices + 4 * patch;
+        const int32_t *v = cage->half_edge_vertices + 4 * patch;
         Pair *sides = pairs + 4 * patch, *across = pairs + diagonals + 2 * patch, none = {-1, -1};
         bool quad = v[3] >= 0;
         sides[0] = unordered_pair(v[0], v[1]), sides[1] = unordered_pair(v[1], v[2]);
@@ -167,14 +167,14 @@ static mt_status make_edges(mt_cage *cage, Arena *scratch) {
         across[1] = quad ? unordered_pair(v[1], v[3]) : none;
     }
     for (int32_t i = 0; i < desc->loose_edge_count; i++)
-        pairs[slots + i] =
-            joined_pair(cage, desc->loose_edges[2 * i], desc->loose_edges[2 * i + 1]);
+        pairs[half_edges + i] =
+            welded_pair(cage, desc->loose_edges[2 * i], desc->loose_edges[2 * i + 1]);
     TRY(number_pairs(pairs, total, desc->vertex_count, numbers, &distinct));
 
-    cage->slot_edges = numbers, cage->loose_edges = numbers + slots;
-    cage->surface_edge_count = highest(numbers, slots) + 1;
+    cage->half_edge_edges = numbers, cage->loose_edges = numbers + half_edges;
+    cage->surface_edge_count = highest(numbers, half_edges) + 1;
     cage->edge_count =
-        maxi(cage->surface_edge_count, highest(numbers + slots, desc->loose_edge_count) + 1);
+        maxi(cage->surface_edge_count, highest(numbers + half_edges, desc->loose_edge_count) + 1);
     for (int32_t i = diagonals; i < total; i++)
         if (numbers[i] >= 0)
             uses[numbers[i]] = uses[numbers[i]] || numbers[i] < cage->edge_count ? 2 : 1;
@@ -188,12 +188,12 @@ static mt_status make_edges(mt_cage *cage, Arena *scratch) {
     return MT_OK;
 }
 
-static void chain_slots(const mt_cage *cage, const int32_t *owners, int32_t owner_count,
-                        int32_t *first, int32_t *next) {
+static void chain_half_edges(const mt_cage *cage, const int32_t *owners, int32_t owner_count,
+                             int32_t *first, int32_t *next) {
     memset(first, -1, (size_t)owner_count * sizeof *first);
-    for (int32_t slot = 4 * cage->patch_count - 1; slot >= 0; slot--)
-        if (owners[slot] >= 0)
-            next[slot] = first[owners[slot]], first[owners[slot]] = slot;
+    for (int32_t half_edge = 4 * cage->patch_count - 1; half_edge >= 0; half_edge--)
+        if (owners[half_edge] >= 0)
+            next[half_edge] = first[owners[half_edge]], first[owners[half_edge]] = half_edge;
 }
 
 /* Two triangles on the same three vertices. Sides of one edge that share the third vertex meet
@@ -201,12 +201,13 @@ static void chain_slots(const mt_cage *cage, const int32_t *owners, int32_t owne
 static void find_twin_triangles(mt_cage *cage, int32_t *last_seen) {
     memset(last_seen, -1, (size_t)cage->desc.vertex_count * sizeof *last_seen);
     for (int32_t edge = 0; edge < cage->surface_edge_count; edge++) {
-        for (int32_t slot = cage->edge_slots[edge]; slot >= 0;
-             slot = cage->next_slot_of_edge[slot]) {
-            if (patch_sides(cage, slot / 4) == 4)
+        for (int32_t half_edge = cage->first_of_edge[edge]; half_edge >= 0;
+             half_edge = cage->next_of_edge[half_edge]) {
+            if (patch_sides(cage, half_edge / 4) == 4)
                 continue;
-            int32_t *seen = &last_seen[cage->slot_vertices[(slot & ~3) + (slot % 4 + 2) % 3]];
-            cage->patch_crowded[slot / 4] |= *seen == edge;
+            int32_t *seen =
+                &last_seen[cage->half_edge_vertices[(half_edge & ~3) + (half_edge % 4 + 2) % 3]];
+            cage->patch_crowded[half_edge / 4] |= *seen == edge;
             *seen = edge;
         }
     }
@@ -214,11 +215,11 @@ static void find_twin_triangles(mt_cage *cage, int32_t *last_seen) {
 
 static void find_corner_edges(mt_cage *cage) {
     memset(cage->corner_edges, -1, (size_t)cage->desc.corner_count * sizeof *cage->corner_edges);
-    for (int32_t slot = 0; slot < 4 * cage->patch_count; slot++) {
-        int32_t corner = cage->slot_corners[slot];
-        if (corner >= 0 && cage->slot_corners[next_slot(cage, slot)] ==
-                               next_corner(&cage->desc, cage->patch_faces[slot / 4], corner))
-            cage->corner_edges[corner] = cage->slot_edges[slot];
+    for (int32_t half_edge = 0; half_edge < 4 * cage->patch_count; half_edge++) {
+        int32_t corner = cage->half_edge_corners[half_edge];
+        if (corner >= 0 && cage->half_edge_corners[next_half_edge(cage, half_edge)] ==
+                               next_corner(&cage->desc, cage->patch_faces[half_edge / 4], corner))
+            cage->corner_edges[corner] = cage->half_edge_edges[half_edge];
     }
 }
 
@@ -230,7 +231,7 @@ static void find_loose_vertices(mt_cage *cage, uint8_t *dropped) {
     for (int32_t i = 0; i < 2 * desc->loose_edge_count; i++)
         dropped[cage->welded[desc->loose_edges[i]]] = false;
     for (int32_t vertex = 0; vertex < desc->vertex_count; vertex++)
-        if (!dropped[vertex] && cage->welded[vertex] == vertex && cage->vertex_slots[vertex] < 0)
+        if (!dropped[vertex] && cage->welded[vertex] == vertex && cage->first_of_vertex[vertex] < 0)
             cage->loose_vertices[cage->loose_vertex_count++] = vertex;
 }
 
@@ -242,7 +243,7 @@ static mt_status build(mt_cage *cage, mt_job *job, Arena *scratch) {
     int32_t *last_seen = NEW(scratch, int32_t, desc->vertex_count);
     uint8_t *dropped = NEW(scratch, uint8_t, desc->vertex_count);
     cage->welded = NEW(memory, int32_t, desc->vertex_count);
-    cage->vertex_slots = NEW(memory, int32_t, desc->vertex_count);
+    cage->first_of_vertex = NEW(memory, int32_t, desc->vertex_count);
     cage->loose_vertices = NEW(memory, int32_t, desc->vertex_count);
     cage->corner_solid = NEW(memory, uint8_t, desc->corner_count);
     cage->corner_fans = NEW(memory, int32_t, desc->corner_count);
@@ -251,20 +252,20 @@ static mt_status build(mt_cage *cage, mt_job *job, Arena *scratch) {
     TRY_ARENA(memory);
     measure_bounds(cage);
     TRY(parallel_for(job, (size_t)desc->face_count, 4096, measure_faces, &faces));
-    TRY(join_borders(cage, scratch));
+    TRY(weld_borders(cage, scratch));
     TRY(make_patches(cage, faces.reflex_corners));
     TRY(make_edges(cage, scratch));
 
-    cage->edge_slots = NEW(memory, int32_t, cage->edge_count);
-    cage->next_slot_of_edge = NEW(memory, int32_t, 4 * cage->patch_count);
-    cage->next_slot_of_vertex = NEW(memory, int32_t, 4 * cage->patch_count);
+    cage->first_of_edge = NEW(memory, int32_t, cage->edge_count);
+    cage->next_of_edge = NEW(memory, int32_t, 4 * cage->patch_count);
+    cage->next_of_vertex = NEW(memory, int32_t, 4 * cage->patch_count);
     cage->edge_creased = NEW(memory, uint8_t, cage->edge_count);
     cage->edge_sharp = NEW(memory, uint8_t, cage->edge_count);
     TRY_ARENA(memory);
-    chain_slots(cage, cage->slot_edges, cage->edge_count, cage->edge_slots,
-                cage->next_slot_of_edge);
-    chain_slots(cage, cage->slot_vertices, desc->vertex_count, cage->vertex_slots,
-                cage->next_slot_of_vertex);
+    chain_half_edges(cage, cage->half_edge_edges, cage->edge_count, cage->first_of_edge,
+                     cage->next_of_edge);
+    chain_half_edges(cage, cage->half_edge_vertices, desc->vertex_count, cage->first_of_vertex,
+                     cage->next_of_vertex);
     find_twin_triangles(cage, last_seen);
     find_corner_edges(cage);
     find_loose_vertices(cage, dropped);
@@ -277,8 +278,8 @@ static mt_status build(mt_cage *cage, mt_job *job, Arena *scratch) {
         .looks_flat = cage->looks_flat,
         .shading = cage->shading,
         .welded = cage->welded,
-        .patch_corners = cage->slot_corners,
-        .patch_edges = cage->slot_edges,
+        .patch_corners = cage->half_edge_corners,
+        .patch_edges = cage->half_edge_edges,
         .corner_fans = cage->corner_fans,
         .corner_solid = cage->corner_solid,
         .corner_edges = cage->corner_edges,

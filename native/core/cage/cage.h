@@ -14,13 +14,13 @@ struct mt_cage {
     int32_t surface_edge_count; /* the edges that belong to a patch */
     int32_t *welded;
 
-    int32_t *slot_corners, *slot_vertices, *slot_edges;
+    int32_t *half_edge_corners, *half_edge_vertices, *half_edge_edges;
     int32_t *patch_faces;
     uint8_t *patch_crowded; /* an edge straight across this patch might exist elsewhere too */
 
     Pair *edge_vertices;
-    int32_t *edge_slots, *next_slot_of_edge; /* chains in rising order, ending in -1 */
-    int32_t *vertex_slots, *next_slot_of_vertex;
+    int32_t *first_of_edge, *next_of_edge; /* chains in rising order, ending in -1 */
+    int32_t *first_of_vertex, *next_of_vertex;
     uint8_t *edge_creased, *edge_sharp;
 
     int32_t *corner_fans, *corner_edges;
@@ -35,26 +35,29 @@ struct mt_cage {
 };
 
 static inline int patch_sides(const mt_cage *cage, int32_t patch) {
-    return cage->slot_corners[4 * patch + 3] < 0 ? 3 : 4;
+    return cage->half_edge_corners[4 * patch + 3] < 0 ? 3 : 4;
 }
 
-static inline int32_t next_slot(const mt_cage *cage, int32_t slot) {
-    return slot % 4 == 3 || cage->slot_corners[slot + 1] < 0 ? slot & ~3 : slot + 1;
+static inline int32_t next_half_edge(const mt_cage *cage, int32_t half_edge) {
+    return half_edge % 4 == 3 || cage->half_edge_corners[half_edge + 1] < 0 ? half_edge & ~3
+                                                                            : half_edge + 1;
 }
 
-static inline int32_t previous_slot(const mt_cage *cage, int32_t slot) {
-    return slot % 4 ? slot - 1 : slot + patch_sides(cage, slot / 4) - 1;
+static inline int32_t previous_half_edge(const mt_cage *cage, int32_t half_edge) {
+    return half_edge % 4 ? half_edge - 1 : half_edge + patch_sides(cage, half_edge / 4) - 1;
 }
 
 /* Whether a side runs from its edge's low vertex to the high one. */
-static inline bool slot_rises(const mt_cage *cage, int32_t slot) {
-    return cage->slot_vertices[slot] == cage->edge_vertices[cage->slot_edges[slot]].low;
+static inline bool half_edge_rises(const mt_cage *cage, int32_t half_edge) {
+    return cage->half_edge_vertices[half_edge] ==
+           cage->edge_vertices[cage->half_edge_edges[half_edge]].low;
 }
 
 /* The corners of a side at its edge's low and high vertex. */
-static inline Pair side_corners(const mt_cage *cage, int32_t slot) {
-    int32_t a = cage->slot_corners[slot], b = cage->slot_corners[next_slot(cage, slot)];
-    return slot_rises(cage, slot) ? (Pair){a, b} : (Pair){b, a};
+static inline Pair corners_at_ends(const mt_cage *cage, int32_t half_edge) {
+    int32_t a = cage->half_edge_corners[half_edge],
+            b = cage->half_edge_corners[next_half_edge(cage, half_edge)];
+    return half_edge_rises(cage, half_edge) ? (Pair){a, b} : (Pair){b, a};
 }
 
 static inline int32_t next_corner(const mt_cage_desc *desc, int32_t face, int32_t corner) {
@@ -74,14 +77,15 @@ static inline float edge_length(const mt_cage *cage, int32_t edge) {
 }
 
 /* A unit vector along a half-edge, in the reference pose. */
-static inline Vec3 slot_direction(const mt_cage *cage, int32_t slot) {
+static inline Vec3 half_edge_direction(const mt_cage *cage, int32_t half_edge) {
     const float *positions = cage->desc.positions;
-    return normalize(sub(load3(positions, (size_t)cage->slot_vertices[next_slot(cage, slot)]),
-                         load3(positions, (size_t)cage->slot_vertices[slot])));
+    return normalize(
+        sub(load3(positions, (size_t)cage->half_edge_vertices[next_half_edge(cage, half_edge)]),
+            load3(positions, (size_t)cage->half_edge_vertices[half_edge])));
 }
 
 /* The normal times twice the area. */
 Vec3 face_area_vector(const mt_cage_desc *desc, const float *positions, int32_t face);
 
-mt_status join_borders(mt_cage *cage, Arena *scratch);
+mt_status weld_borders(mt_cage *cage, Arena *scratch);
 void find_creases(mt_cage *cage, const Vec3 *face_normals);

@@ -2,19 +2,19 @@
 #include "cage/cage.h"
 
 static const float SAME_NORMAL = 0.99985f; /* 1 degree: above the noise of stored normals */
-static const float GENTLE_JOIN = 0.866f;   /* 30 degrees, as Blender's Smooth by Angle */
+static const float GENTLE_WELD = 0.866f;   /* 30 degrees, as Blender's Smooth by Angle */
 
 static bool agree(Vec3 a, Vec3 b, float cosine) {
     return dot(a, b) >= cosine * length(a) * length(b);
 }
 
-static bool flat_face(const mt_cage *cage, int32_t slot) {
-    return cage->desc.flat_faces && cage->desc.flat_faces[cage->patch_faces[slot / 4]];
+static bool flat_face(const mt_cage *cage, int32_t half_edge) {
+    return cage->desc.flat_faces && cage->desc.flat_faces[cage->patch_faces[half_edge / 4]];
 }
 
 static bool was_split(const mt_cage *cage, int32_t a, int32_t b) {
     const int32_t *vertices = cage->desc.corner_vertices;
-    Pair at_a = side_corners(cage, a), at_b = side_corners(cage, b);
+    Pair at_a = corners_at_ends(cage, a), at_b = corners_at_ends(cage, b);
     return vertices[at_a.low] != vertices[at_b.low] || vertices[at_a.high] != vertices[at_b.high];
 }
 
@@ -27,16 +27,16 @@ static bool all_marked_flat(const mt_cage *cage) {
 
 /* Faces that share no vertices shade flat, whatever their flags say. */
 static bool is_soup(const mt_cage *cage) {
-    bool any_join = false;
+    bool any_weld = false;
     for (int32_t edge = 0; edge < cage->surface_edge_count; edge++) {
-        int32_t a = cage->edge_slots[edge], b = cage->next_slot_of_edge[a];
+        int32_t a = cage->first_of_edge[edge], b = cage->next_of_edge[a];
         if (b < 0 || cage->patch_faces[a / 4] == cage->patch_faces[b / 4])
             continue;
         if (!was_split(cage, a, b))
             return false;
-        any_join = true;
+        any_weld = true;
     }
-    return any_join;
+    return any_weld;
 }
 
 /* This is how OBJ files keep flat shading. */
@@ -51,8 +51,9 @@ static bool has_flat_custom_normals(const mt_cage_desc *desc, const Vec3 *face_n
 }
 
 static bool marked_sharp(const mt_cage *cage, int32_t edge) {
-    for (int32_t slot = cage->edge_slots[edge]; slot >= 0; slot = cage->next_slot_of_edge[slot]) {
-        int32_t corner = cage->slot_corners[slot];
+    for (int32_t half_edge = cage->first_of_edge[edge]; half_edge >= 0;
+         half_edge = cage->next_of_edge[half_edge]) {
+        int32_t corner = cage->half_edge_corners[half_edge];
         if (cage->desc.sharp_corners[corner] && cage->corner_edges[corner] == edge)
             return true;
     }
@@ -63,7 +64,7 @@ static bool marked_sharp(const mt_cage *cage, int32_t edge) {
 static bool shading_splits(const mt_cage *cage, const Vec3 *face_normals, int32_t a, int32_t b) {
     const mt_cage_desc *desc = &cage->desc;
     int32_t face_a = cage->patch_faces[a / 4], face_b = cage->patch_faces[b / 4];
-    Pair at_a = side_corners(cage, a), at_b = side_corners(cage, b);
+    Pair at_a = corners_at_ends(cage, a), at_b = corners_at_ends(cage, b);
     if (face_a == face_b)
         return false;
     if (desc->corner_normals) {
@@ -75,7 +76,7 @@ static bool shading_splits(const mt_cage *cage, const Vec3 *face_normals, int32_
     }
     if (cage->looks_flat || flat_face(cage, a) || flat_face(cage, b))
         return true;
-    return was_split(cage, a, b) && !agree(face_normals[face_a], face_normals[face_b], GENTLE_JOIN);
+    return was_split(cage, a, b) && !agree(face_normals[face_a], face_normals[face_b], GENTLE_WELD);
 }
 
 void find_creases(mt_cage *cage, const Vec3 *face_normals) {
@@ -89,18 +90,18 @@ void find_creases(mt_cage *cage, const Vec3 *face_normals) {
     bool heed_marks = desc->sharp_corners && !(rounding && desc->corner_normals);
     sets_reset(cage->corner_fans, desc->corner_count);
     for (int32_t edge = 0; edge < cage->surface_edge_count; edge++) {
-        int32_t a = cage->edge_slots[edge], b = cage->next_slot_of_edge[a];
+        int32_t a = cage->first_of_edge[edge], b = cage->next_of_edge[a];
         bool marked = heed_marks && marked_sharp(cage, edge);
         cage->edge_sharp[edge] = marked;
         if (b < 0)
             continue;
         bool manifold =
-            cage->next_slot_of_edge[b] < 0 && slot_rises(cage, a) != slot_rises(cage, b);
+            cage->next_of_edge[b] < 0 && half_edge_rises(cage, a) != half_edge_rises(cage, b);
         if (marked || !manifold || (!rounding && shading_splits(cage, face_normals, a, b))) {
             cage->edge_creased[edge] = any_crease = true;
             cage->edge_sharp[edge] |= manifold && !flat_face(cage, a) && !flat_face(cage, b);
         } else {
-            Pair at_a = side_corners(cage, a), at_b = side_corners(cage, b);
+            Pair at_a = corners_at_ends(cage, a), at_b = corners_at_ends(cage, b);
             sets_join(cage->corner_fans, at_a.low, at_b.low);
             sets_join(cage->corner_fans, at_a.high, at_b.high);
         }
@@ -108,12 +109,12 @@ void find_creases(mt_cage *cage, const Vec3 *face_normals) {
     sets_flatten(cage->corner_fans, desc->corner_count);
 
     /* Fans also part where two sheets share only a vertex. */
-    for (int32_t slot = 0; slot < 4 * cage->patch_count && !any_crease; slot++) {
-        int32_t corner = cage->slot_corners[slot];
+    for (int32_t half_edge = 0; half_edge < 4 * cage->patch_count && !any_crease; half_edge++) {
+        int32_t corner = cage->half_edge_corners[half_edge];
         if (corner < 0 || cage->corner_fans[corner] != corner)
             continue;
-        int32_t first = cage->vertex_slots[cage->slot_vertices[slot]];
-        any_crease = corner != cage->corner_fans[cage->slot_corners[first]];
+        int32_t first = cage->first_of_vertex[cage->half_edge_vertices[half_edge]];
+        any_crease = corner != cage->corner_fans[cage->half_edge_corners[first]];
     }
     cage->shading = flat ? MT_SHADE_FLAT : any_crease ? MT_SHADE_PER_CORNER : MT_SHADE_PER_VERTEX;
 }

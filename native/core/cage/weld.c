@@ -16,8 +16,8 @@ static int64_t cell_of(const Grid *grid, float coordinate, float shift) {
     return (int64_t)floor(((double)coordinate + shift) / (CELL * (double)grid->tolerance) + 0.37);
 }
 
-static int32_t *bucket_of(const Grid *grid, int64_t x, int64_t y, int64_t z, uint64_t join_class) {
-    uint64_t hash = hash_step(hash_step(join_class, (uint64_t)x), (uint64_t)y);
+static int32_t *bucket_of(const Grid *grid, int64_t x, int64_t y, int64_t z, uint64_t weld_class) {
+    uint64_t hash = hash_step(hash_step(weld_class, (uint64_t)x), (uint64_t)y);
     return &grid->buckets[hash_step(hash, (uint64_t)z) & grid->mask];
 }
 
@@ -27,13 +27,13 @@ static int32_t find_or_add(Grid *grid, int32_t vertex) {
     const uint64_t *classes = desc->weld_classes;
     uint64_t own = classes ? classes[vertex] : 0;
     Vec3 p = load3(desc->positions, (size_t)vertex);
-    float reach = grid->tolerance;
-    for (int64_t x = cell_of(grid, p.x, -reach); x <= cell_of(grid, p.x, reach); x++)
-        for (int64_t y = cell_of(grid, p.y, -reach); y <= cell_of(grid, p.y, reach); y++)
-            for (int64_t z = cell_of(grid, p.z, -reach); z <= cell_of(grid, p.z, reach); z++)
+    float radius = grid->tolerance;
+    for (int64_t x = cell_of(grid, p.x, -radius); x <= cell_of(grid, p.x, radius); x++)
+        for (int64_t y = cell_of(grid, p.y, -radius); y <= cell_of(grid, p.y, radius); y++)
+            for (int64_t z = cell_of(grid, p.z, -radius); z <= cell_of(grid, p.z, radius); z++)
                 for (int32_t i = *bucket_of(grid, x, y, z, own); i >= 0; i = grid->next[i])
                     if ((!classes || classes[i] == own) &&
-                        distance(p, load3(desc->positions, (size_t)i)) <= reach)
+                        distance(p, load3(desc->positions, (size_t)i)) <= radius)
                         return i;
     int32_t *bucket =
         bucket_of(grid, cell_of(grid, p.x, 0), cell_of(grid, p.y, 0), cell_of(grid, p.z, 0), own);
@@ -61,7 +61,7 @@ static mt_status find_open_edges(const mt_cage_desc *desc, Arena *scratch, Pair 
     return MT_OK;
 }
 
-mt_status join_borders(mt_cage *cage, Arena *scratch) {
+mt_status weld_borders(mt_cage *cage, Arena *scratch) {
     const mt_cage_desc *desc = &cage->desc;
     Pair *open = NEW(scratch, Pair, desc->corner_count);
     int32_t *numbers = NEW(scratch, int32_t, desc->corner_count), count, distinct;
@@ -76,29 +76,29 @@ mt_status join_borders(mt_cage *cage, Arena *scratch) {
         grid.mask = 2 * grid.mask + 1;
     grid.buckets = NEW(scratch, int32_t, grid.mask + 1);
     grid.next = NEW(scratch, int32_t, desc->vertex_count);
-    int32_t *places = NEW(scratch, int32_t, desc->vertex_count);
-    Pair *placed = NEW(scratch, Pair, count), *firsts = NEW(scratch, Pair, count);
+    int32_t *representatives = NEW(scratch, int32_t, desc->vertex_count);
+    Pair *merged = NEW(scratch, Pair, count), *firsts = NEW(scratch, Pair, count);
     TRY_ARENA(scratch);
     memset(grid.buckets, -1, (grid.mask + 1) * sizeof *grid.buckets);
-    memset(places, -1, (size_t)desc->vertex_count * sizeof *places);
+    memset(representatives, -1, (size_t)desc->vertex_count * sizeof *representatives);
 
     for (int32_t i = 0; i < count; i++) {
         int32_t a = open[i].low, b = open[i].high;
-        if (places[a] < 0)
-            places[a] = find_or_add(&grid, a);
-        if (places[b] < 0)
-            places[b] = find_or_add(&grid, b);
-        placed[i] = unordered_pair(places[a], places[b]);
-        if (places[a] > places[b])
+        if (representatives[a] < 0)
+            representatives[a] = find_or_add(&grid, a);
+        if (representatives[b] < 0)
+            representatives[b] = find_or_add(&grid, b);
+        merged[i] = unordered_pair(representatives[a], representatives[b]);
+        if (representatives[a] > representatives[b])
             open[i] = (Pair){b, a};
     }
-    TRY(number_pairs(placed, count, desc->vertex_count, numbers, &distinct));
+    TRY(number_pairs(merged, count, desc->vertex_count, numbers, &distinct));
     for (int32_t i = 0, seen = 0; i < count; i++) {
         if (numbers[i] == seen)
             firsts[seen++] = open[i];
         sets_join(cage->welded, open[i].low, firsts[numbers[i]].low);
         sets_join(cage->welded, open[i].high, firsts[numbers[i]].high);
-        if (placed[i].low == placed[i].high)
+        if (merged[i].low == merged[i].high)
             sets_join(cage->welded, open[i].low, open[i].high);
     }
     sets_flatten(cage->welded, desc->vertex_count);

@@ -2,23 +2,23 @@
 #include "base/srgb.h"
 #include "fill/fill.h"
 
-mt_status prepare_attributes(Filler *filler) {
+mt_status prepare_attributes(FillContext *fill) {
     bool needs_srgb = false;
-    for (int32_t i = 0; i < filler->out->attribute_count; i++) {
-        const mt_attribute *attribute = &filler->out->attributes[i];
+    for (int32_t i = 0; i < fill->out->attribute_count; i++) {
+        const mt_attribute *attribute = &fill->out->attributes[i];
         if (attribute->size < 1 || attribute->size > MAX_ATTRIBUTE_SIZE ||
             (attribute->carry == MT_BLEND_FLOATS && attribute->size % 4) ||
             (attribute->carry == MT_BLEND_SRGB_BYTES && attribute->size != 4))
             return MT_BAD_ARGUMENT;
         needs_srgb |= attribute->carry == MT_BLEND_SRGB_BYTES;
-        filler->carries_to_points |= attribute->element == MT_ON_POINTS;
-        filler->carries_to_edges |= attribute->element == MT_ON_EDGES;
+        fill->carries_to_points |= attribute->element == MT_ON_POINTS;
+        fill->carries_to_edges |= attribute->element == MT_ON_EDGES;
     }
     for (int byte = 0, step = 0; needs_srgb && byte < 256; byte++) {
-        filler->srgb_to_linear[byte] = srgb_to_linear((float)byte / 255);
+        fill->srgb_to_linear[byte] = srgb_to_linear((float)byte / 255);
         float limit = srgb_to_linear(((float)byte + 0.5f) / 255) * SRGB_STEPS;
         while (step <= SRGB_STEPS && (float)step < limit)
-            filler->linear_to_srgb[step++] = (uint8_t)byte;
+            fill->linear_to_srgb[step++] = (uint8_t)byte;
     }
     return MT_OK;
 }
@@ -40,17 +40,17 @@ static void blend_floats(const char *const sources[4], int sides, size_t compone
 }
 
 /* Blender blends byte colours in linear light; alpha is linear already. */
-static void blend_bytes(const Filler *filler, const char *const sources[4], int sides,
+static void blend_bytes(const FillContext *fill, const char *const sources[4], int sides,
                         Points points, uint8_t *values) {
     for (size_t c = 0; c < 4; c++) {
         float corners[4] = {0};
         for (int k = 0; k < sides; k++)
-            corners[k] = c < 3 ? filler->srgb_to_linear[(uint8_t)sources[k][c]]
+            corners[k] = c < 3 ? fill->srgb_to_linear[(uint8_t)sources[k][c]]
                                : (uint8_t)sources[k][c] / 255.0f;
         Bilinear blend = bilinear(corners, sides);
         for (size_t i = 0; i < (size_t)points.count; i++) {
             float value = clampf(bilinear_at(blend, points.u[i], points.v[i]), 0, 1);
-            values[4 * i + c] = c < 3 ? filler->linear_to_srgb[(int)(value * SRGB_STEPS + 0.5f)]
+            values[4 * i + c] = c < 3 ? fill->linear_to_srgb[(int)(value * SRGB_STEPS + 0.5f)]
                                       : (uint8_t)(value * 255 + 0.5f);
         }
     }
@@ -74,26 +74,26 @@ static void copy_nearest(const mt_attribute *attribute, const char *const source
 }
 
 /* Leaves the attribute's value at each point in the bench. */
-static mt_status interpolate(const Filler *filler, Workbench *bench, const mt_attribute *attribute,
-                             Points points) {
-    const mt_cage *cage = filler->cage;
+static mt_status interpolate(const FillContext *fill, Scratch *scratch,
+                             const mt_attribute *attribute, Points points) {
+    const mt_cage *cage = fill->cage;
     size_t size = (size_t)attribute->size;
     int sides = patch_sides(cage, points.patch);
     const char *sources[4] = {0};
-    TRY(RESERVE(bench->values, (size_t)points.count * size / 4 + 1));
+    TRY(RESERVE(scratch->values, (size_t)points.count * size / 4 + 1));
     for (int k = 0; k < sides; k++) {
-        int32_t corner = cage->slot_corners[4 * points.patch + k];
+        int32_t corner = cage->half_edge_corners[4 * points.patch + k];
         size_t index =
             (size_t)(attribute->element == MT_ON_POINTS ? cage->desc.corner_vertices[corner]
                                                         : corner);
         sources[k] = (const char *)attribute->source + index * size;
     }
     if (attribute->carry == MT_BLEND_FLOATS)
-        blend_floats(sources, sides, size / 4, points, bench->values.items);
+        blend_floats(sources, sides, size / 4, points, scratch->values.items);
     else if (attribute->carry == MT_BLEND_SRGB_BYTES)
-        blend_bytes(filler, sources, sides, points, (uint8_t *)bench->values.items);
+        blend_bytes(fill, sources, sides, points, (uint8_t *)scratch->values.items);
     else
-        copy_nearest(attribute, sources, sides, points, (char *)bench->values.items);
+        copy_nearest(attribute, sources, sides, points, (char *)scratch->values.items);
     return MT_OK;
 }
 
@@ -128,15 +128,15 @@ static void repeat(const mt_attribute *attribute, int32_t source, int32_t first,
                   for (size_t i = 0; i < (size_t)count; i++) memcpy(target + i * SIZE, value, SIZE))
 }
 
-#define EACH_ATTRIBUTE(filler, kind)                                                               \
-    for (int32_t index_ = 0; index_ < (filler)->out->attribute_count; index_++)                    \
-        if ((attribute = &(filler)->out->attributes[index_])->element == (kind))
+#define EACH_ATTRIBUTE(fill, kind)                                                                 \
+    for (int32_t index_ = 0; index_ < (fill)->out->attribute_count; index_++)                      \
+        if ((attribute = &(fill)->out->attributes[index_])->element == (kind))
 
-mt_status carry_to_points(const Filler *filler, Workbench *bench, Points points) {
+mt_status carry_to_points(const FillContext *fill, Scratch *scratch, Points points) {
     const mt_attribute *attribute;
-    EACH_ATTRIBUTE(filler, MT_ON_POINTS) {
-        TRY(interpolate(filler, bench, attribute, points));
-        const char *values = (const char *)bench->values.items;
+    EACH_ATTRIBUTE(fill, MT_ON_POINTS) {
+        TRY(interpolate(fill, scratch, attribute, points));
+        const char *values = (const char *)scratch->values.items;
         char *target = attribute->target;
         WITH_CONSTANT(
             attribute->size,
@@ -146,14 +146,15 @@ mt_status carry_to_points(const Filler *filler, Workbench *bench, Points points)
     return MT_OK;
 }
 
-mt_status carry_to_leaf(const Filler *filler, Workbench *bench, const Leaf *leaf,
-                        const Pattern *pattern, Points points) {
+mt_status carry_to_subpatch(const FillContext *fill, Scratch *scratch, const Subpatch *subpatch,
+                            const Pattern *pattern, Points points) {
     const mt_attribute *attribute;
-    EACH_ATTRIBUTE(filler, MT_ON_CORNERS) {
-        TRY(interpolate(filler, bench, attribute, points));
-        const char *values = (const char *)bench->values.items;
+    EACH_ATTRIBUTE(fill, MT_ON_CORNERS) {
+        TRY(interpolate(fill, scratch, attribute, points));
+        const char *values = (const char *)scratch->values.items;
         const int32_t *corners = pattern->corner_points;
-        char *target = (char *)attribute->target + (size_t)leaf->corners * (size_t)attribute->size;
+        char *target =
+            (char *)attribute->target + (size_t)subpatch->corners * (size_t)attribute->size;
         size_t count = (size_t)pattern->corner_count;
         if (attribute->size == 8) {
             stream_pairs(target, values, corners, count);
@@ -163,24 +164,24 @@ mt_status carry_to_leaf(const Filler *filler, Workbench *bench, const Leaf *leaf
                       for (size_t i = 0; i < count; i++)
                           memcpy(target + i * SIZE, values + (size_t)corners[i] * SIZE, SIZE))
     }
-    EACH_ATTRIBUTE(filler, MT_ON_FACES) {
-        repeat(attribute, filler->cage->patch_faces[points.patch], leaf->faces,
+    EACH_ATTRIBUTE(fill, MT_ON_FACES) {
+        repeat(attribute, fill->cage->patch_faces[points.patch], subpatch->faces,
                pattern->face_count);
     }
-    carry_to_edges(filler, -1, leaf->edges, pattern->inner_edge_count);
+    carry_to_edges(fill, -1, subpatch->edges, pattern->inner_edge_count);
     return MT_OK;
 }
 
-void carry_to_edges(const Filler *filler, int32_t cage_edge, int32_t first, int32_t count) {
+void carry_to_edges(const FillContext *fill, int32_t cage_edge, int32_t first, int32_t count) {
     const mt_attribute *attribute;
-    EACH_ATTRIBUTE(filler, MT_ON_EDGES) {
+    EACH_ATTRIBUTE(fill, MT_ON_EDGES) {
         repeat(attribute, cage_edge, first, count);
     }
 }
 
-void carry_to_loose_vertex(const Filler *filler, int32_t cage_vertex, int32_t vertex) {
+void carry_to_loose_vertex(const FillContext *fill, int32_t cage_vertex, int32_t vertex) {
     const mt_attribute *attribute;
-    EACH_ATTRIBUTE(filler, MT_ON_POINTS) {
+    EACH_ATTRIBUTE(fill, MT_ON_POINTS) {
         repeat(attribute, cage_vertex, vertex, 1);
     }
 }

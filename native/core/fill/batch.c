@@ -5,20 +5,20 @@
 #define LANES 1
 #include "surface/rule.h"
 
-bool suits_batch(const Filler *filler, int32_t patch) {
-    const mt_layer *layer = patch_layer(filler->surface, patch);
-    return !filler->out->vertex_tangent_offsets && (!layer || is_plain_height(layer));
+bool suits_batch(const FillContext *fill, int32_t patch) {
+    const mt_layer *layer = patch_layer(fill->surface, patch);
+    return !fill->out->vertex_tangent_offsets && (!layer || is_plain_height(layer));
 }
 
-mt_status flush_batch(const Filler *filler, Workbench *bench) {
-    Batch *batch = &bench->batch;
+mt_status flush_batch(const FillContext *fill, Scratch *scratch) {
+    Batch *batch = &scratch->batch;
     const mt_layer *layer = batch->layer;
-    const mt_output *out = filler->out;
+    const mt_output *out = fill->out;
     int32_t count = batch->count;
     batch->count = 0;
     if (layer)
-        filler->kernels.sample(layer->maps[0], batch->s, batch->t, batch->widths, layer->bicubic,
-                               (size_t)count, batch->heights);
+        fill->kernels.sample(layer->maps[0], batch->s, batch->t, batch->widths, layer->bicubic,
+                             (size_t)count, batch->heights);
     for (int32_t i = 0; i < count; i++) {
         size_t vertex = (size_t)batch->vertices[i];
         float height = batch->heights[i];
@@ -28,18 +28,18 @@ mt_status flush_batch(const Filler *filler, Workbench *bench) {
         write_vertex(out, vertex, add_scaled(batch->bases[i], batch->directions[i], height),
                      batch->patches[i], (Vec3){batch->u[i], batch->v[i], height});
     }
-    for (int32_t i = 0; filler->carries_to_points && i < count; i++)
+    for (int32_t i = 0; fill->carries_to_points && i < count; i++)
         TRY(carry_to_points(
-            filler, bench,
+            fill, scratch,
             (Points){batch->patches[i], 1, batch->u + i, batch->v + i, batch->vertices + i}));
     return MT_OK;
 }
 
-static void add_shapes(const mt_surface *surface, Batch *batch, int32_t slot, int32_t next,
+static void add_shapes(const mt_surface *surface, Batch *batch, int32_t half_edge, int32_t next,
                        const float *us, int32_t count) {
     const mt_cage *cage = surface->cage;
-    int32_t a = cage->slot_vertices[slot], b = cage->slot_vertices[next],
-            edge = cage->slot_edges[slot];
+    int32_t a = cage->half_edge_vertices[half_edge], b = cage->half_edge_vertices[next],
+            edge = cage->half_edge_edges[half_edge];
     Vec3 *bases = batch->bases + batch->count, *directions = batch->directions + batch->count;
     Vec3 from = load3(surface->desc.positions, (size_t)a), near = surface->directions[a];
     if (count == 1 && *us == 0) {
@@ -62,13 +62,13 @@ static void add_shapes(const mt_surface *surface, Batch *batch, int32_t slot, in
     }
 }
 
-static void add_mapping(const mt_surface *surface, Batch *batch, int32_t slot, int32_t next,
+static void add_mapping(const mt_surface *surface, Batch *batch, int32_t half_edge, int32_t next,
                         const SidePoints *points) {
     const mt_cage *cage = surface->cage;
-    int32_t a = cage->slot_vertices[slot], b = cage->slot_vertices[next];
-    Vec2 from = transformed_uv(batch->layer, cage->slot_corners[slot]),
-         to = transformed_uv(batch->layer, cage->slot_corners[next]);
-    float scales[2] = {uv_scale(surface, slot / 4, a), uv_scale(surface, slot / 4, b)};
+    int32_t a = cage->half_edge_vertices[half_edge], b = cage->half_edge_vertices[next];
+    Vec2 from = transformed_uv(batch->layer, cage->half_edge_corners[half_edge]),
+         to = transformed_uv(batch->layer, cage->half_edge_corners[next]);
+    float scales[2] = {uv_scale(surface, half_edge / 4, a), uv_scale(surface, half_edge / 4, b)};
     float masks[2] = {vertex_mask(surface, a), vertex_mask(surface, b)};
     for (int32_t k = 0, i = batch->count; k < points->count; k++, i++) {
         float u = points->u[k];
@@ -79,28 +79,29 @@ static void add_mapping(const mt_surface *surface, Batch *batch, int32_t slot, i
     }
 }
 
-mt_status add_to_batch(const Filler *filler, Workbench *bench, int32_t slot,
+mt_status add_to_batch(const FillContext *fill, Scratch *scratch, int32_t half_edge,
                        const SidePoints *points) {
-    const mt_surface_desc *desc = &filler->surface->desc;
-    Batch *batch = &bench->batch;
-    int32_t patch = slot / 4, next = next_slot(filler->cage, slot),
-            sides = patch_sides(filler->cage, patch);
-    const mt_layer *layer = patch_layer(filler->surface, patch);
+    const mt_surface_desc *desc = &fill->surface->desc;
+    Batch *batch = &scratch->batch;
+    int32_t patch = half_edge / 4, next = next_half_edge(fill->cage, half_edge),
+            sides = patch_sides(fill->cage, patch);
+    const mt_layer *layer = patch_layer(fill->surface, patch);
     if (batch->count + points->count > BATCH_SIZE || layer != batch->layer)
-        TRY(flush_batch(filler, bench));
+        TRY(flush_batch(fill, scratch));
     batch->layer = layer;
-    add_shapes(filler->surface, batch, slot, next, points->u, points->count);
+    add_shapes(fill->surface, batch, half_edge, next, points->u, points->count);
     if (layer)
-        add_mapping(filler->surface, batch, slot, next, points);
-    Vec2 from = domain_corner(slot % 4, sides), to = domain_corner(next % 4, sides);
+        add_mapping(fill->surface, batch, half_edge, next, points);
+    Vec2 from = domain_corner(half_edge % 4, sides), to = domain_corner(next % 4, sides);
     for (int32_t k = 0; k < points->count; k++) {
         int32_t i = batch->count++;
-        Vec2 place = lerp2(from, to, points->u[k]);
+        Vec2 patch_uv = lerp2(from, to, points->u[k]);
         batch->vertices[i] = points->vertices[k], batch->patches[i] = patch;
-        batch->u[i] = place.u, batch->v[i] = place.v;
+        batch->u[i] = patch_uv.u, batch->v[i] = patch_uv.v;
         batch->heights[i] =
             desc->lattice
-                ? micro_side_height(desc, 3 * desc->patch_triangles[patch] + slot % 4, points->u[k])
+                ? micro_side_height(desc, 3 * desc->patch_triangles[patch] + half_edge % 4,
+                                    points->u[k])
                 : 0;
     }
     return MT_OK;

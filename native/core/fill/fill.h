@@ -19,10 +19,10 @@ typedef struct {
 typedef struct {
     Samples samples, other_side;
     PatternCache patterns;
-    LIST(int32_t) vertices, edges, slots;
+    LIST(int32_t) vertices, edges, sum_indices;
     LIST(float) values;
     Batch batch;
-} Workbench;
+} Scratch;
 
 typedef struct {
     const mt_plan *plan;
@@ -30,17 +30,17 @@ typedef struct {
     const mt_cage *cage;
     const mt_output *out;
     Kernels kernels;
-    Workbench *benches;
+    Scratch *scratches;
     bool carries_to_points, carries_to_edges;
 
     /* Normals are summed in integers where leaves meet, so their order cannot matter. */
     float *vertex_normals;
     uint64_t *normal_sums; /* x and y; z */
-    int32_t *crease_slots; /* per side of a patch: its first sum, if it is a crease */
+    int32_t *crease_sums;  /* per side of a patch: its first sum, if it is a crease */
 
     float srgb_to_linear[256];
     uint8_t linear_to_srgb[SRGB_STEPS + 1];
-} Filler;
+} FillContext;
 
 /* Points in the patch's own domain, with their vertices in the result; -1 skips one. */
 typedef struct {
@@ -66,7 +66,7 @@ static inline void write_vertex(const mt_output *out, size_t vertex, Vec3 positi
 }
 
 /* Writes the position, binding and attributes of evaluated samples from `begin` on. */
-mt_status write_vertices(const Filler *filler, Workbench *bench, Points points, int32_t begin);
+mt_status write_vertices(const FillContext *fill, Scratch *scratch, Points points, int32_t begin);
 
 /* Only the vertices of the cage and of its edges, in any pose of it. */
 mt_status fill_cage_positions(const mt_plan *plan, const mt_surface *pose, mt_job *job,
@@ -79,34 +79,34 @@ typedef struct {
     float u[MOST_BATCHED_SEGMENTS], spacings[MOST_BATCHED_SEGMENTS];
 } SidePoints;
 
-bool suits_batch(const Filler *filler, int32_t patch);
-mt_status add_to_batch(const Filler *filler, Workbench *bench, int32_t slot,
+bool suits_batch(const FillContext *fill, int32_t patch);
+mt_status add_to_batch(const FillContext *fill, Scratch *scratch, int32_t half_edge,
                        const SidePoints *points);
-mt_status flush_batch(const Filler *filler, Workbench *bench);
+mt_status flush_batch(const FillContext *fill, Scratch *scratch);
 
 /* fill_lines.c */
-mt_status fill_cage_vertices(void *filler, size_t begin, size_t end, int worker);
-mt_status fill_cage_edges(void *filler, size_t begin, size_t end, int worker);
-mt_status fill_cuts(void *filler, size_t begin, size_t end, int worker);
-void fill_loose(const Filler *filler);
+mt_status fill_cage_vertices(void *fill, size_t begin, size_t end, int worker);
+mt_status fill_cage_edges(void *fill, size_t begin, size_t end, int worker);
+mt_status fill_split_edges(void *fill, size_t begin, size_t end, int worker);
+void fill_loose(const FillContext *fill);
 
 /* fill_leaves.c */
-mt_status fill_leaves(void *filler, size_t begin, size_t end, int worker);
-mt_status fill_corner_normals(void *filler, size_t begin, size_t end, int worker);
+mt_status fill_subpatches(void *fill, size_t begin, size_t end, int worker);
+mt_status fill_corner_normals(void *fill, size_t begin, size_t end, int worker);
 
 /* fill_attributes.c */
-mt_status prepare_attributes(Filler *filler);
-mt_status carry_to_points(const Filler *filler, Workbench *bench, Points points);
-mt_status carry_to_leaf(const Filler *filler, Workbench *bench, const Leaf *leaf,
-                        const Pattern *pattern, Points points);
+mt_status prepare_attributes(FillContext *fill);
+mt_status carry_to_points(const FillContext *fill, Scratch *scratch, Points points);
+mt_status carry_to_subpatch(const FillContext *fill, Scratch *scratch, const Subpatch *subpatch,
+                            const Pattern *pattern, Points points);
 /* `cage_edge` is -1 inside a face. */
-void carry_to_edges(const Filler *filler, int32_t cage_edge, int32_t first, int32_t count);
-void carry_to_loose_vertex(const Filler *filler, int32_t cage_vertex, int32_t vertex);
+void carry_to_edges(const FillContext *fill, int32_t cage_edge, int32_t first, int32_t count);
+void carry_to_loose_vertex(const FillContext *fill, int32_t cage_vertex, int32_t vertex);
 
 /* fill_normals.c */
-mt_status prepare_normals(Filler *filler, Arena *scratch);
-mt_status shade_leaf(const Filler *filler, Workbench *bench, const Leaf *leaf,
-                     const Pattern *pattern);
-mt_status finish_vertex_normals(void *filler, size_t begin, size_t end, int worker);
-mt_status finish_corner_normals(const Filler *filler, Workbench *bench, const Leaf *leaf,
+mt_status prepare_normals(FillContext *fill, Arena *arena);
+mt_status shade_subpatch(const FillContext *fill, Scratch *scratch, const Subpatch *subpatch,
+                         const Pattern *pattern);
+mt_status finish_vertex_normals(void *fill, size_t begin, size_t end, int worker);
+mt_status finish_corner_normals(const FillContext *fill, Scratch *scratch, const Subpatch *subpatch,
                                 const Pattern *pattern);

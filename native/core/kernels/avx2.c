@@ -9,7 +9,7 @@
 
 #define LANES 8
 #define EVALUATE evaluate_avx2
-#define TILT tilt_avx2
+#define PERTURB perturb_avx2
 #define SAMPLE sample_avx2
 #include "kernels/evaluate.h"
 #include "kernels/perturb.h"

@@ -42,42 +42,43 @@ typedef struct {
     const int32_t *vertices;
     bool own_normals;
     Both *restrict points, *restrict sums;
-} Leaning;
+} Perturbation;
 
 INLINE Floats3 load_components(float *const sources[3], ptrdiff_t i) {
     return (Floats3){load(sources[0] + i), load(sources[1] + i), load(sources[2] + i)};
 }
 
 /* Lanes from `end` on keep their normals. */
-INLINE void lean(const Leaning *leaning, size_t i, size_t end, Floats3 displaced, Floats3 plain) {
-    Floats3 old = load_components(leaning->samples->normal, (ptrdiff_t)i), new = displaced;
-    if (!leaning->own_normals)
+INLINE void perturb_lanes(const Perturbation *work, size_t i, size_t end, Floats3 displaced,
+                          Floats3 plain) {
+    Floats3 old = load_components(work->samples->normal, (ptrdiff_t)i), new = displaced;
+    if (!work->own_normals)
         new = normalize3(add3(old, add3(displaced, scale3(plain, splat(-1)))));
     Ints lanes = {0};
     EACH_LANE lanes[lane] = lane;
     Ints wanted = lanes < (int32_t)(end - i);
-    store_components(leaning->samples->normal, i,
+    store_components(work->samples->normal, i,
                      (Floats3){choose(wanted, new.x, old.x), choose(wanted, new.y, old.y),
                                choose(wanted, new.z, old.z)});
 }
 
-INLINE void lean_by_sums(const Leaning *leaning, size_t begin, size_t end) {
+INLINE void perturb_by_sums(const Perturbation *work, size_t begin, size_t end) {
     for (size_t i = begin; i < end; i += LANES)
-        lean(leaning, i, end, unit_sums(leaning->sums + i, 0), unit_sums(leaning->sums + i, 1));
+        perturb_lanes(work, i, end, unit_sums(work->sums + i, 0), unit_sums(work->sums + i, 1));
 }
 
-INLINE void load_points(const Leaning *leaning, size_t begin, size_t end) {
+INLINE void load_points(const Perturbation *work, size_t begin, size_t end) {
     for (size_t i = begin; i < end; i++) {
-        Vec3 moved = load3(leaning->positions, (size_t)leaning->vertices[i]),
-             base = sample3(leaning->samples->base, i);
-        leaning->points[i] = (Both){moved.x, moved.y, moved.z, 0, base.x, base.y, base.z, 0};
-        leaning->sums[i] = (Both){0};
+        Vec3 moved = load3(work->positions, (size_t)work->vertices[i]),
+             base = sample3(work->samples->base, i);
+        work->points[i] = (Both){moved.x, moved.y, moved.z, 0, base.x, base.y, base.z, 0};
+        work->sums[i] = (Both){0};
     }
 }
 
-INLINE void sum_faces(const Leaning *leaning, const Pattern *pattern, int32_t faces) {
+INLINE void sum_faces(const Perturbation *work, const Pattern *pattern, int32_t faces) {
     const int32_t *corners = pattern->corner_points, *offsets = pattern->face_offsets;
-    Both *restrict points = leaning->points, *restrict sums = leaning->sums;
+    Both *restrict points = work->points, *restrict sums = work->sums;
     for (int32_t face = 0; face < faces; face++) {
         int32_t first = offsets[face], last = offsets[face + 1] - 1;
         int32_t a = corners[first], b = corners[first + 1], c = corners[first + 2],
@@ -105,40 +106,41 @@ INLINE Floats3 grid_normals(float *const points[3], ptrdiff_t i, ptrdiff_t pitch
 }
 
 /* Within a quad only the rim needs its faces; the rest is a grid, which suits vectors. */
-INLINE void tilt_grid(const Leaning *leaning, const Pattern *pattern) {
-    const Samples *samples = leaning->samples;
+INLINE void perturb_grid(const Perturbation *work, const Pattern *pattern) {
+    const Samples *samples = work->samples;
     size_t pitch = (size_t)pattern->shape.inside[0] - 1, count = (size_t)pattern->point_count;
     size_t first = (size_t)pattern->boundary_count + pitch, last = count - pitch;
-    load_points(leaning, 0, first + pitch + 2);
+    load_points(work, 0, first + pitch + 2);
     for (size_t row = first + 2 * pitch; row < last - pitch; row += pitch)
-        load_points(leaning, row - 2, row + 2);
-    load_points(leaning, last - pitch - 2, count);
-    sum_faces(leaning, pattern, pattern->rim_face_count);
+        load_points(work, row - 2, row + 2);
+    load_points(work, last - pitch - 2, count);
+    sum_faces(work, pattern, pattern->rim_face_count);
 
-    lean_by_sums(leaning, 0, first + 1);
+    perturb_by_sums(work, 0, first + 1);
     for (size_t row = first; row < last; row += pitch) {
         size_t end = row + pitch - 1;
         for (size_t i = row + 1; i < end; i += LANES)
-            lean(leaning, i, end, grid_normals(samples->offset, (ptrdiff_t)i, (ptrdiff_t)pitch),
-                 grid_normals(samples->base, (ptrdiff_t)i, (ptrdiff_t)pitch));
+            perturb_lanes(work, i, end,
+                          grid_normals(samples->offset, (ptrdiff_t)i, (ptrdiff_t)pitch),
+                          grid_normals(samples->base, (ptrdiff_t)i, (ptrdiff_t)pitch));
     }
     for (size_t row = first + pitch; row < last; row += pitch)
-        lean_by_sums(leaning, row - 1, row + 1);
-    lean_by_sums(leaning, last - 1, count);
+        perturb_by_sums(work, row - 1, row + 1);
+    perturb_by_sums(work, last - 1, count);
 }
 
-void TILT(const Pattern *pattern, const Samples *samples, const float *positions,
-          const int32_t *vertices, bool own_normals, float *scratch) {
+void PERTURB(const Pattern *pattern, const Samples *samples, const float *positions,
+             const int32_t *vertices, bool own_normals, float *scratch) {
     enum { SMALLEST_GRID = 10 };
     size_t count = (size_t)pattern->point_count;
     const Shape *shape = &pattern->shape;
-    Leaning leaning = {samples,     positions,       vertices,
-                       own_normals, (Both *)scratch, (Both *)scratch + count};
+    Perturbation work = {samples,     positions,       vertices,
+                         own_normals, (Both *)scratch, (Both *)scratch + count};
     if (shape->sides == 4 && mini(shape->inside[0], shape->inside[1]) >= SMALLEST_GRID) {
-        tilt_grid(&leaning, pattern);
+        perturb_grid(&work, pattern);
         return;
     }
-    load_points(&leaning, 0, count);
-    sum_faces(&leaning, pattern, pattern->face_count);
-    lean_by_sums(&leaning, 0, count);
+    load_points(&work, 0, count);
+    sum_faces(&work, pattern, pattern->face_count);
+    perturb_by_sums(&work, 0, count);
 }

@@ -48,30 +48,30 @@ void mt_lattice_parents(const mt_lattice *lattice, int32_t *parents) {
     }
 }
 
-static Vec2 place_on_side(int32_t side, float share) {
+static Vec2 patch_uv_on_side(int32_t side, float share) {
     return lerp2(domain_corner(side % 3, 3), domain_corner(following_side(side) % 3, 3), share);
 }
 
-void mt_lattice_patch_uvs(const mt_lattice *lattice, int32_t *triangles, float *places) {
-    Vec2 *place = (Vec2 *)places;
+void mt_lattice_patch_uvs(const mt_lattice *lattice, int32_t *triangles, float *patch_uvs) {
+    Vec2 *patch_uv = (Vec2 *)patch_uvs;
     for (int level = 0; level <= MT_MAX_LEVEL; level++) {
         const Tier *tier = &lattice->tiers[level];
         int32_t n = 1 << level;
         for (int32_t point = 0; point < tier->points; point++) {
             *triangles++ = lattice->point_sides[point] / 3;
-            *place++ = place_on_side(lattice->point_sides[point], 0);
+            *patch_uv++ = patch_uv_on_side(lattice->point_sides[point], 0);
         }
         for (int32_t row = 0; row < tier->rows; row++) {
             for (int32_t step = 1; step < n; step++) {
                 *triangles++ = lattice->row_sides[row] / 3;
-                *place++ = place_on_side(lattice->row_sides[row], (float)step / (float)n);
+                *patch_uv++ = patch_uv_on_side(lattice->row_sides[row], (float)step / (float)n);
             }
         }
         for (int32_t rank = 0; rank < tier->interiors; rank++) {
             for (int32_t j = 1; j < n - 1; j++) {
                 for (int32_t i = 1; i < n - j; i++) {
                     *triangles++ = lattice->interior_triangles[rank];
-                    *place++ = (Vec2){(float)i / (float)n, (float)j / (float)n};
+                    *patch_uv++ = (Vec2){(float)i / (float)n, (float)j / (float)n};
                 }
             }
         }
@@ -151,11 +151,11 @@ typedef struct {
     Levels levels;
     int most;
     const int32_t *triangles;
-    const float *places;
+    const float *patch_uvs;
     int32_t *samples;
 } Search;
 
-static mt_status locate_places(void *context, size_t begin, size_t end, int worker) {
+static mt_status locate_samples(void *context, size_t begin, size_t end, int worker) {
     (void)worker;
     const Search *search = context;
     for (size_t i = begin; i < end; i++) {
@@ -163,7 +163,7 @@ static mt_status locate_places(void *context, size_t begin, size_t end, int work
             return MT_BAD_INDEX;
         search->samples[i] =
             nearest_sample(search->lattice, search->levels, search->most, search->triangles[i],
-                           search->places[2 * i], search->places[2 * i + 1]);
+                           search->patch_uvs[2 * i], search->patch_uvs[2 * i + 1]);
     }
     return MT_OK;
 }
@@ -182,13 +182,13 @@ static mt_status limit_levels(Search *search, const uint8_t *shown, Arena *scrat
 }
 
 mt_status mt_lattice_locate(const mt_lattice *lattice, const uint8_t *shown, int32_t most,
-                            const int32_t *triangles, const float *places, size_t count,
+                            const int32_t *triangles, const float *patch_uvs, size_t count,
                             mt_job *job, int32_t *samples) {
-    Search search = {lattice, stored_levels(lattice), maxi(most, 0), triangles, places, samples};
+    Search search = {lattice, stored_levels(lattice), maxi(most, 0), triangles, patch_uvs, samples};
     Arena scratch = {0};
     mt_status status = shown ? limit_levels(&search, shown, &scratch) : MT_OK;
     if (status == MT_OK)
-        status = parallel_for(job, count, 32768, locate_places, &search);
+        status = parallel_for(job, count, 32768, locate_samples, &search);
     arena_free(&scratch);
     return status;
 }

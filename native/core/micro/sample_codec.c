@@ -24,20 +24,20 @@ typedef struct {
 } Keys;
 
 /* The slot that holds this key's entry, or the free one where it would go. */
-static int32_t *find_slot(int32_t *slots, size_t mask, Keys entries, Keys keys, size_t index,
-                          size_t width) {
+static int32_t *find_bucket(int32_t *buckets, size_t mask, Keys entries, Keys keys, size_t index,
+                            size_t width) {
     uint64_t hash = 0;
     for (size_t k = 0; k < width; k++)
         hash = hash_step(hash, (uint32_t)keys.planes[k * keys.count + index]);
     for (size_t tries = 0; tries < 1024; tries++, hash++) {
-        int32_t *slot = &slots[hash & mask];
+        int32_t *bucket = &buckets[hash & mask];
         size_t k = 0;
-        while (*slot && k < width &&
-               entries.planes[k * entries.count + (size_t)*slot - 1] ==
+        while (*bucket && k < width &&
+               entries.planes[k * entries.count + (size_t)*bucket - 1] ==
                    keys.planes[k * keys.count + index])
             k++;
-        if (!*slot || k == width)
-            return slot;
+        if (!*bucket || k == width)
+            return bucket;
     }
     return NULL;
 }
@@ -49,19 +49,19 @@ mt_status mt_keys_find(const int32_t *entry_keys, int32_t entry_count, const int
     size_t mask = 15;
     while (mask < 4 * known.count)
         mask = 2 * mask + 1;
-    int32_t *slots = calloc(mask + 1, sizeof *slots);
-    TRY(slots ? MT_OK : MT_NO_MEMORY);
+    int32_t *buckets = calloc(mask + 1, sizeof *buckets);
+    TRY(buckets ? MT_OK : MT_NO_MEMORY);
     bool sound = true;
     for (int32_t i = 0; sound && i < entry_count; i++) {
-        int32_t *slot = find_slot(slots, mask, known, known, (size_t)i, (size_t)width);
-        if ((sound = slot && !*slot))
-            *slot = i + 1;
+        int32_t *bucket = find_bucket(buckets, mask, known, known, (size_t)i, (size_t)width);
+        if ((sound = bucket && !*bucket))
+            *bucket = i + 1;
     }
     for (int32_t i = 0; sound && i < count; i++) {
-        const int32_t *slot = find_slot(slots, mask, known, wanted, (size_t)i, (size_t)width);
-        if ((sound = slot && *slot))
-            entries[i] = *slot - 1;
+        const int32_t *bucket = find_bucket(buckets, mask, known, wanted, (size_t)i, (size_t)width);
+        if ((sound = bucket && *bucket))
+            entries[i] = *bucket - 1;
     }
-    free(slots);
+    free(buckets);
     return sound ? MT_OK : MT_BAD_INDEX;
 }

@@ -2,7 +2,7 @@
 #include "base/parallel.h"
 #include "base/vec.h"
 
-enum { LEAF_SIZE = 4, DEEPEST_BY_PLACE = 40, STACK = 96 };
+enum { LEAF_SIZE = 4, DEEPEST_BY_POSITION = 40, STACK = 96 };
 /* A ray through an edge must not slip between its two triangles. */
 static const float OVERLAP = 1e-4f;
 
@@ -13,28 +13,30 @@ typedef struct {
 
 typedef struct {
     Vec3 origin, along_u, along_v;
-    int32_t triangle;
-} Facet;
+    int32_t index;
+} Triangle;
 
 struct mt_tracer {
     Arena memory;
-    Facet *facets;
+    Triangle *triangles;
     Node *nodes;
     int32_t node_count;
 };
 
-static Vec3 facet_point(const Facet *facet, Vec2 at) {
-    return add_scaled(add_scaled(facet->origin, facet->along_u, at.u), facet->along_v, at.v);
+static Vec3 triangle_point(const Triangle *triangle, Vec2 at) {
+    return add_scaled(add_scaled(triangle->origin, triangle->along_u, at.u), triangle->along_v,
+                      at.v);
 }
-static Vec3 facet_centre(const Facet *facet) {
-    return facet_point(facet, (Vec2){1.0f / 3, 1.0f / 3});
+static Vec3 triangle_centre(const Triangle *triangle) {
+    return triangle_point(triangle, (Vec2){1.0f / 3, 1.0f / 3});
 }
 
 /* Returns how many come first: those whose centres lie in the lower half of the longest side. */
-static int32_t partition(Facet *facets, int32_t count) {
-    Vec3 low = facet_centre(facets), high = low;
+static int32_t partition(Triangle *triangles, int32_t count) {
+    Vec3 low = triangle_centre(triangles), high = low;
     for (int32_t i = 1; i < count; i++)
-        low = min3(low, facet_centre(&facets[i])), high = max3(high, facet_centre(&facets[i]));
+        low = min3(low, triangle_centre(&triangles[i])),
+        high = max3(high, triangle_centre(&triangles[i]));
     Vec3 size = sub(high, low);
     Vec3 axis = size.x > maxf(size.y, size.z) ? (Vec3){1, 0, 0}
                 : size.y > size.z             ? (Vec3){0, 1, 0}
@@ -42,18 +44,18 @@ static int32_t partition(Facet *facets, int32_t count) {
     float middle = dot(lerp3(low, high, 0.5f), axis);
     int32_t first = 0;
     for (int32_t i = 0; i < count; i++) {
-        if (dot(facet_centre(&facets[i]), axis) < middle) {
-            Facet moved = facets[i];
-            facets[i] = facets[first], facets[first++] = moved;
+        if (dot(triangle_centre(&triangles[i]), axis) < middle) {
+            Triangle moved = triangles[i];
+            triangles[i] = triangles[first], triangles[first++] = moved;
         }
     }
     return first;
 }
 
 static void build_node(mt_tracer *tracer, Node *node, int32_t first, int32_t count, int depth) {
-    Facet *facets = tracer->facets + first;
+    Triangle *triangles = tracer->triangles + first;
     if (count > LEAF_SIZE) {
-        int32_t half = depth < DEEPEST_BY_PLACE ? partition(facets, count) : 0;
+        int32_t half = depth < DEEPEST_BY_POSITION ? partition(triangles, count) : 0;
         half = half > 0 && half < count ? half : count / 2;
         Node *children = &tracer->nodes[node->first = tracer->node_count];
         tracer->node_count += 2;
@@ -63,9 +65,9 @@ static void build_node(mt_tracer *tracer, Node *node, int32_t first, int32_t cou
         node->high = max3(children[0].high, children[1].high);
         return;
     }
-    Vec3 low = facets->origin, high = low;
+    Vec3 low = triangles->origin, high = low;
     for (int32_t i = 0; i < 3 * count; i++) {
-        Vec3 corner = facet_point(&facets[i / 3], domain_corner(i % 3, 3));
+        Vec3 corner = triangle_point(&triangles[i / 3], domain_corner(i % 3, 3));
         low = min3(low, corner), high = max3(high, corner);
     }
     float margin = OVERLAP * distance(low, high) + 3e-7f * length(high);
@@ -84,7 +86,7 @@ mt_status mt_tracer_create(const float *positions, int32_t vertex_count, const i
     TRY(all_finite(positions, 3 * (size_t)vertex_count) ? MT_OK : MT_NOT_FINITE);
     mt_tracer *tracer = calloc(1, sizeof *tracer);
     TRY(tracer ? MT_OK : MT_NO_MEMORY);
-    tracer->facets = NEW(&tracer->memory, Facet, triangle_count);
+    tracer->triangles = NEW(&tracer->memory, Triangle, triangle_count);
     tracer->nodes = NEW(&tracer->memory, Node, 2 * triangle_count);
     if (tracer->memory.failed) {
         mt_tracer_free(tracer);
@@ -92,8 +94,9 @@ mt_status mt_tracer_create(const float *positions, int32_t vertex_count, const i
     }
     for (int32_t i = 0; i < triangle_count; i++, triangles += 3) {
         Vec3 origin = load3(positions, (size_t)triangles[0]);
-        tracer->facets[i] = (Facet){origin, sub(load3(positions, (size_t)triangles[1]), origin),
-                                    sub(load3(positions, (size_t)triangles[2]), origin), i};
+        tracer->triangles[i] =
+            (Triangle){origin, sub(load3(positions, (size_t)triangles[1]), origin),
+                       sub(load3(positions, (size_t)triangles[2]), origin), i};
     }
     tracer->node_count = 1;
     build_node(tracer, tracer->nodes, 0, triangle_count, 0);
@@ -112,7 +115,7 @@ typedef struct {
     Vec3 origin, direction, inverse;
     float facing, bound, distance;
     int32_t triangle;
-    Vec2 place;
+    Vec2 uv;
 } Query;
 
 static float ray_to_box(const Query *query, const Node *node) {
@@ -124,16 +127,17 @@ static float ray_to_box(const Query *query, const Node *node) {
     return entry > exit ? INFINITY : maxf(entry, -exit);
 }
 
-static void ray_to_facet(Query *query, const Facet *facet) {
-    Vec3 normal = cross(facet->along_u, facet->along_v), offset = sub(query->origin, facet->origin);
+static void ray_to_triangle(Query *query, const Triangle *triangle) {
+    Vec3 normal = cross(triangle->along_u, triangle->along_v),
+         offset = sub(query->origin, triangle->origin);
     float slope = dot(normal, query->direction), t = -dot(offset, normal) / slope;
     if (!(fabsf(t) <= query->bound) || slope * query->facing < 0)
         return;
     Vec3 turned = cross(query->direction, offset);
-    float u = dot(turned, facet->along_v) / slope, v = -dot(turned, facet->along_u) / slope;
+    float u = dot(turned, triangle->along_v) / slope, v = -dot(turned, triangle->along_u) / slope;
     if (u >= -OVERLAP && v >= -OVERLAP && u + v <= 1 + OVERLAP) {
         query->bound = fabsf(t), query->distance = t;
-        query->triangle = facet->triangle, query->place = (Vec2){u, v};
+        query->triangle = triangle->index, query->uv = (Vec2){u, v};
     }
 }
 
@@ -142,31 +146,32 @@ static float point_to_box(const Query *query, const Node *node) {
     return dot(gap, gap);
 }
 
-static void consider(Query *query, const Facet *facet, Vec2 place) {
-    Vec3 gap = sub(facet_point(facet, place), query->origin);
+static void consider(Query *query, const Triangle *triangle, Vec2 uv) {
+    Vec3 gap = sub(triangle_point(triangle, uv), query->origin);
     if (dot(gap, gap) < query->bound) {
         query->bound = dot(gap, gap), query->distance = length(gap);
-        query->triangle = facet->triangle, query->place = place;
+        query->triangle = triangle->index, query->uv = uv;
     }
 }
 
-static void point_to_facet(Query *query, const Facet *facet) {
-    Vec3 a = facet->along_u, b = facet->along_v, offset = sub(query->origin, facet->origin);
+static void point_to_triangle(Query *query, const Triangle *triangle) {
+    Vec3 a = triangle->along_u, b = triangle->along_v,
+         offset = sub(query->origin, triangle->origin);
     Vec3 normal = cross(a, b), turned = cross(normal, offset), across = sub(b, a);
     float area = dot(normal, normal), u = dot(turned, b) / area, v = -dot(turned, a) / area;
     if (u >= 0 && v >= 0 && u + v <= 1) {
-        consider(query, facet, (Vec2){u, v});
+        consider(query, triangle, (Vec2){u, v});
         return;
     }
     float share = clampf(dot(sub(offset, a), across) / dot(across, across), 0, 1);
-    consider(query, facet, (Vec2){clampf(dot(offset, a) / dot(a, a), 0, 1), 0});
-    consider(query, facet, (Vec2){0, clampf(dot(offset, b) / dot(b, b), 0, 1)});
-    consider(query, facet, (Vec2){1 - share, share});
+    consider(query, triangle, (Vec2){clampf(dot(offset, a) / dot(a, a), 0, 1), 0});
+    consider(query, triangle, (Vec2){0, clampf(dot(offset, b) / dot(b, b), 0, 1)});
+    consider(query, triangle, (Vec2){1 - share, share});
 }
 
 static inline void search(const mt_tracer *tracer, Query *query,
                           float (*to_box)(const Query *, const Node *),
-                          void (*to_facet)(Query *, const Facet *)) {
+                          void (*to_triangle)(Query *, const Triangle *)) {
     struct {
         const Node *node;
         float distance;
@@ -176,7 +181,7 @@ static inline void search(const mt_tracer *tracer, Query *query,
         if (!(stack[size].distance <= query->bound))
             continue;
         for (int32_t i = 0; i < node->count; i++)
-            to_facet(query, &tracer->facets[node->first + i]);
+            to_triangle(query, &tracer->triangles[node->first + i]);
         if (node->count)
             continue;
         const Node *children = &tracer->nodes[node->first];
@@ -204,19 +209,19 @@ static mt_status trace_some(void *context, size_t begin, size_t end, int worker)
         if (desc->directions) {
             Vec3 d = query.direction = load3(desc->directions, i);
             query.inverse = (Vec3){inverse_of(d.x), inverse_of(d.y), inverse_of(d.z)};
-            query.bound = minf(desc->reaches[i], 1e30f), query.facing = (float)desc->facing;
-            search(batch->tracer, &query, ray_to_box, ray_to_facet);
+            query.bound = minf(desc->max_distances[i], 1e30f), query.facing = (float)desc->facing;
+            search(batch->tracer, &query, ray_to_box, ray_to_triangle);
         } else {
-            search(batch->tracer, &query, point_to_box, point_to_facet);
+            search(batch->tracer, &query, point_to_box, point_to_triangle);
         }
         desc->triangles[i] = query.triangle, desc->distances[i] = query.distance;
-        desc->places[2 * i] = query.place.u, desc->places[2 * i + 1] = query.place.v;
+        desc->patch_uvs[2 * i] = query.uv.u, desc->patch_uvs[2 * i + 1] = query.uv.v;
     }
     return MT_OK;
 }
 
 mt_status mt_trace(const mt_tracer *tracer, const mt_trace_desc *desc, mt_job *job) {
-    if (desc->directions && !desc->reaches)
+    if (desc->directions && !desc->max_distances)
         return MT_BAD_ARGUMENT;
     return parallel_for(job, desc->count, 2048, trace_some, &(Batch){tracer, desc});
 }

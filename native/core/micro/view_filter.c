@@ -17,7 +17,7 @@ typedef struct {
 typedef struct {
     float *depths, *values;
     int32_t *faces;
-    Vec2 *places;
+    Vec2 *uvs;
 } Canvas;
 
 typedef struct {
@@ -97,21 +97,21 @@ static mt_status fill_bins(const Filter *filter, bool of_faces, Bins *bins, Aren
     int32_t count = of_faces ? filter->desc->face_count : filter->desc->vertex_count;
     size_t *ends = bins->starts = NEW(scratch, size_t, tiles + 1);
     TRY_ARENA(scratch);
-    for (int placing = 0; placing < 2; placing++) {
+    for (int storing = 0; storing < 2; storing++) {
         for (int32_t item = count; item--;) {
             Box box = tiles_of(filter, of_faces, item);
             for (int32_t row = box.bottom; row < box.top; row++) {
                 for (int32_t column = box.left; column < box.right; column++) {
-                    if (placing)
+                    if (storing)
                         bins->items[--ends[row * filter->columns + column]] = item;
                     else
                         ends[row * filter->columns + column]++;
                 }
             }
         }
-        for (size_t tile = 1; !placing && tile <= tiles; tile++)
+        for (size_t tile = 1; !storing && tile <= tiles; tile++)
             ends[tile] += ends[tile - 1];
-        if (!placing)
+        if (!storing)
             bins->items = NEW(scratch, int32_t, ends[tiles]);
         TRY_ARENA(scratch);
     }
@@ -154,7 +154,7 @@ static void draw_face(const Filter *filter, const Canvas *canvas, int32_t face, 
             size_t at = (size_t)((y - bottom) * SPAN + x - left);
             if (canvas->faces[at] < 0 || depth < canvas->depths[at])
                 canvas->faces[at] = face, canvas->depths[at] = depth,
-                canvas->places[at] = (Vec2){u, v};
+                canvas->uvs[at] = (Vec2){u, v};
         }
     }
 }
@@ -165,7 +165,7 @@ static mt_status colour_sample(const Filter *filter, const Canvas *canvas, size_
     size_t face = (size_t)canvas->faces[at], width = (size_t)desc->width;
     int32_t triangle = desc->face_triangles[face], samples[3];
     const float *corners = desc->corner_patch_uvs + 6 * face;
-    float u = canvas->places[at].u, v = canvas->places[at].v, w = 1 - u - v, weights[3];
+    float u = canvas->uvs[at].u, v = canvas->uvs[at].v, w = 1 - u - v, weights[3];
     int level = mini(desc->shown[triangle] + FINER_LEVELS, desc->lattice->levels[triangle]);
     samples_around(desc->lattice, triangle, level, w * corners[0] + u * corners[2] + v * corners[4],
                    w * corners[1] + u * corners[3] + v * corners[5], samples, weights);
@@ -188,11 +188,11 @@ static float overlap(int32_t sample, float centre) {
 static void filter_vertex(const Filter *filter, const Canvas *canvas, int32_t vertex, int32_t left,
                           int32_t bottom) {
     size_t width = (size_t)filter->desc->width;
-    Vec3 point = filter->points[vertex], place = in_camera(filter, point);
+    Vec3 point = filter->points[vertex], position = in_camera(filter, point);
     Vec3 normal = filter->normals[vertex];
     normal = normalize(scale(normal, 1 / (fabsf(normal.x) + fabsf(normal.y) + fabsf(normal.z))));
     float pixel = (filter->perspective ? point.z : 1) / filter->desc->view.focal;
-    float facing = fabsf(filter->perspective ? dot(normal, normalize(place)) : normal.z);
+    float facing = fabsf(filter->perspective ? dot(normal, normalize(position)) : normal.z);
     float deepest = pixel * (THICKNESS + minf(1 / facing, STEEPEST));
     float sums[MT_MAX_COMPONENTS] = {0}, total = 0;
     int32_t x0 = (int32_t)point.x - RATE / 2, y0 = (int32_t)point.y - RATE / 2;
@@ -203,7 +203,7 @@ static void filter_vertex(const Filter *filter, const Canvas *canvas, int32_t ve
                 continue;
             Vec3 there =
                 in_camera(filter, (Vec3){(float)x + 0.5f, (float)y + 0.5f, canvas->depths[at]});
-            if (!(fabsf(dot(sub(there, place), normal)) <= THICKNESS * pixel))
+            if (!(fabsf(dot(sub(there, position), normal)) <= THICKNESS * pixel))
                 continue;
             float weight = overlap(x, point.x) * overlap(y, point.y);
             for (size_t c = 0; c < width; c++)

@@ -247,13 +247,13 @@ void pattern_interior_points(int sides, const Row inside[2], float *u, float *v)
 mt_status pattern_cached(PatternCache *cache, const Shape *shape, const Pattern **pattern) {
     uint64_t hash = hash_words(0, shape, sizeof *shape);
     bool is_small = shape->inside[0] + shape->inside[1] <= 10;
-    Pattern *slot =
-        &cache->slots[is_small ? LARGE_PATTERNS + hash % SMALL_PATTERNS : hash % LARGE_PATTERNS];
-    *pattern = slot;
-    return memcmp(&slot->shape, shape, sizeof *shape) ? pattern_build(slot, shape) : MT_OK;
+    Pattern *entry =
+        &cache->entries[is_small ? LARGE_PATTERNS + hash % SMALL_PATTERNS : hash % LARGE_PATTERNS];
+    *pattern = entry;
+    return memcmp(&entry->shape, shape, sizeof *shape) ? pattern_build(entry, shape) : MT_OK;
 }
 
 void pattern_cache_free(PatternCache *cache) {
     for (int i = 0; i < CACHED_PATTERNS; i++)
-        pattern_free(&cache->slots[i]);
+        pattern_free(&cache->entries[i]);
 }

@@ -67,7 +67,7 @@ enum {
     CACHED_PATTERNS = LARGE_PATTERNS + SMALL_PATTERNS
 };
 typedef struct {
-    Pattern slots[CACHED_PATTERNS];
+    Pattern entries[CACHED_PATTERNS];
 } PatternCache;
 
 mt_status pattern_cached(PatternCache *cache, const Shape *shape, const Pattern **pattern);

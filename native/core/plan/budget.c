@@ -16,7 +16,7 @@ static mt_status run_planner(Planner *planner) {
         return lay_out_in_passes(planner, (Method){refine_edge, refine_patch});
     if (is_uniform(planner))
         return lay_out_uniform(planner);
-    return lay_out_in_passes(planner, (Method){divide_cage_edge, split_region});
+    return lay_out_in_passes(planner, (Method){dice_cage_edge, split_region});
 }
 
 static mt_status lay_out(Planner *planner) {
@@ -26,7 +26,7 @@ static mt_status lay_out(Planner *planner) {
     plan->surface = planner->surface, plan->quads = desc->quads;
     /* Fractional rows need the ruler order to change smoothly. */
     plan->even_bands = planner->adaptive && !is_fractional(desc->partition);
-    plan->edge_lines = NEW(&plan->memory, Line, cage->surface_edge_count);
+    plan->diced_edges = NEW(&plan->memory, DicedEdge, cage->surface_edge_count);
     plan->vertex_numbers = NEW(&plan->memory, int32_t, cage->desc.vertex_count);
     plan->vertex_spacings = NEW(&plan->memory, float, cage->desc.vertex_count);
     TRY_ARENA(&plan->memory);
@@ -76,9 +76,11 @@ static double first_scale(Planner planner) {
     int32_t step = cage->patch_count / 4096 + 1;
     double triangles = 0, budget = (double)planner.desc->max_triangles;
     for (int32_t patch = 0; patch < cage->patch_count; patch += step) {
-        Probe a = probe_cage_vertex(&planner, cage->slot_vertices[4 * patch], (Vec2){0, 0});
-        Probe b = probe_cage_vertex(&planner, cage->slot_vertices[4 * patch + 1], (Vec2){1, 0});
-        Probe c = probe_cage_vertex(&planner, cage->slot_vertices[4 * patch + 2], (Vec2){1, 1});
+        Probe a = probe_cage_vertex(&planner, cage->half_edge_vertices[4 * patch], (Vec2){0, 0});
+        Probe b =
+            probe_cage_vertex(&planner, cage->half_edge_vertices[4 * patch + 1], (Vec2){1, 0});
+        Probe c =
+            probe_cage_vertex(&planner, cage->half_edge_vertices[4 * patch + 2], (Vec2){1, 1});
         triangles +=
             2.0 * step * span_factor(&planner, true, &a, &b) * span_factor(&planner, true, &b, &c);
     }

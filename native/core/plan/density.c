@@ -23,7 +23,7 @@ bool may_hide_peak(const Planner *planner, bool quad, const Probe *probes, int c
     float share = 0, extent = 0, nearest = INFINITY;
     for (int i = 0; i < count; i++) {
         const Probe *next = &probes[(i + 1) % count];
-        share = maxf(share, domain_length(quad, probes[i].place, next->place));
+        share = maxf(share, domain_length(quad, probes[i].patch_uv, next->patch_uv));
         extent = maxf(extent, length(transform_direction(desc->views[0].to_camera,
                                                          sub(next->position, probes[i].position))));
         nearest = minf(nearest, camera_distance(desc, probes[i].position));
@@ -55,7 +55,7 @@ void span_factors(const Planner *planner, bool quad, const Span *spans, int coun
     if (desc->mode == MT_SCREEN)
         screen_factors(desc, spans, count, factors);
     for (int i = 0; i < count; i++) {
-        float share = domain_length(quad, spans[i].a->place, spans[i].b->place);
+        float share = domain_length(quad, spans[i].a->patch_uv, spans[i].b->patch_uv);
         float factor = desc->mode == MT_SCREEN
                            ? factors[i]
                            : unscaled_factor(desc, share, spans[i].a, spans[i].b);
@@ -73,17 +73,17 @@ bool region_is_unseen(Worker *worker, const Region *region) {
     const mt_plan_desc *desc = worker->planner->desc;
     if (!deletes_unseen(desc))
         return false;
-    const Form *form = worker_form(worker);
-    float reach = form_reach(form);
+    const PatchCoefficients *coefficients = worker_coefficients(worker);
+    float bound = displacement_bound(coefficients);
     for (int32_t i = 0; i < desc->view_count; i++) {
         const float *m = desc->views[i].to_camera;
         Vec3 corners[4];
 
         for (int k = 0; k < region->sides; k++)
             corners[k] = transform_point(
-                m, bilinear3_at(&form->flat, region->corner[k].u, region->corner[k].v));
+                m, bilinear3_at(&coefficients->flat, region->corner[k].u, region->corner[k].v));
 
-        if (outside_distance(&desc->views[i], corners, region->sides) <= reach * largest_scale(m))
+        if (outside_distance(&desc->views[i], corners, region->sides) <= bound * largest_scale(m))
             return false;
     }
     return true;

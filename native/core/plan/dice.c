@@ -28,25 +28,25 @@ static float filtered_length(const Walk *walk, Stretch stretch) {
 
 static mt_status add_row(Walk *walk, Stretch stretch) {
     Worker *worker = walk->worker;
-    Stops *stops = &worker->layout->stops;
+    EdgeSamples *edge_samples = &worker->layout->edge_samples;
     mt_partition partition = worker->planner->desc->partition;
     Row row = mesh_row(stretch.factor, partition);
     if (row.segments < walk->least_segments)
         row = uniform_row(walk->least_segments);
     TRY(worker_spend(worker, row.segments - 1));
     TRY(RESERVE(worker->row, row.segments + 1));
-    TRY(RESERVE(*stops, row.segments));
+    TRY(RESERVE(*edge_samples, row.segments));
     if (memcmp(&row, &worker->last_row, sizeof row))
         row_points(worker->last_row = row, worker->row.items);
     float spacing = filtered_length(walk, stretch) / row_factor(row);
-    Stop *joint = &stops->items[stops->count - 1];
-    joint->spacing = stretch.start > 0 ? (joint->spacing + spacing) / 2 : spacing;
+    EdgeSample *previous = &edge_samples->items[edge_samples->count - 1];
+    previous->spacing = stretch.start > 0 ? (previous->spacing + spacing) / 2 : spacing;
     for (int32_t i = 1; i <= row.segments; i++) {
         float x = worker->row.items[i];
         /* spread_spacing fills in the negative ones. */
-        PUSH(*stops) = new_stop(lerpf(stretch.start, stretch.end, x),
-                                joint->measure + x * maxf(stretch.factor, 1),
-                                i == row.segments ? spacing : -1);
+        PUSH(*edge_samples) = new_edge_sample(lerpf(stretch.start, stretch.end, x),
+                                              previous->measure + x * maxf(stretch.factor, 1),
+                                              i == row.segments ? spacing : -1);
     }
     return MT_OK;
 }
@@ -65,9 +65,9 @@ static bool measure(Walk *walk, Stretch *stretch) {
     float spans = (float)(count - 1), most = 0, least = INFINITY;
     Probe probes[MOST_PROBES];
     for (int i = 0; i < count; i++) {
-        Vec2 place =
+        Vec2 patch_uv =
             lerp2(walk->from, walk->to, lerpf(stretch->start, stretch->end, (float)i / spans));
-        worker->samples.u[i] = place.u, worker->samples.v[i] = place.v;
+        worker->samples.u[i] = patch_uv.u, worker->samples.v[i] = patch_uv.v;
     }
     probe_surface(worker, count, filtered_length(walk, *stretch) / clampf(expected, 1, spans),
                   probes);
@@ -113,27 +113,28 @@ static mt_status halve(Walk *walk, Stretch stretch, int depth, Stretch *pending)
     return MT_OK;
 }
 
-static mt_status divide(Walk *walk, float chord_factor, Line *line) {
-    Stops *stops = &walk->worker->layout->stops;
+static mt_status dice(Walk *walk, float chord_factor, DicedEdge *diced) {
+    EdgeSamples *edge_samples = &walk->worker->layout->edge_samples;
     Stretch last = {0, 1, chord_factor, 0};
-    TRY(RESERVE(*stops, 1));
-    line->first = (int32_t)stops->count;
-    PUSH(*stops) = new_stop(0, 0, 0);
+    TRY(RESERVE(*edge_samples, 1));
+    diced->first = (int32_t)edge_samples->count;
+    PUSH(*edge_samples) = new_edge_sample(0, 0, 0);
     if (walk->worker->planner->adaptive) {
         last = (Stretch){0};
         TRY(halve(walk, (Stretch){0, 1, chord_factor, 0}, 0, &last));
     }
     TRY(add_row(walk, last));
-    line->segments = (int32_t)stops->count - line->first - 1;
+    diced->segments = (int32_t)edge_samples->count - diced->first - 1;
     return MT_OK;
 }
 
-mt_status divide_cage_edge(Worker *worker, int32_t edge, Line *line) {
+mt_status dice_cage_edge(Worker *worker, int32_t edge, DicedEdge *diced) {
     const Planner *planner = worker->planner;
     const mt_cage *cage = planner->surface->cage;
-    int32_t slot = cage->edge_slots[edge];
+    int32_t half_edge = cage->first_of_edge[edge];
 
-    int32_t start = cage->slot_vertices[slot], end = cage->slot_vertices[next_slot(cage, slot)];
+    int32_t start = cage->half_edge_vertices[half_edge],
+            end = cage->half_edge_vertices[next_half_edge(cage, half_edge)];
     float factor = fixed_factor(planner);
     if (planner->desc->mode != MT_FIXED || planner->desc->density) {
         Probe a = probe_cage_vertex(planner, start, (Vec2){0, 0}),
@@ -142,33 +143,33 @@ mt_status divide_cage_edge(Worker *worker, int32_t edge, Line *line) {
     }
     /* Filter widths come from the reference pose. */
     Walk walk = {worker, {0, 0}, {1, 0}, true, edge_length(cage, edge), 1};
-    return divide(&walk, factor, line);
+    return dice(&walk, factor, diced);
 }
 
-mt_status divide_cut(Worker *worker, Vec2 from, Vec2 to, Line *line) {
+mt_status dice_split_edge(Worker *worker, Vec2 from, Vec2 to, DicedEdge *diced) {
     const Planner *planner = worker->planner;
-    const Form *form = worker_form(worker);
-    float flat_length = flat_distance(form, from, to);
+    const PatchCoefficients *coefficients = worker_coefficients(worker);
+    float flat_length = flat_distance(coefficients, from, to);
     /* A cut of one segment could repeat an edge of a neighbour. */
-    Walk walk = {worker, from, to, form->quad != 0, flat_length, 2};
+    Walk walk = {worker, from, to, coefficients->quad != 0, flat_length, 2};
     Probe ends[2];
     worker->samples.u[0] = from.u, worker->samples.v[0] = from.v;
     worker->samples.u[1] = to.u, worker->samples.v[1] = to.v;
     probe_surface(worker, 2, flat_length, ends);
     float factor = span_factor(planner, walk.quad, &ends[0], &ends[1]);
     if (planner->adaptive)
-        return divide(&walk, factor, line);
+        return dice(&walk, factor, diced);
 
     /* With one factor all over, a cut continues the grid that the cage's edges began. */
     mt_partition partition = planner->desc->partition;
-    Stops *stops = &worker->layout->stops;
+    EdgeSamples *edge_samples = &worker->layout->edge_samples;
     float whole = fixed_factor(planner);
     int32_t segments =
         maxi((int32_t)(factor / whole * (float)mesh_row(whole, partition).segments + 0.5f), 2);
     TRY(worker_spend(worker, segments - 1));
-    TRY(RESERVE(*stops, segments + 1));
-    *line = (Line){(int32_t)stops->count, segments};
+    TRY(RESERVE(*edge_samples, segments + 1));
+    *diced = (DicedEdge){(int32_t)edge_samples->count, segments};
     for (int32_t i = 0; i <= segments; i++)
-        PUSH(*stops) = new_stop((float)i / (float)segments, (float)i, -1);
+        PUSH(*edge_samples) = new_edge_sample((float)i / (float)segments, (float)i, -1);
     return MT_OK;
 }

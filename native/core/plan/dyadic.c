@@ -1,13 +1,14 @@
 /* Plans a micro-mesh: a level for each triangle, and for each edge the finer of its sides'. */
 #include "plan/planner.h"
 
-static Probe displaced_corner(const Planner *planner, int32_t slot) {
+static Probe displaced_corner(const Planner *planner, int32_t half_edge) {
     const mt_surface *surface = planner->surface;
-    Vec2 place = domain_corner(slot % 4, 3);
-    Probe probe = probe_cage_vertex(planner, surface->cage->slot_vertices[slot], place);
+    Vec2 patch_uv = domain_corner(half_edge % 4, 3);
+    Probe probe =
+        probe_cage_vertex(planner, surface->cage->half_edge_vertices[half_edge], patch_uv);
     const mt_lattice *lattice = surface->desc.lattice;
     if (lattice) {
-        int32_t corner = 3 * surface->desc.patch_triangles[slot / 4] + slot % 4;
+        int32_t corner = 3 * surface->desc.patch_triangles[half_edge / 4] + half_edge % 4;
         probe.position = add_scaled(probe.position, probe.direction,
                                     surface->desc.heights[lattice->points[corner]]);
     }
@@ -23,8 +24,9 @@ static float triangle_factor(const Planner *planner, int32_t patch) {
     float squares = 0, fourths = 0, longest = 0, across = 0;
     for (int k = 0; k < 3; k++) {
         const Probe *a = &corners[k], *b = &corners[(k + 1) % 3];
-        Probe middle = {lerp2(a->place, b->place, 0.5f), lerp3(a->position, b->position, 0.5f),
-                        add(a->direction, b->direction), (a->density + b->density) / 2};
+        Probe middle = {lerp2(a->patch_uv, b->patch_uv, 0.5f),
+                        lerp3(a->position, b->position, 0.5f), add(a->direction, b->direction),
+                        (a->density + b->density) / 2};
         float factor = span_factor(planner, false, a, b), square = factor * factor;
         squares += square, fourths += square * square, longest = maxf(longest, factor);
         across = maxf(across, span_factor(planner, false, &middle, &corners[(k + 2) % 3]));
@@ -53,8 +55,9 @@ static mt_status add_edges(Planner *planner) {
     const mt_cage *cage = planner->surface->cage;
     for (int32_t edge = 0; edge < cage->surface_edge_count; edge++) {
         int level = 0;
-        for (int32_t slot = cage->edge_slots[edge]; slot >= 0; slot = cage->next_slot_of_edge[slot])
-            level = maxi(level, plan->levels[slot / 4]);
+        for (int32_t half_edge = cage->first_of_edge[edge]; half_edge >= 0;
+             half_edge = cage->next_of_edge[half_edge])
+            level = maxi(level, plan->levels[half_edge / 4]);
         TRY(add_even_edge(planner, edge, 1 << level, (float)(1 << level)));
     }
     return finish_edges(planner);
@@ -72,17 +75,17 @@ mt_status lay_out_levels(Planner *planner) {
         least += 1 << 2 * plan->levels[patch];
     TRY(spend(planner, least));
     TRY(add_edges(planner));
-    TRY(RESERVE(plan->layout.leaves, cage->patch_count));
+    TRY(RESERVE(plan->layout.subpatches, cage->patch_count));
     Worker worker = {.planner = planner};
     for (int32_t patch = 0; patch < cage->patch_count; patch++) {
         Row inside = uniform_row(1 << plan->levels[patch]);
-        Leaf leaf = {.region = whole_patch(plan, patch), .inside = {inside, inside}};
+        Subpatch subpatch = {.region = whole_patch(plan, patch), .inside = {inside, inside}};
         worker_enter(&worker, 4 * patch);
-        if (region_is_unseen(&worker, &leaf.region))
+        if (region_is_unseen(&worker, &subpatch.region))
             continue;
-        Shape shape = leaf_shape(plan, &leaf);
-        count_triangulation(&leaf, shape_boundary_count(&shape), shape_interior_count(&shape));
-        PUSH(plan->layout.leaves) = leaf;
+        Shape shape = subpatch_shape(plan, &subpatch);
+        count_triangulation(&subpatch, shape_boundary_count(&shape), shape_interior_count(&shape));
+        PUSH(plan->layout.subpatches) = subpatch;
     }
     return MT_OK;
 }

@@ -11,18 +11,18 @@ typedef struct {
 } Strips;
 
 /* The one side that shares this side's edge, in a patch that has no rail yet, or -1. */
-static int32_t free_twin(const Strips *strips, int32_t slot) {
+static int32_t free_twin(const Strips *strips, int32_t half_edge) {
     const mt_cage *cage = strips->cage;
-    int32_t first = cage->edge_slots[cage->slot_edges[slot]];
-    int32_t second = cage->next_slot_of_edge[first], twin = first == slot ? second : first;
-    bool paired = second >= 0 && cage->next_slot_of_edge[second] < 0;
+    int32_t first = cage->first_of_edge[cage->half_edge_edges[half_edge]];
+    int32_t second = cage->next_of_edge[first], twin = first == half_edge ? second : first;
+    bool paired = second >= 0 && cage->next_of_edge[second] < 0;
     return paired && strips->rails[twin / 4] == UNSET ? twin : -1;
 }
 
-static bool crosses(const Strips *strips, int32_t slot) {
-    int32_t rail = strips->rails[slot / 4];
-    return rail != UNSET &&
-           (slot == next_slot(strips->cage, rail) || slot == previous_slot(strips->cage, rail));
+static bool crosses(const Strips *strips, int32_t half_edge) {
+    int32_t rail = strips->rails[half_edge / 4];
+    return rail != UNSET && (half_edge == next_half_edge(strips->cage, rail) ||
+                             half_edge == previous_half_edge(strips->cage, rail));
 }
 
 /* 1 if the patches that have rails run along this edge, -1 if any crosses it, and 0 if there are
@@ -30,16 +30,16 @@ static bool crosses(const Strips *strips, int32_t slot) {
 static int edge_use(const Strips *strips, int32_t edge) {
     const mt_cage *cage = strips->cage;
     int use = 0;
-    for (int32_t slot = cage->edge_slots[edge]; slot >= 0 && use >= 0;
-         slot = cage->next_slot_of_edge[slot])
-        use = crosses(strips, slot) ? -1 : use | (strips->rails[slot / 4] != UNSET);
+    for (int32_t half_edge = cage->first_of_edge[edge]; half_edge >= 0 && use >= 0;
+         half_edge = cage->next_of_edge[half_edge])
+        use = crosses(strips, half_edge) ? -1 : use | (strips->rails[half_edge / 4] != UNSET);
     return use;
 }
 
 /* In a triangle the lines agree with its neighbours', or else go on as straight as they can. */
-static float merit(const Strips *strips, int32_t slot, Vec3 heading) {
-    return 2 * (float)edge_use(strips, strips->cage->slot_edges[slot]) +
-           fabsf(dot(heading, slot_direction(strips->cage, slot)));
+static float merit(const Strips *strips, int32_t half_edge, Vec3 heading) {
+    return 2 * (float)edge_use(strips, strips->cage->half_edge_edges[half_edge]) +
+           fabsf(dot(heading, half_edge_direction(strips->cage, half_edge)));
 }
 
 static void set_rail(Strips *strips, int32_t rail) {
@@ -49,19 +49,19 @@ static void set_rail(Strips *strips, int32_t rail) {
 static void follow_strip(Strips *strips, int32_t rail, int32_t exit) {
     const mt_cage *cage = strips->cage;
     for (int32_t entry; (entry = free_twin(strips, exit)) >= 0;) {
-        Vec3 heading = slot_direction(cage, rail);
-        int32_t after = next_slot(cage, entry), before = previous_slot(cage, entry);
+        Vec3 heading = half_edge_direction(cage, rail);
+        int32_t after = next_half_edge(cage, entry), before = previous_half_edge(cage, entry);
         bool turns = patch_sides(cage, entry / 4) == 3 &&
                      merit(strips, before, heading) > merit(strips, after, heading);
-        rail = turns ? before : after, exit = turns ? after : next_slot(cage, after);
+        rail = turns ? before : after, exit = turns ? after : next_half_edge(cage, after);
         set_rail(strips, rail);
     }
 }
 
 static void add_strip(Strips *strips, int32_t rail) {
     set_rail(strips, rail);
-    follow_strip(strips, rail, next_slot(strips->cage, rail));
-    follow_strip(strips, rail, previous_slot(strips->cage, rail));
+    follow_strip(strips, rail, next_half_edge(strips->cage, rail));
+    follow_strip(strips, rail, previous_half_edge(strips->cage, rail));
 }
 
 /* The patch's most level side, or its most upright, so that separate parts agree. Where z cannot
@@ -70,9 +70,9 @@ static int32_t first_rail(const mt_cage *cage, int32_t patch, bool upright) {
     int32_t best = 4 * patch, sides = patch_sides(cage, patch);
     float best_score = -INFINITY, lengths[4];
     for (int k = 0; k < sides; k++)
-        lengths[k] = edge_length(cage, cage->slot_edges[4 * patch + k]);
+        lengths[k] = edge_length(cage, cage->half_edge_edges[4 * patch + k]);
     for (int k = 0; k < sides; k++) {
-        Vec3 direction = slot_direction(cage, 4 * patch + k);
+        Vec3 direction = half_edge_direction(cage, 4 * patch + k);
         float score = (fabsf(direction.z) + 0.01f * fabsf(direction.y)) * (upright ? 1 : -1);
         bool longest = sides == 3 && lengths[k] > maxf(lengths[(k + 1) % 3], lengths[(k + 2) % 3]);
         if (!longest && score > best_score)
@@ -100,39 +100,39 @@ static void choose_rails(Strips *strips, bool upright) {
     }
 }
 
-static void use_line(Stop *stops, int32_t segments, const float *row) {
+static void use_as_isoline(EdgeSample *edge_samples, int32_t segments, const float *row) {
     for (int32_t i = 0; i <= segments; i++) {
-        stops[i] = new_stop(row[i], 0, stops[i].spacing);
-        stops[i].vertex = USED, stops[i].edge = i < segments ? USED : UNSET;
+        edge_samples[i] = new_edge_sample(row[i], 0, edge_samples[i].spacing);
+        edge_samples[i].vertex = USED, edge_samples[i].edge = i < segments ? USED : UNSET;
     }
 }
 
-static mt_status add_lines(mt_plan *plan, int32_t rail, int32_t lines, int32_t segments,
-                           const float *row) {
+static mt_status add_isolines(mt_plan *plan, int32_t rail, int32_t lines, int32_t segments,
+                              const float *row) {
     Region region = whole_patch(plan, rail / 4);
     Layout *layout = &plan->layout;
     int k = rail % 4, after = (k + 1) % region.sides,
         before = (k + region.sides - 1) % region.sides;
     Side left = region.side[before], right = region.side[after];
-    TRY(RESERVE(layout->cuts, lines));
-    TRY(RESERVE(layout->stops, (size_t)lines * ((size_t)segments + 1)));
+    TRY(RESERVE(layout->split_edges, lines));
+    TRY(RESERVE(layout->edge_samples, (size_t)lines * ((size_t)segments + 1)));
     for (int32_t line = 1; line < lines; line++) {
         float share = (float)line / (float)lines;
         Vec2 from = lerp2(region.corner[k], region.corner[before], share);
         Vec2 to = lerp2(region.corner[after], region.corner[(after + 1) % region.sides], share);
-        Cut cut = {{(int32_t)layout->stops.count, segments},
-                   region.patch,
-                   left.to - line * side_step(left),
-                   right.from + line * side_step(right)};
-        Stop *stops = layout->stops.items + cut.line.first;
+        SplitEdge split = {{(int32_t)layout->edge_samples.count, segments},
+                           region.patch,
+                           left.to - line * side_step(left),
+                           right.from + line * side_step(right)};
+        EdgeSample *edge_samples = layout->edge_samples.items + split.diced.first;
         for (int32_t i = 0; i <= segments; i++)
-            PUSH(layout->stops) = new_stop(0, 0, -1);
-        use_line(stops, segments, row);
+            PUSH(layout->edge_samples) = new_edge_sample(0, 0, -1);
+        use_as_isoline(edge_samples, segments, row);
         for (int32_t i = 0; i <= segments; i++)
-            stops[i].place = lerp2(from, to, stops[i].t);
-        spread_spacing(stops, segments, layout->stops.items[cut.start].spacing,
-                       layout->stops.items[cut.end].spacing);
-        PUSH(layout->cuts) = cut;
+            edge_samples[i].patch_uv = lerp2(from, to, edge_samples[i].t);
+        spread_spacing(edge_samples, segments, layout->edge_samples.items[split.start].spacing,
+                       layout->edge_samples.items[split.end].spacing);
+        PUSH(layout->split_edges) = split;
     }
     return MT_OK;
 }
@@ -156,11 +156,12 @@ static mt_status lay_out(Planner *planner, Arena *scratch) {
         bool crossed = edge_use(&strips, edge) < 0;
         TRY(add_even_edge(planner, edge, crossed ? lines : row.segments, detail));
         if (!crossed)
-            use_line(plan->layout.stops.items + plan->edge_lines[edge].first, row.segments, points);
+            use_as_isoline(plan->layout.edge_samples.items + plan->diced_edges[edge].first,
+                           row.segments, points);
     }
     TRY(finish_edges(planner));
     for (int32_t patch = 0; patch < cage->patch_count; patch++)
-        TRY(add_lines(plan, strips.rails[patch], lines, row.segments, points));
+        TRY(add_isolines(plan, strips.rails[patch], lines, row.segments, points));
     return check_cancel(planner->job);
 }
 

@@ -8,7 +8,7 @@ typedef enum { EDGE_PASS, PATCH_PASS, DEFERRED_PASS } PassKind;
 
 /* Where a run's lists go in the whole. */
 typedef struct {
-    size_t stops, cuts, leaves, deferred;
+    size_t edge_samples, split_edges, subpatches, deferred;
 } Offsets;
 
 typedef struct {
@@ -21,29 +21,29 @@ typedef struct {
     int32_t shared; /* stops from here on were numbered within their run */
 } Pass;
 
-static void reverse_line(Stop *stops, int32_t segments) {
-    float total = stops[segments].measure;
+static void reverse_edge(EdgeSample *edge_samples, int32_t segments) {
+    float total = edge_samples[segments].measure;
     for (int32_t i = 0, j = segments; i <= j; i++, j--) {
-        Stop a = stops[i], b = stops[j];
-        stops[i] = new_stop(1 - b.t, total - b.measure, b.spacing);
-        stops[j] = new_stop(1 - a.t, total - a.measure, a.spacing);
+        EdgeSample a = edge_samples[i], b = edge_samples[j];
+        edge_samples[i] = new_edge_sample(1 - b.t, total - b.measure, b.spacing);
+        edge_samples[j] = new_edge_sample(1 - a.t, total - a.measure, a.spacing);
     }
 }
 
 /* An edge is diced along its first half-edge, but stored from its low vertex to its high one. */
-static mt_status plan_edge(Worker *worker, int32_t edge, Line *line) {
+static mt_status plan_edge(Worker *worker, int32_t edge, DicedEdge *diced) {
     const mt_cage *cage = worker->planner->surface->cage;
-    worker_enter(worker, cage->edge_slots[edge]);
-    TRY(worker->planner->method.dice_edge(worker, edge, line));
-    if (!slot_rises(cage, cage->edge_slots[edge]))
-        reverse_line(worker->layout->stops.items + line->first, line->segments);
+    worker_enter(worker, cage->first_of_edge[edge]);
+    TRY(worker->planner->method.dice_edge(worker, edge, diced));
+    if (!half_edge_rises(cage, cage->first_of_edge[edge]))
+        reverse_edge(worker->layout->edge_samples.items + diced->first, diced->segments);
     return MT_OK;
 }
 
 static mt_status plan_item(const Pass *pass, Worker *worker, int32_t item) {
     mt_plan *plan = pass->planner->plan;
     if (pass->kind == EDGE_PASS)
-        return plan_edge(worker, item, &plan->edge_lines[item]);
+        return plan_edge(worker, item, &plan->diced_edges[item]);
     Deferred part = pass->kind == DEFERRED_PASS ? plan->layout.deferred.items[item]
                                                 : (Deferred){whole_patch(plan, item), 0};
     worker->first_depth = part.depth;
@@ -59,8 +59,8 @@ static mt_status plan_run(void *context, size_t begin, size_t end, int index) {
     worker->planner = pass->planner, worker->layout = &layout;
     mt_status status = samples_reserve(&worker->samples, PROBE_ROOM);
     if (status == MT_OK)
-        status = pass->kind == EDGE_PASS ? RESERVE(layout.stops, 3 * (end - begin))
-                                         : RESERVE(layout.leaves, end - begin);
+        status = pass->kind == EDGE_PASS ? RESERVE(layout.edge_samples, 3 * (end - begin))
+                                         : RESERVE(layout.subpatches, end - begin);
     for (size_t item = begin; status == MT_OK && item < end; item++)
         status = plan_item(pass, worker, (int32_t)item);
     pass->runs[begin / pass->grain] = layout;
@@ -70,41 +70,42 @@ static mt_status plan_run(void *context, size_t begin, size_t end, int index) {
     return spend(pass->planner, unreported);
 }
 
-static int32_t moved_stop(int32_t stop, int32_t shared, int32_t shift) {
-    return stop >= shared ? stop + shift : stop;
+static int32_t moved_sample(int32_t sample, int32_t shared, int32_t shift) {
+    return sample >= shared ? sample + shift : sample;
 }
 
 static void move_region(Region *region, int32_t shared, int32_t shift) {
     for (int k = 0; k < region->sides; k++)
-        region->side[k] = (Side){moved_stop(region->side[k].from, shared, shift),
-                                 moved_stop(region->side[k].to, shared, shift)};
+        region->side[k] = (Side){moved_sample(region->side[k].from, shared, shift),
+                                 moved_sample(region->side[k].to, shared, shift)};
 }
 
 static void copy_run(const Pass *pass, size_t index) {
     mt_plan *plan = pass->planner->plan;
     const Layout *whole = &plan->layout, *run = &pass->runs[index];
     Offsets at = pass->offsets[index];
-    int32_t shared = pass->shared, shift = (int32_t)at.stops - shared;
+    int32_t shared = pass->shared, shift = (int32_t)at.edge_samples - shared;
     for (size_t edge = index * pass->grain;
          pass->kind == EDGE_PASS && edge < pass->count && edge < (index + 1) * pass->grain; edge++)
-        plan->edge_lines[edge].first += (int32_t)at.stops;
-    for (size_t i = 0; i < run->cuts.count; i++) {
-        Cut cut = run->cuts.items[i];
-        cut.line.first += shift;
-        cut.start = moved_stop(cut.start, shared, shift);
-        cut.end = moved_stop(cut.end, shared, shift);
-        whole->cuts.items[at.cuts + i] = cut;
+        plan->diced_edges[edge].first += (int32_t)at.edge_samples;
+    for (size_t i = 0; i < run->split_edges.count; i++) {
+        SplitEdge split = run->split_edges.items[i];
+        split.diced.first += shift;
+        split.start = moved_sample(split.start, shared, shift);
+        split.end = moved_sample(split.end, shared, shift);
+        whole->split_edges.items[at.split_edges + i] = split;
     }
-    for (size_t i = 0; i < run->leaves.count; i++) {
-        whole->leaves.items[at.leaves + i] = run->leaves.items[i];
-        move_region(&whole->leaves.items[at.leaves + i].region, shared, shift);
+    for (size_t i = 0; i < run->subpatches.count; i++) {
+        whole->subpatches.items[at.subpatches + i] = run->subpatches.items[i];
+        move_region(&whole->subpatches.items[at.subpatches + i].region, shared, shift);
     }
     for (size_t i = 0; i < run->deferred.count; i++) {
         whole->deferred.items[at.deferred + i] = run->deferred.items[i];
         move_region(&whole->deferred.items[at.deferred + i].region, shared, shift);
     }
-    if (run->stops.count)
-        memcpy(whole->stops.items + at.stops, run->stops.items, run->stops.count * sizeof(Stop));
+    if (run->edge_samples.count)
+        memcpy(whole->edge_samples.items + at.edge_samples, run->edge_samples.items,
+               run->edge_samples.count * sizeof(EdgeSample));
 }
 
 static mt_status copy_runs(void *context, size_t begin, size_t end, int worker) {
@@ -117,26 +118,27 @@ static mt_status copy_runs(void *context, size_t begin, size_t end, int worker) 
 /* The runs keep their leaves' refinements until all are copied. */
 static mt_status join_runs(Pass *pass, size_t runs) {
     Layout *whole = &pass->planner->plan->layout;
-    Offsets at = {whole->stops.count, whole->cuts.count, whole->leaves.count,
+    Offsets at = {whole->edge_samples.count, whole->split_edges.count, whole->subpatches.count,
                   whole->deferred.count};
     for (size_t i = 0; i < runs; i++) {
         const Layout *run = &pass->runs[i];
         pass->offsets[i] = at;
-        at.stops += run->stops.count, at.cuts += run->cuts.count;
-        at.leaves += run->leaves.count, at.deferred += run->deferred.count;
+        at.edge_samples += run->edge_samples.count, at.split_edges += run->split_edges.count;
+        at.subpatches += run->subpatches.count, at.deferred += run->deferred.count;
         whole->error = maxf(whole->error, run->error);
     }
-    TRY(at.stops > INT32_MAX ? MT_OVER_BUDGET : MT_OK);
-    size_t added = at.stops - whole->stops.count + 4 * (at.leaves - whole->leaves.count);
-    TRY(RESERVE(whole->stops, at.stops - whole->stops.count));
-    TRY(RESERVE(whole->cuts, at.cuts - whole->cuts.count));
-    TRY(RESERVE(whole->leaves, at.leaves - whole->leaves.count));
+    TRY(at.edge_samples > INT32_MAX ? MT_OVER_BUDGET : MT_OK);
+    size_t added =
+        at.edge_samples - whole->edge_samples.count + 4 * (at.subpatches - whole->subpatches.count);
+    TRY(RESERVE(whole->edge_samples, at.edge_samples - whole->edge_samples.count));
+    TRY(RESERVE(whole->split_edges, at.split_edges - whole->split_edges.count));
+    TRY(RESERVE(whole->subpatches, at.subpatches - whole->subpatches.count));
     TRY(RESERVE(whole->deferred, at.deferred - whole->deferred.count));
     TRY(parallel_for(pass->planner->job, runs, runs * 16384 / (added + 1) + 1, copy_runs, pass));
-    whole->stops.count = at.stops, whole->cuts.count = at.cuts;
-    whole->leaves.count = at.leaves, whole->deferred.count = at.deferred;
+    whole->edge_samples.count = at.edge_samples, whole->split_edges.count = at.split_edges;
+    whole->subpatches.count = at.subpatches, whole->deferred.count = at.deferred;
     for (size_t i = 0; i < runs; i++)
-        pass->runs[i].leaves.count = 0;
+        pass->runs[i].subpatches.count = 0;
     return MT_OK;
 }
 
@@ -152,7 +154,7 @@ static mt_status run_pass(Planner *planner, PassKind kind, size_t count, size_t 
                  NEW(&scratch, Worker, workers),
                  NEW(&scratch, Layout, runs),
                  NEW(&scratch, Offsets, runs),
-                 (int32_t)planner->plan->layout.stops.count};
+                 (int32_t)planner->plan->layout.edge_samples.count};
     mt_status status =
         scratch.failed ? MT_NO_MEMORY : parallel_for(planner->job, count, grain, plan_run, &pass);
     if (status == MT_OK)
@@ -188,7 +190,7 @@ mt_status lay_out_in_passes(Planner *planner, Method method) {
     const Pause *stage = STAGES + (patches < 16 ? 0 : patches < 256 ? 1 : 3);
     planner->pause = *stage;
     TRY(run_pass(planner, PATCH_PASS, patches, patches / MOST_RUNS + 1));
-    while (planner->pause.cuts) {
+    while (planner->pause.splits) {
         planner->pause = *++stage;
         TRY(run_deferred(planner));
     }

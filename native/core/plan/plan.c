@@ -1,12 +1,12 @@
 /* What planning, filling and the preview ask of a plan. */
 #include "plan/plan.h"
 
-Shape leaf_shape(const mt_plan *plan, const Leaf *leaf) {
-    Shape shape = {leaf->region.sides, plan->quads, plan->even_bands,
-                   .inside = {leaf->inside[0].segments, leaf->inside[1].segments},
+Shape subpatch_shape(const mt_plan *plan, const Subpatch *subpatch) {
+    Shape shape = {subpatch->region.sides, plan->quads, plan->even_bands,
+                   .inside = {subpatch->inside[0].segments, subpatch->inside[1].segments},
                    .dyadic = plan->levels != NULL};
     for (int k = 0; k < shape.sides; k++)
-        shape.edge[k] = side_segments(leaf->region.side[k]);
+        shape.edge[k] = side_segments(subpatch->region.side[k]);
     return shape;
 }
 
@@ -14,39 +14,42 @@ Region whole_patch(const mt_plan *plan, int32_t patch) {
     const mt_cage *cage = plan->surface->cage;
     Region region = {.patch = patch, .sides = patch_sides(cage, patch)};
     for (int k = 0; k < region.sides; k++) {
-        Line line = plan->edge_lines[cage->slot_edges[4 * patch + k]];
-        int32_t last = line.first + line.segments;
-        region.side[k] =
-            slot_rises(cage, 4 * patch + k) ? (Side){line.first, last} : (Side){last, line.first};
+        DicedEdge diced = plan->diced_edges[cage->half_edge_edges[4 * patch + k]];
+        int32_t last = diced.first + diced.segments;
+        region.side[k] = half_edge_rises(cage, 4 * patch + k) ? (Side){diced.first, last}
+                                                              : (Side){last, diced.first};
         region.corner[k] = domain_corner(k, region.sides);
     }
     return region;
 }
 
 int32_t region_boundary(const mt_plan *plan, const Region *region, float *u, float *v) {
-    const Stop *stops = plan->layout.stops.items;
+    const EdgeSample *edge_samples = plan->layout.edge_samples.items;
     int32_t count = 0;
     for (int k = 0; k < region->sides; k++) {
         Side side = region->side[k];
         Vec2 from = region->corner[k], to = region->corner[k + 1 < region->sides ? k + 1 : 0];
-        for (int32_t stop = side.from; stop != side.to; stop += side_step(side), count++) {
-            Vec2 place = stop < plan->edge_stop_count
-                             ? place_on_edge(from, to, fabsf(stops[stop].t - stops[side.from].t))
-                             : stops[stop].place;
-            u[count] = place.u, v[count] = place.v;
+        for (int32_t sample = side.from; sample != side.to; sample += side_step(side), count++) {
+            Vec2 patch_uv =
+                sample < plan->cage_sample_count
+                    ? patch_uv_on_edge(from, to,
+                                       fabsf(edge_samples[sample].t - edge_samples[side.from].t))
+                    : edge_samples[sample].patch_uv;
+            u[count] = patch_uv.u, v[count] = patch_uv.v;
         }
     }
     return count;
 }
 
 void layout_free(Layout *layout) {
-    for (size_t i = 0; i < layout->leaves.count; i++) {
-        Refinement *refinement = layout->leaves.items[i].refinement;
+    for (size_t i = 0; i < layout->subpatches.count; i++) {
+        Refinement *refinement = layout->subpatches.items[i].refinement;
         if (refinement)
             pattern_free(&refinement->pattern);
         free(refinement);
     }
-    free(layout->stops.items), free(layout->cuts.items), free(layout->leaves.items);
+    free(layout->edge_samples.items), free(layout->split_edges.items),
+        free(layout->subpatches.items);
     free(layout->deferred.items);
     *layout = (Layout){0};
 }

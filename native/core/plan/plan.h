@@ -13,18 +13,18 @@ typedef struct {
     float measure;        /* the factor spent from the line's start to here */
     float spacing;        /* between vertices around here, in object units */
     int32_t vertex, edge; /* in the result, or -1; the edge leads to the next stop */
-    Vec2 place;           /* in the patch, if the line is a cut */
-} Stop;
+    Vec2 patch_uv;        /* in the patch, if the line is a cut */
+} EdgeSample;
 
 typedef struct {
     int32_t first, segments; /* its stops */
-} Line;
+} DicedEdge;
 
 typedef struct {
-    Line line;
+    DicedEdge diced;
     int32_t patch;
     int32_t start, end; /* the stops of other lines that it joins */
-} Cut;
+} SplitEdge;
 
 typedef struct {
     int32_t from, to; /* stops, in either order */
@@ -48,9 +48,9 @@ typedef struct {
     Refinement *refinement;
     /* Counts until the plan is numbered, then where this leaf's own elements begin. */
     int32_t vertices, edges, faces, corners;
-} Leaf;
+} Subpatch;
 
-typedef LIST(Stop) Stops;
+typedef LIST(EdgeSample) EdgeSamples;
 
 /* A part of a patch that is left for a later pass, so that one large face occupies all cores. */
 typedef struct {
@@ -59,10 +59,10 @@ typedef struct {
 } Deferred;
 
 typedef struct {
-    Stops stops;
+    EdgeSamples edge_samples;
     LIST(Deferred) deferred;
-    LIST(Cut) cuts;
-    LIST(Leaf) leaves;
+    LIST(SplitEdge) split_edges;
+    LIST(Subpatch) subpatches;
     float error;
 } Layout;
 
@@ -75,10 +75,10 @@ struct mt_plan {
     bool quads, even_bands;
     bool uniform;    /* each leaf is a whole patch, and all lines are alike */
     uint8_t *levels; /* per patch, if it is divided 1-to-4 */
-    Line *edge_lines;
+    DicedEdge *diced_edges;
     Layout layout;
-    int32_t edge_stop_count; /* the stops of cuts come after these */
-    int32_t *vertex_numbers; /* per cage vertex, or -1 */
+    int32_t cage_sample_count; /* the stops of cuts come after these */
+    int32_t *vertex_numbers;   /* per cage vertex, or -1 */
     float *vertex_spacings;
     /* The result begins with the cage's vertices, then those on its edges, then those on cuts. */
     int32_t cage_vertex_count, edge_vertex_end, shared_vertex_count;
@@ -94,11 +94,11 @@ static inline int32_t side_step(Side side) {
 }
 
 /* Sets a subpatch's counts to those of a triangulation of so many boundary and interior points. */
-static inline void count_triangulation(Leaf *leaf, int32_t boundary, int32_t interior) {
-    leaf->vertices = interior;
-    leaf->faces = triangles_between(boundary, interior);
-    leaf->corners = 3 * leaf->faces;
-    leaf->edges = (leaf->corners - boundary) / 2;
+static inline void count_triangulation(Subpatch *subpatch, int32_t boundary, int32_t interior) {
+    subpatch->vertices = interior;
+    subpatch->faces = triangles_between(boundary, interior);
+    subpatch->corners = 3 * subpatch->faces;
+    subpatch->edges = (subpatch->corners - boundary) / 2;
 }
 
 /* From a region's own (u, v) to its patch's. */
@@ -113,7 +113,7 @@ static inline RegionMap region_map(const Region *region) {
     return (RegionMap){bilinear(u, region->sides), bilinear(v, region->sides)};
 }
 
-Shape leaf_shape(const mt_plan *plan, const Leaf *leaf);
+Shape subpatch_shape(const mt_plan *plan, const Subpatch *subpatch);
 /* Once the cage's edges have their lines. */
 Region whole_patch(const mt_plan *plan, int32_t patch);
 void layout_free(Layout *layout);
@@ -121,22 +121,22 @@ void layout_free(Layout *layout);
 mt_status number_plan(mt_plan *plan, bool whole, mt_job *job);
 
 /* Light work on so many stops is worth a thread's while. */
-enum { STOPS_PER_RUN = 1 << 16 };
+enum { EDGE_SAMPLES_PER_RUN = 1 << 16 };
 static inline size_t edges_per_run(const mt_plan *plan) {
-    return (size_t)plan->surface->cage->surface_edge_count * STOPS_PER_RUN /
-               ((size_t)plan->edge_stop_count + 1) +
+    return (size_t)plan->surface->cage->surface_edge_count * EDGE_SAMPLES_PER_RUN /
+               ((size_t)plan->cage_sample_count + 1) +
            1;
 }
 
 /* Writes the places of the region's boundary points, and returns how many there are. */
 int32_t region_boundary(const mt_plan *plan, const Region *region, float *u, float *v);
 
-static inline Stop new_stop(float t, float measure, float spacing) {
-    return (Stop){t < 0.5f ? 1 - (1 - t) : t, measure, spacing, -1, -1, {0, 0}};
+static inline EdgeSample new_edge_sample(float t, float measure, float spacing) {
+    return (EdgeSample){t < 0.5f ? 1 - (1 - t) : t, measure, spacing, -1, -1, {0, 0}};
 }
 
 /* Exact, so that neighbours blend attributes to the same bits and exporters see no seam. */
-static inline Vec2 place_on_edge(Vec2 from, Vec2 to, float steps) {
+static inline Vec2 patch_uv_on_edge(Vec2 from, Vec2 to, float steps) {
     return (Vec2){from.u + (float)((to.u > from.u) - (to.u < from.u)) * steps,
                   from.v + (float)((to.v > from.v) - (to.v < from.v)) * steps};
 }

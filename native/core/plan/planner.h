@@ -9,7 +9,7 @@ static const float FINEST_FACTOR = 1 << 18;
 /* Splitting leaves a part for the next pass once it is so many cuts deep, if that is not 0, and has
  * no more than so many segments around it. */
 typedef struct {
-    int cuts;
+    int splits;
     int32_t outline;
 } Pause;
 
@@ -18,7 +18,7 @@ typedef struct Worker Worker;
 /* How a mode plans one edge of the cage, and one region of a patch that is `depth` splits deep.
  * Both append to the worker's layout. */
 typedef struct {
-    mt_status (*dice_edge)(Worker *worker, int32_t edge, Line *line);
+    mt_status (*dice_edge)(Worker *worker, int32_t edge, DicedEdge *diced);
     mt_status (*cover_region)(Worker *worker, const Region *region, int depth);
 } Method;
 
@@ -28,7 +28,7 @@ typedef struct {
     const mt_surface *surface;
     const mt_plan_desc *desc;
     mt_job *job;
-    Evaluate *evaluate;
+    EvaluateKernel *evaluate;
     float scale;
     Method method;
     Pause pause;
@@ -46,9 +46,9 @@ struct Worker {
     int64_t unreported;
     LIST(float) row;
     Row last_row; /* whose points those are */
-    Form form;
-    int32_t slot;    /* the one the form was made from */
-    bool form_ready; /* most patches of a dense cage never need theirs */
+    PatchCoefficients coefficients;
+    int32_t half_edge;     /* the one the form was made from */
+    bool has_coefficients; /* most patches of a dense cage never need theirs */
     Bilinear density;
 };
 
@@ -62,9 +62,9 @@ static inline float fixed_factor(const Planner *planner) {
 }
 
 /* Between two points of a patch, without smoothing or displacement. */
-static inline float flat_distance(const Form *form, Vec2 from, Vec2 to) {
-    return distance(bilinear3_at(&form->flat, from.u, from.v),
-                    bilinear3_at(&form->flat, to.u, to.v));
+static inline float flat_distance(const PatchCoefficients *coefficients, Vec2 from, Vec2 to) {
+    return distance(bilinear3_at(&coefficients->flat, from.u, from.v),
+                    bilinear3_at(&coefficients->flat, to.u, to.v));
 }
 
 static inline bool deletes_unseen(const mt_plan_desc *desc) {
@@ -86,36 +86,36 @@ static inline mt_status worker_spend(Worker *worker, int64_t triangles) {
     return spend(worker->planner, triangles);
 }
 
-static inline const Stop *worker_stop(const Worker *worker, int32_t index) {
-    const Stops *shared = &worker->planner->plan->layout.stops;
+static inline const EdgeSample *edge_sample_at(const Worker *worker, int32_t index) {
+    const EdgeSamples *shared = &worker->planner->plan->layout.edge_samples;
     return (size_t)index < shared->count
                ? &shared->items[index]
-               : &worker->layout->stops.items[(size_t)index - shared->count];
+               : &worker->layout->edge_samples.items[(size_t)index - shared->count];
 }
 
 /* ---- worker.c ---- */
 
 /* A point of the displaced surface, at which the density is measured. */
 typedef struct {
-    Vec2 place;
+    Vec2 patch_uv;
     Vec3 position, direction;
     float density; /* the Density weight there */
 } Probe;
 
 /* Makes this half-edge's patch the current one, with the half-edge along v = 0. */
-void worker_enter(Worker *worker, int32_t slot);
+void worker_enter(Worker *worker, int32_t half_edge);
 /* The current patch's coefficients, which are gathered on first use. */
-const Form *worker_form(Worker *worker);
+const PatchCoefficients *worker_coefficients(Worker *worker);
 /* Evaluates the current patch at the first `count` (u, v) of the worker's samples. */
 void probe_surface(Worker *worker, int count, float spacing, Probe *probes);
 /* A probe at a vertex of the cage, without displacement. */
-Probe probe_cage_vertex(const Planner *planner, int32_t vertex, Vec2 place);
+Probe probe_cage_vertex(const Planner *planner, int32_t vertex, Vec2 patch_uv);
 void worker_free(Worker *worker);
 
 /* ---- spacing.c ---- */
 
 /* Gives the ends of a diced edge these spacings, and interpolates those that are negative. */
-void spread_spacing(Stop *stops, int32_t segments, float first, float last);
+void spread_spacing(EdgeSample *edge_samples, int32_t segments, float first, float last);
 /* Dices a cage edge into equal segments. Its filter is as wide as for `factor` segments. */
 mt_status add_even_edge(Planner *planner, int32_t edge, int32_t segments, float factor);
 /* Settles the spacings, once all the cage's edges are diced. */
@@ -135,9 +135,9 @@ bool region_is_unseen(Worker *worker, const Region *region);
 /* ---- dice.c and split.c: the Method of all modes but Error ---- */
 
 /* Appends the samples of a cage edge. The worker has entered its first half-edge. */
-mt_status divide_cage_edge(Worker *worker, int32_t edge, Line *line);
+mt_status dice_cage_edge(Worker *worker, int32_t edge, DicedEdge *diced);
 /* Appends the samples of an edge between two points of the current patch. */
-mt_status divide_cut(Worker *worker, Vec2 from, Vec2 to, Line *line);
+mt_status dice_split_edge(Worker *worker, Vec2 from, Vec2 to, DicedEdge *diced);
 /* Appends the split edges and subpatches that cover a region of the current patch. */
 mt_status split_region(Worker *worker, const Region *region, int depth);
 

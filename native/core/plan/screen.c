@@ -89,9 +89,11 @@ INLINE Floats view_depth(const Frustum *frustum, Floats3 a, Floats3 b) {
 static float back_coarsening(const mt_view *view, Span span) {
     Vec3 middle = add(transform_point(view->to_camera, span.a->position),
                       transform_point(view->to_camera, span.b->position));
-    Vec3 sight = view->projection == MT_ORTHOGRAPHIC ? (Vec3){0, 0, -1} : normalize(middle);
+    Vec3 view_direction =
+        view->projection == MT_ORTHOGRAPHIC ? (Vec3){0, 0, -1} : normalize(middle);
     Vec3 facing = transform_direction(view->to_camera, add(span.a->direction, span.b->direction));
-    return lerpf(1, BACK_LIMIT, clampf((dot(sight, normalize(facing)) - 0.25f) * 2.5f, 0, 1));
+    return lerpf(1, BACK_LIMIT,
+                 clampf((dot(view_direction, normalize(facing)) - 0.25f) * 2.5f, 0, 1));
 }
 
 INLINE Floats view_factors(const mt_plan_desc *desc, const Frustum *frustum, const Span *spans) {

@@ -16,13 +16,14 @@ typedef struct {
     bool uneven;
 } Survey;
 
-static float share_of_length(const Worker *worker, Side side, int32_t stop) {
-    float start = worker_stop(worker, side.from)->t;
-    return (worker_stop(worker, stop)->t - start) / (worker_stop(worker, side.to)->t - start);
+static float share_of_length(const Worker *worker, Side side, int32_t sample) {
+    float start = edge_sample_at(worker, side.from)->t;
+    return (edge_sample_at(worker, sample)->t - start) /
+           (edge_sample_at(worker, side.to)->t - start);
 }
 
 /* Halving by length keeps cuts still while the view moves, since lines are halved the same way. */
-static int32_t stop_at_length(const Worker *worker, Side side, float share) {
+static int32_t sample_at_length(const Worker *worker, Side side, float share) {
     int32_t step = side_step(side), low = 1, high = side_segments(side) - 1;
     while (low < high) {
         int32_t middle = low + (high - low) / 2;
@@ -40,12 +41,12 @@ static bool side_is_uneven(const Worker *worker, Side side, float measure) {
     int32_t segments = side_segments(side);
     bool fractional = is_fractional(worker->planner->desc->partition);
     for (int quarter = 1; quarter < 4 && segments >= SMALLEST_SPLIT; quarter++) {
-        int32_t stop = stop_at_length(worker, side, (float)quarter / 4);
-        float spent = fractional ? fabsf(worker_stop(worker, stop)->measure -
-                                         worker_stop(worker, side.from)->measure) /
+        int32_t sample = sample_at_length(worker, side, (float)quarter / 4);
+        float spent = fractional ? fabsf(edge_sample_at(worker, sample)->measure -
+                                         edge_sample_at(worker, side.from)->measure) /
                                        measure
-                                 : (float)abs(stop - side.from) / (float)segments;
-        if (fabsf(share_of_length(worker, side, stop) - spent) * (float)segments > LARGEST_DRIFT)
+                                 : (float)abs(sample - side.from) / (float)segments;
+        if (fabsf(share_of_length(worker, side, sample) - spent) * (float)segments > LARGEST_DRIFT)
             return true;
     }
     return false;
@@ -69,14 +70,14 @@ static int lattice_spans(const Probe *probes, int sides, int cells, int axis, Sp
 
 /* Compares the density on a lattice inside the region with that of its sides. */
 static void survey_inside(Worker *worker, const Region *region, Survey *survey) {
-    const Form *form = worker_form(worker);
+    const PatchCoefficients *coefficients = worker_coefficients(worker);
     int sides = region->sides, size = survey->segments[survey->longest];
     bool peaked = worker->planner->desc->mode == MT_DISTANCE;
-    int cells = peaked ? MOST_CELLS : mini(maxi(size / 3, 2), form->layer ? MOST_CELLS : 4);
+    int cells = peaked ? MOST_CELLS : mini(maxi(size / 3, 2), coefficients->layer ? MOST_CELLS : 4);
     int pitch = cells + 1, count = 0;
     float spacing = 0;
     for (int k = 0; k < sides; k++)
-        spacing += worker_stop(worker, (region->side[k].from + region->side[k].to) / 2)->spacing;
+        spacing += edge_sample_at(worker, (region->side[k].from + region->side[k].to) / 2)->spacing;
     RegionMap map = region_map(region);
     for (int j = 0; j <= cells; j++) {
         for (int i = 0; i <= cells; i++, count++) {
@@ -90,15 +91,15 @@ static void survey_inside(Worker *worker, const Region *region, Survey *survey) 
     /* A first look finds the target length. Like lines, the lattice ignores detail below half it.
      */
     Vec2 from = region->corner[survey->longest], to = region->corner[(survey->longest + 1) % sides];
-    float side_length = flat_distance(form, from, to);
+    float side_length = flat_distance(coefficients, from, to);
     probe_surface(worker, 2, side_length, probes);
     float target = distance(probes[0].position, probes[1].position) /
-                   span_factor(worker->planner, form->quad != 0, &probes[0], &probes[1]);
+                   span_factor(worker->planner, coefficients->quad != 0, &probes[0], &probes[1]);
     float widest = maxf(minf(target, side_length), side_length / (float)cells);
     probe_surface(worker, count, maxf(spacing / (float)sides, widest / 2), probes);
 
     Probe corners[4] = {probes[0], probes[cells], probes[count - 1], probes[count - pitch]};
-    if (may_hide_peak(worker->planner, form->quad != 0, corners, 4, 0.71f))
+    if (may_hide_peak(worker->planner, coefficients->quad != 0, corners, 4, 0.71f))
         survey->uneven = true, survey->finest = MAX_FACTOR;
 
     float sums[2] = {0}, expectations[2] = {0};
@@ -110,7 +111,7 @@ static void survey_inside(Worker *worker, const Region *region, Survey *survey) 
         float factors[MOST_CELLS * (MOST_CELLS + 1)], sum = sums[sides == 4 ? axis : 0];
         float expectation = expectations[sides == 4 ? axis : 0], most = 0, least = INFINITY;
         int span_count = lattice_spans(probes, sides, cells, axis, spans);
-        span_factors(worker->planner, form->quad != 0, spans, span_count, factors);
+        span_factors(worker->planner, coefficients->quad != 0, spans, span_count, factors);
         for (int i = 0; i < span_count; i++) {
             float factor = (float)cells * factors[i];
             most = maxf(most, factor), least = minf(least, factor);
@@ -137,8 +138,8 @@ static Survey survey_region(Worker *worker, const Region *region) {
     for (int k = 0; k < region->sides; k++) {
         Side side = region->side[k];
         survey.segments[k] = side_segments(side);
-        survey.measures[k] =
-            fabsf(worker_stop(worker, side.to)->measure - worker_stop(worker, side.from)->measure);
+        survey.measures[k] = fabsf(edge_sample_at(worker, side.to)->measure -
+                                   edge_sample_at(worker, side.from)->measure);
         if (survey.segments[k] > survey.segments[survey.longest])
             survey.longest = k;
     }
@@ -155,7 +156,8 @@ static Survey survey_region(Worker *worker, const Region *region) {
     return survey;
 }
 
-static mt_status add_leaf(Worker *worker, const Region *region, Survey *survey, bool whole_patch) {
+static mt_status add_subpatch(Worker *worker, const Region *region, Survey *survey,
+                              bool whole_patch) {
     Planner *planner = worker->planner;
     mt_partition partition = planner->desc->partition;
     bool fractional = is_fractional(partition);
@@ -167,38 +169,39 @@ static mt_status add_leaf(Worker *worker, const Region *region, Survey *survey, 
     }
     float inside[2];
     derive_inside(region->sides, survey->measures, partition, planner->desc->inside, inside);
-    Leaf leaf = {.region = *region};
+    Subpatch subpatch = {.region = *region};
     for (int axis = 0; axis < 2; axis++) {
         float boosted = inside[axis] * survey->boost[region->sides == 4 ? axis : 0];
-        leaf.inside[axis] = mesh_row(clamp_factor(boosted, partition), partition);
+        subpatch.inside[axis] = mesh_row(clamp_factor(boosted, partition), partition);
     }
     bool bare = whole_patch && !planner->surface->cage->patch_crowded[region->patch] &&
-                survey->segments[survey->longest] == 1 && leaf.inside[0].segments == 1 &&
-                leaf.inside[1].segments == 1;
+                survey->segments[survey->longest] == 1 && subpatch.inside[0].segments == 1 &&
+                subpatch.inside[1].segments == 1;
     for (int axis = 0; axis < 2 && !bare; axis++)
-        if (leaf.inside[axis].segments == 1)
-            leaf.inside[axis] = fractional ? mesh_row(1 + 1.0f / 16, partition) : uniform_row(2);
+        if (subpatch.inside[axis].segments == 1)
+            subpatch.inside[axis] =
+                fractional ? mesh_row(1 + 1.0f / 16, partition) : uniform_row(2);
 
-    Shape shape = leaf_shape(planner->plan, &leaf);
+    Shape shape = subpatch_shape(planner->plan, &subpatch);
     int32_t boundary = shape_boundary_count(&shape);
-    count_triangulation(&leaf, boundary, shape_interior_count(&shape));
-    TRY(worker_spend(worker, leaf.faces));
+    count_triangulation(&subpatch, boundary, shape_interior_count(&shape));
+    TRY(worker_spend(worker, subpatch.faces));
     if (shape.quads) {
         const Pattern *pattern;
         TRY(pattern_cached(&worker->patterns, &shape, &pattern));
-        leaf.faces = pattern->face_count, leaf.corners = pattern->corner_count;
-        leaf.edges = pattern->inner_edge_count;
+        subpatch.faces = pattern->face_count, subpatch.corners = pattern->corner_count;
+        subpatch.edges = pattern->inner_edge_count;
     }
-    TRY(RESERVE(worker->layout->leaves, 1));
-    PUSH(worker->layout->leaves) = leaf;
+    TRY(RESERVE(worker->layout->subpatches, 1));
+    PUSH(worker->layout->subpatches) = subpatch;
     return MT_OK;
 }
 
 /* A place on a region's outline: a stop of one side, which may be the corner that begins it. */
 typedef struct {
     int side;
-    int32_t stop;
-    Vec2 place;
+    int32_t sample;
+    Vec2 patch_uv;
 } Anchor;
 
 static Anchor corner_anchor(const Region *region, int side) {
@@ -208,14 +211,14 @@ static Anchor corner_anchor(const Region *region, int side) {
 
 static Anchor side_anchor(const Worker *worker, const Region *region, int side, float share) {
     side %= region->sides;
-    int32_t stop = stop_at_length(worker, region->side[side], share);
-    if (stop >= worker->planner->plan->edge_stop_count)
-        return (Anchor){side, stop, worker_stop(worker, stop)->place};
-    float steps =
-        fabsf(worker_stop(worker, stop)->t - worker_stop(worker, region->side[side].from)->t);
+    int32_t sample = sample_at_length(worker, region->side[side], share);
+    if (sample >= worker->planner->plan->cage_sample_count)
+        return (Anchor){side, sample, edge_sample_at(worker, sample)->patch_uv};
+    float steps = fabsf(edge_sample_at(worker, sample)->t -
+                        edge_sample_at(worker, region->side[side].from)->t);
     return (Anchor){
-        side, stop,
-        place_on_edge(region->corner[side], region->corner[(side + 1) % region->sides], steps)};
+        side, sample,
+        patch_uv_on_edge(region->corner[side], region->corner[(side + 1) % region->sides], steps)};
 }
 
 static void append_side(Region *region, Vec2 corner, Side side) {
@@ -224,80 +227,82 @@ static void append_side(Region *region, Vec2 corner, Side side) {
 }
 
 /* The part that follows the outline from one anchor to the other, and returns along the cut. */
-static Region part_between(const Region *region, Anchor from, Anchor to, Side cut) {
+static Region part_between(const Region *region, Anchor from, Anchor to, Side split) {
     Region part = {.patch = region->patch};
     for (; from.side != to.side; from = corner_anchor(region, from.side + 1))
-        append_side(&part, from.place, (Side){from.stop, region->side[from.side].to});
-    append_side(&part, from.place, (Side){from.stop, to.stop});
-    append_side(&part, to.place, cut);
+        append_side(&part, from.patch_uv, (Side){from.sample, region->side[from.side].to});
+    append_side(&part, from.patch_uv, (Side){from.sample, to.sample});
+    append_side(&part, to.patch_uv, split);
     return part;
 }
 
-static mt_status add_cut(Worker *worker, const Region *region, Anchor a, Anchor b, Side *side) {
+static mt_status add_split_edge(Worker *worker, const Region *region, Anchor a, Anchor b,
+                                Side *side) {
     Layout *layout = worker->layout;
-    Line line;
-    TRY(divide_cut(worker, a.place, b.place, &line));
-    Stop *stops = layout->stops.items + line.first;
-    for (int32_t i = 0; i <= line.segments; i++)
-        stops[i].place = i < line.segments ? lerp2(a.place, b.place, stops[i].t) : b.place;
-    spread_spacing(stops, line.segments, worker_stop(worker, a.stop)->spacing,
-                   worker_stop(worker, b.stop)->spacing);
-    line.first += (int32_t)worker->planner->plan->layout.stops.count;
-    TRY(RESERVE(layout->cuts, 1));
-    PUSH(layout->cuts) = (Cut){line, region->patch, a.stop, b.stop};
-    *side = (Side){line.first, line.first + line.segments};
+    DicedEdge diced;
+    TRY(dice_split_edge(worker, a.patch_uv, b.patch_uv, &diced));
+    EdgeSample *edge_samples = layout->edge_samples.items + diced.first;
+    for (int32_t i = 0; i <= diced.segments; i++)
+        edge_samples[i].patch_uv =
+            i < diced.segments ? lerp2(a.patch_uv, b.patch_uv, edge_samples[i].t) : b.patch_uv;
+    spread_spacing(edge_samples, diced.segments, edge_sample_at(worker, a.sample)->spacing,
+                   edge_sample_at(worker, b.sample)->spacing);
+    diced.first += (int32_t)worker->planner->plan->layout.edge_samples.count;
+    TRY(RESERVE(layout->split_edges, 1));
+    PUSH(layout->split_edges) = (SplitEdge){diced, region->patch, a.sample, b.sample};
+    *side = (Side){diced.first, diced.first + diced.segments};
     return MT_OK;
 }
 
-static mt_status cut_in_two(Worker *worker, const Region *region, Anchor a, Anchor b, int depth) {
-    Side cut;
-    TRY(add_cut(worker, region, a, b, &cut));
-    Region first = part_between(region, a, b, (Side){cut.to, cut.from}),
-           second = part_between(region, b, a, cut);
+static mt_status split_in_two(Worker *worker, const Region *region, Anchor a, Anchor b, int depth) {
+    Side split;
+    TRY(add_split_edge(worker, region, a, b, &split));
+    Region first = part_between(region, a, b, (Side){split.to, split.from}),
+           second = part_between(region, b, a, split);
     TRY(split_region(worker, &first, depth + 1));
     return split_region(worker, &second, depth + 1);
 }
 
-static mt_status cut_in_four(Worker *worker, const Region *region, int depth) {
+static mt_status split_in_four(Worker *worker, const Region *region, int depth) {
     Anchor middles[3];
     Region centre = {.patch = region->patch};
     for (int k = 0; k < 3; k++)
         middles[k] = side_anchor(worker, region, k, 0.5f);
     for (int k = 0; k < 3; k++) {
-        Side cut;
-        TRY(add_cut(worker, region, middles[k], middles[(k + 1) % 3], &cut));
+        Side split;
+        TRY(add_split_edge(worker, region, middles[k], middles[(k + 1) % 3], &split));
         Region tip =
-            part_between(region, middles[k], middles[(k + 1) % 3], (Side){cut.to, cut.from});
+            part_between(region, middles[k], middles[(k + 1) % 3], (Side){split.to, split.from});
         TRY(split_region(worker, &tip, depth + 1));
-        append_side(&centre, middles[k].place, cut);
+        append_side(&centre, middles[k].patch_uv, split);
     }
     return split_region(worker, &centre, depth + 1);
 }
 
-static mt_status cut_triangle(Worker *worker, const Region *region, const Survey *survey,
-                              int depth) {
+static mt_status split_triangle(Worker *worker, const Region *region, const Survey *survey,
+                                int depth) {
     int longest = survey->longest, after = (longest + 1) % 3, before = (longest + 2) % 3;
     int second = survey->segments[after] > survey->segments[before] ? after : before,
         base = 3 - longest - second;
     if (!triangle_is_thin(survey) && survey->segments[base] >= 2)
-        return cut_in_four(worker, region, depth);
+        return split_in_four(worker, region, depth);
     float a = survey->measures[longest], b = survey->measures[after], c = survey->measures[before];
     /* A needle loses its tip, and leaves a quad that can be long and narrow. */
     if (survey->measures[base] < SHORT_BASE * a && survey->segments[second] >= 2)
-        return cut_in_two(worker, region, side_anchor(worker, region, longest, 0.5f),
-                          side_anchor(worker, region, second, 0.5f), depth);
+        return split_in_two(worker, region, side_anchor(worker, region, longest, 0.5f),
+                            side_anchor(worker, region, second, 0.5f), depth);
     /* A blunt one becomes two needles, along its altitude. */
     float foot = clampf((a * a + c * c - b * b) / (2 * a * a), 0.2f, 0.8f);
-    return cut_in_two(worker, region, side_anchor(worker, region, longest, foot),
-                      corner_anchor(region, before), depth);
+    return split_in_two(worker, region, side_anchor(worker, region, longest, foot),
+                        corner_anchor(region, before), depth);
 }
 
 static bool pauses(const Worker *worker, const Region *region, int depth) {
     Pause pause = worker->planner->pause;
     int64_t outline = 0;
-    for (int k = 0; pause.cuts && k < region->sides; k++)
+    for (int k = 0; pause.splits && k < region->sides; k++)
         outline += side_segments(region->side[k]);
-    return pause.cuts && depth >= worker->first_depth + pause.cuts && outline <= pause.outline;
+    return pause.splits && depth >= worker->first_depth + pause.splits && outline <= pause.outline;
 }
 
 mt_status split_region(Worker *worker, const Region *region, int depth) {
@@ -311,9 +316,9 @@ mt_status split_region(Worker *worker, const Region *region, int depth) {
     Survey survey = survey_region(worker, region);
     int longest = survey.longest;
     if (depth >= DEEPEST || (survey.segments[longest] <= MAX_FACTOR && !survey.uneven))
-        return add_leaf(worker, region, &survey, depth == 0);
+        return add_subpatch(worker, region, &survey, depth == 0);
     if (region->sides == 3)
-        return cut_triangle(worker, region, &survey, depth);
+        return split_triangle(worker, region, &survey, depth);
     /* Where the density falls steeply, a cut could only end in a corner, and would leave slivers.
      * One the other way gives the dense side a neighbour that it can be cut to. */
     const int32_t *segments = survey.segments;
@@ -321,9 +326,9 @@ mt_status split_region(Worker *worker, const Region *region, int depth) {
     if (segments[(longest + 2) % 4] < 2 && segments[after] >= 2 && segments[before] >= 2)
         longest = after;
     Anchor start = side_anchor(worker, region, longest, 0.5f);
-    float share = share_of_length(worker, region->side[longest], start.stop);
+    float share = share_of_length(worker, region->side[longest], start.sample);
     Anchor end = segments[(longest + 2) % 4] >= 2
                      ? side_anchor(worker, region, longest + 2, 1 - share)
                      : corner_anchor(region, longest + 2);
-    return cut_in_two(worker, region, start, end, depth);
+    return split_in_two(worker, region, start, end, depth);
 }

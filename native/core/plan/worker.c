@@ -5,29 +5,30 @@ static float vertex_density(const Planner *planner, int32_t vertex) {
     return planner->desc->density ? maxf(planner->desc->density[vertex], 0) : 1;
 }
 
-void worker_enter(Worker *worker, int32_t slot) {
-    worker->slot = slot, worker->form_ready = false;
+void worker_enter(Worker *worker, int32_t half_edge) {
+    worker->half_edge = half_edge, worker->has_coefficients = false;
 }
 
-const Form *worker_form(Worker *worker) {
-    if (!worker->form_ready) {
+const PatchCoefficients *worker_coefficients(Worker *worker) {
+    if (!worker->has_coefficients) {
         const mt_cage *cage = worker->planner->surface->cage;
-        int sides = patch_sides(cage, worker->slot / 4);
+        int sides = patch_sides(cage, worker->half_edge / 4);
         float densities[4] = {0};
-        for (int32_t k = 0, slot = worker->slot; k < sides; k++, slot = next_slot(cage, slot))
-            densities[k] = vertex_density(worker->planner, cage->slot_vertices[slot]);
+        for (int32_t k = 0, half_edge = worker->half_edge; k < sides;
+             k++, half_edge = next_half_edge(cage, half_edge))
+            densities[k] = vertex_density(worker->planner, cage->half_edge_vertices[half_edge]);
         worker->density = bilinear(densities, sides);
-        make_form(worker->planner->surface, worker->slot, &worker->form);
-        worker->form_ready = true;
+        gather_coefficients(worker->planner->surface, worker->half_edge, &worker->coefficients);
+        worker->has_coefficients = true;
     }
-    return &worker->form;
+    return &worker->coefficients;
 }
 
 void probe_surface(Worker *worker, int count, float spacing, Probe *probes) {
     const Samples *samples = &worker->samples;
     for (int i = 0; i < count; i++)
         samples->spacing[i] = spacing;
-    worker->planner->evaluate(worker_form(worker), samples, 0, (size_t)count);
+    worker->planner->evaluate(worker_coefficients(worker), samples, 0, (size_t)count);
     for (int i = 0; i < count; i++)
         probes[i] = (Probe){{samples->u[i], samples->v[i]},
                             sample_position(samples, (size_t)i),
@@ -35,8 +36,8 @@ void probe_surface(Worker *worker, int count, float spacing, Probe *probes) {
                             bilinear_at(worker->density, samples->u[i], samples->v[i])};
 }
 
-Probe probe_cage_vertex(const Planner *planner, int32_t vertex, Vec2 place) {
-    return (Probe){place, load3(planner->surface->desc.positions, (size_t)vertex),
+Probe probe_cage_vertex(const Planner *planner, int32_t vertex, Vec2 patch_uv) {
+    return (Probe){patch_uv, load3(planner->surface->desc.positions, (size_t)vertex),
                    planner->surface->directions[vertex], vertex_density(planner, vertex)};
 }
 

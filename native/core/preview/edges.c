@@ -32,20 +32,22 @@ mt_status mt_preview_bands(float *bands) {
 }
 
 mt_plan_sizes mt_preview_sizes(const mt_plan *plan) {
-    return (mt_plan_sizes){(int32_t)plan->layout.leaves.count, (int32_t)plan->layout.stops.count,
-                           plan->edge_stop_count, plan->edge_vertex_end, plan->even_bands};
+    return (mt_plan_sizes){(int32_t)plan->layout.subpatches.count,
+                           (int32_t)plan->layout.edge_samples.count, plan->cage_sample_count,
+                           plan->edge_vertex_end, plan->even_bands};
 }
 
-mt_status mt_preview_lines(const mt_plan *plan, const mt_surface *pose, mt_job *job, float *stops,
-                           float *pins) {
+mt_status mt_preview_edges(const mt_plan *plan, const mt_surface *pose, mt_job *job,
+                           float *edge_samples, float *pins) {
     if (pose->cage != plan->surface->cage)
         return MT_BAD_ARGUMENT;
     mt_plan_sizes sizes = mt_preview_sizes(plan);
-    for (int32_t i = 0; i < sizes.stops; i++) {
-        const Stop *stop = &plan->layout.stops.items[i];
-        Vec2 place = i < sizes.edge_stops ? (Vec2){stop->t, 0} : stop->place;
-        ((Texel *)stops)[i] = (Texel){place.u, place.v, stop->spacing,
-                                      stored_index(stop->vertex < sizes.pins ? stop->vertex : -1)};
+    for (int32_t i = 0; i < sizes.edge_samples; i++) {
+        const EdgeSample *sample = &plan->layout.edge_samples.items[i];
+        Vec2 patch_uv = i < sizes.cage_edge_samples ? (Vec2){sample->t, 0} : sample->patch_uv;
+        ((Texel *)edge_samples)[i] =
+            (Texel){patch_uv.u, patch_uv.v, sample->spacing,
+                    stored_index(sample->vertex < sizes.pins ? sample->vertex : -1)};
     }
     return fill_cage_positions(plan, pose, job, pins);
 }

@@ -5,12 +5,12 @@
 
 typedef struct {
     Vec2 corners[4];
-    float first_stops[4], signed_segments[4];
+    float first_samples[4], signed_segments[4];
     Texel rows[2];
     float patch, first_point, first_rung, sides;
-} LeafRecord;
+} SubpatchRecord;
 
-_Static_assert(sizeof(LeafRecord) == MT_LEAF_TEXELS * sizeof(Texel), "leaf record");
+_Static_assert(sizeof(SubpatchRecord) == MT_SUBPATCH_TEXELS * sizeof(Texel), "leaf record");
 
 /* Bounds of any displacement: heights along the direction, and vectors to any side. They hold for
  * all layers, since a seam mixes those. */
@@ -41,7 +41,7 @@ static Relief find_relief(const mt_surface *surface) {
 
 /* The leaf lies within its corners' prism, widened by the bulge. A prism, unlike a ball, stays
  * narrow for a small leaf of a high landscape. */
-static bool may_be_seen(const Region *region, const mt_sight_desc *desc, Relief relief) {
+static bool may_be_seen(const Region *region, const mt_cull_desc *desc, Relief relief) {
     const PatchRecord *patch = (const PatchRecord *)desc->patches + region->patch;
     BendBounds bent = bend_bounds(patch->bends);
     float margin = bent.bulge + relief.sideways;
@@ -72,16 +72,16 @@ static bool may_be_seen(const Region *region, const mt_sight_desc *desc, Relief 
     return true;
 }
 
-static bool fits_the_shaders(const Leaf *leaf) {
-    for (int k = 0; k < leaf->region.sides; k++)
-        if (side_segments(leaf->region.side[k]) > MAX_FACTOR)
+static bool fits_the_shaders(const Subpatch *subpatch) {
+    for (int k = 0; k < subpatch->region.sides; k++)
+        if (side_segments(subpatch->region.side[k]) > MAX_FACTOR)
             return false;
-    return !leaf->refinement;
+    return !subpatch->refinement;
 }
 
 typedef struct {
     const mt_plan *plan;
-    const mt_sight_desc *desc;
+    const mt_cull_desc *desc;
     Relief relief;
     int32_t *groups; /* per leaf; -1 if it is not seen */
 } Culling;
@@ -89,16 +89,16 @@ typedef struct {
 static mt_status cull(void *context, size_t begin, size_t end, int worker) {
     (void)worker;
     const Culling *culling = context;
-    const mt_sight_desc *desc = culling->desc;
+    const mt_cull_desc *desc = culling->desc;
     for (size_t i = begin; i < end; i++) {
-        const Leaf *leaf = &culling->plan->layout.leaves.items[i];
-        int32_t face = culling->plan->surface->cage->patch_faces[leaf->region.patch];
+        const Subpatch *subpatch = &culling->plan->layout.subpatches.items[i];
+        int32_t face = culling->plan->surface->cage->patch_faces[subpatch->region.patch];
         int32_t group = desc->face_groups ? desc->face_groups[face] : 0;
         if (group < 0 || group >= desc->group_count)
             return MT_BAD_INDEX;
-        if (!fits_the_shaders(leaf))
+        if (!fits_the_shaders(subpatch))
             return MT_BAD_ARGUMENT;
-        culling->groups[i] = may_be_seen(&leaf->region, desc, culling->relief) ? group : -1;
+        culling->groups[i] = may_be_seen(&subpatch->region, desc, culling->relief) ? group : -1;
     }
     return MT_OK;
 }
@@ -114,45 +114,45 @@ static int32_t rung_count(const Shape *shape, const float *bands) {
     return rungs + 2 + rings + (rings - 1) * shape->sides * (nu + nv - 2 * rings) / 2;
 }
 
-static LeafRecord describe(const Leaf *leaf, int32_t first_point, int32_t first_rung) {
-    const Region *region = &leaf->region;
-    LeafRecord record = {.patch = stored_index(region->patch),
-                         .first_point = stored_index(first_point),
-                         .first_rung = stored_index(first_rung),
-                         .sides = (float)region->sides};
+static SubpatchRecord describe(const Subpatch *subpatch, int32_t first_point, int32_t first_rung) {
+    const Region *region = &subpatch->region;
+    SubpatchRecord record = {.patch = stored_index(region->patch),
+                             .first_point = stored_index(first_point),
+                             .first_rung = stored_index(first_rung),
+                             .sides = (float)region->sides};
     for (int k = 0; k < region->sides; k++) {
         record.corners[k] = region->corner[k];
-        record.first_stops[k] = stored_index(region->side[k].from);
+        record.first_samples[k] = stored_index(region->side[k].from);
         record.signed_segments[k] = (float)(region->side[k].to - region->side[k].from);
     }
     for (int axis = 0; axis < 2; axis++) {
-        Row row = leaf->inside[axis];
+        Row row = subpatch->inside[axis];
         record.rows[axis] = (Texel){(float)row.segments, (float)row.coarse, (float)row.blend, 0};
     }
     return record;
 }
 
 /* A counting sort by group, in which each start ends up one place on. */
-static void write_leaves(const Culling *culling, LeafRecord *records, int32_t *starts,
-                         mt_seen *seen) {
+static void write_subpatches(const Culling *culling, SubpatchRecord *records, int32_t *starts,
+                             mt_seen *seen) {
     const mt_plan *plan = culling->plan;
-    const Leaf *leaves = plan->layout.leaves.items;
+    const Subpatch *subpatches = plan->layout.subpatches.items;
     int32_t groups = culling->desc->group_count;
     memset(starts, 0, ((size_t)groups + 1) * sizeof *starts);
-    for (size_t i = 0; i < plan->layout.leaves.count; i++) {
+    for (size_t i = 0; i < plan->layout.subpatches.count; i++) {
         if (culling->groups[i] >= 0 && culling->groups[i] + 2 <= groups) {
-            Shape shape = leaf_shape(plan, &leaves[i]);
+            Shape shape = subpatch_shape(plan, &subpatches[i]);
             starts[culling->groups[i] + 2] += rung_count(&shape, culling->desc->bands);
         }
     }
     for (int32_t group = 2; group <= groups; group++)
         starts[group] += starts[group - 1];
-    for (size_t i = 0; i < plan->layout.leaves.count; i++) {
+    for (size_t i = 0; i < plan->layout.subpatches.count; i++) {
         if (culling->groups[i] < 0)
             continue;
-        Shape shape = leaf_shape(plan, &leaves[i]);
+        Shape shape = subpatch_shape(plan, &subpatches[i]);
         int32_t *next = &starts[culling->groups[i] + 1];
-        records[seen->leaves++] = describe(&leaves[i], seen->points, *next);
+        records[seen->subpatches++] = describe(&subpatches[i], seen->points, *next);
         *next += rung_count(&shape, culling->desc->bands);
         int32_t boundary = shape_boundary_count(&shape), interior = shape_interior_count(&shape);
         seen->points += boundary + interior,
@@ -161,9 +161,10 @@ static void write_leaves(const Culling *culling, LeafRecord *records, int32_t *s
     }
 }
 
-mt_status mt_preview_leaves(const mt_plan *plan, const mt_surface *pose, const mt_sight_desc *desc,
-                            mt_job *job, float *leaves, int32_t *group_starts, mt_seen *seen) {
-    size_t count = plan->layout.leaves.count;
+mt_status mt_preview_subpatches(const mt_plan *plan, const mt_surface *pose,
+                                const mt_cull_desc *desc, mt_job *job, float *subpatches,
+                                int32_t *group_starts, mt_seen *seen) {
+    size_t count = plan->layout.subpatches.count;
     *seen = (mt_seen){0};
     if (pose->cage != plan->surface->cage || desc->group_count < 1)
         return MT_BAD_ARGUMENT;
@@ -171,7 +172,7 @@ mt_status mt_preview_leaves(const mt_plan *plan, const mt_surface *pose, const m
     TRY(culling.groups ? MT_OK : MT_NO_MEMORY);
     mt_status status = parallel_for(job, count, 2048, cull, &culling);
     if (status == MT_OK)
-        write_leaves(&culling, (LeafRecord *)leaves, group_starts, seen);
+        write_subpatches(&culling, (SubpatchRecord *)subpatches, group_starts, seen);
     free(culling.groups);
     return status;
 }

@@ -64,15 +64,16 @@ typedef struct {
     PatchRecord *records;
 } Writer;
 
-static void add_mapping(const Form *form, PatchRecord *record) {
-    record->mask = form->mask, record->uv_per_length = form->uv_per_length;
-    if (!form->layer->uvs) {
-        record->box = form->box, record->box_normal = form->box_normal;
+static void add_mapping(const PatchCoefficients *coefficients, PatchRecord *record) {
+    record->mask = coefficients->mask, record->uv_per_length = coefficients->uv_per_length;
+    if (!coefficients->layer->uvs) {
+        record->box = coefficients->box, record->box_normal = coefficients->box_normal;
         return;
     }
-    record->s = form->s, record->t = form->t, record->low = form->low, record->high = form->high;
-    if (form->layer->kind == MT_TANGENT_VECTOR)
-        record->tangent = form->tangent, record->handedness = form->handedness;
+    record->s = coefficients->s, record->t = coefficients->t, record->low = coefficients->low,
+    record->high = coefficients->high;
+    if (coefficients->layer->kind == MT_TANGENT_VECTOR)
+        record->tangent = coefficients->tangent, record->handedness = coefficients->handedness;
 }
 
 static void add_shading(const Writer *writer, int32_t patch, PatchRecord *record) {
@@ -80,7 +81,7 @@ static void add_shading(const Writer *writer, int32_t patch, PatchRecord *record
     int sides = patch_sides(cage, patch);
     float u[4] = {0}, v[4] = {0};
     for (int k = 0; writer->uvs && k < sides; k++) {
-        Vec2 uv = load2(writer->uvs, (size_t)cage->slot_corners[4 * patch + k]);
+        Vec2 uv = load2(writer->uvs, (size_t)cage->half_edge_corners[4 * patch + k]);
         u[k] = uv.u, v[k] = uv.v;
     }
     record->shading_u = bilinear(u, sides), record->shading_v = bilinear(v, sides);
@@ -91,19 +92,19 @@ static mt_status write_patches(void *context, size_t begin, size_t end, int work
     (void)worker;
     const Writer *writer = context;
     for (int32_t patch = (int32_t)begin; patch < (int32_t)end; patch++) {
-        Form form;
-        make_form(writer->surface, 4 * patch, &form);
-        PatchRecord record = {.flat = form.flat,
-                              .direction = form.direction,
-                              .normal = form.normal,
-                              .mitre = form.mitre,
-                              .quad = form.quad,
+        PatchCoefficients coefficients;
+        gather_coefficients(writer->surface, 4 * patch, &coefficients);
+        PatchRecord record = {.flat = coefficients.flat,
+                              .direction = coefficients.direction,
+                              .normal = coefficients.normal,
+                              .mitre = coefficients.mitre,
+                              .quad = coefficients.quad,
                               .layer = -1};
-        memcpy(record.bends, form.bends, sizeof record.bends);
-        if (form.layer) {
-            record.layer =
-                (float)(SCALE_TEXELS + LAYER_TEXELS * (form.layer - writer->surface->desc.layers));
-            add_mapping(&form, &record);
+        memcpy(record.bends, coefficients.bends, sizeof record.bends);
+        if (coefficients.layer) {
+            record.layer = (float)(SCALE_TEXELS + LAYER_TEXELS * (coefficients.layer -
+                                                                  writer->surface->desc.layers));
+            add_mapping(&coefficients, &record);
         }
         add_shading(writer, patch, &record);
         writer->records[patch] = record;

@@ -12,20 +12,21 @@ Range layer_range(const mt_layer *layer) {
     return (Range){range.low - layer->midlevel, range.high - layer->midlevel};
 }
 
-float form_reach(const Form *form) {
-    const mt_layer *layer = form->layer;
-    BendBounds bent = bend_bounds(form->bends);
+float displacement_bound(const PatchCoefficients *coefficients) {
+    const mt_layer *layer = coefficients->layer;
+    BendBounds bent = bend_bounds(coefficients->bends);
     if (!layer)
-        return bent.bulge + (form->micro ? LONGEST_MITRE * form->micro->height_bound : 0);
+        return bent.bulge +
+               (coefficients->micro ? LONGEST_MITRE * coefficients->micro->height_bound : 0);
     float direction = 0, mask = 0;
-    for (int k = 0, sides = form->quad ? 4 : 3; k < sides; k++) {
+    for (int k = 0, sides = coefficients->quad ? 4 : 3; k < sides; k++) {
         Vec2 at = domain_corner(k, sides);
-        direction = maxf(direction, length(bilinear3_at(&form->direction, at.u, at.v)));
-        mask = maxf(mask, fabsf(bilinear_at(form->mask, at.u, at.v)));
+        direction = maxf(direction, length(bilinear3_at(&coefficients->direction, at.u, at.v)));
+        mask = maxf(mask, fabsf(bilinear_at(coefficients->mask, at.u, at.v)));
     }
     direction /= bent.shortest_normal;
     if (layer->kind != MT_HEIGHT)
-        direction += length(form->inverse_scale);
+        direction += length(coefficients->inverse_scale);
     Range range = layer_range(layer);
     return bent.bulge + maxf(range.high, -range.low) * fabsf(layer->strength) * mask * direction;
 }

@@ -27,4 +27,4 @@ typedef struct {
 Range layer_range(const mt_layer *layer);
 
 /* How far the surface can lie from the flat patch, in object units. */
-float form_reach(const Form *form);
+float displacement_bound(const PatchCoefficients *coefficients);

@@ -2,63 +2,69 @@
 #include "surface/surface.h"
 
 static void add_bends(const mt_surface *surface, const Ring *ring, const Vec3 *p, const Vec3 *n,
-                      Form *form) {
+                      PatchCoefficients *coefficients) {
     static const int TRIANGLE_BENDS[3] = {0, ACROSS, 3};
-    memset(form->bends, 0, sizeof form->bends);
+    memset(coefficients->bends, 0, sizeof coefficients->bends);
     for (int k = 0; k < ring->sides; k++) {
         int bend = ring->sides == 3 ? TRIANGLE_BENDS[k] : k;
-        if (form->curved)
-            form->bends[bend].bulge = surface->edge_bulges[ring->edges[k]];
-        form->bends[bend].spread = surface->edge_spreads[ring->edges[k]];
+        if (coefficients->curved)
+            coefficients->bends[bend].bulge = surface->edge_bulges[ring->edges[k]];
+        coefficients->bends[bend].spread = surface->edge_spreads[ring->edges[k]];
     }
     for (int a = 0, b = 2; ring->sides == 4 && a < 2; a++, b++) {
-        form->bends[ACROSS].spread +=
+        coefficients->bends[ACROSS].spread +=
             spread_between(scaled_normal(surface, n[a]), scaled_normal(surface, n[b]));
-        if (!form->curved)
+        if (!coefficients->curved)
             continue;
         Vec3 chord = sub(p[b], p[a]);
         Vec3 bulge = sub(scale(n[b], dot(chord, n[b])), scale(n[a], dot(chord, n[a])));
-        form->bends[ACROSS].bulge = add_scaled(form->bends[ACROSS].bulge, bulge,
-                                               phong_strength(surface, ring->vertices, 4));
+        coefficients->bends[ACROSS].bulge = add_scaled(coefficients->bends[ACROSS].bulge, bulge,
+                                                       phong_strength(surface, ring->vertices, 4));
     }
 }
 
-void make_form(const mt_surface *surface, int32_t slot, Form *form) {
+void gather_coefficients(const mt_surface *surface, int32_t half_edge,
+                         PatchCoefficients *coefficients) {
     const mt_cage *cage = surface->cage;
-    int32_t patch = slot / 4;
+    int32_t patch = half_edge / 4;
     Ring ring = {.sides = patch_sides(cage, patch), .patch = patch};
     Vec3 p[4] = {0}, n[4] = {0}, d[4] = {0};
     float mask[4] = {1, 1, 1, 1}, mitres[4] = {0};
-    form->unit_scale = load3(surface->desc.unit_scale, 0);
-    for (int k = 0; k < ring.sides; k++, slot = next_slot(cage, slot)) {
-        ring.corners[k] = cage->slot_corners[slot], ring.vertices[k] = cage->slot_vertices[slot];
-        ring.edges[k] = cage->slot_edges[slot];
+    coefficients->unit_scale = load3(surface->desc.unit_scale, 0);
+    for (int k = 0; k < ring.sides; k++, half_edge = next_half_edge(cage, half_edge)) {
+        ring.corners[k] = cage->half_edge_corners[half_edge],
+        ring.vertices[k] = cage->half_edge_vertices[half_edge];
+        ring.edges[k] = cage->half_edge_edges[half_edge];
         p[k] = load3(surface->desc.positions, (size_t)ring.vertices[k]);
         n[k] = corner_normal(surface, ring.corners[k]);
         d[k] = surface->directions[ring.vertices[k]];
         mitres[k] = mitre_length(surface, ring.vertices[k]);
         mask[k] = vertex_mask(surface, ring.vertices[k]);
     }
-    form->quad = ring.sides == 4, form->curved = surface->desc.phong != 0;
-    form->flat = bilinear3(p, ring.sides);
-    form->normal = bilinear3(n, ring.sides);
-    form->direction = bilinear3(d, ring.sides), form->mitre = bilinear(mitres, ring.sides);
-    add_bends(surface, &ring, p, n, form);
+    coefficients->quad = ring.sides == 4, coefficients->curved = surface->desc.phong != 0;
+    coefficients->flat = bilinear3(p, ring.sides);
+    coefficients->normal = bilinear3(n, ring.sides);
+    coefficients->direction = bilinear3(d, ring.sides),
+    coefficients->mitre = bilinear(mitres, ring.sides);
+    add_bends(surface, &ring, p, n, coefficients);
 
-    form->micro = surface->desc.lattice ? &surface->desc : NULL;
-    if (form->micro)
-        form->triangle = form->micro->patch_triangles[patch], form->turn = slot % 4;
-    form->height_cache = NULL, form->has_readings = form->undisplaced = false;
-    form->layer = patch_layer(surface, patch);
-    if (!form->layer)
+    coefficients->micro = surface->desc.lattice ? &surface->desc : NULL;
+    if (coefficients->micro)
+        coefficients->triangle = coefficients->micro->patch_triangles[patch],
+        coefficients->turn = half_edge % 4;
+    coefficients->height_cache = NULL,
+    coefficients->reuses_height_cache = coefficients->undisplaced = false;
+    coefficients->layer = patch_layer(surface, patch);
+    if (!coefficients->layer)
         return;
-    form->mask = bilinear(mask, ring.sides), form->inverse_scale = surface->inverse_scale;
-    gather_projection(surface, &ring, form);
-    if (form->layer->kind == MT_TANGENT_VECTOR) {
+    coefficients->mask = bilinear(mask, ring.sides),
+    coefficients->inverse_scale = surface->inverse_scale;
+    gather_projection(surface, &ring, coefficients);
+    if (coefficients->layer->kind == MT_TANGENT_VECTOR) {
         for (int k = 0; k < ring.sides; k++)
             d[k] = surface->tangents[ring.corners[k]];
-        form->tangent = bilinear3(d, ring.sides);
-        form->handedness = patch_uv_area(surface, patch) < 0 ? -1 : 1;
+        coefficients->tangent = bilinear3(d, ring.sides);
+        coefficients->handedness = patch_uv_area(surface, patch) < 0 ? -1 : 1;
     }
 }
 

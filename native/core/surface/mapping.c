@@ -5,7 +5,7 @@ static const float LEAST_SHARE_OF_STRETCH = 0.2f;
 
 float patch_uv_area(const mt_surface *surface, int32_t patch) {
     const mt_layer *layer = patch_layer(surface, patch);
-    const int32_t *corners = surface->cage->slot_corners + 4 * patch;
+    const int32_t *corners = surface->cage->half_edge_corners + 4 * patch;
     Vec2 a = transformed_uv(layer, corners[0]), b = transformed_uv(layer, corners[1]);
     Vec2 c = transformed_uv(layer, corners[2]);
     Vec2 d = transformed_uv(layer, corners[patch_sides(surface->cage, patch) - 1]);
@@ -13,7 +13,7 @@ float patch_uv_area(const mt_surface *surface, int32_t patch) {
 }
 
 static float patch_area(const mt_cage *cage, int32_t patch) {
-    const int32_t *vertices = cage->slot_vertices + 4 * patch;
+    const int32_t *vertices = cage->half_edge_vertices + 4 * patch;
     const float *positions = cage->desc.positions;
     size_t last = (size_t)vertices[patch_sides(cage, patch) - 1];
     return length(
@@ -32,10 +32,10 @@ static float least_scale(const mt_surface *surface, const mt_layer *layer, int32
     float steepest = 0;
     for (int32_t a = 4 * patch, b = a + patch_sides(cage, patch) - 1, last = b; a <= last;
          b = a++) {
-        Vec3 side = sub(load3(cage->desc.positions, (size_t)cage->slot_vertices[a]),
-                        load3(cage->desc.positions, (size_t)cage->slot_vertices[b]));
-        Vec2 from = transformed_uv(layer, cage->slot_corners[a]),
-             to = transformed_uv(layer, cage->slot_corners[b]);
+        Vec3 side = sub(load3(cage->desc.positions, (size_t)cage->half_edge_vertices[a]),
+                        load3(cage->desc.positions, (size_t)cage->half_edge_vertices[b]));
+        Vec2 from = transformed_uv(layer, cage->half_edge_corners[a]),
+             to = transformed_uv(layer, cage->half_edge_corners[b]);
         float u = from.u - to.u, v = from.v - to.v;
         if (dot(side, side) > 1e-24f)
             steepest = maxf(steepest, (u * u + v * v) / dot(side, side));
@@ -58,10 +58,10 @@ static mt_status measure_patches(void *context, size_t begin, size_t end, int wo
     return MT_OK;
 }
 
-static inline bool maps_alike(const mt_surface *surface, int32_t slot_a, int32_t corner_a,
-                              int32_t slot_b, int32_t corner_b) {
-    const mt_layer *layer = patch_layer(surface, slot_a / 4);
-    if (layer != patch_layer(surface, slot_b / 4))
+static inline bool maps_alike(const mt_surface *surface, int32_t half_edge_a, int32_t corner_a,
+                              int32_t half_edge_b, int32_t corner_b) {
+    const mt_layer *layer = patch_layer(surface, half_edge_a / 4);
+    if (layer != patch_layer(surface, half_edge_b / 4))
         return false;
     if (!layer)
         return true;
@@ -70,8 +70,8 @@ static inline bool maps_alike(const mt_surface *surface, int32_t slot_a, int32_t
         return same_fan;
     Vec2 a = load2(layer->uvs, (size_t)corner_a), b = load2(layer->uvs, (size_t)corner_b);
     if (layer->kind == MT_TANGENT_VECTOR &&
-        (!same_fan ||
-         (patch_uv_area(surface, slot_a / 4) < 0) != (patch_uv_area(surface, slot_b / 4) < 0)))
+        (!same_fan || (patch_uv_area(surface, half_edge_a / 4) < 0) !=
+                          (patch_uv_area(surface, half_edge_b / 4) < 0)))
         return false;
     /* Neighbours may lie in different tiles. */
     return a.u == b.u && a.v == b.v &&
@@ -87,11 +87,12 @@ static mt_status survey_vertices(void *context, size_t begin, size_t end, int wo
     for (size_t vertex = begin; vertex < end; vertex++) {
         Vec2 sum = {0};
         bool seam = false;
-        for (int32_t first = cage->vertex_slots[vertex], slot = first; slot >= 0;
-             slot = cage->next_slot_of_vertex[slot]) {
-            sum.u += mapper->areas[slot / 4].u, sum.v += mapper->areas[slot / 4].v;
-            seam |= slot != first && !maps_alike(surface, first, cage->slot_corners[first], slot,
-                                                 cage->slot_corners[slot]);
+        for (int32_t first = cage->first_of_vertex[vertex], half_edge = first; half_edge >= 0;
+             half_edge = cage->next_of_vertex[half_edge]) {
+            sum.u += mapper->areas[half_edge / 4].u, sum.v += mapper->areas[half_edge / 4].v;
+            seam |=
+                half_edge != first && !maps_alike(surface, first, cage->half_edge_corners[first],
+                                                  half_edge, cage->half_edge_corners[half_edge]);
         }
         surface->uv_per_length[vertex] = sum.v > 0 ? sqrtf(sum.u / sum.v) : 0;
         surface->vertex_seams[vertex] = seam;
@@ -107,11 +108,11 @@ static mt_status find_edge_seams(void *context, size_t begin, size_t end, int wo
         Pair ends = cage->edge_vertices[edge];
         if (!surface->vertex_seams[ends.low] && !surface->vertex_seams[ends.high])
             continue;
-        for (int32_t first = cage->edge_slots[edge], slot = first;
-             (slot = cage->next_slot_of_edge[slot]) >= 0;) {
-            Pair a = side_corners(cage, first), b = side_corners(cage, slot);
-            surface->edge_seams[edge] |= !maps_alike(surface, first, a.low, slot, b.low) ||
-                                         !maps_alike(surface, first, a.high, slot, b.high);
+        for (int32_t first = cage->first_of_edge[edge], half_edge = first;
+             (half_edge = cage->next_of_edge[half_edge]) >= 0;) {
+            Pair a = corners_at_ends(cage, first), b = corners_at_ends(cage, half_edge);
+            surface->edge_seams[edge] |= !maps_alike(surface, first, a.low, half_edge, b.low) ||
+                                         !maps_alike(surface, first, a.high, half_edge, b.high);
         }
     }
     return MT_OK;
@@ -122,19 +123,21 @@ static void find_tangents(mt_surface *surface, int32_t *groups) {
     const mt_cage *cage = surface->cage;
     sets_reset(groups, cage->desc.corner_count);
     for (int32_t edge = 0; edge < cage->surface_edge_count; edge++) {
-        int32_t first = cage->edge_slots[edge], second = cage->next_slot_of_edge[first];
+        int32_t first = cage->first_of_edge[edge], second = cage->next_of_edge[first];
         if (second >= 0 && !surface->edge_seams[edge]) {
-            sets_join(groups, side_corners(cage, first).low, side_corners(cage, second).low);
-            sets_join(groups, side_corners(cage, first).high, side_corners(cage, second).high);
+            sets_join(groups, corners_at_ends(cage, first).low, corners_at_ends(cage, second).low);
+            sets_join(groups, corners_at_ends(cage, first).high,
+                      corners_at_ends(cage, second).high);
         }
     }
     sets_flatten(groups, cage->desc.corner_count);
-    for (int32_t slot = 0; slot < 4 * cage->patch_count; slot++) {
-        const mt_layer *layer = patch_layer(surface, slot / 4);
-        if (cage->slot_corners[slot] < 0 || !layer || layer->kind != MT_TANGENT_VECTOR)
+    for (int32_t half_edge = 0; half_edge < 4 * cage->patch_count; half_edge++) {
+        const mt_layer *layer = patch_layer(surface, half_edge / 4);
+        if (cage->half_edge_corners[half_edge] < 0 || !layer || layer->kind != MT_TANGENT_VECTOR)
             continue;
-        int32_t corners[3] = {cage->slot_corners[slot], cage->slot_corners[next_slot(cage, slot)],
-                              cage->slot_corners[previous_slot(cage, slot)]};
+        int32_t corners[3] = {cage->half_edge_corners[half_edge],
+                              cage->half_edge_corners[next_half_edge(cage, half_edge)],
+                              cage->half_edge_corners[previous_half_edge(cage, half_edge)]};
         Vec3 p[3];
         Vec2 uv[3];
         for (int k = 0; k < 3; k++) {
@@ -144,7 +147,8 @@ static void find_tangents(mt_surface *surface, int32_t *groups) {
         Vec3 tangent = sub(scale(sub(p[1], p[0]), uv[2].v - uv[0].v),
                            scale(sub(p[2], p[0]), uv[1].v - uv[0].v));
         Vec3 *sum = &surface->tangents[groups[corners[0]]];
-        *sum = add_scaled(*sum, normalize(tangent), patch_uv_area(surface, slot / 4) < 0 ? -1 : 1);
+        *sum = add_scaled(*sum, normalize(tangent),
+                          patch_uv_area(surface, half_edge / 4) < 0 ? -1 : 1);
     }
     for (int32_t corner = 0; corner < cage->desc.corner_count; corner++)
         surface->tangents[corner] = normalize(surface->tangents[groups[corner]]);

@@ -12,16 +12,16 @@ typedef struct {
     Floats s, t;
 } MapPoint;
 
-INLINE MapPoint project_by_uvs(const Form *form, Floats u, Floats v) {
-    return (MapPoint){blend(form->s, u, v), blend(form->t, u, v)};
+INLINE MapPoint project_by_uvs(const PatchCoefficients *coefficients, Floats u, Floats v) {
+    return (MapPoint){blend(coefficients->s, u, v), blend(coefficients->t, u, v)};
 }
 
 /* Returns the UDIM number of each point, and moves the point into that tile's own square. A patch
  * that ends on a tile's border belongs to the tile that it lies in. */
-INLINE Ints enter_tile(const Form *form, MapPoint *point) {
-    Vec2 low = {floorf(form->low.u + 1e-4f), floorf(form->low.v + 1e-4f)};
-    Vec2 high = {maxf(ceilf(form->high.u - 1e-4f) - 1, low.u),
-                 maxf(ceilf(form->high.v - 1e-4f) - 1, low.v)};
+INLINE Ints enter_tile(const PatchCoefficients *coefficients, MapPoint *point) {
+    Vec2 low = {floorf(coefficients->low.u + 1e-4f), floorf(coefficients->low.v + 1e-4f)};
+    Vec2 high = {maxf(ceilf(coefficients->high.u - 1e-4f) - 1, low.u),
+                 maxf(ceilf(coefficients->high.v - 1e-4f) - 1, low.v)};
     Ints column = floor_to_ints(clamp(clamp(point->s, low.u, high.u), 0, 9));
     Ints row = floor_to_ints(clamp(clamp(point->t, low.v, high.v), 0, 99));
     point->s -= to_floats(column), point->t -= to_floats(row);

@@ -54,14 +54,14 @@ INLINE Floats scaled_displacement(const mt_layer *layer, Floats above_midlevel, 
 
 /* The offset for a vector layer's three displacements. In tangent space, red is along u, green
  * along the normal and blue along v, as in Cycles. */
-INLINE Floats3 vector_offset(const Form *form, Floats u, Floats v, const Floats values[3],
-                             Floats3 direction, Floats3 normal) {
+INLINE Floats3 vector_offset(const PatchCoefficients *coefficients, Floats u, Floats v,
+                             const Floats values[3], Floats3 direction, Floats3 normal) {
     Floats3 offset = {values[0], values[1], values[2]}, lift = {0};
-    if (form->layer->kind == MT_TANGENT_VECTOR) {
-        Floats3 bitangent = normalize3(cross3(normal, blend3(&form->tangent, u, v)));
+    if (coefficients->layer->kind == MT_TANGENT_VECTOR) {
+        Floats3 bitangent = normalize3(cross3(normal, blend3(&coefficients->tangent, u, v)));
         offset = add3(scale3(cross3(bitangent, normal), values[0]),
-                      scale3(bitangent, values[2] * form->handedness));
+                      scale3(bitangent, values[2] * coefficients->handedness));
         lift = scale3(direction, values[1]);
     }
-    return add3(lift, mul3(offset, form->inverse_scale));
+    return add3(lift, mul3(offset, coefficients->inverse_scale));
 }

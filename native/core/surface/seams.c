@@ -1,21 +1,21 @@
 /* One position where sides disagree: their mean, which leaves neither ridge nor trench. */
 #include "surface/surface.h"
 
-void evaluate_patch(Sampler sampler, int32_t slot, int32_t count) {
-    Form form;
-    make_form(sampler.surface, slot, &form);
-    sampler.evaluate(&form, sampler.samples, 0, (size_t)count);
+void evaluate_patch(Sampler sampler, int32_t half_edge, int32_t count) {
+    PatchCoefficients coefficients;
+    gather_coefficients(sampler.surface, half_edge, &coefficients);
+    sampler.evaluate(&coefficients, sampler.samples, 0, (size_t)count);
 }
 
 /* Moves the samples' displacement by a share towards that of another side. */
-static void mix_in(Sampler sampler, int32_t slot, bool reversed, int32_t count, float share) {
+static void mix_in(Sampler sampler, int32_t half_edge, bool reversed, int32_t count, float share) {
     const Samples *samples = sampler.samples, *other = sampler.other_side;
     for (int32_t i = 0; i < count; i++) {
         other->u[i] = reversed ? 1 - samples->u[i] : samples->u[i];
         other->v[i] = 0, other->spacing[i] = samples->spacing[i];
     }
     sampler.samples = other;
-    evaluate_patch(sampler, slot, count);
+    evaluate_patch(sampler, half_edge, count);
     for (int32_t i = 0; i < count; i++) {
         samples->height[i] = lerpf(samples->height[i], other->height[i], share);
         for (int axis = 0; axis < 3; axis++)
@@ -26,32 +26,34 @@ static void mix_in(Sampler sampler, int32_t slot, bool reversed, int32_t count, 
 
 void evaluate_edge(Sampler sampler, int32_t edge, int32_t count) {
     const mt_cage *cage = sampler.surface->cage;
-    int32_t owner = cage->edge_slots[edge];
+    int32_t owner = cage->first_of_edge[edge];
     evaluate_patch(sampler, owner, count);
     if (!sampler.surface->edge_seams || !sampler.surface->edge_seams[edge])
         return;
-    for (int32_t slot = owner, seen = 2; (slot = cage->next_slot_of_edge[slot]) >= 0; seen++)
-        mix_in(sampler, slot, slot_rises(cage, slot) != slot_rises(cage, owner), count,
-               1 / (float)seen);
+    for (int32_t half_edge = owner, seen = 2; (half_edge = cage->next_of_edge[half_edge]) >= 0;
+         seen++)
+        mix_in(sampler, half_edge, half_edge_rises(cage, half_edge) != half_edge_rises(cage, owner),
+               count, 1 / (float)seen);
 }
 
 /* The angle at the corner that a half-edge leaves, in the reference pose. It is never 0. */
-static float slot_angle(const mt_cage *cage, int32_t slot) {
-    Vec3 arriving = slot_direction(cage, previous_slot(cage, slot));
-    return maxf(angle_from_cosine(-dot(arriving, slot_direction(cage, slot))), 1e-6f);
+static float half_edge_angle(const mt_cage *cage, int32_t half_edge) {
+    Vec3 arriving = half_edge_direction(cage, previous_half_edge(cage, half_edge));
+    return maxf(angle_from_cosine(-dot(arriving, half_edge_direction(cage, half_edge))), 1e-6f);
 }
 
 void evaluate_vertex(Sampler sampler, int32_t vertex, float spacing) {
     const mt_cage *cage = sampler.surface->cage;
-    int32_t slot = cage->vertex_slots[vertex];
+    int32_t half_edge = cage->first_of_vertex[vertex];
     *sampler.samples->u = *sampler.samples->v = 0, *sampler.samples->spacing = spacing;
-    evaluate_patch(sampler, slot, 1);
+    evaluate_patch(sampler, half_edge, 1);
     if (!sampler.surface->vertex_seams || !sampler.surface->vertex_seams[vertex])
         return;
     /* Weighing by angle gives each side of a straight seam a half, as along the edges. */
-    for (float total = slot_angle(cage, slot); (slot = cage->next_slot_of_vertex[slot]) >= 0;) {
-        float angle = slot_angle(cage, slot);
+    for (float total = half_edge_angle(cage, half_edge);
+         (half_edge = cage->next_of_vertex[half_edge]) >= 0;) {
+        float angle = half_edge_angle(cage, half_edge);
         total += angle;
-        mix_in(sampler, slot, false, 1, angle / total);
+        mix_in(sampler, half_edge, false, 1, angle / total);
     }
 }

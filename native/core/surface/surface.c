@@ -128,9 +128,9 @@ static mt_status bend_edges(void *context, size_t begin, size_t end, int worker)
         bool creased = cage->edge_creased[edge];
         Conditions at_low = {0}, at_high = {0};
         float spread = 0, sides = 0;
-        for (int32_t slot = cage->edge_slots[edge]; slot >= 0;
-             slot = cage->next_slot_of_edge[slot]) {
-            Pair corners = side_corners(cage, slot);
+        for (int32_t half_edge = cage->first_of_edge[edge]; half_edge >= 0;
+             half_edge = cage->next_of_edge[half_edge]) {
+            Pair corners = corners_at_ends(cage, half_edge);
             Vec3 low = corner_normal(surface, corners.low),
                  high = corner_normal(surface, corners.high);
             spread += spread_between(scaled_normal(surface, low), scaled_normal(surface, high));

@@ -64,8 +64,8 @@ typedef struct {
     bool undisplaced;    /* only bases and normals are wanted */
     float *height_cache; /* optional: a plain height map's values, from the first sample evaluated
                             on */
-    bool has_readings;   /* or else they are written */
-} Form;
+    bool reuses_height_cache; /* or else they are written */
+} PatchCoefficients;
 
 /* A patch's corners in order, from the one at (0,0), with the edge that leaves each. */
 typedef struct {
@@ -74,7 +74,8 @@ typedef struct {
 } Ring;
 
 /* The slot's corner lies at (0,0) and its side along v = 0, where rounding errors vanish. */
-void make_form(const mt_surface *surface, int32_t slot, Form *form);
+void gather_coefficients(const mt_surface *surface, int32_t half_edge,
+                         PatchCoefficients *coefficients);
 
 /* Points of one patch. The position is base + offset. */
 typedef struct {
@@ -96,16 +97,17 @@ static inline Vec3 sample_position(const Samples *samples, size_t i) {
     return add(sample3(samples->base, i), sample3(samples->offset, i));
 }
 
-typedef void Evaluate(const Form *form, const Samples *samples, size_t begin, size_t end);
+typedef void EvaluateKernel(const PatchCoefficients *coefficients, const Samples *samples,
+                            size_t begin, size_t end);
 
 /* seams.c: the final surface, which on a seam takes the mean displacement of all sides. */
 typedef struct {
     const mt_surface *surface;
-    Evaluate *evaluate;
+    EvaluateKernel *evaluate;
     const Samples *samples, *other_side;
 } Sampler;
 
-void evaluate_patch(Sampler sampler, int32_t slot, int32_t count);
+void evaluate_patch(Sampler sampler, int32_t half_edge, int32_t count);
 /* The samples' u runs along the edge's first side, and their v is 0. */
 void evaluate_edge(Sampler sampler, int32_t edge, int32_t count);
 void evaluate_vertex(Sampler sampler, int32_t vertex, float spacing);
@@ -184,7 +186,8 @@ static inline Vec2 transformed_uv(const mt_layer *layer, int32_t corner) {
 float patch_uv_area(const mt_surface *surface, int32_t patch);
 mt_status prepare_mapping(mt_surface *surface, mt_job *job, Arena *scratch);
 /* projection.c: adds the coefficients that say where the patch lies in its layer's maps. */
-void gather_projection(const mt_surface *surface, const Ring *ring, Form *form);
+void gather_projection(const mt_surface *surface, const Ring *ring,
+                       PatchCoefficients *coefficients);
 
 /* Where a patch's corners lie in a map. A triangle repeats its last corner. */
 typedef struct {
@@ -194,4 +197,4 @@ typedef struct {
 enum { MOST_CHARTS = 6 };
 /* projection.c: writes a displaced patch's charts in UV units, and returns how many there are. A UV
  * map gives one, and triplanar projection one for each side of the box that shows on the patch. */
-int patch_charts(const Form *form, Chart charts[MOST_CHARTS]);
+int patch_charts(const PatchCoefficients *coefficients, Chart charts[MOST_CHARTS]);

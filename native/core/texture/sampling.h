@@ -70,7 +70,7 @@ INLINE Floats sample_level(const mt_map *map, Ints levels, Floats s, Floats t, b
 }
 
 /* `width` is the filter's, in UV units. */
-INLINE Floats sample_in_place(const mt_map *map, Floats s, Floats t, Floats width, bool bicubic) {
+INLINE Floats sample_inlined(const mt_map *map, Floats s, Floats t, Floats width, bool bicubic) {
     Level full = map->levels[0];
     Ints outside = {0};
     if (map->wrap_u == MT_CLIP)
@@ -88,12 +88,13 @@ INLINE Floats sample_in_place(const mt_map *map, Floats s, Floats t, Floats widt
 }
 
 static Floats sample_map(const mt_map *map, Floats s, Floats t, Floats width, bool bicubic) {
-    return sample_in_place(map, s, t, width, bicubic);
+    return sample_inlined(map, s, t, width, bicubic);
 }
 
 /* Asks early for all texels under these places, if they are not much more than will be read. A
  * map's rows lie too far apart for the CPU to guess them. */
-static void foresee(const mt_map *map, const float *s, const float *t, float width, size_t count) {
+static void prefetch_texels(const mt_map *map, const float *s, const float *t, float width,
+                            size_t count) {
     enum { LINE = 16, STEP = 13 };
     Vec2 low = {s[count - 1], t[count - 1]}, high = low;
     for (size_t i = 0; i < count; i += STEP) {
@@ -119,10 +120,9 @@ static void foresee(const mt_map *map, const float *s, const float *t, float wid
 
 void SAMPLE(const mt_map *restrict map, const float *s, const float *t, const float *widths,
             bool bicubic, size_t count, float *values) {
-    enum { WORTH_FORESEEING = 256 };
-    if (count >= WORTH_FORESEEING)
-        foresee(map, s, t, widths[0], count);
+    enum { WORTH_PREFETCHING = 256 };
+    if (count >= WORTH_PREFETCHING)
+        prefetch_texels(map, s, t, widths[0], count);
     for (size_t i = 0; i < count; i += LANES)
-        store(values + i,
-              sample_in_place(map, load(s + i), load(t + i), load(widths + i), bicubic));
+        store(values + i, sample_inlined(map, load(s + i), load(t + i), load(widths + i), bicubic));
 }

@@ -5,7 +5,7 @@
 typedef struct {
     mt_map *map;
     float *stored, *across;
-    float reach;
+    float largest_change;
     int32_t radius;
 } Smoothing;
 
@@ -46,7 +46,8 @@ static mt_status blur_down(void *context, size_t begin, size_t end, int worker) 
             for (size_t x = 0; x < width; x++)
                 row[x] += job->across[other * width + x] - stored[x];
         for (size_t x = 0; x < width; x++)
-            row[x] = stored[x] + clampf(row[x] / (float)(2 * radius + 1), -job->reach, job->reach);
+            row[x] = stored[x] + clampf(row[x] / (float)(2 * radius + 1), -job->largest_change,
+                                        job->largest_change);
     }
     return MT_OK;
 }

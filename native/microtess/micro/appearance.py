@@ -21,8 +21,8 @@ class CornerValues:
     values: Array
     """F x 3 x width."""
 
-    def at(self, triangles: Array, places: Array, _shares: Array) -> Array:
-        return blend(self.values[triangles], places)
+    def at(self, triangles: Array, patch_uvs: Array, _shares: Array) -> Array:
+        return blend(self.values[triangles], patch_uvs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,10 +67,10 @@ class Picture:
         sides = np.linalg.norm((self.uvs - self.uvs[:, [1, 2, 0]]) * size, axis=2)
         return np.asarray(sides.max(axis=1) * (4 if self.interpolation == "closest" else 1))
 
-    def at(self, triangles: Array, places: Array, shares: Array) -> Array:
+    def at(self, triangles: Array, patch_uvs: Array, shares: Array) -> Array:
         """`shares` are the samples' spacings, in sides of their triangles."""
         uvs, widths = (
-            blend(self.uvs[triangles], places),
+            blend(self.uvs[triangles], patch_uvs),
             self._spans.mean(axis=1)[triangles] * shares * 0.7,
         )
         tiles, widths = np.zeros(len(uvs), np.int64), widths * (self.segments is None)
@@ -145,7 +145,7 @@ class Appearance:
                     )
         return result
 
-    def at(self, triangles: Array, places: Array, shares: Array) -> Array:
+    def at(self, triangles: Array, patch_uvs: Array, shares: Array) -> Array:
         result = np.empty((len(triangles), width_of(self.channels)), np.float32)
         numbers = self.numbers[triangles]
         for number, material in enumerate(self.materials):
@@ -158,7 +158,7 @@ class Appearance:
                     source
                     if isinstance(source, tuple)
                     else source.at(
-                        triangles[here] - self._start(number), places[here], shares[here]
+                        triangles[here] - self._start(number), patch_uvs[here], shares[here]
                     )
                     * factor
                 )

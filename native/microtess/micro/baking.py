@@ -131,9 +131,9 @@ def _colour_levels(colours: Colours, step: float) -> Array:
 def _phong_errors(base_mesh: BaseMesh) -> Array:
     """A side's bulge shrinks to a quarter with each level."""
     lattice = Lattice(base_mesh.triangles, np.ones(len(base_mesh.triangles), np.uint8))
-    samples, places, _ = base_mesh.rays(lattice)
+    samples, positions, _ = base_mesh.rays(lattice)
     points = np.zeros((lattice.size, 3), np.float32)
-    points[samples] = places
+    points[samples] = positions
     lattice.copy_upward(points)
     return np.asarray(lattice.compare(points, points)[0][:, :1] * 0.25 ** np.arange(MAX_LEVEL + 1))
 

@@ -27,9 +27,9 @@ def side_lengths(corners: Array) -> Array:
     return np.asarray(np.linalg.norm(corners - corners[:, [1, 2, 0]], axis=2))
 
 
-def blend(corners: Array, places: Array) -> Array:
+def blend(corners: Array, patch_uvs: Array) -> Array:
     """N x 3 x width values at N places."""
-    u, v = places[:, :1], places[:, 1:2]
+    u, v = patch_uvs[:, :1], patch_uvs[:, 1:2]
     return np.asarray((1 - u - v) * corners[:, 0] + u * corners[:, 1] + v * corners[:, 2])
 
 
@@ -154,5 +154,5 @@ def vertices_at(surface: Surface, lattice: Lattice) -> tuple[Array, Array, Array
     plan.fill(arrays)
     # Loose vertices come as patches after the real ones.
     kept = arrays["vertex_patches"][:, 0] < len(lattice.levels)
-    positions, patches, places = (each if kept.all() else each[kept] for each in arrays.values())
-    return lattice.locate(patches[:, 0], places[:, :2]), positions, places[:, 2]
+    positions, patches, patch_uvs = (each if kept.all() else each[kept] for each in arrays.values())
+    return lattice.locate(patches[:, 0], patch_uvs[:, :2]), positions, patch_uvs[:, 2]

@@ -179,7 +179,7 @@ def encode_model(model: Micromesh) -> tuple[dict[str, Any], list[bytes], Array]:
         lists += [plane[colouring.lattice.tiers[level]] for plane in planes if colouring]
         blocks.append(b"".join(pack(each if level else _changes(each)) for each in lists))
         counts.append(len(lists[0]))
-    facts = {
+    metadata = {
         "name": model.name,
         "matrix": np.ravel(model.matrix).tolist(),
         "vertices": len(walk["positions"]),
@@ -194,26 +194,26 @@ def encode_model(model: Micromesh) -> tuple[dict[str, Any], list[bytes], Array]:
         "height_step": float(model.step),
         "heights": counts,
     }
-    return facts, blocks, corners
+    return metadata, blocks, corners
 
 
 def decode_cage(
-    facts: dict[str, Any], block: bytes, palettes: int
+    metadata: dict[str, Any], block: bytes, palettes: int
 ) -> tuple[BaseMesh, Array, Array, Array]:
     """The frame, and each triangle's level, palette and splits."""
-    reader, count, vertices = Reader(block), facts["triangles"], facts["vertices"]
+    reader, count, vertices = Reader(block), metadata["triangles"], metadata["vertices"]
     arrays = {
-        "steps": _within(reader.take(facts["steps"]), 4).astype(np.uint8),
-        "references": reader.take(facts["references"]),
+        "steps": _within(reader.take(metadata["steps"]), 4).astype(np.uint8),
+        "references": reader.take(metadata["references"]),
         "residuals": reader.take(3 * vertices),
         "positions": np.empty((vertices, 3), np.int32),
         "triangles": np.empty((count, 3), np.int32),
     }
     core.check(core.library().mt_cage_unpack(_cage_code(vertices, count, **arrays)), "cage")
-    positions = arrays["positions"] * facts["grid"] + facts["origin"]
+    positions = arrays["positions"] * metadata["grid"] + metadata["origin"]
     levels = _within(reader.take(count), MAX_LEVEL).astype(np.uint8)
     flat, sharp = reader.take(count) != 0, reader.take(3 * count).reshape(-1, 3) != 0
-    normals = _take_normals(reader, arrays["triangles"], vertices) if facts["normals"] else None
+    normals = _take_normals(reader, arrays["triangles"], vertices) if metadata["normals"] else None
     numbers = _within(reader.take(count), palettes - 1) if palettes else np.zeros(count, np.int32)
     splits = reader.take(3 * count).reshape(-1, 3) != 0 if palettes else np.zeros_like(sharp)
     reader.end()
@@ -223,8 +223,8 @@ def decode_cage(
         sharp,
         flat,
         normals,
-        facts["phong"],
-        facts["own_normals"],
+        metadata["phong"],
+        metadata["own_normals"],
     )
     return base_mesh, levels, numbers, splits
 
@@ -268,7 +268,7 @@ def decode_colouring(
         ]
         _restored(lattice, residuals, 1, plane)
     if several:
-        keys[-1] = numbers[lattice.places[0]]
+        keys[-1] = numbers[lattice.patch_uvs[0]]
         owners = np.repeat(
             np.arange(len(palettes), dtype=np.int32), [len(each) for each in palettes]
         )

@@ -42,10 +42,10 @@ class Colouring:
         points = lattice.locate(np.repeat(np.arange(count), 3), corners, most=0)
         vertices = np.zeros(lattice.tiers[0].stop, np.int32)
         vertices[points] = lattice.triangles.ravel()
-        parted = (np.bincount(vertices) > 1)[lattice.triangles]
+        unwelded = (np.bincount(vertices) > 1)[lattice.triangles]
         assert lattice.splits is not None
         split_edges = np.bincount(lattice.edges.ravel(), lattice.splits.ravel()) > 0
-        return np.asarray((parted | split_edges[lattice.edges]).any(axis=1))
+        return np.asarray((unwelded | split_edges[lattice.edges]).any(axis=1))
 
     @property
     def is_split(self) -> bool:

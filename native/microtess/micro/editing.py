@@ -100,12 +100,12 @@ class Canvas:
             arrays["positions"],
             arrays["corner_vertices"].reshape(-1, 3),
         )
-        owners, places = arrays["vertex_patches"].ravel(), arrays["vertex_patch_uvs"][:, :2]
-        self._vertex_samples = self._lattice.locate(owners, places, shown)
+        owners, patch_uvs = arrays["vertex_patches"].ravel(), arrays["vertex_patch_uvs"][:, :2]
+        self._vertex_samples = self._lattice.locate(owners, patch_uvs, shown)
         self.domain = "corner" if self._old.is_split else "point"
         if self.domain == "corner":
-            owners, places = np.repeat(arrays["face_patches"], 3), arrays["corner_patch_uvs"]
-        self._colour_samples = self._split.locate(owners, places, shown)
+            owners, patch_uvs = np.repeat(arrays["face_patches"], 3), arrays["corner_patch_uvs"]
+        self._colour_samples = self._split.locate(owners, patch_uvs, shown)
         self.values: Array = self._values[self._colour_samples]
         """A row of all channels for each element of the domain."""
 
@@ -159,7 +159,7 @@ class Canvas:
         old, kept = self._old, self._split.samples_of(lattice)
         values, sources = values[kept], self._sources[kept]
         fresh = (changes[kept] > UNCHANGED) | (sources < 0)
-        numbers, entries = old.numbers[lattice.places[0]], old.entries[sources]
+        numbers, entries = old.numbers[lattice.patch_uvs[0]], old.entries[sources]
         palettes: list[Palette] = []
         starts = np.cumsum([0, *map(len, old.palettes)])
         for number, palette in enumerate(old.palettes):
@@ -169,8 +169,8 @@ class Canvas:
             while new.any():
                 wanted = values[own][new]
                 cells = np.round(perceived(self.channels, wanted) / step).astype(np.int32)
-                added, places = pooled("", self.channels, cells, wanted, np.ones(len(wanted)))
-                indices[new] = len(rows) + places
+                added, pools = pooled("", self.channels, cells, wanted, np.ones(len(wanted)))
+                indices[new] = len(rows) + pools
                 used, inverse = np.unique(indices, return_inverse=True)
                 halves = np.concatenate([rows, added.values])[used].astype(np.float16)
                 distinct, merged = distinct_rows(halves.view(np.uint16).astype(np.int32))

@@ -39,7 +39,7 @@ def _assemble(
 ) -> bytes:
     blocks: list[bytes] = []
 
-    def placed(block: bytes) -> int:
+    def add_block(block: bytes) -> int:
         blocks.append(block)
         return len(blocks) - 1
 
@@ -50,11 +50,13 @@ def _assemble(
                 "channels": each.channels,
                 "entries": len(each),
                 "axes": each.keys.shape[1],
-                "block": placed(coding.encode_palette(each)) if inline else None,
+                "block": add_block(coding.encode_palette(each)) if inline else None,
             }
             for each in palettes
         ],
-        "models": [facts | {"blocks": list(map(placed, parts))} for facts, parts in models],
+        "models": [
+            metadata | {"blocks": list(map(add_block, parts))} for metadata, parts in models
+        ],
         "blocks": [(len(block), zlib.crc32(block)) for block in blocks],
     }
     text = json.dumps(table, separators=(",", ":")).encode()
@@ -87,8 +89,10 @@ def encode(models: Sequence[Micromesh], inline: bool = True) -> tuple[bytes, lis
         )
     numbers, coded, orders = {content: number for number, content in enumerate(distinct)}, [], []
     for model, palettes in zip(models, own, strict=True):
-        facts, blocks, corners = coding.encode_model(model)
-        coded.append((facts | {"palettes": [numbers[each.content] for each in palettes]}, blocks))
+        metadata, blocks, corners = coding.encode_model(model)
+        coded.append(
+            (metadata | {"palettes": [numbers[each.content] for each in palettes]}, blocks)
+        )
         orders.append(corners)
     return _assemble(list(distinct.values()), coded, inline), orders
 
@@ -176,37 +180,40 @@ class _File:
 
     def palettes(self, outside: Sequence[Palette]) -> list[Palette]:
         found = []
-        for number, facts in enumerate(self.parts("palettes", "entries", MAX_TOTAL_ENTRIES)):
-            channels = tuple(facts["channels"])
+        for number, metadata in enumerate(self.parts("palettes", "entries", MAX_TOTAL_ENTRIES)):
+            channels = tuple(metadata["channels"])
             if not channels or channels != in_order(channels):
                 raise ValueError("a palette's channels are out of order")
-            sizes = _whole(facts["entries"], 1, MAX_ENTRIES), _whole(facts["axes"], 0, MAX_AXES)
+            sizes = (
+                _whole(metadata["entries"], 1, MAX_ENTRIES),
+                _whole(metadata["axes"], 0, MAX_AXES),
+            )
             found.append(
                 outside[number]
-                if facts["block"] is None
+                if metadata["block"] is None
                 else coding.decode_palette(
-                    self.block(facts["block"]), _name(facts["name"]), channels, *sizes
+                    self.block(metadata["block"]), _name(metadata["name"]), channels, *sizes
                 )
             )
         return found
 
     def model(
-        self, facts: dict[str, Any], shared: list[Palette], level: int, room: int, budget: int
+        self, metadata: dict[str, Any], shared: list[Palette], level: int, room: int, budget: int
     ) -> Micromesh:
         """`room` is what the models before it have left of the budget."""
-        count, blocks = facts["triangles"], facts["blocks"]
+        count, blocks = metadata["triangles"], metadata["blocks"]
         for name, least, most in (("vertices", 3, 3), ("steps", count, 6), ("references", 0, 3)):
-            _whole(facts[name], least, most * count)
-        facts = facts | {
-            "origin": _reals(facts["origin"], 3),
-            "grid": _reals([facts["grid"]], 1, 0)[0],
-            "phong": _reals([facts["phong"]], 1, 0, 1)[0],
-            "own_normals": _typed(facts["own_normals"], bool),
+            _whole(metadata[name], least, most * count)
+        metadata = metadata | {
+            "origin": _reals(metadata["origin"], 3),
+            "grid": _reals([metadata["grid"]], 1, 0)[0],
+            "phong": _reals([metadata["phong"]], 1, 0, 1)[0],
+            "own_normals": _typed(metadata["own_normals"], bool),
         }
-        palettes = tuple(shared[_whole(each, 0, len(shared) - 1)] for each in facts["palettes"])
+        palettes = tuple(shared[_whole(each, 0, len(shared) - 1)] for each in metadata["palettes"])
         _whole(sum(map(len, palettes)), 0, MAX_TOTAL_ENTRIES)
         base_mesh, levels, numbers, splits = coding.decode_cage(
-            facts, self.block(blocks[0]), len(palettes)
+            metadata, self.block(blocks[0]), len(palettes)
         )
         needed = int((4 ** np.minimum(levels, level).astype(np.int64)).sum())
         if needed <= room:
@@ -217,7 +224,7 @@ class _File:
                 f"has at least {budget - room + needed:,} triangles, but the budget is "
                 f"{budget:,}; load a lower level, or raise Max Triangles"
             )
-        counts = [_whole(each, 0, MAX_BYTES) for each in facts["heights"]]
+        counts = [_whole(each, 0, MAX_BYTES) for each in metadata["heights"]]
         if not len(counts) == len(blocks) - 1 == levels.max() + 1:
             raise ValueError("a level is missing")
         readers = [Reader(self.block(each)) for each in blocks[1 : lattice.top + 2]]
@@ -228,9 +235,12 @@ class _File:
             colouring = coding.decode_colouring(split, palettes, numbers, readers)
         for reader in readers:
             reader.end()
-        step, matrix = _reals([facts["height_step"]], 1, 1e-30)[0], _reals(facts["matrix"], 16)
+        step, matrix = (
+            _reals([metadata["height_step"]], 1, 1e-30)[0],
+            _reals(metadata["matrix"], 16),
+        )
         return Micromesh(
-            _name(facts["name"]),
+            _name(metadata["name"]),
             base_mesh,
             lattice,
             heights,
@@ -273,8 +283,8 @@ def load(
     )
     with _opened(source) as file:
         shared, models, room = file.palettes(palettes), [], budget
-        for facts in file.parts("models", "triangles", MAX_CAGE_TRIANGLES):
-            models.append(file.model(facts, shared, level, room, budget))
+        for metadata in file.parts("models", "triangles", MAX_CAGE_TRIANGLES):
+            models.append(file.model(metadata, shared, level, room, budget))
             room -= models[-1].triangle_count
         return models
 

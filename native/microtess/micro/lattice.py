@@ -78,11 +78,11 @@ class Lattice:
         return parents
 
     @functools.cached_property
-    def places(self) -> tuple[Array, Array]:
+    def patch_uvs(self) -> tuple[Array, Array]:
         """A triangle that each sample lies on, and its (u, v) there."""
-        triangles, places = np.empty(self.size, np.int32), np.empty((self.size, 2), np.float32)
-        core.library().mt_lattice_patch_uvs(self.handle, *map(core.pointer, (triangles, places)))
-        return triangles, places
+        triangles, patch_uvs = np.empty(self.size, np.int32), np.empty((self.size, 2), np.float32)
+        core.library().mt_lattice_patch_uvs(self.handle, *map(core.pointer, (triangles, patch_uvs)))
+        return triangles, patch_uvs
 
     def areas(self, triangle_areas: ArrayLike) -> Array:
         given = core.as_array(triangle_areas, np.float32, self.levels.shape, "the areas")
@@ -93,13 +93,13 @@ class Lattice:
     def locate(
         self,
         triangles: ArrayLike,
-        places: ArrayLike,
+        patch_uvs: ArrayLike,
         shown: ArrayLike | None = None,
         most: int = MAX_LEVEL,
     ) -> Array:
         """The sample nearest to each place, at no finer level than `shown` and `most`."""
         owners = core.as_array(triangles, np.int32, (-1,), "the triangles")
-        at = core.as_array(places, np.float32, (len(owners), 2), "the places")
+        at = core.as_array(patch_uvs, np.float32, (len(owners), 2), "the patch UVs")
         levels = core.optional_array(shown, np.uint8, self.levels.shape, "the levels")
         samples = np.empty(len(owners), np.int32)
         status = core.library().mt_lattice_locate(
@@ -118,14 +118,14 @@ class Lattice:
     def samples_of(self, other: "Lattice", corners: Array | None = None) -> Array:
         """Ours for each of another lattice's. `corners` says which of our corners each of its
         own is, if its triangles are in another order or turned."""
-        triangles, places = other.places
+        triangles, patch_uvs = other.patch_uvs
         if corners is not None:
-            weights = np.column_stack([1 - places.sum(axis=1), places])
+            weights = np.column_stack([1 - patch_uvs.sum(axis=1), patch_uvs])
             triangles, turns = np.divmod(corners[triangles, 0], 3)
-            places = np.take_along_axis(weights, (np.array([1, 2]) - turns[:, None]) % 3, axis=1)
+            patch_uvs = np.take_along_axis(weights, (np.array([1, 2]) - turns[:, None]) % 3, axis=1)
         return np.concatenate(
             [
-                self.locate(triangles[tier], places[tier], most=level)
+                self.locate(triangles[tier], patch_uvs[tier], most=level)
                 for level, tier in enumerate(other.tiers)
             ]
         )

@@ -59,7 +59,7 @@ class Colours:
 def _pool(models: Sequence[Colours], step: float) -> tuple[dict[str, Palette], list[Array]]:
     """The palettes, and each model's index into its palette for each sample."""
     keys, palettes = [each.keys(step) for each in models], {}
-    numbers = [each.numbers[each.lattice.places[0]] for each in models]
+    numbers = [each.numbers[each.lattice.patch_uvs[0]] for each in models]
     indices = [np.empty(each.lattice.size, np.int32) for each in models]
     for name, channels in {k: v for each in models for k, v in each.palettes.items()}.items():
         members = []
@@ -104,6 +104,6 @@ def colourings(models: Sequence[Colours], step: float, given: Sequence[Palette])
             ]
         )
         firsts = np.cumsum([0, *(len(moves[name]) for name in model.palettes)])
-        entries = table[own + firsts[model.numbers[model.lattice.places[0]]]].astype(np.int32)
+        entries = table[own + firsts[model.numbers[model.lattice.patch_uvs[0]]]].astype(np.int32)
         result.append(Colouring(model.lattice, tuple(used), numbers[model.numbers], entries))
     return result

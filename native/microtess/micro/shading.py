@@ -54,7 +54,7 @@ def values(
             "faces": core.as_array(corners, np.int32, (3 * len(owners),), "the faces"),
             "face_triangles": owners,
             "corner_patch_uvs": core.as_array(
-                arrays["corner_patch_uvs"], np.float32, (len(corners), 2), "the places"
+                arrays["corner_patch_uvs"], np.float32, (len(corners), 2), "the patch UVs"
             ),
             "shown": shown,
             "entries": core.as_array(colouring.entries, np.int32, (lattice.size,), "the entries"),

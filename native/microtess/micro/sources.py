@@ -95,10 +95,10 @@ class Relief:
 
     def colours(self, lattice: Lattice) -> Work[Array]:
         assert self.appearance
-        (triangles, places), shares, parts = lattice.places, spacings(lattice), []
+        (triangles, patch_uvs), shares, parts = lattice.patch_uvs, spacings(lattice), []
         for batch, progress in batches(lattice.size):
             yield progress
-            parts.append(self.appearance.at(triangles[batch], places[batch], shares[batch]))
+            parts.append(self.appearance.at(triangles[batch], patch_uvs[batch], shares[batch]))
         return np.concatenate(parts)
 
     def errors(self, model: Micromesh, truth: Heights) -> Work[tuple[float, Array]]:
@@ -154,7 +154,7 @@ class Dense:
                 "The cage lies far from the dense mesh; move them onto each other."
             )
         normals = area_vectors(base_mesh.positions, base_mesh.triangles)
-        found = blend(tracer.positions[tracer.triangles[near.triangles]], near.places)
+        found = blend(tracer.positions[tracer.triangles[near.triangles]], near.patch_uvs)
         # Along the normal, since over a hole the nearest point lies far to the side.
         rises = ((found.reshape(-1, 4, 3) - probes) * normals[:, None]).sum(axis=2)
         gaps = np.abs(rises).max(axis=1) / np.maximum(base_mesh.areas, 1e-30)
@@ -163,31 +163,31 @@ class Dense:
         # A ray reaches as far as the dense mesh lies around its triangle, but not to other parts.
         around = np.zeros(len(base_mesh.positions))
         np.maximum.at(around, base_mesh.triangles, np.maximum(farthest, gaps)[:, None])
-        reaches = np.minimum(
+        max_distances = np.minimum(
             2 * around[base_mesh.triangles].max(axis=1), np.maximum(sizes, 3 * gaps)
         )
-        self._reaches = np.minimum(reaches + 0.02 * sizes, base_mesh.diagonal)
+        self._max_distances = np.minimum(max_distances + 0.02 * sizes, base_mesh.diagonal)
         by_area = LEAST_TRIANGLES * base_mesh.areas / base_mesh.areas.sum()
         return np.sqrt(np.maximum(8 * faces, by_area)), np.sqrt(finest)
 
     def heights(self, lattice: Lattice) -> Work[Heights]:
         """A ray that misses leaves its sample at the mean of its parents."""
         samples, origins, directions = self.base_mesh.rays(lattice)
-        reaches, found = (
-            self._reaches[lattice.places[0][samples]],
+        max_distances, found = (
+            self._max_distances[lattice.patch_uvs[0][samples]],
             np.full(len(samples), np.nan, np.float32),
         )
         for batch, progress in batches(len(samples)):
             yield progress
             hits = self._tracer.cast(
-                origins[batch], directions[batch], reaches[batch], self._facing
+                origins[batch], directions[batch], max_distances[batch], self._facing
             )
             found[batch] = np.where(hits.triangles < 0, np.nan, hits.distances)
             # Scans have faces that are turned over. Those count only if nothing is nearer.
             lost = batch.start + np.flatnonzero(hits.triangles < 0)
             nearest = self._tracer.nearest(origins[lost]).distances + 1e-6 * self.base_mesh.diagonal
             hits = self._tracer.cast(
-                origins[lost], directions[lost], np.minimum(1.5 * nearest, reaches[lost])
+                origins[lost], directions[lost], np.minimum(1.5 * nearest, max_distances[lost])
             )
             found[lost] = np.where(hits.triangles < 0, np.nan, hits.distances)
         values = np.zeros(lattice.size, np.float32)
@@ -208,12 +208,12 @@ class Dense:
         parts, shares = [], spacings(lattice)
         for batch, progress in batches(lattice.size):
             yield progress
-            triangles, places = (each[batch] for each in lattice.places)
-            hits = self._tracer.nearest(self._points[self._lattice.locate(triangles, places)])
+            triangles, patch_uvs = (each[batch] for each in lattice.patch_uvs)
+            hits = self._tracer.nearest(self._points[self._lattice.locate(triangles, patch_uvs)])
             ratios = np.sqrt(
                 self.base_mesh.areas[triangles] / (self._areas[hits.triangles] + 1e-30)
             )
-            parts.append(self.appearance.at(hits.triangles, hits.places, shares[batch] * ratios))
+            parts.append(self.appearance.at(hits.triangles, hits.patch_uvs, shares[batch] * ratios))
         return np.concatenate(parts)
 
     @functools.cached_property
@@ -243,6 +243,6 @@ def scattered(positions: Array, triangles: Array, count: int) -> tuple[Array, Ar
     """Points spread evenly over a mesh, the same each time, and their triangles."""
     ends = np.cumsum(np.linalg.norm(area_vectors(positions, triangles), axis=1), dtype=float)
     chosen = np.searchsorted(ends, (np.arange(count) + 0.5) / count * ends[-1])
-    places = np.random.default_rng(0).random((count, 2), np.float32)
-    places = np.where(places.sum(axis=1, keepdims=True) > 1, 1 - places, places)
-    return blend(positions[triangles[chosen]], places), chosen
+    patch_uvs = np.random.default_rng(0).random((count, 2), np.float32)
+    patch_uvs = np.where(patch_uvs.sum(axis=1, keepdims=True) > 1, 1 - patch_uvs, patch_uvs)
+    return blend(positions[triangles[chosen]], patch_uvs), chosen

@@ -17,7 +17,7 @@ FARTHEST = 1e9
 class Hits:
     triangles: Array
     """-1 for a miss."""
-    places: Array
+    patch_uvs: Array
     distances: Array
     """Signed along a ray, in lengths of its direction."""
 
@@ -48,25 +48,30 @@ class Tracer:
         return self._trace(core.as_array(points, np.float32, (-1, 3), "the points"), None, None, 0)
 
     def cast(
-        self, origins: ArrayLike, directions: ArrayLike, reaches: ArrayLike, facing: int = 0
+        self, origins: ArrayLike, directions: ArrayLike, max_distances: ArrayLike, facing: int = 0
     ) -> Hits:
         """The nearest hit either way. `facing` keeps to normals with that sign along the ray."""
         starts = core.as_array(origins, np.float32, (-1, 3), "the origins")
         return self._trace(
             starts,
             core.as_array(directions, np.float32, starts.shape, "the directions"),
-            core.as_array(reaches, np.float32, starts.shape[:1], "the reaches"),
+            core.as_array(max_distances, np.float32, starts.shape[:1], "the distances"),
             facing,
         )
 
     def _trace(
-        self, origins: Array, directions: Array | None, reaches: Array | None, facing: int
+        self, origins: Array, directions: Array | None, max_distances: Array | None, facing: int
     ) -> Hits:
         count = len(origins)
         hits = Hits(
             np.empty(count, np.int32), np.empty((count, 2), np.float32), np.empty(count, np.float32)
         )
-        arrays = {"origins": origins, "directions": directions, "reaches": reaches, **vars(hits)}
+        arrays = {
+            "origins": origins,
+            "directions": directions,
+            "max_distances": max_distances,
+            **vars(hits),
+        }
         description = core.new(
             "mt_trace_desc",
             count=count,

@@ -59,7 +59,7 @@ def untangled(positions: Array, triangles: Array, dense: Tracer) -> Array:
             + (centres - positions[chosen]) * random.uniform(0.3, 1, (len(chosen), 1))
         )
         moved = positions.copy()
-        moved[chosen] = blend(dense.positions[dense.triangles[hits.triangles]], hits.places)
+        moved[chosen] = blend(dense.positions[dense.triangles[hits.triangles]], hits.patch_uvs)
         after = np.bincount(triangles.ravel(), np.repeat(_folds(moved, triangles), 3), count)
         better = chosen[after[chosen] < before[chosen]]
         positions[better] = moved[better]

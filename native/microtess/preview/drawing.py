@@ -32,7 +32,7 @@ class Material:
 
 @dataclass(frozen=True)
 class Light:
-    place: tuple[float, float, float, float]
+    position: tuple[float, float, float, float]
     """In view space: a position and 1, or the direction towards a sun and 0."""
     colour: Colour = (1, 1, 1)
 
@@ -90,7 +90,7 @@ def draw(
         "to_view": to_view,
         "normal_to_view": _normal_matrix(to_view),
         "sizes": (*np.log(density or (1, 8)), projection[3, 3] == 0),
-        "light": light.place,
+        "light": light.position,
         "light_colour": light.colour,
     }
     for group, (first, end) in enumerate(itertools.pairwise(mesh.group_starts)):

@@ -88,17 +88,17 @@ class Tessellator:
     def mesh(self, pose: GpuSurface, plan: Plan, to_clip: Array) -> GpuMesh:
         """What may be seen through that matrix. The plan may be for another pose of the cage."""
         if self._inputs != (pose, plan):
-            self._lines = tables.lines(plan, pose.surface, self._job)
-            self._textures["stops"] = pose.device.table(self._lines.stops)
-            self._textures["pins"] = pose.device.table(self._lines.pins)
+            self._edges = tables.diced_edges(plan, pose.surface, self._job)
+            self._textures["edge_samples"] = pose.device.table(self._edges.edge_samples)
+            self._textures["pins"] = pose.device.table(self._edges.pins)
             self._inputs, self._to_clip, self._digest = (pose, plan), np.empty(0), -1
         if not np.array_equal(to_clip, self._to_clip):
-            leaves = tables.leaves(
+            subpatches = tables.leaves(
                 plan, pose.surface, pose.patches, to_clip, pose.face_materials, self._job
             )
-            if leaves.digest != self._digest:
-                self._mesh = self._tessellate(pose, leaves)
-            self._to_clip, self._digest = to_clip, leaves.digest
+            if subpatches.digest != self._digest:
+                self._mesh = self._tessellate(pose, subpatches)
+            self._to_clip, self._digest = to_clip, subpatches.digest
         return self._mesh
 
     def _reserve(self, device: Device, name: str, count: int) -> None:
@@ -112,17 +112,19 @@ class Tessellator:
                 self._rows[name], shaders.tessellating().images[name]
             )
 
-    def _tessellate(self, pose: GpuSurface, leaves: tables.Leaves) -> GpuMesh:
-        program, device, sizes = shaders.tessellating(), pose.device, self._lines.sizes
-        counts = dict.fromkeys(program.images, leaves.points)
-        for name, count in (counts | {"corners": leaves.group_starts[-1]}).items():
+    def _tessellate(self, pose: GpuSurface, subpatches: tables.Leaves) -> GpuMesh:
+        program, device, sizes = shaders.tessellating(), pose.device, self._edges.sizes
+        counts = dict.fromkeys(program.images, subpatches.points)
+        for name, count in (counts | {"corners": subpatches.group_starts[-1]}).items():
             self._reserve(device, name, count)
-        if leaves.count:
+        if subpatches.count:
             device.compute(
                 program,
-                pose.textures | self._textures | {"leaves": device.table(leaves.table)},
-                program.pack({"counts": (leaves.count, sizes.edge_stops, sizes.even_bands)}),
-                work_groups(leaves.count),
+                pose.textures | self._textures | {"subpatches": device.table(subpatches.table)},
+                program.pack(
+                    {"counts": (subpatches.count, sizes.cage_edge_samples, sizes.even_bands)}
+                ),
+                work_groups(subpatches.count),
             )
         made = {name: self._textures[name] for name in program.images}
-        return GpuMesh(made, leaves.group_starts, self._lines.spacings(), leaves.triangles)
+        return GpuMesh(made, subpatches.group_starts, self._edges.spacings(), subpatches.triangles)

@@ -1,4 +1,4 @@
-"""Micro-meshes on the GPU. The core places and colours their points, and the GPU poses them."""
+"""Micro-meshes on the GPU. The core patch_uvs and colours their points, and the GPU poses them."""
 
 import math
 from typing import Any
@@ -62,21 +62,25 @@ class PlacedMesh:
         self._starts = [0, *(3 * np.cumsum(np.bincount(materials, minlength=1))).tolist()]
         # Loose vertices come as patches after the real ones.
         patches = np.minimum(filled["vertex_patches"].ravel(), len(self.cage.patch_corners) - 1)
-        places = filled["vertex_patch_uvs"]
+        patch_uvs = filled["vertex_patch_uvs"]
         if self.cage.normal_domain == "corner":
             if paint is not None and domain == "point":
                 paint = paint[corners]
-            places, patches, corners = places[corners], patches[corners], np.arange(len(corners))
+            patch_uvs, patches, corners = (
+                patch_uvs[corners],
+                patches[corners],
+                np.arange(len(corners)),
+            )
         if (np.diff(materials) < 0).any():
             order = np.argsort(np.repeat(materials, 3), kind="stable")
             corners = corners[order]
             paint = paint[order] if paint is not None and domain == "corner" else paint
 
-        self._count, self._by_corner = len(places), domain == "corner"
+        self._count, self._by_corner = len(patch_uvs), domain == "corner"
         self._given = {
-            "places": device.table(_texels(places, tables.stored_indices(patches))),
-            "normals": device.table(_texels(filled.get("normals", 0 * places))),
-            "placed_patches": device.table(tables.patches(plan.surface, None, core.new_job())),
+            "patch_uvs": device.table(_texels(patch_uvs, tables.stored_indices(patches))),
+            "normals": device.table(_texels(filled.get("normals", 0 * patch_uvs))),
+            "rest_patches": device.table(tables.patches(plan.surface, None, core.new_job())),
         }
         self._made: dict[str, Any] = {
             "corners": device.table(tables.in_blocks(tables.stored_indices(corners)[:, None])),

@@ -72,12 +72,14 @@ def _source(files: tuple[str, ...], **defines: object) -> str:
 def tessellating() -> Program:
     source = _source(
         ("maps", "patch", "surface", "pattern", "tessellate"),
-        LEAF_TEXELS=constant("leaf_texels"),
+        SUBPATCH_TEXELS=constant("subpatch_texels"),
     )
     return Program(
         {"compute": source},
-        given={"counts": "ivec4"},  # Leaves, stops on the cage's edges, and 1 for even bands.
-        samplers=("bands", "heights", "layers", "patches", "stops", "pins", "leaves"),
+        given={
+            "counts": "ivec4"
+        },  # Leaves, edge_samples on the cage's edges, and 1 for even bands.
+        samplers=("bands", "heights", "layers", "patches", "edge_samples", "pins", "subpatches"),
         images={"points": 4, "uvs": 2, "corners": 1},
     )
 
@@ -87,7 +89,7 @@ def posing() -> Program:
     return Program(
         {"compute": _source(("patch", "pose"))},
         given={"counts": "ivec4"},  # Points.
-        samplers=("layers", "patches", "placed_patches", "places", "normals"),
+        samplers=("layers", "patches", "rest_patches", "patch_uvs", "normals"),
         images={"points": 4},
     )
 
@@ -105,7 +107,7 @@ def drawing(paint: str, wire: bool, strips: bool) -> Program:
         defines["WIRE"], varyings["weights"] = 1, "vec2"
     maps = {"textured": ("uvs", "colour_map", "normal_map"), "coloured": ("colours",)}
     return Program(
-        {"vertex": _source(("place",), **defines), "fragment": _source(("shade",), **defines)},
+        {"vertex": _source(("vertex",), **defines), "fragment": _source(("shade",), **defines)},
         given={
             **dict.fromkeys(("to_clip", "to_view", "normal_to_view"), "mat4"),
             "run": "ivec4",  # First corner, end, and 1 if UVs or colours are per corner.

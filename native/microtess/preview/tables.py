@@ -83,25 +83,30 @@ def patches(surface: Surface, uvs: Array | None, job: Any) -> Array:
 
 
 @dataclass(frozen=True)
-class Lines:
-    stops: Array
+class DicedEdges:
+    edge_samples: Array
     pins: Array
     sizes: Any
     """An mt_plan_sizes."""
 
     def spacings(self) -> Array:
         """Of a few thousand vertices."""
-        return self.stops.reshape(-1, 4)[: self.sizes.stops : self.sizes.stops // 4099 + 1, 2]
+        return self.edge_samples.reshape(-1, 4)[
+            : self.sizes.edge_samples : self.sizes.edge_samples // 4099 + 1, 2
+        ]
 
 
-def lines(plan: Plan, pose: Surface, job: Any) -> Lines:
+def diced_edges(plan: Plan, pose: Surface, job: Any) -> DicedEdges:
     sizes = library().mt_preview_sizes(plan.handle)
-    stops, pins = _table(sizes.stops, 4, "density"), _table(3 * sizes.pins, 1, "density")
-    status = library().mt_preview_lines(
-        plan.handle, pose.handle, job, core.pointer(stops), core.pointer(pins)
+    edge_samples, pins = (
+        _table(sizes.edge_samples, 4, "density"),
+        _table(3 * sizes.pins, 1, "density"),
+    )
+    status = library().mt_preview_edges(
+        plan.handle, pose.handle, job, core.pointer(edge_samples), core.pointer(pins)
     )
     core.check(status, "plan")
-    return Lines(stops, pins, sizes)
+    return DicedEdges(edge_samples, pins, sizes)
 
 
 @dataclass(frozen=True)
@@ -119,12 +124,12 @@ def leaves(
     plan: Plan, pose: Surface, patch_table: Array, to_clip: Array, groups: Array | None, job: Any
 ) -> Leaves:
     """Those that may be seen through that matrix, sorted by the group of their face."""
-    faces, texels = pose.cage.element_count("face"), constant("leaf_texels")
+    faces, texels = pose.cage.element_count("face"), constant("subpatch_texels")
     groups = core.optional_array(groups, np.int32, (faces,), "the materials")
     group_count = 1 if groups is None else int(groups.max(initial=0)) + 1
     planes = np.concatenate([to_clip[3] + to_clip[:3], to_clip[3] - to_clip[:3]], dtype=np.float32)
     description = core.new(
-        "mt_sight_desc",
+        "mt_cull_desc",
         bands=core.pointer(bands()),
         patches=core.pointer(patch_table),
         planes=core.pointer(planes),
@@ -132,13 +137,13 @@ def leaves(
         face_groups=core.pointer(groups),
         group_count=group_count,
     )
-    table = _table(library().mt_preview_sizes(plan.handle).leaves * texels, 4, "mesh")
+    table = _table(library().mt_preview_sizes(plan.handle).subpatches * texels, 4, "mesh")
     starts, seen = np.empty(group_count + 1, np.int32), core.new("mt_seen")
-    status = library().mt_preview_leaves(
+    status = library().mt_preview_subpatches(
         plan.handle, pose.handle, description, job, core.pointer(table), core.pointer(starts), seen
     )
     core.check(status, "plan")
-    used = table[: rows_for(seen.leaves * texels, "mesh")]
+    used = table[: rows_for(seen.subpatches * texels, "mesh")]
     return Leaves(
-        used, seen.leaves, seen.points, seen.triangles, (2 * starts).tolist(), seen.digest
+        used, seen.subpatches, seen.points, seen.triangles, (2 * starts).tolist(), seen.digest
     )

@@ -26,23 +26,24 @@ static mt_status open_sampler(Worker *worker, size_t count, Sampler *sampler) {
 }
 
 /* Grid cells across a patch at which its smooth curvature hides under the safety margin. */
-static int32_t curvature_cells(const Planner *planner, const Form *form) {
-    float bend = length(twist_of(&form->flat)), reach = form_reach(form);
+static int32_t curvature_cells(const Planner *planner, const PatchCoefficients *coefficients) {
+    float bend = length(twist_of(&coefficients->flat)), bound = displacement_bound(coefficients);
     float stretch = largest_scale(planner->desc->to_world);
     for (int i = 0; i < BENDS; i++)
-        bend = maxf(bend, length(form->bends[i].bulge) + reach * form->bends[i].spread);
+        bend = maxf(bend,
+                    length(coefficients->bends[i].bulge) + bound * coefficients->bends[i].spread);
 
-    return (int32_t)clampf(5 * sqrtf(bend * stretch / tolerance(planner)) + 1, form->layer ? 5 : 1,
-                           FINEST_GRID);
+    return (int32_t)clampf(5 * sqrtf(bend * stretch / tolerance(planner)) + 1,
+                           coefficients->layer ? 5 : 1, FINEST_GRID);
 }
 
 /* Douglas-Peucker. `pending` holds the ends of the stretches that are still to do. */
 static mt_status simplify(Worker *worker, int32_t last, int32_t *pending) {
     const Samples *samples = &worker->samples;
-    Stops *stops = &worker->layout->stops;
+    EdgeSamples *edge_samples = &worker->layout->edge_samples;
     int32_t start = 0, depth = 0;
-    TRY(RESERVE(*stops, last + 1));
-    PUSH(*stops) = new_stop(0, 0, 0);
+    TRY(RESERVE(*edge_samples, last + 1));
+    PUSH(*edge_samples) = new_edge_sample(0, 0, 0);
     for (pending[depth++] = last; depth;) {
         int32_t end = pending[depth - 1], worst = start;
         Vec3 a = sample_position(samples, (size_t)start), b = sample_position(samples, (size_t)end);
@@ -59,22 +60,22 @@ static mt_status simplify(Worker *worker, int32_t last, int32_t *pending) {
             continue;
         }
         worker->layout->error = maxf(worker->layout->error, error);
-        PUSH(*stops) = new_stop(samples->u[end], 0, 0);
+        PUSH(*edge_samples) = new_edge_sample(samples->u[end], 0, 0);
         start = end, depth--;
     }
     return MT_OK;
 }
 
-mt_status refine_edge(Worker *worker, int32_t edge, Line *line) {
+mt_status refine_edge(Worker *worker, int32_t edge, DicedEdge *diced) {
     const mt_surface *surface = worker->planner->surface;
     const mt_cage *cage = surface->cage;
     double texels = 1;
-    int32_t cells = 1, owner = cage->edge_slots[edge];
-    for (int32_t slot = owner; slot >= 0; slot = cage->next_slot_of_edge[slot]) {
-        Form form;
-        make_form(surface, slot, &form);
-        texels = fmax(texels, texels_along_side(&form));
-        cells = maxi(cells, curvature_cells(worker->planner, &form));
+    int32_t cells = 1, owner = cage->first_of_edge[edge];
+    for (int32_t half_edge = owner; half_edge >= 0; half_edge = cage->next_of_edge[half_edge]) {
+        PatchCoefficients coefficients;
+        gather_coefficients(surface, half_edge, &coefficients);
+        texels = fmax(texels, texels_along_side(&coefficients));
+        cells = maxi(cells, curvature_cells(worker->planner, &coefficients));
     }
     TRY(2 * texels > MOST_EDGE_SAMPLES ? MT_TOO_MANY_TEXELS : MT_OK);
     /* A multiple of the half-texels hits each texel of an edge that runs along the grid. */
@@ -83,8 +84,9 @@ mt_status refine_edge(Worker *worker, int32_t edge, Line *line) {
     Sampler sampler;
     TRY(open_sampler(worker, (size_t)last + 1, &sampler));
     Vec3 ends[2];
-    for (int32_t k = 0, slot = owner; k < 2; k++, slot = next_slot(cage, slot)) {
-        evaluate_vertex(sampler, cage->slot_vertices[slot], 0);
+    for (int32_t k = 0, half_edge = owner; k < 2;
+         k++, half_edge = next_half_edge(cage, half_edge)) {
+        evaluate_vertex(sampler, cage->half_edge_vertices[half_edge], 0);
         ends[k] = sample3(worker->samples.offset, 0);
     }
     for (int32_t i = 0; i <= last; i++)
@@ -96,37 +98,39 @@ mt_status refine_edge(Worker *worker, int32_t edge, Line *line) {
                       offset[2][k * last] = ends[k].z;
     }
     int32_t *pending = malloc(((size_t)last + 1) * sizeof *pending);
-    line->first = (int32_t)worker->layout->stops.count;
+    diced->first = (int32_t)worker->layout->edge_samples.count;
     mt_status status = pending ? simplify(worker, last, pending) : MT_NO_MEMORY;
     free(pending);
     TRY(status);
-    line->segments = (int32_t)worker->layout->stops.count - line->first - 1;
-    return spend(worker->planner, line->segments - 1);
+    diced->segments = (int32_t)worker->layout->edge_samples.count - diced->first - 1;
+    return spend(worker->planner, diced->segments - 1);
 }
 
-static mt_status add_side(Worker *worker, const Region *region, int k, Sites *sites) {
+static mt_status add_boundary_side(Worker *worker, const Region *region, int k,
+                                   SampleList *samples) {
     const mt_cage *cage = worker->planner->surface->cage;
-    const Stop *stops = worker->planner->plan->layout.stops.items;
-    int32_t slot = 4 * region->patch + k, edge = cage->slot_edges[slot];
+    const EdgeSample *edge_samples = worker->planner->plan->layout.edge_samples.items;
+    int32_t half_edge = 4 * region->patch + k, edge = cage->half_edge_edges[half_edge];
     Side side = region->side[k];
     int32_t count = side_segments(side), step = side_step(side);
     Vec2 from = region->corner[k], to = region->corner[(k + 1) % region->sides];
     Sampler sampler;
     TRY(open_sampler(worker, (size_t)count, &sampler));
-    TRY(RESERVE(*sites, count));
-    evaluate_vertex(sampler, cage->slot_vertices[slot], 0);
+    TRY(RESERVE(*samples, count));
+    evaluate_vertex(sampler, cage->half_edge_vertices[half_edge], 0);
     Vec3 corner = sample_position(&worker->samples, 0);
     for (int32_t i = 0; i < count; i++) {
-        float t = stops[side.from + i * step].t;
-        worker->samples.u[i] = slot_rises(cage, cage->edge_slots[edge]) ? t : 1 - t,
+        float t = edge_samples[side.from + i * step].t;
+        worker->samples.u[i] = half_edge_rises(cage, cage->first_of_edge[edge]) ? t : 1 - t,
         worker->samples.v[i] = 0;
     }
     evaluate_edge(sampler, edge, count);
     for (int32_t i = 0; i < count; i++) {
         /* Even, so that the middle between two of these lies exactly on their chord. */
         int32_t along =
-            ~1 & (int32_t)(fabsf(stops[side.from + i * step].t - stops[side.from].t) * DOMAIN_SIZE);
-        PUSH(*sites) = (Site){
+            ~1 & (int32_t)(fabsf(edge_samples[side.from + i * step].t - edge_samples[side.from].t) *
+                           DOMAIN_SIZE);
+        PUSH(*samples) = (Sample){
             (int32_t)from.u * DOMAIN_SIZE + (int32_t)(to.u - from.u) * along,
             (int32_t)from.v * DOMAIN_SIZE + (int32_t)(to.v - from.v) * along,
             to_world(worker->planner, i ? sample_position(&worker->samples, (size_t)i) : corner)};
@@ -134,17 +138,17 @@ static mt_status add_side(Worker *worker, const Region *region, int k, Sites *si
     return MT_OK;
 }
 
-static mt_status evaluate_sites(Worker *worker, Site *sites, size_t count) {
+static mt_status evaluate_samples(Worker *worker, Sample *samples, size_t count) {
     Sampler sampler;
     TRY(open_sampler(worker, BATCH, &sampler));
-    for (size_t batch; count; sites += batch, count -= batch) {
+    for (size_t batch; count; samples += batch, count -= batch) {
         batch = count < BATCH ? count : BATCH;
         for (size_t i = 0; i < batch; i++)
-            worker->samples.u[i] = (float)sites[i].x / DOMAIN_SIZE,
-            worker->samples.v[i] = (float)sites[i].y / DOMAIN_SIZE;
-        sampler.evaluate(worker_form(worker), &worker->samples, 0, batch);
+            worker->samples.u[i] = (float)samples[i].x / DOMAIN_SIZE,
+            worker->samples.v[i] = (float)samples[i].y / DOMAIN_SIZE;
+        sampler.evaluate(worker_coefficients(worker), &worker->samples, 0, batch);
         for (size_t i = 0; i < batch; i++)
-            sites[i].position = to_world(worker->planner, sample_position(&worker->samples, i));
+            samples[i].position = to_world(worker->planner, sample_position(&worker->samples, i));
     }
     return MT_OK;
 }
@@ -152,83 +156,84 @@ static mt_status evaluate_sites(Worker *worker, Site *sites, size_t count) {
 /* In a crowded patch, no face may have only boundary vertices and no edge may join two of them. */
 static mt_status break_chords(Worker *worker, Greedy *mesh) {
     size_t before = mesh->vertices.count;
-    for (int32_t side = 0; side < 3 * (int32_t)mesh->facets.count; side++) {
-        const Facet *facet = &mesh->facets.items[side / 3];
-        int32_t from = facet->vertices[side % 3], to = facet->vertices[(side + 1) % 3];
-        bool alone = mesh->facets.count == 1;
-        if (!alone && (facet->twins[side % 3] < 0 || maxi(from, to) >= mesh->boundary_count))
+    for (int32_t side = 0; side < 3 * (int32_t)mesh->triangles.count; side++) {
+        const Triangle *triangle = &mesh->triangles.items[side / 3];
+        int32_t from = triangle->vertices[side % 3], to = triangle->vertices[(side + 1) % 3];
+        bool alone = mesh->triangles.count == 1;
+        if (!alone && (triangle->twins[side % 3] < 0 || maxi(from, to) >= mesh->boundary_count))
             continue;
-        const Site *a = &mesh->vertices.items[from], *b = &mesh->vertices.items[to];
-        Site site = {alone ? DOMAIN_SIZE / 3 : (a->x + b->x) / 2,
-                     alone ? DOMAIN_SIZE / 3 : (a->y + b->y) / 2,
-                     {0, 0, 0}};
-        TRY(evaluate_sites(worker, &site, 1));
-        TRY(greedy_insert(mesh, side / 3, site));
+        const Sample *a = &mesh->vertices.items[from], *b = &mesh->vertices.items[to];
+        Sample sample = {alone ? DOMAIN_SIZE / 3 : (a->x + b->x) / 2,
+                         alone ? DOMAIN_SIZE / 3 : (a->y + b->y) / 2,
+                         {0, 0, 0}};
+        TRY(evaluate_samples(worker, &sample, 1));
+        TRY(greedy_insert(mesh, side / 3, sample));
         TRY(spend(worker->planner, 2));
     }
     /* An insertion can move a chord to a facet that was passed already. */
     return mesh->vertices.count > before ? break_chords(worker, mesh) : MT_OK;
 }
 
-static mt_status add_refined_leaf(Worker *worker, const Region *region, const Greedy *mesh) {
+static mt_status add_refined_subpatch(Worker *worker, const Region *region, const Greedy *mesh) {
     int32_t inside = (int32_t)mesh->vertices.count - mesh->boundary_count,
-            faces = (int32_t)mesh->facets.count;
-    TRY(RESERVE(worker->layout->leaves, 1));
+            faces = (int32_t)mesh->triangles.count;
+    TRY(RESERVE(worker->layout->subpatches, 1));
     Refinement *refinement = calloc(1, sizeof *refinement + 2 * (size_t)inside * sizeof(float));
     TRY(refinement ? MT_OK : MT_NO_MEMORY);
-    Leaf leaf = {.region = *region, .refinement = refinement};
-    count_triangulation(&leaf, mesh->boundary_count, inside);
-    PUSH(worker->layout->leaves) = leaf;
+    Subpatch subpatch = {.region = *region, .refinement = refinement};
+    count_triangulation(&subpatch, mesh->boundary_count, inside);
+    PUSH(worker->layout->subpatches) = subpatch;
     refinement->u = (float *)(refinement + 1), refinement->v = refinement->u + inside;
     for (int32_t i = 0; i < inside; i++) {
-        const Site *site = &mesh->vertices.items[mesh->boundary_count + i];
-        refinement->u[i] = (float)site->x / DOMAIN_SIZE,
-        refinement->v[i] = (float)site->y / DOMAIN_SIZE;
+        const Sample *sample = &mesh->vertices.items[mesh->boundary_count + i];
+        refinement->u[i] = (float)sample->x / DOMAIN_SIZE,
+        refinement->v[i] = (float)sample->y / DOMAIN_SIZE;
     }
     TRY(pattern_begin(&refinement->pattern, mesh->boundary_count, inside));
-    for (const Facet *facet = mesh->facets.items; faces--; facet++)
-        pattern_add_face(&refinement->pattern, facet->vertices[0], facet->vertices[1],
-                         facet->vertices[2], -1);
+    for (const Triangle *triangle = mesh->triangles.items; faces--; triangle++)
+        pattern_add_face(&refinement->pattern, triangle->vertices[0], triangle->vertices[1],
+                         triangle->vertices[2], -1);
     pattern_finish(&refinement->pattern);
     return MT_OK;
 }
 
-static mt_status refine(Worker *worker, const Region *region, Greedy *mesh, Sites *sites) {
+static mt_status refine(Worker *worker, const Region *region, Greedy *mesh, SampleList *samples) {
     Planner *planner = worker->planner;
-    const Form *form = worker_form(worker);
+    const PatchCoefficients *coefficients = worker_coefficients(worker);
     int32_t corners[4];
     for (int k = 0; k < region->sides; k++) {
         corners[k] = (int32_t)mesh->vertices.count;
-        TRY(add_side(worker, region, k, &mesh->vertices));
+        TRY(add_boundary_side(worker, region, k, &mesh->vertices));
     }
     TRY(spend(planner, (int64_t)mesh->vertices.count - 2));
-    TRY(add_sites(planner->surface, form, curvature_cells(planner, form), planner->job, sites));
-    TRY(evaluate_sites(worker, sites->items, sites->count));
+    TRY(add_samples(planner->surface, coefficients, curvature_cells(planner, coefficients),
+                    planner->job, samples));
+    TRY(evaluate_samples(worker, samples->items, samples->count));
     TRY(greedy_begin(mesh, corners, region->sides,
-                     to_world(planner, central_u_tangent(&form->flat)),
-                     to_world(planner, central_v_tangent(&form->flat))));
+                     to_world(planner, central_u_tangent(&coefficients->flat)),
+                     to_world(planner, central_v_tangent(&coefficients->flat))));
     if (planner->surface->cage->patch_crowded[region->patch])
         TRY(break_chords(worker, mesh));
-    TRY(greedy_take_sites(mesh, sites));
-    free(sites->items), *sites = (Sites){0};
+    TRY(greedy_take_samples(mesh, samples));
+    free(samples->items), *samples = (SampleList){0};
     for (int32_t worst; (worst = greedy_worst(mesh)) >= 0;) {
-        const Facet *facet = &mesh->facets.items[worst];
-        float error = sqrtf(facet->squared_error);
+        const Triangle *triangle = &mesh->triangles.items[worst];
+        float error = sqrtf(triangle->squared_error);
         if (!(error > tolerance(planner))) {
             worker->layout->error = maxf(worker->layout->error, error);
             break;
         }
         TRY(spend(planner, 2));
-        TRY(greedy_insert(mesh, worst, facet->sites[facet->worst]));
+        TRY(greedy_insert(mesh, worst, triangle->samples[triangle->worst]));
     }
-    return add_refined_leaf(worker, region, mesh);
+    return add_refined_subpatch(worker, region, mesh);
 }
 
 mt_status refine_patch(Worker *worker, const Region *region, int depth) {
     (void)depth;
     Greedy mesh = {0};
-    Sites sites = {0};
-    mt_status status = refine(worker, region, &mesh, &sites);
-    greedy_free(&mesh), free(sites.items);
+    SampleList samples = {0};
+    mt_status status = refine(worker, region, &mesh, &samples);
+    greedy_free(&mesh), free(samples.items);
     return status;
 }

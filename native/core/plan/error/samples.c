@@ -1,7 +1,7 @@
 #include "plan/error/samples.h"
 
 enum { MARGIN = DOMAIN_SIZE >> 16 };
-static const double MOST_SITES_IN_PATCH = 7e7, MOST_SITES = 1e9, SMALL_MAP = 1 << 20;
+static const double MOST_SAMPLES_IN_PATCH = 7e7, MOST_SAMPLES = 1e9, SMALL_MAP = 1 << 20;
 
 /* A patch's charts, in texels whose centres are whole numbers. */
 typedef struct {
@@ -18,12 +18,12 @@ static Vec2 map_size(const mt_layer *layer) {
     return size;
 }
 
-static Charts charts_of(const Form *form) {
-    Charts charts = {.sides = form->quad ? 4 : 3};
-    if (!form->layer)
+static Charts charts_of(const PatchCoefficients *coefficients) {
+    Charts charts = {.sides = coefficients->quad ? 4 : 3};
+    if (!coefficients->layer)
         return charts;
-    charts.size = map_size(form->layer);
-    charts.count = patch_charts(form, charts.items);
+    charts.size = map_size(coefficients->layer);
+    charts.count = patch_charts(coefficients, charts.items);
     for (Chart *chart = charts.items; chart < charts.items + charts.count; chart++) {
         for (int k = 0; k < 4; k++) {
             chart->x[k] = chart->x[k] * charts.size.u - 0.5;
@@ -42,8 +42,8 @@ static double texels_along(const Charts *charts, int side) {
     return most;
 }
 
-double texels_along_side(const Form *form) {
-    Charts charts = charts_of(form);
+double texels_along_side(const PatchCoefficients *coefficients) {
+    Charts charts = charts_of(coefficients);
     return texels_along(&charts, 0);
 }
 
@@ -61,31 +61,32 @@ static double covered_texels(const Charts *charts) {
 mt_status check_texel_count(const mt_surface *surface) {
     double total = 0;
     for (int32_t patch = 0; patch < surface->cage->patch_count; patch++) {
-        Form form;
-        make_form(surface, 4 * patch, &form);
-        Charts charts = charts_of(&form);
+        PatchCoefficients coefficients;
+        gather_coefficients(surface, 4 * patch, &coefficients);
+        Charts charts = charts_of(&coefficients);
         /* A thin face costs its length, however little it covers. */
         double texels =
             covered_texels(&charts) + texels_along(&charts, 0) + texels_along(&charts, 1);
-        if (!(texels <= MOST_SITES_IN_PATCH) || (total += texels) > MOST_SITES)
+        if (!(texels <= MOST_SAMPLES_IN_PATCH) || (total += texels) > MOST_SAMPLES)
             return MT_TOO_MANY_TEXELS;
     }
     return MT_OK;
 }
 
 /* The boundary has its own samples, so places on it are left out. */
-static mt_status add_site(Sites *sites, int sides, double u, double v) {
+static mt_status add_sample(SampleList *samples, int sides, double u, double v) {
     double x = u * DOMAIN_SIZE + 0.5, y = v * DOMAIN_SIZE + 0.5;
     if (!(x >= MARGIN && y >= MARGIN &&
           (sides == 4 ? x > y ? x : y : x + y) < DOMAIN_SIZE - MARGIN + 1))
         return MT_OK;
-    TRY(RESERVE(*sites, 1));
-    PUSH(*sites) = (Site){(int32_t)x, (int32_t)y, {0, 0, 0}};
+    TRY(RESERVE(*samples, 1));
+    PUSH(*samples) = (Sample){(int32_t)x, (int32_t)y, {0, 0, 0}};
     return MT_OK;
 }
 
 /* Newton's method, from the middle. */
-static mt_status add_site_at(Sites *sites, const Chart *chart, int sides, double x, double y) {
+static mt_status add_sample_at(SampleList *samples, const Chart *chart, int sides, double x,
+                               double y) {
     const double *xs = chart->x, *ys = chart->y;
     double x_twist = sides == 4 ? xs[2] - xs[3] - xs[1] + xs[0] : 0,
            y_twist = sides == 4 ? ys[2] - ys[3] - ys[1] + ys[0] : 0;
@@ -99,12 +100,12 @@ static mt_status add_site_at(Sites *sites, const Chart *chart, int sides, double
                dv = (dy * xu - dx * yu) * unit;
         u += du, v += dv, step = x_twist || y_twist ? fabs(du) + fabs(dv) : 0;
     }
-    return step > 1e-6 ? MT_OK : add_site(sites, sides, u, v);
+    return step > 1e-6 ? MT_OK : add_sample(samples, sides, u, v);
 }
 
 /* So many to a texel in each direction, within the chart's hull. */
-static mt_status add_texel_sites(const Chart *chart, int sides, double steps, mt_job *job,
-                                 Sites *sites) {
+static mt_status add_texel_samples(const Chart *chart, int sides, double steps, mt_job *job,
+                                   SampleList *samples) {
     const double *xs = chart->x, *ys = chart->y;
     double bottom = ceil(steps * fmin(fmin(ys[0], ys[1]), fmin(ys[2], ys[3])));
     double rows = steps * fmax(fmax(ys[0], ys[1]), fmax(ys[2], ys[3])) - bottom;
@@ -121,13 +122,14 @@ static mt_status add_texel_sites(const Chart *chart, int sides, double steps, mt
         }
         double first = ceil(left * steps), columns = right * steps - first;
         for (double column = 0; column <= columns; column++)
-            TRY(add_site_at(sites, chart, sides, (first + column) / steps, y));
+            TRY(add_sample_at(samples, chart, sides, (first + column) / steps, y));
     }
     return MT_OK;
 }
 
 /* Rows run along the longest side, so that a sliver has few. `density` is in sites per texel. */
-static mt_status add_grid(const Charts *charts, int32_t cells, double density, Sites *sites) {
+static mt_status add_grid(const Charts *charts, int32_t cells, double density,
+                          SampleList *samples) {
     int sides = charts->sides, base = 0;
     double lengths[4];
     for (int k = 0; k < sides; k++) {
@@ -136,29 +138,29 @@ static mt_status add_grid(const Charts *charts, int32_t cells, double density, S
     }
     double across = sides == 4 ? fmax(lengths[(base + 1) % 4], lengths[(base + 3) % 4]) : 0;
     double columns = fmax(cells, ceil(lengths[base])), rows = fmax(cells, ceil(across));
-    TRY(columns * rows > 2 * MOST_SITES_IN_PATCH ? MT_TOO_MANY_TEXELS : MT_OK);
+    TRY(columns * rows > 2 * MOST_SAMPLES_IN_PATCH ? MT_TOO_MANY_TEXELS : MT_OK);
     Vec2 from = domain_corner(base, sides), to = domain_corner((base + 1) % sides, sides),
          up = domain_corner((base + sides - 1) % sides, sides);
     for (double row = 1; row < rows; row++) {
         double y = row / rows, end = sides == 4 ? columns : columns * (1 - y);
         for (double column = 1; column < end; column++) {
             double x = column / columns;
-            TRY(add_site(sites, sides, from.u + x * (to.u - from.u) + y * (up.u - from.u),
-                         from.v + x * (to.v - from.v) + y * (up.v - from.v)));
+            TRY(add_sample(samples, sides, from.u + x * (to.u - from.u) + y * (up.u - from.u),
+                           from.v + x * (to.v - from.v) + y * (up.v - from.v)));
         }
     }
     return MT_OK;
 }
 
-mt_status add_sites(const mt_surface *surface, const Form *form, int32_t cells, mt_job *job,
-                    Sites *sites) {
-    Charts charts = charts_of(form);
+mt_status add_samples(const mt_surface *surface, const PatchCoefficients *coefficients,
+                      int32_t cells, mt_job *job, SampleList *samples) {
+    Charts charts = charts_of(coefficients);
     /* A small map is checked between its texels too, where the surface twists. */
     double texels = fmax(covered_texels(&charts) * surface->cage->patch_count / 2,
                          (double)charts.size.u * charts.size.v);
     double steps = fmin(fmax(floor(sqrt(SMALL_MAP / fmax(texels, 1))), 1), 8);
     for (int i = 0; i < charts.count; i++)
-        TRY(add_texel_sites(&charts.items[i], charts.sides, steps, job, sites));
+        TRY(add_texel_samples(&charts.items[i], charts.sides, steps, job, samples));
     /* Without texels inside, as under a flattened UV map, the grid stands in. */
-    return add_grid(&charts, cells, sites->count ? 0 : 1.5, sites);
+    return add_grid(&charts, cells, samples->count ? 0 : 1.5, samples);
 }

@@ -14,16 +14,16 @@ void main()
     if (number >= given.counts.x) {
         return;
     }
-    vec4 place = texelFetch(places, in_blocks(number), 0); /* u, v, height and patch */
-    int record = as_index(place.w) * PATCH_TEXELS;
+    vec4 patch_uv = texelFetch(patch_uvs, in_blocks(number), 0); /* u, v, height and patch */
+    int record = as_index(patch_uv.w) * PATCH_TEXELS;
     for (int row = 0; row < PATCH_TEXELS; row++) {
-        form[row] = FETCH(placed_patches, record + row);
+        coefficients[row] = FETCH(rest_patches, record + row);
     }
-    vec3 lean = texelFetch(normals, in_blocks(number), 0).xyz * frame_at(place.xy);
+    vec3 local_normal = texelFetch(normals, in_blocks(number), 0).xyz * frame_at(patch_uv.xy);
     for (int row = 0; row < PATCH_TEXELS; row++) {
-        form[row] = FETCH(patches, record + row);
+        coefficients[row] = FETCH(patches, record + row);
     }
-    vec4 bend = bend_at(place.xy);
-    vec3 position = blend3(FLAT, place.xy) + bend.xyz + direction_at(place.xy, bend) * place.z;
-    imageStore(points, in_blocks(number), vec4(position, stored_normal(frame_at(place.xy) * lean)));
+    vec4 bend = bend_at(patch_uv.xy);
+    vec3 position = blend3(FLAT, patch_uv.xy) + bend.xyz + direction_at(patch_uv.xy, bend) * patch_uv.z;
+    imageStore(points, in_blocks(number), vec4(position, stored_normal(frame_at(patch_uv.xy) * local_normal)));
 }

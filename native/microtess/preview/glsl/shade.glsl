@@ -30,11 +30,11 @@ void main()
     vec3 to_eye = given.sizes.z > 0.0 ? unit(-view_position) : vec3(0.0, 0.0, 1.0);
     vec3 along_x = dFdx(view_position), along_y = dFdy(view_position);
     /* Back ends disagree on which way y runs, so the eye tells the sides apart. */
-    vec3 facet = unit(cross(unit(along_x), unit(along_y)));
-    facet *= dot(facet, to_eye) < 0.0 ? -1.0 : 1.0;
-    vec3 normal = dot(view_normal, view_normal) > 0.0 ? unit(view_normal) : facet;
+    vec3 face_normal = unit(cross(unit(along_x), unit(along_y)));
+    face_normal *= dot(face_normal, to_eye) < 0.0 ? -1.0 : 1.0;
+    vec3 normal = dot(view_normal, view_normal) > 0.0 ? unit(view_normal) : face_normal;
     /* A facet seen edge-on has no certain side. */
-    float side = dot(normal, facet) < 0.0 && dot(normal, to_eye) < -0.15 ? -1.0 : 1.0;
+    float side = dot(normal, face_normal) < 0.0 && dot(normal, to_eye) < -0.15 ? -1.0 : 1.0;
     vec3 colour = given.colour.rgb;
 #if defined(DENSITY) || defined(COLOURED)
     colour = tint;

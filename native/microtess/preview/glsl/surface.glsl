@@ -14,8 +14,8 @@ struct Tap {
 
 Tap tile_tap(Tap tap, int tile_count, int channels)
 {
-    vec2 low = floor(form[ST_BOUNDS].xy + 1e-4);
-    vec2 high = max(ceil(form[ST_BOUNDS].zw - 1e-4) - 1.0, low);
+    vec2 low = floor(coefficients[ST_BOUNDS].xy + 1e-4);
+    vec2 high = max(ceil(coefficients[ST_BOUNDS].zw - 1e-4) - 1.0, low);
     vec2 square = floor(clamp(clamp(tap.st, low, high), vec2(0.0), vec2(9.0, 99.0)));
     tap.st -= square;
     for (int i = 0; i < tile_count; i++, tap.map += channels * MAP_TEXELS) {
@@ -44,7 +44,7 @@ vec3 displacement(int layer, vec2 at, float spacing)
     vec4 options = FETCH(layers, layer); /* strength, midlevel, filter, bicubic */
     ivec4 parts = ivec4(FETCH(layers, layer + 1)); /* kind, mapping, first map, tiles */
     int channels = parts.x == HEIGHT ? 1 : 3;
-    float width = spacing * bilinear(form[UV_PER_LENGTH], at) * options.z;
+    float width = spacing * bilinear(coefficients[UV_PER_LENGTH], at) * options.z;
     vec3 values = vec3(0.0);
     for (int axis = 0; axis < (parts.y == BY_BOX ? 3 : 1); axis++) {
         Tap tap;
@@ -62,7 +62,7 @@ vec3 displacement(int layer, vec2 at, float spacing)
             values[channel] += tap.weight * (value - options.y);
         }
     }
-    return values * options.x * bilinear(form[MASK], at);
+    return values * options.x * bilinear(coefficients[MASK], at);
 }
 
 struct SurfacePoint {
@@ -76,7 +76,7 @@ SurfacePoint evaluate(vec2 at, float spacing)
     SurfacePoint point;
     point.base = blend3(FLAT, at) + bend.xyz;
     point.offset = vec3(0.0);
-    int layer = int(form[FACTS].y);
+    int layer = int(coefficients[METADATA].y);
     if (layer < 0) {
         return point;
     }
@@ -89,8 +89,8 @@ SurfacePoint evaluate(vec2 at, float spacing)
     else if (kind == TANGENT_VECTOR) {
         vec3 normal = unit(blend3(NORMAL, at));
         vec3 bitangent = unit(cross(normal, blend3(TANGENT, at)));
-        vec3 slide = cross(bitangent, normal) * values.x + bitangent * values.z * form[FACTS].z;
-        point.offset = direction * values.y + slide * inverse_scale;
+        vec3 tangent_offset = cross(bitangent, normal) * values.x + bitangent * values.z * coefficients[METADATA].z;
+        point.offset = direction * values.y + tangent_offset * inverse_scale;
     }
     else {
         point.offset = values * inverse_scale;
@@ -110,13 +110,13 @@ Vertex surface_vertex(vec2 at, float spacing)
     vec3 here = blend3(FLAT, at);
     vec2 lengths = vec2(distance(blend3(FLAT, at + vec2(1.0, 0.0)), here),
                         distance(blend3(FLAT, at + vec2(0.0, 1.0)), here));
-    vec2 reach = clamp(spacing / max(lengths, 1e-20), 1e-6, 0.5);
-    bool smooth_shaded = form[FACTS].w == 0.0, tilted = smooth_shaded && form[FACTS].y >= 0.0;
+    vec2 offsets = clamp(spacing / max(lengths, 1e-20), 1e-6, 0.5);
+    bool smooth_shaded = coefficients[METADATA].w == 0.0, perturbed = smooth_shaded && coefficients[METADATA].y >= 0.0;
     vec3 base_u = vec3(0.0), base_v = base_u, offset_u = base_u, offset_v = base_u;
     Vertex result;
-    for (int probe = 0; probe < (tilted ? 5 : 1); probe++) {
+    for (int probe = 0; probe < (perturbed ? 5 : 1); probe++) {
         vec2 side = vec2(int(probe == 1) - int(probe == 2), int(probe == 3) - int(probe == 4));
-        SurfacePoint point = evaluate(at + side * reach, spacing);
+        SurfacePoint point = evaluate(at + side * offsets, spacing);
         if (probe == 0) {
             result.position = point.base + point.offset;
         }

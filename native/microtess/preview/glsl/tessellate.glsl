@@ -1,9 +1,9 @@
 /* One work group turns one LeafRecord of preview_leaves.c into points and a strip. */
 
-struct Leaf {
+struct Subpatch {
     Shape shape;
     vec4 u, v; /* of the corners */
-    ivec4 first_stops, steps;
+    ivec4 first_samples, steps;
 };
 
 /* A triangle's third corner is at (0, 1). */
@@ -15,29 +15,29 @@ float between_corners(vec4 c, int sides, vec2 at)
 }
 
 /* As a stop: u, v, spacing and pin. Leaves that share a point get the same bits for it. */
-vec4 boundary_point(Leaf leaf, int index)
+vec4 boundary_point(Subpatch subpatch, int index)
 {
-    ivec2 on_side = split(leaf.shape.edges, index);
+    ivec2 on_side = split(subpatch.shape.edges, index);
     int side = on_side.x;
-    int first = leaf.first_stops[side];
-    vec4 stop = FETCH(stops, first + leaf.steps[side] * on_side.y);
+    int first = subpatch.first_samples[side];
+    vec4 point = FETCH(edge_samples, first + subpatch.steps[side] * on_side.y);
     if (first < given.counts.y) {
-        int next = side + 1 < leaf.shape.sides ? side + 1 : 0;
-        vec2 from = vec2(leaf.u[side], leaf.v[side]), to = vec2(leaf.u[next], leaf.v[next]);
-        stop.xy = from + sign(to - from) * abs(stop.x - FETCH(stops, first).x);
+        int next = side + 1 < subpatch.shape.sides ? side + 1 : 0;
+        vec2 from = vec2(subpatch.u[side], subpatch.v[side]), to = vec2(subpatch.u[next], subpatch.v[next]);
+        point.xy = from + sign(to - from) * abs(point.x - FETCH(edge_samples, first).x);
     }
-    return stop;
+    return point;
 }
 
-void write_point(vec4 stop, int number)
+void write_point(vec4 point, int number)
 {
-    Vertex made = surface_vertex(stop.xy, stop.z);
-    int pin = 3 * as_index(stop.w);
+    Vertex made = surface_vertex(point.xy, point.z);
+    int pin = 3 * as_index(point.w);
     if (pin >= 0) {
         made.position = vec3(FETCH(pins, pin).x, FETCH(pins, pin + 1).x, FETCH(pins, pin + 2).x);
     }
     imageStore(points, in_blocks(number), vec4(made.position, stored_normal(made.normal)));
-    imageStore(uvs, in_blocks(number), vec4(blend2(SHADING_UV, stop.xy), 0.0, 0.0));
+    imageStore(uvs, in_blocks(number), vec4(blend2(SHADING_UV, point.xy), 0.0, 0.0));
 }
 
 void main()
@@ -47,49 +47,49 @@ void main()
     if (number >= given.counts.x) {
         return;
     }
-    int record = number * LEAF_TEXELS;
-    vec4 places = FETCH(leaves, record + 6);
+    int record = number * SUBPATCH_TEXELS;
+    vec4 indices = FETCH(subpatches, record + 6);
     for (int row = 0; row < PATCH_TEXELS; row++) {
-        form[row] = FETCH(patches, as_index(places.x) * PATCH_TEXELS + row);
+        coefficients[row] = FETCH(patches, as_index(indices.x) * PATCH_TEXELS + row);
     }
 
-    vec4 ab = FETCH(leaves, record), cd = FETCH(leaves, record + 1);
-    ivec4 segments = ivec4(FETCH(leaves, record + 3));
-    ivec3 row_u = ivec3(FETCH(leaves, record + 4).xyz), row_v = ivec3(FETCH(leaves, record + 5).xyz);
-    int sides = int(places.w), first_point = as_index(places.y);
-    Leaf leaf;
-    leaf.u = vec4(ab.xz, cd.xz);
-    leaf.v = vec4(ab.yw, cd.yw);
-    leaf.first_stops = floatBitsToInt(FETCH(leaves, record + 2)) - INDEX_BIAS;
-    leaf.steps = ivec4(sign(vec4(segments)));
-    leaf.shape.sides = sides;
-    leaf.shape.edges = abs(segments);
-    leaf.shape.boundary = total(leaf.shape.edges);
-    leaf.shape.inside = ivec2(row_u.x, row_v.x);
-    leaf.shape.even_bands = given.counts.z;
-    leaf.shape.first_rungs = ivec4(0);
+    vec4 ab = FETCH(subpatches, record), cd = FETCH(subpatches, record + 1);
+    ivec4 segments = ivec4(FETCH(subpatches, record + 3));
+    ivec3 row_u = ivec3(FETCH(subpatches, record + 4).xyz), row_v = ivec3(FETCH(subpatches, record + 5).xyz);
+    int sides = int(indices.w), first_point = as_index(indices.y);
+    Subpatch subpatch;
+    subpatch.u = vec4(ab.xz, cd.xz);
+    subpatch.v = vec4(ab.yw, cd.yw);
+    subpatch.first_samples = floatBitsToInt(FETCH(subpatches, record + 2)) - INDEX_BIAS;
+    subpatch.steps = ivec4(sign(vec4(segments)));
+    subpatch.shape.sides = sides;
+    subpatch.shape.edges = abs(segments);
+    subpatch.shape.boundary = total(subpatch.shape.edges);
+    subpatch.shape.inside = ivec2(row_u.x, row_v.x);
+    subpatch.shape.even_bands = given.counts.z;
+    subpatch.shape.first_rungs = ivec4(0);
     vec4 spacings = vec4(0.0);
     for (int k = 0; k < sides; k++) {
-        spacings[k] = FETCH(stops, leaf.first_stops[k]).z;
-        leaf.shape.first_rungs[k] = int(FETCH(bands, band_start(leaf.shape, 1, k)).x);
+        spacings[k] = FETCH(edge_samples, subpatch.first_samples[k]).z;
+        subpatch.shape.first_rungs[k] = int(FETCH(bands, band_start(subpatch.shape, 1, k)).x);
     }
 
-    int boundary = leaf.shape.boundary, interior = interior_count(leaf.shape);
+    int boundary = subpatch.shape.boundary, interior = interior_count(subpatch.shape);
     for (int i = lane; i < boundary + interior; i += GROUP_SIZE) {
-        vec4 stop;
+        vec4 point;
         if (i < boundary) {
-            stop = boundary_point(leaf, i);
+            point = boundary_point(subpatch, i);
         }
         else {
             vec2 at = interior_point(sides, row_u, row_v, i - boundary);
-            stop = vec4(between_corners(leaf.u, sides, at), between_corners(leaf.v, sides, at),
+            point = vec4(between_corners(subpatch.u, sides, at), between_corners(subpatch.v, sides, at),
                         between_corners(spacings, sides, at), stored_index(-1));
         }
-        write_point(stop, first_point + i);
+        write_point(point, first_point + i);
     }
-    for (int i = lane, rungs = rung_count(leaf.shape); i < rungs; i += GROUP_SIZE) {
-        ivec2 rung = first_point + pattern_rung(leaf.shape, i);
-        int corner = 2 * (as_index(places.z) + i);
+    for (int i = lane, rungs = rung_count(subpatch.shape); i < rungs; i += GROUP_SIZE) {
+        ivec2 rung = first_point + pattern_rung(subpatch.shape, i);
+        int corner = 2 * (as_index(indices.z) + i);
         imageStore(corners, in_blocks(corner), vec4(stored_index(rung.x)));
         imageStore(corners, in_blocks(corner + 1), vec4(stored_index(rung.y)));
     }
