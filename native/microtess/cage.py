@@ -34,7 +34,8 @@ class Cage:
         self.corner_vertices = core.as_array(corner_vertices, np.int32, (-1,), "the faces")
         if not len(self.face_offsets):
             raise MicrotessError("The face offsets must start with 0.")
-        vertices, corners = len(self.positions), len(self.corner_vertices)
+        vertices = len(self.positions)
+        corners = len(self.corner_vertices)
         faces = len(self.face_offsets) - 1
         triangles = core.as_array(ngon_triangles, np.int32, (-1, 3), "the n-gon triangles")
         loose = core.as_array(loose_edges, np.int32, (-1, 2), "the loose edges")
@@ -66,7 +67,8 @@ class Cage:
             split_quads=split_quads,
             **{name: core.pointer(array) for name, array in self._arrays.items()},
         )
-        lib, handle = core.library(), core.ffi.new("mt_cage **")
+        lib = core.library()
+        handle = core.ffi.new("mt_cage **")
         core.check(lib.mt_cage_create(description, job or core.new_job(), handle), "mesh")
         self.handle = core.ffi.gc(handle[0], lib.mt_cage_free)
 

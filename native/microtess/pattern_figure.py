@@ -16,7 +16,9 @@ FACTOR_NAMES = {
     "quad": ("u = 0", "v = 0", "u = 1", "v = 1", "inside u", "inside v"),
     "isoline": ("density", "detail"),
 }
-PAPER, INK, FAINT = "#fbfaf7", "#22303c", "#c4c9ce"
+PAPER = "#fbfaf7"
+INK = "#22303c"
+FAINT = "#c4c9ce"
 FILLS = {"cw": "#bfdcf5", "ccw": "#fbd9b0"}
 ARROW = "#55708a"
 # The figure's frame: left, top, width and height, where the domain's side is 1 and y runs down.
@@ -70,7 +72,8 @@ def _arrows(corners: Array, areas: Array) -> Array:
 
 
 def _labels(pattern: "Pattern") -> list[Label]:
-    names, values = FACTOR_NAMES[pattern.domain], [f"{each:.4g}" for each in pattern.factors]
+    names = FACTOR_NAMES[pattern.domain]
+    values = [f"{each:.4g}" for each in pattern.factors]
     texts = [f"{value} ({name})" for name, value in zip(names, values, strict=True)]
     positions = {
         "tri": [(0.19, 0.535, 60), (0.5, 0, 0), (0.81, 0.535, -60)],
@@ -89,10 +92,8 @@ def _labels(pattern: "Pattern") -> list[Label]:
 def figure(pattern: "Pattern") -> Figure:
     square = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], float)
     outline = _in_figure(pattern.domain, square[[0, 1, 3]] if pattern.domain == "tri" else square)
-    points, primitives = (
-        _in_figure(pattern.domain, pattern.points.astype(float)),
-        pattern.primitives,
-    )
+    points = _in_figure(pattern.domain, pattern.points.astype(float))
+    primitives = pattern.primitives
     pairs = np.stack([primitives, np.roll(primitives, 1, axis=1)], axis=2).reshape(-1, 2)
     triangles = primitives if primitives.shape[1] == 3 else np.empty((0, 3), int)
     corners = points[triangles]

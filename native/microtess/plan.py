@@ -37,7 +37,8 @@ class HeightCache:
 
     def room_for(self, vertices: int) -> Array:
         if len(self._values) != vertices:
-            self._values, self.is_filled = np.empty(vertices, np.float32), False
+            self._values = np.empty(vertices, np.float32)
+            self.is_filled = False
         return self._values
 
 
@@ -45,7 +46,8 @@ class Plan:
     """The exact size of a result, known before any of it is allocated."""
 
     def __init__(self, surface: Surface, handle: Any, counts: Any, primitive: str) -> None:
-        self.surface, self.handle = surface, handle
+        self.surface = surface
+        self.handle = handle
         self.triangles: int = counts.triangles
         self.density_scale: float = counts.density_scale
         self.error: float = counts.error
@@ -118,7 +120,8 @@ class Plan:
         for name, array in arrays.items():
             domain, dtype, width = outputs[name]
             self._check_target(array, domain, np.dtype(dtype), width)
-        sources, fields = [], []
+        sources = []
+        fields = []
         for attribute, target in attributes:
             source = np.ascontiguousarray(attribute.values)
             if len(source) != self.surface.cage.element_count(attribute.domain):
@@ -181,7 +184,8 @@ class Planning:
             np.eye(4) if to_world is None else to_world, np.float64, (4, 4), "the matrix"
         )
         vertices = surface.cage.element_count("point")
-        self._surface, self._budget = surface, settings.max_triangles
+        self._surface = surface
+        self._budget = settings.max_triangles
         self._job = job or core.new_job()
         self._density = core.optional_array(density, np.float32, (vertices,), "the density")
         self._levels = core.optional_array(
@@ -252,8 +256,11 @@ class Planning:
             self._finish()
 
     def _finish(self) -> tuple[int, Any, Any]:
-        lib, handle, counts = core.library(), core.ffi.new("mt_plan **"), core.new("mt_counts")
-        task, self._task = self._task, None
+        lib = core.library()
+        handle = core.ffi.new("mt_plan **")
+        counts = core.new("mt_counts")
+        task = self._task
+        self._task = None
         status = lib.mt_plan_finish(task, handle, counts)
         return status, core.ffi.gc(handle[0], lib.mt_plan_free), counts
 

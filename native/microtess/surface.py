@@ -74,8 +74,12 @@ class Surface:
         maps: Cache[Any] | None = None,
         job: Any = None,
     ) -> None:
-        vertices, corners = cage.element_count("point"), cage.element_count("corner")
-        self.cage, self.phong, self.unit_scale, self._reference = cage, phong, unit_scale, reference
+        vertices = cage.element_count("point")
+        corners = cage.element_count("corner")
+        self.cage = cage
+        self.phong = phong
+        self.unit_scale = unit_scale
+        self._reference = reference
         self.positions = core.as_array(
             cage.positions if positions is None else positions,
             np.float32,
@@ -116,7 +120,8 @@ class Surface:
             unit_scale=list(unit_scale),
             **(micro.fields(cage) if micro else {}),
         )
-        lib, handle = core.library(), core.ffi.new("mt_surface **")
+        lib = core.library()
+        handle = core.ffi.new("mt_surface **")
         status = lib.mt_surface_create(cage.handle, description, job or core.new_job(), handle)
         core.check(status, "mesh")
         self.handle: Any = core.ffi.gc(handle[0], lib.mt_surface_free)

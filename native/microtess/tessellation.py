@@ -156,7 +156,8 @@ def height_layers(
 
 
 def _filled(plan: Plan, settings: Settings, uvs: Array | None, job: Any) -> Mesh:
-    cage, corner_count = plan.surface.cage, plan.sizes["corner"]
+    cage = plan.surface.cage
+    corner_count = plan.sizes["corner"]
     arrays = plan.allocate(
         ("positions", "normals", "edge_vertices", "face_offsets", "corner_vertices")
     )

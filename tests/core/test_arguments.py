@@ -110,7 +110,8 @@ CALLS = {
 def test_each_array_is_understood_or_refused(name, monkeypatch):
     monkeypatch.setattr("microtess.micro.sources.MEASURED_POINTS", 50)
     call, arguments = CALLS[name]
-    expected, refused = call(**arguments), 0
+    expected = call(**arguments)
+    refused = 0
     for key, values in arguments.items():
         for same in laid_out_otherwise(values):
             assert np.array_equal(call(**arguments | {key: same}), expected), key
@@ -124,7 +125,8 @@ def test_each_array_is_understood_or_refused(name, monkeypatch):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_a_micro_mesh_with_wrong_parts_raises_a_python_error():
-    model, refused = varied(), 0
+    model = varied()
+    refused = 0
     for part in ("base_mesh", "colouring", None):
         owner = getattr(model, part) if part else model
         arrays = {

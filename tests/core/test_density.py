@@ -172,7 +172,8 @@ def test_error_mode_holds_at_every_texel(tolerance, faces, uvs):
 @pytest.mark.parametrize("projected", [False, True])
 def test_error_mode_counts_only_the_texels_that_slivers_cover(projected):
     """As in a CAD program's STL file. The boxes around them hold far more than the limit."""
-    count, size = 2000, 1024
+    count = 2000
+    size = 1024
     rim = np.column_stack([np.ones(count + 1), np.linspace(0, 1, count + 1)])
     points = np.vstack([(0, 0), rim, rim[-2::-1, ::-1]])
     faces = [(0, i, i + 1) for i in range(1, 2 * count + 1)]
@@ -253,7 +254,8 @@ def test_threads_and_instruction_sets_give_the_same_bits(settings, monkeypatch):
 
 
 def test_a_tiny_face_with_wildly_stretched_uvs_does_not_swallow_the_budget():
-    vertices, uvs = shapes.TRIANGLE[0] / 10, [(0, 0), (21.3, 0), (0, 0)]
+    vertices = shapes.TRIANGLE[0] / 10
+    uvs = [(0, 0), (21.3, 0), (0, 0)]
     mesh = tessellate(
         vertices, [[0, 1, 2]], uvs=uvs, height=shapes.hills(), strength=2, edge_length=0.4
     )

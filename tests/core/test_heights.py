@@ -136,7 +136,8 @@ def test_without_uvs_each_side_of_a_cube_shows_the_image_upright():
 
 @pytest.mark.parametrize("stray", [0, 777, 2999])
 def test_one_face_among_many_that_leaves_the_square_makes_the_image_repeat(stray):
-    triangle, count = np.array([(0.1, 0.1), (0.2, 0.1), (0.1, 0.2)]), 3000
+    triangle = np.array([(0.1, 0.1), (0.2, 0.1), (0.1, 0.2)])
+    count = 3000
     uvs = np.tile(triangle, (count, 1, 1))
     uvs[stray, :, 0] += 1
     vertices = np.column_stack([np.tile(triangle, (count, 1)), np.arange(count).repeat(3)])

@@ -182,8 +182,10 @@ def test_the_tracer_agrees_with_trying_every_triangle():
     random = np.random.default_rng(3)
     corners = random.random((200, 1, 3)) + random.normal(size=(200, 3, 3)) * 0.1
     tracer = Tracer(corners.reshape(-1, 3), np.arange(600).reshape(-1, 3))
-    origins, directions = random.random((50, 3)), random.normal(size=(50, 3))
-    hits, near = tracer.cast(origins, directions, np.full(50, 9.0)), tracer.nearest(origins)
+    origins = random.random((50, 3))
+    directions = random.normal(size=(50, 3))
+    hits = tracer.cast(origins, directions, np.full(50, 9.0))
+    near = tracer.nearest(origins)
     weights = np.array([(i, j, 40 - i - j) for i in range(41) for j in range(41 - i)]) / 40
     for index, (origin, direction) in enumerate(zip(origins, directions, strict=True)):
         systems = np.stack(
@@ -272,7 +274,8 @@ def test_sculpting_a_coarse_level_keeps_the_finer_detail():
     model = bake_square(2, height=shapes.hills(), level=5, extension="extend").micromesh
     canvas = Canvas(model, 2)
     lifted = canvas.positions + canvas.positions[:, :1] * (0, 0, 0.3)
-    before, after = model.expand().vertices, canvas.stored(lifted, canvas.values).expand().vertices
+    before = model.expand().vertices
+    after = canvas.stored(lifted, canvas.values).expand().vertices
     assert after[:, 2] - before[:, 2] == pytest.approx(0.3 * before[:, 0], abs=model.step)
 
 
@@ -300,7 +303,8 @@ def test_paint_adds_levels_only_where_it_lands_and_covers_what_was_there():
         and model.levels.min() == 0
     )
     assert stored.levels[corners[..., 1].min(axis=1) == 0].min() == 3
-    mesh, old = stored.expand(), model.expand()
+    mesh = stored.expand()
+    old = model.expand()
     assert np.abs(mesh.channels["color"][mesh.vertices[:, 1] < 0.15] - (1, 0, 0)).max() < 0.02
     far = [each.channels["color"][each.vertices[:, 1] > 0.5] for each in (mesh, old)]
     assert np.array_equal(*far)

@@ -22,7 +22,9 @@ def sample():
 
 def parts(data):
     (length,) = struct.unpack_from("<I", data, 12)
-    table, blocks, at = json.loads(data[20 : 20 + length]), [], 20 + length
+    table = json.loads(data[20 : 20 + length])
+    blocks = []
+    at = 20 + length
     for size, _ in table["blocks"]:
         blocks.append(data[at : at + size])
         at += size
@@ -63,7 +65,8 @@ def test_each_level_comes_back(level, tmp_path):
         3,
         min(level, model.lattice.top),
     )
-    ours, theirs = as_set(loaded.expand()), as_set(model.expand(level))
+    ours = as_set(loaded.expand())
+    theirs = as_set(model.expand(level))
     a, b = ours[:, :3].astype(float), theirs[:, :3].astype(float)
     pairs = ((b**2).sum(axis=1) - 2 * a @ b.T).argmin(axis=1)
     assert ours.shape == theirs.shape and np.abs(ours - theirs[pairs]).max() < model.step / 2
@@ -97,7 +100,8 @@ def test_the_specification_reads_what_we_write(sample):
     corners, grid_points, heights, values = mtess_reader.read(sample)
     (model,) = microtess.load(sample)
     assert np.allclose(corners, model.base_mesh.positions[model.base_mesh.triangles.ravel()])
-    colouring, rows = model.colouring, np.array(grid_points)
+    colouring = model.colouring
+    rows = np.array(grid_points)
     assert len(set(model.levels)) > 1 and colouring.is_split
     for level in set(model.levels.tolist()):
         here = rows[:, 1] == 1 << level
@@ -212,7 +216,9 @@ def test_forged_tables_are_refused_in_little_memory(sample):
 
 def test_forged_lists_never_crash(sample, monkeypatch):
     """Bytes changed at random rarely get past LZMA, so the numbers are changed behind it."""
-    random, take, outcomes = np.random.default_rng(0), numbers.Reader.take, []
+    random = np.random.default_rng(0)
+    take = numbers.Reader.take
+    outcomes = []
 
     def spoiled(reader, count):
         values = take(reader, count)
@@ -236,7 +242,8 @@ def test_forged_lists_never_crash(sample, monkeypatch):
 
 
 def test_a_small_file_that_claims_billions_of_triangles_is_refused(monkeypatch):
-    data, take = file.encode([bake_square(30, level=0).micromesh])[0], numbers.Reader.take
+    data = file.encode([bake_square(30, level=0).micromesh])[0]
+    take = numbers.Reader.take
     monkeypatch.setattr(
         numbers.Reader, "take", lambda reader, count: take(reader, count) + 10 * (count == 1800)
     )

@@ -34,7 +34,8 @@ def turning(lines):
 def test_triangles_cover_the_domain_and_wind_as_named(domain, factors, area, output, sign):
     made = microtess.pattern(domain, factors, output=output)
     svg = made._repr_svg_()
-    areas, arrows = sign * turning(shapes_of(svg, output)), shapes_of(svg, "arrows")
+    areas = sign * turning(shapes_of(svg, output))
+    arrows = shapes_of(svg, "arrows")
     assert len(areas) == len(arrows) == len(made.primitives) and (areas > 0).all()
     assert areas.sum() == pytest.approx(1e6 * area, rel=1e-3)
     assert (sign * turning(arrows) > 0).all()

@@ -17,7 +17,8 @@ def barrel(sides):
     angles = 2 * np.pi * np.arange(sides) / sides
     ring = np.column_stack([np.cos(angles), np.sin(angles), np.zeros(sides)])
     vertices = np.vstack([ring, np.add(ring, (0, 0, 1)), [(0, 0, 0), (0, 0, 1)]])
-    faces, normals = [], []
+    faces = []
+    normals = []
     for i, j in zip(range(sides), np.roll(range(sides), -1), strict=True):
         faces += [
             (i, j, sides + j, sides + i),

@@ -57,23 +57,27 @@ static void make_model(Model *model, int tidy) {
     }
     int32_t count = model->offsets[0] = 0;
     for (int face = 0; face < FACES; face++) {
-        int first = face / 3 * SIDE + face % 3,
-            ring[4] = {first, first + 1, first + SIDE + 1, first + SIDE};
+        int first = face / 3 * SIDE + face % 3;
+        int ring[4] = {first, first + 1, first + SIDE + 1, first + SIDE};
         for (int k = 0, size = 3 + below(2); k < size; k++, count++) {
             model->corners[count] = tidy ? ring[k] : below(VERTICES);
-            model->uvs[2 * count] = between(0, 1), model->uvs[2 * count + 1] = between(0, 1);
+            model->uvs[2 * count] = between(0, 1);
+            model->uvs[2 * count + 1] = between(0, 1);
             model->sharp[count] = below(5) == 0;
         }
-        model->offsets[face + 1] = count, model->flat[face] = below(4) == 0;
+        model->offsets[face + 1] = count;
+        model->flat[face] = below(4) == 0;
     }
-    model->loose[0] = below(VERTICES), model->loose[1] = below(VERTICES);
+    model->loose[0] = below(VERTICES);
+    model->loose[1] = below(VERTICES);
     for (int i = 0; i < MAP * MAP; i++)
         model->values[i] = i % MAP < MAP / 2 ? 0 : between(0, 1);
 }
 
 static mt_status run(int trial, uint32_t *hash) {
     Model model = {0};
-    seed = (uint32_t)trial, job.cancel = 0;
+    seed = (uint32_t)trial;
+    job.cancel = 0;
     make_model(&model, trial % 3);
     mt_view view = {
         below(3), {1, 0, 0, -1, 0, 1, 0, -1, 0, 0, 1, -2}, -0.4f, 0.4f, -0.3f, 0.3f, 150, 0.1f};
@@ -86,7 +90,8 @@ static mt_status run(int trial, uint32_t *hash) {
 
 int main(int count, char **arguments) {
     REQUIRE(count == 3);
-    uint32_t hash = 0, ignored = 0;
+    uint32_t hash = 0;
+    uint32_t ignored = 0;
     job.threads = 3;
     for (int trial = 0; trial < atoi(arguments[1]); trial++)
         REQUIRE(run(trial, &hash) == MT_OK);

@@ -34,7 +34,8 @@ static mt_status code_cage(const int32_t *triangles) {
                          room(SIDES, 4),
                          room(VERTICES, 12)};
     mt_status status = mt_cage_pack(triangles, positions, &code, sources);
-    code.triangles = room(SIDES, 4), code.positions = room(code.vertex_count, 12);
+    code.triangles = room(SIDES, 4);
+    code.positions = room(code.vertex_count, 12);
     THEN(mt_cage_unpack(&code));
     for (int i = 0; status == MT_OK && i < SIDES; i++)
         REQUIRE(code.positions[3 * code.triangles[i]] == positions[3 * triangles[sources[i]]]);
@@ -49,8 +50,11 @@ static mt_status code_cage(const int32_t *triangles) {
 
 static mt_status use_tables(const mt_lattice *lattice, const int32_t *starts, const float *heights,
                             const uint8_t *shown) {
-    int32_t size = starts[MT_MAX_LEVEL + 1], count = starts[2] - starts[1];
-    int32_t *parents = room(size, 8), *owners = room(size, 4), *samples = room(size, 4);
+    int32_t size = starts[MT_MAX_LEVEL + 1];
+    int32_t count = starts[2] - starts[1];
+    int32_t *parents = room(size, 8);
+    int32_t *owners = room(size, 4);
+    int32_t *samples = room(size, 4);
     float *patch_uvs = room(size, 8);
     mt_lattice_parents(lattice, parents);
     mt_lattice_patch_uvs(lattice, owners, patch_uvs);
@@ -69,16 +73,22 @@ static mt_status use_tables(const mt_lattice *lattice, const int32_t *starts, co
 }
 
 mt_status stress_micromesh(int trial, const Model *model, const mt_view *view, uint32_t *hash) {
-    int32_t triangles[SIDES], offsets[TRIANGLES + 1] = {0}, identity[TRIANGLES],
-                                                  starts[MT_MAX_LEVEL + 2];
+    int32_t triangles[SIDES];
+    int32_t offsets[TRIANGLES + 1] = {0};
+    int32_t identity[TRIANGLES];
+    int32_t starts[MT_MAX_LEVEL + 2];
     uint8_t levels[TRIANGLES], splits[SIDES];
     uint64_t classes[VERTICES];
     for (int t = 0; t < TRIANGLES; t++) {
         int first = trial % 3 ? t / 6 * SIDE + t / 2 % 3 : below(VERTICES);
         int ring[3] = {0, t % 2 ? SIDE + 1 : 1, t % 2 ? SIDE : SIDE + 1};
-        for (int k = 0; k < 3; k++)
-            triangles[3 * t + k] = (first + ring[k]) % VERTICES, splits[3 * t + k] = below(4) == 0;
-        offsets[t + 1] = 3 * t + 3, identity[t] = t, levels[t] = (uint8_t)below(6);
+        for (int k = 0; k < 3; k++) {
+            triangles[3 * t + k] = (first + ring[k]) % VERTICES;
+            splits[3 * t + k] = below(4) == 0;
+        }
+        offsets[t + 1] = 3 * t + 3;
+        identity[t] = t;
+        levels[t] = (uint8_t)below(6);
         classes[t % VERTICES] = (uint64_t)t;
     }
     mt_lattice_desc lattice_desc = {VERTICES,
@@ -129,6 +139,9 @@ mt_status stress_micromesh(int trial, const Model *model, const mt_view *view, u
             &job);
     THEN(trace(model, triangles));
     THEN(code_cage(triangles));
-    mt_plan_free(plan), mt_surface_free(surface), mt_cage_free(cage), mt_lattice_free(lattice);
+    mt_plan_free(plan);
+    mt_surface_free(surface);
+    mt_cage_free(cage);
+    mt_lattice_free(lattice);
     return status;
 }

@@ -3,7 +3,9 @@
 
 mt_status fill(const mt_plan *plan, mt_counts counts, mt_shading shading, const Model *model,
                mt_output *out, uint32_t *hash) {
-    int64_t v = counts.vertices, f = counts.faces, c = counts.corners;
+    int64_t v = counts.vertices;
+    int64_t f = counts.faces;
+    int64_t c = counts.corners;
     mt_attribute attributes[2] = {{MT_ON_CORNERS, MT_BLEND_FLOATS, 8, model->uvs, room(c, 8)},
                                   {MT_ON_POINTS, MT_COPY_NEAREST, 4, model->mask, room(v, 4)}};
     *out = (mt_output){.positions = room(v, 12),
@@ -23,7 +25,8 @@ mt_status fill(const mt_plan *plan, mt_counts counts, mt_shading shading, const 
                        .attribute_count = 2};
     mt_status status = mt_fill(plan, out, &job);
     for (int64_t i = 0; status == MT_OK && i < c; i++) {
-        int32_t vertex = out->corner_vertices[i], edge = out->corner_edges[i];
+        int32_t vertex = out->corner_vertices[i];
+        int32_t edge = out->corner_edges[i];
         REQUIRE(vertex >= 0 && vertex < v && edge >= 0 && edge < counts.edges);
         REQUIRE(out->edge_vertices[2 * edge] == vertex ||
                 out->edge_vertices[2 * edge + 1] == vertex);
@@ -58,7 +61,8 @@ mt_plan_desc random_plan(int trial, const Model *model, const mt_view *view) {
 
 static mt_status write_half_edges(const mt_surface *surface, const mt_cage *cage) {
     const mt_cage_tables *tables = mt_cage_get_tables(cage);
-    int32_t rows = 4 * tables->patch_count, all = rows + 4 * tables->loose_vertex_count;
+    int32_t rows = 4 * tables->patch_count;
+    int32_t all = rows + 4 * tables->loose_vertex_count;
     mt_half_edges half_edges = {room(rows, 4), room(all, 4), room(rows, 4),
                                 room(rows, 4), room(all, 4), room(rows, 12)};
     return mt_surface_write_half_edges(surface, &half_edges, &job);
@@ -103,9 +107,12 @@ mt_status stress_surface(int trial, const Model *model, const mt_view *view, uin
                             model->uvs,
                             below(3)};
     mt_plan_desc plan_desc = random_plan(trial, model, view);
-    if (trial % 7 == 6)
-        plan_desc.line_density = 1 + below(9), plan_desc.line_detail = between(1, 99),
+    if (trial % 7 == 6) {
+        plan_desc.line_density = 1 + below(9);
+        plan_desc.line_detail = between(1, 99);
+
         plan_desc.upright_lines = below(2);
+    }
     mt_cage *cage = NULL;
     mt_map *map = NULL;
     mt_surface *surface = NULL;
@@ -136,6 +143,9 @@ mt_status stress_surface(int trial, const Model *model, const mt_view *view, uin
     if (plan_desc.mode != MT_ERROR && !plan_desc.line_density && !plan_desc.quads &&
         layer.kind == MT_HEIGHT)
         THEN(preview(plan, surface, cage, model));
-    mt_plan_free(plan), mt_surface_free(surface), mt_map_free(map), mt_cage_free(cage);
+    mt_plan_free(plan);
+    mt_surface_free(surface);
+    mt_map_free(map);
+    mt_cage_free(cage);
     return status;
 }

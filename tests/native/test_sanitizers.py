@@ -11,7 +11,8 @@ from support.data import ROOT
 from support.processes import program
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")]
-CORE, TESTS = sorted(ROOT.glob("native/core/**/*.c")), sorted(ROOT.glob("tests/native/*.c"))
+CORE = sorted(ROOT.glob("native/core/**/*.c"))
+TESTS = sorted(ROOT.glob("tests/native/*.c"))
 COMMON = ["-std=c11", "-ffp-contract=off", "-fno-math-errno", f"-I{ROOT}/native/core", *TESTS]
 WRAPPED = ["-DWRAPPED", "-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc"]
 # Stripped like the zips, so that Zig reuses the Windows runtime that it built for them.

@@ -17,11 +17,14 @@ class Lists:
         filters = [{"id": lzma.FILTER_LZMA2, "dict_size": 1 << 20}]
         symbols = lzma.decompress(self.data[4 : 4 + size], lzma.FORMAT_RAW, filters=filters)
         assert len(symbols) == count
-        bits, used, values = int.from_bytes(self.data[4 + size :], "little"), 0, []
+        bits = int.from_bytes(self.data[4 + size :], "little")
+        used = 0
+        values = []
         for z in symbols:
             if z >= 16:
                 extra = z // 4 - 2
-                z, used = ((4 + z % 4) << extra) + (bits >> used) % (1 << extra), used + extra
+                z = ((4 + z % 4) << extra) + (bits >> used) % (1 << extra)
+                used = used + extra
             values.append(-(z + 1) // 2 if z % 2 else z // 2)
         self.data = self.data[4 + size + (used + 7) // 8 :]
         return values
@@ -31,12 +34,13 @@ class Lists:
 
 
 def walk(metadata, lists):
-    steps, references = (
-        iter(lists.take(metadata["steps"])),
-        iter(lists.take(metadata["references"])),
-    )
+    steps = iter(lists.take(metadata["steps"]))
+    references = iter(lists.take(metadata["references"]))
     residuals = iter(np.reshape(lists.take(3 * metadata["vertices"]), (-1, 3)))
-    positions, sides, still_open, cursor = [], [], [], 0
+    positions = []
+    sides = []
+    still_open = []
+    cursor = 0
 
     def vertex(step, a=None, b=None, opposite=None):
         if step == 1:
@@ -115,7 +119,8 @@ def samples(vertices, levels, splits):
         )
 
     def of_level(level):
-        n, half = 1 << level, max(1 << level >> 1, 1)
+        n = 1 << level
+        half = max(1 << level >> 1, 1)
         for point in ranked(points, lambda side: finest(vertices, side), level):
             yield on_side(point, n, 0), on_side(point, half, 0), on_side(point, half, 0)
         for row in ranked(rows, lambda side: finest(edges, side), level):
@@ -152,21 +157,28 @@ def read(data):
     of its own level, in rows of rising j."""
     magic, version, length, checksum = struct.unpack_from("<8sIII", data)
     assert (magic, version, checksum) == (b"MTESS\r\n\x1a", 1, zlib.crc32(data[20 : 20 + length]))
-    table, rest, blocks = json.loads(data[20 : 20 + length]), data[20 + length :], []
+    table = json.loads(data[20 : 20 + length])
+    rest = data[20 + length :]
+    blocks = []
     for size, checksum in table["blocks"]:
         assert zlib.crc32(rest[:size]) == checksum
         blocks.append(Lists(rest[:size]))
         rest = rest[size:]
     metadata = table["models"][0]
-    count, cage = metadata["triangles"], blocks[metadata["blocks"][0]]
+    count = metadata["triangles"]
+    cage = blocks[metadata["blocks"][0]]
     positions, vertices = walk(metadata, cage)
-    levels, _flat, _sharp = cage.take(count), cage.take(count), cage.take(3 * count)
+    levels = cage.take(count)
+    _flat = cage.take(count)
+    _sharp = cage.take(3 * count)
     if metadata["normals"]:
         distinct = len(set(zip(vertices, cage.take(3 * count), strict=True)))
         cage.take(distinct), cage.take(distinct)
-    numbers, splits = cage.take(count), cage.take(3 * count)
+    numbers = cage.take(count)
+    splits = cage.take(3 * count)
 
-    palettes, axes = [], max(table["palettes"][each]["axes"] for each in metadata["palettes"])
+    palettes = []
+    axes = max(table["palettes"][each]["axes"] for each in metadata["palettes"])
     for each in (table["palettes"][number] for number in metadata["palettes"]):
         width = sum(3 if name in ("color", "emission") else 1 for name in each["channels"])
         columns = np.array(
@@ -181,11 +193,10 @@ def read(data):
             )
         )
 
-    (shape_at, shape_of), (colour_at, colour_of) = (
-        samples(vertices, levels, None),
-        samples(vertices, levels, splits),
-    )
-    heights, planes = {}, [{} for _ in range(axes)]
+    (shape_at, shape_of) = samples(vertices, levels, None)
+    (colour_at, colour_of) = samples(vertices, levels, splits)
+    heights = {}
+    planes = [{} for _ in range(axes)]
     for level, block in enumerate(metadata["blocks"][1:]):
         restore(heights, list(shape_of(level)), blocks[block], level, 16)
         for plane in planes:

@@ -17,12 +17,15 @@ def sphere(segments=8, rings=6):
     def index(i, j):
         return 0 if j == 0 else 1 if j == rings else 2 + (j - 1) * segments + i % segments
 
-    vertices, faces, uvs = np.zeros((2 + (rings - 1) * segments, 3)), [], []
+    vertices = np.zeros((2 + (rings - 1) * segments, 3))
+    faces = []
+    uvs = []
     for j in range(rings):
         for i in range(segments):
             cells = [(i, j), (i + 1, j), (i + 1, j + 1), (i, j + 1)]
             for a, b in cells:
-                around, up = 2 * np.pi * a / segments, np.pi * b / rings
+                around = 2 * np.pi * a / segments
+                up = np.pi * b / rings
                 vertices[index(a, b)] = (
                     np.cos(around) * np.sin(up),
                     np.sin(around) * np.sin(up),
@@ -79,7 +82,8 @@ def heights_at_texels(vertices, triangles, width, height):
         low = np.maximum(np.ceil(np.min([a, b, c], axis=0) - 1e-4), 0).astype(int)
         high = np.floor(np.max([a, b, c], axis=0) + 1e-4).astype(int) + 1
         y, x = np.mgrid[low[1] : min(high[1], height), low[0] : min(high[0], width)]
-        (ux, uy, uz), (vx, vy, vz) = b - a, c - a
+        (ux, uy, uz) = b - a
+        (vx, vy, vz) = c - a
         s = ((x - a[0]) * vy - (y - a[1]) * vx) / (ux * vy - uy * vx)
         t = ((y - a[1]) * ux - (x - a[0]) * uy) / (ux * vy - uy * vx)
         inside = np.minimum(np.minimum(s, t), 1 - s - t) > -1e-5

@@ -34,7 +34,8 @@ INLINE bool any(Ints mask) {
 #if LANES == 1
     return mask[0] != 0;
 #else
-    uint64_t words[LANES / 2], all = 0;
+    uint64_t words[LANES / 2];
+    uint64_t all = 0;
     memcpy(words, &mask, sizeof mask);
     for (int i = 0; i < LANES / 2; i++)
         all |= words[i];
@@ -94,7 +95,9 @@ INLINE Floats3 normalize3(Floats3 a) {
     return scale3(a, 1 / root(at_least(dot3(a, a), 1e-37f)));
 }
 INLINE void store_components(float *const targets[3], size_t i, Floats3 a) {
-    store(targets[0] + i, a.x), store(targets[1] + i, a.y), store(targets[2] + i, a.z);
+    store(targets[0] + i, a.x);
+    store(targets[1] + i, a.y);
+    store(targets[2] + i, a.z);
 }
 
 INLINE Floats blend(Bilinear b, Floats u, Floats v) {

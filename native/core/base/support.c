@@ -55,7 +55,8 @@ static int32_t find_root(int32_t *parent, int32_t i) {
 }
 
 void sets_join(int32_t *parent, int32_t a, int32_t b) {
-    a = find_root(parent, a), b = find_root(parent, b);
+    a = find_root(parent, a);
+    b = find_root(parent, b);
     if (a < b)
         parent[b] = a;
     else

@@ -43,7 +43,9 @@ static inline Vec3 load3(const float *array, size_t i) {
     return (Vec3){array[3 * i], array[3 * i + 1], array[3 * i + 2]};
 }
 static inline void store3(float *array, size_t i, Vec3 a) {
-    array[3 * i] = a.x, array[3 * i + 1] = a.y, array[3 * i + 2] = a.z;
+    array[3 * i] = a.x;
+    array[3 * i + 1] = a.y;
+    array[3 * i + 2] = a.z;
 }
 static inline Vec3 add(Vec3 a, Vec3 b) {
     return (Vec3){a.x + b.x, a.y + b.y, a.z + b.z};

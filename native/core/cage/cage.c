@@ -19,7 +19,8 @@ static mt_status check(const mt_cage_desc *desc) {
         return MT_BAD_INDEX;
     int64_t used = 0;
     for (int32_t face = 0; face < desc->face_count; face++) {
-        int64_t begin = desc->face_offsets[face], end = desc->face_offsets[face + 1];
+        int64_t begin = desc->face_offsets[face];
+        int64_t end = desc->face_offsets[face + 1];
         if (end - begin < 3 || end > desc->corner_count)
             return MT_BAD_INDEX;
         for (int64_t i = 0; end - begin > (desc->split_quads ? 3 : 4) && i < 3 * (end - begin - 2);
@@ -32,21 +33,25 @@ static mt_status check(const mt_cage_desc *desc) {
 }
 
 static void measure_bounds(mt_cage *cage) {
-    Vec3 low = {0}, high = {0};
+    Vec3 low = {0};
+    Vec3 high = {0};
     for (int32_t i = 0; i < cage->desc.vertex_count; i++) {
         Vec3 p = load3(cage->desc.positions, (size_t)i);
         low = i ? min3(low, p) : p;
         high = i ? max3(high, p) : p;
     }
-    cage->centre = lerp3(low, high, 0.5f), cage->extent = sub(high, low);
+    cage->centre = lerp3(low, high, 0.5f);
+    cage->extent = sub(high, low);
     /* The second term allows for float rounding far from the origin. */
     cage->weld_tolerance =
         clampf(1e-6f * length(cage->extent) + 1.2e-7f * length(cage->centre), 1e-30f, 1e30f);
 }
 
 Vec3 face_area_vector(const mt_cage_desc *desc, const float *positions, int32_t face) {
-    int32_t begin = desc->face_offsets[face], end = desc->face_offsets[face + 1];
-    Vec3 origin = corner_position(desc, positions, begin), sum = {0};
+    int32_t begin = desc->face_offsets[face];
+    int32_t end = desc->face_offsets[face + 1];
+    Vec3 origin = corner_position(desc, positions, begin);
+    Vec3 sum = {0};
     Vec3 previous = sub(corner_position(desc, positions, begin + 1), origin);
     for (int32_t corner = begin + 2; corner < end; corner++) {
         Vec3 spoke = sub(corner_position(desc, positions, corner), origin);
@@ -67,12 +72,15 @@ static mt_status measure_faces(void *context, size_t first, size_t last, int wor
     Faces *faces = context;
     const mt_cage_desc *desc = &faces->cage->desc;
     for (int32_t face = (int32_t)first; face < (int32_t)last; face++) {
-        int32_t begin = desc->face_offsets[face], end = desc->face_offsets[face + 1];
-        Vec3 area = face_area_vector(desc, desc->positions, face), normal = normalize(area);
+        int32_t begin = desc->face_offsets[face];
+        int32_t end = desc->face_offsets[face + 1];
+        Vec3 area = face_area_vector(desc, desc->positions, face);
+        Vec3 normal = normalize(area);
         Vec3 arriving = sub(corner_position(desc, desc->positions, begin),
                             corner_position(desc, desc->positions, end - 1));
         Vec3 heading = normalize(arriving);
-        float longest = 0, least_turn = 1e-4f;
+        float longest = 0;
+        float least_turn = 1e-4f;
         faces->reflex_corners[face] = -1;
         for (int32_t corner = begin; corner < end; corner++) {
             Vec3 leaving =
@@ -81,9 +89,13 @@ static mt_status measure_faces(void *context, size_t first, size_t last, int wor
             longest = maxf(longest, dot(leaving, leaving));
             Vec3 onward = normalize(leaving);
             float turn = dot(cross(heading, onward), normal);
-            if (end - begin == 4 && turn < least_turn && (turn < 0 || dot(arriving, leaving) >= 0))
-                least_turn = turn, faces->reflex_corners[face] = (int8_t)(corner - begin);
-            arriving = leaving, heading = onward;
+            if (end - begin == 4 && turn < least_turn &&
+                (turn < 0 || dot(arriving, leaving) >= 0)) {
+                least_turn = turn;
+                faces->reflex_corners[face] = (int8_t)(corner - begin);
+            }
+            arriving = leaving;
+            heading = onward;
         }
         bool solid = length(area) > 1e-6f * longest;
         faces->normals[face] = solid ? normal : (Vec3){0};
@@ -115,7 +127,8 @@ static mt_status make_patches(mt_cage *cage, const int8_t *reflex_corners) {
     TRY_ARENA(&cage->memory);
     const int32_t *ngon = desc->ngon_triangles;
     for (int32_t face = 0; face < desc->face_count; face++) {
-        int32_t c = desc->face_offsets[face], size = desc->face_offsets[face + 1] - c;
+        int32_t c = desc->face_offsets[face];
+        int32_t size = desc->face_offsets[face + 1] - c;
         if (size == 3) {
             add_patch(cage, face, (int32_t[]){c, c + 1, c + 2, -1});
         } else if (size > 4 || desc->split_quads) {
@@ -133,7 +146,8 @@ static mt_status make_patches(mt_cage *cage, const int8_t *reflex_corners) {
 }
 
 static Pair welded_pair(const mt_cage *cage, int32_t a, int32_t b) {
-    a = cage->welded[a], b = cage->welded[b];
+    a = cage->welded[a];
+    b = cage->welded[b];
     return a == b ? (Pair){-1, -1} : unordered_pair(a, b);
 }
 
@@ -148,8 +162,10 @@ static int32_t highest(const int32_t *numbers, int32_t count) {
  * number is not its alone belongs to a crowded patch. */
 static mt_status make_edges(mt_cage *cage, Arena *scratch) {
     const mt_cage_desc *desc = &cage->desc;
-    int32_t half_edges = 4 * cage->patch_count, diagonals = half_edges + desc->loose_edge_count;
-    int32_t total = diagonals + 2 * cage->patch_count, distinct;
+    int32_t half_edges = 4 * cage->patch_count;
+    int32_t diagonals = half_edges + desc->loose_edge_count;
+    int32_t total = diagonals + 2 * cage->patch_count;
+    int32_t distinct;
     Pair *pairs = NEW(scratch, Pair, total);
     int32_t *numbers = NEW(&cage->memory, int32_t, total);
     uint8_t *uses = NEW(scratch, uint8_t, total);
@@ -158,12 +174,17 @@ static mt_status make_edges(mt_cage *cage, Arena *scratch) {
     TRY_ARENA(&cage->memory);
     for (int32_t patch = 0; patch < cage->patch_count; patch++) {
         const int32_t *v = cage->half_edge_vertices + 4 * patch;
-        Pair *sides = pairs + 4 * patch, *across = pairs + diagonals + 2 * patch, none = {-1, -1};
+        Pair *sides = pairs + 4 * patch;
+        Pair *across = pairs + diagonals + 2 * patch;
+        Pair none = {-1, -1};
         bool quad = v[3] >= 0;
-        sides[0] = unordered_pair(v[0], v[1]), sides[1] = unordered_pair(v[1], v[2]);
-        sides[2] = unordered_pair(v[2], v[quad ? 3 : 0]),
+        sides[0] = unordered_pair(v[0], v[1]);
+        sides[1] = unordered_pair(v[1], v[2]);
+        sides[2] = unordered_pair(v[2], v[quad ? 3 : 0]);
+
         sides[3] = quad ? unordered_pair(v[3], v[0]) : none;
-        across[0] = quad ? unordered_pair(v[0], v[2]) : none,
+        across[0] = quad ? unordered_pair(v[0], v[2]) : none;
+
         across[1] = quad ? unordered_pair(v[1], v[3]) : none;
     }
     for (int32_t i = 0; i < desc->loose_edge_count; i++)
@@ -171,7 +192,8 @@ static mt_status make_edges(mt_cage *cage, Arena *scratch) {
             welded_pair(cage, desc->loose_edges[2 * i], desc->loose_edges[2 * i + 1]);
     TRY(number_pairs(pairs, total, desc->vertex_count, numbers, &distinct));
 
-    cage->half_edge_edges = numbers, cage->loose_edges = numbers + half_edges;
+    cage->half_edge_edges = numbers;
+    cage->loose_edges = numbers + half_edges;
     cage->surface_edge_count = highest(numbers, half_edges) + 1;
     cage->edge_count =
         maxi(cage->surface_edge_count, highest(numbers + half_edges, desc->loose_edge_count) + 1);
@@ -191,9 +213,12 @@ static mt_status make_edges(mt_cage *cage, Arena *scratch) {
 static void chain_half_edges(const mt_cage *cage, const int32_t *owners, int32_t owner_count,
                              int32_t *first, int32_t *next) {
     memset(first, -1, (size_t)owner_count * sizeof *first);
-    for (int32_t half_edge = 4 * cage->patch_count - 1; half_edge >= 0; half_edge--)
-        if (owners[half_edge] >= 0)
-            next[half_edge] = first[owners[half_edge]], first[owners[half_edge]] = half_edge;
+    for (int32_t half_edge = 4 * cage->patch_count - 1; half_edge >= 0; half_edge--) {
+        if (owners[half_edge] >= 0) {
+            next[half_edge] = first[owners[half_edge]];
+            first[owners[half_edge]] = half_edge;
+        }
+    }
 }
 
 /* Two triangles on the same three vertices. Sides of one edge that share the third vertex meet

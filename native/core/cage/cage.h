@@ -55,8 +55,8 @@ static inline bool half_edge_rises(const mt_cage *cage, int32_t half_edge) {
 
 /* The corners of a side at its edge's low and high vertex. */
 static inline Pair corners_at_ends(const mt_cage *cage, int32_t half_edge) {
-    int32_t a = cage->half_edge_corners[half_edge],
-            b = cage->half_edge_corners[next_half_edge(cage, half_edge)];
+    int32_t a = cage->half_edge_corners[half_edge];
+    int32_t b = cage->half_edge_corners[next_half_edge(cage, half_edge)];
     return half_edge_rises(cage, half_edge) ? (Pair){a, b} : (Pair){b, a};
 }
 

@@ -14,7 +14,8 @@ static bool flat_face(const mt_cage *cage, int32_t half_edge) {
 
 static bool was_split(const mt_cage *cage, int32_t a, int32_t b) {
     const int32_t *vertices = cage->desc.corner_vertices;
-    Pair at_a = corners_at_ends(cage, a), at_b = corners_at_ends(cage, b);
+    Pair at_a = corners_at_ends(cage, a);
+    Pair at_b = corners_at_ends(cage, b);
     return vertices[at_a.low] != vertices[at_b.low] || vertices[at_a.high] != vertices[at_b.high];
 }
 
@@ -29,7 +30,8 @@ static bool all_marked_flat(const mt_cage *cage) {
 static bool is_soup(const mt_cage *cage) {
     bool any_weld = false;
     for (int32_t edge = 0; edge < cage->surface_edge_count; edge++) {
-        int32_t a = cage->first_of_edge[edge], b = cage->next_of_edge[a];
+        int32_t a = cage->first_of_edge[edge];
+        int32_t b = cage->next_of_edge[a];
         if (b < 0 || cage->patch_faces[a / 4] == cage->patch_faces[b / 4])
             continue;
         if (!was_split(cage, a, b))
@@ -63,8 +65,10 @@ static bool marked_sharp(const mt_cage *cage, int32_t edge) {
 /* Whether the cage's own shading breaks between two sides of an edge. */
 static bool shading_splits(const mt_cage *cage, const Vec3 *face_normals, int32_t a, int32_t b) {
     const mt_cage_desc *desc = &cage->desc;
-    int32_t face_a = cage->patch_faces[a / 4], face_b = cage->patch_faces[b / 4];
-    Pair at_a = corners_at_ends(cage, a), at_b = corners_at_ends(cage, b);
+    int32_t face_a = cage->patch_faces[a / 4];
+    int32_t face_b = cage->patch_faces[b / 4];
+    Pair at_a = corners_at_ends(cage, a);
+    Pair at_b = corners_at_ends(cage, b);
     if (face_a == face_b)
         return false;
     if (desc->corner_normals) {
@@ -90,7 +94,8 @@ void find_creases(mt_cage *cage, const Vec3 *face_normals) {
     bool heed_marks = desc->sharp_corners && !(rounding && desc->corner_normals);
     sets_reset(cage->corner_fans, desc->corner_count);
     for (int32_t edge = 0; edge < cage->surface_edge_count; edge++) {
-        int32_t a = cage->first_of_edge[edge], b = cage->next_of_edge[a];
+        int32_t a = cage->first_of_edge[edge];
+        int32_t b = cage->next_of_edge[a];
         bool marked = heed_marks && marked_sharp(cage, edge);
         cage->edge_sharp[edge] = marked;
         if (b < 0)
@@ -101,7 +106,8 @@ void find_creases(mt_cage *cage, const Vec3 *face_normals) {
             cage->edge_creased[edge] = any_crease = true;
             cage->edge_sharp[edge] |= manifold && !flat_face(cage, a) && !flat_face(cage, b);
         } else {
-            Pair at_a = corners_at_ends(cage, a), at_b = corners_at_ends(cage, b);
+            Pair at_a = corners_at_ends(cage, a);
+            Pair at_b = corners_at_ends(cage, b);
             sets_join(cage->corner_fans, at_a.low, at_b.low);
             sets_join(cage->corner_fans, at_a.high, at_b.high);
         }

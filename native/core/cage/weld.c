@@ -64,7 +64,9 @@ static mt_status find_open_edges(const mt_cage_desc *desc, Arena *scratch, Pair 
 mt_status weld_borders(mt_cage *cage, Arena *scratch) {
     const mt_cage_desc *desc = &cage->desc;
     Pair *open = NEW(scratch, Pair, desc->corner_count);
-    int32_t *numbers = NEW(scratch, int32_t, desc->corner_count), count, distinct;
+    int32_t *numbers = NEW(scratch, int32_t, desc->corner_count);
+    int32_t count;
+    int32_t distinct;
     TRY_ARENA(scratch);
     sets_reset(cage->welded, desc->vertex_count);
     TRY(find_open_edges(desc, scratch, open, numbers, &count));
@@ -77,13 +79,15 @@ mt_status weld_borders(mt_cage *cage, Arena *scratch) {
     grid.buckets = NEW(scratch, int32_t, grid.mask + 1);
     grid.next = NEW(scratch, int32_t, desc->vertex_count);
     int32_t *representatives = NEW(scratch, int32_t, desc->vertex_count);
-    Pair *merged = NEW(scratch, Pair, count), *firsts = NEW(scratch, Pair, count);
+    Pair *merged = NEW(scratch, Pair, count);
+    Pair *firsts = NEW(scratch, Pair, count);
     TRY_ARENA(scratch);
     memset(grid.buckets, -1, (grid.mask + 1) * sizeof *grid.buckets);
     memset(representatives, -1, (size_t)desc->vertex_count * sizeof *representatives);
 
     for (int32_t i = 0; i < count; i++) {
-        int32_t a = open[i].low, b = open[i].high;
+        int32_t a = open[i].low;
+        int32_t b = open[i].high;
         if (representatives[a] < 0)
             representatives[a] = find_or_add(&grid, a);
         if (representatives[b] < 0)

@@ -32,7 +32,10 @@ static void blend_floats(const char *const sources[4], int sides, size_t compone
         for (int k = 0; k < 4; k++)
             memcpy(&corners[k], sources[mini(k, sides - 1)] + 4 * c, 4);
         for (size_t i = 0; i < (size_t)points.count; i++) {
-            float u = points.u[i], v = points.v[i], w2 = quad * u * v, w3 = v - w2;
+            float u = points.u[i];
+            float v = points.v[i];
+            float w2 = quad * u * v;
+            float w3 = v - w2;
             values[i * components + c] = (1 - u - w3) * corners[0] + (u - w2) * corners[1] +
                                          w2 * corners[2] + w3 * corners[3];
         }
@@ -60,7 +63,9 @@ static void copy_nearest(const mt_attribute *attribute, const char *const source
                          Points points, char *values) {
     size_t size = (size_t)attribute->size;
     for (int32_t i = 0; i < points.count; i++, values += size) {
-        float u = points.u[i], v = points.v[i], w = 1 - u - v;
+        float u = points.u[i];
+        float v = points.v[i];
+        float w = 1 - u - v;
         int nearest = sides == 4        ? (v > 0.5f ? 3 - (u > 0.5f) : u > 0.5f)
                       : w >= maxf(u, v) ? 0
                       : u >= v          ? 1
@@ -119,8 +124,8 @@ static mt_status interpolate(const FillContext *fill, Scratch *scratch,
     }
 
 static void repeat(const mt_attribute *attribute, int32_t source, int32_t first, int32_t count) {
-    char value[MAX_ATTRIBUTE_SIZE] = {0},
-         *target = (char *)attribute->target + (size_t)first * (size_t)attribute->size;
+    char value[MAX_ATTRIBUTE_SIZE] = {0};
+    char *target = (char *)attribute->target + (size_t)first * (size_t)attribute->size;
     if (source >= 0)
         memcpy(value, (const char *)attribute->source + (size_t)source * (size_t)attribute->size,
                (size_t)attribute->size);

@@ -38,15 +38,20 @@ mt_status flush_batch(const FillContext *fill, Scratch *scratch) {
 static void add_shapes(const mt_surface *surface, Batch *batch, int32_t half_edge, int32_t next,
                        const float *us, int32_t count) {
     const mt_cage *cage = surface->cage;
-    int32_t a = cage->half_edge_vertices[half_edge], b = cage->half_edge_vertices[next],
-            edge = cage->half_edge_edges[half_edge];
-    Vec3 *bases = batch->bases + batch->count, *directions = batch->directions + batch->count;
-    Vec3 from = load3(surface->desc.positions, (size_t)a), near = surface->directions[a];
+    int32_t a = cage->half_edge_vertices[half_edge];
+    int32_t b = cage->half_edge_vertices[next];
+    int32_t edge = cage->half_edge_edges[half_edge];
+    Vec3 *bases = batch->bases + batch->count;
+    Vec3 *directions = batch->directions + batch->count;
+    Vec3 from = load3(surface->desc.positions, (size_t)a);
+    Vec3 near = surface->directions[a];
     if (count == 1 && *us == 0) {
-        *bases = from, *directions = near;
+        *bases = from;
+        *directions = near;
         return;
     }
-    Vec3 to = load3(surface->desc.positions, (size_t)b), far = surface->directions[b];
+    Vec3 to = load3(surface->desc.positions, (size_t)b);
+    Vec3 far = surface->directions[b];
     Vec3 unit = load3(surface->desc.unit_scale, 0);
     Bend bend = {surface->desc.phong ? surface->edge_bulges[edge] : (Vec3){0},
                  surface->edge_spreads[edge]};
@@ -65,14 +70,16 @@ static void add_shapes(const mt_surface *surface, Batch *batch, int32_t half_edg
 static void add_mapping(const mt_surface *surface, Batch *batch, int32_t half_edge, int32_t next,
                         const SidePoints *points) {
     const mt_cage *cage = surface->cage;
-    int32_t a = cage->half_edge_vertices[half_edge], b = cage->half_edge_vertices[next];
-    Vec2 from = transformed_uv(batch->layer, cage->half_edge_corners[half_edge]),
-         to = transformed_uv(batch->layer, cage->half_edge_corners[next]);
+    int32_t a = cage->half_edge_vertices[half_edge];
+    int32_t b = cage->half_edge_vertices[next];
+    Vec2 from = transformed_uv(batch->layer, cage->half_edge_corners[half_edge]);
+    Vec2 to = transformed_uv(batch->layer, cage->half_edge_corners[next]);
     float scales[2] = {uv_scale(surface, half_edge / 4, a), uv_scale(surface, half_edge / 4, b)};
     float masks[2] = {vertex_mask(surface, a), vertex_mask(surface, b)};
     for (int32_t k = 0, i = batch->count; k < points->count; k++, i++) {
         float u = points->u[k];
-        batch->s[i] = lerpf(from.u, to.u, u), batch->t[i] = lerpf(from.v, to.v, u);
+        batch->s[i] = lerpf(from.u, to.u, u);
+        batch->t[i] = lerpf(from.v, to.v, u);
         batch->widths[i] = filter_width(batch->layer, splat(points->spacings[k]),
                                         splat(lerpf(scales[0], scales[1], u)))[0];
         batch->masks[i] = lerpf(masks[0], masks[1], u);
@@ -83,8 +90,9 @@ mt_status add_to_batch(const FillContext *fill, Scratch *scratch, int32_t half_e
                        const SidePoints *points) {
     const mt_surface_desc *desc = &fill->surface->desc;
     Batch *batch = &scratch->batch;
-    int32_t patch = half_edge / 4, next = next_half_edge(fill->cage, half_edge),
-            sides = patch_sides(fill->cage, patch);
+    int32_t patch = half_edge / 4;
+    int32_t next = next_half_edge(fill->cage, half_edge);
+    int32_t sides = patch_sides(fill->cage, patch);
     const mt_layer *layer = patch_layer(fill->surface, patch);
     if (batch->count + points->count > BATCH_SIZE || layer != batch->layer)
         TRY(flush_batch(fill, scratch));
@@ -92,12 +100,15 @@ mt_status add_to_batch(const FillContext *fill, Scratch *scratch, int32_t half_e
     add_shapes(fill->surface, batch, half_edge, next, points->u, points->count);
     if (layer)
         add_mapping(fill->surface, batch, half_edge, next, points);
-    Vec2 from = domain_corner(half_edge % 4, sides), to = domain_corner(next % 4, sides);
+    Vec2 from = domain_corner(half_edge % 4, sides);
+    Vec2 to = domain_corner(next % 4, sides);
     for (int32_t k = 0; k < points->count; k++) {
         int32_t i = batch->count++;
         Vec2 patch_uv = lerp2(from, to, points->u[k]);
-        batch->vertices[i] = points->vertices[k], batch->patches[i] = patch;
-        batch->u[i] = patch_uv.u, batch->v[i] = patch_uv.v;
+        batch->vertices[i] = points->vertices[k];
+        batch->patches[i] = patch;
+        batch->u[i] = patch_uv.u;
+        batch->v[i] = patch_uv.v;
         batch->heights[i] =
             desc->lattice
                 ? micro_side_height(desc, 3 * desc->patch_triangles[patch] + half_edge % 4,

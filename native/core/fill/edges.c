@@ -20,7 +20,8 @@ mt_status fill_cage_vertices(void *context, size_t begin, size_t end, int worker
     Scratch *scratch = &fill->scratches[worker];
     TRY(reserve_stretch(scratch));
     for (size_t vertex = begin; vertex < end; vertex++) {
-        int32_t owner = cage->first_of_vertex[vertex], number = fill->plan->vertex_numbers[vertex];
+        int32_t owner = cage->first_of_vertex[vertex];
+        int32_t number = fill->plan->vertex_numbers[vertex];
         if (owner < 0 || number < 0)
             continue;
         const uint8_t *seams = fill->surface->vertex_seams;
@@ -41,7 +42,9 @@ mt_status fill_cage_vertices(void *context, size_t begin, size_t end, int worker
 
 static void write_segments(const FillContext *fill, DicedEdge diced, int32_t cage_edge) {
     const EdgeSample *edge_samples = fill->plan->layout.edge_samples.items + diced.first;
-    int32_t *edge_vertices = fill->out->edge_vertices, first = 0, count = 0;
+    int32_t *edge_vertices = fill->out->edge_vertices;
+    int32_t first = 0;
+    int32_t count = 0;
     for (int32_t i = 0; i < diced.segments; i++) {
         if (edge_samples[i].edge < 0)
             continue;
@@ -60,7 +63,9 @@ static void locate_on_edge(const Samples *samples, const EdgeSample *edge_sample
                            Vec2 from, Vec2 to) {
     for (int32_t i = 0; i < count; i++) {
         Vec2 patch_uv = lerp2(from, to, edge_samples[i].t);
-        samples->u[i] = patch_uv.u, samples->v[i] = patch_uv.v,
+        samples->u[i] = patch_uv.u;
+        samples->v[i] = patch_uv.v;
+
         samples->spacing[i] = edge_samples[i].spacing;
     }
 }
@@ -81,10 +86,11 @@ mt_status fill_cage_edges(void *context, size_t begin, size_t end, int worker) {
     TRY(reserve_stretch(scratch));
     for (size_t edge = begin; edge < end; edge++) {
         DicedEdge diced = fill->plan->diced_edges[edge];
-        int32_t owner = cage->first_of_edge[edge], sides = patch_sides(cage, owner / 4);
+        int32_t owner = cage->first_of_edge[edge];
+        int32_t sides = patch_sides(cage, owner / 4);
         bool rises = half_edge_rises(cage, owner);
-        Vec2 from = domain_corner(owner % 4, sides),
-             to = domain_corner(next_half_edge(cage, owner) % 4, sides);
+        Vec2 from = domain_corner(owner % 4, sides);
+        Vec2 to = domain_corner(next_half_edge(cage, owner) % 4, sides);
         write_segments(fill, diced, (int32_t)edge);
         const uint8_t *seams = fill->surface->edge_seams;
         if (diced.segments <= MOST_BATCHED_SEGMENTS && !(seams && seams[edge]) &&
@@ -92,7 +98,8 @@ mt_status fill_cage_edges(void *context, size_t begin, size_t end, int worker) {
             const EdgeSample *sample = fill->plan->layout.edge_samples.items + diced.first + 1;
             SidePoints points = {0};
             for (int32_t i = 1; i < diced.segments; i++, sample++) {
-                points.vertices[points.count] = sample->vertex,
+                points.vertices[points.count] = sample->vertex;
+
                 points.spacings[points.count] = sample->spacing;
                 points.u[points.count] = rises ? sample->t : 1 - sample->t;
                 points.count += sample->vertex >= 0;
@@ -127,7 +134,8 @@ mt_status fill_split_edges(void *context, size_t begin, size_t end, int worker) 
                 fill->plan->layout.edge_samples.items + split->diced.first + done;
             int32_t count = mini(split->diced.segments - done, STRETCH);
             for (int32_t i = 0; i < count; i++) {
-                scratch->samples.u[i] = edge_samples[i].patch_uv.u,
+                scratch->samples.u[i] = edge_samples[i].patch_uv.u;
+
                 scratch->samples.v[i] = edge_samples[i].patch_uv.v;
                 scratch->samples.spacing[i] = edge_samples[i].spacing;
             }

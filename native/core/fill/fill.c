@@ -18,8 +18,8 @@ static mt_status fill_all(FillContext *fill, mt_job *job, Arena *arena) {
     const mt_plan *plan = fill->plan;
     const mt_cage *cage = fill->cage;
     size_t split_edges = plan->layout.split_edges.count;
-    size_t subpatches = plan->layout.subpatches.count,
-           subpatch_grain = grain_for(subpatches, plan->counts.vertices);
+    size_t subpatches = plan->layout.subpatches.count;
+    size_t subpatch_grain = grain_for(subpatches, plan->counts.vertices);
     TRY(prepare_attributes(fill));
     if (fill->out->normals)
         TRY(prepare_normals(fill, arena));
@@ -47,10 +47,14 @@ static mt_status run_fill(const mt_plan *plan, const mt_surface *pose, const mt_
     TRY_ARENA(&arena);
     mt_status status = cage_only ? fill_cage(&fill, job) : fill_all(&fill, job, &arena);
     for (Scratch *scratch = fill.scratches; workers--; scratch++) {
-        samples_free(&scratch->samples), samples_free(&scratch->other_side);
+        samples_free(&scratch->samples);
+        samples_free(&scratch->other_side);
         pattern_cache_free(&scratch->patterns);
-        free(scratch->vertices.items), free(scratch->edges.items), free(scratch->sum_indices.items),
-            free(scratch->values.items);
+        free(scratch->vertices.items);
+        free(scratch->edges.items);
+        free(scratch->sum_indices.items);
+
+        free(scratch->values.items);
     }
     arena_free(&arena);
     return status;

@@ -51,8 +51,11 @@ typedef struct {
 
 static inline void interleave(float *restrict target, const float *restrict x,
                               const float *restrict y, const float *restrict z, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        target[3 * i] = x[i], target[3 * i + 1] = y[i], target[3 * i + 2] = z[i];
+    for (size_t i = 0; i < count; i++) {
+        target[3 * i] = x[i];
+        target[3 * i + 1] = y[i];
+        target[3 * i + 2] = z[i];
+    }
 }
 
 /* Writes a vertex's position, and its patch and (u, v, height) if those are wanted. */

@@ -35,18 +35,22 @@ static mt_status find_sum_indices(const FillContext *fill, Scratch *scratch,
     int32_t patch = subpatch->region.patch;
     for (int32_t half_edge = 4 * patch;
          fill->crease_sums && half_edge < 4 * patch + patch_sides(cage, patch); half_edge++) {
-        int32_t corner_vertex = plan->vertex_numbers[cage->half_edge_vertices[half_edge]],
-                first = 0, last = -1;
+        int32_t corner_vertex = plan->vertex_numbers[cage->half_edge_vertices[half_edge]];
+        int32_t first = 0;
+        int32_t last = -1;
         DicedEdge diced = plan->diced_edges[cage->half_edge_edges[half_edge]];
         const EdgeSample *edge_samples = plan->layout.edge_samples.items + diced.first;
         if (cage->edge_creased[cage->half_edge_edges[half_edge]]) {
-            int32_t low = 1, high = diced.segments - 1;
+            int32_t low = 1;
+            int32_t high = diced.segments - 1;
             while (low <= high && edge_samples[low].vertex < 0)
                 low++;
             while (low <= high && edge_samples[high].vertex < 0)
                 high--;
-            if (low <= high)
-                first = edge_samples[low].vertex, last = edge_samples[high].vertex;
+            if (low <= high) {
+                first = edge_samples[low].vertex;
+                last = edge_samples[high].vertex;
+            }
         }
         for (int32_t i = 0; i < count; i++) {
             if (vertices[i] == corner_vertex)
@@ -72,7 +76,8 @@ mt_status shade_subpatch(const FillContext *fill, Scratch *scratch, const Subpat
     TRY(find_sum_indices(fill, scratch, subpatch, pattern->boundary_count));
     size_t first = (size_t)pattern->boundary_count;
     for (size_t i = 0; i < first; i++) {
-        uint64_t parts[3], *sums = fill->normal_sums + 2 * (size_t)scratch->sum_indices.items[i];
+        uint64_t parts[3];
+        uint64_t *sums = fill->normal_sums + 2 * (size_t)scratch->sum_indices.items[i];
         for (size_t axis = 0; axis < 3; axis++)
             parts[axis] = (uint64_t)(int64_t)(clampf(samples->normal[axis][i], -1, 1) * SUM_UNIT);
         __atomic_fetch_add(&sums[0], parts[0] + (parts[1] << 32), __ATOMIC_RELAXED);
@@ -91,7 +96,8 @@ static Vec3 or_up(Vec3 normal) {
 
 static Vec3 summed_normal(const FillContext *fill, size_t index) {
     const uint64_t *sums = fill->normal_sums + 2 * index;
-    int32_t x = (int32_t)(uint32_t)sums[0], y = (int32_t)(uint32_t)((sums[0] - (uint64_t)x) >> 32);
+    int32_t x = (int32_t)(uint32_t)sums[0];
+    int32_t y = (int32_t)(uint32_t)((sums[0] - (uint64_t)x) >> 32);
     return or_up(normalize((Vec3){(float)x, (float)y, (float)(int32_t)(uint32_t)sums[1]}));
 }
 

@@ -45,7 +45,8 @@ static void locate_points(const FillContext *fill, const Subpatch *subpatch, con
     const Region *region = &subpatch->region;
     size_t boundary = (size_t)region_boundary(fill->plan, region, samples->u, samples->v);
     size_t count = (size_t)pattern->point_count - boundary;
-    float *restrict u = samples->u + boundary, *restrict v = samples->v + boundary;
+    float *restrict u = samples->u + boundary;
+    float *restrict v = samples->v + boundary;
     float *restrict spacing = samples->spacing + boundary;
     if (subpatch->refinement) {
         memcpy(u, subpatch->refinement->u, count * sizeof *u);
@@ -62,8 +63,11 @@ static void locate_points(const FillContext *fill, const Subpatch *subpatch, con
     else
         pattern_interior_points(region->sides, subpatch->inside, u, v);
     for (size_t i = 0; i < count; i++) {
-        float x = u[i], y = v[i];
-        u[i] = bilinear_at(map.u, x, y), v[i] = bilinear_at(map.v, x, y),
+        float x = u[i];
+        float y = v[i];
+        u[i] = bilinear_at(map.u, x, y);
+        v[i] = bilinear_at(map.v, x, y);
+
         spacing[i] = bilinear_at(map_spacing, x, y);
     }
 }
@@ -77,7 +81,8 @@ static bool repeats(const mt_plan *plan, const Subpatch *subpatch) {
 static void respace_points(const FillContext *fill, const Subpatch *subpatch,
                            const Pattern *pattern, const Samples *samples) {
     Bilinear spacings = corner_spacings(fill->plan, &subpatch->region);
-    const float *restrict u = samples->u, *restrict v = samples->v;
+    const float *restrict u = samples->u;
+    const float *restrict v = samples->v;
     float *restrict spacing = samples->spacing;
     for (int32_t i = pattern->boundary_count, count = pattern->point_count; i < count; i++)
         spacing[i] = bilinear_at(spacings, u[i], v[i]);
@@ -121,15 +126,18 @@ static void write_corner_binding(const mt_output *out, const Subpatch *subpatch,
     float *patch_uvs = out->corner_patch_uvs + 2 * (size_t)subpatch->corners;
     for (int32_t i = 0; i < pattern->face_count; i++)
         out->face_patches[subpatch->faces + i] = points.patch;
-    for (int32_t i = 0; i < pattern->corner_count; i++)
-        *patch_uvs++ = points.u[pattern->corner_points[i]],
+    for (int32_t i = 0; i < pattern->corner_count; i++) {
+        *patch_uvs++ = points.u[pattern->corner_points[i]];
+
         *patch_uvs++ = points.v[pattern->corner_points[i]];
+    }
 }
 
 /* A leaf's own vertices follow one another, so that these loops can use vectors. */
 static void write_interior(const mt_output *out, const Samples *samples, Points points,
                            size_t first) {
-    size_t count = (size_t)points.count - first, vertex = (size_t)points.vertices[first];
+    size_t count = (size_t)points.count - first;
+    size_t vertex = (size_t)points.vertices[first];
     interleave(out->positions + 3 * vertex, samples->offset[0] + first, samples->offset[1] + first,
                samples->offset[2] + first, count);
     if (out->vertex_patch_uvs)
@@ -174,7 +182,8 @@ static void prefetch_subpatches(const FillContext *fill, const Subpatch *soon,
     const mt_surface *surface = fill->surface;
     const mt_cage *cage = fill->cage;
     const EdgeSample *edge_samples = fill->plan->layout.edge_samples.items;
-    __builtin_prefetch(last), __builtin_prefetch(&last->corners);
+    __builtin_prefetch(last);
+    __builtin_prefetch(&last->corners);
     for (int32_t k = 0, half_edge = 4 * later->region.patch;
          k < mini(patch_sides(cage, later->region.patch), later->region.sides); k++, half_edge++) {
         size_t vertex = (size_t)cage->half_edge_vertices[half_edge];

@@ -4,12 +4,13 @@
 /* Splits a vector offset along the patch's tangents and its direction, for the node tree. */
 static void write_tangent_offset(const FillContext *fill, const PatchCoefficients *coefficients,
                                  const Samples *samples, size_t i, size_t vertex) {
-    Vec3 along_u = central_u_tangent(&coefficients->flat),
-         along_v = central_v_tangent(&coefficients->flat);
-    Vec3 offset = sample3(samples->offset, i), direction = sample3(samples->direction, i);
+    Vec3 along_u = central_u_tangent(&coefficients->flat);
+    Vec3 along_v = central_v_tangent(&coefficients->flat);
+    Vec3 offset = sample3(samples->offset, i);
+    Vec3 direction = sample3(samples->direction, i);
     Vec3 across = cross(along_u, along_v);
-    float volume = dot(across, direction),
-          *tangent_offset = fill->out->vertex_tangent_offsets + 2 * vertex;
+    float volume = dot(across, direction);
+    float *tangent_offset = fill->out->vertex_tangent_offsets + 2 * vertex;
     float unit = fabsf(volume) > 1e-4f * length(along_u) * length(along_v) * length(direction)
                      ? 1 / volume
                      : 0;

@@ -24,9 +24,10 @@ static Floats sample_tiles(const PatchCoefficients *coefficients, int channel, F
 static Floats sample_box(const PatchCoefficients *coefficients, int channel, Floats u, Floats v,
                          Floats width) {
     const mt_layer *layer = coefficients->layer;
-    Floats3 position = blend3(&coefficients->box, u, v),
-            normal = normalize3(blend3(&coefficients->box_normal, u, v));
-    Floats sum = {0}, total = {0};
+    Floats3 position = blend3(&coefficients->box, u, v);
+    Floats3 normal = normalize3(blend3(&coefficients->box_normal, u, v));
+    Floats sum = {0};
+    Floats total = {0};
     for (int axis = 0; axis < 3; axis++) {
         BoxView view = box_view(position, normal, axis);
         Floats weight = box_weight(view);
@@ -44,7 +45,8 @@ static Floats sample_box(const PatchCoefficients *coefficients, int channel, Flo
 INLINE Floats displacement(const PatchCoefficients *coefficients, int channel, Floats u, Floats v,
                            Floats spacing) {
     const mt_layer *layer = coefficients->layer;
-    Floats width = filter_width(layer, spacing, blend(coefficients->uv_per_length, u, v)), value;
+    Floats width = filter_width(layer, spacing, blend(coefficients->uv_per_length, u, v));
+    Floats value;
     if (layer->uvs) {
         MapPoint point = project_by_uvs(coefficients, u, v);
         value = layer->tiles
@@ -66,10 +68,13 @@ static Floats3 sample_vectors(const PatchCoefficients *coefficients, Floats u, F
 }
 
 static Floats micro_heights(const PatchCoefficients *coefficients, Floats u, Floats v) {
-    Floats weights[3] = {1 - u - v, u, v}, heights = {0};
-    u = weights[(4 - coefficients->turn) % 3], v = weights[(5 - coefficients->turn) % 3];
+    Floats weights[3] = {1 - u - v, u, v};
+    Floats heights = {0};
+    u = weights[(4 - coefficients->turn) % 3];
+    v = weights[(5 - coefficients->turn) % 3];
     const mt_lattice *lattice = coefficients->micro->lattice;
-    int level = lattice->levels[coefficients->triangle], n = 1 << level;
+    int level = lattice->levels[coefficients->triangle];
+    int n = 1 << level;
     Ints i = __builtin_convertvector(clamp(u, 0, 1) * (float)n + 0.5f, Ints);
     Ints j = __builtin_convertvector(clamp(v, 0, 1) * (float)n + 0.5f, Ints);
     Ints inside = (i > 0) & (j > 0) & (i + j < n);
@@ -83,15 +88,19 @@ static Floats micro_heights(const PatchCoefficients *coefficients, Floats u, Flo
 /* The usual case, in loops of its own that are short enough for their reads to overlap. */
 static void sample_heights(const PatchCoefficients *coefficients, const Samples *samples,
                            size_t begin, size_t end) {
-    float *s = samples->offset[0], *t = samples->offset[1], *widths = samples->offset[2];
+    float *s = samples->offset[0];
+    float *t = samples->offset[1];
+    float *widths = samples->offset[2];
     if (coefficients->reuses_height_cache) {
         memcpy(samples->height + begin, coefficients->height_cache, (end - begin) * sizeof(float));
         return;
     }
     for (size_t i = begin; i < end; i += LANES) {
-        Floats u = load(samples->u + i), v = load(samples->v + i);
+        Floats u = load(samples->u + i);
+        Floats v = load(samples->v + i);
         MapPoint point = project_by_uvs(coefficients, u, v);
-        store(s + i, point.s), store(t + i, point.t);
+        store(s + i, point.s);
+        store(t + i, point.t);
         store(widths + i, filter_width(coefficients->layer, load(samples->spacing + i),
                                        blend(coefficients->uv_per_length, u, v)));
     }
@@ -108,7 +117,8 @@ void EVALUATE(const PatchCoefficients *restrict coefficients, const Samples *res
     if (sampled)
         sample_heights(coefficients, samples, begin, end);
     for (size_t i = begin; i < end; i += LANES) {
-        Floats u = load(samples->u + i), v = load(samples->v + i);
+        Floats u = load(samples->u + i);
+        Floats v = load(samples->v + i);
         Floats weights[BENDS];
         bend_weights(coefficients->quad, u, v, weights);
         Floats3 base = smoothed_position(blend3(&coefficients->flat, u, v), coefficients->curved,
@@ -122,7 +132,8 @@ void EVALUATE(const PatchCoefficients *restrict coefficients, const Samples *res
             blend3(&coefficients->direction, u, v), blend(coefficients->mitre, u, v),
             coefficients->unit_scale, coefficients->bends, weights, BENDS);
         Floats3 offset = {0};
-        Floats height = {0}, spacing = load(samples->spacing + i);
+        Floats height = {0};
+        Floats spacing = load(samples->spacing + i);
         if (sampled) {
             height = scaled_displacement(layer, load(samples->height + i) - layer->midlevel,
                                          blend(coefficients->mask, u, v));

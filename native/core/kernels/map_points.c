@@ -14,10 +14,15 @@ typedef struct {
 static mt_status read_points(void *context, size_t begin, size_t end, int worker) {
     (void)worker;
     const Sampling *sampling = context;
-    float s[RUN] = {0}, t[RUN] = {0}, values[RUN] = {0};
-    for (size_t i = begin; i < end; i++)
-        s[i - begin] = sampling->uvs[2 * i], t[i - begin] = sampling->uvs[2 * i + 1],
-              values[i - begin] = sampling->widths[i];
+    float s[RUN] = {0};
+    float t[RUN] = {0};
+    float values[RUN] = {0};
+    for (size_t i = begin; i < end; i++) {
+        s[i - begin] = sampling->uvs[2 * i];
+        t[i - begin] = sampling->uvs[2 * i + 1];
+
+        values[i - begin] = sampling->widths[i];
+    }
     sampling->sample(sampling->map, s, t, values, sampling->bicubic, end - begin, values);
     memcpy(sampling->values + begin, values, (end - begin) * sizeof *values);
     return MT_OK;

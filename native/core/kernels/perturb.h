@@ -22,7 +22,8 @@ INLINE Floats3 transposed(const Quarter rows[LANES]) {
     for (int i = 0; i < 4; i++)
         r[i] = rows[i];
 #endif
-    Floats first = SHUFFLED(r[0], r[1], 0, 1, 0, 1), last = SHUFFLED(r[2], r[3], 0, 1, 0, 1);
+    Floats first = SHUFFLED(r[0], r[1], 0, 1, 0, 1);
+    Floats last = SHUFFLED(r[2], r[3], 0, 1, 0, 1);
     Floats third =
         SHUFFLED(SHUFFLED(r[0], r[1], 2, 2, 2, 2), SHUFFLED(r[2], r[3], 2, 2, 2, 2), 0, 2, 0, 2);
     return (Floats3){SHUFFLED(first, last, 0, 2, 0, 2), SHUFFLED(first, last, 1, 3, 1, 3), third};
@@ -51,7 +52,8 @@ INLINE Floats3 load_components(float *const sources[3], ptrdiff_t i) {
 /* Lanes from `end` on keep their normals. */
 INLINE void perturb_lanes(const Perturbation *work, size_t i, size_t end, Floats3 displaced,
                           Floats3 plain) {
-    Floats3 old = load_components(work->samples->normal, (ptrdiff_t)i), new = displaced;
+    Floats3 old = load_components(work->samples->normal, (ptrdiff_t)i);
+    Floats3 new = displaced;
     if (!work->own_normals)
         new = normalize3(add3(old, add3(displaced, scale3(plain, splat(-1)))));
     Ints lanes = {0};
@@ -69,23 +71,31 @@ INLINE void perturb_by_sums(const Perturbation *work, size_t begin, size_t end) 
 
 INLINE void load_points(const Perturbation *work, size_t begin, size_t end) {
     for (size_t i = begin; i < end; i++) {
-        Vec3 moved = load3(work->positions, (size_t)work->vertices[i]),
-             base = sample3(work->samples->base, i);
+        Vec3 moved = load3(work->positions, (size_t)work->vertices[i]);
+        Vec3 base = sample3(work->samples->base, i);
         work->points[i] = (Both){moved.x, moved.y, moved.z, 0, base.x, base.y, base.z, 0};
         work->sums[i] = (Both){0};
     }
 }
 
 INLINE void sum_faces(const Perturbation *work, const Pattern *pattern, int32_t faces) {
-    const int32_t *corners = pattern->corner_points, *offsets = pattern->face_offsets;
-    Both *restrict points = work->points, *restrict sums = work->sums;
+    const int32_t *corners = pattern->corner_points;
+    const int32_t *offsets = pattern->face_offsets;
+    Both *restrict points = work->points;
+    Both *restrict sums = work->sums;
     for (int32_t face = 0; face < faces; face++) {
-        int32_t first = offsets[face], last = offsets[face + 1] - 1;
-        int32_t a = corners[first], b = corners[first + 1], c = corners[first + 2],
-                d = corners[last];
-        Both one = points[c] - points[a], other = points[d] - points[b];
+        int32_t first = offsets[face];
+        int32_t last = offsets[face + 1] - 1;
+        int32_t a = corners[first];
+        int32_t b = corners[first + 1];
+        int32_t c = corners[first + 2];
+        int32_t d = corners[last];
+        Both one = points[c] - points[a];
+        Both other = points[d] - points[b];
         Both area = one * ROTATED(other) - ROTATED(one) * other;
-        sums[a] += area, sums[b] += area, sums[c] += area;
+        sums[a] += area;
+        sums[b] += area;
+        sums[c] += area;
         if (c != d)
             sums[d] += area;
     }
@@ -96,8 +106,8 @@ INLINE Floats3 grid_normals(float *const points[3], ptrdiff_t i, ptrdiff_t pitch
     Floats along[3], up[3];
     for (int axis = 0; axis < 3; axis++) {
         const float *p = points[axis] + i;
-        Floats rising = load(p + pitch + 1) - load(p - pitch - 1),
-               falling = load(p - pitch + 1) - load(p + pitch - 1);
+        Floats rising = load(p + pitch + 1) - load(p - pitch - 1);
+        Floats falling = load(p - pitch + 1) - load(p + pitch - 1);
         along[axis] = 2 * (load(p + 1) - load(p - 1)) + (rising + falling);
         up[axis] = 2 * (load(p + pitch) - load(p - pitch)) + (rising - falling);
     }
@@ -108,8 +118,10 @@ INLINE Floats3 grid_normals(float *const points[3], ptrdiff_t i, ptrdiff_t pitch
 /* Within a quad only the rim needs its faces; the rest is a grid, which suits vectors. */
 INLINE void perturb_grid(const Perturbation *work, const Pattern *pattern) {
     const Samples *samples = work->samples;
-    size_t pitch = (size_t)pattern->shape.inside[0] - 1, count = (size_t)pattern->point_count;
-    size_t first = (size_t)pattern->boundary_count + pitch, last = count - pitch;
+    size_t pitch = (size_t)pattern->shape.inside[0] - 1;
+    size_t count = (size_t)pattern->point_count;
+    size_t first = (size_t)pattern->boundary_count + pitch;
+    size_t last = count - pitch;
     load_points(work, 0, first + pitch + 2);
     for (size_t row = first + 2 * pitch; row < last - pitch; row += pitch)
         load_points(work, row - 2, row + 2);

@@ -5,7 +5,8 @@
 void spread_levels(const mt_lattice *lattice, const uint8_t *triangles, uint8_t *edges,
                    uint8_t *vertices) {
     for (int32_t side = 0; side < 3 * lattice->triangle_count; side++) {
-        uint8_t *edge = &edges[lattice->edges[side]], *vertex = &vertices[lattice->vertices[side]];
+        uint8_t *edge = &edges[lattice->edges[side]];
+        uint8_t *vertex = &vertices[lattice->vertices[side]];
         *edge = (uint8_t)maxi(*edge, triangles[side / 3]);
         *vertex = (uint8_t)maxi(*vertex, triangles[side / 3]);
     }
@@ -40,7 +41,8 @@ static mt_status find_firsts(mt_lattice *lattice, const uint8_t *splits, Arena *
     for (int32_t side = 0; side < sides; side++) {
         int32_t first = split[lattice->edges[side]] ? side : of_edge[lattice->edges[side]];
         bool rises = lattice->vertices[side] == lattice->vertices[first];
-        lattice->rows[side] = first, lattice->rises[side] = rises;
+        lattice->rows[side] = first;
+        lattice->rises[side] = rises;
         if (!splits) {
             lattice->points[side] = of_vertex[lattice->vertices[side]];
             continue;
@@ -100,7 +102,8 @@ static mt_status lay_out_tiers(mt_lattice *lattice, int most) {
 
 static mt_status build(mt_lattice *lattice, const mt_lattice_desc *desc, Arena *scratch) {
     Arena *memory = &lattice->memory;
-    int32_t count = lattice->triangle_count = desc->triangle_count, sides = 3 * count;
+    int32_t count = lattice->triangle_count = desc->triangle_count;
+    int32_t sides = 3 * count;
     lattice->vertex_count = desc->vertex_count;
     int32_t **tables[] = {&lattice->vertices, &lattice->edges,       &lattice->points,
                           &lattice->rows,     &lattice->point_sides, &lattice->row_sides};

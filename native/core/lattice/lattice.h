@@ -84,7 +84,8 @@ static inline int32_t nearest_sample(const mt_lattice *lattice, Levels levels, i
     int level = mini(most, inside ? levels.triangles[triangle]
                            : step ? levels.edges[lattice->edges[side]]
                                   : levels.vertices[lattice->vertices[side]]);
-    int shift = MT_MAX_LEVEL - level, half = 1 << shift >> 1;
+    int shift = MT_MAX_LEVEL - level;
+    int half = 1 << shift >> 1;
     if (!inside)
         return sample_on_side(lattice, side, level, (step + half) >> shift);
     i = (i + half) >> shift;
@@ -95,14 +96,18 @@ static inline int32_t nearest_sample(const mt_lattice *lattice, Levels levels, i
 static inline void samples_around(const mt_lattice *lattice, int32_t triangle, int level, float u,
                                   float v, int32_t samples[3], float weights[3]) {
     int32_t n = 1 << level;
-    float x = clampf(u, 0, 1) * (float)n, y = clampf(v, 0, 1) * (float)n;
-    int32_t i = mini((int32_t)x, n - 1), j = mini((int32_t)y, n - 1 - i);
-    x -= (float)i, y = minf(y - (float)j, 1);
+    float x = clampf(u, 0, 1) * (float)n;
+    float y = clampf(v, 0, 1) * (float)n;
+    int32_t i = mini((int32_t)x, n - 1);
+    int32_t j = mini((int32_t)y, n - 1 - i);
+    x -= (float)i;
+    y = minf(y - (float)j, 1);
     bool upper = x + y > 1 && i + j < n - 1;
     samples[0] = sample_at(lattice, triangle, level, i + upper, j + upper);
     samples[1] = sample_at(lattice, triangle, level, i + 1, j);
     samples[2] = sample_at(lattice, triangle, level, i, j + 1);
-    weights[1] = upper ? 1 - y : x, weights[2] = upper ? 1 - x : minf(y, 1 - x);
+    weights[1] = upper ? 1 - y : x;
+    weights[2] = upper ? 1 - x : minf(y, 1 - x);
     weights[0] = 1 - weights[1] - weights[2];
 }
 

@@ -2,20 +2,24 @@
 #include "lattice/lattice.h"
 
 static int32_t *put(int32_t *pairs, int32_t a, int32_t b) {
-    pairs[0] = a, pairs[1] = b;
+    pairs[0] = a;
+    pairs[1] = b;
     return pairs + 2;
 }
 
 static int32_t *interior_parents(const mt_lattice *lattice, int32_t triangle, int level,
                                  int32_t *parents) {
-    int32_t n = 1 << level, rows[2][(1 << (MT_MAX_LEVEL - 1)) + 1];
-    int32_t *below = rows[0], *above = rows[1];
+    int32_t n = 1 << level;
+    int32_t rows[2][(1 << (MT_MAX_LEVEL - 1)) + 1];
+    int32_t *below = rows[0];
+    int32_t *above = rows[1];
     for (int32_t i = 0; i <= n / 2; i++)
         above[i] = sample_at(lattice, triangle, level - 1, i, 0);
     for (int32_t j = 1; j < n - 1; j++) {
         if (j % 2) {
             int32_t *spare = below;
-            below = above, above = spare;
+            below = above;
+            above = spare;
             for (int32_t i = 0; i < n / 2 - j / 2; i++)
                 above[i] = sample_at(lattice, triangle, level - 1, i, j / 2 + 1);
         }
@@ -34,8 +38,8 @@ void mt_lattice_parents(const mt_lattice *lattice, int32_t *parents) {
         for (int32_t point = 0; point < tier->points; point++)
             parents = put(parents, tier[-1].start + point, tier[-1].start + point);
         for (int32_t row = 0; row < tier->rows; row++) {
-            int32_t side = lattice->row_sides[row],
-                    last = sample_on_side(lattice, side, level - 1, 0);
+            int32_t side = lattice->row_sides[row];
+            int32_t last = sample_on_side(lattice, side, level - 1, 0);
             for (int32_t step = 1, n = 1 << (level - 1); step <= n; step++) {
                 int32_t next = sample_on_side(lattice, side, level - 1, step);
                 parents = put(parents, last, next);
@@ -116,8 +120,10 @@ static mt_status compare_triangles(void *context, size_t begin, size_t end, int 
                 c->mean_squares[cell] = c->mean_squares[cell - 1];
                 continue;
             }
-            double sum = 0, count = 0;
-            float worst = 0, weights[3];
+            double sum = 0;
+            double count = 0;
+            float worst = 0;
+            float weights[3];
             int32_t around[3];
             EACH_SAMPLE(top) {
                 samples_around(c->lattice, triangle, level, (float)i / (float)n,
@@ -131,9 +137,12 @@ static mt_status compare_triangles(void *context, size_t begin, size_t end, int 
                         gap -= weights[corner] * c->values[width * (size_t)around[corner] + k];
                     square += gap * gap;
                 }
-                worst = maxf(square, worst), sum += square, count++;
+                worst = maxf(square, worst);
+                sum += square;
+                count++;
             }
-            c->worst[cell] = sqrtf(worst), c->mean_squares[cell] = (float)(sum / count);
+            c->worst[cell] = sqrtf(worst);
+            c->mean_squares[cell] = (float)(sum / count);
         }
     }
     return MT_OK;

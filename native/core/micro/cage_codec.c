@@ -49,8 +49,11 @@ static int32_t neighbour(const Walk *walk, int32_t gate, int which) {
 static void add_triangle(Walk *walk, const int32_t corners[3], int32_t gate) {
     memcpy(walk->vertices + walk->side_count, corners, 3 * sizeof *corners);
     for (int k = 0; k < 3; k++) {
-        int32_t side = walk->side_count++, from = corners[k], to = corners[(k + 1) % 3];
-        int32_t *link = &walk->leaving[to], twin = k ? -1 : gate;
+        int32_t side = walk->side_count++;
+        int32_t from = corners[k];
+        int32_t to = corners[(k + 1) % 3];
+        int32_t *link = &walk->leaving[to];
+        int32_t twin = k ? -1 : gate;
         for (int tries = 0; twin < 0 && tries < LONGEST_SEARCH; tries++) {
             int32_t open = open_side(walk, link, walk->next_leaving);
             if (open < 0)
@@ -62,8 +65,10 @@ static void add_triangle(Walk *walk, const int32_t corners[3], int32_t gate) {
             walk->closed[twin] = walk->closed[side] = true;
             continue;
         }
-        walk->next_leaving[side] = walk->leaving[from], walk->leaving[from] = side;
-        walk->next_arriving[side] = walk->arriving[to], walk->arriving[to] = side;
+        walk->next_leaving[side] = walk->leaving[from];
+        walk->leaving[from] = side;
+        walk->next_arriving[side] = walk->arriving[to];
+        walk->arriving[to] = side;
     }
 }
 
@@ -119,12 +124,14 @@ static int32_t pack_vertex(Packer *packer, int32_t source, int32_t gate) {
 static int32_t side_across(Packer *packer, int32_t side) {
     int32_t *link = &packer->first_side[packer->edges[side]];
     for (int tries = 0; *link >= 0 && tries < LONGEST_SEARCH;) {
-        if (packer->visited[*link / 3])
+        if (packer->visited[*link / 3]) {
             *link = packer->next_side[*link];
-        else if (packer->triangles[*link] != packer->triangles[side])
+        } else if (packer->triangles[*link] != packer->triangles[side]) {
             return *link;
-        else
-            link = &packer->next_side[*link], tries++;
+        } else {
+            link = &packer->next_side[*link];
+            tries++;
+        }
     }
     return -1;
 }
@@ -132,10 +139,12 @@ static int32_t side_across(Packer *packer, int32_t side) {
 static mt_status pack(Packer *packer, int32_t *sources, Arena *scratch) {
     mt_cage_code *code = packer->code;
     Walk *walk = &packer->walk;
-    int32_t sides = 3 * code->triangle_count, edge_count;
+    int32_t sides = 3 * code->triangle_count;
+    int32_t edge_count;
     Pair *pairs = NEW(scratch, Pair, sides);
     packer->numbers = NEW(scratch, int32_t, code->vertex_count);
-    packer->edges = NEW(scratch, int32_t, sides), packer->next_side = NEW(scratch, int32_t, sides);
+    packer->edges = NEW(scratch, int32_t, sides);
+    packer->next_side = NEW(scratch, int32_t, sides);
     packer->first_side = NEW(scratch, int32_t, sides);
     packer->visited = NEW(scratch, uint8_t, code->triangle_count);
     TRY(begin_walk(walk, code, scratch));
@@ -154,7 +163,8 @@ static mt_status pack(Packer *packer, int32_t *sources, Arena *scratch) {
     }
     code->step_count = code->reference_count = 0;
     for (int32_t cursor = 0, seed = 0; walk->side_count < sides;) {
-        int32_t gate = next_gate(walk, &cursor), corners[3];
+        int32_t gate = next_gate(walk, &cursor);
+        int32_t corners[3];
         while (packer->visited[seed])
             seed++;
         int32_t side = gate < 0 ? 3 * seed : side_across(packer, sources[gate]);
@@ -209,9 +219,12 @@ static int32_t unpack_vertex(Walk *walk, const mt_cage_code *code, int step, int
 static mt_status unpack(const mt_cage_code *code, Arena *scratch) {
     Walk walk;
     TRY(begin_walk(&walk, code, scratch));
-    int32_t cursor = 0, steps = 0, references = 0;
+    int32_t cursor = 0;
+    int32_t steps = 0;
+    int32_t references = 0;
     while (walk.side_count < 3 * code->triangle_count) {
-        int32_t gate = next_gate(&walk, &cursor), corners[3];
+        int32_t gate = next_gate(&walk, &cursor);
+        int32_t corners[3];
         if (steps + (gate < 0 ? 3 : 1) > code->step_count)
             return MT_BAD_INDEX;
         if (gate >= 0 && code->steps[steps] == NONE) {

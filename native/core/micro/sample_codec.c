@@ -6,7 +6,8 @@ mt_status mt_samples_restore(const int32_t *parents, int32_t begin, int32_t end,
                              int32_t skip_copies, int32_t *values) {
     int32_t used = 0;
     for (int32_t i = begin; i < end; i++) {
-        int32_t a = parents[2 * (size_t)i], b = parents[2 * (size_t)i + 1];
+        int32_t a = parents[2 * (size_t)i];
+        int32_t b = parents[2 * (size_t)i + 1];
         bool coded = !skip_copies || a != b;
         if ((uint32_t)a >= (uint32_t)begin || (uint32_t)b >= (uint32_t)begin ||
             used + coded > residual_count)
@@ -45,7 +46,8 @@ static int32_t *find_bucket(int32_t *buckets, size_t mask, Keys entries, Keys ke
 mt_status mt_keys_find(const int32_t *entry_keys, int32_t entry_count, const int32_t *keys,
                        int32_t count, int32_t width, int32_t *entries) {
     TRY((entry_count | count | width) < 0 ? MT_BAD_ARGUMENT : MT_OK);
-    Keys known = {entry_keys, (size_t)entry_count}, wanted = {keys, (size_t)count};
+    Keys known = {entry_keys, (size_t)entry_count};
+    Keys wanted = {keys, (size_t)count};
     size_t mask = 15;
     while (mask < 4 * known.count)
         mask = 2 * mask + 1;

@@ -33,10 +33,13 @@ static Vec3 triangle_centre(const Triangle *triangle) {
 
 /* Returns how many come first: those whose centres lie in the lower half of the longest side. */
 static int32_t partition(Triangle *triangles, int32_t count) {
-    Vec3 low = triangle_centre(triangles), high = low;
-    for (int32_t i = 1; i < count; i++)
-        low = min3(low, triangle_centre(&triangles[i])),
+    Vec3 low = triangle_centre(triangles);
+    Vec3 high = low;
+    for (int32_t i = 1; i < count; i++) {
+        low = min3(low, triangle_centre(&triangles[i]));
+
         high = max3(high, triangle_centre(&triangles[i]));
+    }
     Vec3 size = sub(high, low);
     Vec3 axis = size.x > maxf(size.y, size.z) ? (Vec3){1, 0, 0}
                 : size.y > size.z             ? (Vec3){0, 1, 0}
@@ -46,7 +49,8 @@ static int32_t partition(Triangle *triangles, int32_t count) {
     for (int32_t i = 0; i < count; i++) {
         if (dot(triangle_centre(&triangles[i]), axis) < middle) {
             Triangle moved = triangles[i];
-            triangles[i] = triangles[first], triangles[first++] = moved;
+            triangles[i] = triangles[first];
+            triangles[first++] = moved;
         }
     }
     return first;
@@ -65,10 +69,12 @@ static void build_node(mt_tracer *tracer, Node *node, int32_t first, int32_t cou
         node->high = max3(children[0].high, children[1].high);
         return;
     }
-    Vec3 low = triangles->origin, high = low;
+    Vec3 low = triangles->origin;
+    Vec3 high = low;
     for (int32_t i = 0; i < 3 * count; i++) {
         Vec3 corner = triangle_point(&triangles[i / 3], domain_corner(i % 3, 3));
-        low = min3(low, corner), high = max3(high, corner);
+        low = min3(low, corner);
+        high = max3(high, corner);
     }
     float margin = OVERLAP * distance(low, high) + 3e-7f * length(high);
     Vec3 margins = {margin, margin, margin};
@@ -121,23 +127,28 @@ typedef struct {
 static float ray_to_box(const Query *query, const Node *node) {
     Vec3 a = mul(sub(node->low, query->origin), query->inverse);
     Vec3 b = mul(sub(node->high, query->origin), query->inverse);
-    Vec3 entries = min3(a, b), exits = max3(a, b);
+    Vec3 entries = min3(a, b);
+    Vec3 exits = max3(a, b);
     float entry = maxf(maxf(entries.x, entries.y), entries.z);
     float exit = minf(minf(exits.x, exits.y), exits.z);
     return entry > exit ? INFINITY : maxf(entry, -exit);
 }
 
 static void ray_to_triangle(Query *query, const Triangle *triangle) {
-    Vec3 normal = cross(triangle->along_u, triangle->along_v),
-         offset = sub(query->origin, triangle->origin);
-    float slope = dot(normal, query->direction), t = -dot(offset, normal) / slope;
+    Vec3 normal = cross(triangle->along_u, triangle->along_v);
+    Vec3 offset = sub(query->origin, triangle->origin);
+    float slope = dot(normal, query->direction);
+    float t = -dot(offset, normal) / slope;
     if (!(fabsf(t) <= query->bound) || slope * query->facing < 0)
         return;
     Vec3 turned = cross(query->direction, offset);
-    float u = dot(turned, triangle->along_v) / slope, v = -dot(turned, triangle->along_u) / slope;
+    float u = dot(turned, triangle->along_v) / slope;
+    float v = -dot(turned, triangle->along_u) / slope;
     if (u >= -OVERLAP && v >= -OVERLAP && u + v <= 1 + OVERLAP) {
-        query->bound = fabsf(t), query->distance = t;
-        query->triangle = triangle->index, query->uv = (Vec2){u, v};
+        query->bound = fabsf(t);
+        query->distance = t;
+        query->triangle = triangle->index;
+        query->uv = (Vec2){u, v};
     }
 }
 
@@ -149,16 +160,23 @@ static float point_to_box(const Query *query, const Node *node) {
 static void consider(Query *query, const Triangle *triangle, Vec2 uv) {
     Vec3 gap = sub(triangle_point(triangle, uv), query->origin);
     if (dot(gap, gap) < query->bound) {
-        query->bound = dot(gap, gap), query->distance = length(gap);
-        query->triangle = triangle->index, query->uv = uv;
+        query->bound = dot(gap, gap);
+        query->distance = length(gap);
+        query->triangle = triangle->index;
+        query->uv = uv;
     }
 }
 
 static void point_to_triangle(Query *query, const Triangle *triangle) {
-    Vec3 a = triangle->along_u, b = triangle->along_v,
-         offset = sub(query->origin, triangle->origin);
-    Vec3 normal = cross(a, b), turned = cross(normal, offset), across = sub(b, a);
-    float area = dot(normal, normal), u = dot(turned, b) / area, v = -dot(turned, a) / area;
+    Vec3 a = triangle->along_u;
+    Vec3 b = triangle->along_v;
+    Vec3 offset = sub(query->origin, triangle->origin);
+    Vec3 normal = cross(a, b);
+    Vec3 turned = cross(normal, offset);
+    Vec3 across = sub(b, a);
+    float area = dot(normal, normal);
+    float u = dot(turned, b) / area;
+    float v = -dot(turned, a) / area;
     if (u >= 0 && v >= 0 && u + v <= 1) {
         consider(query, triangle, (Vec2){u, v});
         return;
@@ -186,8 +204,10 @@ static inline void search(const mt_tracer *tracer, Query *query,
             continue;
         const Node *children = &tracer->nodes[node->first];
         float distances[2] = {to_box(query, children), to_box(query, children + 1)};
-        for (int k = 0, child = distances[0] < distances[1]; k < 2; k++, child = !child, size++)
-            stack[size].node = &children[child], stack[size].distance = distances[child];
+        for (int k = 0, child = distances[0] < distances[1]; k < 2; k++, child = !child, size++) {
+            stack[size].node = &children[child];
+            stack[size].distance = distances[child];
+        }
     }
 }
 
@@ -209,13 +229,16 @@ static mt_status trace_some(void *context, size_t begin, size_t end, int worker)
         if (desc->directions) {
             Vec3 d = query.direction = load3(desc->directions, i);
             query.inverse = (Vec3){inverse_of(d.x), inverse_of(d.y), inverse_of(d.z)};
-            query.bound = minf(desc->max_distances[i], 1e30f), query.facing = (float)desc->facing;
+            query.bound = minf(desc->max_distances[i], 1e30f);
+            query.facing = (float)desc->facing;
             search(batch->tracer, &query, ray_to_box, ray_to_triangle);
         } else {
             search(batch->tracer, &query, point_to_box, point_to_triangle);
         }
-        desc->triangles[i] = query.triangle, desc->distances[i] = query.distance;
-        desc->patch_uvs[2 * i] = query.uv.u, desc->patch_uvs[2 * i + 1] = query.uv.v;
+        desc->triangles[i] = query.triangle;
+        desc->distances[i] = query.distance;
+        desc->patch_uvs[2 * i] = query.uv.u;
+        desc->patch_uvs[2 * i + 1] = query.uv.v;
     }
     return MT_OK;
 }

@@ -6,7 +6,8 @@
 enum { RATE = 4, TILE = 192, MARGIN = RATE / 2 + 1, SPAN = TILE + 2 * MARGIN, MOST_SIDE = 1 << 17 };
 enum { FINER_LEVELS = 2 };
 /* In pixels: how far a sample may lie from a vertex's plane, and how steep that plane counts. */
-static const float THICKNESS = 2.5f, STEEPEST = 48;
+static const float THICKNESS = 2.5f;
+static const float STEEPEST = 48;
 
 /* The members of tile i are items[starts[i]] up to items[starts[i + 1]]. */
 typedef struct {
@@ -65,8 +66,10 @@ static bool load_corners(const Filter *filter, int32_t face, Vec3 corners[3]) {
 
 /* The samples whose centres the corners may cover, within `limits`. */
 static Box cover(const Vec3 p[3], Box limits) {
-    float left = (float)limits.left, right = (float)limits.right;
-    float bottom = (float)limits.bottom, top = (float)limits.top;
+    float left = (float)limits.left;
+    float right = (float)limits.right;
+    float bottom = (float)limits.bottom;
+    float top = (float)limits.top;
     return (Box){(int32_t)(clampf(minf(minf(p[0].x, p[1].x), p[2].x), left, right) + 0.499f),
                  (int32_t)(clampf(maxf(maxf(p[0].x, p[1].x), p[2].x), left, right) + 0.501f),
                  (int32_t)(clampf(minf(minf(p[0].y, p[1].y), p[2].y), bottom, top) + 0.499f),
@@ -79,7 +82,8 @@ static Box tiles_of(const Filter *filter, bool of_face, int32_t item) {
         *p = filter->points[item];
         bool seen = p->z > 0 && p->x >= 0 && p->x < (float)filter->width && p->y >= 0 &&
                     p->y < (float)filter->height;
-        int32_t column = seen ? (int32_t)p->x / TILE : 0, row = seen ? (int32_t)p->y / TILE : 0;
+        int32_t column = seen ? (int32_t)p->x / TILE : 0;
+        int32_t row = seen ? (int32_t)p->y / TILE : 0;
         return (Box){column, column + seen, row, row + seen};
     }
     Box box = load_corners(filter, item, p) ? cover(p, (Box){0, filter->width, 0, filter->height})
@@ -138,23 +142,31 @@ static void draw_face(const Filter *filter, const Canvas *canvas, int32_t face, 
     load_corners(filter, face, p);
     Box box = cover(p, (Box){maxi(left, 0), mini(left + SPAN, filter->width), maxi(bottom, 0),
                              mini(bottom + SPAN, filter->height)});
-    Vec3 a = sub(p[1], p[0]), b = sub(p[2], p[0]);
-    float unit = 1 / (a.x * b.y - a.y * b.x), nearness[3];
+    Vec3 a = sub(p[1], p[0]);
+    Vec3 b = sub(p[2], p[0]);
+    float unit = 1 / (a.x * b.y - a.y * b.x);
+    float nearness[3];
     for (int k = 0; k < 3; k++)
         nearness[k] = filter->perspective ? 1 / p[k].z : 1;
     for (int32_t y = box.bottom; y < box.top; y++) {
         for (int32_t x = box.left; x < box.right; x++) {
-            float dx = (float)x + 0.5f - p[0].x, dy = (float)y + 0.5f - p[0].y;
-            float u = (dx * b.y - dy * b.x) * unit, v = (dy * a.x - dx * a.y) * unit;
+            float dx = (float)x + 0.5f - p[0].x;
+            float dy = (float)y + 0.5f - p[0].y;
+            float u = (dx * b.y - dy * b.x) * unit;
+            float v = (dy * a.x - dx * a.y) * unit;
             if (!(u >= -1e-4f && v >= -1e-4f && u + v <= 1.0001f))
                 continue;
             float share = 1 / ((1 - u - v) * nearness[0] + u * nearness[1] + v * nearness[2]);
-            u *= nearness[1] * share, v *= nearness[2] * share;
+            u *= nearness[1] * share;
+            v *= nearness[2] * share;
             float depth = p[0].z + u * a.z + v * b.z;
             size_t at = (size_t)((y - bottom) * SPAN + x - left);
-            if (canvas->faces[at] < 0 || depth < canvas->depths[at])
-                canvas->faces[at] = face, canvas->depths[at] = depth,
+            if (canvas->faces[at] < 0 || depth < canvas->depths[at]) {
+                canvas->faces[at] = face;
+                canvas->depths[at] = depth;
+
                 canvas->uvs[at] = (Vec2){u, v};
+            }
         }
     }
 }
@@ -162,10 +174,15 @@ static void draw_face(const Filter *filter, const Canvas *canvas, int32_t face, 
 /* Finer levels serve as the texture of the faces that are drawn. */
 static mt_status colour_sample(const Filter *filter, const Canvas *canvas, size_t at) {
     const mt_filter_desc *desc = filter->desc;
-    size_t face = (size_t)canvas->faces[at], width = (size_t)desc->width;
-    int32_t triangle = desc->face_triangles[face], samples[3];
+    size_t face = (size_t)canvas->faces[at];
+    size_t width = (size_t)desc->width;
+    int32_t triangle = desc->face_triangles[face];
+    int32_t samples[3];
     const float *corners = desc->corner_patch_uvs + 6 * face;
-    float u = canvas->uvs[at].u, v = canvas->uvs[at].v, w = 1 - u - v, weights[3];
+    float u = canvas->uvs[at].u;
+    float v = canvas->uvs[at].v;
+    float w = 1 - u - v;
+    float weights[3];
     int level = mini(desc->shown[triangle] + FINER_LEVELS, desc->lattice->levels[triangle]);
     samples_around(desc->lattice, triangle, level, w * corners[0] + u * corners[2] + v * corners[4],
                    w * corners[1] + u * corners[3] + v * corners[5], samples, weights);
@@ -188,14 +205,17 @@ static float overlap(int32_t sample, float centre) {
 static void filter_vertex(const Filter *filter, const Canvas *canvas, int32_t vertex, int32_t left,
                           int32_t bottom) {
     size_t width = (size_t)filter->desc->width;
-    Vec3 point = filter->points[vertex], position = in_camera(filter, point);
+    Vec3 point = filter->points[vertex];
+    Vec3 position = in_camera(filter, point);
     Vec3 normal = filter->normals[vertex];
     normal = normalize(scale(normal, 1 / (fabsf(normal.x) + fabsf(normal.y) + fabsf(normal.z))));
     float pixel = (filter->perspective ? point.z : 1) / filter->desc->view.focal;
     float facing = fabsf(filter->perspective ? dot(normal, normalize(position)) : normal.z);
     float deepest = pixel * (THICKNESS + minf(1 / facing, STEEPEST));
-    float sums[MT_MAX_COMPONENTS] = {0}, total = 0;
-    int32_t x0 = (int32_t)point.x - RATE / 2, y0 = (int32_t)point.y - RATE / 2;
+    float sums[MT_MAX_COMPONENTS] = {0};
+    float total = 0;
+    int32_t x0 = (int32_t)point.x - RATE / 2;
+    int32_t y0 = (int32_t)point.y - RATE / 2;
     for (int32_t y = y0; y <= y0 + RATE; y++) {
         for (int32_t x = x0; x <= x0 + RATE; x++) {
             size_t at = (size_t)((y - bottom) * SPAN + x - left);
@@ -219,8 +239,8 @@ static mt_status filter_tiles(void *context, size_t begin, size_t end, int worke
     const Filter *filter = context;
     const Canvas *canvas = &filter->canvases[worker];
     for (size_t tile = begin; tile < end; tile++) {
-        const size_t *faces = filter->faces.starts + tile,
-                     *vertices = filter->vertices.starts + tile;
+        const size_t *faces = filter->faces.starts + tile;
+        const size_t *vertices = filter->vertices.starts + tile;
         int32_t left = (int32_t)tile % filter->columns * TILE - MARGIN;
         int32_t bottom = (int32_t)tile / filter->columns * TILE - MARGIN;
         if (vertices[0] == vertices[1])
@@ -270,7 +290,8 @@ mt_status mt_view_filter(const mt_filter_desc *desc, mt_job *job) {
         if ((uint32_t)desc->faces[i] >= (uint32_t)desc->vertex_count ||
             (uint32_t)desc->face_triangles[i / 3] >= (uint32_t)desc->lattice->triangle_count)
             return MT_BAD_INDEX;
-    filter.width = (int32_t)(width + 0.5f), filter.height = (int32_t)(height + 0.5f);
+    filter.width = (int32_t)(width + 0.5f);
+    filter.height = (int32_t)(height + 0.5f);
     filter.columns = (filter.width + TILE - 1) / TILE;
     filter.rows = (filter.height + TILE - 1) / TILE;
     Arena scratch = {0};

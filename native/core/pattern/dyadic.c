@@ -36,19 +36,26 @@ static void add_divided(Pattern *pattern, const int32_t corners[3], const int32_
     }
     /* From the tip across from the plain side, down the other two by turns. */
     int tip = (plain + 2) % 3;
-    int32_t ahead = counts[tip], behind = counts[(plain + 1) % 3];
-    int32_t left = corners[tip], right = corners[tip];
+    int32_t ahead = counts[tip];
+    int32_t behind = counts[(plain + 1) % 3];
+    int32_t left = corners[tip];
+    int32_t right = corners[tip];
     for (int32_t a = 0, b = 0; a < ahead || b < behind;) {
-        bool first = a == 0, forward = b == behind || (a < ahead && a * behind <= b * ahead);
+        bool first = a == 0;
+        bool forward = b == behind || (a < ahead && a * behind <= b * ahead);
         int32_t next_right = a + 1 == ahead ? corners[plain] : (right + 1) % boundary;
         int32_t next_left =
             b + 1 == behind ? corners[(plain + 1) % 3] : (left + boundary - 1) % boundary;
         pattern_add_face(pattern, right, first || forward ? next_right : next_left,
                          first ? next_left : left, -1);
-        if (first || forward)
-            right = next_right, a++;
-        if (first || !forward)
-            left = next_left, b++;
+        if (first || forward) {
+            right = next_right;
+            a++;
+        }
+        if (first || !forward) {
+            left = next_left;
+            b++;
+        }
     }
 }
 
@@ -57,7 +64,8 @@ void add_dyadic_faces(Pattern *pattern) {
     int32_t n = shape->inside[0];
     for (int32_t j = 0; j < n; j++) {
         for (int32_t i = 0; i < n - j; i++) {
-            int32_t b = grid_point(shape, i + 1, j), c = grid_point(shape, i, j + 1);
+            int32_t b = grid_point(shape, i + 1, j);
+            int32_t c = grid_point(shape, i, j + 1);
             bool last = i + j == n - 1;
             add_divided(pattern, (int32_t[]){grid_point(shape, i, j), b, c},
                         (int32_t[]){j ? 1 : shape->edge[0] / n, last ? shape->edge[1] / n : 1,
@@ -70,7 +78,10 @@ void add_dyadic_faces(Pattern *pattern) {
 
 void dyadic_interior_points(int32_t n, float *u, float *v) {
     float step = 1 / (float)n;
-    for (int32_t j = 1; j < n - 1; j++)
-        for (int32_t i = 1; i < n - j; i++)
-            *u++ = (float)i * step, *v++ = (float)j * step;
+    for (int32_t j = 1; j < n - 1; j++) {
+        for (int32_t i = 1; i < n - j; i++) {
+            *u++ = (float)i * step;
+            *v++ = (float)j * step;
+        }
+    }
 }

@@ -3,17 +3,20 @@
 
 static int32_t isolines(mt_partition partition, const float *factors, float *points,
                         int32_t *indices, int32_t *index_count) {
-    Row density = hardware_row(factors[0], MT_INTEGER),
-        detail = hardware_row(factors[1], partition);
+    Row density = hardware_row(factors[0], MT_INTEGER);
+    Row detail = hardware_row(factors[1], partition);
     float u[MAX_FACTOR + 1], v[MAX_FACTOR + 1];
     row_points(detail, u);
     row_points(density, v);
     int32_t count = 0;
     for (int32_t j = 0; j < density.segments; j++) {
         for (int32_t i = 0; i <= detail.segments; i++, count++) {
-            points[2 * count] = u[i], points[2 * count + 1] = v[j];
-            if (i > 0)
-                indices[(*index_count)++] = count - 1, indices[(*index_count)++] = count;
+            points[2 * count] = u[i];
+            points[2 * count + 1] = v[j];
+            if (i > 0) {
+                indices[(*index_count)++] = count - 1;
+                indices[(*index_count)++] = count;
+            }
         }
     }
     return count;
@@ -35,7 +38,8 @@ static mt_status faces(int sides, mt_partition partition, bool reversed, const f
         for (int32_t i = 0; i < row.segments; i++, count++) {
             Vec2 at =
                 lerp2(domain_corner(k, sides), domain_corner((k + 1) % sides, sides), along[i]);
-            u[count] = at.u, v[count] = at.v;
+            u[count] = at.u;
+            v[count] = at.v;
         }
     }
     bool bare = count == sides && inside[0].segments == 1 && inside[1].segments == 1;
@@ -48,9 +52,12 @@ static mt_status faces(int sides, mt_partition partition, bool reversed, const f
 
     Pattern pattern = {0};
     TRY(pattern_build(&pattern, &shape));
-    *point_count = pattern.point_count, *index_count = pattern.corner_count;
-    for (int32_t i = 0; i < pattern.point_count; i++)
-        points[2 * i] = u[i], points[2 * i + 1] = v[i];
+    *point_count = pattern.point_count;
+    *index_count = pattern.corner_count;
+    for (int32_t i = 0; i < pattern.point_count; i++) {
+        points[2 * i] = u[i];
+        points[2 * i + 1] = v[i];
+    }
     for (int32_t i = 0; i < pattern.corner_count; i++)
         indices[i] = pattern.corner_points[reversed ? i + 2 - 2 * (i % 3) : i];
     pattern_free(&pattern);

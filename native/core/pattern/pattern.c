@@ -11,7 +11,8 @@ static int32_t chain_at(Chain chain, int32_t i) {
 }
 
 int32_t shape_interior_count(const Shape *shape) {
-    int32_t n = shape->inside[0], half = n / 2;
+    int32_t n = shape->inside[0];
+    int32_t half = n / 2;
     if (shape->dyadic)
         return (n - 1) * (n - 2) / 2;
     if (shape->sides == 4)
@@ -25,9 +26,11 @@ static int32_t grid_point(const Pattern *pattern, int32_t i, int32_t j) {
 
 static void ring_chains(const Pattern *pattern, int32_t ring, Chain chains[4]) {
     const Shape *shape = &pattern->shape;
-    int32_t nu = shape->inside[0], nv = shape->inside[1];
+    int32_t nu = shape->inside[0];
+    int32_t nv = shape->inside[1];
     if (ring > 0 && shape->sides == 4) {
-        int32_t across = nu - 2 * ring, up = nv - 2 * ring;
+        int32_t across = nu - 2 * ring;
+        int32_t up = nv - 2 * ring;
         chains[0] = (Chain){grid_point(pattern, ring, ring), 1, across, 0};
         chains[1] = (Chain){grid_point(pattern, nu - ring, ring), nu - 1, up, 0};
         chains[2] = (Chain){grid_point(pattern, nu - ring, nv - ring), -1, across, 0};
@@ -47,12 +50,14 @@ enum { OUTER, INNER };
 
 /* The order in which a band advances along its two chains: mirrored about its middle. */
 static int32_t band_steps(int32_t outer, int32_t inner_row, bool even, int32_t *steps) {
-    int32_t count = 0, span = 1;
+    int32_t count = 0;
+    int32_t span = 1;
     for (int64_t o = 0, i = 1; even && (o < outer / 2 || i < inner_row / 2);) {
         bool inner_is_nearer =
             i < inner_row / 2 && (o == outer / 2 || (2 * i + 1) * outer <= (2 * o + 1) * inner_row);
         steps[count++] = inner_is_nearer ? INNER : OUTER;
-        i += inner_is_nearer, o += !inner_is_nearer;
+        i += inner_is_nearer;
+        o += !inner_is_nearer;
     }
     while (span < maxi(outer, inner_row) / 2)
         span *= 2;
@@ -79,14 +84,19 @@ static bool suits_corner_quad(Chain outer, Chain inner) {
 }
 
 static void add_band(Pattern *pattern, const Chain *outers, const Chain *inners, int side) {
-    int sides = pattern->shape.sides, before = (side + sides - 1) % sides,
-        after = (side + 1) % sides;
-    Chain outer = outers[side], inner = inners[side];
+    int sides = pattern->shape.sides;
+    int before = (side + sides - 1) % sides;
+    int after = (side + 1) % sides;
+    Chain outer = outers[side];
+    Chain inner = inners[side];
     int32_t *steps = pattern->workspace;
     int32_t count =
-                band_steps(outer.segments, inner.segments + 2, pattern->shape.even_bands, steps),
-            s = 0, o = 0, i = 0;
-    bool quads = pattern->shape.quads, corners = quads && suits_corner_quad(outer, inner);
+        band_steps(outer.segments, inner.segments + 2, pattern->shape.even_bands, steps);
+    int32_t s = 0;
+    int32_t o = 0;
+    int32_t i = 0;
+    bool quads = pattern->shape.quads;
+    bool corners = quads && suits_corner_quad(outer, inner);
     if (corners && suits_corner_quad(outers[before], inners[before])) {
         pattern_add_face(pattern, chain_at(outers[before], outers[before].segments - 1),
                          outer.first, chain_at(outer, 1), inner.first);
@@ -95,9 +105,12 @@ static void add_band(Pattern *pattern, const Chain *outers, const Chain *inners,
     if (corners && suits_corner_quad(outers[after], inners[after]))
         count--;
     for (; s < count; s++) {
-        int32_t a = chain_at(outer, o), b = chain_at(inner, i);
+        int32_t a = chain_at(outer, o);
+        int32_t b = chain_at(inner, i);
         if (quads && s + 1 < count && steps[s] != steps[s + 1]) {
-            o++, i++, s++;
+            o++;
+            i++;
+            s++;
             pattern_add_face(pattern, a, chain_at(outer, o), chain_at(inner, i), b);
         } else if (steps[s] == OUTER) {
             pattern_add_face(pattern, a, chain_at(outer, ++o), b, -1);
@@ -118,7 +131,8 @@ static void add_cell(Pattern *pattern, int32_t a, int32_t b, int32_t c, int32_t 
 
 /* What an odd inside row leaves within the last ring of a quad. */
 static void add_central_strip(Pattern *pattern, int32_t rings) {
-    int32_t nu = pattern->shape.inside[0], nv = pattern->shape.inside[1];
+    int32_t nu = pattern->shape.inside[0];
+    int32_t nv = pattern->shape.inside[1];
     for (int32_t j = rings; j < nv - rings; j++)
         for (int32_t i = rings; i < nu - rings; i++)
             add_cell(pattern, grid_point(pattern, i, j), grid_point(pattern, i + 1, j),
@@ -132,7 +146,8 @@ mt_status pattern_begin(Pattern *pattern, int32_t boundary_count, int32_t interi
     size_t inner_edges = (3 * triangles - (size_t)boundary_count) / 2;
     pattern->shape = (Shape){0};
     TRY(RESERVE(pattern->storage, 7 * triangles + 2 + 3 * inner_edges + points + MAX_FACTOR));
-    pattern->boundary_count = boundary_count, pattern->point_count = (int32_t)points;
+    pattern->boundary_count = boundary_count;
+    pattern->point_count = (int32_t)points;
     pattern->face_count = pattern->corner_count = pattern->inner_edge_count = 0;
     pattern->face_offsets = pattern->storage.items;
     pattern->corner_points = pattern->face_offsets + triangles + 1;
@@ -144,41 +159,52 @@ mt_status pattern_begin(Pattern *pattern, int32_t boundary_count, int32_t interi
 
 /* Numbers the edges. Each point lists the edges to its lower neighbours. */
 void pattern_finish(Pattern *pattern) {
-    int32_t boundary = pattern->boundary_count, count = 0;
-    int32_t *first = pattern->workspace, *next = first + pattern->point_count;
+    int32_t boundary = pattern->boundary_count;
+    int32_t count = 0;
+    int32_t *first = pattern->workspace;
+    int32_t *next = first + pattern->point_count;
     int32_t *ends = pattern->inner_edges;
     const int32_t *points = pattern->corner_points;
     memset(first, -1, (size_t)pattern->point_count * sizeof *first);
     pattern->face_offsets[pattern->face_count] = pattern->corner_count;
     for (int32_t face = 0; face < pattern->face_count; face++) {
-        int32_t begin = pattern->face_offsets[face], end = pattern->face_offsets[face + 1],
-                lowest = boundary;
+        int32_t begin = pattern->face_offsets[face];
+        int32_t end = pattern->face_offsets[face + 1];
+        int32_t lowest = boundary;
         for (int32_t corner = begin; corner < end; corner++) {
-            int32_t a = points[corner], b = points[corner + 1 < end ? corner + 1 : begin];
+            int32_t a = points[corner];
+            int32_t b = points[corner + 1 < end ? corner + 1 : begin];
             lowest = mini(lowest, a);
             if (a < boundary && b == (a + 1 < boundary ? a + 1 : 0)) {
                 pattern->corner_edges[corner] = a;
                 continue;
             }
-            int32_t low = mini(a, b), high = maxi(a, b), edge = first[high];
+            int32_t low = mini(a, b);
+            int32_t high = maxi(a, b);
+            int32_t edge = first[high];
             while (edge >= 0 && ends[2 * edge] != low)
                 edge = next[edge];
             if (edge < 0) {
                 edge = count++;
-                ends[2 * edge] = low, ends[2 * edge + 1] = high;
-                next[edge] = first[high], first[high] = edge;
+                ends[2 * edge] = low;
+                ends[2 * edge + 1] = high;
+                next[edge] = first[high];
+                first[high] = edge;
             }
             pattern->corner_edges[corner] = boundary + edge;
         }
-        if (lowest < boundary)
-            pattern->rim_corner_count = end, pattern->rim_edge_count = count;
+        if (lowest < boundary) {
+            pattern->rim_corner_count = end;
+            pattern->rim_edge_count = count;
+        }
     }
     pattern->inner_edge_count = count;
 }
 
 static void add_rings(Pattern *pattern) {
     const Shape *shape = &pattern->shape;
-    int32_t narrow = mini(shape->inside[0], shape->inside[1]), rings = narrow / 2;
+    int32_t narrow = mini(shape->inside[0], shape->inside[1]);
+    int32_t rings = narrow / 2;
     Chain outer[4], inner[4];
     ring_chains(pattern, 0, inner);
     for (int32_t ring = 1; ring <= rings; ring++) {
@@ -213,19 +239,26 @@ void pattern_free(Pattern *pattern) {
 }
 
 static void triangle_interior_points(Row row, float *u, float *v) {
-    int32_t x[MAX_FACTOR + 1], n = row.segments;
+    int32_t x[MAX_FACTOR + 1];
+    int32_t n = row.segments;
     row_fixed_points(row, x);
     for (int32_t ring = 1; 2 * ring < n; ring++) {
         int32_t inset = (int32_t)(((int64_t)x[ring] * 43690 + ONE / 2) / ONE);
-        int32_t shift = (inset + 1) / 2, count = n - 2 * ring;
+        int32_t shift = (inset + 1) / 2;
+        int32_t count = n - 2 * ring;
         for (int32_t i = 0; i < count; i++) {
-            int32_t rising = x[ring + i] - shift, falling = x[n - ring - i] - shift;
-            u[i] = (float)rising / ONE, v[i] = (float)inset / ONE;
-            u[count + i] = (float)falling / ONE,
-                      v[count + i] = (float)(ONE - inset - falling) / ONE;
-            u[2 * count + i] = (float)inset / ONE, v[2 * count + i] = (float)falling / ONE;
+            int32_t rising = x[ring + i] - shift;
+            int32_t falling = x[n - ring - i] - shift;
+            u[i] = (float)rising / ONE;
+            v[i] = (float)inset / ONE;
+            u[count + i] = (float)falling / ONE;
+
+            v[count + i] = (float)(ONE - inset - falling) / ONE;
+            u[2 * count + i] = (float)inset / ONE;
+            v[2 * count + i] = (float)falling / ONE;
         }
-        u += 3 * count, v += 3 * count;
+        u += 3 * count;
+        v += 3 * count;
     }
     if (n % 2 == 0)
         *u = *v = (float)(ONE / 3) / ONE;
@@ -239,9 +272,12 @@ void pattern_interior_points(int sides, const Row inside[2], float *u, float *v)
     float along_u[MAX_FACTOR + 1], along_v[MAX_FACTOR + 1];
     row_points(inside[0], along_u);
     row_points(inside[1], along_v);
-    for (int32_t j = 1; j < inside[1].segments; j++)
-        for (int32_t i = 1; i < inside[0].segments; i++)
-            *u++ = along_u[i], *v++ = along_v[j];
+    for (int32_t j = 1; j < inside[1].segments; j++) {
+        for (int32_t i = 1; i < inside[0].segments; i++) {
+            *u++ = along_u[i];
+            *v++ = along_v[j];
+        }
+    }
 }
 
 mt_status pattern_cached(PatternCache *cache, const Shape *shape, const Pattern **pattern) {

@@ -48,7 +48,10 @@ void pattern_finish(Pattern *pattern);
 /* `d` is -1 for a triangle. */
 static inline void pattern_add_face(Pattern *pattern, int32_t a, int32_t b, int32_t c, int32_t d) {
     int32_t *corners = pattern->corner_points + pattern->corner_count;
-    corners[0] = a, corners[1] = b, corners[2] = c, corners[3] = d;
+    corners[0] = a;
+    corners[1] = b;
+    corners[2] = c;
+    corners[3] = d;
     pattern->face_offsets[pattern->face_count++] = pattern->corner_count;
     pattern->corner_count += d < 0 ? 3 : 4;
 }

@@ -11,7 +11,8 @@ float clamp_factor(float factor, mt_partition partition) {
 
 static Row fractional_row(float factor, int odd) {
     int64_t half = (llrint((double)factor * ONE) + 1) / 2 + odd * (ONE / 2);
-    int32_t coarse = (int32_t)(2 * (half / ONE) - odd), blend = (int32_t)(half % ONE);
+    int32_t coarse = (int32_t)(2 * (half / ONE) - odd);
+    int32_t blend = (int32_t)(half % ONE);
     return (Row){blend ? coarse + 2 : coarse, coarse, blend};
 }
 
@@ -44,18 +45,22 @@ static int32_t growing_segment(Row row) {
 }
 
 void row_fixed_points(Row row, int32_t *points) {
-    int32_t n = row.segments, growing = growing_segment(row);
-    int64_t coarse_step = (ONE + row.coarse / 2) / row.coarse, fine_step = (ONE + n / 2) / n;
+    int32_t n = row.segments;
+    int32_t growing = growing_segment(row);
+    int64_t coarse_step = (ONE + row.coarse / 2) / row.coarse;
+    int64_t fine_step = (ONE + n / 2) / n;
     points[n / 2] = ONE / 2;
     for (int32_t i = 0; 2 * i < n; i++) {
-        int64_t coarse = (i - (i > growing)) * coarse_step, fine = i * fine_step;
+        int64_t coarse = (i - (i > growing)) * coarse_step;
+        int64_t fine = i * fine_step;
         points[i] = (int32_t)(((ONE - row.blend) * coarse + row.blend * fine + ONE / 2) / ONE);
         points[n - i] = ONE - points[i];
     }
 }
 
 void row_points(Row row, float *points) {
-    int32_t n = row.segments, growing = growing_segment(row);
+    int32_t n = row.segments;
+    int32_t growing = growing_segment(row);
     if (n <= MAX_FACTOR) {
         int32_t fixed[MAX_FACTOR + 1];
         row_fixed_points(row, fixed);
@@ -67,6 +72,7 @@ void row_points(Row row, float *points) {
     points[n / 2] = 0.5f;
     for (int32_t i = 0; 2 * i < n; i++) {
         double x = (1 - blend) * (i - (i > growing)) / row.coarse + blend * i / n;
-        points[i] = (float)x, points[n - i] = (float)(1 - x);
+        points[i] = (float)x;
+        points[n - i] = (float)(1 - x);
     }
 }

@@ -23,7 +23,8 @@ static mt_status lay_out(Planner *planner) {
     mt_plan *plan = planner->plan;
     const mt_plan_desc *desc = planner->desc;
     const mt_cage *cage = planner->surface->cage;
-    plan->surface = planner->surface, plan->quads = desc->quads;
+    plan->surface = planner->surface;
+    plan->quads = desc->quads;
     /* Fractional rows need the ruler order to change smoothly. */
     plan->even_bands = planner->adaptive && !is_fractional(desc->partition);
     plan->diced_edges = NEW(&plan->memory, DicedEdge, cage->surface_edge_count);
@@ -54,7 +55,8 @@ static bool is_adaptive(const Planner *planner) {
 static mt_status attempt(Planner planner, double scale, mt_plan **result) {
     _Alignas(64) int64_t spent[8] = {0}; /* in a cache line of its own */
     planner.spent = spent;
-    planner.scale = (float)scale, planner.adaptive = is_adaptive(&planner);
+    planner.scale = (float)scale;
+    planner.adaptive = is_adaptive(&planner);
     planner.plan = calloc(1, sizeof *planner.plan);
     mt_status status = planner.plan ? lay_out(&planner) : MT_NO_MEMORY;
     *result = status == MT_OK ? planner.plan : NULL;
@@ -74,7 +76,8 @@ static double first_scale(Planner planner) {
         return 1;
     planner.scale = SMALL;
     int32_t step = cage->patch_count / 4096 + 1;
-    double triangles = 0, budget = (double)planner.desc->max_triangles;
+    double triangles = 0;
+    double budget = (double)planner.desc->max_triangles;
     for (int32_t patch = 0; patch < cage->patch_count; patch += step) {
         Probe a = probe_cage_vertex(&planner, cage->half_edge_vertices[4 * patch], (Vec2){0, 0});
         Probe b =
@@ -90,7 +93,9 @@ static double first_scale(Planner planner) {
 
 /* Triangles grow roughly with the square of the scale; bisection takes over where they do not. */
 static mt_status fit_budget(Planner planner, mt_plan **best, mt_counts *counts) {
-    double budget = (double)planner.desc->max_triangles, fits = 0, exceeds = INFINITY;
+    double budget = (double)planner.desc->max_triangles;
+    double fits = 0;
+    double exceeds = INFINITY;
     double scale = first_scale(planner);
     for (int tries = 0; tries < MOST_ATTEMPTS; tries++) {
         mt_plan *plan;
@@ -98,7 +103,8 @@ static mt_status fit_budget(Planner planner, mt_plan **best, mt_counts *counts) 
         double triangles = plan ? (double)plan_cost(plan) : 4 * (double)planner.allowance;
         if (triangles <= budget) {
             mt_plan_free(*best);
-            *best = plan, fits = scale;
+            *best = plan;
+            fits = scale;
             if (scale == 1 || triangles > 0.9 * budget)
                 break;
         } else {
@@ -125,7 +131,8 @@ static mt_status fit_budget(Planner planner, mt_plan **best, mt_counts *counts) 
 
 mt_status mt_plan_create(const mt_surface *surface, const mt_plan_desc *desc, mt_job *job,
                          mt_plan **plan, mt_counts *counts) {
-    *plan = NULL, *counts = (mt_counts){0};
+    *plan = NULL;
+    *counts = (mt_counts){0};
     bool needs_view = !desc->line_density && (desc->mode == MT_DISTANCE || desc->mode == MT_SCREEN);
     for (int32_t patch = 0; desc->levels && patch < surface->cage->patch_count; patch++)
         if (patch_sides(surface->cage, patch) != 3 || desc->mode == MT_ERROR || desc->line_density)

@@ -4,7 +4,8 @@
 
 /* A triangle's domain counts as equilateral. */
 static float domain_length(bool quad, Vec2 a, Vec2 b) {
-    float du = b.u - a.u, dv = b.v - a.v;
+    float du = b.u - a.u;
+    float dv = b.v - a.v;
     return sqrtf(du * du + dv * dv + (quad ? 0 : du * dv));
 }
 
@@ -20,7 +21,9 @@ bool may_hide_peak(const Planner *planner, bool quad, const Probe *probes, int c
     const mt_plan_desc *desc = planner->desc;
     if (desc->mode != MT_DISTANCE)
         return false;
-    float share = 0, extent = 0, nearest = INFINITY;
+    float share = 0;
+    float extent = 0;
+    float nearest = INFINITY;
     for (int i = 0; i < count; i++) {
         const Probe *next = &probes[(i + 1) % count];
         share = maxf(share, domain_length(quad, probes[i].patch_uv, next->patch_uv));

@@ -4,8 +4,11 @@
 
 enum { MOST_PROBES = 16, DEEPEST = 18 };
 /* A row must be short enough for the probes to see the relief that its vertices will. */
-static const float LONGEST_MEASURED_ROW = 40, SHORTEST_HALVED_ROW = 6;
-static const float TOO_COARSE = 1.25f, TOO_FINE = 0.6f, SAME_DENSITY = 1.02f;
+static const float LONGEST_MEASURED_ROW = 40;
+static const float SHORTEST_HALVED_ROW = 6;
+static const float TOO_COARSE = 1.25f;
+static const float TOO_FINE = 0.6f;
+static const float SAME_DENSITY = 1.02f;
 
 typedef struct {
     Worker *worker;
@@ -62,12 +65,15 @@ static bool measure(Walk *walk, Stretch *stretch) {
     float expected = stretch->factor;
     const Planner *planner = worker->planner;
     int count = expected > 7 || moves_smoothly(planner->desc) ? MOST_PROBES : expected > 2 ? 8 : 4;
-    float spans = (float)(count - 1), most = 0, least = INFINITY;
+    float spans = (float)(count - 1);
+    float most = 0;
+    float least = INFINITY;
     Probe probes[MOST_PROBES];
     for (int i = 0; i < count; i++) {
         Vec2 patch_uv =
             lerp2(walk->from, walk->to, lerpf(stretch->start, stretch->end, (float)i / spans));
-        worker->samples.u[i] = patch_uv.u, worker->samples.v[i] = patch_uv.v;
+        worker->samples.u[i] = patch_uv.u;
+        worker->samples.v[i] = patch_uv.v;
     }
     probe_surface(worker, count, filtered_length(walk, *stretch) / clampf(expected, 1, spans),
                   probes);
@@ -80,7 +86,9 @@ static bool measure(Walk *walk, Stretch *stretch) {
     for (int i = 1; i < count; i++) {
         float factor = factors[i - 1];
         stretch->length += distance(probes[i - 1].position, probes[i].position);
-        stretch->factor += factor, most = maxf(most, factor), least = minf(least, factor);
+        stretch->factor += factor;
+        most = maxf(most, factor);
+        least = minf(least, factor);
     }
     if (may_hide_peak(planner, walk->quad, (Probe[]){probes[0], probes[count - 1]}, 2, 1.5f))
         return true;
@@ -133,12 +141,12 @@ mt_status dice_cage_edge(Worker *worker, int32_t edge, DicedEdge *diced) {
     const mt_cage *cage = planner->surface->cage;
     int32_t half_edge = cage->first_of_edge[edge];
 
-    int32_t start = cage->half_edge_vertices[half_edge],
-            end = cage->half_edge_vertices[next_half_edge(cage, half_edge)];
+    int32_t start = cage->half_edge_vertices[half_edge];
+    int32_t end = cage->half_edge_vertices[next_half_edge(cage, half_edge)];
     float factor = fixed_factor(planner);
     if (planner->desc->mode != MT_FIXED || planner->desc->density) {
-        Probe a = probe_cage_vertex(planner, start, (Vec2){0, 0}),
-              b = probe_cage_vertex(planner, end, (Vec2){1, 0});
+        Probe a = probe_cage_vertex(planner, start, (Vec2){0, 0});
+        Probe b = probe_cage_vertex(planner, end, (Vec2){1, 0});
         factor = span_factor(planner, true, &a, &b);
     }
     /* Filter widths come from the reference pose. */
@@ -153,8 +161,10 @@ mt_status dice_split_edge(Worker *worker, Vec2 from, Vec2 to, DicedEdge *diced) 
     /* A cut of one segment could repeat an edge of a neighbour. */
     Walk walk = {worker, from, to, coefficients->quad != 0, flat_length, 2};
     Probe ends[2];
-    worker->samples.u[0] = from.u, worker->samples.v[0] = from.v;
-    worker->samples.u[1] = to.u, worker->samples.v[1] = to.v;
+    worker->samples.u[0] = from.u;
+    worker->samples.v[0] = from.v;
+    worker->samples.u[1] = to.u;
+    worker->samples.v[1] = to.v;
     probe_surface(worker, 2, flat_length, ends);
     float factor = span_factor(planner, walk.quad, &ends[0], &ends[1]);
     if (planner->adaptive)

@@ -21,14 +21,21 @@ static float triangle_factor(const Planner *planner, int32_t patch) {
     Probe corners[3];
     for (int k = 0; k < 3; k++)
         corners[k] = displaced_corner(planner, 4 * patch + k);
-    float squares = 0, fourths = 0, longest = 0, across = 0;
+    float squares = 0;
+    float fourths = 0;
+    float longest = 0;
+    float across = 0;
     for (int k = 0; k < 3; k++) {
-        const Probe *a = &corners[k], *b = &corners[(k + 1) % 3];
+        const Probe *a = &corners[k];
+        const Probe *b = &corners[(k + 1) % 3];
         Probe middle = {lerp2(a->patch_uv, b->patch_uv, 0.5f),
                         lerp3(a->position, b->position, 0.5f), add(a->direction, b->direction),
                         (a->density + b->density) / 2};
-        float factor = span_factor(planner, false, a, b), square = factor * factor;
-        squares += square, fourths += square * square, longest = maxf(longest, factor);
+        float factor = span_factor(planner, false, a, b);
+        float square = factor * factor;
+        squares += square;
+        fourths += square * square;
+        longest = maxf(longest, factor);
         across = maxf(across, span_factor(planner, false, &middle, &corners[(k + 2) % 3]));
     }
     float even = sqrtf(sqrtf(maxf(squares * squares - 2 * fourths, 0) / 3));
@@ -42,7 +49,8 @@ static mt_status choose_levels(void *context, size_t begin, size_t end, int work
     bool even = desc->mode == MT_FIXED && !desc->density;
     for (int32_t patch = (int32_t)begin; patch < (int32_t)end; patch++) {
         float factor = even ? desc->factor * planner->scale : triangle_factor(planner, patch);
-        int level = 0, most = mini(desc->levels[patch], MT_MAX_LEVEL);
+        int level = 0;
+        int most = mini(desc->levels[patch], MT_MAX_LEVEL);
         while (level < most && factor > 1.4142135f * (float)(1 << level))
             level++;
         planner->plan->levels[patch] = (uint8_t)level;

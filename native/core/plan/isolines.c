@@ -14,7 +14,8 @@ typedef struct {
 static int32_t free_twin(const Strips *strips, int32_t half_edge) {
     const mt_cage *cage = strips->cage;
     int32_t first = cage->first_of_edge[cage->half_edge_edges[half_edge]];
-    int32_t second = cage->next_of_edge[first], twin = first == half_edge ? second : first;
+    int32_t second = cage->next_of_edge[first];
+    int32_t twin = first == half_edge ? second : first;
     bool paired = second >= 0 && cage->next_of_edge[second] < 0;
     return paired && strips->rails[twin / 4] == UNSET ? twin : -1;
 }
@@ -50,10 +51,12 @@ static void follow_strip(Strips *strips, int32_t rail, int32_t exit) {
     const mt_cage *cage = strips->cage;
     for (int32_t entry; (entry = free_twin(strips, exit)) >= 0;) {
         Vec3 heading = half_edge_direction(cage, rail);
-        int32_t after = next_half_edge(cage, entry), before = previous_half_edge(cage, entry);
+        int32_t after = next_half_edge(cage, entry);
+        int32_t before = previous_half_edge(cage, entry);
         bool turns = patch_sides(cage, entry / 4) == 3 &&
                      merit(strips, before, heading) > merit(strips, after, heading);
-        rail = turns ? before : after, exit = turns ? after : next_half_edge(cage, after);
+        rail = turns ? before : after;
+        exit = turns ? after : next_half_edge(cage, after);
         set_rail(strips, rail);
     }
 }
@@ -67,16 +70,20 @@ static void add_strip(Strips *strips, int32_t rail) {
 /* The patch's most level side, or its most upright, so that separate parts agree. Where z cannot
  * tell, y does. A triangle's longest side is likely a quad's diagonal. */
 static int32_t first_rail(const mt_cage *cage, int32_t patch, bool upright) {
-    int32_t best = 4 * patch, sides = patch_sides(cage, patch);
-    float best_score = -INFINITY, lengths[4];
+    int32_t best = 4 * patch;
+    int32_t sides = patch_sides(cage, patch);
+    float best_score = -INFINITY;
+    float lengths[4];
     for (int k = 0; k < sides; k++)
         lengths[k] = edge_length(cage, cage->half_edge_edges[4 * patch + k]);
     for (int k = 0; k < sides; k++) {
         Vec3 direction = half_edge_direction(cage, 4 * patch + k);
         float score = (fabsf(direction.z) + 0.01f * fabsf(direction.y)) * (upright ? 1 : -1);
         bool longest = sides == 3 && lengths[k] > maxf(lengths[(k + 1) % 3], lengths[(k + 2) % 3]);
-        if (!longest && score > best_score)
-            best = 4 * patch + k, best_score = score;
+        if (!longest && score > best_score) {
+            best = 4 * patch + k;
+            best_score = score;
+        }
     }
     return best;
 }
@@ -90,7 +97,8 @@ static void choose_rails(Strips *strips, bool upright) {
             if (strips->rails[patch] == UNSET && patch_sides(cage, patch) == sides)
                 add_strip(strips, first_rail(cage, patch, upright));
             for (; done < strips->queued; done++) {
-                int32_t rail = strips->queue[done], twin = free_twin(strips, rail);
+                int32_t rail = strips->queue[done];
+                int32_t twin = free_twin(strips, rail);
                 if (twin >= 0)
                     add_strip(strips, twin);
                 if (patch_sides(cage, rail / 4) == 4 && (twin = free_twin(strips, rail ^ 2)) >= 0)
@@ -103,7 +111,8 @@ static void choose_rails(Strips *strips, bool upright) {
 static void use_as_isoline(EdgeSample *edge_samples, int32_t segments, const float *row) {
     for (int32_t i = 0; i <= segments; i++) {
         edge_samples[i] = new_edge_sample(row[i], 0, edge_samples[i].spacing);
-        edge_samples[i].vertex = USED, edge_samples[i].edge = i < segments ? USED : UNSET;
+        edge_samples[i].vertex = USED;
+        edge_samples[i].edge = i < segments ? USED : UNSET;
     }
 }
 
@@ -111,9 +120,11 @@ static mt_status add_isolines(mt_plan *plan, int32_t rail, int32_t lines, int32_
                               const float *row) {
     Region region = whole_patch(plan, rail / 4);
     Layout *layout = &plan->layout;
-    int k = rail % 4, after = (k + 1) % region.sides,
-        before = (k + region.sides - 1) % region.sides;
-    Side left = region.side[before], right = region.side[after];
+    int k = rail % 4;
+    int after = (k + 1) % region.sides;
+    int before = (k + region.sides - 1) % region.sides;
+    Side left = region.side[before];
+    Side right = region.side[after];
     TRY(RESERVE(layout->split_edges, lines));
     TRY(RESERVE(layout->edge_samples, (size_t)lines * ((size_t)segments + 1)));
     for (int32_t line = 1; line < lines; line++) {

@@ -91,7 +91,8 @@ static void number_edge(mt_plan *plan, DicedEdge diced, int32_t start, int32_t e
         digest = hash_sample(digest, &edge_samples[i]);
     }
     counts->digest = digest;
-    edge_samples[0].vertex = start, edge_samples[diced.segments].vertex = end;
+    edge_samples[0].vertex = start;
+    edge_samples[diced.segments].vertex = end;
 }
 
 static int32_t take(int64_t *total, int32_t count) {
@@ -109,7 +110,8 @@ mt_status number_plan(mt_plan *plan, bool whole, mt_job *job) {
     else
         mark_used(plan);
     mark_loose(plan);
-    counts->digest = plan->quads + 2u * plan->even_bands, counts->error = layout->error;
+    counts->digest = plan->quads + 2u * plan->even_bands;
+    counts->error = layout->error;
     for (int32_t vertex = 0; vertex < cage->desc.vertex_count; vertex++)
         if (numbers[vertex] == USED)
             numbers[vertex] = (int32_t)counts->vertices++;

@@ -24,7 +24,8 @@ typedef struct {
 static void reverse_edge(EdgeSample *edge_samples, int32_t segments) {
     float total = edge_samples[segments].measure;
     for (int32_t i = 0, j = segments; i <= j; i++, j--) {
-        EdgeSample a = edge_samples[i], b = edge_samples[j];
+        EdgeSample a = edge_samples[i];
+        EdgeSample b = edge_samples[j];
         edge_samples[i] = new_edge_sample(1 - b.t, total - b.measure, b.spacing);
         edge_samples[j] = new_edge_sample(1 - a.t, total - a.measure, a.spacing);
     }
@@ -56,7 +57,8 @@ static mt_status plan_run(void *context, size_t begin, size_t end, int index) {
     Worker *worker = &pass->workers[index];
     /* Neighbouring runs share cache lines, so this one's counts are kept here meanwhile. */
     Layout layout = {0};
-    worker->planner = pass->planner, worker->layout = &layout;
+    worker->planner = pass->planner;
+    worker->layout = &layout;
     mt_status status = samples_reserve(&worker->samples, PROBE_ROOM);
     if (status == MT_OK)
         status = pass->kind == EDGE_PASS ? RESERVE(layout.edge_samples, 3 * (end - begin))
@@ -82,9 +84,11 @@ static void move_region(Region *region, int32_t shared, int32_t shift) {
 
 static void copy_run(const Pass *pass, size_t index) {
     mt_plan *plan = pass->planner->plan;
-    const Layout *whole = &plan->layout, *run = &pass->runs[index];
+    const Layout *whole = &plan->layout;
+    const Layout *run = &pass->runs[index];
     Offsets at = pass->offsets[index];
-    int32_t shared = pass->shared, shift = (int32_t)at.edge_samples - shared;
+    int32_t shared = pass->shared;
+    int32_t shift = (int32_t)at.edge_samples - shared;
     for (size_t edge = index * pass->grain;
          pass->kind == EDGE_PASS && edge < pass->count && edge < (index + 1) * pass->grain; edge++)
         plan->diced_edges[edge].first += (int32_t)at.edge_samples;
@@ -123,8 +127,10 @@ static mt_status join_runs(Pass *pass, size_t runs) {
     for (size_t i = 0; i < runs; i++) {
         const Layout *run = &pass->runs[i];
         pass->offsets[i] = at;
-        at.edge_samples += run->edge_samples.count, at.split_edges += run->split_edges.count;
-        at.subpatches += run->subpatches.count, at.deferred += run->deferred.count;
+        at.edge_samples += run->edge_samples.count;
+        at.split_edges += run->split_edges.count;
+        at.subpatches += run->subpatches.count;
+        at.deferred += run->deferred.count;
         whole->error = maxf(whole->error, run->error);
     }
     TRY(at.edge_samples > INT32_MAX ? MT_OVER_BUDGET : MT_OK);
@@ -135,8 +141,10 @@ static mt_status join_runs(Pass *pass, size_t runs) {
     TRY(RESERVE(whole->subpatches, at.subpatches - whole->subpatches.count));
     TRY(RESERVE(whole->deferred, at.deferred - whole->deferred.count));
     TRY(parallel_for(pass->planner->job, runs, runs * 16384 / (added + 1) + 1, copy_runs, pass));
-    whole->edge_samples.count = at.edge_samples, whole->split_edges.count = at.split_edges;
-    whole->subpatches.count = at.subpatches, whole->deferred.count = at.deferred;
+    whole->edge_samples.count = at.edge_samples;
+    whole->split_edges.count = at.split_edges;
+    whole->subpatches.count = at.subpatches;
+    whole->deferred.count = at.deferred;
     for (size_t i = 0; i < runs; i++)
         pass->runs[i].subpatches.count = 0;
     return MT_OK;

@@ -28,14 +28,16 @@ int32_t region_boundary(const mt_plan *plan, const Region *region, float *u, flo
     int32_t count = 0;
     for (int k = 0; k < region->sides; k++) {
         Side side = region->side[k];
-        Vec2 from = region->corner[k], to = region->corner[k + 1 < region->sides ? k + 1 : 0];
+        Vec2 from = region->corner[k];
+        Vec2 to = region->corner[k + 1 < region->sides ? k + 1 : 0];
         for (int32_t sample = side.from; sample != side.to; sample += side_step(side), count++) {
             Vec2 patch_uv =
                 sample < plan->cage_sample_count
                     ? patch_uv_on_edge(from, to,
                                        fabsf(edge_samples[sample].t - edge_samples[side.from].t))
                     : edge_samples[sample].patch_uv;
-            u[count] = patch_uv.u, v[count] = patch_uv.v;
+            u[count] = patch_uv.u;
+            v[count] = patch_uv.v;
         }
     }
     return count;
@@ -48,8 +50,10 @@ void layout_free(Layout *layout) {
             pattern_free(&refinement->pattern);
         free(refinement);
     }
-    free(layout->edge_samples.items), free(layout->split_edges.items),
-        free(layout->subpatches.items);
+    free(layout->edge_samples.items);
+    free(layout->split_edges.items);
+
+    free(layout->subpatches.items);
     free(layout->deferred.items);
     *layout = (Layout){0};
 }

@@ -107,9 +107,12 @@ typedef struct {
 } RegionMap;
 
 static inline RegionMap region_map(const Region *region) {
-    float u[4] = {0}, v[4] = {0};
-    for (int k = 0; k < region->sides; k++)
-        u[k] = region->corner[k].u, v[k] = region->corner[k].v;
+    float u[4] = {0};
+    float v[4] = {0};
+    for (int k = 0; k < region->sides; k++) {
+        u[k] = region->corner[k].u;
+        v[k] = region->corner[k].v;
+    }
     return (RegionMap){bilinear(u, region->sides), bilinear(v, region->sides)};
 }
 

@@ -82,7 +82,8 @@ static inline mt_status worker_spend(Worker *worker, int64_t triangles) {
     enum { WORTH_REPORTING = 16384 };
     if ((worker->unreported += triangles) < WORTH_REPORTING)
         return MT_OK;
-    triangles = worker->unreported, worker->unreported = 0;
+    triangles = worker->unreported;
+    worker->unreported = 0;
     return spend(worker->planner, triangles);
 }
 

@@ -4,7 +4,9 @@
 #include "base/lanes.h"
 
 /* Outside the view, edges lengthen by this share of their distance from it, up to a limit. */
-static const float OUTSIDE_GROWTH = 1.0f / 16, OUTSIDE_LIMIT = 16, BACK_LIMIT = 4;
+static const float OUTSIDE_GROWTH = 1.0f / 16;
+static const float OUTSIDE_LIMIT = 16;
+static const float BACK_LIMIT = 4;
 /* In edges. A leaf has one density, so those across the frame's border must not feel the fall. */
 static const float OUTSIDE_MARGIN = 6;
 
@@ -39,13 +41,15 @@ static Frustum frustum_of(const mt_view *view) {
     for (int plane = 0; plane < 4; plane++)
         frustum.slants[plane] =
             view->projection == MT_PERSPECTIVE ? sqrtf(1 + bounds[plane] * bounds[plane]) : 1;
-    float x = maxf(bounds[0], bounds[1]), y = maxf(bounds[2], bounds[3]);
+    float x = maxf(bounds[0], bounds[1]);
+    float y = maxf(bounds[2], bounds[3]);
     frustum.corner = sqrtf(1 + x * x + y * y);
     return frustum;
 }
 
 INLINE Floats outside(const Frustum *frustum, const Floats3 *points, int count) {
-    Floats farthest = {0}, least[5];
+    Floats farthest = {0};
+    Floats least[5];
     if (frustum->view->projection == MT_PANORAMIC)
         return farthest;
     for (int plane = 0; plane < 5; plane++)
@@ -98,12 +102,18 @@ static float back_coarsening(const mt_view *view, Span span) {
 
 INLINE Floats view_factors(const mt_plan_desc *desc, const Frustum *frustum, const Span *spans) {
     const mt_view *view = frustum->view;
-    Floats3 a = {0}, b = {0};
+    Floats3 a = {0};
+    Floats3 b = {0};
     Floats density = {0};
     EACH_LANE {
-        Vec3 from = spans[lane].a->position, to = spans[lane].b->position;
-        a.x[lane] = from.x, a.y[lane] = from.y, a.z[lane] = from.z;
-        b.x[lane] = to.x, b.y[lane] = to.y, b.z[lane] = to.z;
+        Vec3 from = spans[lane].a->position;
+        Vec3 to = spans[lane].b->position;
+        a.x[lane] = from.x;
+        a.y[lane] = from.y;
+        a.z[lane] = from.z;
+        b.x[lane] = to.x;
+        b.y[lane] = to.y;
+        b.z[lane] = to.z;
         density[lane] = spans[lane].a->density + spans[lane].b->density;
     }
     Floats3 ends[2] = {moved(view->to_camera, a), moved(view->to_camera, b)};

@@ -2,7 +2,8 @@
 #include "plan/planner.h"
 
 void spread_spacing(EdgeSample *edge_samples, int32_t segments, float first, float last) {
-    edge_samples[0].spacing = first, edge_samples[segments].spacing = last;
+    edge_samples[0].spacing = first;
+    edge_samples[segments].spacing = last;
     for (int32_t known = 0, next = 1; known < segments; known = next++) {
         while (edge_samples[next].spacing < 0)
             next++;
@@ -33,8 +34,10 @@ typedef struct {
 static void add_to_mean(GeometricMean *mean, float value) {
     int32_t bits;
     memcpy(&bits, &value, sizeof bits);
-    if (value > 0)
-        mean->bits += bits, mean->count++;
+    if (value > 0) {
+        mean->bits += bits;
+        mean->count++;
+    }
 }
 
 static mt_status spread_along_edges(void *context, size_t begin, size_t end, int worker) {

@@ -3,9 +3,12 @@
 #include "plan/screen.h"
 
 enum { DEEPEST = 48, MOST_CELLS = 11, SMALLEST_SPLIT = 8 };
-static const float LARGEST_DRIFT = 1.3f, TOO_COARSE = 1.3f, TOO_FINE = 0.4f,
-                   INSIDE_ALLOWANCE = 1.01f;
-static const float THIN_TRIANGLE = 0.3f, SHORT_BASE = 0.4f;
+static const float LARGEST_DRIFT = 1.3f;
+static const float TOO_COARSE = 1.3f;
+static const float TOO_FINE = 0.4f;
+static const float INSIDE_ALLOWANCE = 1.01f;
+static const float THIN_TRIANGLE = 0.3f;
+static const float SHORT_BASE = 0.4f;
 
 typedef struct {
     float measures[4];
@@ -24,7 +27,9 @@ static float share_of_length(const Worker *worker, Side side, int32_t sample) {
 
 /* Halving by length keeps cuts still while the view moves, since lines are halved the same way. */
 static int32_t sample_at_length(const Worker *worker, Side side, float share) {
-    int32_t step = side_step(side), low = 1, high = side_segments(side) - 1;
+    int32_t step = side_step(side);
+    int32_t low = 1;
+    int32_t high = side_segments(side) - 1;
     while (low < high) {
         int32_t middle = low + (high - low) / 2;
         if (lerpf(share_of_length(worker, side, side.from + step * middle),
@@ -54,14 +59,19 @@ static bool side_is_uneven(const Worker *worker, Side side, float measure) {
 
 /* Those that run along one side's direction. Returns how many there are. */
 static int lattice_spans(const Probe *probes, int sides, int cells, int axis, Span *spans) {
-    int pitch = cells + 1, count = 0;
+    int pitch = cells + 1;
+    int count = 0;
     for (int j = 0; j <= cells; j++) {
         for (int i = 0; i < (sides == 4 ? cells : cells - j); i++) {
-            int from = j * pitch + i, to = from + 1;
-            if (sides == 4 && axis == 1)
-                from = i * pitch + j, to = from + pitch;
-            else if (axis > 0)
-                to = from + pitch, from += axis == 1;
+            int from = j * pitch + i;
+            int to = from + 1;
+            if (sides == 4 && axis == 1) {
+                from = i * pitch + j;
+                to = from + pitch;
+            } else if (axis > 0) {
+                to = from + pitch;
+                from += axis == 1;
+            }
             spans[count++] = (Span){&probes[from], &probes[to]};
         }
     }
@@ -71,26 +81,30 @@ static int lattice_spans(const Probe *probes, int sides, int cells, int axis, Sp
 /* Compares the density on a lattice inside the region with that of its sides. */
 static void survey_inside(Worker *worker, const Region *region, Survey *survey) {
     const PatchCoefficients *coefficients = worker_coefficients(worker);
-    int sides = region->sides, size = survey->segments[survey->longest];
+    int sides = region->sides;
+    int size = survey->segments[survey->longest];
     bool peaked = worker->planner->desc->mode == MT_DISTANCE;
     int cells = peaked ? MOST_CELLS : mini(maxi(size / 3, 2), coefficients->layer ? MOST_CELLS : 4);
-    int pitch = cells + 1, count = 0;
+    int pitch = cells + 1;
+    int count = 0;
     float spacing = 0;
     for (int k = 0; k < sides; k++)
         spacing += edge_sample_at(worker, (region->side[k].from + region->side[k].to) / 2)->spacing;
     RegionMap map = region_map(region);
     for (int j = 0; j <= cells; j++) {
         for (int i = 0; i <= cells; i++, count++) {
-            float x = (float)(sides == 4 ? i : mini(i, cells - j)) / (float)cells,
-                  y = (float)j / (float)cells;
-            worker->samples.u[count] = bilinear_at(map.u, x, y),
+            float x = (float)(sides == 4 ? i : mini(i, cells - j)) / (float)cells;
+            float y = (float)j / (float)cells;
+            worker->samples.u[count] = bilinear_at(map.u, x, y);
+
             worker->samples.v[count] = bilinear_at(map.v, x, y);
         }
     }
     Probe probes[(MOST_CELLS + 1) * (MOST_CELLS + 1)];
     /* A first look finds the target length. Like lines, the lattice ignores detail below half it.
      */
-    Vec2 from = region->corner[survey->longest], to = region->corner[(survey->longest + 1) % sides];
+    Vec2 from = region->corner[survey->longest];
+    Vec2 to = region->corner[(survey->longest + 1) % sides];
     float side_length = flat_distance(coefficients, from, to);
     probe_surface(worker, 2, side_length, probes);
     float target = distance(probes[0].position, probes[1].position) /
@@ -99,25 +113,34 @@ static void survey_inside(Worker *worker, const Region *region, Survey *survey) 
     probe_surface(worker, count, maxf(spacing / (float)sides, widest / 2), probes);
 
     Probe corners[4] = {probes[0], probes[cells], probes[count - 1], probes[count - pitch]};
-    if (may_hide_peak(worker->planner, coefficients->quad != 0, corners, 4, 0.71f))
-        survey->uneven = true, survey->finest = MAX_FACTOR;
+    if (may_hide_peak(worker->planner, coefficients->quad != 0, corners, 4, 0.71f)) {
+        survey->uneven = true;
+        survey->finest = MAX_FACTOR;
+    }
 
-    float sums[2] = {0}, expectations[2] = {0};
+    float sums[2] = {0};
+    float expectations[2] = {0};
     for (int axis = 0; axis < (sides == 4 ? 2 : 3); axis++) {
         float expected = sides == 4 ? (survey->measures[axis] + survey->measures[axis + 2]) / 2
                                     : survey->measures[axis];
         expected = maxf(expected, 1);
         Span spans[MOST_CELLS * (MOST_CELLS + 1)];
-        float factors[MOST_CELLS * (MOST_CELLS + 1)], sum = sums[sides == 4 ? axis : 0];
-        float expectation = expectations[sides == 4 ? axis : 0], most = 0, least = INFINITY;
+        float factors[MOST_CELLS * (MOST_CELLS + 1)];
+        float sum = sums[sides == 4 ? axis : 0];
+        float expectation = expectations[sides == 4 ? axis : 0];
+        float most = 0;
+        float least = INFINITY;
         int span_count = lattice_spans(probes, sides, cells, axis, spans);
         span_factors(worker->planner, coefficients->quad != 0, spans, span_count, factors);
         for (int i = 0; i < span_count; i++) {
             float factor = (float)cells * factors[i];
-            most = maxf(most, factor), least = minf(least, factor);
-            sum += factor, expectation += expected;
+            most = maxf(most, factor);
+            least = minf(least, factor);
+            sum += factor;
+            expectation += expected;
         }
-        sums[sides == 4 ? axis : 0] = sum, expectations[sides == 4 ? axis : 0] = expectation;
+        sums[sides == 4 ? axis : 0] = sum;
+        expectations[sides == 4 ? axis : 0] = expectation;
         survey->uneven |= most > TOO_COARSE * expected + 1 ||
                           (least < TOO_FINE * expected && expected >= SMALLEST_SPLIT);
         survey->finest = maxf(survey->finest, most);
@@ -128,8 +151,11 @@ static void survey_inside(Worker *worker, const Region *region, Survey *survey) 
 
 /* Height over longest side, taking the measures as lengths. */
 static bool triangle_is_thin(const Survey *survey) {
-    float a = survey->measures[0], b = survey->measures[1], c = survey->measures[2];
-    float longest = maxf(maxf(a, b), c), limit = 2 * THIN_TRIANGLE * longest * longest;
+    float a = survey->measures[0];
+    float b = survey->measures[1];
+    float c = survey->measures[2];
+    float longest = maxf(maxf(a, b), c);
+    float limit = 2 * THIN_TRIANGLE * longest * longest;
     return (a + b + c) * (b + c - a) * (a + c - b) * (a + b - c) < limit * limit;
 }
 
@@ -163,7 +189,8 @@ static mt_status add_subpatch(Worker *worker, const Region *region, Survey *surv
     bool fractional = is_fractional(partition);
     /* Parts of a patch follow the vertices that their sides really got. */
     if (!whole_patch && !(fractional && planner->adaptive)) {
-        partition = MT_INTEGER, fractional = false;
+        partition = MT_INTEGER;
+        fractional = false;
         for (int k = 0; k < region->sides; k++)
             survey->measures[k] = (float)survey->segments[k];
     }
@@ -189,7 +216,8 @@ static mt_status add_subpatch(Worker *worker, const Region *region, Survey *surv
     if (shape.quads) {
         const Pattern *pattern;
         TRY(pattern_cached(&worker->patterns, &shape, &pattern));
-        subpatch.faces = pattern->face_count, subpatch.corners = pattern->corner_count;
+        subpatch.faces = pattern->face_count;
+        subpatch.corners = pattern->corner_count;
         subpatch.edges = pattern->inner_edge_count;
     }
     TRY(RESERVE(worker->layout->subpatches, 1));
@@ -222,8 +250,10 @@ static Anchor side_anchor(const Worker *worker, const Region *region, int side, 
 }
 
 static void append_side(Region *region, Vec2 corner, Side side) {
-    if (side.from != side.to)
-        region->corner[region->sides] = corner, region->side[region->sides++] = side;
+    if (side.from != side.to) {
+        region->corner[region->sides] = corner;
+        region->side[region->sides++] = side;
+    }
 }
 
 /* The part that follows the outline from one anchor to the other, and returns along the cut. */
@@ -257,8 +287,8 @@ static mt_status add_split_edge(Worker *worker, const Region *region, Anchor a, 
 static mt_status split_in_two(Worker *worker, const Region *region, Anchor a, Anchor b, int depth) {
     Side split;
     TRY(add_split_edge(worker, region, a, b, &split));
-    Region first = part_between(region, a, b, (Side){split.to, split.from}),
-           second = part_between(region, b, a, split);
+    Region first = part_between(region, a, b, (Side){split.to, split.from});
+    Region second = part_between(region, b, a, split);
     TRY(split_region(worker, &first, depth + 1));
     return split_region(worker, &second, depth + 1);
 }
@@ -281,12 +311,16 @@ static mt_status split_in_four(Worker *worker, const Region *region, int depth) 
 
 static mt_status split_triangle(Worker *worker, const Region *region, const Survey *survey,
                                 int depth) {
-    int longest = survey->longest, after = (longest + 1) % 3, before = (longest + 2) % 3;
-    int second = survey->segments[after] > survey->segments[before] ? after : before,
-        base = 3 - longest - second;
+    int longest = survey->longest;
+    int after = (longest + 1) % 3;
+    int before = (longest + 2) % 3;
+    int second = survey->segments[after] > survey->segments[before] ? after : before;
+    int base = 3 - longest - second;
     if (!triangle_is_thin(survey) && survey->segments[base] >= 2)
         return split_in_four(worker, region, depth);
-    float a = survey->measures[longest], b = survey->measures[after], c = survey->measures[before];
+    float a = survey->measures[longest];
+    float b = survey->measures[after];
+    float c = survey->measures[before];
     /* A needle loses its tip, and leaves a quad that can be long and narrow. */
     if (survey->measures[base] < SHORT_BASE * a && survey->segments[second] >= 2)
         return split_in_two(worker, region, side_anchor(worker, region, longest, 0.5f),
@@ -322,7 +356,8 @@ mt_status split_region(Worker *worker, const Region *region, int depth) {
     /* Where the density falls steeply, a cut could only end in a corner, and would leave slivers.
      * One the other way gives the dense side a neighbour that it can be cut to. */
     const int32_t *segments = survey.segments;
-    int after = (longest + 1) % 4, before = (longest + 3) % 4;
+    int after = (longest + 1) % 4;
+    int before = (longest + 3) % 4;
     if (segments[(longest + 2) % 4] < 2 && segments[after] >= 2 && segments[before] >= 2)
         longest = after;
     Anchor start = side_anchor(worker, region, longest, 0.5f);

@@ -25,7 +25,9 @@ mt_status mt_plan_start(const mt_surface *surface, const mt_plan_desc *desc, mt_
     mt_task *task = *result = calloc(1, sizeof *task);
     if (!task)
         return MT_NO_MEMORY;
-    task->surface = surface, task->desc = desc, task->job = job;
+    task->surface = surface;
+    task->desc = desc;
+    task->job = job;
     if (thread_start(&task->thread, run, task))
         return MT_OK;
     free(task);
@@ -40,7 +42,8 @@ int32_t mt_task_is_done(const mt_task *task) {
 mt_status mt_plan_finish(mt_task *task, mt_plan **plan, mt_counts *counts) {
     thread_join(task->thread);
     mt_status status = task->status;
-    *plan = task->plan, *counts = task->counts;
+    *plan = task->plan;
+    *counts = task->counts;
     free(task);
     return status;
 }

@@ -69,7 +69,8 @@ static mt_status plan_each_kind(Planner *planner, Subpatch subpatches[KINDS]) {
         if ((status = split_region(&worker, &region, 0)) == MT_OK)
             *subpatch = layout.subpatches.items[layout.subpatches.count - 1];
     }
-    layout_free(&layout), worker_free(&worker);
+    layout_free(&layout);
+    worker_free(&worker);
     return status;
 }
 
@@ -77,12 +78,15 @@ mt_status lay_out_uniform(Planner *planner) {
     const mt_cage *cage = planner->surface->cage;
     Layout *layout = &planner->plan->layout;
     Templates templates = {.plan = planner->plan, .row = row_of(planner)};
-    size_t segments = (size_t)templates.row.segments, patches = (size_t)cage->patch_count;
-    size_t edges = (size_t)cage->surface_edge_count, edge_samples = edges * (segments + 1);
+    size_t segments = (size_t)templates.row.segments;
+    size_t patches = (size_t)cage->patch_count;
+    size_t edges = (size_t)cage->surface_edge_count;
+    size_t edge_samples = edges * (segments + 1);
     /* No pattern has fewer triangles. */
     TRY(edge_samples > INT32_MAX ? MT_OVER_BUDGET
                                  : spend(planner, (int64_t)(patches * segments * segments)));
-    float points[MAX_FACTOR + 1], factor = maxf(fixed_factor(planner), 1);
+    float points[MAX_FACTOR + 1];
+    float factor = maxf(fixed_factor(planner), 1);
     row_points(templates.row, points);
     for (size_t i = 0; i <= segments; i++)
         templates.edge_samples[i] = new_edge_sample(points[i], points[i] * factor, -1);
@@ -94,6 +98,7 @@ mt_status lay_out_uniform(Planner *planner) {
     TRY(plan_each_kind(planner, templates.subpatches));
     TRY(RESERVE(layout->subpatches, patches));
     TRY(parallel_for(planner->job, patches, 8192, copy_subpatches, &templates));
-    layout->subpatches.count = patches, planner->plan->uniform = true;
+    layout->subpatches.count = patches;
+    planner->plan->uniform = true;
     return MT_OK;
 }

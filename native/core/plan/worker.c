@@ -6,7 +6,8 @@ static float vertex_density(const Planner *planner, int32_t vertex) {
 }
 
 void worker_enter(Worker *worker, int32_t half_edge) {
-    worker->half_edge = half_edge, worker->has_coefficients = false;
+    worker->half_edge = half_edge;
+    worker->has_coefficients = false;
 }
 
 const PatchCoefficients *worker_coefficients(Worker *worker) {

@@ -7,11 +7,15 @@
 static mt_status write_band(Pattern *pattern, int even, int32_t outer, int32_t row, float *band) {
     Shape shape = {.sides = 4, .even_bands = even, .edge = {outer, 1, 1, 1}, .inside = {row, 2}};
     TRY(pattern_build(pattern, &shape));
-    int32_t rungs = 0, o = 0, i = 0;
+    int32_t rungs = 0;
+    int32_t o = 0;
+    int32_t i = 0;
     for (bool was_outer = false; o + i < outer + row - 2;) {
         bool is_outer = pattern->corner_points[3 * (o + i)] < pattern->boundary_count;
         rungs += is_outer || !was_outer;
-        o += is_outer, i += !is_outer, was_outer = is_outer;
+        o += is_outer;
+        i += !is_outer;
+        was_outer = is_outer;
         band[rungs] = (float)(o * BAND_FLOATS + i);
     }
     band[0] = (float)rungs;

@@ -20,17 +20,21 @@ typedef struct {
 
 static Relief find_relief(const mt_surface *surface) {
     Relief relief = {0};
-    float most_mask = 1, least_mask = 0;
-    for (int32_t i = 0; surface->mask && i < surface->cage->desc.vertex_count; i++)
-        most_mask = maxf(most_mask, surface->mask[i]),
+    float most_mask = 1;
+    float least_mask = 0;
+    for (int32_t i = 0; surface->mask && i < surface->cage->desc.vertex_count; i++) {
+        most_mask = maxf(most_mask, surface->mask[i]);
+
         least_mask = minf(least_mask, surface->mask[i]);
+    }
     for (int32_t i = 0; i < surface->desc.layer_count; i++) {
         const mt_layer *layer = &surface->desc.layers[i];
         Range range = layer_range(layer);
         for (int k = 0; k < 4; k++) {
             float height = (k / 2 ? range.high : range.low) * layer->strength *
                            (k % 2 ? most_mask : least_mask);
-            relief.low = minf(relief.low, height), relief.high = maxf(relief.high, height);
+            relief.low = minf(relief.low, height);
+            relief.high = maxf(relief.high, height);
             if (layer->kind != MT_HEIGHT)
                 relief.sideways =
                     maxf(relief.sideways, fabsf(height) * length(surface->inverse_scale));
@@ -105,7 +109,9 @@ static mt_status cull(void *context, size_t begin, size_t end, int worker) {
 
 /* As pattern.glsl lays them out. */
 static int32_t rung_count(const Shape *shape, const float *bands) {
-    int32_t nu = shape->inside[0], nv = shape->inside[1], rings = mini(nu, nv) / 2;
+    int32_t nu = shape->inside[0];
+    int32_t nv = shape->inside[1];
+    int32_t rings = mini(nu, nv) / 2;
     int32_t rungs = mini(nu, nv) % 2 * 3 * (abs(nu - nv) + 1);
     if (!rings)
         return rungs;
@@ -154,9 +160,11 @@ static void write_subpatches(const Culling *culling, SubpatchRecord *records, in
         int32_t *next = &starts[culling->groups[i] + 1];
         records[seen->subpatches++] = describe(&subpatches[i], seen->points, *next);
         *next += rung_count(&shape, culling->desc->bands);
-        int32_t boundary = shape_boundary_count(&shape), interior = shape_interior_count(&shape);
-        seen->points += boundary + interior,
-            seen->triangles += triangles_between(boundary, interior);
+        int32_t boundary = shape_boundary_count(&shape);
+        int32_t interior = shape_interior_count(&shape);
+        seen->points += boundary + interior;
+
+        seen->triangles += triangles_between(boundary, interior);
         seen->digest = hash_step(seen->digest, i + 1);
     }
 }

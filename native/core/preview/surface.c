@@ -35,7 +35,8 @@ mt_layer_sizes mt_preview_layers(const mt_surface *surface, float *floats, float
     Texel *texels = (Texel *)floats;
     mt_layer_sizes sizes = {.texels = SCALE_TEXELS + LAYER_TEXELS * (int64_t)desc->layer_count};
     if (texels) {
-        Vec3 unit = load3(desc->unit_scale, 0), inverse = surface->inverse_scale;
+        Vec3 unit = load3(desc->unit_scale, 0);
+        Vec3 inverse = surface->inverse_scale;
         texels[0] = (Texel){unit.x, unit.y, unit.z, 0};
         texels[1] = (Texel){inverse.x, inverse.y, inverse.z, 0};
     }
@@ -51,7 +52,8 @@ mt_layer_sizes mt_preview_layers(const mt_surface *surface, float *floats, float
                              texels + sizes.texels);
             if (heights)
                 memcpy(heights + sizes.heights, map->texels, map_size(map) * sizeof *heights);
-            sizes.texels += MAP_TEXELS, sizes.heights += (int64_t)map_size(map);
+            sizes.texels += MAP_TEXELS;
+            sizes.heights += (int64_t)map_size(map);
             sizes.maps_digest = hash_step(sizes.maps_digest, (uintptr_t)map);
         }
     }
@@ -65,26 +67,36 @@ typedef struct {
 } Writer;
 
 static void add_mapping(const PatchCoefficients *coefficients, PatchRecord *record) {
-    record->mask = coefficients->mask, record->uv_per_length = coefficients->uv_per_length;
+    record->mask = coefficients->mask;
+    record->uv_per_length = coefficients->uv_per_length;
     if (!coefficients->layer->uvs) {
-        record->box = coefficients->box, record->box_normal = coefficients->box_normal;
+        record->box = coefficients->box;
+        record->box_normal = coefficients->box_normal;
         return;
     }
-    record->s = coefficients->s, record->t = coefficients->t, record->low = coefficients->low,
+    record->s = coefficients->s;
+    record->t = coefficients->t;
+    record->low = coefficients->low;
+
     record->high = coefficients->high;
-    if (coefficients->layer->kind == MT_TANGENT_VECTOR)
-        record->tangent = coefficients->tangent, record->handedness = coefficients->handedness;
+    if (coefficients->layer->kind == MT_TANGENT_VECTOR) {
+        record->tangent = coefficients->tangent;
+        record->handedness = coefficients->handedness;
+    }
 }
 
 static void add_shading(const Writer *writer, int32_t patch, PatchRecord *record) {
     const mt_cage *cage = writer->surface->cage;
     int sides = patch_sides(cage, patch);
-    float u[4] = {0}, v[4] = {0};
+    float u[4] = {0};
+    float v[4] = {0};
     for (int k = 0; writer->uvs && k < sides; k++) {
         Vec2 uv = load2(writer->uvs, (size_t)cage->half_edge_corners[4 * patch + k]);
-        u[k] = uv.u, v[k] = uv.v;
+        u[k] = uv.u;
+        v[k] = uv.v;
     }
-    record->shading_u = bilinear(u, sides), record->shading_v = bilinear(v, sides);
+    record->shading_u = bilinear(u, sides);
+    record->shading_v = bilinear(v, sides);
     record->shades_flat = cage->shading == MT_SHADE_FLAT;
 }
 

@@ -18,7 +18,8 @@ float displacement_bound(const PatchCoefficients *coefficients) {
     if (!layer)
         return bent.bulge +
                (coefficients->micro ? LONGEST_MITRE * coefficients->micro->height_bound : 0);
-    float direction = 0, mask = 0;
+    float direction = 0;
+    float mask = 0;
     for (int k = 0, sides = coefficients->quad ? 4 : 3; k < sides; k++) {
         Vec2 at = domain_corner(k, sides);
         direction = maxf(direction, length(bilinear3_at(&coefficients->direction, at.u, at.v)));

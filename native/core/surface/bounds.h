@@ -10,10 +10,13 @@ typedef struct {
 } BendBounds;
 
 static inline BendBounds bend_bounds(const Bend bends[BENDS]) {
-    float squared_bulge = 0, spread = 0;
-    for (int k = 0; k < BENDS; k++)
-        squared_bulge = maxf(squared_bulge, dot(bends[k].bulge, bends[k].bulge)),
+    float squared_bulge = 0;
+    float spread = 0;
+    for (int k = 0; k < BENDS; k++) {
+        squared_bulge = maxf(squared_bulge, dot(bends[k].bulge, bends[k].bulge));
+
         spread = maxf(spread, bends[k].spread);
+    }
     /* Products of pairs of weights sum to less than a half. */
     return (BendBounds){sqrtf(squared_bulge) / 2,
                         sqrtf(maxf(1 - spread / 2, LEAST_SQUARED_NORMAL))};

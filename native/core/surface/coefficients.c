@@ -28,11 +28,15 @@ void gather_coefficients(const mt_surface *surface, int32_t half_edge,
     const mt_cage *cage = surface->cage;
     int32_t patch = half_edge / 4;
     Ring ring = {.sides = patch_sides(cage, patch), .patch = patch};
-    Vec3 p[4] = {0}, n[4] = {0}, d[4] = {0};
-    float mask[4] = {1, 1, 1, 1}, mitres[4] = {0};
+    Vec3 p[4] = {0};
+    Vec3 n[4] = {0};
+    Vec3 d[4] = {0};
+    float mask[4] = {1, 1, 1, 1};
+    float mitres[4] = {0};
     coefficients->unit_scale = load3(surface->desc.unit_scale, 0);
     for (int k = 0; k < ring.sides; k++, half_edge = next_half_edge(cage, half_edge)) {
-        ring.corners[k] = cage->half_edge_corners[half_edge],
+        ring.corners[k] = cage->half_edge_corners[half_edge];
+
         ring.vertices[k] = cage->half_edge_vertices[half_edge];
         ring.edges[k] = cage->half_edge_edges[half_edge];
         p[k] = load3(surface->desc.positions, (size_t)ring.vertices[k]);
@@ -41,23 +45,29 @@ void gather_coefficients(const mt_surface *surface, int32_t half_edge,
         mitres[k] = mitre_length(surface, ring.vertices[k]);
         mask[k] = vertex_mask(surface, ring.vertices[k]);
     }
-    coefficients->quad = ring.sides == 4, coefficients->curved = surface->desc.phong != 0;
+    coefficients->quad = ring.sides == 4;
+    coefficients->curved = surface->desc.phong != 0;
     coefficients->flat = bilinear3(p, ring.sides);
     coefficients->normal = bilinear3(n, ring.sides);
-    coefficients->direction = bilinear3(d, ring.sides),
+    coefficients->direction = bilinear3(d, ring.sides);
+
     coefficients->mitre = bilinear(mitres, ring.sides);
     add_bends(surface, &ring, p, n, coefficients);
 
     coefficients->micro = surface->desc.lattice ? &surface->desc : NULL;
-    if (coefficients->micro)
-        coefficients->triangle = coefficients->micro->patch_triangles[patch],
+    if (coefficients->micro) {
+        coefficients->triangle = coefficients->micro->patch_triangles[patch];
+
         coefficients->turn = half_edge % 4;
-    coefficients->height_cache = NULL,
+    }
+    coefficients->height_cache = NULL;
+
     coefficients->reuses_height_cache = coefficients->undisplaced = false;
     coefficients->layer = patch_layer(surface, patch);
     if (!coefficients->layer)
         return;
-    coefficients->mask = bilinear(mask, ring.sides),
+    coefficients->mask = bilinear(mask, ring.sides);
+
     coefficients->inverse_scale = surface->inverse_scale;
     gather_projection(surface, &ring, coefficients);
     if (coefficients->layer->kind == MT_TANGENT_VECTOR) {
@@ -77,11 +87,15 @@ mt_status samples_reserve(Samples *samples, size_t count) {
     TRY(RESERVE(samples->storage, ARRAYS * stride));
     stride = samples->storage.capacity / ARRAYS;
     float *next = memset(samples->storage.items, 0, samples->storage.capacity * sizeof(float));
-    samples->u = next, samples->v = next += stride, samples->spacing = next += stride;
+    samples->u = next;
+    samples->v = next += stride;
+    samples->spacing = next += stride;
     samples->height = next += stride;
     for (int axis = 0; axis < 3; axis++) {
-        samples->base[axis] = next += stride, samples->offset[axis] = next += stride;
-        samples->direction[axis] = next += stride, samples->normal[axis] = next += stride;
+        samples->base[axis] = next += stride;
+        samples->offset[axis] = next += stride;
+        samples->direction[axis] = next += stride;
+        samples->normal[axis] = next += stride;
     }
     return MT_OK;
 }

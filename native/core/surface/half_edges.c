@@ -17,9 +17,10 @@ static mt_status write_patches(void *context, size_t begin, size_t end, int work
     const mt_cage *cage = writer->surface->cage;
     const mt_half_edges *out = writer->out;
     for (int32_t half_edge = 4 * (int32_t)begin; half_edge < 4 * (int32_t)end; half_edge++) {
-        int32_t source = half_edge - (cage->half_edge_corners[half_edge] < 0),
-                corner = cage->half_edge_corners[source];
-        out->corners[half_edge] = corner,
+        int32_t source = half_edge - (cage->half_edge_corners[half_edge] < 0);
+        int32_t corner = cage->half_edge_corners[source];
+        out->corners[half_edge] = corner;
+
         out->edges[half_edge] = cage->half_edge_edges[half_edge] + 1;
         out->next[half_edge] = next_half_edge(cage, half_edge);
         store3(out->normals, (size_t)half_edge, corner_normal(writer->surface, corner));

@@ -6,7 +6,8 @@ static const float LEAST_SHARE_OF_STRETCH = 0.2f;
 float patch_uv_area(const mt_surface *surface, int32_t patch) {
     const mt_layer *layer = patch_layer(surface, patch);
     const int32_t *corners = surface->cage->half_edge_corners + 4 * patch;
-    Vec2 a = transformed_uv(layer, corners[0]), b = transformed_uv(layer, corners[1]);
+    Vec2 a = transformed_uv(layer, corners[0]);
+    Vec2 b = transformed_uv(layer, corners[1]);
     Vec2 c = transformed_uv(layer, corners[2]);
     Vec2 d = transformed_uv(layer, corners[patch_sides(surface->cage, patch) - 1]);
     return (c.u - a.u) * (d.v - b.v) - (c.v - a.v) * (d.u - b.u);
@@ -34,9 +35,10 @@ static float least_scale(const mt_surface *surface, const mt_layer *layer, int32
          b = a++) {
         Vec3 side = sub(load3(cage->desc.positions, (size_t)cage->half_edge_vertices[a]),
                         load3(cage->desc.positions, (size_t)cage->half_edge_vertices[b]));
-        Vec2 from = transformed_uv(layer, cage->half_edge_corners[a]),
-             to = transformed_uv(layer, cage->half_edge_corners[b]);
-        float u = from.u - to.u, v = from.v - to.v;
+        Vec2 from = transformed_uv(layer, cage->half_edge_corners[a]);
+        Vec2 to = transformed_uv(layer, cage->half_edge_corners[b]);
+        float u = from.u - to.u;
+        float v = from.v - to.v;
         if (dot(side, side) > 1e-24f)
             steepest = maxf(steepest, (u * u + v * v) / dot(side, side));
     }
@@ -68,7 +70,8 @@ static inline bool maps_alike(const mt_surface *surface, int32_t half_edge_a, in
     bool same_fan = surface->cage->corner_fans[corner_a] == surface->cage->corner_fans[corner_b];
     if (!layer->uvs)
         return same_fan;
-    Vec2 a = load2(layer->uvs, (size_t)corner_a), b = load2(layer->uvs, (size_t)corner_b);
+    Vec2 a = load2(layer->uvs, (size_t)corner_a);
+    Vec2 b = load2(layer->uvs, (size_t)corner_b);
     if (layer->kind == MT_TANGENT_VECTOR &&
         (!same_fan || (patch_uv_area(surface, half_edge_a / 4) < 0) !=
                           (patch_uv_area(surface, half_edge_b / 4) < 0)))
@@ -89,7 +92,8 @@ static mt_status survey_vertices(void *context, size_t begin, size_t end, int wo
         bool seam = false;
         for (int32_t first = cage->first_of_vertex[vertex], half_edge = first; half_edge >= 0;
              half_edge = cage->next_of_vertex[half_edge]) {
-            sum.u += mapper->areas[half_edge / 4].u, sum.v += mapper->areas[half_edge / 4].v;
+            sum.u += mapper->areas[half_edge / 4].u;
+            sum.v += mapper->areas[half_edge / 4].v;
             seam |=
                 half_edge != first && !maps_alike(surface, first, cage->half_edge_corners[first],
                                                   half_edge, cage->half_edge_corners[half_edge]);
@@ -110,7 +114,8 @@ static mt_status find_edge_seams(void *context, size_t begin, size_t end, int wo
             continue;
         for (int32_t first = cage->first_of_edge[edge], half_edge = first;
              (half_edge = cage->next_of_edge[half_edge]) >= 0;) {
-            Pair a = corners_at_ends(cage, first), b = corners_at_ends(cage, half_edge);
+            Pair a = corners_at_ends(cage, first);
+            Pair b = corners_at_ends(cage, half_edge);
             surface->edge_seams[edge] |= !maps_alike(surface, first, a.low, half_edge, b.low) ||
                                          !maps_alike(surface, first, a.high, half_edge, b.high);
         }
@@ -123,7 +128,8 @@ static void find_tangents(mt_surface *surface, int32_t *groups) {
     const mt_cage *cage = surface->cage;
     sets_reset(groups, cage->desc.corner_count);
     for (int32_t edge = 0; edge < cage->surface_edge_count; edge++) {
-        int32_t first = cage->first_of_edge[edge], second = cage->next_of_edge[first];
+        int32_t first = cage->first_of_edge[edge];
+        int32_t second = cage->next_of_edge[first];
         if (second >= 0 && !surface->edge_seams[edge]) {
             sets_join(groups, corners_at_ends(cage, first).low, corners_at_ends(cage, second).low);
             sets_join(groups, corners_at_ends(cage, first).high,

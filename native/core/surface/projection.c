@@ -13,7 +13,8 @@ static void add_box_mapping(const mt_surface *surface, const Ring *ring,
     const mt_surface *reference = surface->desc.reference ? surface->desc.reference : surface;
     const float *m = coefficients->layer->transform;
     float unit = 1 / maxf(maxf(cage->extent.x, cage->extent.y), maxf(cage->extent.z, 1e-20f));
-    Vec3 positions[4] = {0}, normals[4] = {0};
+    Vec3 positions[4] = {0};
+    Vec3 normals[4] = {0};
     for (int k = 0; k < ring->sides; k++) {
         positions[k] =
             scale(sub(load3(cage->desc.positions, (size_t)ring->vertices[k]), cage->centre), unit);
@@ -29,18 +30,24 @@ static void add_box_mapping(const mt_surface *surface, const Ring *ring,
 
 static void add_uv_mapping(const mt_surface *surface, const Ring *ring,
                            PatchCoefficients *coefficients) {
-    float s[4] = {0}, t[4] = {0}, scales[4] = {0};
-    coefficients->low = (Vec2){INFINITY, INFINITY},
+    float s[4] = {0};
+    float t[4] = {0};
+    float scales[4] = {0};
+    coefficients->low = (Vec2){INFINITY, INFINITY};
+
     coefficients->high = (Vec2){-INFINITY, -INFINITY};
     for (int k = 0; k < ring->sides; k++) {
         Vec2 uv = transformed_uv(coefficients->layer, ring->corners[k]);
-        s[k] = uv.u, t[k] = uv.v, scales[k] = uv_scale(surface, ring->patch, ring->vertices[k]);
+        s[k] = uv.u;
+        t[k] = uv.v;
+        scales[k] = uv_scale(surface, ring->patch, ring->vertices[k]);
         coefficients->low =
             (Vec2){minf(coefficients->low.u, uv.u), minf(coefficients->low.v, uv.v)};
         coefficients->high =
             (Vec2){maxf(coefficients->high.u, uv.u), maxf(coefficients->high.v, uv.v)};
     }
-    coefficients->s = bilinear(s, ring->sides), coefficients->t = bilinear(t, ring->sides);
+    coefficients->s = bilinear(s, ring->sides);
+    coefficients->t = bilinear(t, ring->sides);
     coefficients->uv_per_length = bilinear(scales, ring->sides);
 }
 
@@ -66,9 +73,11 @@ static bool chart_box_side(const PatchCoefficients *coefficients, int axis, floa
         Vec2 at = chart_corner(coefficients, k);
         BoxView view = box_view(splat3(bilinear3_at(&coefficients->box, at.u, at.v)),
                                 splat3(bilinear3_at(&coefficients->box_normal, at.u, at.v)), axis);
-        double across = sign * view.across[0], up = view.up[0];
+        double across = sign * view.across[0];
+        double up = view.up[0];
         shows |= sign * view.facing[0] > 0 && box_weight(view)[0] > 0;
-        chart->x[k] = BOX_TO_MAP(m, across, up), chart->y[k] = BOX_TO_MAP(m + 3, across, up);
+        chart->x[k] = BOX_TO_MAP(m, across, up);
+        chart->y[k] = BOX_TO_MAP(m + 3, across, up);
     }
     return shows;
 }
@@ -83,7 +92,8 @@ int patch_charts(const PatchCoefficients *coefficients, Chart charts[MOST_CHARTS
     for (int k = 0; k < 4; k++) {
         Vec2 at = chart_corner(coefficients, k);
         MapPoint point = project_by_uvs(coefficients, splat(at.u), splat(at.v));
-        charts->x[k] = point.s[0], charts->y[k] = point.t[0];
+        charts->x[k] = point.s[0];
+        charts->y[k] = point.t[0];
     }
     return 1;
 }

@@ -24,7 +24,8 @@ INLINE Ints enter_tile(const PatchCoefficients *coefficients, MapPoint *point) {
                  maxf(ceilf(coefficients->high.v - 1e-4f) - 1, low.v)};
     Ints column = floor_to_ints(clamp(clamp(point->s, low.u, high.u), 0, 9));
     Ints row = floor_to_ints(clamp(clamp(point->t, low.v, high.v), 0, 99));
-    point->s -= to_floats(column), point->t -= to_floats(row);
+    point->s -= to_floats(column);
+    point->t -= to_floats(row);
     return 1001 + column + 10 * row;
 }
 

@@ -10,8 +10,14 @@
 
 /* For each bend of a patch, the product of its two corners' weights. */
 INLINE void bend_weights(float quad, Floats u, Floats v, Floats weights[BENDS]) {
-    Floats w2 = quad * u * v, w1 = u - w2, w3 = v - w2, w0 = (1 - u) - w3;
-    weights[0] = w0 * w1, weights[1] = w1 * w2, weights[2] = w2 * w3, weights[3] = w3 * w0;
+    Floats w2 = quad * u * v;
+    Floats w1 = u - w2;
+    Floats w3 = v - w2;
+    Floats w0 = (1 - u) - w3;
+    weights[0] = w0 * w1;
+    weights[1] = w1 * w2;
+    weights[2] = w2 * w3;
+    weights[3] = w3 * w0;
     weights[ACROSS] = w1 * w3;
 }
 
@@ -56,7 +62,8 @@ INLINE Floats scaled_displacement(const mt_layer *layer, Floats above_midlevel, 
  * along the normal and blue along v, as in Cycles. */
 INLINE Floats3 vector_offset(const PatchCoefficients *coefficients, Floats u, Floats v,
                              const Floats values[3], Floats3 direction, Floats3 normal) {
-    Floats3 offset = {values[0], values[1], values[2]}, lift = {0};
+    Floats3 offset = {values[0], values[1], values[2]};
+    Floats3 lift = {0};
     if (coefficients->layer->kind == MT_TANGENT_VECTOR) {
         Floats3 bitangent = normalize3(cross3(normal, blend3(&coefficients->tangent, u, v)));
         offset = add3(scale3(cross3(bitangent, normal), values[0]),

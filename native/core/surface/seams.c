@@ -9,10 +9,12 @@ void evaluate_patch(Sampler sampler, int32_t half_edge, int32_t count) {
 
 /* Moves the samples' displacement by a share towards that of another side. */
 static void mix_in(Sampler sampler, int32_t half_edge, bool reversed, int32_t count, float share) {
-    const Samples *samples = sampler.samples, *other = sampler.other_side;
+    const Samples *samples = sampler.samples;
+    const Samples *other = sampler.other_side;
     for (int32_t i = 0; i < count; i++) {
         other->u[i] = reversed ? 1 - samples->u[i] : samples->u[i];
-        other->v[i] = 0, other->spacing[i] = samples->spacing[i];
+        other->v[i] = 0;
+        other->spacing[i] = samples->spacing[i];
     }
     sampler.samples = other;
     evaluate_patch(sampler, half_edge, count);
@@ -45,7 +47,8 @@ static float half_edge_angle(const mt_cage *cage, int32_t half_edge) {
 void evaluate_vertex(Sampler sampler, int32_t vertex, float spacing) {
     const mt_cage *cage = sampler.surface->cage;
     int32_t half_edge = cage->first_of_vertex[vertex];
-    *sampler.samples->u = *sampler.samples->v = 0, *sampler.samples->spacing = spacing;
+    *sampler.samples->u = *sampler.samples->v = 0;
+    *sampler.samples->spacing = spacing;
     evaluate_patch(sampler, half_edge, 1);
     if (!sampler.surface->vertex_seams || !sampler.surface->vertex_seams[vertex])
         return;

@@ -20,12 +20,18 @@ static void add_condition(Conditions *c, Vec3 normal, float value, float weight)
 
 /* Iterated damping: exact where the normals span a direction well, zero where they hardly do. */
 static Vec3 solve(const Conditions *c) {
-    float trace = c->rows[0].x + c->rows[1].y + c->rows[2].z, unit = trace > 1e-20f ? 1 / trace : 0;
-    Vec3 a = scale(c->rows[0], unit), b = scale(c->rows[1], unit), d = scale(c->rows[2], unit);
-    Vec3 damped_a = add(a, (Vec3){DAMPING, 0, 0}), damped_b = add(b, (Vec3){0, DAMPING, 0});
-    Vec3 damped_d = add(d, (Vec3){0, 0, DAMPING}), x = {0};
-    Vec3 bd = cross(damped_b, damped_d), da = cross(damped_d, damped_a),
-         ab = cross(damped_a, damped_b);
+    float trace = c->rows[0].x + c->rows[1].y + c->rows[2].z;
+    float unit = trace > 1e-20f ? 1 / trace : 0;
+    Vec3 a = scale(c->rows[0], unit);
+    Vec3 b = scale(c->rows[1], unit);
+    Vec3 d = scale(c->rows[2], unit);
+    Vec3 damped_a = add(a, (Vec3){DAMPING, 0, 0});
+    Vec3 damped_b = add(b, (Vec3){0, DAMPING, 0});
+    Vec3 damped_d = add(d, (Vec3){0, 0, DAMPING});
+    Vec3 x = {0};
+    Vec3 bd = cross(damped_b, damped_d);
+    Vec3 da = cross(damped_d, damped_a);
+    Vec3 ab = cross(damped_a, damped_b);
     for (int i = 0; i < REFINEMENTS; i++) {
         Vec3 rest = sub(scale(c->target, unit), (Vec3){dot(a, x), dot(b, x), dot(d, x)});
         x = add_scaled(x, (Vec3){dot(bd, rest), dot(da, rest), dot(ab, rest)},
@@ -48,7 +54,8 @@ static mt_status weigh_corners(void *context, size_t first, size_t last, int wor
     const float *positions = builder->surface->desc.positions;
     const float *custom = cage->looks_flat ? NULL : builder->surface->desc.corner_normals;
     for (int32_t face = (int32_t)first; face < (int32_t)last; face++) {
-        int32_t begin = desc->face_offsets[face], end = desc->face_offsets[face + 1];
+        int32_t begin = desc->face_offsets[face];
+        int32_t end = desc->face_offsets[face + 1];
         Vec3 normal = normalize(face_area_vector(desc, positions, face));
         Vec3 arriving = normalize(sub(corner_position(desc, positions, begin),
                                       corner_position(desc, positions, end - 1)));
@@ -83,7 +90,8 @@ static void sum_fans(Builder *builder) {
 static mt_status find_directions(Builder *builder, Arena *scratch) {
     mt_surface *surface = builder->surface;
     const mt_cage *cage = surface->cage;
-    int32_t *fans = NEW(scratch, int32_t, cage->desc.vertex_count), mitred = 0;
+    int32_t *fans = NEW(scratch, int32_t, cage->desc.vertex_count);
+    int32_t mitred = 0;
     int32_t *mitre_of = NEW(scratch, int32_t, cage->desc.vertex_count);
     TRY_ARENA(scratch);
     for (int32_t corner = 0; corner < cage->desc.corner_count; corner++) {
@@ -126,13 +134,15 @@ static mt_status bend_edges(void *context, size_t begin, size_t end, int worker)
                          load3(surface->desc.positions, (size_t)ends.low));
         float phong = phong_strength(surface, (int32_t[]){ends.low, ends.high}, 2);
         bool creased = cage->edge_creased[edge];
-        Conditions at_low = {0}, at_high = {0};
-        float spread = 0, sides = 0;
+        Conditions at_low = {0};
+        Conditions at_high = {0};
+        float spread = 0;
+        float sides = 0;
         for (int32_t half_edge = cage->first_of_edge[edge]; half_edge >= 0;
              half_edge = cage->next_of_edge[half_edge]) {
             Pair corners = corners_at_ends(cage, half_edge);
-            Vec3 low = corner_normal(surface, corners.low),
-                 high = corner_normal(surface, corners.high);
+            Vec3 low = corner_normal(surface, corners.low);
+            Vec3 high = corner_normal(surface, corners.high);
             spread += spread_between(scaled_normal(surface, low), scaled_normal(surface, high));
             sides += dot(low, low) > 0 && dot(high, high) > 0;
             if (phong) {
@@ -152,7 +162,8 @@ static mt_status bend_edges(void *context, size_t begin, size_t end, int worker)
 }
 
 static mt_status check(const mt_cage *cage, const mt_surface_desc *desc) {
-    size_t vertices = (size_t)cage->desc.vertex_count, corners = (size_t)cage->desc.corner_count;
+    size_t vertices = (size_t)cage->desc.vertex_count;
+    size_t corners = (size_t)cage->desc.corner_count;
     if (desc->reference && desc->reference->cage != cage)
         return MT_BAD_ARGUMENT;
     for (int32_t patch = 0; desc->lattice && patch < cage->patch_count; patch++)
@@ -206,7 +217,8 @@ mt_status mt_surface_create(const mt_cage *cage, const mt_surface_desc *desc, mt
     mt_surface *surface = calloc(1, sizeof *surface);
     if (!surface)
         return MT_NO_MEMORY;
-    surface->cage = cage, surface->desc = *desc;
+    surface->cage = cage;
+    surface->desc = *desc;
     Arena scratch = {0};
     mt_status status = build(surface, job, &scratch);
     arena_free(&scratch);

@@ -20,12 +20,15 @@ static void cover_triangle(const Canvas *canvas, const float *uv) {
     }
     int32_t top = mini((int32_t)floorf(maxf(maxf(y[0], y[1]), y[2])), canvas->height - 1);
     for (int32_t row = maxi((int32_t)ceilf(minf(minf(y[0], y[1]), y[2])), 0); row <= top; row++) {
-        float left = (float)canvas->width, right = -1, at = (float)row;
+        float left = (float)canvas->width;
+        float right = -1;
+        float at = (float)row;
         for (int a = 0, b = 2; a < 3; b = a++) {
             if (y[a] == y[b] || at < minf(y[a], y[b]) || at > maxf(y[a], y[b]))
                 continue;
             float crossing = lerpf(x[a], x[b], (at - y[a]) / (y[b] - y[a]));
-            left = minf(left, crossing), right = maxf(right, crossing);
+            left = minf(left, crossing);
+            right = maxf(right, crossing);
         }
         int32_t first = maxi((int32_t)ceilf(left - 0.01f), 0);
         int32_t last = mini((int32_t)floorf(right + 0.01f), canvas->width - 1);
@@ -37,7 +40,10 @@ static void cover_triangle(const Canvas *canvas, const float *uv) {
 
 /* Outside the islands a tiling map or a gradient just carries on, and must be left alone. */
 static bool has_background(const mt_map *map, const Canvas *canvas) {
-    size_t bins[BINS + 3] = {0}, outside = 0, inside = 0, peak = 0;
+    size_t bins[BINS + 3] = {0};
+    size_t outside = 0;
+    size_t inside = 0;
+    size_t peak = 0;
     int32_t step = maxi(mini(canvas->width, canvas->height) / 256, 1);
     for (int32_t y = 0; y < canvas->height; y += step) {
         for (int32_t x = 0; x < canvas->width; x += step) {
@@ -47,7 +53,8 @@ static bool has_background(const mt_map *map, const Canvas *canvas) {
             }
             float share =
                 (canvas->values[y * canvas->stride + x] - map->low) / (map->high - map->low);
-            bins[(int)(clampf(share, 0, 1) * BINS)]++, outside++;
+            bins[(int)(clampf(share, 0, 1) * BINS)]++;
+            outside++;
         }
     }
     for (int i = 0; i <= BINS; i++)
@@ -57,11 +64,16 @@ static bool has_background(const mt_map *map, const Canvas *canvas) {
 }
 
 static bool covered_mean(const Canvas *canvas, int32_t x0, int32_t y0, int32_t size, float *mean) {
-    float sum = 0, count = 0;
-    for (int32_t y = maxi(y0, 0); y < mini(y0 + size, canvas->height); y++)
-        for (int32_t x = maxi(x0, 0); x < mini(x0 + size, canvas->width); x++)
-            if (canvas->covered[(ptrdiff_t)y * canvas->width + x])
-                sum += canvas->values[y * canvas->stride + x], count++;
+    float sum = 0;
+    float count = 0;
+    for (int32_t y = maxi(y0, 0); y < mini(y0 + size, canvas->height); y++) {
+        for (int32_t x = maxi(x0, 0); x < mini(x0 + size, canvas->width); x++) {
+            if (canvas->covered[(ptrdiff_t)y * canvas->width + x]) {
+                sum += canvas->values[y * canvas->stride + x];
+                count++;
+            }
+        }
+    }
     if (count)
         *mean = sum / count;
     return count;
@@ -70,7 +82,8 @@ static bool covered_mean(const Canvas *canvas, int32_t x0, int32_t y0, int32_t s
 static mt_status fill_uncovered(const Canvas *canvas, Arena *scratch) {
     if (canvas->width == 1 && canvas->height == 1)
         return MT_OK;
-    int32_t width = (canvas->width + 1) / 2, height = (canvas->height + 1) / 2;
+    int32_t width = (canvas->width + 1) / 2;
+    int32_t height = (canvas->height + 1) / 2;
     Canvas half = {NEW(scratch, float, (size_t)width *(size_t)height),
                    NEW(scratch, uint8_t, (size_t)width *(size_t)height), width, height, width};
     TRY_ARENA(scratch);

@@ -16,7 +16,9 @@ typedef struct {
 static mt_status extract(void *context, size_t begin, size_t end, int worker) {
     (void)worker;
     Extraction *job = context;
-    size_t channels = job->channels, green = channels < 3 ? 0 : 1, blue = 2 * green;
+    size_t channels = job->channels;
+    size_t green = channels < 3 ? 0 : 1;
+    size_t blue = 2 * green;
     size_t single = job->channel == MT_ALPHA   ? channels - 1
                     : job->channel == MT_GREEN ? green
                     : job->channel == MT_BLUE  ? blue

@@ -18,7 +18,8 @@ static size_t lay_out_pyramid(mt_map *map, int32_t width, int32_t height) {
         total += (size_t)stride * (size_t)(height + 2 * MAP_PADDING);
         if (halved(width, map->wrap_u) == width && halved(height, map->wrap_v) == height)
             return total;
-        width = halved(width, map->wrap_u), height = halved(height, map->wrap_v);
+        width = halved(width, map->wrap_u);
+        height = halved(height, map->wrap_v);
     }
 }
 
@@ -26,7 +27,8 @@ static size_t lay_out_pyramid(mt_map *map, int32_t width, int32_t height) {
 static void pad_line(float *line, ptrdiff_t step, int32_t size, mt_wrap wrap) {
     float *last = line + (size - 1) * step;
     for (int32_t i = 1; i <= MAP_PADDING; i++) {
-        ptrdiff_t inward = (i - 1) % size * step, neighbour = size > 1 ? step : 0;
+        ptrdiff_t inward = (i - 1) % size * step;
+        ptrdiff_t neighbour = size > 1 ? step : 0;
         if (ends(wrap)) {
             line[-i * step] = *line + (float)i * (*line - line[neighbour]);
             last[i * step] = *last + (float)i * (*last - last[-neighbour]);
@@ -54,7 +56,8 @@ typedef struct {
 static Taps taps_for(int32_t i, int32_t from, int32_t to) {
     if (from == to)
         return (Taps){i, {1, 0, 0}};
-    double ratio = (double)from / to, left = (i + 0.25) * ratio - 0.5;
+    double ratio = (double)from / to;
+    double left = (i + 0.25) * ratio - 0.5;
     Taps taps = {(int32_t)floor(left), {0}};
     for (int sample = 0; sample < 2; sample++)
         for (int k = 0; k < 3; k++)
@@ -80,7 +83,8 @@ static mt_status reduce_rows(void *context, size_t begin, size_t end, int worker
     (void)worker;
     Builder *builder = context;
     const mt_map *map = builder->map;
-    Level from = map->levels[builder->level - 1], to = map->levels[builder->level];
+    Level from = map->levels[builder->level - 1];
+    Level to = map->levels[builder->level];
     for (int32_t y = (int32_t)begin; y < (int32_t)end; y++) {
         Taps rows = taps_for(y, from.height, to.height);
         const float *source = level_row(map, builder->level - 1, rows.first);
@@ -108,21 +112,26 @@ static mt_status reduce_rows(void *context, size_t begin, size_t end, int worker
 static mt_status copy_rows(void *context, size_t begin, size_t end, int worker) {
     Builder *builder = context;
     size_t width = (size_t)builder->desc->width;
-    float low = builder->lows[worker], high = builder->highs[worker];
+    float low = builder->lows[worker];
+    float high = builder->highs[worker];
     for (size_t y = begin; y < end; y++) {
         const float *source = builder->desc->values + y * width;
         if (!all_finite(source, width))
             return MT_NOT_FINITE;
         memcpy(level_row(builder->map, 0, (int32_t)y), source, width * sizeof *source);
-        for (size_t x = 0; x < width; x++)
-            low = minf(low, source[x]), high = maxf(high, source[x]);
+        for (size_t x = 0; x < width; x++) {
+            low = minf(low, source[x]);
+            high = maxf(high, source[x]);
+        }
     }
-    builder->lows[worker] = low, builder->highs[worker] = high;
+    builder->lows[worker] = low;
+    builder->highs[worker] = high;
     return MT_OK;
 }
 
 static mt_status build(mt_map *map, const mt_map_desc *desc, mt_job *job, Arena *scratch) {
-    map->wrap_u = desc->wrap_u, map->wrap_v = desc->wrap_v;
+    map->wrap_u = desc->wrap_u;
+    map->wrap_v = desc->wrap_v;
     size_t bytes = lay_out_pyramid(map, desc->width, desc->height) * sizeof *map->texels;
     map->texels = with_huge_pages(malloc(bytes), bytes);
     Builder builder = {.map = map, .desc = desc, .columns = NEW(scratch, Taps, desc->width)};
@@ -131,8 +140,10 @@ static mt_status build(mt_map *map, const mt_map_desc *desc, mt_job *job, Arena 
     for (int i = 0; i < MAX_WORKERS; i++)
         builder.lows[i] = builder.highs[i] = map->low;
     TRY(parallel_for(job, (size_t)desc->height, 64, copy_rows, &builder));
-    for (int i = 0; i < MAX_WORKERS; i++)
-        map->low = minf(map->low, builder.lows[i]), map->high = maxf(map->high, builder.highs[i]);
+    for (int i = 0; i < MAX_WORKERS; i++) {
+        map->low = minf(map->low, builder.lows[i]);
+        map->high = maxf(map->high, builder.highs[i]);
+    }
 
     if (desc->island_triangle_count > 0)
         TRY(replace_background(map, desc, scratch));
@@ -140,7 +151,8 @@ static mt_status build(mt_map *map, const mt_map_desc *desc, mt_job *job, Arena 
         TRY(smooth_terraces(map, desc->terrace_step, job, scratch));
     pad_level(map, 0);
     for (builder.level = 1; builder.level < map->level_count; builder.level++) {
-        Level from = map->levels[builder.level - 1], to = map->levels[builder.level];
+        Level from = map->levels[builder.level - 1];
+        Level to = map->levels[builder.level];
         for (int32_t x = 0; x < to.width; x++)
             builder.columns[x] = taps_for(x, from.width, to.width);
         TRY(parallel_for(job, (size_t)to.height, 128, reduce_rows, &builder));

@@ -24,7 +24,8 @@ INLINE void gather_pairs(const float *texels, Ints indices, Floats *first, Float
         memcpy(&pair, texels + indices[lane], sizeof pair);
         halves[lane / 2 % 2][lane / 4 * 2 + lane % 2] = pair;
     }
-    Floats a = (Floats)halves[0], b = (Floats)halves[1];
+    Floats a = (Floats)halves[0];
+    Floats b = (Floats)halves[1];
 #if LANES == 8
     *first = __builtin_shufflevector(a, b, 0, 2, 8, 10, 4, 6, 12, 14);
     *second = __builtin_shufflevector(a, b, 1, 3, 9, 11, 5, 7, 13, 15);
@@ -36,25 +37,35 @@ INLINE void gather_pairs(const float *texels, Ints indices, Floats *first, Float
 
 /* Catmull-Rom, which passes through the stored values. */
 INLINE Floats cubic(const Floats p[4], Floats t) {
-    Floats a = p[0] - p[1], c = p[2] - p[1], d = p[3] - p[1];
+    Floats a = p[0] - p[1];
+    Floats c = p[2] - p[1];
+    Floats d = p[3] - p[1];
     return p[1] + 0.5f * t * (c - a + t * (2 * a + 4 * c - d + t * (d - a - 3 * c)));
 }
 
 INLINE Floats sample_level(const mt_map *map, Ints levels, Floats s, Floats t, bool bicubic) {
     Level first = map->levels[levels[0]];
-    Ints zero = {0}, origin = zero + first.origin, width = zero + first.width,
-         height = zero + first.height;
+    Ints zero = {0};
+    Ints origin = zero + first.origin;
+    Ints width = zero + first.width;
+    Ints height = zero + first.height;
     if (any(levels != levels[0])) {
         EACH_LANE {
             const Level *level = &map->levels[levels[lane]];
-            origin[lane] = level->origin, width[lane] = level->width, height[lane] = level->height;
+            origin[lane] = level->origin;
+            width[lane] = level->width;
+            height[lane] = level->height;
         }
     }
-    Floats x = s * to_floats(width) - 0.5f, y = t * to_floats(height) - 0.5f;
-    Ints column = floor_to_ints(x), row = floor_to_ints(y), stride = width + 2 * MAP_PADDING;
+    Floats x = s * to_floats(width) - 0.5f;
+    Floats y = t * to_floats(height) - 0.5f;
+    Ints column = floor_to_ints(x);
+    Ints row = floor_to_ints(y);
+    Ints stride = width + 2 * MAP_PADDING;
     Ints index = origin + row * stride + column;
     const float *texels = map->texels;
-    x -= to_floats(column), y -= to_floats(row);
+    x -= to_floats(column);
+    y -= to_floats(row);
     Floats rows[4], across[4];
     if (!bicubic) {
         gather_pairs(texels, index, &across[0], &across[1]);
@@ -75,11 +86,13 @@ INLINE Floats sample_inlined(const mt_map *map, Floats s, Floats t, Floats width
     Ints outside = {0};
     if (map->wrap_u == MT_CLIP)
         outside = (s < -1e-5f) | (s > 1.00001f) | (t < -1e-5f) | (t > 1.00001f);
-    s = wrap(s, map->wrap_u, full.width), t = wrap(t, map->wrap_v, full.height);
+    s = wrap(s, map->wrap_u, full.width);
+    t = wrap(t, map->wrap_v, full.height);
     /* The exponent of the width in texels is the level, and its mantissa the next one's share. */
     Ints bits = (Ints)clamp(width * sqrtf((float)full.width * (float)full.height), 1,
                             (float)(1 << (map->level_count - 1)));
-    Ints levels = (bits >> 23) - 127, fraction = bits & 0x7FFFFF;
+    Ints levels = (bits >> 23) - 127;
+    Ints fraction = bits & 0x7FFFFF;
     Floats value = sample_level(map, levels, s, t, bicubic);
     if (any(fraction))
         value = mix(value, sample_level(map, levels - (fraction != 0), s, t, bicubic),
@@ -96,7 +109,8 @@ static Floats sample_map(const mt_map *map, Floats s, Floats t, Floats width, bo
 static void prefetch_texels(const mt_map *map, const float *s, const float *t, float width,
                             size_t count) {
     enum { LINE = 16, STEP = 13 };
-    Vec2 low = {s[count - 1], t[count - 1]}, high = low;
+    Vec2 low = {s[count - 1], t[count - 1]};
+    Vec2 high = low;
     for (size_t i = 0; i < count; i += STEP) {
         low = (Vec2){minf(s[i], low.u), minf(t[i], low.v)};
         high = (Vec2){maxf(s[i], high.u), maxf(t[i], high.v)};
@@ -108,8 +122,10 @@ static void prefetch_texels(const mt_map *map, const float *s, const float *t, f
     int level = 31 - __builtin_clz((unsigned)clampf(texels, 1, 1 << 20));
     for (int last = mini(level + (texels > 1), map->level_count - 1); level <= last; level++) {
         Vec2 side = {(float)map->levels[level].width, (float)map->levels[level].height};
-        int32_t left = (int32_t)(low.u * side.u), right = (int32_t)(high.u * side.u);
-        int32_t bottom = (int32_t)(low.v * side.v), top = (int32_t)(high.v * side.v);
+        int32_t left = (int32_t)(low.u * side.u);
+        int32_t right = (int32_t)(high.u * side.u);
+        int32_t bottom = (int32_t)(low.v * side.v);
+        int32_t top = (int32_t)(high.v * side.v);
         if ((size_t)((right - left) / LINE + 1) * (size_t)(top - bottom + 1) > count)
             return;
         for (int32_t y = bottom; y <= top; y++)

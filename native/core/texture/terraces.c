@@ -53,7 +53,8 @@ static mt_status blur_down(void *context, size_t begin, size_t end, int worker) 
 }
 
 mt_status smooth_terraces(mt_map *map, float step, mt_job *job, Arena *scratch) {
-    size_t width = (size_t)map->levels[0].width, height = (size_t)map->levels[0].height;
+    size_t width = (size_t)map->levels[0].width;
+    size_t height = (size_t)map->levels[0].height;
     Smoothing smoothing = {map, NEW(scratch, float, width *height),
                            NEW(scratch, float, width *height), step / 2, 0};
     TRY_ARENA(scratch);

@@ -69,23 +69,25 @@ class Picture:
 
     def at(self, triangles: Array, patch_uvs: Array, shares: Array) -> Array:
         """`shares` are the samples' spacings, in sides of their triangles."""
-        uvs, widths = (
-            blend(self.uvs[triangles], patch_uvs),
-            self._spans.mean(axis=1)[triangles] * shares * 0.7,
-        )
-        tiles, widths = np.zeros(len(uvs), np.int64), widths * (self.segments is None)
+        uvs = blend(self.uvs[triangles], patch_uvs)
+        widths = self._spans.mean(axis=1)[triangles] * shares * 0.7
+        tiles = np.zeros(len(uvs), np.int64)
+        widths = widths * (self.segments is None)
         if 0 not in self._maps:
             # A sample on a tile's border belongs with its triangle.
             squares = np.floor(uvs + (self.uvs.mean(axis=1)[triangles] - uvs) * 1e-3)
-            uvs, tiles = uvs - squares, 1001 + squares @ (1, 10)
+            uvs = uvs - squares
+            tiles = 1001 + squares @ (1, 10)
         result = np.zeros((len(next(iter(self._maps.values()))), len(uvs)), np.float32)
         for tile, maps in self._maps.items():
             here = np.flatnonzero(tiles == tile)
-            at, wide = uvs[here], widths[here].astype(np.float32)
+            at = uvs[here]
+            wide = widths[here].astype(np.float32)
             if self.interpolation == "closest":
                 size = self.texture.tiles[tile][0].values.shape[::-1]
                 at = (np.floor(at * size) + 0.5) / size
-            at, values = np.ascontiguousarray(at, np.float32), np.empty(len(here), np.float32)
+            at = np.ascontiguousarray(at, np.float32)
+            values = np.empty(len(here), np.float32)
             for row, each in zip(result, maps, strict=True):
                 status = core.library().mt_map_sample(
                     each,
@@ -151,9 +153,11 @@ class Appearance:
         for number, material in enumerate(self.materials):
             here = np.flatnonzero(numbers == number)
             for name, columns in columns_of(self.channels).items() if len(here) else ():
-                source, factor = material.channels.get(name, DEFAULTS[name]), 1.0
+                source = material.channels.get(name, DEFAULTS[name])
+                factor = 1.0
                 if isinstance(source, Scaled):
-                    factor, source = source.factor, source.source
+                    factor = source.factor
+                    source = source.source
                 result[here, columns] = (
                     source
                     if isinstance(source, tuple)

@@ -22,7 +22,8 @@ from .sources import Dense, Heights, Relief
 # One step of height between neighbours tilts the surface by no more than this, or it would show.
 STEEPEST_STEP = 1 / 20
 # In colour steps: the mean and the largest difference that count as none.
-SAME_ON_AVERAGE, SAME_AT_WORST = 1.0, 6.0
+SAME_ON_AVERAGE = 1.0
+SAME_AT_WORST = 6.0
 # Detail beyond this many triangles is filtered, not sampled, when the level is fixed.
 OVERSAMPLED_TRIANGLES = 8_000_000
 MOST_ATTEMPTS = 4
@@ -77,9 +78,12 @@ def _levels_for(
 
 def _colour_splits(lattice: Lattice, appearance: Appearance, step: float) -> Array:
     """The sides whose palette or colour differs from that across their edge."""
-    count, edges, shares = len(lattice.levels), lattice.edges.ravel(), np.linspace(0, 1, 17)
+    count = len(lattice.levels)
+    edges = lattice.edges.ravel()
+    shares = np.linspace(0, 1, 17)
     firsts = np.unique(edges, return_index=True)[1][edges]
-    vertices, triangles = lattice.triangles.ravel(), np.repeat(np.arange(count), 3)
+    vertices = lattice.triangles.ravel()
+    triangles = np.repeat(np.arange(count), 3)
     starts, ends = (
         np.tile(each, (count, 1)) for each in ([(0, 0), (1, 0), (0, 1)], [(1, 0), (0, 1), (0, 0)])
     )
@@ -101,7 +105,8 @@ def _sample_colours(source: Relief | Dense, fine: Lattice, step: float) -> Work[
     appearance = source.appearance
     assert appearance
     if isinstance(source, Dense):
-        splits, numbers = np.zeros(fine.triangles.shape, bool), np.zeros(len(fine.levels), np.int32)
+        splits = np.zeros(fine.triangles.shape, bool)
+        numbers = np.zeros(len(fine.levels), np.int32)
         palettes = {source.name: appearance.channels}
     else:
         splits = _colour_splits(fine, appearance, step)
@@ -166,7 +171,8 @@ def _fit(
     name: str, source: Relief | Dense, truth: Heights, levels: Array, step: float, options: Options
 ) -> Work[Baked]:
     """Samples can miss a dense mesh's ridges, so the measured error has the last word."""
-    fine, tolerance = truth.lattice, options.tolerance if options.level is None else None
+    fine = truth.lattice
+    tolerance = options.tolerance if options.level is None else None
     for attempt in range(MOST_ATTEMPTS):
         lattice = Lattice(fine.triangles, levels.astype(np.uint8))
         lengths = truth.values[fine.samples_of(lattice)]
@@ -200,7 +206,9 @@ def _fit(
 def _bake_one(
     name: str, source: Relief | Dense, options: Options
 ) -> Work[tuple[Baked, Colours | None]]:
-    base_mesh, fixed, budget = source.base_mesh, options.level, options.max_triangles
+    base_mesh = source.base_mesh
+    fixed = options.level
+    budget = options.max_triangles
     if not base_mesh.diagonal:
         raise MicrotessError("The mesh has no size; choose another.")
     shape, colour = yield from during(0, 0.1, source.survey())
@@ -213,7 +221,8 @@ def _bake_one(
         levels = _levels_for(
             base_mesh, np.maximum(np.where(shape > 1, 2 * shape, 1), colour), 0, budget
         )[0]
-    fine, colours = Lattice(base_mesh.triangles, levels), None
+    fine = Lattice(base_mesh.triangles, levels)
+    colours = None
     truth = yield from during(0.1, 0.4, source.heights(fine))
     least = np.full(len(levels), fixed or 0)
     if source.appearance:
@@ -244,7 +253,8 @@ def bake_all(sources: Sequence[tuple[str, Relief | Dense, Options]]) -> Work[lis
         start, end = (0.9 * part / len(sources) for part in (done, done + 1))
         drafts.append((yield from during(start, end, _bake_one(*each))))
     yield 0.9
-    options, coloured = sources[0][2], [colours for _, colours in drafts if colours]
+    options = sources[0][2]
+    coloured = [colours for _, colours in drafts if colours]
     made = iter(colourings(coloured, options.color_step, options.palettes))
     return [
         dataclasses.replace(

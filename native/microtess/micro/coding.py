@@ -84,7 +84,8 @@ def _walk(triangles: Array, positions: Array) -> tuple[dict[str, Array], Array]:
         "positions": np.empty_like(positions),
         "triangles": np.empty_like(triangles),
     }
-    code, corners = _cage_code(len(positions), count, **arrays), np.empty_like(triangles)
+    code = _cage_code(len(positions), count, **arrays)
+    corners = np.empty_like(triangles)
     status = core.library().mt_cage_pack(
         core.pointer(triangles), core.pointer(positions), code, core.pointer(corners)
     )
@@ -123,10 +124,8 @@ def _normal_lists(base_mesh: BaseMesh) -> Iterator[Array]:
 
 def _take_normals(reader: Reader, triangles: Array, vertex_count: int) -> Array:
     vertices = triangles.ravel()
-    ranks, counts = (
-        _within(reader.take(len(vertices)), len(vertices)),
-        np.zeros(vertex_count, np.int32),
-    )
+    ranks = _within(reader.take(len(vertices)), len(vertices))
+    counts = np.zeros(vertex_count, np.int32)
     np.maximum.at(counts, vertices, ranks + 1)
     total = int(_within(counts.sum(dtype=np.int64, keepdims=True), len(vertices))[0])
     normals = _from_octahedral(np.column_stack([_sums(reader.take(total)) for _ in range(2)]))
@@ -144,7 +143,8 @@ def _entry_keys(palettes: Sequence[Palette]) -> Array:
 
 def encode_model(model: Micromesh) -> tuple[dict[str, Any], list[bytes], Array]:
     """Its facts; the blocks of its cage and of each level; and our corner for each of theirs."""
-    old, grid = model.base_mesh, _grid_for(model)
+    old = model.base_mesh
+    grid = _grid_for(model)
     cells = np.round(old.positions.astype(float) / grid)
     origin = cells.min(axis=0)
     walk, corners = _walk(
@@ -154,7 +154,8 @@ def encode_model(model: Micromesh) -> tuple[dict[str, Any], list[bytes], Array]:
     model = model.rearranged(corners)
     # Only the numbers of its vertices still differ from the file's.
     base_mesh = dataclasses.replace(model.base_mesh, triangles=walk["triangles"])
-    lattice, colouring = model.lattice, model.colouring
+    lattice = model.lattice
+    colouring = model.colouring
     lists = [
         walk["steps"],
         walk["references"],
@@ -172,8 +173,10 @@ def encode_model(model: Micromesh) -> tuple[dict[str, Any], list[bytes], Array]:
             colouring.lattice.residuals(row[colouring.entries])
             for row in _entry_keys(colouring.palettes)
         ]
-    heights, new = lattice.residuals(model.heights) // SUBSTEPS, np.not_equal(*lattice.parents.T)
-    blocks, counts = [b"".join(map(pack, lists))], []
+    heights = lattice.residuals(model.heights) // SUBSTEPS
+    new = np.not_equal(*lattice.parents.T)
+    blocks = [b"".join(map(pack, lists))]
+    counts = []
     for level, tier in enumerate(lattice.tiers):
         lists = [heights[tier][new[tier]] if level else heights[tier]]
         lists += [plane[colouring.lattice.tiers[level]] for plane in planes if colouring]
@@ -201,7 +204,9 @@ def decode_cage(
     metadata: dict[str, Any], block: bytes, palettes: int
 ) -> tuple[BaseMesh, Array, Array, Array]:
     """The frame, and each triangle's level, palette and splits."""
-    reader, count, vertices = Reader(block), metadata["triangles"], metadata["vertices"]
+    reader = Reader(block)
+    count = metadata["triangles"]
+    vertices = metadata["vertices"]
     arrays = {
         "steps": _within(reader.take(metadata["steps"]), 4).astype(np.uint8),
         "references": reader.take(metadata["references"]),
@@ -212,7 +217,8 @@ def decode_cage(
     core.check(core.library().mt_cage_unpack(_cage_code(vertices, count, **arrays)), "cage")
     positions = arrays["positions"] * metadata["grid"] + metadata["origin"]
     levels = _within(reader.take(count), MAX_LEVEL).astype(np.uint8)
-    flat, sharp = reader.take(count) != 0, reader.take(3 * count).reshape(-1, 3) != 0
+    flat = reader.take(count) != 0
+    sharp = reader.take(3 * count).reshape(-1, 3) != 0
     normals = _take_normals(reader, arrays["triangles"], vertices) if metadata["normals"] else None
     numbers = _within(reader.take(count), palettes - 1) if palettes else np.zeros(count, np.int32)
     splits = reader.take(3 * count).reshape(-1, 3) != 0 if palettes else np.zeros_like(sharp)
@@ -259,7 +265,8 @@ def decode_heights(lattice: Lattice, counts: Sequence[int], readers: Sequence[Re
 def decode_colouring(
     lattice: Lattice, palettes: tuple[Palette, ...], numbers: Array, readers: Sequence[Reader]
 ) -> Colouring:
-    known, several = _entry_keys(palettes), len(palettes) > 1
+    known = _entry_keys(palettes)
+    several = len(palettes) > 1
     keys = np.empty((len(known) + several, lattice.size), np.int32)
     for plane in keys[: len(known)]:
         residuals = [

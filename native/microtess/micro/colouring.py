@@ -37,7 +37,8 @@ class Colouring:
     @functools.cached_property
     def touches_split(self) -> Array:
         """Whether each triangle has a corner or side with other samples than its neighbour's."""
-        lattice, count = self.lattice, len(self.lattice.levels)
+        lattice = self.lattice
+        count = len(self.lattice.levels)
         corners = np.tile(np.array([(0, 0), (1, 0), (0, 1)], np.float32), (count, 1))
         points = lattice.locate(np.repeat(np.arange(count), 3), corners, most=0)
         vertices = np.zeros(lattice.tiers[0].stop, np.int32)

@@ -26,7 +26,8 @@ from .palette import (
 from .tracer import Tracer
 
 # In steps of an 8-bit image. A faint stroke tints the finer levels; a strong one covers them.
-UNCHANGED, COVERING = 0.75, 48
+UNCHANGED = 0.75
+COVERING = 48
 FILLED = (
     "positions",
     "corner_vertices",
@@ -57,10 +58,8 @@ def _spread(lattice: Lattice, level: int, values: Array) -> Array:
 
 
 def _unpainted(model: Micromesh) -> Colouring:
-    triangles, palette = (
-        model.base_mesh.triangles,
-        Palette.of(model.name, color=[DEFAULTS["color"]]),
-    )
+    triangles = model.base_mesh.triangles
+    palette = Palette.of(model.name, color=[DEFAULTS["color"]])
     lattice = Lattice(triangles, model.levels, np.zeros(triangles.shape, bool))
     return Colouring(
         lattice, (palette,), np.zeros(len(triangles), np.int32), np.zeros(lattice.size, np.int32)
@@ -72,7 +71,8 @@ class Canvas:
 
     def __init__(self, model: Micromesh, level: int, budget: int = Settings.max_triangles) -> None:
         self.level = level = SETTINGS["level"].checked(level)
-        base_mesh, count = model.base_mesh, len(model.levels)
+        base_mesh = model.base_mesh
+        count = len(model.levels)
         if count * 4**level > budget:
             raise MicrotessError(
                 f"Level {level} makes {count * 4**level:,} triangles, but the budget is "
@@ -80,7 +80,8 @@ class Canvas:
             )
         self._model = model
         self._old = model.colouring or _unpainted(model)
-        levels, shown = np.maximum(model.levels, level), np.full(count, level, np.uint8)
+        levels = np.maximum(model.levels, level)
+        shown = np.full(count, level, np.uint8)
         self._lattice = Lattice(base_mesh.triangles, levels)
         self._split = Lattice(base_mesh.triangles, levels, self._old.lattice.splits)
         self._heights = _refined(model.lattice, model.heights, self._lattice)[0]
@@ -96,15 +97,15 @@ class Canvas:
         plan = plan_levels(base_mesh.surface(self._lattice, self._lengths), shown)
         arrays = plan.allocate(FILLED)
         plan.fill(arrays)
-        self.positions, self.triangles = (
-            arrays["positions"],
-            arrays["corner_vertices"].reshape(-1, 3),
-        )
-        owners, patch_uvs = arrays["vertex_patches"].ravel(), arrays["vertex_patch_uvs"][:, :2]
+        self.positions = arrays["positions"]
+        self.triangles = arrays["corner_vertices"].reshape(-1, 3)
+        owners = arrays["vertex_patches"].ravel()
+        patch_uvs = arrays["vertex_patch_uvs"][:, :2]
         self._vertex_samples = self._lattice.locate(owners, patch_uvs, shown)
         self.domain = "corner" if self._old.is_split else "point"
         if self.domain == "corner":
-            owners, patch_uvs = np.repeat(arrays["face_patches"], 3), arrays["corner_patch_uvs"]
+            owners = np.repeat(arrays["face_patches"], 3)
+            patch_uvs = arrays["corner_patch_uvs"]
         self._colour_samples = self._split.locate(owners, patch_uvs, shown)
         self.values: Array = self._values[self._colour_samples]
         """A row of all channels for each element of the domain."""
@@ -116,11 +117,13 @@ class Canvas:
 
     def _lifts(self, positions: Array) -> Array:
         """Along each vertex's direction to the sculpted surface, which may have moved sideways."""
-        before, lifts = self.positions, np.zeros(self._lattice.size, np.float32)
+        before = self.positions
+        lifts = np.zeros(self._lattice.size, np.float32)
         gaps = np.linalg.norm(positions - before, axis=1)
         moved = np.flatnonzero(gaps > self._model.step / 16)
         if len(moved):
-            directions, shifts = self._directions[moved], (positions - before)[moved]
+            directions = self._directions[moved]
+            shifts = (positions - before)[moved]
             along = (shifts * directions).sum(axis=1) / np.maximum(
                 (directions**2).sum(axis=1), 1e-20
             )
@@ -136,13 +139,15 @@ class Canvas:
 
     def _painted(self, values: Array) -> tuple[Array, Array]:
         """Every level's values, and how far each has changed."""
-        split, channels = self._split, self.channels
+        split = self._split
+        channels = self.channels
         gaps = np.linalg.norm(
             perceived(channels, values) - perceived(channels, self.values), axis=1
         )
         touched = np.flatnonzero(gaps > UNCHANGED)
         samples = self._colour_samples[touched]
-        change, cover = np.zeros_like(self._values), np.zeros((split.size, 1), np.float32)
+        change = np.zeros_like(self._values)
+        cover = np.zeros((split.size, 1), np.float32)
         np.add.at(change, samples, (values - self.values)[touched])
         change /= np.maximum(np.bincount(samples, minlength=split.size), 1)[:, None]
         cover[samples, 0] = np.minimum(gaps[touched] / COVERING, 1)
@@ -156,16 +161,21 @@ class Canvas:
 
     def _recoloured(self, lattice: Lattice, values: Array, changes: Array) -> Colouring:
         """Untouched samples keep their entries' values, and untouched palettes stay shared."""
-        old, kept = self._old, self._split.samples_of(lattice)
-        values, sources = values[kept], self._sources[kept]
+        old = self._old
+        kept = self._split.samples_of(lattice)
+        values = values[kept]
+        sources = self._sources[kept]
         fresh = (changes[kept] > UNCHANGED) | (sources < 0)
-        numbers, entries = old.numbers[lattice.patch_uvs[0]], old.entries[sources]
+        numbers = old.numbers[lattice.patch_uvs[0]]
+        entries = old.entries[sources]
         palettes: list[Palette] = []
         starts = np.cumsum([0, *map(len, old.palettes)])
         for number, palette in enumerate(old.palettes):
             own = numbers == number
-            indices, new = entries[own] - starts[number], fresh[own]
-            step, rows = COLOR_STEP, palette.table(self.channels)
+            indices = entries[own] - starts[number]
+            new = fresh[own]
+            step = COLOR_STEP
+            rows = palette.table(self.channels)
             while new.any():
                 wanted = values[own][new]
                 cells = np.round(perceived(self.channels, wanted) / step).astype(np.int32)
@@ -178,13 +188,12 @@ class Canvas:
                     table = np.ascontiguousarray(
                         distinct.astype(np.uint16).view(np.float16), np.float32
                     )
-                    palette, indices = (
-                        Palette.keyed(palette.name, self.channels, table),
-                        merged[inverse],
-                    )
+                    palette = Palette.keyed(palette.name, self.channels, table)
+                    indices = merged[inverse]
                     break
                 # A full palette has room only if its old colours are pooled too.
-                step, new = step * 1.5, np.ones_like(new)
+                step = step * 1.5
+                new = np.ones_like(new)
             entries[own] = indices + sum(map(len, palettes))
             palettes.append(palette)
         return Colouring(lattice, tuple(palettes), old.numbers, entries)
@@ -193,7 +202,8 @@ class Canvas:
         """Finer levels keep their detail. A coarser triangle gains levels only if touched."""
         if not (np.isfinite(positions).all() and np.isfinite(values).all()):
             raise MicrotessError("The mesh has values that are not finite; undo the last stroke.")
-        model, lifts = self._model, self._lifts(positions)
+        model = self._model
+        lifts = self._lifts(positions)
         painted, changes = self._painted(values)
         touched = np.zeros(len(model.levels), bool)
         for lattice, marks in ((self._lattice, lifts != 0), (self._split, changes > UNCHANGED)):

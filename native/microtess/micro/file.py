@@ -23,10 +23,14 @@ from .micromesh import Micromesh
 from .numbers import Reader
 from .palette import DEFAULTS, MAX_ENTRIES, Palette, in_order, width_of
 
-MAGIC, VERSION = b"MTESS\r\n\x1a", 1
+MAGIC = b"MTESS\r\n\x1a"
+VERSION = 1
 HEADER = struct.Struct("<8sIII")
-MAX_BYTES, MAX_TABLE_BYTES = 1 << 30, 1 << 24
-MAX_CAGE_TRIANGLES, MAX_PARTS, MAX_TOTAL_ENTRIES = 4_000_000, 4096, 1 << 22
+MAX_BYTES = 1 << 30
+MAX_TABLE_BYTES = 1 << 24
+MAX_CAGE_TRIANGLES = 4_000_000
+MAX_PARTS = 4096
+MAX_TOTAL_ENTRIES = 1 << 22
 MAX_AXES = width_of(list(DEFAULTS)) + 1
 
 
@@ -87,7 +91,9 @@ def encode(models: Sequence[Micromesh], inline: bool = True) -> tuple[bytes, lis
             f"A .mtess file holds up to {MAX_CAGE_TRIANGLES:,} cage triangles and "
             f"{MAX_TOTAL_ENTRIES:,} palette entries; use coarser cages or several files."
         )
-    numbers, coded, orders = {content: number for number, content in enumerate(distinct)}, [], []
+    numbers = {content: number for number, content in enumerate(distinct)}
+    coded = []
+    orders = []
     for model, palettes in zip(models, own, strict=True):
         metadata, blocks, corners = coding.encode_model(model)
         coded.append(
@@ -129,7 +135,8 @@ class _File:
     """Reads only the blocks that are asked for."""
 
     def __init__(self, stream: BinaryIO) -> None:
-        self._stream, size = stream, stream.seek(0, os.SEEK_END)
+        self._stream = stream
+        size = stream.seek(0, os.SEEK_END)
         stream.seek(0)
         head = stream.read(HEADER.size)
         if head[:5] == MAGIC[:5] and not MAGIC.startswith(head[:8]):
@@ -201,7 +208,8 @@ class _File:
         self, metadata: dict[str, Any], shared: list[Palette], level: int, room: int, budget: int
     ) -> Micromesh:
         """`room` is what the models before it have left of the budget."""
-        count, blocks = metadata["triangles"], metadata["blocks"]
+        count = metadata["triangles"]
+        blocks = metadata["blocks"]
         for name, least, most in (("vertices", 3, 3), ("steps", count, 6), ("references", 0, 3)):
             _whole(metadata[name], least, most * count)
         metadata = metadata | {
@@ -228,17 +236,16 @@ class _File:
         if not len(counts) == len(blocks) - 1 == levels.max() + 1:
             raise ValueError("a level is missing")
         readers = [Reader(self.block(each)) for each in blocks[1 : lattice.top + 2]]
-        heights, colouring = coding.decode_heights(lattice, counts, readers), None
+        heights = coding.decode_heights(lattice, counts, readers)
+        colouring = None
         if palettes:
             split = Lattice(base_mesh.triangles, levels, splits, most=level)
             _whole(split.size, 0, 16 * needed)
             colouring = coding.decode_colouring(split, palettes, numbers, readers)
         for reader in readers:
             reader.end()
-        step, matrix = (
-            _reals([metadata["height_step"]], 1, 1e-30)[0],
-            _reals(metadata["matrix"], 16),
-        )
+        step = _reals([metadata["height_step"]], 1, 1e-30)[0]
+        matrix = _reals(metadata["matrix"], 16)
         return Micromesh(
             _name(metadata["name"]),
             base_mesh,
@@ -277,12 +284,12 @@ def load(
     palettes: Sequence[Palette] = (),
 ) -> list[Micromesh]:
     """From a path or a file's bytes, up to that level. `palettes` are those that it only lists."""
-    level, budget = (
-        SETTINGS["level"].checked(level),
-        SETTINGS["max_triangles"].checked(max_triangles),
-    )
+    level = SETTINGS["level"].checked(level)
+    budget = SETTINGS["max_triangles"].checked(max_triangles)
     with _opened(source) as file:
-        shared, models, room = file.palettes(palettes), [], budget
+        shared = file.palettes(palettes)
+        models = []
+        room = budget
         for metadata in file.parts("models", "triangles", MAX_CAGE_TRIANGLES):
             models.append(file.model(metadata, shared, level, room, budget))
             room -= models[-1].triangle_count

@@ -33,7 +33,8 @@ def _triangles(vertices: ArrayLike, faces: ArrayLike, name: str) -> tuple[Array,
 def _source(
     name: str, given: ArrayLike, positions: Array, triangles: Array, uvs: Array | None
 ) -> Source:
-    values, width = numbers(given, name), len(DEFAULTS[name])
+    values = numbers(given, name)
+    width = len(DEFAULTS[name])
     if values.ndim <= width // 3:
         constant = np.full(width, values) if values.ndim == 0 else values
         return tuple(core.as_array(constant, float, (width,), name).tolist())

@@ -36,7 +36,8 @@ class Lattice:
             splits=core.pointer(self.splits),
             most=most,
         )
-        lib, handle = core.library(), core.ffi.new("mt_lattice **")
+        lib = core.library()
+        handle = core.ffi.new("mt_lattice **")
         starts = np.zeros(MAX_LEVEL + 2, np.int32)
         status = lib.mt_lattice_create(description, handle, core.pointer(starts))
         if status == core.constant("over_budget"):
@@ -80,7 +81,8 @@ class Lattice:
     @functools.cached_property
     def patch_uvs(self) -> tuple[Array, Array]:
         """A triangle that each sample lies on, and its (u, v) there."""
-        triangles, patch_uvs = np.empty(self.size, np.int32), np.empty((self.size, 2), np.float32)
+        triangles = np.empty(self.size, np.int32)
+        patch_uvs = np.empty((self.size, 2), np.float32)
         core.library().mt_lattice_patch_uvs(self.handle, *map(core.pointer, (triangles, patch_uvs)))
         return triangles, patch_uvs
 
@@ -162,9 +164,11 @@ class Lattice:
         """Gives each sample the mean of the next level over the area that it stands for. Where
         no finer level covers that area, its own value counts. The mean over the mesh is kept."""
         for level in range(min(self.top, finest), 0, -1):
-            fine, coarse = self.tiers[level], self.tiers[level - 1]
+            fine = self.tiers[level]
+            coarse = self.tiers[level - 1]
             parents = (self.parents[fine] - coarse.start).T.astype(np.intp)
-            count, halves = coarse.stop - coarse.start, areas[fine] / 2
+            count = coarse.stop - coarse.start
+            halves = areas[fine] / 2
             covered = sum(np.bincount(each, halves, count) for each in parents)
             total = np.maximum(np.maximum(covered, areas[coarse]), 1e-30)
             for column in values.T:

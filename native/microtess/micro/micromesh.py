@@ -80,7 +80,8 @@ class Micromesh:
 
     def rearranged(self, corners: Array) -> "Micromesh":
         """On the same triangles in another order, or turned; `corners` gives ours for each."""
-        base_mesh, order = self.base_mesh.rearranged(corners), corners[:, 0] // 3
+        base_mesh = self.base_mesh.rearranged(corners)
+        order = corners[:, 0] // 3
         lattice = Lattice(base_mesh.triangles, self.levels[order])
         return dataclasses.replace(
             self,

@@ -40,7 +40,8 @@ class Reader:
     """Takes lists from the front of a block. Raises ValueError where they make no sense."""
 
     def __init__(self, block: bytes) -> None:
-        self._block, self._at = block, 0
+        self._block = block
+        self._at = 0
 
     def _bytes(self, count: int) -> bytes:
         self._at += count

@@ -131,7 +131,8 @@ class Palette:
         ours, theirs = (
             perceived(self.channels, each.table(self.channels)) for each in (self, other)
         )
-        ours, theirs = ours.astype(float), theirs.astype(float)
+        ours = ours.astype(float)
+        theirs = theirs.astype(float)
         squares = (ours**2).sum(axis=1)
         batches = np.array_split(theirs, len(theirs) * len(ours) // 4_000_000 + 1)
         return np.concatenate([(squares - 2 * batch @ ours.T).argmin(axis=1) for batch in batches])

@@ -14,7 +14,8 @@ from .micromesh import SUBSTEPS
 from .palette import MAX_ENTRIES, Palette, columns_of, perceived, pooled
 
 # A residual is rounded up only beyond this share of a step. Zeros cost least to store.
-HEIGHT_THRESHOLD, COLOR_THRESHOLD = 0.6, 0.65
+HEIGHT_THRESHOLD = 0.6
+COLOR_THRESHOLD = 0.65
 
 
 def _rounded(steps: Array, threshold: float) -> Array:
@@ -58,7 +59,8 @@ class Colours:
 
 def _pool(models: Sequence[Colours], step: float) -> tuple[dict[str, Palette], list[Array]]:
     """The palettes, and each model's index into its palette for each sample."""
-    keys, palettes = [each.keys(step) for each in models], {}
+    keys = [each.keys(step) for each in models]
+    palettes = {}
     numbers = [each.numbers[each.lattice.patch_uvs[0]] for each in models]
     indices = [np.empty(each.lattice.size, np.int32) for each in models]
     for name, channels in {k: v for each in models for k, v in each.palettes.items()}.items():

@@ -34,7 +34,8 @@ def values(
 ) -> tuple[str, Array]:
     """The domain, point or corner, and a row of the varying channels for each of its elements."""
     assert plan.surface.micro
-    lattice, rows = colouring.lattice, colouring.rows(colouring.varying)
+    lattice = colouring.lattice
+    rows = colouring.rows(colouring.varying)
     triangles = plan.surface.micro.patch_triangles
     shown = np.zeros(len(lattice.levels), np.uint8)
     shown[triangles] = plan.levels()
@@ -45,7 +46,8 @@ def values(
     if not plan.has_faces or not (colouring.is_split or can_filter(placed_view)):
         return "point", of_vertices
 
-    corners, owners = arrays["corner_vertices"].ravel(), triangles[arrays["face_patches"].ravel()]
+    corners = arrays["corner_vertices"].ravel()
+    owners = triangles[arrays["face_patches"].ravel()]
     if placed_view and can_filter(placed_view):
         given = {
             "positions": core.as_array(
@@ -80,8 +82,10 @@ def values(
         lattice.locate(owners[near // 3], arrays["corner_patch_uvs"].reshape(-1, 2)[near], shown)
     ]
     # Where colour breaks, each side keeps its own, or a near view would smear the border.
-    broken, vertices = np.zeros(len(entries), bool), corners[near]
+    broken = np.zeros(len(entries), bool)
+    vertices = corners[near]
     broken[vertices[own != entries[vertices]]] = True
-    of_corners, kept = np.take(of_vertices, corners, axis=0), broken[vertices]
+    of_corners = np.take(of_vertices, corners, axis=0)
+    kept = broken[vertices]
     of_corners[near[kept]] = rows[own[kept]]
     return "corner", of_corners

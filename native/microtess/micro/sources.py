@@ -53,11 +53,15 @@ class Relief:
         face_layers: Array | None,
         appearance: Appearance | None,
     ) -> None:
-        self.base_mesh, self.appearance, self._surface = BaseMesh.of(surface), appearance, surface
-        self._layers, self._face_layers = layers, face_layers
+        self.base_mesh = BaseMesh.of(surface)
+        self.appearance = appearance
+        self._surface = surface
+        self._layers = layers
+        self._face_layers = face_layers
 
     def _texels(self, number: int, layer: Layer) -> Array:
-        cage, base_mesh = self._surface.cage, self.base_mesh
+        cage = self._surface.cage
+        base_mesh = self.base_mesh
         corners = cage.patch_corners[:, :3]
         if layer.uvs is None:
             sides = (
@@ -95,7 +99,9 @@ class Relief:
 
     def colours(self, lattice: Lattice) -> Work[Array]:
         assert self.appearance
-        (triangles, patch_uvs), shares, parts = lattice.patch_uvs, spacings(lattice), []
+        (triangles, patch_uvs) = lattice.patch_uvs
+        shares = spacings(lattice)
+        parts = []
         for batch, progress in batches(lattice.size):
             yield progress
             parts.append(self.appearance.at(triangles[batch], patch_uvs[batch], shares[batch]))
@@ -104,7 +110,8 @@ class Relief:
     def errors(self, model: Micromesh, truth: Heights) -> Work[tuple[float, Array]]:
         """The root mean square of the error in height, and each triangle's largest."""
         yield 0
-        fine, stored = truth.lattice, np.zeros(truth.lattice.size, np.float32)
+        fine = truth.lattice
+        stored = np.zeros(truth.lattice.size, np.float32)
         stored[fine.samples_of(model.lattice)] = model.lengths
         worst, squares = (
             each[np.arange(len(each)), model.levels] for each in fine.compare(truth.values, stored)
@@ -124,7 +131,9 @@ class Dense:
         name: str,
     ) -> None:
         """`name` is for the palette, which all its materials share."""
-        self.base_mesh, self.appearance, self.name = base_mesh, appearance, name
+        self.base_mesh = base_mesh
+        self.appearance = appearance
+        self.name = name
         self._tracer = Tracer(positions, triangles)
         self._normals = area_vectors(self._tracer.positions, self._tracer.triangles)
         self._areas = np.linalg.norm(self._normals, axis=1).astype(float)
@@ -134,7 +143,9 @@ class Dense:
             )
 
     def survey(self) -> Work[tuple[Array, Array]]:
-        base_mesh, tracer, count = self.base_mesh, self._tracer, len(self.base_mesh.triangles)
+        base_mesh = self.base_mesh
+        tracer = self._tracer
+        count = len(self.base_mesh.triangles)
         cage = Tracer(base_mesh.positions, base_mesh.triangles)
         texels = self.appearance.texels() if self.appearance else np.ones(len(self._areas))
         faces, farthest, finest = np.zeros((3, count))
@@ -173,10 +184,8 @@ class Dense:
     def heights(self, lattice: Lattice) -> Work[Heights]:
         """A ray that misses leaves its sample at the mean of its parents."""
         samples, origins, directions = self.base_mesh.rays(lattice)
-        max_distances, found = (
-            self._max_distances[lattice.patch_uvs[0][samples]],
-            np.full(len(samples), np.nan, np.float32),
-        )
+        max_distances = self._max_distances[lattice.patch_uvs[0][samples]]
+        found = np.full(len(samples), np.nan, np.float32)
         for batch, progress in batches(len(samples)):
             yield progress
             hits = self._tracer.cast(
@@ -198,14 +207,16 @@ class Dense:
             values[tier] = np.where(
                 np.isnan(values[tier]), (values[a] + values[b]) / 2, values[tier]
             )
-        self._lattice, self._points = lattice, np.zeros((lattice.size, 3), np.float32)
+        self._lattice = lattice
+        self._points = np.zeros((lattice.size, 3), np.float32)
         self._points[samples] = origins + directions * values[samples, None]
         return Heights(lattice, values, len(samples), int(np.isnan(found).sum()))
 
     def colours(self, lattice: Lattice) -> Work[Array]:
         """At the places that `heights` found last, for the same levels."""
         assert self.appearance
-        parts, shares = [], spacings(lattice)
+        parts = []
+        shares = spacings(lattice)
         for batch, progress in batches(lattice.size):
             yield progress
             triangles, patch_uvs = (each[batch] for each in lattice.patch_uvs)
@@ -225,8 +236,10 @@ class Dense:
         """The root mean square of the distances from each mesh to the other, and each triangle's
         largest."""
         yield 0
-        mesh, dense = model.expand(normals=False, max_triangles=model.triangle_count), self._tracer
-        ours, worst = Tracer(mesh.vertices, mesh.faces), np.zeros(len(model.levels), np.float32)
+        mesh = model.expand(normals=False, max_triangles=model.triangle_count)
+        dense = self._tracer
+        ours = Tracer(mesh.vertices, mesh.faces)
+        worst = np.zeros(len(model.levels), np.float32)
         yield 0.3
         points, faces = scattered(mesh.vertices, mesh.faces, MEASURED_POINTS)
         outward = dense.nearest(points).distances

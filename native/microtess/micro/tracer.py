@@ -33,7 +33,8 @@ class Tracer:
                 f"The dense mesh has coordinates that are not finite, or beyond {FARTHEST:g}; "
                 "move them."
             )
-        lib, handle = core.library(), core.ffi.new("mt_tracer **")
+        lib = core.library()
+        handle = core.ffi.new("mt_tracer **")
         status = lib.mt_tracer_create(
             core.pointer(self.positions),
             len(self.positions),

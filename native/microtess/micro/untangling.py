@@ -24,7 +24,8 @@ def _sum_at(vertices: Array, rows: Array, count: int) -> Array:
 
 def _folds(positions: Array, triangles: Array) -> Array:
     """How far each triangle is folded."""
-    corners, normals = positions[triangles], _unit(area_vectors(positions, triangles))[:, None]
+    corners = positions[triangles]
+    normals = _unit(area_vectors(positions, triangles))[:, None]
     sides = _unit(corners[:, [1, 2, 0]] - corners)
     angles = np.arccos(np.clip(-(sides * sides[:, [2, 0, 1]]).sum(axis=2, keepdims=True), -1, 1))
     around = _unit(_sum_at(triangles, normals * angles, len(positions)))
@@ -34,7 +35,9 @@ def _folds(positions: Array, triangles: Array) -> Array:
 def untangled(positions: Array, triangles: Array, dense: Tracer) -> Array:
     """Moves vertices of folded triangles towards their neighbours, on the dense mesh, where that
     helps. Those on open borders stay."""
-    count, random, positions = len(positions), np.random.default_rng(0), positions.copy()
+    count = len(positions)
+    random = np.random.default_rng(0)
+    positions = positions.copy()
     following = triangles[:, [1, 2, 0]]
     # Around an inner vertex, each neighbour comes once before and once after.
     inner = (

@@ -96,15 +96,15 @@ def draw(
     for group, (first, end) in enumerate(itertools.pairwise(mesh.group_starts)):
         if first == end:
             continue
-        material, textures = materials[min(group, len(materials) - 1)], dict(mesh.textures)
+        material = materials[min(group, len(materials) - 1)]
+        textures = dict(mesh.textures)
         maps = {"colour_map": material.colour_map, "normal_map": material.normal_map}
         paint = "density" if density else "coloured" if "colours" in textures else "plain"
         if paint == "plain" and any(each is not None for each in maps.values()):
-            paint, white = "textured", np.ones((1, 1, 4), np.float32)
+            paint = "textured"
+            white = np.ones((1, 1, 4), np.float32)
             textures |= {name: each or device.table(white) for name, each in maps.items()}
-        program, run = (
-            shaders.drawing(paint, wire, mesh.strips),
-            (first, end, mesh.painted_by_corner),
-        )
+        program = shaders.drawing(paint, wire, mesh.strips)
+        run = (first, end, mesh.painted_by_corner)
         given = program.pack(values | _material_values(material) | {"run": run})
         device.draw(program, textures, given, math.ceil((end - first) / shaders.RUN_CORNERS))

@@ -62,9 +62,12 @@ class GpuSurface:
         uvs: Array | None = None,
         face_materials: Array | None = None,
     ) -> None:
-        self.device, self.surface, self.face_materials = device, surface, face_materials
+        self.device = device
+        self.surface = surface
+        self.face_materials = face_materials
         self.patches = tables.patches(surface, uvs, core.new_job())
-        self._maps, others = tables.maps_digest(surface), list(device.surfaces)
+        self._maps = tables.maps_digest(surface)
+        others = list(device.surfaces)
         twin = next((each for each in others if each._maps == self._maps), None)
         self.textures: dict[str, Any] = {
             "bands": others[0].textures["bands"] if others else device.table(tables.bands()),
@@ -83,7 +86,8 @@ class Tessellator:
         self._inputs: tuple[GpuSurface, Plan] | None = None
         self._textures: dict[str, Any] = {}
         self._rows: dict[str, int] = {}
-        self._to_clip, self._digest = np.empty(0), -1
+        self._to_clip = np.empty(0)
+        self._digest = -1
 
     def mesh(self, pose: GpuSurface, plan: Plan, to_clip: Array) -> GpuMesh:
         """What may be seen through that matrix. The plan may be for another pose of the cage."""
@@ -91,14 +95,17 @@ class Tessellator:
             self._edges = tables.diced_edges(plan, pose.surface, self._job)
             self._textures["edge_samples"] = pose.device.table(self._edges.edge_samples)
             self._textures["pins"] = pose.device.table(self._edges.pins)
-            self._inputs, self._to_clip, self._digest = (pose, plan), np.empty(0), -1
+            self._inputs = (pose, plan)
+            self._to_clip = np.empty(0)
+            self._digest = -1
         if not np.array_equal(to_clip, self._to_clip):
             subpatches = tables.leaves(
                 plan, pose.surface, pose.patches, to_clip, pose.face_materials, self._job
             )
             if subpatches.digest != self._digest:
                 self._mesh = self._tessellate(pose, subpatches)
-            self._to_clip, self._digest = to_clip, subpatches.digest
+            self._to_clip = to_clip
+            self._digest = subpatches.digest
         return self._mesh
 
     def _reserve(self, device: Device, name: str, count: int) -> None:
@@ -113,7 +120,9 @@ class Tessellator:
             )
 
     def _tessellate(self, pose: GpuSurface, subpatches: tables.Leaves) -> GpuMesh:
-        program, device, sizes = shaders.tessellating(), pose.device, self._edges.sizes
+        program = shaders.tessellating()
+        device = pose.device
+        sizes = self._edges.sizes
         counts = dict.fromkeys(program.images, subpatches.points)
         for name, count in (counts | {"corners": subpatches.group_starts[-1]}).items():
             self._reserve(device, name, count)

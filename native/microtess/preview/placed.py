@@ -26,7 +26,8 @@ FILLED = (
 
 def _texels(xyz: Array, w: Array | float = 0) -> Array:
     texels = np.empty((len(xyz), 4), np.float32)
-    texels[:, :3], texels[:, 3] = xyz, w
+    texels[:, :3] = xyz
+    texels[:, 3] = w
     return tables.in_blocks(texels)
 
 
@@ -42,12 +43,14 @@ class PlacedMesh:
         placed_view: PlacedView | None,
         uvs: Array | None,
     ) -> None:
-        self.cage, self._device = plan.surface.cage, device
+        self.cage = plan.surface.cage
+        self._device = device
         self._pose: GpuSurface | None = None
         filled = plan.allocate([*FILLED, *shading.needs(colouring, placed_view)])
         materials: Array = np.empty(plan.sizes["face"], np.int32)
         carried = [(Attribute("face", face_materials.astype(np.int32), "copy_nearest"), materials)]
-        domain, paint = "corner", None
+        domain = "corner"
+        paint = None
         if colouring is None and uvs is not None:
             paint = np.empty((plan.sizes["corner"], 2), np.float32)
             carried.append((Attribute("corner", uvs, "blend_floats"), paint))
@@ -66,17 +69,16 @@ class PlacedMesh:
         if self.cage.normal_domain == "corner":
             if paint is not None and domain == "point":
                 paint = paint[corners]
-            patch_uvs, patches, corners = (
-                patch_uvs[corners],
-                patches[corners],
-                np.arange(len(corners)),
-            )
+            patch_uvs = patch_uvs[corners]
+            patches = patches[corners]
+            corners = np.arange(len(corners))
         if (np.diff(materials) < 0).any():
             order = np.argsort(np.repeat(materials, 3), kind="stable")
             corners = corners[order]
             paint = paint[order] if paint is not None and domain == "corner" else paint
 
-        self._count, self._by_corner = len(patch_uvs), domain == "corner"
+        self._count = len(patch_uvs)
+        self._by_corner = domain == "corner"
         self._given = {
             "patch_uvs": device.table(_texels(patch_uvs, tables.stored_indices(patches))),
             "normals": device.table(_texels(filled.get("normals", 0 * patch_uvs))),

@@ -22,19 +22,23 @@ class Replanner:
     def take_news(self) -> bool:
         """Says once that a plan has been finished since `latest` was called."""
         done = self._planning is not None and self._planning.wait(0)
-        news, self._announced = done and not self._announced, done
+        news = done and not self._announced
+        self._announced = done
         return news
 
     def latest(self, key: Hashable, start: Callable[[], Planning], patience: float) -> Plan | None:
         """Starts a plan if the key is new. Waits up to `patience` seconds for the one under way."""
         self._collect(patience)
         if self._planning is None and key != self._key:
-            self._planning, self._key, self._announced = start(), key, False
+            self._planning = start()
+            self._key = key
+            self._announced = False
             if self._plan is None:
                 self._collect(patience)
         return self._plan
 
     def _collect(self, patience: float) -> None:
         if self._planning is not None and self._planning.wait(patience):
-            planning, self._planning = self._planning, None
+            planning = self._planning
+            self._planning = None
             self._plan = planning.result()

@@ -104,7 +104,8 @@ def drawing(paint: str, wire: bool, strips: bool) -> Program:
     if paint != "plain":
         varyings |= {"uv": "vec2"} if paint == "textured" else {"tint": "vec3"}
     if wire:
-        defines["WIRE"], varyings["weights"] = 1, "vec2"
+        defines["WIRE"] = 1
+        varyings["weights"] = "vec2"
     maps = {"textured": ("uvs", "colour_map", "normal_map"), "coloured": ("colours",)}
     return Program(
         {"vertex": _source(("vertex",), **defines), "fragment": _source(("shade",), **defines)},

@@ -12,7 +12,8 @@ from ..errors import MicrotessError
 from ..plan import Plan
 from ..surface import Surface
 
-TABLE_WIDTH, MOST_ROWS = 8192, 16384
+TABLE_WIDTH = 8192
+MOST_ROWS = 16384
 BLOCK = 8
 
 
@@ -98,10 +99,8 @@ class DicedEdges:
 
 def diced_edges(plan: Plan, pose: Surface, job: Any) -> DicedEdges:
     sizes = library().mt_preview_sizes(plan.handle)
-    edge_samples, pins = (
-        _table(sizes.edge_samples, 4, "density"),
-        _table(3 * sizes.pins, 1, "density"),
-    )
+    edge_samples = _table(sizes.edge_samples, 4, "density")
+    pins = _table(3 * sizes.pins, 1, "density")
     status = library().mt_preview_edges(
         plan.handle, pose.handle, job, core.pointer(edge_samples), core.pointer(pins)
     )
@@ -124,7 +123,8 @@ def leaves(
     plan: Plan, pose: Surface, patch_table: Array, to_clip: Array, groups: Array | None, job: Any
 ) -> Leaves:
     """Those that may be seen through that matrix, sorted by the group of their face."""
-    faces, texels = pose.cage.element_count("face"), constant("subpatch_texels")
+    faces = pose.cage.element_count("face")
+    texels = constant("subpatch_texels")
     groups = core.optional_array(groups, np.int32, (faces,), "the materials")
     group_count = 1 if groups is None else int(groups.max(initial=0)) + 1
     planes = np.concatenate([to_clip[3] + to_clip[:3], to_clip[3] - to_clip[:3]], dtype=np.float32)
@@ -138,7 +138,8 @@ def leaves(
         group_count=group_count,
     )
     table = _table(library().mt_preview_sizes(plan.handle).subpatches * texels, 4, "mesh")
-    starts, seen = np.empty(group_count + 1, np.int32), core.new("mt_seen")
+    starts = np.empty(group_count + 1, np.int32)
+    seen = core.new("mt_seen")
     status = library().mt_preview_subpatches(
         plan.handle, pose.handle, description, job, core.pointer(table), core.pointer(starts), seen
     )

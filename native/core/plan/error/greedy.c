@@ -11,15 +11,22 @@ static const Sample *vertex_of(const Greedy *mesh, int32_t triangle, int corner)
 static bool in_circle(const Greedy *mesh, const Sample *a, const Sample *b, const Sample *c,
                       const Sample *p) {
     const Sample *samples[3] = {a, b, c};
-    double x[3], y[3], sum = 0, size = 0;
+    double x[3];
+    double y[3];
+    double sum = 0;
+    double size = 0;
     for (int k = 0; k < 3; k++) {
-        double du = samples[k]->x - p->x, dv = samples[k]->y - p->y;
-        x[k] = mesh->metric[0] * du + mesh->metric[1] * dv, y[k] = mesh->metric[2] * dv;
+        double du = samples[k]->x - p->x;
+        double dv = samples[k]->y - p->y;
+        x[k] = mesh->metric[0] * du + mesh->metric[1] * dv;
+        y[k] = mesh->metric[2] * dv;
     }
     for (int k = 0; k < 3; k++) {
-        int i = (k + 1) % 3, j = (k + 2) % 3;
+        int i = (k + 1) % 3;
+        int j = (k + 2) % 3;
         double term = (x[k] * x[k] + y[k] * y[k]) * (x[i] * y[j] - x[j] * y[i]);
-        sum += term, size += fabs(term);
+        sum += term;
+        size += fabs(term);
     }
     return sum > 1e-9 * size;
 }
@@ -68,7 +75,9 @@ static mt_status take_back_samples(Greedy *mesh, int32_t *index) {
                (size_t)triangle->sample_count * sizeof(Sample));
     mesh->unassigned.count += (size_t)triangle->sample_count;
     free(triangle->samples);
-    triangle->samples = NULL, triangle->sample_count = 0, triangle->squared_error = 0;
+    triangle->samples = NULL;
+    triangle->sample_count = 0;
+    triangle->squared_error = 0;
     triangle->stamp = mesh->stamp;
     PUSH(mesh->changed) = *index;
     return MT_OK;
@@ -100,7 +109,9 @@ static mt_status fan_out(Greedy *mesh, int32_t vertex, const Rim *rims, int32_t 
     for (int i = 0; i < count; i++) {
         TRY(take_back_samples(mesh, &triangles[i]));
         int32_t *vertices = mesh->triangles.items[triangles[i]].vertices;
-        vertices[0] = vertex, vertices[1] = rims[i].from, vertices[2] = rims[i].to;
+        vertices[0] = vertex;
+        vertices[1] = rims[i].from;
+        vertices[2] = rims[i].to;
         PUSH(mesh->unchecked) = triangles[i];
     }
     for (int i = 0; i < count; i++) {
@@ -116,8 +127,9 @@ static mt_status flip_if_needed(Greedy *mesh, int32_t triangle) {
     int32_t twin = old.twins[1];
     if (twin < 0)
         return MT_OK;
-    const Sample *p = vertex_of(mesh, triangle, 0), *a = vertex_of(mesh, triangle, 1),
-                 *b = vertex_of(mesh, triangle, 2);
+    const Sample *p = vertex_of(mesh, triangle, 0);
+    const Sample *a = vertex_of(mesh, triangle, 1);
+    const Sample *b = vertex_of(mesh, triangle, 2);
     const Sample *across = vertex_of(mesh, twin / 3, twin % 3 + 2);
     if (orientation(p, a, across) <= 0 || orientation(p, across, b) <= 0 ||
         !in_circle(mesh, p, a, b, across))
@@ -129,8 +141,9 @@ static mt_status flip_if_needed(Greedy *mesh, int32_t triangle) {
 }
 
 static Plane plane_of(const Greedy *mesh, int32_t triangle) {
-    const Sample *a = vertex_of(mesh, triangle, 0), *b = vertex_of(mesh, triangle, 1),
-                 *c = vertex_of(mesh, triangle, 2);
+    const Sample *a = vertex_of(mesh, triangle, 0);
+    const Sample *b = vertex_of(mesh, triangle, 1);
+    const Sample *c = vertex_of(mesh, triangle, 2);
     int64_t area = orientation(a, b, c);
     float unit = 1 / (float)area;
     return (Plane){triangle,
@@ -152,7 +165,8 @@ static inline bool holds(const Plane *plane, const Sample *sample, int64_t *to_b
 static inline mt_status claim(Greedy *mesh, const Plane *plane, const SampleList *samples,
                               size_t *next) {
     Triangle *triangle = &mesh->triangles.items[plane->triangle];
-    size_t first = *next, i = first;
+    size_t first = *next;
+    size_t i = first;
     for (int64_t to_b, to_c; i < samples->count && holds(plane, &samples->items[i], &to_b, &to_c);
          i++) {
         Vec3 planar =
@@ -160,15 +174,18 @@ static inline mt_status claim(Greedy *mesh, const Plane *plane, const SampleList
         Vec3 miss = sub(sub(samples->items[i].position, plane->a.position), planar);
         /* A corner's own sample misses by rounding, and must not go in again. */
         if (dot(miss, miss) > triangle->squared_error && to_b < plane->area && to_c < plane->area &&
-            to_b + to_c > 0)
-            triangle->squared_error = dot(miss, miss),
+            to_b + to_c > 0) {
+            triangle->squared_error = dot(miss, miss);
+
             triangle->worst = triangle->sample_count + (int32_t)(i - first);
+        }
     }
     if (i == first)
         return MT_OK;
     TRY(RESERVE(mesh->runs, 1));
     PUSH(mesh->runs) = (Run){plane->triangle, (int32_t)(i - first)};
-    triangle->sample_count += (int32_t)(i - first), *next = i;
+    triangle->sample_count += (int32_t)(i - first);
+    *next = i;
     return MT_OK;
 }
 
@@ -189,9 +206,11 @@ static mt_status store_claimed(Greedy *mesh, const Sample *samples) {
         Triangle *triangle = &mesh->triangles.items[run.triangle];
         memcpy(triangle->samples + triangle->sample_count, samples,
                (size_t)run.count * sizeof(Sample));
-        triangle->sample_count += run.count, samples += run.count;
+        triangle->sample_count += run.count;
+        samples += run.count;
     }
-    mesh->unassigned.count = mesh->changed.count = mesh->runs.count = 0, mesh->stamp++;
+    mesh->unassigned.count = mesh->changed.count = mesh->runs.count = 0;
+    mesh->stamp++;
     return MT_OK;
 }
 
@@ -233,11 +252,13 @@ mt_status greedy_take_samples(Greedy *mesh, const SampleList *samples) {
 static mt_status connect(Greedy *mesh, int32_t vertex, int32_t triangle, int side) {
     Rim rims[4] = {rim_of(mesh, triangle, side + 1), rim_of(mesh, triangle, side + 2),
                    rim_of(mesh, triangle, side + 3)};
-    int32_t triangles[4] = {triangle, -1, -1, -1}, twin = rims[2].twin;
+    int32_t triangles[4] = {triangle, -1, -1, -1};
+    int32_t twin = rims[2].twin;
     int count = side < 0 ? 3 : twin < 0 ? 2 : 4;
     if (count == 4) {
         triangles[2] = twin / 3;
-        rims[2] = rim_of(mesh, twin / 3, twin % 3 + 1),
+        rims[2] = rim_of(mesh, twin / 3, twin % 3 + 1);
+
         rims[3] = rim_of(mesh, twin / 3, twin % 3 + 2);
     }
     TRY(fan_out(mesh, vertex, rims, triangles, count));
@@ -263,7 +284,8 @@ mt_status greedy_insert(Greedy *mesh, int32_t triangle, Sample sample) {
 mt_status greedy_begin(Greedy *mesh, const int32_t *corners, int sides, Vec3 along_u,
                        Vec3 along_v) {
     double width = fmax(length(along_u), 1e-6 * length(along_v) + 1e-20);
-    mesh->metric[0] = 1, mesh->metric[1] = dot(along_u, along_v) / (width * width);
+    mesh->metric[0] = 1;
+    mesh->metric[1] = dot(along_u, along_v) / (width * width);
     mesh->metric[2] = fmax(length(cross(along_u, along_v)) / (width * width), 1e-6);
     mesh->boundary_count = (int32_t)mesh->vertices.count;
     TRY(RESERVE(mesh->hull, mesh->boundary_count));
@@ -291,8 +313,15 @@ mt_status greedy_begin(Greedy *mesh, const int32_t *corners, int sides, Vec3 alo
 void greedy_free(Greedy *mesh) {
     for (size_t i = 0; i < mesh->triangles.count; i++)
         free(mesh->triangles.items[i].samples);
-    free(mesh->vertices.items), free(mesh->triangles.items), free(mesh->hull.items),
-        free(mesh->changed.items);
-    free(mesh->unchecked.items), free(mesh->runs.items), free(mesh->planes.items),
-        free(mesh->heap.items), free(mesh->unassigned.items);
+    free(mesh->vertices.items);
+    free(mesh->triangles.items);
+    free(mesh->hull.items);
+
+    free(mesh->changed.items);
+    free(mesh->unchecked.items);
+    free(mesh->runs.items);
+    free(mesh->planes.items);
+
+    free(mesh->heap.items);
+    free(mesh->unassigned.items);
 }

@@ -27,7 +27,8 @@ static mt_status open_sampler(Worker *worker, size_t count, Sampler *sampler) {
 
 /* Grid cells across a patch at which its smooth curvature hides under the safety margin. */
 static int32_t curvature_cells(const Planner *planner, const PatchCoefficients *coefficients) {
-    float bend = length(twist_of(&coefficients->flat)), bound = displacement_bound(coefficients);
+    float bend = length(twist_of(&coefficients->flat));
+    float bound = displacement_bound(coefficients);
     float stretch = largest_scale(planner->desc->to_world);
     for (int i = 0; i < BENDS; i++)
         bend = maxf(bend,
@@ -41,19 +42,24 @@ static int32_t curvature_cells(const Planner *planner, const PatchCoefficients *
 static mt_status simplify(Worker *worker, int32_t last, int32_t *pending) {
     const Samples *samples = &worker->samples;
     EdgeSamples *edge_samples = &worker->layout->edge_samples;
-    int32_t start = 0, depth = 0;
+    int32_t start = 0;
+    int32_t depth = 0;
     TRY(RESERVE(*edge_samples, last + 1));
     PUSH(*edge_samples) = new_edge_sample(0, 0, 0);
     for (pending[depth++] = last; depth;) {
-        int32_t end = pending[depth - 1], worst = start;
-        Vec3 a = sample_position(samples, (size_t)start), b = sample_position(samples, (size_t)end);
+        int32_t end = pending[depth - 1];
+        int32_t worst = start;
+        Vec3 a = sample_position(samples, (size_t)start);
+        Vec3 b = sample_position(samples, (size_t)end);
         float error = 0;
         for (int32_t i = start + 1; i < end; i++) {
             Vec3 chord = lerp3(a, b, (float)(i - start) / (float)(end - start));
             float miss =
                 length(to_world(worker->planner, sub(sample_position(samples, (size_t)i), chord)));
-            if (miss > error)
-                error = miss, worst = i;
+            if (miss > error) {
+                error = miss;
+                worst = i;
+            }
         }
         if (error > tolerance(worker->planner)) {
             pending[depth++] = worst;
@@ -61,7 +67,8 @@ static mt_status simplify(Worker *worker, int32_t last, int32_t *pending) {
         }
         worker->layout->error = maxf(worker->layout->error, error);
         PUSH(*edge_samples) = new_edge_sample(samples->u[end], 0, 0);
-        start = end, depth--;
+        start = end;
+        depth--;
     }
     return MT_OK;
 }
@@ -70,7 +77,8 @@ mt_status refine_edge(Worker *worker, int32_t edge, DicedEdge *diced) {
     const mt_surface *surface = worker->planner->surface;
     const mt_cage *cage = surface->cage;
     double texels = 1;
-    int32_t cells = 1, owner = cage->first_of_edge[edge];
+    int32_t cells = 1;
+    int32_t owner = cage->first_of_edge[edge];
     for (int32_t half_edge = owner; half_edge >= 0; half_edge = cage->next_of_edge[half_edge]) {
         PatchCoefficients coefficients;
         gather_coefficients(surface, half_edge, &coefficients);
@@ -89,13 +97,17 @@ mt_status refine_edge(Worker *worker, int32_t edge, DicedEdge *diced) {
         evaluate_vertex(sampler, cage->half_edge_vertices[half_edge], 0);
         ends[k] = sample3(worker->samples.offset, 0);
     }
-    for (int32_t i = 0; i <= last; i++)
-        worker->samples.u[i] = (float)i / (float)last, worker->samples.v[i] = 0;
+    for (int32_t i = 0; i <= last; i++) {
+        worker->samples.u[i] = (float)i / (float)last;
+        worker->samples.v[i] = 0;
+    }
     evaluate_edge(sampler, edge, last + 1);
     for (int32_t k = 0; k < 2; k++) {
         float *const *offset = worker->samples.offset;
-        offset[0][k * last] = ends[k].x, offset[1][k * last] = ends[k].y,
-                      offset[2][k * last] = ends[k].z;
+        offset[0][k * last] = ends[k].x;
+        offset[1][k * last] = ends[k].y;
+
+        offset[2][k * last] = ends[k].z;
     }
     int32_t *pending = malloc(((size_t)last + 1) * sizeof *pending);
     diced->first = (int32_t)worker->layout->edge_samples.count;
@@ -110,10 +122,13 @@ static mt_status add_boundary_side(Worker *worker, const Region *region, int k,
                                    SampleList *samples) {
     const mt_cage *cage = worker->planner->surface->cage;
     const EdgeSample *edge_samples = worker->planner->plan->layout.edge_samples.items;
-    int32_t half_edge = 4 * region->patch + k, edge = cage->half_edge_edges[half_edge];
+    int32_t half_edge = 4 * region->patch + k;
+    int32_t edge = cage->half_edge_edges[half_edge];
     Side side = region->side[k];
-    int32_t count = side_segments(side), step = side_step(side);
-    Vec2 from = region->corner[k], to = region->corner[(k + 1) % region->sides];
+    int32_t count = side_segments(side);
+    int32_t step = side_step(side);
+    Vec2 from = region->corner[k];
+    Vec2 to = region->corner[(k + 1) % region->sides];
     Sampler sampler;
     TRY(open_sampler(worker, (size_t)count, &sampler));
     TRY(RESERVE(*samples, count));
@@ -121,7 +136,8 @@ static mt_status add_boundary_side(Worker *worker, const Region *region, int k,
     Vec3 corner = sample_position(&worker->samples, 0);
     for (int32_t i = 0; i < count; i++) {
         float t = edge_samples[side.from + i * step].t;
-        worker->samples.u[i] = half_edge_rises(cage, cage->first_of_edge[edge]) ? t : 1 - t,
+        worker->samples.u[i] = half_edge_rises(cage, cage->first_of_edge[edge]) ? t : 1 - t;
+
         worker->samples.v[i] = 0;
     }
     evaluate_edge(sampler, edge, count);
@@ -143,9 +159,11 @@ static mt_status evaluate_samples(Worker *worker, Sample *samples, size_t count)
     TRY(open_sampler(worker, BATCH, &sampler));
     for (size_t batch; count; samples += batch, count -= batch) {
         batch = count < BATCH ? count : BATCH;
-        for (size_t i = 0; i < batch; i++)
-            worker->samples.u[i] = (float)samples[i].x / DOMAIN_SIZE,
+        for (size_t i = 0; i < batch; i++) {
+            worker->samples.u[i] = (float)samples[i].x / DOMAIN_SIZE;
+
             worker->samples.v[i] = (float)samples[i].y / DOMAIN_SIZE;
+        }
         sampler.evaluate(worker_coefficients(worker), &worker->samples, 0, batch);
         for (size_t i = 0; i < batch; i++)
             samples[i].position = to_world(worker->planner, sample_position(&worker->samples, i));
@@ -158,11 +176,13 @@ static mt_status break_chords(Worker *worker, Greedy *mesh) {
     size_t before = mesh->vertices.count;
     for (int32_t side = 0; side < 3 * (int32_t)mesh->triangles.count; side++) {
         const Triangle *triangle = &mesh->triangles.items[side / 3];
-        int32_t from = triangle->vertices[side % 3], to = triangle->vertices[(side + 1) % 3];
+        int32_t from = triangle->vertices[side % 3];
+        int32_t to = triangle->vertices[(side + 1) % 3];
         bool alone = mesh->triangles.count == 1;
         if (!alone && (triangle->twins[side % 3] < 0 || maxi(from, to) >= mesh->boundary_count))
             continue;
-        const Sample *a = &mesh->vertices.items[from], *b = &mesh->vertices.items[to];
+        const Sample *a = &mesh->vertices.items[from];
+        const Sample *b = &mesh->vertices.items[to];
         Sample sample = {alone ? DOMAIN_SIZE / 3 : (a->x + b->x) / 2,
                          alone ? DOMAIN_SIZE / 3 : (a->y + b->y) / 2,
                          {0, 0, 0}};
@@ -175,18 +195,20 @@ static mt_status break_chords(Worker *worker, Greedy *mesh) {
 }
 
 static mt_status add_refined_subpatch(Worker *worker, const Region *region, const Greedy *mesh) {
-    int32_t inside = (int32_t)mesh->vertices.count - mesh->boundary_count,
-            faces = (int32_t)mesh->triangles.count;
+    int32_t inside = (int32_t)mesh->vertices.count - mesh->boundary_count;
+    int32_t faces = (int32_t)mesh->triangles.count;
     TRY(RESERVE(worker->layout->subpatches, 1));
     Refinement *refinement = calloc(1, sizeof *refinement + 2 * (size_t)inside * sizeof(float));
     TRY(refinement ? MT_OK : MT_NO_MEMORY);
     Subpatch subpatch = {.region = *region, .refinement = refinement};
     count_triangulation(&subpatch, mesh->boundary_count, inside);
     PUSH(worker->layout->subpatches) = subpatch;
-    refinement->u = (float *)(refinement + 1), refinement->v = refinement->u + inside;
+    refinement->u = (float *)(refinement + 1);
+    refinement->v = refinement->u + inside;
     for (int32_t i = 0; i < inside; i++) {
         const Sample *sample = &mesh->vertices.items[mesh->boundary_count + i];
-        refinement->u[i] = (float)sample->x / DOMAIN_SIZE,
+        refinement->u[i] = (float)sample->x / DOMAIN_SIZE;
+
         refinement->v[i] = (float)sample->y / DOMAIN_SIZE;
     }
     TRY(pattern_begin(&refinement->pattern, mesh->boundary_count, inside));
@@ -215,7 +237,8 @@ static mt_status refine(Worker *worker, const Region *region, Greedy *mesh, Samp
     if (planner->surface->cage->patch_crowded[region->patch])
         TRY(break_chords(worker, mesh));
     TRY(greedy_take_samples(mesh, samples));
-    free(samples->items), *samples = (SampleList){0};
+    free(samples->items);
+    *samples = (SampleList){0};
     for (int32_t worst; (worst = greedy_worst(mesh)) >= 0;) {
         const Triangle *triangle = &mesh->triangles.items[worst];
         float error = sqrtf(triangle->squared_error);
@@ -234,6 +257,7 @@ mt_status refine_patch(Worker *worker, const Region *region, int depth) {
     Greedy mesh = {0};
     SampleList samples = {0};
     mt_status status = refine(worker, region, &mesh, &samples);
-    greedy_free(&mesh), free(samples.items);
+    greedy_free(&mesh);
+    free(samples.items);
     return status;
 }

@@ -36,7 +36,8 @@ static Charts charts_of(const PatchCoefficients *coefficients) {
 static double texels_along(const Charts *charts, int side) {
     double most = 0;
     for (int i = 0, next = (side + 1) % charts->sides; i < charts->count; i++) {
-        const double *x = charts->items[i].x, *y = charts->items[i].y;
+        const double *x = charts->items[i].x;
+        const double *y = charts->items[i].y;
         most = fmax(most, fmax(fabs(x[next] - x[side]), fabs(y[next] - y[side])));
     }
     return most;
@@ -51,7 +52,8 @@ double texels_along_side(const PatchCoefficients *coefficients) {
 static double covered_texels(const Charts *charts) {
     double sum = 0;
     for (int i = 0; i < charts->count; i++) {
-        const double *x = charts->items[i].x, *y = charts->items[i].y;
+        const double *x = charts->items[i].x;
+        const double *y = charts->items[i].y;
         for (int a = 0, b = 1, c = 2; a < 4; a++, b = c, c = (c + 1) % 4)
             sum += fabs((x[b] - x[a]) * (y[c] - y[a]) - (y[b] - y[a]) * (x[c] - x[a]));
     }
@@ -75,7 +77,8 @@ mt_status check_texel_count(const mt_surface *surface) {
 
 /* The boundary has its own samples, so places on it are left out. */
 static mt_status add_sample(SampleList *samples, int sides, double u, double v) {
-    double x = u * DOMAIN_SIZE + 0.5, y = v * DOMAIN_SIZE + 0.5;
+    double x = u * DOMAIN_SIZE + 0.5;
+    double y = v * DOMAIN_SIZE + 0.5;
     if (!(x >= MARGIN && y >= MARGIN &&
           (sides == 4 ? x > y ? x : y : x + y) < DOMAIN_SIZE - MARGIN + 1))
         return MT_OK;
@@ -87,18 +90,26 @@ static mt_status add_sample(SampleList *samples, int sides, double u, double v) 
 /* Newton's method, from the middle. */
 static mt_status add_sample_at(SampleList *samples, const Chart *chart, int sides, double x,
                                double y) {
-    const double *xs = chart->x, *ys = chart->y;
-    double x_twist = sides == 4 ? xs[2] - xs[3] - xs[1] + xs[0] : 0,
-           y_twist = sides == 4 ? ys[2] - ys[3] - ys[1] + ys[0] : 0;
-    double u = 0.5, v = 0.5, step = 1;
+    const double *xs = chart->x;
+    const double *ys = chart->y;
+    double x_twist = sides == 4 ? xs[2] - xs[3] - xs[1] + xs[0] : 0;
+    double y_twist = sides == 4 ? ys[2] - ys[3] - ys[1] + ys[0] : 0;
+    double u = 0.5;
+    double v = 0.5;
+    double step = 1;
     for (int i = 0; i < 12 && step > 1e-9; i++) {
-        double xu = xs[1] - xs[0] + v * x_twist, xv = xs[3] - xs[0] + u * x_twist;
-        double yu = ys[1] - ys[0] + v * y_twist, yv = ys[3] - ys[0] + u * y_twist;
-        double dx = x - (xs[0] + u * (xs[1] - xs[0]) + v * xv),
-               dy = y - (ys[0] + u * (ys[1] - ys[0]) + v * yv);
-        double unit = 1 / (xu * yv - xv * yu), du = (dx * yv - dy * xv) * unit,
-               dv = (dy * xu - dx * yu) * unit;
-        u += du, v += dv, step = x_twist || y_twist ? fabs(du) + fabs(dv) : 0;
+        double xu = xs[1] - xs[0] + v * x_twist;
+        double xv = xs[3] - xs[0] + u * x_twist;
+        double yu = ys[1] - ys[0] + v * y_twist;
+        double yv = ys[3] - ys[0] + u * y_twist;
+        double dx = x - (xs[0] + u * (xs[1] - xs[0]) + v * xv);
+        double dy = y - (ys[0] + u * (ys[1] - ys[0]) + v * yv);
+        double unit = 1 / (xu * yv - xv * yu);
+        double du = (dx * yv - dy * xv) * unit;
+        double dv = (dy * xu - dx * yu) * unit;
+        u += du;
+        v += dv;
+        step = x_twist || y_twist ? fabs(du) + fabs(dv) : 0;
     }
     return step > 1e-6 ? MT_OK : add_sample(samples, sides, u, v);
 }
@@ -106,21 +117,26 @@ static mt_status add_sample_at(SampleList *samples, const Chart *chart, int side
 /* So many to a texel in each direction, within the chart's hull. */
 static mt_status add_texel_samples(const Chart *chart, int sides, double steps, mt_job *job,
                                    SampleList *samples) {
-    const double *xs = chart->x, *ys = chart->y;
+    const double *xs = chart->x;
+    const double *ys = chart->y;
     double bottom = ceil(steps * fmin(fmin(ys[0], ys[1]), fmin(ys[2], ys[3])));
     double rows = steps * fmax(fmax(ys[0], ys[1]), fmax(ys[2], ys[3])) - bottom;
     for (double row = 0; row <= rows; row++) {
         TRY(check_cancel(job));
-        double y = (bottom + row) / steps, left = INFINITY, right = -INFINITY;
+        double y = (bottom + row) / steps;
+        double left = INFINITY;
+        double right = -INFINITY;
         for (int a = 0; a < 4; a++) {
             for (int b = 0; b < 4; b++) {
                 if (ys[a] <= y && y < ys[b]) {
                     double x = xs[a] + (xs[b] - xs[a]) * (y - ys[a]) / (ys[b] - ys[a]);
-                    left = fmin(left, x), right = fmax(right, x);
+                    left = fmin(left, x);
+                    right = fmax(right, x);
                 }
             }
         }
-        double first = ceil(left * steps), columns = right * steps - first;
+        double first = ceil(left * steps);
+        double columns = right * steps - first;
         for (double column = 0; column <= columns; column++)
             TRY(add_sample_at(samples, chart, sides, (first + column) / steps, y));
     }
@@ -130,19 +146,23 @@ static mt_status add_texel_samples(const Chart *chart, int sides, double steps, 
 /* Rows run along the longest side, so that a sliver has few. `density` is in sites per texel. */
 static mt_status add_grid(const Charts *charts, int32_t cells, double density,
                           SampleList *samples) {
-    int sides = charts->sides, base = 0;
+    int sides = charts->sides;
+    int base = 0;
     double lengths[4];
     for (int k = 0; k < sides; k++) {
         lengths[k] = density * texels_along(charts, k);
         base = lengths[k] > lengths[base] ? k : base;
     }
     double across = sides == 4 ? fmax(lengths[(base + 1) % 4], lengths[(base + 3) % 4]) : 0;
-    double columns = fmax(cells, ceil(lengths[base])), rows = fmax(cells, ceil(across));
+    double columns = fmax(cells, ceil(lengths[base]));
+    double rows = fmax(cells, ceil(across));
     TRY(columns * rows > 2 * MOST_SAMPLES_IN_PATCH ? MT_TOO_MANY_TEXELS : MT_OK);
-    Vec2 from = domain_corner(base, sides), to = domain_corner((base + 1) % sides, sides),
-         up = domain_corner((base + sides - 1) % sides, sides);
+    Vec2 from = domain_corner(base, sides);
+    Vec2 to = domain_corner((base + 1) % sides, sides);
+    Vec2 up = domain_corner((base + sides - 1) % sides, sides);
     for (double row = 1; row < rows; row++) {
-        double y = row / rows, end = sides == 4 ? columns : columns * (1 - y);
+        double y = row / rows;
+        double end = sides == 4 ? columns : columns * (1 - y);
         for (double column = 1; column < end; column++) {
             double x = column / columns;
             TRY(add_sample(samples, sides, from.u + x * (to.u - from.u) + y * (up.u - from.u),
