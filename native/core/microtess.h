@@ -1,12 +1,24 @@
 /* Microtess: tessellation, Phong smoothing and displacement of polygon meshes.
  *
- *     cage -> surface -> plan -> fill
+ * The stages are cage -> surface -> plan -> fill. These rules hold for every declaration below,
+ * unless its comment says otherwise:
  *
- * Each object borrows the ones it was made from and the arrays in its description; keep those
- * alive and unchanged until it is freed. Objects are immutable, so threads may share them.
- * Results are bit-identical for any thread count and instruction set.
+ * Arrays belong to the caller and are tightly packed. Their sizes and the values of enums are not
+ * checked. A pointer may be null only if it is called optional, or if its array is empty.
  *
- * The Python binding reads its declarations from this file: keep to what cffi can parse. */
+ * A function whose name ends in _create writes a new object to its handle, or null if it fails. The
+ * caller frees the object with the matching _free function, which accepts null. Descriptions are
+ * copied, but an object borrows the arrays and objects that its comment names: keep those alive and
+ * unchanged until it is freed. Objects are immutable, so threads may share them.
+ *
+ * Any function that returns mt_status may fail with MT_NO_MEMORY, and any that also takes a job
+ * with MT_CANCELLED. Its comment gives the other failures. After a failure nothing has leaked, but
+ * output arrays may be partly written. Other functions cannot fail.
+ *
+ * Results have the same bits for any thread count and instruction set. No call changes a setting of
+ * the host's process.
+ *
+ * The Python binding reads its declarations from this file, so keep to what cffi can parse. */
 #ifndef MICROTESS_H
 #define MICROTESS_H
 
@@ -19,110 +31,139 @@
 #define MT_API __attribute__((visibility("default")))
 #endif
 
+/* The outcome of a call. */
 typedef enum {
     MT_OK,
-    MT_BAD_ARGUMENT,
-    MT_BAD_INDEX,
-    MT_NOT_FINITE,
-    MT_NO_MEMORY,
-    MT_OVER_BUDGET,
-    MT_TOO_MANY_TEXELS,
+    MT_BAD_ARGUMENT,    /* a count is out of range, or arguments do not go together */
+    MT_BAD_INDEX,       /* an index in an array is out of range */
+    MT_NOT_FINITE,      /* an array holds an infinity or a NaN */
+    MT_NO_MEMORY,       /* an allocation failed */
+    MT_OVER_BUDGET,     /* even the coarsest result is too large */
+    MT_TOO_MANY_TEXELS, /* Error mode would have too many texels to check */
     MT_CANCELLED
 } mt_status;
 
 enum {
-    MT_PATTERN_POINTS = 4225,
-    MT_PATTERN_INDICES = 24576,
-    MT_MAX_MAP_SIDE = 32768,
-    MT_MAX_TRIANGLES = 500000000,
-    MT_MAX_LEVEL = 10,
-    MT_MAX_COMPONENTS = 16,
+    MT_PATTERN_POINTS = 4225,     /* in the largest Direct3D pattern */
+    MT_PATTERN_INDICES = 24576,   /* in the largest Direct3D pattern */
+    MT_MAX_MAP_SIDE = 32768,      /* in texels */
+    MT_MAX_TRIANGLES = 500000000, /* in one result */
+    MT_MAX_LEVEL = 10,            /* of a micro-mesh */
+    MT_MAX_COMPONENTS = 16,       /* floats in a row of a palette */
     MT_PROGRESS_END = 1000
 };
 
 /* How a call runs. Another thread may set `cancel` and read `progress` meanwhile. */
 typedef struct {
-    int32_t threads;
+    int32_t threads;  /* the most to use; 0 counts as 1 */
     int32_t baseline; /* nonzero: leave out AVX2 */
-    int32_t cancel;
+    int32_t cancel;   /* nonzero: stop soon, with MT_CANCELLED */
     int32_t progress; /* of the current pass, up to MT_PROGRESS_END */
 } mt_job;
 
-/* "avx2", "sse2" or "neon". */
+/* Returns the static name of the vector code that this job would use: "avx2", "sse2" or "neon". */
 MT_API const char *mt_instruction_set(const mt_job *job);
 
 /* ---- The Direct3D 11 tessellator ---- */
 
+/* The shape that a pattern covers. */
 typedef enum { MT_TRI, MT_QUAD, MT_ISOLINE } mt_domain;
+/* How a factor becomes segments, as in Direct3D. */
 typedef enum { MT_INTEGER, MT_POW2, MT_FRACTIONAL_ODD, MT_FRACTIONAL_EVEN } mt_partition;
+/* What a pattern's indices form: triangles of either winding, lines or points. */
 typedef enum { MT_CW, MT_CCW, MT_LINE, MT_POINT } mt_primitive;
+/* How the factors of edges combine into an inside factor. */
 typedef enum { MT_AVERAGE, MT_MINIMUM, MT_MAXIMUM } mt_reduction;
 
-/* `factors`: edges then insides, 4 for a tri, 6 for a quad, 2 for isolines. `points` takes
- * MT_PATTERN_POINTS (u, v) pairs and `indices` MT_PATTERN_INDICES values. */
+/* Writes the pattern that a GPU makes from `factors`, which are the edges' and then the insides': 4
+ * for a tri, 6 for a quad and 2 for isolines. `points` needs room for MT_PATTERN_POINTS (u, v)
+ * pairs, and `indices` for MT_PATTERN_INDICES values. The counts say how many were written; both
+ * are 0 if an edge factor is not above 0, which culls the patch.
+ *
+ * Fails with MT_BAD_ARGUMENT for triangles of isolines, or lines of another domain. */
 MT_API mt_status mt_pattern(mt_domain domain, mt_partition partition, mt_primitive primitive,
                             const float *factors, float *points, int32_t *point_count,
                             int32_t *indices, int32_t *index_count);
 
-/* HLSL's Process*TessFactors. `sides` is 3 or 4 and `axes` 1 or 2, with one scale for each axis.
- * `rounded` takes the edges then the insides, `unrounded` the insides. */
+/* Derives inside factors as HLSL's Process*TessFactors do. `sides` is 3 or 4, and `edges` holds
+ * that many factors. `axes` is 1, or 2 for a quad, and `scales` holds that many values. Writes the
+ * edges and then the insides to `rounded` (2 * sides - 2 values), and the insides to `unrounded`
+ * (sides - 2 values). All are 0 if an edge factor is not above 0. */
 MT_API void mt_process_factors(int32_t sides, int32_t axes, mt_partition partition,
                                mt_reduction reduction, const float *edges, const float *scales,
                                float *rounded, float *unrounded);
 
 /* ---- Cage: what stays the same in every pose ---- */
 
+/* A polygon mesh. A corner is one vertex of one face. */
 typedef struct {
     int32_t vertex_count, face_count, corner_count, ngon_triangle_count, loose_edge_count;
     const float *positions;         /* xyz per vertex, in the reference pose */
-    const int32_t *face_offsets;    /* face_count + 1 */
+    const int32_t *face_offsets;    /* each face's first corner, then corner_count */
     const int32_t *corner_vertices; /* per corner */
     const int32_t *ngon_triangles;  /* 3 corners each: n - 2 for every n-gon, in face order */
     const int32_t *loose_edges;     /* 2 vertices each */
-    const float *corner_normals;    /* optional custom normals */
-    const uint8_t *flat_faces;      /* optional */
-    const uint8_t *sharp_corners;   /* optional: the edge that leaves this corner is sharp */
-    const uint64_t *weld_classes;   /* optional: only vertices of one class are joined */
+    const float *corner_normals;    /* optional custom normals: xyz per corner */
+    const uint8_t *flat_faces;      /* optional, per face: it is shaded flat */
+    const uint8_t *sharp_corners;   /* optional, per corner: the edge that leaves it is sharp */
+    const uint64_t *weld_classes;   /* optional, per vertex: only equal classes are welded */
     int32_t round_flat;             /* treat a wholly flat-shaded cage as a smooth one */
     int32_t split_quads;            /* ngon_triangles cuts the quads too, as a micro-mesh needs */
 } mt_cage_desc;
 
+/* Where the result's normals live. Flat shading has none, and creases need them per corner. */
 typedef enum { MT_SHADE_FLAT, MT_SHADE_PER_VERTEX, MT_SHADE_PER_CORNER } mt_shading;
 
-/* Views into a cage. Edges are those of the patches, then the loose ones. */
+/* What the core found in a cage. The arrays belong to the cage. Edges are numbered anew: first
+ * those of the patches, then the loose ones. */
 typedef struct {
     int32_t patch_count, edge_count, loose_vertex_count;
-    float weld_tolerance;
-    int32_t looks_flat;            /* custom normals are then ignored */
-    mt_shading shading;            /* where the result's normals live */
-    const int32_t *welded;         /* per vertex: the lowest vertex it is joined with */
+    float weld_tolerance;          /* open edges whose ends lie this close are welded */
+    int32_t looks_flat;            /* all faces shade flat, so custom normals are ignored */
+    mt_shading shading;            /* of the result */
+    const int32_t *welded;         /* per vertex: the lowest vertex that it is welded to */
     const int32_t *patch_corners;  /* 4 per patch; a triangle ends in -1 */
-    const int32_t *patch_edges;    /* likewise; side k leaves corner k */
-    const int32_t *corner_fans;    /* corners of one fan share a normal */
-    const uint8_t *corner_solid;   /* 0 in a face without area */
-    const int32_t *corner_edges;   /* -1 where the edge collapsed */
-    const int32_t *loose_edges;    /* likewise */
-    const int32_t *loose_vertices; /* vertices outside every patch */
+    const int32_t *patch_edges;    /* 4 per patch: the edge that leaves each corner, or -1 */
+    const int32_t *corner_fans;    /* per corner: the lowest corner that shares its normal */
+    const uint8_t *corner_solid;   /* per corner: 0 in a face without area */
+    const int32_t *corner_edges;   /* per corner: the edge that leaves it; -1 if collapsed */
+    const int32_t *loose_edges;    /* per loose edge given: its number; -1 if collapsed */
+    const int32_t *loose_vertices; /* loose_vertex_count vertices outside every patch */
     const uint8_t *sharp_edges;    /* per edge: to be marked sharp in the result */
 } mt_cage_tables;
 
+/* A mesh as patches with shared edges. */
 typedef struct mt_cage mt_cage;
+/* Welds a mesh's open borders, cuts its faces into patches and finds its creases. The cage borrows
+ * the description's arrays.
+ *
+ * Fails with MT_BAD_ARGUMENT for a negative or huge count, MT_BAD_INDEX for an index out of range
+ * or a face with under 3 corners, and MT_NOT_FINITE for such a position. */
 MT_API mt_status mt_cage_create(const mt_cage_desc *desc, mt_job *job, mt_cage **cage);
+/* Returns the cage's tables, which are valid until it is freed. */
 MT_API const mt_cage_tables *mt_cage_get_tables(const mt_cage *cage);
+/* Frees a cage. Free its surfaces first. */
 MT_API void mt_cage_free(mt_cage *cage);
 
 /* ---- Maps: one channel of an image, prefiltered ---- */
 
+/* What lies beyond a map's border. MT_CLIP gives 0 there; use it for both axes or for neither. */
 typedef enum { MT_REPEAT, MT_EXTEND, MT_MIRROR, MT_CLIP } mt_wrap;
+/* The part of a pixel that is its value. MT_MEAN is the mean of red, green and blue. */
 typedef enum { MT_MEAN, MT_RED, MT_GREEN, MT_BLUE, MT_ALPHA, MT_LUMINANCE } mt_channel;
 
-/* Takes one channel out of pixels of 1 to 4 floats, and digests it so that callers can cache. */
+/* Writes one value for each of `count` pixels, and a digest of the values for callers that cache. A
+ * pixel is 1 to 4 floats: grey, grey and alpha, RGB or RGBA. `decode_srgb` first converts colour,
+ * but not alpha, to linear light.
+ *
+ * Fails with MT_BAD_ARGUMENT for another number of channels, or for MT_ALPHA without alpha. */
 MT_API mt_status mt_extract_channel(const float *pixels, size_t count, int32_t channels,
                                     mt_channel channel, int32_t decode_srgb, mt_job *job,
                                     float *values, uint64_t *digest);
 
+/* One channel of an image, and how to prepare it. */
 typedef struct {
-    const float *values; /* rows from v = 0 up; copied */
+    const float *values; /* width * height, in rows from v = 0 up */
     int32_t width, height;
     mt_wrap wrap_u, wrap_v;
     float terrace_step; /* nonzero: smooth the terraces of values quantised to this step */
@@ -132,166 +173,234 @@ typedef struct {
     int32_t island_triangle_count;
 } mt_map_desc;
 
+/* A pyramid of filtered levels. */
 typedef struct mt_map mt_map;
+/* Builds the pyramid of filtered levels for an image. The map borrows nothing.
+ *
+ * Fails with MT_BAD_ARGUMENT for a side outside 1 to MT_MAX_MAP_SIDE, and MT_NOT_FINITE for such a
+ * value. */
 MT_API mt_status mt_map_create(const mt_map_desc *desc, mt_job *job, mt_map **map);
-/* `widths` are the filter's at each place, in UV units. */
+/* Writes the map's value at each of `count` (u, v) pairs. `widths` holds the filter's width at
+ * each, in UV units. Any coordinate is safe, NaN too. */
 MT_API mt_status mt_map_sample(const mt_map *map, const float *uvs, const float *widths,
                                size_t count, int32_t bicubic, mt_job *job, float *values);
+/* Frees a map. Free the surfaces that use it first. */
 MT_API void mt_map_free(mt_map *map);
 
 /* ---- Lattice: the samples of a micro-mesh, level after level ---- */
 
+/* Triangles, each divided 1-to-4 as often as its level says. Side 3 * triangle + k leaves corner
+ * k. */
 typedef struct {
     int32_t vertex_count, triangle_count;
-    const int32_t *triangles; /* copied, as are the levels */
+    const int32_t *triangles; /* 3 vertices each */
     const uint8_t *levels;    /* per triangle */
-    const uint8_t *splits;    /* optional, per side: its edge has samples for each of its sides */
+    const uint8_t *splits;    /* optional, per side: the triangles at its edge share no samples */
     int32_t most;             /* finer levels are left out, but still decide the order */
 } mt_lattice_desc;
 
+/* The numbering of a micro-mesh's samples. */
 typedef struct mt_lattice mt_lattice;
-/* `starts` takes the first sample of each level, and the count: MT_MAX_LEVEL + 2 values. */
+/* Numbers the samples of all levels, in the order of docs/mtess.md. The lattice borrows nothing.
+ * `starts` takes MT_MAX_LEVEL + 2 values: the first sample of each level, and then the number of
+ * all samples.
+ *
+ * Fails with MT_BAD_ARGUMENT for a negative or huge count or a level above MT_MAX_LEVEL,
+ * MT_BAD_INDEX for a vertex that is out of range or twice in a triangle, and MT_OVER_BUDGET for
+ * more than MT_MAX_TRIANGLES samples. */
 MT_API mt_status mt_lattice_create(const mt_lattice_desc *desc, mt_lattice **lattice,
                                    int32_t *starts);
-/* The edge of each side. */
+/* Returns the edge of each side, 3 per triangle. The array belongs to the lattice. */
 MT_API const int32_t *mt_lattice_get_edges(const mt_lattice *lattice);
-/* Two for each sample, in the level before. They are equal where that level has its place too. */
+/* Writes 2 parents for each sample: the samples on either side of it in the level before. They are
+ * equal where that level has a sample at the same point. A sample of level 0 is its own parent. */
 MT_API void mt_lattice_parents(const mt_lattice *lattice, int32_t *parents);
-/* A triangle that each sample lies on, and its (u, v) there. */
+/* Writes for each sample a triangle that it lies on, and its (u, v) there. */
 MT_API void mt_lattice_patch_uvs(const mt_lattice *lattice, int32_t *triangles, float *patch_uvs);
-/* The area that each sample stands for within its level. */
+/* Writes for each sample the area that it stands for within its level, given each triangle's
+ * area. */
 MT_API void mt_lattice_areas(const mt_lattice *lattice, const float *triangle_areas, float *areas);
-/* The sample nearest to each place, at no finer level than `most` or the optional `shown`, which
- * is per triangle. */
+/* Writes the sample nearest to each of `count` points, which are given as a triangle and a (u, v)
+ * in it. No sample is of a finer level than `most`, or than the optional `shown`, which has a level
+ * for each triangle.
+ *
+ * Fails with MT_BAD_INDEX for a triangle out of range. */
 MT_API mt_status mt_lattice_locate(const mt_lattice *lattice, const uint8_t *shown, int32_t most,
                                    const int32_t *triangles, const float *patch_uvs, size_t count,
                                    mt_job *job, int32_t *samples);
-/* How far each level of `values` lies from the finest of `truth`, both `width` floats a sample.
- * The results have MT_MAX_LEVEL + 1 values for each triangle. */
+/* Measures how far each level of `values` lies from the finest level of `truth`. Both hold `width`
+ * floats for each sample. Writes the largest distance to `worst` and the mean squared distance to
+ * `mean_squares`, MT_MAX_LEVEL + 1 values for each triangle. Levels beyond a triangle's own repeat
+ * its last. */
 MT_API mt_status mt_lattice_compare(const mt_lattice *lattice, const float *truth,
                                     const float *values, int32_t width, mt_job *job, float *worst,
                                     float *mean_squares);
+/* Frees a lattice. Free the surfaces that use it first. */
 MT_API void mt_lattice_free(mt_lattice *lattice);
 
 /* ---- Surface: one pose of the cage, smoothed and displaced ---- */
 
+/* What a layer's maps hold: a height along the normal, or a vector in tangent or object space. */
 typedef enum { MT_HEIGHT, MT_TANGENT_VECTOR, MT_OBJECT_VECTOR } mt_displacement;
 
+/* The maps that displace some faces, and how they lie on them. The displacement is (value -
+ * midlevel) * strength * mask. */
 typedef struct {
     mt_displacement kind;
     const mt_map *const *maps; /* for each tile: one map, or three for vectors */
-    const int32_t *tiles;      /* optional UDIM numbers */
-    int32_t tile_count;
-    const float *uvs;   /* per corner; null projects from three sides */
-    float transform[6]; /* rows of the 2x3 matrix applied to them */
+    const int32_t *tiles;      /* optional, per tile: its UDIM number */
+    int32_t tile_count;        /* 1 without UDIM tiles */
+    const float *uvs;          /* optional, (u, v) per corner; null projects from three sides */
+    float transform[6];        /* rows of the 2x3 matrix applied to those coordinates */
     float strength, midlevel;
-    float filter; /* width in vertex spacings; 0 samples the full resolution */
-    int32_t bicubic;
+    float filter;    /* width in vertex spacings; 0 samples the full resolution */
+    int32_t bicubic; /* nonzero: Catmull-Rom in place of bilinear */
 } mt_layer;
 
+/* One pose of a cage, ready to be evaluated. */
 typedef struct mt_surface mt_surface;
 
+/* One pose of a cage, and what shapes it. Vertices, corners and faces are the cage's. */
 typedef struct {
     const float *positions;      /* xyz per vertex */
-    const float *corner_normals; /* optional custom normals */
+    const float *corner_normals; /* optional custom normals: xyz per corner */
     const float *mask;           /* optional, per vertex: scales height and Phong */
     const mt_layer *layers;
     int32_t layer_count;
-    const int32_t *face_layers;  /* optional; -1 leaves a face undisplaced */
+    const int32_t *face_layers;  /* optional, per face: its layer, or -1; null means layer 0 */
     const mt_surface *reference; /* optional: the pose that triplanar maps stick to */
-    float phong;
-    float unit_scale[3]; /* heights are lengths in the object's space scaled by this */
+    float phong;                 /* the strength of Phong smoothing, from 0 to 1 */
+    float unit_scale[3];         /* heights are lengths in object space scaled by this; above 0 */
 
-    /* A micro-mesh, in place of layers. Every patch must be a triangle. */
+    /* Optional: a micro-mesh, in place of layers. Every patch must then be a triangle. */
     const mt_lattice *lattice;
-    const float *heights;           /* per sample */
-    float height_bound;             /* on their size */
-    const int32_t *patch_triangles; /* the lattice's triangle of each patch, corner for corner */
+    const float *heights;           /* per sample of the lattice */
+    float height_bound;             /* no height's absolute value is larger */
+    const int32_t *patch_triangles; /* per patch: the lattice's triangle, corner for corner */
     int32_t own_normals; /* shade by the displaced surface alone, not from the cage's normals */
 } mt_surface_desc;
 
+/* Works out a pose's normals, directions and curves. The surface borrows the cage, and all that the
+ * description points to, with the layers' arrays and maps.
+ *
+ * Fails with MT_NOT_FINITE for such a position, normal, mask or UV. Fails with MT_BAD_ARGUMENT if
+ * the reference is of another cage; if a layer has no tile, or has UDIM numbers or tangent vectors
+ * but no UVs; or if a lattice comes with layers, quads or a triangle out of range. */
 MT_API mt_status mt_surface_create(const mt_cage *cage, const mt_surface_desc *desc, mt_job *job,
                                    mt_surface **surface);
-/* The control normal of each fan, indexed as corner_fans says. */
+/* Returns the control normals as xyz per corner. Only the rows that corner_fans names are valid.
+ * The array belongs to the surface. */
 MT_API const float *mt_surface_get_normals(const mt_surface *surface);
-/* A row for each corner of each patch, where a triangle repeats its last. `vertices` and `masks` go
- * on with four rows for each loose vertex. */
+/* The arrays of a half-edge table; none is optional. Row 4 * patch + k is the half-edge that leaves
+ * corner k of that patch. A triangle's fourth row repeats its third corner. Each array needs 4 *
+ * patch_count rows, and `vertices` and `masks` go on with 4 rows for each loose vertex. */
 typedef struct {
-    int32_t *corners;
-    int32_t *vertices; /* as joined */
-    int32_t *edges;    /* from 1; 0 in a triangle's last row */
+    int32_t *corners;  /* the cage's corner that it leaves */
+    int32_t *vertices; /* that corner's vertex, after welding */
+    int32_t *edges;    /* its edge plus 1; 0 in a triangle's fourth row */
     int32_t *next;     /* the row of the corner that follows */
-    float *masks;
-    float *normals; /* xyz */
+    float *masks;      /* the vertex's mask, or 1 */
+    float *normals;    /* the corner's control normal, as xyz */
 } mt_half_edges;
 
-MT_API mt_status mt_surface_write_half_edges(const mt_surface *surface,
-                                             const mt_half_edges *half_edges, mt_job *job);
+/* Writes the half-edge table, for a host that moves the result with the cage. */
+MT_API mt_status mt_surface_write_half_edges(const mt_surface *surface, const mt_half_edges *table,
+                                             mt_job *job);
+/* Frees a surface. First free its plans, and the surfaces that have it as their reference. */
 MT_API void mt_surface_free(mt_surface *surface);
 
 /* ---- Plan: how fine, and the exact size of the result ---- */
 
+/* What decides the density. docs/settings.md describes the modes. */
 typedef enum { MT_FIXED, MT_DISTANCE, MT_EDGE_LENGTH, MT_SCREEN, MT_ERROR } mt_mode;
+/* The kind of a camera. */
 typedef enum { MT_PERSPECTIVE, MT_ORTHOGRAPHIC, MT_PANORAMIC } mt_projection;
+/* What MT_SCREEN does with the surface outside every view. */
 typedef enum { MT_COARSEN, MT_KEEP, MT_DELETE } mt_outside;
 
+/* A camera, relative to the object. */
 typedef struct {
     mt_projection projection;
-    float to_camera[12]; /* rows of a 3x4 matrix; the camera looks down -z, in world units */
+    float to_camera[12]; /* a 3x4 matrix by rows, to a camera in world units that looks down -z */
     float left, right, bottom, top; /* the frame, at depth 1 if in perspective */
     float focal;                    /* pixels per unit of the frame, or per radian */
-    float clip_start;
+    float clip_start;               /* nearer points count as this deep */
 } mt_view;
 
+/* How fine the result is to be. A field that names modes is read only in those. */
 typedef struct {
     mt_mode mode;
     mt_partition partition;
     mt_reduction inside;
-    float factor, near_distance, far_distance, edge_length, pixels, tolerance;
-    float to_world[12];   /* rows of a 3x4 matrix */
-    const mt_view *views; /* the result is fine enough for each */
+    float factor;                      /* MT_FIXED, MT_DISTANCE: segments along an edge */
+    float near_distance, far_distance; /* MT_DISTANCE: the factor falls between these */
+    float edge_length;                 /* MT_EDGE_LENGTH: in world units */
+    float pixels;                      /* MT_SCREEN: the length of an edge */
+    float tolerance;                   /* MT_ERROR: in world units */
+
+    float to_world[12];   /* MT_EDGE_LENGTH, MT_ERROR: the object's 3x4 matrix, by rows */
+    const mt_view *views; /* MT_DISTANCE, MT_SCREEN: the result is fine enough for each */
     int32_t view_count;
     mt_outside outside;
-    int32_t coarsen_back;
-    const float *density; /* optional, per vertex: multiplies the factors */
-    int32_t quads;
-    int64_t max_triangles;
+    int32_t coarsen_back;  /* MT_SCREEN: faces that look away may be coarser */
+    const float *density;  /* optional, per vertex: multiplies the factors */
+    int32_t quads;         /* pair triangles where possible; not for MT_ERROR or levels */
+    int64_t max_triangles; /* the budget, from 1 to MT_MAX_TRIANGLES */
 
-    /* Optional, per patch: divide 1-to-4, up to this many times. Not for MT_ERROR. */
+    /* Optional, per patch: divide it 1-to-4, up to this many times. A surface with a lattice needs
+     * this. It cannot go with quad patches, MT_ERROR or isolines. */
     const uint8_t *levels;
 
-    /* Nonzero: isolines in place of faces, with no use for the mode. Their segments count against
-     * the budget. */
+    /* A nonzero `line_density` gives that many isolines across each patch in place of faces, and
+     * the mode is not used. `line_detail` is the factor along them, and `upright_lines` makes them
+     * run upright rather than level. Their segments count against the budget. */
     int32_t line_density, upright_lines;
     float line_detail;
 } mt_plan_desc;
 
+/* The size of a plan's result, and what the plan achieved. */
 typedef struct {
     int64_t vertices, edges, faces, corners, triangles;
     double density_scale; /* below 1 if the budget lowered the density */
     float error;          /* reached in MT_ERROR mode, in world units */
-    uint64_t digest;      /* equal for plans that sample the cage at the same places */
+    uint64_t digest;      /* equal for plans that sample the cage at the same points */
 } mt_counts;
 
+/* Where a surface is sampled, and the index of every element of the result. */
 typedef struct mt_plan mt_plan;
-/* On MT_OVER_BUDGET, counts->triangles is the least that the cage needs. */
+/* Decides where to sample the surface, lowering the density until the result fits the budget, and
+ * writes the result's size to `counts`. The plan borrows the surface, but nothing of `desc`.
+ *
+ * Fails with MT_OVER_BUDGET if no density fits; counts->triangles is then the least that the cage
+ * needs. Fails with MT_TOO_MANY_TEXELS if MT_ERROR cannot check them all. Fails with
+ * MT_BAD_ARGUMENT if a mode lacks its view, the budget or line_density is out of range, or `levels`
+ * breaks its rules. */
 MT_API mt_status mt_plan_create(const mt_surface *surface, const mt_plan_desc *desc, mt_job *job,
                                 mt_plan **plan, mt_counts *counts);
-/* The level chosen for each patch, or null. */
+/* Returns the level chosen for each patch, or null if the description had no levels. The array
+ * belongs to the plan. */
 MT_API const uint8_t *mt_plan_get_levels(const mt_plan *plan);
+/* Frees a plan. */
 MT_API void mt_plan_free(mt_plan *plan);
 
-/* mt_plan_create on a thread of its own, for hosts that must keep drawing. Every started task
- * must be finished, which waits for it and frees it. */
+/* A plan in the making, for hosts that must keep drawing meanwhile. */
 typedef struct mt_task mt_task;
+/* Starts mt_plan_create on a thread of its own. The task borrows `surface`, `job`, `desc` and its
+ * arrays, and must be passed to mt_plan_finish. If the thread cannot start, this fails with
+ * MT_NO_MEMORY and writes null. */
 MT_API mt_status mt_plan_start(const mt_surface *surface, const mt_plan_desc *desc, mt_job *job,
                                mt_task **task);
+/* Returns nonzero once mt_plan_finish would not have to wait. */
 MT_API int32_t mt_task_is_done(const mt_task *task);
+/* Waits for the task and frees it. The outputs and the status are those of mt_plan_create. */
 MT_API mt_status mt_plan_finish(mt_task *task, mt_plan **plan, mt_counts *counts);
 
 /* ---- Fill: write the result into the caller's arrays ---- */
 
+/* What an attribute has one value for. */
 typedef enum { MT_ON_POINTS, MT_ON_EDGES, MT_ON_FACES, MT_ON_CORNERS } mt_element;
+/* How the values on points and corners reach new ones. Those on edges and faces are always
+ * copied. */
 typedef enum {
     MT_BLEND_FLOATS,
     MT_BLEND_SRGB_BYTES,
@@ -299,41 +408,54 @@ typedef enum {
     MT_COPY_EXACT /* zero on all but the cage's own vertices */
 } mt_carry;
 
-/* Edge sources are per edge of mt_cage_tables; edges inside a face get zeros. */
+/* Values to carry from the cage to the result. `source` has a value for each such element of the
+ * cage, with edges as in mt_cage_tables. `target` takes one for each of the result's. Edges inside
+ * a face get zeros. */
 typedef struct {
     mt_element element;
     mt_carry carry;
-    int32_t size; /* bytes per element, up to 64 */
+    int32_t size; /* bytes per value, 1 to 64: whole floats to blend, or 4 for sRGB bytes */
     const void *source;
     void *target;
 } mt_attribute;
 
-/* Sized by mt_counts. All but the positions are optional. The slides need the vertices' places, and
- * the faces' patches go with the corners' places. */
+/* The arrays that mt_fill writes, sized by mt_counts. All but `positions` are optional.
+ * `vertex_tangent_offsets` needs `vertex_patch_uvs`; `face_patches` and `corner_patch_uvs` need
+ * each other. */
 typedef struct {
-    float *positions;
-    float *normals; /* per vertex or corner, as the cage's shading says; never if it is flat */
+    float *positions; /* xyz per vertex */
+    float *normals;   /* xyz per vertex or corner, as the cage's shading says; null if flat */
 
-    int32_t *edge_vertices, *face_offsets, *corner_vertices, *corner_edges; /* offsets: faces */
+    int32_t *edge_vertices;   /* 2 per edge */
+    int32_t *face_offsets;    /* per face: its first corner; the end of the last is not written */
+    int32_t *corner_vertices; /* per corner */
+    int32_t *corner_edges;    /* per corner: the edge that leaves it */
 
-    /* Loose vertex i has the patch patch_count + i. */
+    /* Per vertex: the patch that it lies on. Loose vertex i has the patch patch_count + i. */
     int32_t *vertex_patches;
-    float *vertex_patch_uvs; /* u, v, height */
+    float *vertex_patch_uvs; /* per vertex: its u and v in that patch, and its height */
 
-    float *vertex_tangent_offsets; /* vector displacement along the patch's u and v tangents */
+    /* Per vertex: its vector displacement along the patch's u and v tangents, as 2 floats. The
+     * height is then the part along the direction. */
+    float *vertex_tangent_offsets;
 
-    int32_t *face_patches;
-    float *corner_patch_uvs; /* u, v */
+    int32_t *face_patches;   /* per face: the patch that it lies on */
+    float *corner_patch_uvs; /* per corner: its u and v in that patch */
 
     const mt_attribute *attributes;
     int32_t attribute_count;
 
-    /* Optional, per vertex: what height maps gave inside leaves. With `reuse_height_cache` they are
-     * read in place of the maps, which suits a plan that differs only in strength or midlevel. */
+    /* One float per vertex, which takes what plain UV height maps gave inside subpatches. With
+     * `reuse_height_cache` these are read in place of the maps. That suits a plan with the same
+     * digest, whose surface differs only in strength or midlevel. */
     float *height_cache;
     int32_t reuse_height_cache;
 } mt_output;
 
+/* Evaluates the surface where the plan says, and writes the mesh and its attributes. It keeps no
+ * pointer, and may be called again for the same plan.
+ *
+ * Fails with MT_BAD_ARGUMENT if the outputs or an attribute's size break the rules above. */
 MT_API mt_status mt_fill(const mt_plan *plan, const mt_output *output, mt_job *job);
 
 /* ---- Preview: a surface and a plan as tables for the shaders in microtess/preview ---- */
@@ -347,110 +469,167 @@ enum {
     MT_BAND_FLOATS = 1048576
 };
 
-/* How two rows of a pattern are joined, for all their lengths. Takes MT_BAND_FLOATS. */
+/* Writes MT_BAND_FLOATS floats that say how two rows of a pattern are stitched, for all their
+ * lengths. They are the same for every plan. */
 MT_API mt_status mt_preview_bands(float *bands);
 
+/* The room that mt_preview_layers needs: 4 floats for each of `texels`, and 1 for each of
+ * `heights`. */
 typedef struct {
     int64_t texels, heights;
     uint64_t maps_digest; /* equal for living surfaces that have the same maps */
 } mt_layer_sizes;
 
-/* Describes the layers in `texels`, and copies all their maps to `heights`. Either may be null. */
+/* Describes the surface's layers in `texels`, copies all their maps to `heights`, and returns the
+ * sizes of both. Both are optional, so a first call with neither gives the sizes. */
 MT_API mt_layer_sizes mt_preview_layers(const mt_surface *surface, float *texels, float *heights);
 
-/* `uvs`, per corner and optional, are for shading. Takes MT_PATCH_TEXELS for each patch. */
+/* Writes the coefficients of each patch, as MT_PATCH_TEXELS texels. The optional `uvs`, a pair for
+ * each corner, are for shading. */
 MT_API mt_status mt_preview_patches(const mt_surface *surface, const float *uvs, mt_job *job,
                                     float *patches);
 
+/* A plan's counts, as the preview needs them. The first `cage_edge_samples` of the edge samples lie
+ * on the cage's edges, and `pins` counts the result's vertices there. `even_bands` is 1 if rows are
+ * stitched by nearness, and 0 for Direct3D's order. */
 typedef struct {
     int32_t subpatches, edge_samples, cage_edge_samples, pins, even_bands;
 } mt_plan_sizes;
 
+/* Returns the counts that size the arrays of the next two functions. */
 MT_API mt_plan_sizes mt_preview_sizes(const mt_plan *plan);
 
-/* `stops` takes a texel for each vertex of each line. `pins` takes xyz for each vertex on the
- * cage's edges, so that patches share its very bits. `pose` is any surface of the plan's cage. */
+/* Writes a texel for each edge sample to `edge_samples`, and xyz for each pin to `pins`. The
+ * shaders copy those positions, so that neighbouring patches agree to the bit. `pose` is any
+ * surface of the plan's cage.
+ *
+ * Fails with MT_BAD_ARGUMENT if `pose` is of another cage. */
 MT_API mt_status mt_preview_edges(const mt_plan *plan, const mt_surface *pose, mt_job *job,
                                   float *edge_samples, float *pins);
 
+/* What is seen, and in which groups it is drawn. */
 typedef struct {
-    const float *bands, *patches;
+    const float *bands, *patches; /* from mt_preview_bands, and mt_preview_patches for the pose */
     const float *planes; /* 4 floats each, in object space; what is seen has ax + by + cz + d > 0 */
     int32_t plane_count;
-    const int32_t *face_groups; /* optional; the triangles of a group come together */
-    int32_t group_count;
+    const int32_t *face_groups; /* optional, per face; the triangles of a group come together */
+    int32_t group_count;        /* at least 1 */
 } mt_cull_desc;
 
+/* The totals of the subpatches that may be seen. */
 typedef struct {
     int32_t subpatches, points, triangles;
-    uint64_t digest; /* equal while the same leaves of a plan are seen */
+    uint64_t digest; /* equal while the same subpatches of a plan are seen */
 } mt_seen;
 
-/* Writes MT_LEAF_TEXELS for each leaf that may be seen, and for each group where its triangle
- * strip begins, in pairs of points, followed by where the last ends. */
+/* Writes MT_SUBPATCH_TEXELS texels for each subpatch that may be seen; `subpatches` needs room for
+ * all of the plan's. `group_starts` takes group_count + 1 values: where each group's triangle strip
+ * begins, in pairs of points, and then where the last ends. The plan must be made without `quads`
+ * and `levels`.
+ *
+ * Fails with MT_BAD_INDEX for a group out of range. Fails with MT_BAD_ARGUMENT without a group, if
+ * `pose` is of another cage, or if the shaders have no pattern for a subpatch, as in MT_ERROR. */
 MT_API mt_status mt_preview_subpatches(const mt_plan *plan, const mt_surface *pose,
                                        const mt_cull_desc *desc, mt_job *job, float *subpatches,
                                        int32_t *group_starts, mt_seen *seen);
 
 /* ---- View-filtered colour ---- */
 
+/* An expanded micro-mesh, its colours and a view of it. */
 typedef struct {
     mt_view view; /* not panoramic */
     int32_t vertex_count, face_count;
-    const float *positions;
-    const int32_t *faces, *face_triangles; /* 3 vertices each; the lattice's triangle it is in */
-    const float *corner_patch_uvs;
+    const float *positions;                /* xyz per vertex */
+    const int32_t *faces, *face_triangles; /* per face: 3 vertices; its triangle of the lattice */
+    const float *corner_patch_uvs;         /* per face: 3 (u, v) pairs in that triangle */
     const mt_lattice *lattice;
-    const uint8_t *shown;   /* the faces' level, per triangle of the lattice */
-    const int32_t *entries; /* per sample: its row of the palette */
-    const float *palette;
+    const uint8_t *shown;       /* the faces' level, per triangle of the lattice */
+    const int32_t *entries;     /* per sample: its row of the palette */
+    const float *palette;       /* entry_count rows */
     int32_t entry_count, width; /* floats in a row, up to MT_MAX_COMPONENTS */
-    float *values; /* a row for each vertex; those of hidden ones are left as they are */
+    float *values; /* written: a row per vertex; those of hidden ones stay as they are */
 } mt_filter_desc;
 
+/* Gives each visible vertex the mean colour of its own surface over one pixel around it.
+ *
+ * Fails with MT_BAD_INDEX for a vertex, triangle or entry out of range. Fails with MT_BAD_ARGUMENT
+ * for a negative count, a width out of range, a panoramic view, or a frame with a side under a
+ * quarter of a pixel or over 32768 pixels. */
 MT_API mt_status mt_view_filter(const mt_filter_desc *desc, mt_job *job);
 
 /* ---- Tracer: rays and nearest points against a dense mesh ---- */
 
+/* `count` queries, and the arrays that take an answer for each. */
 typedef struct {
     size_t count;
-    const float *origins;
-    const float *directions;    /* null finds nearest points; else the nearest hit either way */
-    const float *max_distances; /* of each ray, in lengths of its direction */
-    int32_t facing;     /* 1 or -1: only triangles whose normal has this sign along the ray */
-    int32_t *triangles; /* results; -1 for a miss */
-    float *patch_uvs, *distances;
+    const float *origins;       /* xyz */
+    const float *directions;    /* optional xyz; null finds nearest points, not hits */
+    const float *max_distances; /* needed with directions; in lengths of each direction */
+    int32_t facing;             /* 0, or the sign along the ray that a hit's normal must have */
+    int32_t *triangles;         /* written: the triangle found, or -1 for a miss */
+    float *patch_uvs;           /* written: (u, v) in that triangle */
+    float *distances;           /* written: for a ray, signed and in lengths of its direction */
 } mt_trace_desc;
 
+/* A mesh in a tree of bounding boxes. */
 typedef struct mt_tracer mt_tracer;
-/* Copies the mesh. */
+/* Builds a tree of boxes over a mesh, from xyz for each vertex and 3 vertices for each triangle.
+ * The tracer borrows nothing.
+ *
+ * Fails with MT_BAD_ARGUMENT for a negative count, no triangles or more than MT_MAX_TRIANGLES,
+ * MT_BAD_INDEX for a vertex out of range, and MT_NOT_FINITE for such a position. */
 MT_API mt_status mt_tracer_create(const float *positions, int32_t vertex_count,
                                   const int32_t *triangles, int32_t triangle_count,
                                   mt_tracer **tracer);
+/* Finds each ray's nearest hit, ahead or behind, or else the point of the mesh nearest to each
+ * origin.
+ *
+ * Fails with MT_BAD_ARGUMENT for directions without max_distances. */
 MT_API mt_status mt_trace(const mt_tracer *tracer, const mt_trace_desc *desc, mt_job *job);
+/* Frees a tracer. */
 MT_API void mt_tracer_free(mt_tracer *tracer);
 
 /* ---- The codes of .mtess files: see docs/mtess.md. Any input is safe to unpack. ---- */
 
+/* A triangle mesh with whole-number positions, and its code as a walk across its sides. */
 typedef struct {
     int32_t vertex_count, triangle_count, step_count, reference_count;
-    uint8_t *steps; /* to pack, room for 6 a triangle, and for 3 references */
-    int32_t *references, *residuals;
-    int32_t *triangles, *positions; /* in the walk's order */
+    uint8_t *steps;      /* step_count; to pack, room for 6 a triangle */
+    int32_t *references; /* reference_count; to pack, room for 3 a triangle */
+    int32_t *residuals;  /* xyz per vertex */
+    int32_t *triangles;  /* 3 vertices each, in the walk's order */
+    int32_t *positions;  /* xyz per vertex, in the walk's order */
 } mt_cage_code;
 
-/* Drops unused vertices. `sources` takes the given corner that each packed one came from. */
+/* Codes a mesh. On entry `code` has the mesh's vertex and triangle counts, and room in its arrays.
+ * `triangles` holds 3 vertices each, and `positions` xyz per vertex. Writes all of the code's
+ * arrays and counts, without the unused vertices. `sources` takes 3 values per triangle: the given
+ * corner that each packed one came from.
+ *
+ * Fails with MT_BAD_ARGUMENT for a negative or huge count, and MT_BAD_INDEX for a vertex out of
+ * range. */
 MT_API mt_status mt_cage_pack(const int32_t *triangles, const int32_t *positions,
                               mt_cage_code *code, int32_t *sources);
-/* Writes the triangles and positions. */
+/* Reads the code's counts, steps, references and residuals, and writes its triangles and positions.
+ *
+ * Fails with MT_BAD_ARGUMENT for a negative or huge count of vertices or triangles, and
+ * MT_BAD_INDEX if the code makes no sense. */
 MT_API mt_status mt_cage_unpack(const mt_cage_code *code);
 
-/* Gives the samples from `begin` to `end` the mean of their parents, plus `unit` times a residual.
- * With `skip_copies`, those whose parents are equal have none. */
+/* Sets `values` from `begin` up to `end` to the mean of their parents, rounded down, plus `unit`
+ * times the next of `residual_count` residuals. With `skip_copies`, a sample whose parents are
+ * equal uses no residual. `parents` and `values` cover the samples from 0 up to `end`.
+ *
+ * Fails with MT_BAD_INDEX if a parent does not come before `begin`, or if there are too few or too
+ * many residuals. */
 MT_API mt_status mt_samples_restore(const int32_t *parents, int32_t begin, int32_t end,
                                     const int32_t *residuals, int32_t residual_count, int32_t unit,
                                     int32_t skip_copies, int32_t *values);
-/* The entry that has each key. Both sets of keys are `width` planes. */
+/* Writes for each of `count` keys the entry that has it. A key is `width` numbers, stored as
+ * planes: `entry_keys` holds `width` planes of `entry_count` values, and `keys` as many of `count`.
+ *
+ * Fails with MT_BAD_ARGUMENT for a negative count. Fails with MT_BAD_INDEX if a key has no entry,
+ * two entries have one key, or the entries were forged to collide in the hash table. */
 MT_API mt_status mt_keys_find(const int32_t *entry_keys, int32_t entry_count, const int32_t *keys,
                               int32_t count, int32_t width, int32_t *entries);
 

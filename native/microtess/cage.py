@@ -1,4 +1,4 @@
-"""The coarse mesh: its patches, joins and creases, which are the same in every pose."""
+"""The coarse mesh: its patches, welds and creases, which are the same in every pose."""
 
 from typing import Any
 
@@ -11,7 +11,8 @@ from .errors import MicrotessError
 
 
 class Cage:
-    """See mt_cage_desc and mt_cage_tables in microtess.h for the arrays."""
+    """A mesh as the core's patches. mt_cage_desc in microtess.h describes the arguments, and
+    mt_cage_tables the attributes."""
 
     def __init__(
         self,
@@ -103,28 +104,30 @@ class Cage:
 
     @property
     def half_edge_count(self) -> int:
-        """Four for each patch, and for each loose vertex as if it were one."""
+        """The rows of the half-edge table: four for each patch, and four for each loose vertex."""
         return 4 * (len(self.patch_corners) + len(self.loose_vertices))
 
     def per_corner(self, face_values: Array) -> Array:
+        """Repeats each face's value for its corners."""
         return np.repeat(face_values, np.diff(self.face_offsets), axis=0)
 
     def splits_at_welds(self, vertex_values: Array) -> bool:
-        """Whether joined vertices disagree, so that only corners can keep both values."""
+        """Whether welded vertices disagree, so that only corners can keep both values."""
         return vertex_values.tobytes() != vertex_values[self.welded].tobytes()
 
     def separated(self, positions: Array) -> Array:
-        """Which vertices have left the one that they are joined with, in this pose."""
+        """Which vertices have left the one that they are welded to, in this pose."""
         gaps = np.linalg.norm(positions - positions[self.welded], axis=1)
         return np.asarray(gaps > self.unweld_distance + 1e-6 * np.linalg.norm(positions, axis=1))
 
     @property
     def unweld_distance(self) -> float:
-        """Well above the tolerance for joining, since deformers round each vertex differently."""
+        """The gap at which welded vertices count as apart. It is well above the tolerance for
+        welding, since deformers round each vertex differently."""
         return 8 * self.weld_tolerance
 
     def edge_values(self, at_corners: Array, at_loose_edges: Array) -> Array:
-        """Values for this cage's edges. Where two were joined, one that is set wins."""
+        """Values for this cage's edges. Where two were welded, one that is set wins."""
         edges = np.concatenate([self.corner_edges, self.loose_edges])
         values = np.concatenate([at_corners, at_loose_edges])
         result = np.zeros((self.edge_count, *values.shape[1:]), values.dtype)

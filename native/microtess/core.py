@@ -27,7 +27,8 @@ ffi: Any = cffi.FFI()
 
 
 def _stamp_of(path: Path) -> bytes | None:
-    """See native/stamp.c. Its own FFI keeps `ffi` clean for another try."""
+    """The library's build stamp (see native/stamp.c), or None if it has none. It uses an FFI of its
+    own, which keeps `ffi` clean for another try."""
     probe: Any = cffi.FFI()
     probe.cdef("const char *mt_build_stamp(void);")
     loaded = probe.dlopen(str(path))
@@ -36,6 +37,7 @@ def _stamp_of(path: Path) -> bytes | None:
 
 @functools.cache
 def library() -> Any:
+    """The loaded core. It is refused unless it was built from this version and header."""
     from . import __version__
 
     folder = Path(__file__).parent
@@ -57,22 +59,25 @@ def library() -> Any:
 
 
 def constant(name: str) -> int:
+    """The value of MT_<NAME> in microtess.h."""
     return int(getattr(library(), f"MT_{name.upper()}"))
 
 
 def new(kind: str, **fields: Any) -> Any:
+    """A new struct of microtess.h. Fields that are not given are zero."""
     library()
     return ffi.new(f"{kind} *", fields)
 
 
 def new_job(threads: int | None = None, baseline: bool = False) -> Any:
-    """How calls run: by default on every core that this process may use."""
+    """An mt_job, which by default runs on every core that this process may use."""
     if threads is None:
         threads = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
     return new("mt_job", threads=threads or 1, baseline=baseline)
 
 
 def check(status: int, subject: str) -> None:
+    """Raises the error for an mt_status other than MT_OK. `subject` names what was given."""
     if status == constant("ok"):
         return
     if status == constant("cancelled"):
@@ -131,7 +136,7 @@ def optional_array(
 
 
 def pointer(array: Array | None) -> Any:
-    """The caller keeps the array alive."""
+    """An array's address for the core, or null for None. The caller keeps the array alive."""
     return ffi.NULL if array is None else ffi.cast("void *", array.ctypes.data)
 
 
@@ -153,7 +158,8 @@ def lent(address: Any, dtype: DTypeLike, shape: tuple[int, ...], owner: Any) -> 
 
 
 def require_memory(size: int) -> None:
-    """Refuses what would make the host swap or crash, since Blender does not check."""
+    """Refuses a size in bytes that would make the host swap or crash, since Blender does not check
+    its allocations."""
     if sys.platform != "win32" and size > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
         raise MicrotessError(OUT_OF_MEMORY)
     try:

@@ -38,6 +38,8 @@ class Label:
 
 @dataclass(frozen=True)
 class Figure:
+    """What to draw, in the coordinates of FRAME."""
+
     outline: Array
     points: Array
     point_radius: float
@@ -52,14 +54,16 @@ class Figure:
 
 
 def _in_figure(domain: str, uv: Array) -> Array:
-    """As in Direct3D's own figures: u runs right and v down, which makes cw clockwise."""
+    """Maps (u, v) into the figure. As in Direct3D's own figures, u runs right and v down, which
+    makes cw clockwise."""
     if domain != "tri":
         return uv
     return np.asarray(uv @ [[1, 0], [0.5, _RISE]] + (0, (1 - _RISE) / 2))
 
 
 def _arrows(corners: Array, areas: Array) -> Array:
-    """Three quarters of a turn within each triangle's inscribed circle, and a head."""
+    """An arrow for each triangle with room: three quarters of a turn within its inscribed circle,
+    and a head."""
     sides = np.linalg.norm(np.roll(corners, 1, axis=1) - np.roll(corners, 2, axis=1), axis=2)
     around = np.maximum(sides.sum(axis=1), 1e-12)
     centres = (corners * sides[..., None]).sum(axis=1) / around[:, None]

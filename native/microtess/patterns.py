@@ -19,6 +19,8 @@ INDEX_COUNTS = {"cw": 3, "ccw": 3, "line": 2, "point": 1}
 
 @dataclass(frozen=True)
 class Pattern:
+    """What a GPU makes of one patch, with the arguments that it was made from."""
+
     points: Array
     """N x 2 floats in 0..1."""
     primitives: Array

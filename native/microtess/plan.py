@@ -29,13 +29,14 @@ class Attribute:
 
 
 class HeightCache:
-    """What height maps gave in one fill, for plans that sample them at the very same places."""
+    """What height maps gave in one fill, for later plans that sample them at the same points."""
 
     def __init__(self) -> None:
         self._values: Array = np.empty(0, np.float32)
         self.is_filled = False
 
     def room_for(self, vertices: int) -> Array:
+        """The cache's array. A new size empties it."""
         if len(self._values) != vertices:
             self._values = np.empty(vertices, np.float32)
             self.is_filled = False
@@ -63,14 +64,14 @@ class Plan:
         self.domains = {"faces": tuple(DOMAINS), "isolines": ("point", "edge")}.get(
             primitive, ("point",)
         )
-        """Those that the result has."""
+        """The domains that the result has."""
         self.sizes |= {domain: 0 for domain in DOMAINS if domain not in self.domains}
         self.cost: int = self.triangles or counts.edges
         """What counts against the budget."""
         self.triangles *= self.has_faces
 
     def levels(self) -> Array:
-        """Of each patch, if they are divided 1-to-4."""
+        """The level chosen for each patch of a micro-mesh."""
         address = core.library().mt_plan_get_levels(self.handle)
         if not address:
             raise MicrotessError("Only the plan of a micro-mesh has levels.")
@@ -99,7 +100,7 @@ class Plan:
         return sum(4 * self.sizes[outputs[name][0]] * outputs[name][2] for name in names)
 
     def allocate(self, names: Sequence[str]) -> dict[str, Array]:
-        """Room for those of the named outputs that this plan has."""
+        """New arrays for those of the named outputs that this plan has."""
         outputs = self.outputs()
         wanted = {name: outputs[name] for name in names if name in outputs}
         core.require_memory(self.bytes_for(list(wanted)))
@@ -227,7 +228,7 @@ class Planning:
         return float(self._job.progress / core.constant("progress_end"))
 
     def wait(self, seconds: float) -> bool:
-        """Whether the result is ready within that time."""
+        """Waits up to that long, and says whether the result is ready."""
         start = time.perf_counter()
         while self._task is not None and not core.library().mt_task_is_done(self._task):
             waited = time.perf_counter() - start
@@ -237,7 +238,8 @@ class Planning:
         return True
 
     def result(self) -> Plan:
-        # Sleeping, unlike joining, lets Ctrl+C through.
+        """Waits for the plan and returns it, or raises what went wrong."""
+        # Sleeping, unlike joining the thread, lets Ctrl+C through.
         self.wait(float("inf"))
         if self._task is None:
             core.check(core.constant("cancelled"), "plan")
@@ -265,7 +267,7 @@ class Planning:
         return status, core.ffi.gc(handle[0], lib.mt_plan_free), counts
 
     def __del__(self) -> None:
-        # The thread reads arrays that go with this object.
+        # Stop the thread first, since it reads arrays that are freed with this object.
         self.cancel()
 
 

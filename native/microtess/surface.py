@@ -35,6 +35,7 @@ class MicroHeights:
     own_normals: bool
 
     def fields(self, cage: Cage) -> dict[str, Any]:
+        """The micro-mesh's fields of mt_surface_desc."""
         wanted = (
             (self.values, np.float32, self.lattice.size),
             (self.patch_triangles, np.int32, len(cage.patch_corners)),
@@ -56,7 +57,8 @@ class MicroHeights:
 
 
 class Surface:
-    """See mt_surface_desc in microtess.h for the arguments."""
+    """The core's surface for one pose. mt_surface_desc in microtess.h describes the arguments.
+    `maps` caches prefiltered maps from one surface to the next."""
 
     def __init__(
         self,
@@ -127,7 +129,8 @@ class Surface:
         self.handle: Any = core.ffi.gc(handle[0], lib.mt_surface_free)
 
     def write_half_edges(self, **targets: Array) -> None:
-        """Fills the start of an array for each field of mt_half_edges."""
+        """Writes the half-edge table to the start of the given arrays, one for each field of
+        mt_half_edges."""
         rows = self.cage.half_edge_count
         if targets.keys() != HALF_EDGE_LAYOUTS.keys() or not all(
             targets[name].dtype == dtype

@@ -22,6 +22,8 @@ from .views import View
 
 @dataclass(frozen=True)
 class Mesh:
+    """A result, as plain arrays."""
+
     vertices: Array
     """V x 3."""
     faces: Array
@@ -106,6 +108,8 @@ def tessellate(
 
 
 def _settings(values: Mapping[str, Any], positions: Array, faces: Array) -> Settings:
+    """The settings for a call. A length that the mode needs but was not given is chosen from the
+    mesh's size."""
     for name in values:
         if name not in SETTINGS or SETTINGS[name].blender_only:
             raise MicrotessError(f"tessellate() has no setting {name!r}.")
@@ -123,6 +127,7 @@ def _settings(values: Mapping[str, Any], positions: Array, faces: Array) -> Sett
 def corner_values(
     values: ArrayLike | None, width: int, vertex_count: int, faces: Array, name: str
 ) -> Array | None:
+    """A row for each corner, from a row for each vertex or for each entry of `faces`."""
     if values is None:
         return None
     used = faces >= 0
@@ -156,6 +161,7 @@ def height_layers(
 
 
 def _filled(plan: Plan, settings: Settings, uvs: Array | None, job: Any) -> Mesh:
+    """Fills a plan, and arranges its arrays as a Mesh."""
     cage = plan.surface.cage
     corner_count = plan.sizes["corner"]
     arrays = plan.allocate(
@@ -170,11 +176,11 @@ def _filled(plan: Plan, settings: Settings, uvs: Array | None, job: Any) -> Mesh
         )
     plan.fill(arrays, carried, job)
 
-    def by_face(values: Array, filler: int) -> Array:
+    def by_face(values: Array, padding: int) -> Array:
         if not settings.quads or not plan.has_faces:
             return values.reshape(-1, 3, values.shape[1])
         sizes = np.diff(arrays["face_offsets"][:, 0], append=corner_count)
-        padded = np.full((len(sizes), 4, values.shape[1]), filler, values.dtype)
+        padded = np.full((len(sizes), 4, values.shape[1]), padding, values.dtype)
         padded[np.arange(4) < sizes[:, None]] = values
         return padded
 

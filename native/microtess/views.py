@@ -14,6 +14,8 @@ from .errors import MicrotessError
 
 @dataclass(frozen=True)
 class View:
+    """A camera and the size of its picture."""
+
     to_camera: Array
     """4 x 4, from the world to a camera that looks down -z with y up."""
     projection: str = "perspective"
@@ -49,7 +51,7 @@ class View:
         return cls(matrix, "perspective", (-x, x, -y, y), resolution[0] / (2 * x))
 
     def fields(self, to_world: Array) -> dict[str, Any]:
-        """Those of mt_view, for an object placed by that matrix."""
+        """The fields of mt_view, for an object with that matrix."""
         if self.projection not in ("perspective", "orthographic", "panoramic"):
             raise MicrotessError(f"A view cannot have the projection {self.projection!r}.")
         to_camera = core.as_array(self.to_camera, np.float64, (4, 4), "the view's matrix")

@@ -28,7 +28,7 @@ WEIGHTS = np.linspace(0.5, 1, len(VERTICES))
 
 
 def laid_out_otherwise(values):
-    """The same numbers."""
+    """Yields the same numbers in other layouts of memory."""
     unaligned = np.frombuffer(bytes(1) + values.tobytes(), values.dtype, offset=1).reshape(
         values.shape
     )

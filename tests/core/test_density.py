@@ -171,7 +171,7 @@ def test_error_mode_holds_at_every_texel(tolerance, faces, uvs):
 
 @pytest.mark.parametrize("projected", [False, True])
 def test_error_mode_counts_only_the_texels_that_slivers_cover(projected):
-    """As in a CAD program's STL file. The boxes around them hold far more than the limit."""
+    """CAD programs write such slivers. Their bounding boxes hold far more texels than the limit."""
     count = 2000
     size = 1024
     rim = np.column_stack([np.ones(count + 1), np.linspace(0, 1, count + 1)])

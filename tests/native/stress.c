@@ -47,7 +47,7 @@ void *room(int64_t count, size_t size) {
     return blocks[block_count++] = own_calloc((size_t)count + !count, size);
 }
 
-/* A bumpy grid, or else faces thrown at random between points that may coincide. */
+/* Makes a bumpy grid, or else faces thrown at random between points that may coincide. */
 static void make_model(Model *model, int tidy) {
     for (int i = 0; i < VERTICES; i++) {
         model->positions[3 * i] = (float)(tidy ? i % SIDE : below(3));

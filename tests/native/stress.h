@@ -8,14 +8,19 @@
 #include <string.h>
 
 #define REQUIRE(condition)                                                                         \
-    if (!(condition))                                                                              \
-    fprintf(stderr, "line %d: %s\n", __LINE__, #condition), exit(1)
+    do {                                                                                           \
+        if (!(condition)) {                                                                        \
+            fprintf(stderr, "line %d: %s\n", __LINE__, #condition);                                \
+            exit(1);                                                                               \
+        }                                                                                          \
+    } while (0)
 
-/* Goes on only while all is well. */
+/* Makes the call only if all before it succeeded. */
 #define THEN(call) (status = status ? status : (call))
 
 enum { SIDE = 4, VERTICES = SIDE * SIDE, FACES = 9, MAP = 40 };
 
+/* A small random mesh, with a map for it. */
 typedef struct {
     float positions[3 * VERTICES], mask[VERTICES], uvs[12 * FACES], values[MAP * MAP];
     int32_t offsets[FACES + 1], corners[4 * FACES], loose[2];
@@ -23,13 +28,15 @@ typedef struct {
 } Model;
 
 extern mt_job job;
+/* Repeatable random numbers: a whole one under `limit`, and a float within a range. */
 int below(int limit);
 float between(float low, float high);
-/* Zeroed, never refused, and of exactly that size, so that the sanitizer sees any overrun. It is
- * freed when the trial ends. */
+/* Returns a zeroed block that is never refused, and is freed when the trial ends. It has exactly
+ * that size, so that the sanitizer sees any overrun. */
 void *room(int64_t count, size_t size);
 
 mt_plan_desc random_plan(int trial, const Model *model, const mt_view *view);
+/* Fills every output, checks the topology and mixes it into `hash`. */
 mt_status fill(const mt_plan *plan, mt_counts counts, mt_shading shading, const Model *model,
                mt_output *out, uint32_t *hash);
 

@@ -19,7 +19,7 @@ static mt_status trace(const Model *model, const int32_t *triangles) {
     return status;
 }
 
-/* What is packed comes back, and what is spoilt does no harm. */
+/* Checks that a packed cage comes back, and that a spoilt code does no harm. */
 static mt_status code_cage(const int32_t *triangles) {
     int32_t positions[3 * VERTICES], sources[SIDES];
     for (int i = 0; i < 3 * VERTICES; i++)

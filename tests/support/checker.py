@@ -37,7 +37,7 @@ def read(collection, name, width=1, dtype=np.float32):
 
 
 def arrays(mesh):
-    """From a Blender mesh or a library one."""
+    """The arrays of a Blender mesh or a library one."""
     if isinstance(mesh, Arrays):
         return mesh
     if hasattr(mesh, "loops"):
@@ -83,7 +83,8 @@ def edge_lengths(mesh):
 
 
 def check_mesh(mesh, closed=True, oriented=True, solid=True, loose=False):
-    """`solid` forbids triangles without area, and `loose` allows elements outside any face."""
+    """Asserts that a mesh is valid, and returns its arrays. `solid` forbids triangles without area,
+    and `loose` allows elements outside any face."""
     data = arrays(mesh)
     assert np.isfinite(data.vertices).all(), "a vertex is not finite"
     assert (data.corners != data.following).all(), "a face repeats a vertex"

@@ -82,7 +82,7 @@ def walk(metadata, lists):
 
 
 def samples(vertices, levels, splits):
-    """A function that names the sample at a place, and those of each level with their parents."""
+    """A function that names the sample at a point, and those of each level with their parents."""
     ahead = [side - side % 3 + (side + 1) % 3 for side in range(len(vertices))]
     edges = [frozenset((vertices[side], vertices[ahead[side]])) for side in range(len(vertices))]
     split = {edge for edge, flag in zip(edges, splits or (), strict=False) if flag}
@@ -173,7 +173,8 @@ def read(data):
     _sharp = cage.take(3 * count)
     if metadata["normals"]:
         distinct = len(set(zip(vertices, cage.take(3 * count), strict=True)))
-        cage.take(distinct), cage.take(distinct)
+        cage.take(distinct)
+        cage.take(distinct)
     numbers = cage.take(count)
     splits = cage.take(3 * count)
 

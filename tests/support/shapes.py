@@ -51,7 +51,7 @@ def texel_centres(width, height=None):
 
 
 def ramp(width=256, height=None):
-    """The value is u."""
+    """An image whose value is u."""
     return texel_centres(width, height)[0]
 
 

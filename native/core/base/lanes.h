@@ -1,5 +1,5 @@
-/* Vectors of LANES floats, in the compiler's portable form. Only exactly rounded operations are
- * used, so every width gives the same bits. */
+/* Vectors of LANES floats, in the compiler's portable form. Define LANES as 1, 4 or 8 before
+ * including this. Only exactly rounded operations are used, so every width gives the same bits. */
 #pragma once
 
 #include "base/vec.h"
@@ -27,6 +27,7 @@ INLINE Floats load(const float *source) {
 INLINE void store(float *target, Floats x) {
     memcpy(target, &x, sizeof x);
 }
+/* `yes` in the lanes where a comparison's mask is set, and `no` in the others. */
 INLINE Floats choose(Ints mask, Floats yes, Floats no) {
     return (Floats)((mask & (Ints)yes) | (~mask & (Ints)no));
 }
@@ -48,7 +49,7 @@ INLINE Floats at_least(Floats x, float low) {
 INLINE Floats at_most(Floats x, float high) {
     return choose(x < high, x, splat(high));
 }
-/* A NaN gives the low end. */
+/* Limits each lane to a range. A NaN gives the low end. */
 INLINE Floats clamp(Floats x, float low, float high) {
     return at_most(at_least(x, low), high);
 }
@@ -100,6 +101,7 @@ INLINE void store_components(float *const targets[3], size_t i, Floats3 a) {
     store(targets[2] + i, a.z);
 }
 
+/* bilinear_at for each lane. */
 INLINE Floats blend(Bilinear b, Floats u, Floats v) {
     return b.origin + u * b.du + v * (b.dv + u * b.duv);
 }

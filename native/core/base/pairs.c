@@ -1,5 +1,6 @@
 #include "base/pairs.h"
 
+/* Writes for each pair the index of the first pair that equals it. */
 static mt_status find_first_twins(Arena *scratch, const Pair *pairs, int32_t count, int32_t limit,
                                   int32_t *twins) {
     int32_t *first = NEW(scratch, int32_t, limit);

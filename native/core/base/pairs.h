@@ -11,6 +11,7 @@ static inline Pair unordered_pair(int32_t a, int32_t b) {
     return a < b ? (Pair){a, b} : (Pair){b, a};
 }
 
-/* Members are below `limit`. Linear in time, whatever the valence. */
+/* Writes each pair's number, and how many distinct pairs there are. Members must be below `limit`.
+ * The time is linear, whatever the valence. */
 mt_status number_pairs(const Pair *pairs, int32_t count, int32_t limit, int32_t *numbers,
                        int32_t *distinct);

@@ -2,6 +2,7 @@
 #include "base/thread.h"
 #include "base/vec.h"
 
+/* What the threads of one parallel_for share. */
 typedef struct {
     mt_job *job;
     size_t count, grain;

@@ -5,6 +5,8 @@
 
 enum { MAX_WORKERS = 128 };
 
+/* Handles the items from `begin` up to `end`. `worker` is below worker_count, and no two threads
+ * have the same one, so it can index their scratch memory. */
 typedef mt_status (*RangeTask)(void *context, size_t begin, size_t end, int worker);
 
 /* Runs `task` on each run of `grain` items. Runs do not depend on the thread count, and begin at

@@ -32,6 +32,7 @@ static inline WholeLines whole_lines(const void *target, size_t count, size_t si
     return (WholeLines){begin, count - (count - begin) % (CACHE_LINE / size)};
 }
 
+/* Sets each target to its source plus `shift`. */
 static inline void stream_sums(int32_t *restrict target, const int32_t *restrict source,
                                int32_t count, int32_t shift) {
     WholeLines lines = whole_lines(target, (size_t)count, sizeof *target);
@@ -44,7 +45,7 @@ static inline void stream_sums(int32_t *restrict target, const int32_t *restrict
         target[i] = source[i] + shift;
 }
 
-/* Picks items of 8 bytes, such as UVs. */
+/* Sets target i to the source that indices[i] names, for items of 8 bytes such as UVs. */
 static inline void stream_pairs(void *restrict target, const void *restrict source,
                                 const int32_t *indices, size_t count) {
     WordPair *to = target;
@@ -59,7 +60,7 @@ static inline void stream_pairs(void *restrict target, const void *restrict sour
         to[i] = from[indices[i]];
 }
 
-/* Before another thread may read them. */
+/* Makes this thread's streamed writes visible. Call it before another thread may read them. */
 static inline void finish_streaming(void) {
 #if __has_builtin(__builtin_nontemporal_store)
     __atomic_thread_fence(__ATOMIC_SEQ_CST);

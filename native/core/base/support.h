@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Returns from the calling function if the call fails. */
 #define TRY(call)                                                                                  \
     do {                                                                                           \
         mt_status status_ = (call);                                                                \
@@ -22,11 +23,14 @@ typedef struct {
     bool failed;
 } Arena;
 
+/* Returns a zeroed block, or returns null and sets `failed`. */
 void *arena_allocate(Arena *arena, size_t count, size_t size);
 void arena_free(Arena *arena);
 #define NEW(arena, type, count) ((type *)arena_allocate(arena, (size_t)(count), sizeof(type)))
+/* Returns MT_NO_MEMORY from the calling function if any allocation has failed. */
 #define TRY_ARENA(arena) TRY((arena)->failed ? MT_NO_MEMORY : MT_OK)
 
+/* A growing array. It starts zeroed, and its owner frees `items`. */
 #define LIST(type)                                                                                 \
     struct {                                                                                       \
         type *items;                                                                               \
@@ -40,8 +44,10 @@ mt_status list_grow(void *items, size_t *capacity, size_t needed, size_t size);
          ? MT_OK                                                                                   \
          : list_grow(&(list).items, &(list).capacity, (list).count + (size_t)(extra),              \
                      sizeof *(list).items))
+/* The next item, to assign to. RESERVE must have made room for it. */
 #define PUSH(list) ((list).items[(list).count++])
 
+/* Mixes one value into a hash. This serves tables and digests; it is not cryptographic. */
 static inline uint64_t hash_step(uint64_t hash, uint64_t value) {
     hash = (hash ^ value) * 0x9E3779B97F4A7C15u;
     return hash ^ hash >> 32;
@@ -61,7 +67,8 @@ static inline uint64_t hash_words(uint64_t hash, const void *data, size_t bytes)
 
 bool all_finite(const float *values, size_t count);
 
-/* Disjoint sets whose root is the lowest member. */
+/* Disjoint sets whose root is the lowest member. Reset them, join pairs, and then flatten them so
+ * that `parent` gives each member's root. */
 void sets_reset(int32_t *parent, int32_t count);
 void sets_join(int32_t *parent, int32_t a, int32_t b);
 void sets_flatten(int32_t *parent, int32_t count);

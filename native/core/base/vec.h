@@ -12,7 +12,7 @@ typedef struct {
     float x, y, z;
 } Vec3;
 
-/* Both return their second argument for a NaN, so clampf gives the low end. */
+/* minf and maxf return their second argument for a NaN, so clampf gives the low end. */
 static inline float minf(float a, float b) {
     return a < b ? a : b;
 }
@@ -84,7 +84,7 @@ static inline float distance(Vec3 a, Vec3 b) {
     return length(sub(a, b));
 }
 
-/* Zero stays zero. */
+/* A unit vector, or zero for a vector without length. */
 static inline Vec3 normalize(Vec3 a) {
     float size = length(a);
     return scale(a, size > 1e-20f ? 1 / size : 0);
@@ -106,13 +106,14 @@ static inline float largest_scale(const float m[12]) {
     return most;
 }
 
-/* Goes through double, because C libraries differ in the last bit of acosf, which can change the
- * topology. */
+/* The angle in radians. It goes through double, because C libraries differ in the last bit of
+ * acosf, which can change the topology. */
 static inline float angle_from_cosine(float cosine) {
     return (float)acos(clampf(cosine, -1, 1));
 }
 
-/* origin + u * du + v * dv + u * v * duv. In this form equal corners give that value exactly. */
+/* The polynomial origin + u * du + v * dv + u * v * duv. In this form, equal corners give their
+ * value exactly. */
 typedef struct {
     float origin, du, dv, duv;
 } Bilinear;
@@ -121,7 +122,8 @@ typedef struct {
     Bilinear x, y, z;
 } Bilinear3;
 
-/* Corners sit at (0,0), (1,0), (1,1), (0,1); a triangle's third is at (0,1). */
+/* The polynomial through values at the corners, which sit at (0,0), (1,0), (1,1) and (0,1). A
+ * triangle's third is at (0,1). */
 static inline Bilinear bilinear(const float c[4], int sides) {
     float du = c[1] - c[0];
     return (Bilinear){c[0], du, c[sides - 1] - c[0], sides == 4 ? c[2] - c[3] - du : 0};
@@ -137,6 +139,7 @@ static inline float bilinear_at(Bilinear b, float u, float v) {
 static inline Vec3 bilinear3_at(const Bilinear3 *b, float u, float v) {
     return (Vec3){bilinear_at(b->x, u, v), bilinear_at(b->y, u, v), bilinear_at(b->z, u, v)};
 }
+/* The derivatives along u and v, at (0.5, 0.5). */
 static inline Vec3 central_u_tangent(const Bilinear3 *b) {
     return (Vec3){b->x.du + b->x.duv / 2, b->y.du + b->y.duv / 2, b->z.du + b->z.duv / 2};
 }
@@ -147,6 +150,7 @@ static inline Vec3 central_v_tangent(const Bilinear3 *b) {
 static inline Vec3 twist_of(const Bilinear3 *b) {
     return (Vec3){b->x.duv, b->y.duv, b->z.duv};
 }
+/* The (u, v) of a patch's corner. */
 static inline Vec2 domain_corner(int corner, int sides) {
     return (Vec2){corner == 1 || (corner == 2 && sides == 4), corner >= 2};
 }

@@ -67,6 +67,7 @@ typedef struct {
     int8_t *reflex_corners; /* of quads; -1 if convex */
 } Faces;
 
+/* Finds each face's normal, whether it has area, and a quad's reflex corner. */
 static mt_status measure_faces(void *context, size_t first, size_t last, int worker) {
     (void)worker;
     Faces *faces = context;
@@ -104,7 +105,7 @@ static mt_status measure_faces(void *context, size_t first, size_t last, int wor
     return MT_OK;
 }
 
-/* Refuses a patch that has a vertex twice. */
+/* Appends a patch and returns true, unless it has a vertex twice. */
 static bool add_patch(mt_cage *cage, int32_t face, const int32_t corners[4]) {
     int32_t *vertices = cage->half_edge_vertices + 4 * cage->patch_count;
     for (int k = 0; k < 4; k++) {
@@ -145,6 +146,7 @@ static mt_status make_patches(mt_cage *cage, const int8_t *reflex_corners) {
     return MT_OK;
 }
 
+/* The edge between two vertices after welding, or -1s if it has collapsed. */
 static Pair welded_pair(const mt_cage *cage, int32_t a, int32_t b) {
     a = cage->welded[a];
     b = cage->welded[b];
@@ -210,6 +212,7 @@ static mt_status make_edges(mt_cage *cage, Arena *scratch) {
     return MT_OK;
 }
 
+/* Links the half-edges that have the same owner, which is an edge or a vertex. */
 static void chain_half_edges(const mt_cage *cage, const int32_t *owners, int32_t owner_count,
                              int32_t *first, int32_t *next) {
     memset(first, -1, (size_t)owner_count * sizeof *first);
@@ -221,8 +224,8 @@ static void chain_half_edges(const mt_cage *cage, const int32_t *owners, int32_t
     }
 }
 
-/* Two triangles on the same three vertices. Sides of one edge that share the third vertex meet
- * in `last_seen`. */
+/* Marks a triangle as crowded if an earlier one has the same three vertices. `last_seen` holds the
+ * last edge that each vertex lay opposite. */
 static void find_twin_triangles(mt_cage *cage, int32_t *last_seen) {
     memset(last_seen, -1, (size_t)cage->desc.vertex_count * sizeof *last_seen);
     for (int32_t edge = 0; edge < cage->surface_edge_count; edge++) {
@@ -248,7 +251,7 @@ static void find_corner_edges(mt_cage *cage) {
     }
 }
 
-/* What is left of a collapsed face does not count as loose. */
+/* Lists the vertices outside every patch. What is left of a collapsed face does not count. */
 static void find_loose_vertices(mt_cage *cage, uint8_t *dropped) {
     const mt_cage_desc *desc = &cage->desc;
     for (int32_t corner = 0; corner < desc->corner_count; corner++)

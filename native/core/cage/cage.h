@@ -1,6 +1,7 @@
 /* The cage as patches with shared edges.
  *
- * A slot is one corner of one patch, 4 * patch + k; it also names the side that leaves it. */
+ * Half-edge 4 * patch + k is the side that leaves corner k of that patch. A triangle's fourth is
+ * unused, and has -1 for its corner, vertex and edge. */
 #pragma once
 
 #include "base/pairs.h"
@@ -12,24 +13,25 @@ struct mt_cage {
     mt_cage_desc desc;
     int32_t patch_count, edge_count, loose_vertex_count;
     int32_t surface_edge_count; /* the edges that belong to a patch */
-    int32_t *welded;
+    int32_t *welded;            /* per vertex: the lowest vertex that it is welded to */
 
-    int32_t *half_edge_corners, *half_edge_vertices, *half_edge_edges;
-    int32_t *patch_faces;
+    int32_t *half_edge_corners, *half_edge_vertices, *half_edge_edges; /* per half-edge */
+    int32_t *patch_faces;   /* per patch: the face that it is part of */
     uint8_t *patch_crowded; /* an edge straight across this patch might exist elsewhere too */
 
     Pair *edge_vertices;
-    int32_t *first_of_edge, *next_of_edge; /* chains in rising order, ending in -1 */
-    int32_t *first_of_vertex, *next_of_vertex;
+    int32_t *first_of_edge, *next_of_edge; /* each edge's half-edges, rising; -1 ends them */
+    int32_t *first_of_vertex,
+        *next_of_vertex; /* the half-edges that leave each vertex, in the same way */
     uint8_t *edge_creased, *edge_sharp;
 
-    int32_t *corner_fans, *corner_edges;
+    int32_t *corner_fans, *corner_edges; /* see mt_cage_tables */
     uint8_t *corner_solid;
     bool looks_flat; /* every face shades flat, so custom normals add nothing */
     mt_shading shading;
 
     int32_t *loose_edges, *loose_vertices;
-    Vec3 centre, extent;
+    Vec3 centre, extent; /* of the reference pose's bounding box */
     float weld_tolerance;
     mt_cage_tables tables;
 };
@@ -47,13 +49,13 @@ static inline int32_t previous_half_edge(const mt_cage *cage, int32_t half_edge)
     return half_edge % 4 ? half_edge - 1 : half_edge + patch_sides(cage, half_edge / 4) - 1;
 }
 
-/* Whether a side runs from its edge's low vertex to the high one. */
+/* Whether a half-edge runs from its edge's low vertex to the high one. */
 static inline bool half_edge_rises(const mt_cage *cage, int32_t half_edge) {
     return cage->half_edge_vertices[half_edge] ==
            cage->edge_vertices[cage->half_edge_edges[half_edge]].low;
 }
 
-/* The corners of a side at its edge's low and high vertex. */
+/* A half-edge's corners at its edge's low and high vertex. */
 static inline Pair corners_at_ends(const mt_cage *cage, int32_t half_edge) {
     int32_t a = cage->half_edge_corners[half_edge];
     int32_t b = cage->half_edge_corners[next_half_edge(cage, half_edge)];
@@ -69,7 +71,7 @@ static inline Vec3 corner_position(const mt_cage_desc *desc, const float *positi
     return load3(positions, (size_t)desc->corner_vertices[corner]);
 }
 
-/* In the reference pose. */
+/* An edge's length in the reference pose. */
 static inline float edge_length(const mt_cage *cage, int32_t edge) {
     Pair ends = cage->edge_vertices[edge];
     return distance(load3(cage->desc.positions, (size_t)ends.low),
@@ -84,8 +86,10 @@ static inline Vec3 half_edge_direction(const mt_cage *cage, int32_t half_edge) {
             load3(positions, (size_t)cage->half_edge_vertices[half_edge])));
 }
 
-/* The normal times twice the area. */
+/* A face's normal times twice its area. */
 Vec3 face_area_vector(const mt_cage_desc *desc, const float *positions, int32_t face);
 
+/* weld.c: fills `welded`. */
 mt_status weld_borders(mt_cage *cage, Arena *scratch);
+/* creases.c: marks creased and sharp edges, groups corners into fans and chooses the shading. */
 void find_creases(mt_cage *cage, const Vec3 *face_normals);

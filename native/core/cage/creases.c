@@ -12,6 +12,7 @@ static bool flat_face(const mt_cage *cage, int32_t half_edge) {
     return cage->desc.flat_faces && cage->desc.flat_faces[cage->patch_faces[half_edge / 4]];
 }
 
+/* Whether the edge of two half-edges exists only through welding. */
 static bool was_split(const mt_cage *cage, int32_t a, int32_t b) {
     const int32_t *vertices = cage->desc.corner_vertices;
     Pair at_a = corners_at_ends(cage, a);
@@ -26,7 +27,8 @@ static bool all_marked_flat(const mt_cage *cage) {
     return true;
 }
 
-/* Faces that share no vertices shade flat, whatever their flags say. */
+/* Whether no two faces shared an edge before welding. Such faces shade flat, whatever their flags
+ * say. */
 static bool is_soup(const mt_cage *cage) {
     bool any_weld = false;
     for (int32_t edge = 0; edge < cage->surface_edge_count; edge++) {
@@ -41,7 +43,7 @@ static bool is_soup(const mt_cage *cage) {
     return any_weld;
 }
 
-/* This is how OBJ files keep flat shading. */
+/* Whether every custom normal is its face's, which is how OBJ files keep flat shading. */
 static bool has_flat_custom_normals(const mt_cage_desc *desc, const Vec3 *face_normals) {
     for (int32_t face = 0; face < desc->face_count; face++)
         for (int32_t corner = desc->face_offsets[face]; corner < desc->face_offsets[face + 1];

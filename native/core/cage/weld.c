@@ -1,10 +1,11 @@
-/* Joins the open borders that an importer split: two open edges whose ends coincide become one.
- * Vertices that merely touch, and closed parts that share a place, stay apart. */
+/* Welds the open borders that an importer split: two open edges whose ends coincide become one.
+ * Vertices that merely touch stay apart, and so do closed parts that overlap. */
 #include "cage/cage.h"
 
 /* Cells are this many tolerances wide, so most searches visit one. */
 enum { CELL = 32 };
 
+/* A hash grid of vertices. Each bucket is a chain through `next`. */
 typedef struct {
     const mt_cage *cage;
     float tolerance;
@@ -21,7 +22,8 @@ static int32_t *bucket_of(const Grid *grid, int64_t x, int64_t y, int64_t z, uin
     return &grid->buckets[hash_step(hash, (uint64_t)z) & grid->mask];
 }
 
-/* The first vertex met at this place and of this class. */
+/* Returns a vertex of the grid that has this one's position and class. If there is none, it adds
+ * and returns this one. */
 static int32_t find_or_add(Grid *grid, int32_t vertex) {
     const mt_cage_desc *desc = &grid->cage->desc;
     const uint64_t *classes = desc->weld_classes;
@@ -41,7 +43,7 @@ static int32_t find_or_add(Grid *grid, int32_t vertex) {
     return *bucket = vertex;
 }
 
-/* Leaves the open edges at the start of `edges`. */
+/* Writes the edges that only one face uses to the start of `edges`, and counts them. */
 static mt_status find_open_edges(const mt_cage_desc *desc, Arena *scratch, Pair *edges,
                                  int32_t *numbers, int32_t *count) {
     uint8_t *uses = NEW(scratch, uint8_t, desc->corner_count);

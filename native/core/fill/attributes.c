@@ -23,7 +23,8 @@ mt_status prepare_attributes(FillContext *fill) {
     return MT_OK;
 }
 
-/* With these weights an edge's points get the same bits from both sides. */
+/* Interpolates the corners' floats. With these weights, an edge's points get the same bits from
+ * both sides. */
 static void blend_floats(const char *const sources[4], int sides, size_t components, Points points,
                          float *values) {
     float quad = sides == 4;
@@ -42,7 +43,7 @@ static void blend_floats(const char *const sources[4], int sides, size_t compone
     }
 }
 
-/* Blender blends byte colours in linear light; alpha is linear already. */
+/* Interpolates byte colours in linear light, as Blender does. Alpha is linear already. */
 static void blend_bytes(const FillContext *fill, const char *const sources[4], int sides,
                         Points points, uint8_t *values) {
     for (size_t c = 0; c < 4; c++) {
@@ -78,7 +79,7 @@ static void copy_nearest(const mt_attribute *attribute, const char *const source
     }
 }
 
-/* Leaves the attribute's value at each point in the bench. */
+/* Writes the attribute's value at each point to the scratch's `values`. */
 static mt_status interpolate(const FillContext *fill, Scratch *scratch,
                              const mt_attribute *attribute, Points points) {
     const mt_cage *cage = fill->cage;
@@ -102,7 +103,8 @@ static mt_status interpolate(const FillContext *fill, Scratch *scratch,
     return MT_OK;
 }
 
-/* A constant size lets the compiler turn each copy into one move. */
+/* Runs a statement with SIZE set to `size`. For the usual sizes it is a constant, which lets the
+ * compiler turn each copy into one move. */
 #define WITH_CONSTANT(size, statement)                                                             \
     switch (size) {                                                                                \
     case 1: {                                                                                      \
@@ -123,6 +125,7 @@ static mt_status interpolate(const FillContext *fill, Scratch *scratch,
     }                                                                                              \
     }
 
+/* Copies one source value to a range of targets. A source of -1 gives zeros. */
 static void repeat(const mt_attribute *attribute, int32_t source, int32_t first, int32_t count) {
     char value[MAX_ATTRIBUTE_SIZE] = {0};
     char *target = (char *)attribute->target + (size_t)first * (size_t)attribute->size;

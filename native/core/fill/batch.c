@@ -1,5 +1,6 @@
-/* Shared vertices of many patches at once. A dense cage has only one or two on each edge, too few
- * to be worth a patch's form and a vector of their own. This is evaluate.h along v = 0. */
+/* Evaluates the shared vertices of many patches at once. A dense cage has only one or two on each
+ * edge, too few to be worth a patch's coefficients and a vector of their own. This applies the
+ * surface rule along one half-edge, where only that edge's bend has any weight. */
 #include "fill/fill.h"
 
 #define LANES 1
@@ -35,6 +36,7 @@ mt_status flush_batch(const FillContext *fill, Scratch *scratch) {
     return MT_OK;
 }
 
+/* Queues the base and direction of each point. */
 static void add_shapes(const mt_surface *surface, Batch *batch, int32_t half_edge, int32_t next,
                        const float *us, int32_t count) {
     const mt_cage *cage = surface->cage;
@@ -67,6 +69,7 @@ static void add_shapes(const mt_surface *surface, Batch *batch, int32_t half_edg
     }
 }
 
+/* Queues the map coordinates, filter width and mask of each point. */
 static void add_mapping(const mt_surface *surface, Batch *batch, int32_t half_edge, int32_t next,
                         const SidePoints *points) {
     const mt_cage *cage = surface->cage;

@@ -1,4 +1,4 @@
-/* The vertices that leaves share. */
+/* Writes the vertices and edges that subpatches share, and the loose ones. */
 #include "fill/fill.h"
 
 enum { STRETCH = 1024 };
@@ -40,6 +40,7 @@ mt_status fill_cage_vertices(void *context, size_t begin, size_t end, int worker
     return flush_batch(fill, scratch);
 }
 
+/* Writes the result's edges along one diced edge. `cage_edge` is -1 for a split edge. */
 static void write_segments(const FillContext *fill, DicedEdge diced, int32_t cage_edge) {
     const EdgeSample *edge_samples = fill->plan->layout.edge_samples.items + diced.first;
     int32_t *edge_vertices = fill->out->edge_vertices;

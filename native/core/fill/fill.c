@@ -1,7 +1,7 @@
 /* Writes a plan into the caller's arrays, one kind of part after another. */
 #include "fill/fill.h"
 
-/* Runs of about this many vertices are worth a thread's while. */
+/* How many items make a run with enough vertices to be worth a thread. */
 static size_t grain_for(size_t items, int64_t vertices) {
     return items * 8192 / (size_t)(vertices + items + 1) + 1;
 }

@@ -1,4 +1,5 @@
-/* What the parts of filling share. Vertices on lines are written first, then the leaves. */
+/* What the parts of filling share. The vertices on diced edges are written first, and then the
+ * subpatches. The functions that take a range are RangeTasks over a FillContext. */
 #pragma once
 
 #include "base/stream.h"
@@ -6,7 +7,7 @@
 
 enum { MAX_ATTRIBUTE_SIZE = 64, SRGB_STEPS = 8192, BATCH_SIZE = 128 };
 
-/* Shared vertices of one layer, that wait for their heights. */
+/* Shared vertices of one layer that wait for their heights. */
 typedef struct {
     const mt_layer *layer;
     int32_t count, vertices[BATCH_SIZE], patches[BATCH_SIZE];
@@ -15,7 +16,7 @@ typedef struct {
     Vec3 bases[BATCH_SIZE], directions[BATCH_SIZE];
 } Batch;
 
-/* One thread's room for the points of one leaf or line. */
+/* One thread's memory for the points of one subpatch or edge. */
 typedef struct {
     Samples samples, other_side;
     PatternCache patterns;
@@ -24,6 +25,7 @@ typedef struct {
     Batch batch;
 } Scratch;
 
+/* What all threads of one fill share. */
 typedef struct {
     const mt_plan *plan;
     const mt_surface *surface;
@@ -33,10 +35,10 @@ typedef struct {
     Scratch *scratches;
     bool carries_to_points, carries_to_edges;
 
-    /* Normals are summed in integers where leaves meet, so their order cannot matter. */
+    /* Normals are summed in integers where subpatches meet, so their order cannot matter. */
     float *vertex_normals;
-    uint64_t *normal_sums; /* x and y; z */
-    int32_t *crease_sums;  /* per side of a patch: its first sum, if it is a crease */
+    uint64_t *normal_sums; /* two words for each sum: x and y in the first, z in the second */
+    int32_t *crease_sums;  /* per half-edge: its first sum, if it is on a crease */
 
     float srgb_to_linear[256];
     uint8_t linear_to_srgb[SRGB_STEPS + 1];
@@ -49,6 +51,7 @@ typedef struct {
     const int32_t *vertices;
 } Points;
 
+/* Writes three arrays of components as rows of xyz. */
 static inline void interleave(float *restrict target, const float *restrict x,
                               const float *restrict y, const float *restrict z, size_t count) {
     for (size_t i = 0; i < count; i++) {
@@ -68,48 +71,58 @@ static inline void write_vertex(const mt_output *out, size_t vertex, Vec3 positi
         store3(out->vertex_patch_uvs, vertex, uv_and_height);
 }
 
-/* Writes the position, binding and attributes of evaluated samples from `begin` on. */
+/* vertices.c: writes all outputs and attributes of the evaluated samples from `begin` on. */
 mt_status write_vertices(const FillContext *fill, Scratch *scratch, Points points, int32_t begin);
 
-/* Only the vertices of the cage and of its edges, in any pose of it. */
+/* fill.c: writes only the positions of the vertices on the cage's edges, in any pose of it. */
 mt_status fill_cage_positions(const mt_plan *plan, const mt_surface *pose, mt_job *job,
                               float *positions);
 
-/* fill_batch.c. `u` runs along the side that leaves the slot. */
+/* batch.c takes the vertices of edges with at most this many segments. */
 enum { MOST_BATCHED_SEGMENTS = 8 };
+/* Vertices on one half-edge, along which `u` runs. */
 typedef struct {
     int32_t count, vertices[MOST_BATCHED_SEGMENTS];
     float u[MOST_BATCHED_SEGMENTS], spacings[MOST_BATCHED_SEGMENTS];
 } SidePoints;
 
+/* Whether a batch can evaluate this patch's layer and write the wanted outputs. */
 bool suits_batch(const FillContext *fill, int32_t patch);
+/* Queues vertices, after flushing the batch if it is full or has another layer. */
 mt_status add_to_batch(const FillContext *fill, Scratch *scratch, int32_t half_edge,
                        const SidePoints *points);
+/* Samples the heights of the queued vertices, and writes them. */
 mt_status flush_batch(const FillContext *fill, Scratch *scratch);
 
-/* fill_lines.c */
+/* edges.c: write the cage's vertices, its edges, the split edges and the loose elements. */
 mt_status fill_cage_vertices(void *fill, size_t begin, size_t end, int worker);
 mt_status fill_cage_edges(void *fill, size_t begin, size_t end, int worker);
 mt_status fill_split_edges(void *fill, size_t begin, size_t end, int worker);
 void fill_loose(const FillContext *fill);
 
-/* fill_leaves.c */
+/* subpatches.c: writes each subpatch's own elements. */
 mt_status fill_subpatches(void *fill, size_t begin, size_t end, int worker);
+/* subpatches.c: writes the normals per corner, once all subpatches have added to the sums. */
 mt_status fill_corner_normals(void *fill, size_t begin, size_t end, int worker);
 
-/* fill_attributes.c */
+/* attributes.c: checks the attributes, and builds the sRGB tables if any needs them. */
 mt_status prepare_attributes(FillContext *fill);
+/* Writes the point attributes of these vertices. */
 mt_status carry_to_points(const FillContext *fill, Scratch *scratch, Points points);
+/* Writes the attributes of a subpatch's corners, faces and inner edges. */
 mt_status carry_to_subpatch(const FillContext *fill, Scratch *scratch, const Subpatch *subpatch,
                             const Pattern *pattern, Points points);
-/* `cage_edge` is -1 inside a face. */
+/* Copies a cage edge's attributes to a range of edges. `cage_edge` is -1 inside a face. */
 void carry_to_edges(const FillContext *fill, int32_t cage_edge, int32_t first, int32_t count);
 void carry_to_loose_vertex(const FillContext *fill, int32_t cage_vertex, int32_t vertex);
 
-/* fill_normals.c */
+/* normals.c: allocates the sums. */
 mt_status prepare_normals(FillContext *fill, Arena *arena);
+/* Writes the normals inside a subpatch, and adds those on its boundary to the sums. */
 mt_status shade_subpatch(const FillContext *fill, Scratch *scratch, const Subpatch *subpatch,
                          const Pattern *pattern);
+/* Turns the sums into the normals of the shared vertices. */
 mt_status finish_vertex_normals(void *fill, size_t begin, size_t end, int worker);
+/* Writes one subpatch's normals per corner. */
 mt_status finish_corner_normals(const FillContext *fill, Scratch *scratch, const Subpatch *subpatch,
                                 const Pattern *pattern);

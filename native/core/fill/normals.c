@@ -24,7 +24,7 @@ mt_status prepare_normals(FillContext *fill, Arena *arena) {
     return arena->failed ? MT_NO_MEMORY : MT_OK;
 }
 
-/* Which sum each boundary point adds to: its vertex's, or on a crease its own side's. */
+/* Finds the sum that each boundary point adds to: its vertex's, or on a crease its own side's. */
 static mt_status find_sum_indices(const FillContext *fill, Scratch *scratch,
                                   const Subpatch *subpatch, int32_t count) {
     const mt_plan *plan = fill->plan;
@@ -89,7 +89,7 @@ mt_status shade_subpatch(const FillContext *fill, Scratch *scratch, const Subpat
     return MT_OK;
 }
 
-/* Without a face that has area, there is no normal to speak of. */
+/* The normal, or +z for a vertex that has none because no face around it has area. */
 static Vec3 or_up(Vec3 normal) {
     return dot(normal, normal) > 0.5f ? normal : (Vec3){0, 0, 1};
 }

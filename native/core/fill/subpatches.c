@@ -1,4 +1,4 @@
-/* The faces of each leaf, and the vertices and edges that are its own. */
+/* Writes the faces of each subpatch, and the vertices and edges that are its own. */
 #include "fill/fill.h"
 
 static mt_status find_pattern(const FillContext *fill, Scratch *scratch, const Subpatch *subpatch,
@@ -11,7 +11,7 @@ static mt_status find_pattern(const FillContext *fill, Scratch *scratch, const S
     return pattern_cached(&scratch->patterns, &shape, pattern);
 }
 
-/* Finds the result's index for each of the leaf's points and edges. */
+/* Finds the result's index for each of the subpatch's points and boundary edges. */
 static mt_status open_subpatch(const FillContext *fill, Scratch *scratch, const Subpatch *subpatch,
                                const Pattern *pattern) {
     const EdgeSample *edge_samples = fill->plan->layout.edge_samples.items;
@@ -40,6 +40,7 @@ static Bilinear corner_spacings(const mt_plan *plan, const Region *region) {
     return bilinear(spacings, region->sides);
 }
 
+/* Writes the patch UV of each of the pattern's points, and the spacing of those inside. */
 static void locate_points(const FillContext *fill, const Subpatch *subpatch, const Pattern *pattern,
                           const Samples *samples) {
     const Region *region = &subpatch->region;
@@ -72,7 +73,7 @@ static void locate_points(const FillContext *fill, const Subpatch *subpatch, con
     }
 }
 
-/* Whether a leaf has the pattern and the places of the one before it. */
+/* Whether a subpatch has the pattern and the patch UVs of the one before it. */
 static bool repeats(const mt_plan *plan, const Subpatch *subpatch) {
     return plan->uniform && subpatch->region.sides == subpatch[-1].region.sides &&
            subpatch->inside[0].segments == subpatch[-1].inside[0].segments;
@@ -88,7 +89,8 @@ static void respace_points(const FillContext *fill, const Subpatch *subpatch,
         spacing[i] = bilinear_at(spacings, u[i], v[i]);
 }
 
-/* Past the rim, a pattern names only the leaf's own elements, whose numbers follow one another. */
+/* Turns a pattern's indices into the result's. Past the rim, a pattern names only the subpatch's
+ * own elements, whose numbers follow one another. */
 static void renumber(int32_t *restrict target, const int32_t *restrict points, int32_t rim,
                      int32_t count, const int32_t *restrict numbers, int32_t shift) {
     for (int32_t i = 0; i < rim; i++)
@@ -133,7 +135,7 @@ static void write_corner_binding(const mt_output *out, const Subpatch *subpatch,
     }
 }
 
-/* A leaf's own vertices follow one another, so that these loops can use vectors. */
+/* Writes a subpatch's own vertices. They follow one another, so these loops can use vectors. */
 static void write_interior(const mt_output *out, const Samples *samples, Points points,
                            size_t first) {
     size_t count = (size_t)points.count - first;
@@ -175,8 +177,9 @@ static mt_status evaluate_subpatch(const FillContext *fill, Scratch *scratch, Po
     return MT_OK;
 }
 
-/* A small leaf would spend most of its time waiting for its cage's scattered data. This goes in
- * three steps, since each one's addresses come from the one before. */
+/* Prefetches the cage's scattered data for three later subpatches, since a small one would spend
+ * most of its time waiting. It takes three steps, because each one's addresses come from the one
+ * before. */
 static void prefetch_subpatches(const FillContext *fill, const Subpatch *soon,
                                 const Subpatch *later, const Subpatch *last) {
     const mt_surface *surface = fill->surface;

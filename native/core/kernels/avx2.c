@@ -1,3 +1,4 @@
+/* Eight lanes, for x86-64 CPUs that have AVX2. */
 #include "kernels/kernels.h"
 
 #ifdef __x86_64__

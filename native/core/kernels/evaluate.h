@@ -1,4 +1,5 @@
-/* The surface at LANES points at once. Compiled once per instruction set, as EVALUATE. */
+/* Applies the surface rule and the projections to the points of a patch, LANES at once. It is
+ * compiled once per instruction set, as EVALUATE. */
 #include "kernels/kernels.h"
 #include "surface/projection.h"
 #include "surface/rule.h"
@@ -67,6 +68,7 @@ static Floats3 sample_vectors(const PatchCoefficients *coefficients, Floats u, F
     return vector_offset(coefficients, u, v, values, direction, normal);
 }
 
+/* A micro-mesh's stored height at each point. */
 static Floats micro_heights(const PatchCoefficients *coefficients, Floats u, Floats v) {
     Floats weights[3] = {1 - u - v, u, v};
     Floats heights = {0};
@@ -85,7 +87,8 @@ static Floats micro_heights(const PatchCoefficients *coefficients, Floats u, Flo
     return heights;
 }
 
-/* The usual case, in loops of its own that are short enough for their reads to overlap. */
+/* Writes the values of a plain height map to the samples' heights, using their offsets as scratch.
+ * This usual case has loops of its own, which are short enough for their reads to overlap. */
 static void sample_heights(const PatchCoefficients *coefficients, const Samples *samples,
                            size_t begin, size_t end) {
     float *s = samples->offset[0];

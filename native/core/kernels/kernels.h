@@ -4,13 +4,15 @@
 #include "pattern/pattern.h"
 #include "surface/surface.h"
 
-/* The interior's offsets are its positions by now. `scratch` has room for TILT_FLOATS for each
- * point, and for 8 points more. */
+/* Scratch floats that a PerturbKernel needs for each point of a pattern, and for 8 points more. */
 enum { PERTURB_FLOATS = 16 };
+/* Turns the samples' normals into those of the displaced pattern. `vertices` gives each point's row
+ * in `positions`. The offsets of the interior samples must already hold their positions. */
 typedef void PerturbKernel(const Pattern *pattern, const Samples *samples, const float *positions,
                            const int32_t *vertices, bool own_normals, float *scratch);
 
-/* The arrays have room for `count` values, rounded up to a multiple of 8. */
+/* Reads a map at `count` points. The arrays have room for that many, rounded up to a multiple of
+ * 8. */
 typedef void SampleKernel(const mt_map *map, const float *s, const float *t, const float *widths,
                           bool bicubic, size_t count, float *values);
 
@@ -24,4 +26,5 @@ typedef struct {
 EvaluateKernel evaluate_baseline, evaluate_avx2;
 PerturbKernel perturb_baseline, perturb_avx2;
 SampleKernel sample_baseline, sample_avx2;
+/* The fastest kernels that this CPU and job allow. */
 Kernels choose_kernels(const mt_job *job);

@@ -1,4 +1,4 @@
-/* Reads a map at scattered places, for baking. */
+/* Reads a map at scattered points, for baking. */
 #include "kernels/kernels.h"
 
 enum { RUN = 4096 };

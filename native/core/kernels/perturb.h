@@ -1,5 +1,5 @@
-/* Adds to the samples' normals the change that displacement makes to the geometric ones. Compiled
- * once per instruction set, as TILT. */
+/* Perturbs the samples' normals by the change that displacement makes to the geometric ones. It is
+ * compiled once per instruction set, as PERTURB. */
 #include "base/lanes.h"
 #include "kernels/kernels.h"
 
@@ -49,7 +49,8 @@ INLINE Floats3 load_components(float *const sources[3], ptrdiff_t i) {
     return (Floats3){load(sources[0] + i), load(sources[1] + i), load(sources[2] + i)};
 }
 
-/* Lanes from `end` on keep their normals. */
+/* Perturbs the normals from i on, given the geometric normals with and without displacement. Lanes
+ * from `end` on keep theirs. */
 INLINE void perturb_lanes(const Perturbation *work, size_t i, size_t end, Floats3 displaced,
                           Floats3 plain) {
     Floats3 old = load_components(work->samples->normal, (ptrdiff_t)i);
@@ -78,6 +79,7 @@ INLINE void load_points(const Perturbation *work, size_t begin, size_t end) {
     }
 }
 
+/* Adds the area vector of each of the first `faces` to its points' sums. */
 INLINE void sum_faces(const Perturbation *work, const Pattern *pattern, int32_t faces) {
     const int32_t *corners = pattern->corner_points;
     const int32_t *offsets = pattern->face_offsets;
@@ -101,7 +103,8 @@ INLINE void sum_faces(const Perturbation *work, const Pattern *pattern, int32_t 
     }
 }
 
-/* From the eight neighbours, which is the mean of both ways to cut the cells into triangles. */
+/* Normals from the eight neighbours in a grid, which is the mean of both ways to cut its cells into
+ * triangles. */
 INLINE Floats3 grid_normals(float *const points[3], ptrdiff_t i, ptrdiff_t pitch) {
     Floats along[3], up[3];
     for (int axis = 0; axis < 3; axis++) {
@@ -115,7 +118,8 @@ INLINE Floats3 grid_normals(float *const points[3], ptrdiff_t i, ptrdiff_t pitch
         cross3((Floats3){along[0], along[1], along[2]}, (Floats3){up[0], up[1], up[2]}));
 }
 
-/* Within a quad only the rim needs its faces; the rest is a grid, which suits vectors. */
+/* Perturbs the normals of a large quad. Only the rim needs its faces; the rest is a grid, which
+ * suits vectors. */
 INLINE void perturb_grid(const Perturbation *work, const Pattern *pattern) {
     const Samples *samples = work->samples;
     size_t pitch = (size_t)pattern->shape.inside[0] - 1;

@@ -26,7 +26,7 @@ static mt_status check(const mt_lattice_desc *desc) {
     return MT_OK;
 }
 
-/* Leaves in `points` and `rows` the first side that each side shares them with. */
+/* Writes to `points` and `rows` the first side that has the same point, or the same row. */
 static mt_status find_firsts(mt_lattice *lattice, const uint8_t *splits, Arena *scratch) {
     int32_t sides = 3 * lattice->triangle_count;
     int32_t *of_edge = NEW(scratch, int32_t, lattice->edge_count);

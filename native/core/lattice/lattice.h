@@ -7,6 +7,7 @@
 #include "base/parallel.h"
 #include "base/vec.h"
 
+/* One level's first sample, and how many points, rows and interiors reach that level. */
 typedef struct {
     int32_t start, points, rows, interiors;
 } Tier;
@@ -27,11 +28,13 @@ static inline int32_t following_side(int32_t side) {
     return side % 3 == 2 ? side - 2 : side + 1;
 }
 
+/* The number of samples strictly inside a triangle of this level. */
 static inline int32_t interior_size(int level) {
     return ((1 << level) - 1) * ((1 << level) - 2) / 2;
 }
 
-/* Rows of rising j, without the border. A macro, so that it serves vectors too. */
+/* The index of sample (i, j) within an interior, which has rows of rising j. It is a macro, so that
+ * it serves lanes too. */
 #define INTERIOR_INDEX(n, i, j) (((j) - 1) * ((n) - 1) - (((j) - 1) * (j) >> 1) + (i) - 1)
 
 static inline int32_t first_interior(const mt_lattice *lattice, int32_t triangle, int level) {
@@ -40,6 +43,7 @@ static inline int32_t first_interior(const mt_lattice *lattice, int32_t triangle
            lattice->interiors[triangle] * interior_size(level);
 }
 
+/* The sample that lies `step` of the level's segments along a side. */
 static inline int32_t sample_on_side(const mt_lattice *lattice, int32_t side, int level,
                                      int32_t step) {
     const Tier *tier = &lattice->tiers[level];
@@ -50,7 +54,7 @@ static inline int32_t sample_on_side(const mt_lattice *lattice, int32_t side, in
            (lattice->rises[side] ? step : n - step) - 1;
 }
 
-/* At (u, v) = (i, j) / 2^level, which must be stored. */
+/* The sample at (u, v) = (i, j) / 2^level. The lattice must have that level there. */
 static inline int32_t sample_at(const mt_lattice *lattice, int32_t triangle, int level, int32_t i,
                                 int32_t j) {
     int32_t n = 1 << level;
@@ -72,7 +76,7 @@ static inline Levels stored_levels(const mt_lattice *lattice) {
     return (Levels){lattice->levels, lattice->edge_levels, lattice->vertex_levels};
 }
 
-/* The sample nearest to a place, at no finer level than `levels` and `most` allow. */
+/* The sample nearest to (u, v), at no finer level than `levels` and `most` allow. */
 static inline int32_t nearest_sample(const mt_lattice *lattice, Levels levels, int most,
                                      int32_t triangle, float u, float v) {
     enum { FINEST = 1 << MT_MAX_LEVEL };
@@ -92,7 +96,7 @@ static inline int32_t nearest_sample(const mt_lattice *lattice, Levels levels, i
     return sample_at(lattice, triangle, level, i, mini((j + half) >> shift, (1 << level) - i));
 }
 
-/* The three samples around a place, at a level that the triangle has, and their weights. */
+/* Finds the three samples around (u, v) and their weights, at a level that the triangle has. */
 static inline void samples_around(const mt_lattice *lattice, int32_t triangle, int level, float u,
                                   float v, int32_t samples[3], float weights[3]) {
     int32_t n = 1 << level;
@@ -111,6 +115,7 @@ static inline void samples_around(const mt_lattice *lattice, int32_t triangle, i
     weights[0] = 1 - weights[1] - weights[2];
 }
 
-/* `edges` and `vertices` start zeroed. */
+/* Gives each edge and vertex the finest level of its triangles. `edges` and `vertices` must start
+ * zeroed. */
 void spread_levels(const mt_lattice *lattice, const uint8_t *triangles, uint8_t *edges,
                    uint8_t *vertices);

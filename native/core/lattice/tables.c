@@ -1,4 +1,5 @@
-/* What callers can ask of a lattice: each sample's parents, place and area, and the reverse. */
+/* What callers can ask of a lattice: each sample's parents, patch UV and area, the sample at a
+ * patch UV, and how far the levels differ. */
 #include "lattice/lattice.h"
 
 static int32_t *put(int32_t *pairs, int32_t a, int32_t b) {

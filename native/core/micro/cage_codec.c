@@ -1,5 +1,5 @@
-/* A cage's triangles as a walk across their sides, and its positions as what a guess from the
- * triangle before leaves over. docs/mtess.md specifies both. */
+/* Codes a cage's triangles as a walk across their sides, and each position as its difference from a
+ * guess. docs/mtess.md specifies both. */
 #include "base/pairs.h"
 #include "lattice/lattice.h"
 
@@ -29,7 +29,7 @@ static mt_status begin_walk(Walk *walk, const mt_cage_code *code, Arena *scratch
     return MT_OK;
 }
 
-/* Drops closed sides from a list as it meets them. */
+/* The first open side of a list, or -1. It drops the closed ones that it meets. */
 static int32_t open_side(const Walk *walk, int32_t *link, const int32_t *next) {
     while (*link >= 0 && walk->closed[*link])
         *link = next[*link];
@@ -72,7 +72,8 @@ static void add_triangle(Walk *walk, const int32_t corners[3], int32_t gate) {
     }
 }
 
-/* Somewhat short of the parallelogram, which suits uneven triangles. */
+/* Predicts a coordinate of the vertex beyond a gate. It falls somewhat short of the parallelogram,
+ * which suits uneven triangles. */
 static uint32_t guess(const Walk *walk, int32_t gate, size_t axis) {
     if (gate < 0)
         return walk->vertex_count
@@ -199,7 +200,7 @@ mt_status mt_cage_pack(const int32_t *triangles, const int32_t *positions, mt_ca
     return status;
 }
 
-/* Returns -1 if the step makes no sense here. */
+/* The vertex that a step names, or -1 if the step makes no sense here. */
 static int32_t unpack_vertex(Walk *walk, const mt_cage_code *code, int step, int32_t gate,
                              int32_t *references_used) {
     if (step == LEFT || step == RIGHT)

@@ -1,4 +1,5 @@
-/* Rebuilds the samples of a .mtess file from what they differ by from their parents. */
+/* Rebuilds the samples of a .mtess file from their differences to their parents, and finds the
+ * palette entries of their keys. */
 #include "base/support.h"
 
 mt_status mt_samples_restore(const int32_t *parents, int32_t begin, int32_t end,
@@ -24,7 +25,8 @@ typedef struct {
     size_t count;
 } Keys;
 
-/* The slot that holds this key's entry, or the free one where it would go. */
+/* The bucket that holds this key's entry, or the free one where it would go. It gives up and
+ * returns null after many collisions. */
 static int32_t *find_bucket(int32_t *buckets, size_t mask, Keys entries, Keys keys, size_t index,
                             size_t width) {
     uint64_t hash = 0;

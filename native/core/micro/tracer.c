@@ -8,7 +8,7 @@ static const float OVERLAP = 1e-4f;
 
 typedef struct {
     Vec3 low, high;
-    int32_t first, count; /* facets; or with no count, two children */
+    int32_t first, count; /* its triangles; or with no count, its two children */
 } Node;
 
 typedef struct {
@@ -31,7 +31,8 @@ static Vec3 triangle_centre(const Triangle *triangle) {
     return triangle_point(triangle, (Vec2){1.0f / 3, 1.0f / 3});
 }
 
-/* Returns how many come first: those whose centres lie in the lower half of the longest side. */
+/* Moves to the front the triangles whose centres lie in the lower half of the longest side, and
+ * returns how many they are. */
 static int32_t partition(Triangle *triangles, int32_t count) {
     Vec3 low = triangle_centre(triangles);
     Vec3 high = low;
@@ -116,7 +117,8 @@ void mt_tracer_free(mt_tracer *tracer) {
     free(tracer);
 }
 
-/* `bound` is the distance of the best so far, squared for nearest points. */
+/* One search and its best answer so far. `bound` is that answer's distance, squared for nearest
+ * points. */
 typedef struct {
     Vec3 origin, direction, inverse;
     float facing, bound, distance;
@@ -187,6 +189,7 @@ static void point_to_triangle(Query *query, const Triangle *triangle) {
     consider(query, triangle, (Vec2){1 - share, share});
 }
 
+/* Walks the tree, nearer child first, and skips the boxes that lie beyond the bound. */
 static inline void search(const mt_tracer *tracer, Query *query,
                           float (*to_box)(const Query *, const Node *),
                           void (*to_triangle)(Query *, const Triangle *)) {

@@ -2,10 +2,10 @@
  * each visible vertex the mean of its own surface over one pixel around it. */
 #include "lattice/lattice.h"
 
-/* In samples. The margin holds the windows of the vertices at a tile's border. */
+/* These sizes are in samples. The margin holds the windows of the vertices at a tile's border. */
 enum { RATE = 4, TILE = 192, MARGIN = RATE / 2 + 1, SPAN = TILE + 2 * MARGIN, MOST_SIDE = 1 << 17 };
 enum { FINER_LEVELS = 2 };
-/* In pixels: how far a sample may lie from a vertex's plane, and how steep that plane counts. */
+/* How far a sample may lie from a vertex's plane, in pixels, and the steepest slope that counts. */
 static const float THICKNESS = 2.5f;
 static const float STEEPEST = 48;
 
@@ -15,6 +15,7 @@ typedef struct {
     int32_t *items;
 } Bins;
 
+/* One thread's samples of a tile. `faces` is -1 where nothing is drawn. */
 typedef struct {
     float *depths, *values;
     int32_t *faces;
@@ -76,6 +77,7 @@ static Box cover(const Vec3 p[3], Box limits) {
                  (int32_t)(clampf(maxf(maxf(p[0].y, p[1].y), p[2].y), bottom, top) + 0.501f)};
 }
 
+/* The range of tiles that a face or a vertex belongs to. */
 static Box tiles_of(const Filter *filter, bool of_face, int32_t item) {
     Vec3 p[3];
     if (!of_face) {
@@ -171,7 +173,8 @@ static void draw_face(const Filter *filter, const Canvas *canvas, int32_t face, 
     }
 }
 
-/* Finer levels serve as the texture of the faces that are drawn. */
+/* Colours one sample of the canvas. Finer levels serve as the texture of the faces that are
+ * drawn. */
 static mt_status colour_sample(const Filter *filter, const Canvas *canvas, size_t at) {
     const mt_filter_desc *desc = filter->desc;
     size_t face = (size_t)canvas->faces[at];

@@ -20,7 +20,8 @@ static int32_t grid_point(const Shape *shape, int32_t i, int32_t j) {
     return shape_boundary_count(shape) + INTERIOR_INDEX(n, i, j);
 }
 
-/* A triangle whose side k has counts[k] segments. Those with several follow the boundary. */
+/* Adds the faces of a triangle whose side k has counts[k] segments. A side with several lies on the
+ * boundary. */
 static void add_divided(Pattern *pattern, const int32_t corners[3], const int32_t counts[3]) {
     int32_t boundary = pattern->boundary_count;
     int plain = counts[0] == 1 ? 0 : counts[1] == 1 ? 1 : 2;
@@ -34,7 +35,7 @@ static void add_divided(Pattern *pattern, const int32_t corners[3], const int32_
         pattern_add_face(pattern, middles[0], middles[1], middles[2], -1);
         return;
     }
-    /* From the tip across from the plain side, down the other two by turns. */
+    /* Start at the corner opposite the undivided side, and go down the other two by turns. */
     int tip = (plain + 2) % 3;
     int32_t ahead = counts[tip];
     int32_t behind = counts[(plain + 1) % 3];

@@ -1,6 +1,7 @@
 /* The fixed-function stage on its own: factors in, one pattern out. */
 #include "pattern/pattern.h"
 
+/* Writes the isoline pattern, and returns the number of its points. */
 static int32_t isolines(mt_partition partition, const float *factors, float *points,
                         int32_t *indices, int32_t *index_count) {
     Row density = hardware_row(factors[0], MT_INTEGER);
@@ -22,6 +23,7 @@ static int32_t isolines(mt_partition partition, const float *factors, float *poi
     return count;
 }
 
+/* Writes the tri or quad pattern. */
 static mt_status faces(int sides, mt_partition partition, bool reversed, const float *factors,
                        float *points, int32_t *point_count, int32_t *indices,
                        int32_t *index_count) {

@@ -20,7 +20,7 @@ static float inside_factor(const float *group, int count, float scale, mt_partit
     return inside;
 }
 
-/* `e` is in Direct3D's order. */
+/* Derives both inside factors. The edge factors `e` are in Direct3D's order. */
 static void inside_factors(int sides, int axes, const float *e, const float *scales,
                            mt_partition partition, mt_reduction reduction, float inside[2]) {
     if (sides == 3) {

@@ -1,4 +1,4 @@
-/* Direct3D 11's tri and quad patterns: nested rings, joined by bands of triangles. */
+/* Direct3D 11's tri and quad patterns: nested rings, stitched together by bands of triangles. */
 #include "pattern/pattern.h"
 
 /* The points along one side of a ring. */
@@ -48,7 +48,8 @@ static void ring_chains(const Pattern *pattern, int32_t ring, Chain chains[4]) {
 
 enum { OUTER, INNER };
 
-/* The order in which a band advances along its two chains: mirrored about its middle. */
+/* Writes the order in which a band advances along its two chains, and returns the number of steps.
+ * The order is mirrored about its middle. */
 static int32_t band_steps(int32_t outer, int32_t inner_row, bool even, int32_t *steps) {
     int32_t count = 0;
     int32_t span = 1;
@@ -78,7 +79,7 @@ static int32_t band_steps(int32_t outer, int32_t inner_row, bool even, int32_t *
     return count;
 }
 
-/* A quad across a ring's corner is convex only if the outer segments there are short enough. */
+/* Whether the outer segments are short enough for a quad across the ring's corner to be convex. */
 static bool suits_corner_quad(Chain outer, Chain inner) {
     return outer.segments >= 2 && 4 * outer.segments >= 3 * (inner.segments + 2);
 }
@@ -129,7 +130,7 @@ static void add_cell(Pattern *pattern, int32_t a, int32_t b, int32_t c, int32_t 
     }
 }
 
-/* What an odd inside row leaves within the last ring of a quad. */
+/* Adds the strip of cells that an odd inside row leaves within the last ring of a quad. */
 static void add_central_strip(Pattern *pattern, int32_t rings) {
     int32_t nu = pattern->shape.inside[0];
     int32_t nv = pattern->shape.inside[1];

@@ -10,15 +10,16 @@
 /* Segment counts, on which alone the connectivity depends. An inside of 1 is the bare patch. */
 typedef struct {
     int32_t sides, quads;
-    int32_t even_bands; /* join rows by nearness; Direct3D's ruler order skews unequal ones */
+    int32_t even_bands; /* stitch rows by nearness; Direct3D's ruler order skews unequal ones */
     int32_t edge[4], inside[2];
     int32_t dyadic; /* the micro-mesh's pattern; all counts are powers of two */
 } Shape;
 
+/* The faces and edges of one Shape. Edges are numbered round the boundary first, then inside. */
 typedef struct {
     Shape shape;
     int32_t boundary_count, point_count, face_count, corner_count, inner_edge_count;
-    int32_t rim_face_count; /* the first so many are all that touch the two outer rings of points */
+    int32_t rim_face_count; /* the first faces, which include all that touch the two outer rings */
     /* No later corner or inner edge touches the boundary. */
     int32_t rim_corner_count, rim_edge_count;
     int32_t *face_offsets, *corner_points, *corner_edges, *inner_edges;
@@ -37,15 +38,17 @@ static inline int32_t triangles_between(int32_t boundary, int32_t interior) {
     return boundary + 2 * interior - 2;
 }
 
-/* A pattern starts zeroed, and may be built again to reuse its memory. */
+/* Builds the faces and edges of a shape. A pattern starts zeroed, and may be built again to reuse
+ * its memory. */
 mt_status pattern_build(Pattern *pattern, const Shape *shape);
 void pattern_free(Pattern *pattern);
 
-/* For other sources of faces: begin, add each face, then finish. */
+/* Makes room for faces from another source. Add each face, then call pattern_finish to number the
+ * edges. */
 mt_status pattern_begin(Pattern *pattern, int32_t boundary_count, int32_t interior_count);
 void pattern_finish(Pattern *pattern);
 
-/* `d` is -1 for a triangle. */
+/* Appends a face. `d` is -1 for a triangle. */
 static inline void pattern_add_face(Pattern *pattern, int32_t a, int32_t b, int32_t c, int32_t d) {
     int32_t *corners = pattern->corner_points + pattern->corner_count;
     corners[0] = a;
@@ -56,10 +59,10 @@ static inline void pattern_add_face(Pattern *pattern, int32_t a, int32_t b, int3
     pattern->corner_count += d < 0 ? 3 : 4;
 }
 
-/* Inside rows go up to MAX_FACTOR. */
+/* Writes the (u, v) of the interior points. The rows have at most MAX_FACTOR segments. */
 void pattern_interior_points(int sides, const Row inside[2], float *u, float *v);
 
-/* dyadic_pattern.c */
+/* dyadic.c: the faces and the interior points of a micro-mesh's pattern. */
 void add_dyadic_faces(Pattern *pattern);
 void dyadic_interior_points(int32_t segments, float *u, float *v);
 
@@ -73,5 +76,6 @@ typedef struct {
     Pattern entries[CACHED_PATTERNS];
 } PatternCache;
 
+/* Finds or builds a shape's pattern, which stays valid until the next call. */
 mt_status pattern_cached(PatternCache *cache, const Shape *shape, const Pattern **pattern);
 void pattern_cache_free(PatternCache *cache);

@@ -12,8 +12,9 @@ typedef struct {
     int32_t blend; /* in 1/ONE */
 } Row;
 
-/* Clamps as the hardware does. */
+/* Limits a factor to the range that the hardware has for this partition. */
 float clamp_factor(float factor, mt_partition partition);
+/* The row that a GPU makes from this factor. */
 Row hardware_row(float factor, mt_partition partition);
 /* A row with no upper limit, and no segment so short that its triangles would be flat. */
 Row mesh_row(float factor, mt_partition partition);
@@ -26,8 +27,9 @@ static inline float row_factor(Row row) {
     return (float)row.coarse + 2.0f * (float)row.blend / ONE;
 }
 
-/* Both write segments + 1 points. The fixed-point one takes rows up to MAX_FACTOR. */
+/* Writes the row's segments + 1 points, in units of 1 / ONE. It has at most MAX_FACTOR segments. */
 void row_fixed_points(Row row, int32_t *points);
+/* Writes the row's segments + 1 points, from 0 to 1. It may have any length. */
 void row_points(Row row, float *points);
 
 /* Inside factors for a mesh from the factors of 3 or 4 sides, in order round the patch. */

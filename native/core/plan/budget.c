@@ -1,4 +1,5 @@
-/* Plans every edge, then every patch, and repeats that until the result fits the budget. */
+/* The budget search: plans at lower scales of density until the result fits. It stands above all
+ * the planners, and chooses among them. */
 #include "plan/error/refine.h"
 #include "plan/error/samples.h"
 #include "plan/planner.h"
@@ -35,11 +36,13 @@ static mt_status lay_out(Planner *planner) {
     return number_plan(plan, !deletes_unseen(desc) && !desc->line_density, planner->job);
 }
 
-/* What counts against the budget. */
+/* What counts against the budget: triangles, or the segments of isolines. */
 static int64_t plan_cost(const mt_plan *plan) {
     return plan->counts.triangles ? plan->counts.triangles : plan->first_loose_edge;
 }
 
+/* Whether this attempt measures the density along the surface, rather than at the cage's
+ * vertices. */
 static bool is_adaptive(const Planner *planner) {
     const mt_plan_desc *desc = planner->desc;
     if (desc->mode != MT_FIXED && desc->mode != MT_DISTANCE)
@@ -51,7 +54,7 @@ static bool is_adaptive(const Planner *planner) {
            desc->factor * planner->scale * densest > MAX_FACTOR;
 }
 
-/* An abandoned attempt succeeds with no plan. */
+/* Makes a plan at one scale. An attempt that is abandoned as too large succeeds, with no plan. */
 static mt_status attempt(Planner planner, double scale, mt_plan **result) {
     _Alignas(64) int64_t spent[8] = {0}; /* in a cache line of its own */
     planner.spent = spent;
@@ -67,8 +70,8 @@ static mt_status attempt(Planner planner, double scale, mt_plan **result) {
     return status == MT_OVER_BUDGET ? MT_OK : status;
 }
 
-/* From the flat cage alone, so that absurd settings cost no time. Near a camera it overestimates,
- * hence the margin. */
+/* The scale to try first. It is estimated from the flat cage alone, so that absurd settings cost no
+ * time. Near a camera the estimate is too high, hence the margin. */
 static double first_scale(Planner planner) {
     const mt_cage *cage = planner.surface->cage;
     const float SMALL = 0x1p-40f;
@@ -91,7 +94,8 @@ static double first_scale(Planner planner) {
     return triangles > 16 * budget ? sqrt(budget / triangles) : 1;
 }
 
-/* Triangles grow roughly with the square of the scale; bisection takes over where they do not. */
+/* Searches for the largest scale that fits. Triangles grow roughly with the square of the scale;
+ * bisection takes over where they do not. */
 static mt_status fit_budget(Planner planner, mt_plan **best, mt_counts *counts) {
     double budget = (double)planner.desc->max_triangles;
     double fits = 0;

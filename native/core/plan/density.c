@@ -2,7 +2,7 @@
 #include "plan/screen.h"
 #include "surface/bounds.h"
 
-/* A triangle's domain counts as equilateral. */
+/* The distance between two patch UVs. A triangle's domain counts as equilateral. */
 static float domain_length(bool quad, Vec2 a, Vec2 b) {
     float du = b.u - a.u;
     float dv = b.v - a.v;
@@ -35,6 +35,7 @@ bool may_hide_peak(const Planner *planner, bool quad, const Probe *probes, int c
            2 * extent > desc->far_distance && nearest < desc->far_distance + margin * extent;
 }
 
+/* The share of the full factor that Distance mode gives at a position. */
 static float falloff(const mt_plan_desc *desc, Vec3 position) {
     if (desc->mode == MT_FIXED)
         return 1;

@@ -1,5 +1,5 @@
-/* Puts vertices along a line: one Direct3D row where the density is even, else a row on each half.
- * Halving keeps a change of view from shifting vertices far from where it matters. */
+/* Dices an edge: one Direct3D row where the density is even, or else a row on each half. Halving
+ * keeps a change of view from shifting vertices far from where it matters. */
 #include "plan/screen.h"
 
 enum { MOST_PROBES = 16, DEEPEST = 18 };
@@ -10,6 +10,7 @@ static const float TOO_COARSE = 1.25f;
 static const float TOO_FINE = 0.6f;
 static const float SAME_DENSITY = 1.02f;
 
+/* The edge being diced, between two patch UVs. */
 typedef struct {
     Worker *worker;
     Vec2 from, to;
@@ -18,17 +19,19 @@ typedef struct {
     int32_t least_segments;
 } Walk;
 
+/* A part of that edge, from `start` to `end` of 0 to 1, and the factor that it asks for. */
 typedef struct {
     float start, end, factor;
     float length; /* on the displaced surface, once measured */
 } Stretch;
 
-/* What the filter's width is a share of. On a steep slope the flat length alone would let finer
- * vertices reveal steeper detail, and that ask for finer vertices, without end. */
+/* The length that the filter's width is a share of. On a steep slope, the flat length alone would
+ * let finer vertices reveal steeper detail, which would ask for finer vertices without end. */
 static float filtered_length(const Walk *walk, Stretch stretch) {
     return maxf(walk->flat_length * (stretch.end - stretch.start), stretch.length / 2);
 }
 
+/* Appends one row's edge samples for a stretch. */
 static mt_status add_row(Walk *walk, Stretch stretch) {
     Worker *worker = walk->worker;
     EdgeSamples *edge_samples = &worker->layout->edge_samples;
@@ -54,6 +57,7 @@ static mt_status add_row(Walk *walk, Stretch stretch) {
     return MT_OK;
 }
 
+/* Whether vertices must glide as the view moves, rather than jump. */
 static bool moves_smoothly(const mt_plan_desc *desc) {
     return (desc->mode == MT_SCREEN || desc->mode == MT_DISTANCE) && is_fractional(desc->partition);
 }
@@ -97,7 +101,8 @@ static bool measure(Walk *walk, Stretch *stretch) {
                                                       least * spans < TOO_FINE * stretch->factor));
 }
 
-/* `pending` is the last stretch, held back in case the next one can join it. */
+/* Halves a stretch until one row suits each part. `pending` is the last part, which is held back in
+ * case the next can share its row. */
 static mt_status halve(Walk *walk, Stretch stretch, int depth, Stretch *pending) {
     if (measure(walk, &stretch) && depth < DEEPEST) {
         float middle = (stretch.start + stretch.end) / 2;
@@ -158,7 +163,7 @@ mt_status dice_split_edge(Worker *worker, Vec2 from, Vec2 to, DicedEdge *diced) 
     const Planner *planner = worker->planner;
     const PatchCoefficients *coefficients = worker_coefficients(worker);
     float flat_length = flat_distance(coefficients, from, to);
-    /* A cut of one segment could repeat an edge of a neighbour. */
+    /* A split edge of one segment could repeat an edge of a neighbour. */
     Walk walk = {worker, from, to, coefficients->quad != 0, flat_length, 2};
     Probe ends[2];
     worker->samples.u[0] = from.u;
@@ -170,7 +175,7 @@ mt_status dice_split_edge(Worker *worker, Vec2 from, Vec2 to, DicedEdge *diced) 
     if (planner->adaptive)
         return dice(&walk, factor, diced);
 
-    /* With one factor all over, a cut continues the grid that the cage's edges began. */
+    /* With one factor all over, a split edge continues the grid that the cage's edges began. */
     mt_partition partition = planner->desc->partition;
     EdgeSamples *edge_samples = &worker->layout->edge_samples;
     float whole = fixed_factor(planner);

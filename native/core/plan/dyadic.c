@@ -15,8 +15,9 @@ static Probe displaced_corner(const Planner *planner, int32_t half_edge) {
     return probe;
 }
 
-/* The side of an equilateral triangle of the same area, so that vertices are as dense as asked.
- * A sliver, or a middle that is much nearer to the camera than the sides, gets more. */
+/* A triangle's factor: the side of an equilateral triangle of the same area, so that vertices are
+ * as dense as asked. A sliver gets more, and so does a middle that is much nearer to the camera
+ * than the sides. */
 static float triangle_factor(const Planner *planner, int32_t patch) {
     Probe corners[3];
     for (int k = 0; k < 3; k++)

@@ -6,11 +6,11 @@ enum { UNSET = -1 };
 
 typedef struct {
     const mt_cage *cage;
-    int32_t *rails; /* a slot for each patch */
+    int32_t *rails; /* per patch: the half-edge that is its rail */
     int32_t *queue, queued;
 } Strips;
 
-/* The one side that shares this side's edge, in a patch that has no rail yet, or -1. */
+/* The one other half-edge of this one's edge, if its patch has no rail yet, or else -1. */
 static int32_t free_twin(const Strips *strips, int32_t half_edge) {
     const mt_cage *cage = strips->cage;
     int32_t first = cage->first_of_edge[cage->half_edge_edges[half_edge]];
@@ -37,7 +37,8 @@ static int edge_use(const Strips *strips, int32_t edge) {
     return use;
 }
 
-/* In a triangle the lines agree with its neighbours', or else go on as straight as they can. */
+/* How well a half-edge suits a triangle as its rail. The lines should agree with its neighbours',
+ * or else go on as straight as they can. */
 static float merit(const Strips *strips, int32_t half_edge, Vec3 heading) {
     return 2 * (float)edge_use(strips, strips->cage->half_edge_edges[half_edge]) +
            fabsf(dot(heading, half_edge_direction(strips->cage, half_edge)));
@@ -47,6 +48,7 @@ static void set_rail(Strips *strips, int32_t rail) {
     strips->rails[rail / 4] = strips->queue[strips->queued++] = rail;
 }
 
+/* Gives rails to the patches that the lines enter, one after another, from the side `exit` on. */
 static void follow_strip(Strips *strips, int32_t rail, int32_t exit) {
     const mt_cage *cage = strips->cage;
     for (int32_t entry; (entry = free_twin(strips, exit)) >= 0;) {
@@ -67,8 +69,9 @@ static void add_strip(Strips *strips, int32_t rail) {
     follow_strip(strips, rail, previous_half_edge(strips->cage, rail));
 }
 
-/* The patch's most level side, or its most upright, so that separate parts agree. Where z cannot
- * tell, y does. A triangle's longest side is likely a quad's diagonal. */
+/* The rail that starts a strip: the patch's most level side, or its most upright, so that separate
+ * parts agree. Where z cannot tell, y does. A triangle's longest side is passed over, since it is
+ * likely a quad's diagonal. */
 static int32_t first_rail(const mt_cage *cage, int32_t patch, bool upright) {
     int32_t best = 4 * patch;
     int32_t sides = patch_sides(cage, patch);
@@ -108,6 +111,7 @@ static void choose_rails(Strips *strips, bool upright) {
     }
 }
 
+/* Moves an edge's samples to a row's points, and marks them as part of the result. */
 static void use_as_isoline(EdgeSample *edge_samples, int32_t segments, const float *row) {
     for (int32_t i = 0; i <= segments; i++) {
         edge_samples[i] = new_edge_sample(row[i], 0, edge_samples[i].spacing);
@@ -116,6 +120,7 @@ static void use_as_isoline(EdgeSample *edge_samples, int32_t segments, const flo
     }
 }
 
+/* Appends the isolines across one patch, as split edges. */
 static mt_status add_isolines(mt_plan *plan, int32_t rail, int32_t lines, int32_t segments,
                               const float *row) {
     Region region = whole_patch(plan, rail / 4);

@@ -1,9 +1,11 @@
 /* Gives every element of a plan its index in the result.
  *
- * Vertices: the cage's, those on lines, those inside leaves. Edges: on lines, loose, inside. */
+ * The vertices are the cage's, then those on diced edges, then those inside subpatches. The edges
+ * are the segments of diced edges, then the loose ones, then those inside subpatches. */
 #include "plan/plan.h"
 
-/* Deleting leaves outside the view can leave any stop unused. */
+/* Marks what the subpatches use. Deleting those outside the view can leave any edge sample
+ * unused. */
 static void mark_used(mt_plan *plan) {
     const mt_cage *cage = plan->surface->cage;
     EdgeSample *edge_samples = plan->layout.edge_samples.items;
@@ -58,7 +60,8 @@ static uint64_t hash_sample(uint64_t hash, const EdgeSample *sample) {
     return hash_step(hash, bits);
 }
 
-/* With all stops in use, a line's numbers follow from where its stops begin. */
+/* Numbers the cage's edges when all their samples are in use. The numbers then follow from where
+ * each edge's samples begin, so threads can share the work. */
 static mt_status number_whole_edges(void *context, size_t begin, size_t end, int worker) {
     (void)worker;
     mt_plan *plan = context;
@@ -79,6 +82,8 @@ static mt_status number_whole_edges(void *context, size_t begin, size_t end, int
     return MT_OK;
 }
 
+/* Numbers the used samples and segments of one edge, whose ends are the vertices `start` and
+ * `end`. */
 static void number_edge(mt_plan *plan, DicedEdge diced, int32_t start, int32_t end) {
     EdgeSample *edge_samples = plan->layout.edge_samples.items + diced.first;
     mt_counts *counts = &plan->counts;
@@ -95,6 +100,7 @@ static void number_edge(mt_plan *plan, DicedEdge diced, int32_t start, int32_t e
     edge_samples[diced.segments].vertex = end;
 }
 
+/* Adds to a total, and returns the first of the numbers added. */
 static int32_t take(int64_t *total, int32_t count) {
     *total += count;
     return (int32_t)(*total - count);

@@ -1,5 +1,5 @@
-/* Each run of edges or patches fills a layout of its own. They are joined in order, so the outcome
- * does not depend on which thread took which. */
+/* Plans every edge and then every patch, on all cores. Each run of them fills a layout of its own.
+ * Those are appended in order, so the outcome does not depend on which thread took which. */
 #include "plan/planner.h"
 
 enum { PROBE_ROOM = 160, EDGES_PER_RUN = 512, MOST_RUNS = 512 };
@@ -18,7 +18,7 @@ typedef struct {
     Worker *workers;
     Layout *runs;
     Offsets *offsets;
-    int32_t shared; /* stops from here on were numbered within their run */
+    int32_t shared; /* edge samples from here on were numbered within their run */
 } Pass;
 
 static void reverse_edge(EdgeSample *edge_samples, int32_t segments) {
@@ -82,6 +82,7 @@ static void move_region(Region *region, int32_t shared, int32_t shift) {
                                  moved_sample(region->side[k].to, shared, shift)};
 }
 
+/* Copies one run's layout into the plan's, and renumbers its edge samples. */
 static void copy_run(const Pass *pass, size_t index) {
     mt_plan *plan = pass->planner->plan;
     const Layout *whole = &plan->layout;
@@ -119,8 +120,9 @@ static mt_status copy_runs(void *context, size_t begin, size_t end, int worker) 
     return MT_OK;
 }
 
-/* The runs keep their leaves' refinements until all are copied. */
-static mt_status join_runs(Pass *pass, size_t runs) {
+/* Appends all runs to the plan's layout. The runs own their subpatches' refinements until all are
+ * copied, so that a failure frees each once. */
+static mt_status append_runs(Pass *pass, size_t runs) {
     Layout *whole = &pass->planner->plan->layout;
     Offsets at = {whole->edge_samples.count, whole->split_edges.count, whole->subpatches.count,
                   whole->deferred.count};
@@ -166,7 +168,7 @@ static mt_status run_pass(Planner *planner, PassKind kind, size_t count, size_t 
     mt_status status =
         scratch.failed ? MT_NO_MEMORY : parallel_for(planner->job, count, grain, plan_run, &pass);
     if (status == MT_OK)
-        status = join_runs(&pass, runs);
+        status = append_runs(&pass, runs);
     for (size_t i = 0; pass.runs && i < runs; i++)
         layout_free(&pass.runs[i]);
     for (int i = 0; pass.workers && i < workers; i++)

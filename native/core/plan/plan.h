@@ -1,35 +1,40 @@
-/* Where the surface is sampled.
+/* A plan: where the surface is sampled.
  *
- * A line is a cage edge or a cut across a patch, and owns the vertices along it. A leaf is a part
- * of a patch that one pattern covers; each of its sides is a stretch of one line. Cuts join
- * vertices that exist already, so the result is closed by construction (after Fisher et al.,
- * DiagSplit, 2009). */
+ * A diced edge is an edge of the cage, or a split edge across a patch, with the edge samples that
+ * will be its vertices. A subpatch is a part of a patch that one pattern covers; each of its sides
+ * is a stretch of one diced edge. Split edges run between samples that exist already, so the result
+ * is closed by construction (after Fisher et al., DiagSplit, 2009). */
 #pragma once
 
 #include "kernels/kernels.h"
 
+/* One point of a diced edge. */
 typedef struct {
-    float t;              /* along the line; on a grid where 1 - t is exact */
-    float measure;        /* the factor spent from the line's start to here */
+    float t;              /* from 0 to 1 along the edge; on a grid where 1 - t is exact */
+    float measure;        /* the factor spent from the edge's start to here */
     float spacing;        /* between vertices around here, in object units */
-    int32_t vertex, edge; /* in the result, or -1; the edge leads to the next stop */
-    Vec2 patch_uv;        /* in the patch, if the line is a cut */
+    int32_t vertex, edge; /* in the result, or -1; the edge leads to the next sample */
+    Vec2 patch_uv;        /* set only on a split edge */
 } EdgeSample;
 
+/* The segments + 1 edge samples from `first` on. */
 typedef struct {
-    int32_t first, segments; /* its stops */
+    int32_t first, segments; /* in the layout's edge samples */
 } DicedEdge;
 
+/* A diced edge across a patch. */
 typedef struct {
     DicedEdge diced;
     int32_t patch;
-    int32_t start, end; /* the stops of other lines that it joins */
+    int32_t start, end; /* the samples of other edges that it runs between */
 } SplitEdge;
 
+/* A stretch of one diced edge. */
 typedef struct {
-    int32_t from, to; /* stops, in either order */
+    int32_t from, to; /* edge samples, in either order */
 } Side;
 
+/* A triangle or quad within a patch, with the patch UV of each corner. Side k leaves corner k. */
 typedef struct {
     int32_t patch, sides;
     Side side[4];
@@ -42,11 +47,12 @@ typedef struct {
     float *u, *v; /* of the interior points */
 } Refinement;
 
+/* A region that one pattern covers, with these inside rows, unless it has a refinement. */
 typedef struct {
     Region region;
     Row inside[2];
     Refinement *refinement;
-    /* Counts until the plan is numbered, then where this leaf's own elements begin. */
+    /* These are counts until the plan is numbered, and then the first of its own elements. */
     int32_t vertices, edges, faces, corners;
 } Subpatch;
 
@@ -58,12 +64,13 @@ typedef struct {
     int depth;
 } Deferred;
 
+/* What planning appends to: for the whole plan, or for one run of a pass. */
 typedef struct {
     EdgeSamples edge_samples;
     LIST(Deferred) deferred;
     LIST(SplitEdge) split_edges;
     LIST(Subpatch) subpatches;
-    float error;
+    float error; /* the largest that Error mode has left */
 } Layout;
 
 /* Marks a vertex or edge for number_plan to number. */
@@ -73,14 +80,15 @@ struct mt_plan {
     Arena memory;
     const mt_surface *surface;
     bool quads, even_bands;
-    bool uniform;    /* each leaf is a whole patch, and all lines are alike */
-    uint8_t *levels; /* per patch, if it is divided 1-to-4 */
-    DicedEdge *diced_edges;
+    bool uniform;           /* each subpatch is a whole patch, and all edges are diced alike */
+    uint8_t *levels;        /* per patch, if it is divided 1-to-4 */
+    DicedEdge *diced_edges; /* per cage edge that belongs to a patch */
     Layout layout;
-    int32_t cage_sample_count; /* the stops of cuts come after these */
+    int32_t cage_sample_count; /* the samples of split edges come after these */
     int32_t *vertex_numbers;   /* per cage vertex, or -1 */
     float *vertex_spacings;
-    /* The result begins with the cage's vertices, then those on its edges, then those on cuts. */
+    /* The result's vertices are the cage's, then those on its edges, then those on split edges.
+     * These are the ends of the three ranges; the subpatches' own vertices follow. */
     int32_t cage_vertex_count, edge_vertex_end, shared_vertex_count;
     int32_t first_loose_edge;
     mt_counts counts;
@@ -116,14 +124,16 @@ static inline RegionMap region_map(const Region *region) {
     return (RegionMap){bilinear(u, region->sides), bilinear(v, region->sides)};
 }
 
+/* The segment counts that select a subpatch's pattern. */
 Shape subpatch_shape(const mt_plan *plan, const Subpatch *subpatch);
-/* Once the cage's edges have their lines. */
+/* A whole patch as a region. The cage's edges must be diced by now. */
 Region whole_patch(const mt_plan *plan, int32_t patch);
 void layout_free(Layout *layout);
-/* `whole` says that leaves cover all patches. */
+/* numbering.c: gives each element its index in the result. `whole` says that subpatches cover all
+ * patches. */
 mt_status number_plan(mt_plan *plan, bool whole, mt_job *job);
 
-/* Light work on so many stops is worth a thread's while. */
+/* Light work on this many edge samples is worth starting a thread for. */
 enum { EDGE_SAMPLES_PER_RUN = 1 << 16 };
 static inline size_t edges_per_run(const mt_plan *plan) {
     return (size_t)plan->surface->cage->surface_edge_count * EDGE_SAMPLES_PER_RUN /
@@ -131,14 +141,16 @@ static inline size_t edges_per_run(const mt_plan *plan) {
            1;
 }
 
-/* Writes the places of the region's boundary points, and returns how many there are. */
+/* Writes the patch UVs of the region's boundary points, and returns how many there are. */
 int32_t region_boundary(const mt_plan *plan, const Region *region, float *u, float *v);
 
+/* An edge sample without numbers, with `t` rounded so that 1 - t is exact. */
 static inline EdgeSample new_edge_sample(float t, float measure, float spacing) {
     return (EdgeSample){t < 0.5f ? 1 - (1 - t) : t, measure, spacing, -1, -1, {0, 0}};
 }
 
-/* Exact, so that neighbours blend attributes to the same bits and exporters see no seam. */
+/* The patch UV that lies `steps` of a cage edge's length from one point towards another. It is
+ * exact, so that neighbours blend attributes to the same bits and exporters see no seam. */
 static inline Vec2 patch_uv_on_edge(Vec2 from, Vec2 to, float steps) {
     return (Vec2){from.u + (float)((to.u > from.u) - (to.u < from.u)) * steps,
                   from.v + (float)((to.v > from.v) - (to.v < from.v)) * steps};

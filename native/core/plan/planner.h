@@ -1,13 +1,13 @@
-/* What the parts of planning share. */
+/* What the parts of planning share. Each section below uses only those before it. */
 #pragma once
 
 #include "plan/plan.h"
 
-/* Float coordinates cannot tell finer vertices apart within one patch. */
+/* The largest factor. Float coordinates cannot tell finer vertices apart within one patch. */
 static const float FINEST_FACTOR = 1 << 18;
 
-/* Splitting leaves a part for the next pass once it is so many cuts deep, if that is not 0, and has
- * no more than so many segments around it. */
+/* When splitting defers a region to the next pass: once it is `splits` deeper and has at most
+ * `outline` segments around it. With no `splits`, it never does. */
 typedef struct {
     int splits;
     int32_t outline;
@@ -22,7 +22,7 @@ typedef struct {
     mt_status (*cover_region)(Worker *worker, const Region *region, int depth);
 } Method;
 
-/* One attempt, at one scale of density. */
+/* One attempt at a plan, at one scale of density. */
 typedef struct {
     mt_plan *plan;
     const mt_surface *surface;
@@ -36,18 +36,19 @@ typedef struct {
     int64_t *spent, allowance; /* an attempt that runs far over the budget is abandoned */
 } Planner;
 
-/* One thread's part of it. Its stops are numbered after those of the cage's edges. */
+/* One thread's part of an attempt. Its edge samples are numbered after those that the plan has
+ * already. */
 struct Worker {
     Planner *planner;
     Layout *layout;
     Samples samples, other_side;
     PatternCache patterns;
-    int first_depth; /* of the part that it is splitting */
-    int64_t unreported;
-    LIST(float) row;
-    Row last_row; /* whose points those are */
+    int first_depth;    /* of the part that it is splitting */
+    int64_t unreported; /* triangles that `spend` has not been told of */
+    LIST(float) row;    /* the points of last_row */
+    Row last_row;       /* kept, since edges often repeat a row */
     PatchCoefficients coefficients;
-    int32_t half_edge;     /* the one the form was made from */
+    int32_t half_edge;     /* the one that worker_enter was given */
     bool has_coefficients; /* most patches of a dense cage never need theirs */
     Bilinear density;
 };
@@ -56,12 +57,12 @@ static inline bool is_fractional(mt_partition partition) {
     return partition == MT_FRACTIONAL_ODD || partition == MT_FRACTIONAL_EVEN;
 }
 
-/* Fixed mode's, at this attempt's scale. */
+/* Fixed mode's factor, at this attempt's scale. */
 static inline float fixed_factor(const Planner *planner) {
     return minf(planner->desc->factor * planner->scale, FINEST_FACTOR);
 }
 
-/* Between two points of a patch, without smoothing or displacement. */
+/* The distance between two points of a patch, without smoothing or displacement. */
 static inline float flat_distance(const PatchCoefficients *coefficients, Vec2 from, Vec2 to) {
     return distance(bilinear3_at(&coefficients->flat, from.u, from.v),
                     bilinear3_at(&coefficients->flat, to.u, to.v));
@@ -71,13 +72,16 @@ static inline bool deletes_unseen(const mt_plan_desc *desc) {
     return desc->mode == MT_SCREEN && desc->outside == MT_DELETE;
 }
 
+/* Counts triangles against the allowance. It fails if that is used up, or if the job is
+ * cancelled. */
 static inline mt_status spend(Planner *planner, int64_t triangles) {
     return __atomic_add_fetch(planner->spent, triangles, __ATOMIC_RELAXED) > planner->allowance
                ? MT_OVER_BUDGET
                : check_cancel(planner->job);
 }
 
-/* Threads that reported every little would wait on one another. */
+/* Calls `spend` for many triangles at once. Threads that reported every few would wait on one
+ * another. */
 static inline mt_status worker_spend(Worker *worker, int64_t triangles) {
     enum { WORTH_REPORTING = 16384 };
     if ((worker->unreported += triangles) < WORTH_REPORTING)
@@ -87,6 +91,7 @@ static inline mt_status worker_spend(Worker *worker, int64_t triangles) {
     return spend(worker->planner, triangles);
 }
 
+/* An edge sample of the plan, or one that this worker has appended since. */
 static inline const EdgeSample *edge_sample_at(const Worker *worker, int32_t index) {
     const EdgeSamples *shared = &worker->planner->plan->layout.edge_samples;
     return (size_t)index < shared->count

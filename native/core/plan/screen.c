@@ -1,3 +1,4 @@
+/* Screen mode's measure, for four spans at once. */
 #include "plan/screen.h"
 
 #define LANES 4
@@ -7,7 +8,8 @@
 static const float OUTSIDE_GROWTH = 1.0f / 16;
 static const float OUTSIDE_LIMIT = 16;
 static const float BACK_LIMIT = 4;
-/* In edges. A leaf has one density, so those across the frame's border must not feel the fall. */
+/* The growth starts this many edges outside. A subpatch has one density, so those across the
+ * frame's border must not feel it. */
 static const float OUTSIDE_MARGIN = 6;
 
 INLINE Floats lesser(Floats a, Floats b) {
@@ -28,7 +30,7 @@ INLINE Floats3 moved(const float m[12], Floats3 a) {
     return (Floats3){a.x + m[3], a.y + m[7], a.z + m[11]};
 }
 
-/* What of a view is the same for all points. */
+/* The parts of a view that are the same for all points. */
 typedef struct {
     const mt_view *view;
     float bounds[4], slants[4], corner;
@@ -47,6 +49,7 @@ static Frustum frustum_of(const mt_view *view) {
     return frustum;
 }
 
+/* outside_distance for each lane. */
 INLINE Floats outside(const Frustum *frustum, const Floats3 *points, int count) {
     Floats farthest = {0};
     Floats least[5];
@@ -89,7 +92,8 @@ INLINE Floats view_depth(const Frustum *frustum, Floats3 a, Floats3 b) {
     return at_least(depth, maxf(view->clip_start, 1e-9f));
 }
 
-/* The silhouette keeps its full density. */
+/* How much longer the edges of a span that faces away may be. The silhouette keeps its full
+ * density. */
 static float back_coarsening(const mt_view *view, Span span) {
     Vec3 middle = add(transform_point(view->to_camera, span.a->position),
                       transform_point(view->to_camera, span.b->position));

@@ -26,7 +26,7 @@ mt_status add_even_edge(Planner *planner, int32_t edge, int32_t segments, float 
     return MT_OK;
 }
 
-/* A float's bits are nearly its logarithm, and the same on every machine. */
+/* A sum of floats' bits, which are nearly their logarithms, and the same on every machine. */
 typedef struct {
     int64_t bits, count;
 } GeometricMean;
@@ -52,7 +52,7 @@ static mt_status spread_along_edges(void *context, size_t begin, size_t end, int
     return MT_OK;
 }
 
-/* A vertex takes the mean spacing of its edges, so that filter widths are continuous. */
+/* Gives each vertex the mean spacing of its edges, so that filter widths are continuous. */
 mt_status finish_edges(Planner *planner) {
     mt_plan *plan = planner->plan;
     plan->cage_sample_count = (int32_t)plan->layout.edge_samples.count;

@@ -1,5 +1,5 @@
-/* Cuts a patch until one pattern suits each part: no side too long, the density even, no slivers.
- */
+/* Splits a patch until one pattern suits each part: no side is too long, the density is even, and
+ * there are no slivers. */
 #include "plan/screen.h"
 
 enum { DEEPEST = 48, MOST_CELLS = 11, SMALLEST_SPLIT = 8 };
@@ -10,6 +10,7 @@ static const float INSIDE_ALLOWANCE = 1.01f;
 static const float THIN_TRIANGLE = 0.3f;
 static const float SHORT_BASE = 0.4f;
 
+/* What is known of a region before deciding to split it. `measures` are its sides' factors. */
 typedef struct {
     float measures[4];
     int32_t segments[4];
@@ -25,7 +26,8 @@ static float share_of_length(const Worker *worker, Side side, int32_t sample) {
            (edge_sample_at(worker, side.to)->t - start);
 }
 
-/* Halving by length keeps cuts still while the view moves, since lines are halved the same way. */
+/* The inner edge sample nearest to a share of a side's length. Halving by length keeps split edges
+ * still while the view moves, since edges are diced the same way. */
 static int32_t sample_at_length(const Worker *worker, Side side, float share) {
     int32_t step = side_step(side);
     int32_t low = 1;
@@ -41,7 +43,8 @@ static int32_t sample_at_length(const Worker *worker, Side side, float share) {
     return side.from + step * low;
 }
 
-/* The inside is even, so vertices that drift from even places would skew the band between. */
+/* Whether a side's vertices drift far from even spacing. The inside is even, so they would skew the
+ * band between. */
 static bool side_is_uneven(const Worker *worker, Side side, float measure) {
     int32_t segments = side_segments(side);
     bool fractional = is_fractional(worker->planner->desc->partition);
@@ -57,7 +60,8 @@ static bool side_is_uneven(const Worker *worker, Side side, float measure) {
     return false;
 }
 
-/* Those that run along one side's direction. Returns how many there are. */
+/* Writes the spans of a lattice of probes that run along one side's direction, and returns how many
+ * there are. */
 static int lattice_spans(const Probe *probes, int sides, int cells, int axis, Span *spans) {
     int pitch = cells + 1;
     int count = 0;
@@ -101,8 +105,7 @@ static void survey_inside(Worker *worker, const Region *region, Survey *survey) 
         }
     }
     Probe probes[(MOST_CELLS + 1) * (MOST_CELLS + 1)];
-    /* A first look finds the target length. Like lines, the lattice ignores detail below half it.
-     */
+    /* A first look finds the target length. As in dicing, detail below half of it is ignored. */
     Vec2 from = region->corner[survey->longest];
     Vec2 to = region->corner[(survey->longest + 1) % sides];
     float side_length = flat_distance(coefficients, from, to);
@@ -149,7 +152,7 @@ static void survey_inside(Worker *worker, const Region *region, Survey *survey) 
         survey->boost[axis] = maxf(sums[axis] / expectations[axis] / INSIDE_ALLOWANCE, 1);
 }
 
-/* Height over longest side, taking the measures as lengths. */
+/* Whether a triangle's height is small beside its longest side, taking the measures as lengths. */
 static bool triangle_is_thin(const Survey *survey) {
     float a = survey->measures[0];
     float b = survey->measures[1];
@@ -182,6 +185,7 @@ static Survey survey_region(Worker *worker, const Region *region) {
     return survey;
 }
 
+/* Chooses a region's inside rows, counts its elements and appends it. */
 static mt_status add_subpatch(Worker *worker, const Region *region, Survey *survey,
                               bool whole_patch) {
     Planner *planner = worker->planner;
@@ -225,7 +229,8 @@ static mt_status add_subpatch(Worker *worker, const Region *region, Survey *surv
     return MT_OK;
 }
 
-/* A place on a region's outline: a stop of one side, which may be the corner that begins it. */
+/* A point on a region's outline: an edge sample of one side, which may be the corner that begins
+ * it. */
 typedef struct {
     int side;
     int32_t sample;
@@ -256,7 +261,8 @@ static void append_side(Region *region, Vec2 corner, Side side) {
     }
 }
 
-/* The part that follows the outline from one anchor to the other, and returns along the cut. */
+/* The part that follows the outline from one anchor to the other, and returns along the split
+ * edge. */
 static Region part_between(const Region *region, Anchor from, Anchor to, Side split) {
     Region part = {.patch = region->patch};
     for (; from.side != to.side; from = corner_anchor(region, from.side + 1))
@@ -331,6 +337,7 @@ static mt_status split_triangle(Worker *worker, const Region *region, const Surv
                         corner_anchor(region, before), depth);
 }
 
+/* Whether to leave a region for the next pass. */
 static bool pauses(const Worker *worker, const Region *region, int depth) {
     Pause pause = worker->planner->pause;
     int64_t outline = 0;
@@ -353,8 +360,8 @@ mt_status split_region(Worker *worker, const Region *region, int depth) {
         return add_subpatch(worker, region, &survey, depth == 0);
     if (region->sides == 3)
         return split_triangle(worker, region, &survey, depth);
-    /* Where the density falls steeply, a cut could only end in a corner, and would leave slivers.
-     * One the other way gives the dense side a neighbour that it can be cut to. */
+    /* Where the density falls steeply, a split could only end in a corner, and would leave slivers.
+     * One the other way gives the dense side a neighbour that it can be split towards. */
     const int32_t *segments = survey.segments;
     int after = (longest + 1) % 4;
     int before = (longest + 3) % 4;

@@ -1,6 +1,6 @@
-/* Plans one factor for all edges, within a single pattern. Every line is then alike, and so is
- * every leaf of one kind, so they are copied into place. On a dense cage that is most of planning.
- */
+/* Plans one factor for all edges, within a single pattern. Every diced edge is then alike, and so
+ * is every subpatch of one kind, so they are copied. That saves most of the planning on a dense
+ * cage. */
 #include "plan/planner.h"
 
 enum { KINDS = 4 };
@@ -21,6 +21,7 @@ bool is_uniform(const Planner *planner) {
            row_of(planner).segments <= MAX_FACTOR;
 }
 
+/* A patch's kind, by whether it is a quad and whether it is crowded. */
 static int kind_of(const mt_cage *cage, int32_t patch) {
     return 2 * (patch_sides(cage, patch) == 4) + cage->patch_crowded[patch];
 }
@@ -54,7 +55,7 @@ static mt_status copy_subpatches(void *context, size_t begin, size_t end, int wo
     return MT_OK;
 }
 
-/* The first patch of each kind is planned in the usual way. */
+/* Plans the first patch of each kind in the usual way, as the template for the others. */
 static mt_status plan_each_kind(Planner *planner, Subpatch subpatches[KINDS]) {
     const mt_cage *cage = planner->surface->cage;
     Layout layout = {0};

@@ -1,9 +1,10 @@
-/* A plan's lines as tables, and the bands that join them to the inside of a leaf. */
+/* A plan's diced edges as tables, and the bands that stitch them to the inside of a subpatch. */
 #include "fill/fill.h"
 #include "preview/texels.h"
 
-/* A pattern's first faces are the band along its first side. A strip crosses from the outer row to
- * the inner and back, so one rung may advance along both, in that order. */
+/* Writes the rungs of one band, from the first faces of a pattern, which lie along its first side.
+ * A strip crosses from the outer row to the inner and back, so one rung may advance along both, in
+ * that order. */
 static mt_status write_band(Pattern *pattern, int even, int32_t outer, int32_t row, float *band) {
     Shape shape = {.sides = 4, .even_bands = even, .edge = {outer, 1, 1, 1}, .inside = {row, 2}};
     TRY(pattern_build(pattern, &shape));

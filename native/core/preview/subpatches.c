@@ -1,8 +1,9 @@
-/* Picks the leaves of a plan that a view may see, and gives each its place in the GPU's mesh. */
+/* Picks the subpatches that a view may see, and gives each its range in the GPU's mesh. */
 #include "plan/plan.h"
 #include "preview/texels.h"
 #include "surface/bounds.h"
 
+/* One subpatch, as tessellate.glsl reads it. */
 typedef struct {
     Vec2 corners[4];
     float first_samples[4], signed_segments[4];
@@ -10,7 +11,7 @@ typedef struct {
     float patch, first_point, first_rung, sides;
 } SubpatchRecord;
 
-_Static_assert(sizeof(SubpatchRecord) == MT_SUBPATCH_TEXELS * sizeof(Texel), "leaf record");
+_Static_assert(sizeof(SubpatchRecord) == MT_SUBPATCH_TEXELS * sizeof(Texel), "subpatch record");
 
 /* Bounds of any displacement: heights along the direction, and vectors to any side. They hold for
  * all layers, since a seam mixes those. */
@@ -43,8 +44,8 @@ static Relief find_relief(const mt_surface *surface) {
     return relief;
 }
 
-/* The leaf lies within its corners' prism, widened by the bulge. A prism, unlike a ball, stays
- * narrow for a small leaf of a high landscape. */
+/* Whether any of a region may lie within all the planes. It lies within its corners' prism, widened
+ * by the bulge. A prism, unlike a ball, stays narrow for a small part of a high landscape. */
 static bool may_be_seen(const Region *region, const mt_cull_desc *desc, Relief relief) {
     const PatchRecord *patch = (const PatchRecord *)desc->patches + region->patch;
     BendBounds bent = bend_bounds(patch->bends);
@@ -87,7 +88,7 @@ typedef struct {
     const mt_plan *plan;
     const mt_cull_desc *desc;
     Relief relief;
-    int32_t *groups; /* per leaf; -1 if it is not seen */
+    int32_t *groups; /* per subpatch; -1 if it is not seen */
 } Culling;
 
 static mt_status cull(void *context, size_t begin, size_t end, int worker) {
@@ -107,7 +108,7 @@ static mt_status cull(void *context, size_t begin, size_t end, int worker) {
     return MT_OK;
 }
 
-/* As pattern.glsl lays them out. */
+/* The number of rungs in a shape's strip, as pattern.glsl lays them out. */
 static int32_t rung_count(const Shape *shape, const float *bands) {
     int32_t nu = shape->inside[0];
     int32_t nv = shape->inside[1];
@@ -138,7 +139,8 @@ static SubpatchRecord describe(const Subpatch *subpatch, int32_t first_point, in
     return record;
 }
 
-/* A counting sort by group, in which each start ends up one place on. */
+/* Writes the records of the subpatches that are seen, and sorts their strips by group. It is a
+ * counting sort, in which each start ends up one entry further on. */
 static void write_subpatches(const Culling *culling, SubpatchRecord *records, int32_t *starts,
                              mt_seen *seen) {
     const mt_plan *plan = culling->plan;

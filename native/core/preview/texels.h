@@ -1,4 +1,4 @@
-/* The records of the preview's tables. preview/glsl/surface.glsl reads them. */
+/* The records of the preview's tables, which the shaders in microtess/preview/glsl read. */
 #pragma once
 
 #include "microtess.h"
@@ -9,6 +9,7 @@ typedef struct {
     float x, y, z, w;
 } Texel;
 
+/* One patch's coefficients, in the order that patch.glsl names. */
 typedef struct {
     Bilinear3 flat, direction, normal;
     Bilinear mitre;
@@ -30,8 +31,9 @@ typedef struct {
 
 _Static_assert(sizeof(PatchRecord) == MT_PATCH_TEXELS * sizeof(Texel), "patch record");
 
-/* A leaf is drawn as one triangle strip, made of rungs of two points. A band is its number of
- * rungs, then for each its outer point times BAND_FLOATS plus its inner one. */
+/* The floats of one band. A subpatch is drawn as one triangle strip, made of rungs of two points. A
+ * band holds its number of rungs, and then for each its outer point times BAND_FLOATS plus its
+ * inner one. */
 enum { BAND_FLOATS = 2 * MAX_FACTOR };
 _Static_assert(MT_BAND_FLOATS == 2 * MAX_FACTOR * MAX_FACTOR * BAND_FLOATS, "band table");
 
@@ -39,6 +41,7 @@ static inline int32_t band_start(int even, int32_t outer, int32_t row) {
     return ((even * MAX_FACTOR + outer - 1) * MAX_FACTOR + row - 1) * BAND_FLOATS;
 }
 
+/* An index as the float that the shaders' as_index reads. */
 static inline float stored_index(int64_t index) {
     uint32_t bits = (uint32_t)(index + MT_INDEX_BIAS);
     float value;

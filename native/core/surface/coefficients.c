@@ -1,6 +1,8 @@
 /* Gathers one patch's controls into polynomials. */
 #include "surface/surface.h"
 
+/* Takes each side's bend from its edge, so that neighbours agree, and derives that of a quad's
+ * diagonals. */
 static void add_bends(const mt_surface *surface, const Ring *ring, const Vec3 *p, const Vec3 *n,
                       PatchCoefficients *coefficients) {
     static const int TRIANGLE_BENDS[3] = {0, ACROSS, 3};

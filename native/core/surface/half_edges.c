@@ -1,4 +1,4 @@
-/* The cage by slots, for a host that moves the result with it. */
+/* Writes the half-edge table, for a host that moves the result with the cage. */
 #include "surface/surface.h"
 
 typedef struct {
@@ -29,10 +29,10 @@ static mt_status write_patches(void *context, size_t begin, size_t end, int work
     return MT_OK;
 }
 
-mt_status mt_surface_write_half_edges(const mt_surface *surface, const mt_half_edges *half_edges,
+mt_status mt_surface_write_half_edges(const mt_surface *surface, const mt_half_edges *table,
                                       mt_job *job) {
     const mt_cage *cage = surface->cage;
-    Writer writer = {surface, half_edges};
+    Writer writer = {surface, table};
     for (size_t i = 0; i < 4 * (size_t)cage->loose_vertex_count; i++)
         write_vertex(&writer, 4 * (size_t)cage->patch_count + i, cage->loose_vertices[i / 4]);
     return parallel_for(job, (size_t)cage->patch_count, 16384, write_patches, &writer);

@@ -27,7 +27,8 @@ typedef struct {
     Vec2 *areas; /* per patch: in UVs, and on the cage */
 } Mapper;
 
-/* The vertices' scales go by area, which says too little about a badly stretched face. */
+/* A lower limit on a patch's UV scale, from its most stretched side. The vertices' scales go by
+ * area, which says too little about a badly stretched face. */
 static float least_scale(const mt_surface *surface, const mt_layer *layer, int32_t patch) {
     const mt_cage *cage = surface->cage;
     float steepest = 0;
@@ -60,6 +61,7 @@ static mt_status measure_patches(void *context, size_t begin, size_t end, int wo
     return MT_OK;
 }
 
+/* Whether two patches are sure to get the same displacement at corners that share a vertex. */
 static inline bool maps_alike(const mt_surface *surface, int32_t half_edge_a, int32_t corner_a,
                               int32_t half_edge_b, int32_t corner_b) {
     const mt_layer *layer = patch_layer(surface, half_edge_a / 4);
@@ -81,7 +83,8 @@ static inline bool maps_alike(const mt_surface *surface, int32_t half_edge_a, in
            !(layer->tiles && (a.u == floorf(a.u) || a.v == floorf(a.v)));
 }
 
-/* Scales are averaged at the vertices, so that the filter's width never jumps between patches. */
+/* Finds each vertex's UV scale, and whether it is on a seam. Scales are averaged at the vertices,
+ * so that the filter's width never jumps between patches. */
 static mt_status survey_vertices(void *context, size_t begin, size_t end, int worker) {
     (void)worker;
     const Mapper *mapper = context;
@@ -123,7 +126,8 @@ static mt_status find_edge_seams(void *context, size_t begin, size_t end, int wo
     return MT_OK;
 }
 
-/* The direction of rising u, shared by the corners that map alike. */
+/* Finds the direction of rising u at each corner, and shares it among the corners that map
+ * alike. */
 static void find_tangents(mt_surface *surface, int32_t *groups) {
     const mt_cage *cage = surface->cage;
     sets_reset(groups, cage->desc.corner_count);

@@ -3,10 +3,11 @@
 #define LANES 1
 #include "surface/projection.h"
 
-/* Facets this close to their vertex's direction belong to a curved surface: about 25 degrees. */
+/* Faces this close to their vertex's direction belong to a curved surface: about 25 degrees. */
 static const float FACETED_CURVE = 0.9f;
 
-/* At scale 1 the map spans the cage's longest side once. */
+/* Gathers the triplanar coordinates and normals, which stick to the reference pose. At scale 1 the
+ * map spans the cage's longest side once. */
 static void add_box_mapping(const mt_surface *surface, const Ring *ring,
                             PatchCoefficients *coefficients) {
     const mt_cage *cage = surface->cage;

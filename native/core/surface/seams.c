@@ -1,4 +1,5 @@
-/* One position where sides disagree: their mean, which leaves neither ridge nor trench. */
+/* Evaluates edges and vertices, where patches may disagree on the displacement. They get the mean,
+ * which leaves neither ridge nor trench. */
 #include "surface/surface.h"
 
 void evaluate_patch(Sampler sampler, int32_t half_edge, int32_t count) {

@@ -18,7 +18,8 @@ static void add_condition(Conditions *c, Vec3 normal, float value, float weight)
     c->target = add_scaled(c->target, weighted, value);
 }
 
-/* Iterated damping: exact where the normals span a direction well, zero where they hardly do. */
+/* Solves the conditions by iterated damping. That is exact where the normals span a direction well,
+ * and gives zero where they hardly do. */
 static Vec3 solve(const Conditions *c) {
     float trace = c->rows[0].x + c->rows[1].y + c->rows[2].z;
     float unit = trace > 1e-20f ? 1 / trace : 0;
@@ -46,6 +47,7 @@ typedef struct {
     Vec3 *weighted_normals;
 } Builder;
 
+/* Finds each corner's angle, and its normal times that angle. */
 static mt_status weigh_corners(void *context, size_t first, size_t last, int worker) {
     (void)worker;
     Builder *builder = context;
@@ -73,7 +75,7 @@ static mt_status weigh_corners(void *context, size_t first, size_t last, int wor
     return MT_OK;
 }
 
-/* Leaves each fan's weight on its first corner. */
+/* Sums each fan's weights and weighted normals on its first corner. */
 static void sum_fans(Builder *builder) {
     const mt_cage *cage = builder->surface->cage;
     for (int32_t corner = 0; corner < cage->desc.corner_count; corner++) {
@@ -87,6 +89,7 @@ static void sum_fans(Builder *builder) {
     }
 }
 
+/* Gives each vertex its direction: the normal if it has one fan, or else the mitre of them all. */
 static mt_status find_directions(Builder *builder, Arena *scratch) {
     mt_surface *surface = builder->surface;
     const mt_cage *cage = surface->cage;
@@ -123,7 +126,8 @@ static mt_status find_directions(Builder *builder, Arena *scratch) {
     return MT_OK;
 }
 
-/* On a crease the curve leaves each end within the tangent planes of all its sides. */
+/* Finds each edge's bulge and spread. On a crease the curve leaves each end within the tangent
+ * planes of all its sides. */
 static mt_status bend_edges(void *context, size_t begin, size_t end, int worker) {
     (void)worker;
     mt_surface *surface = context;

@@ -1,4 +1,5 @@
-/* What the surface is. docs/architecture.md states the rule, which the node tree follows too. */
+/* One pose of the cage: its controls, and each patch's coefficients. rule.h turns those into
+ * points. docs/architecture.md states the rule, which the node tree and the shaders follow too. */
 #pragma once
 
 #include "cage/cage.h"
@@ -13,19 +14,19 @@ struct mt_surface {
     Arena memory;
     const mt_cage *cage;
     mt_surface_desc desc;
-    Vec3 inverse_scale;
-    Vec3 *fan_normals;
-    Vec3 *directions; /* per vertex; longer than 1 where mitred */
-    float *mask;      /* per vertex, the least of those joined; may be null */
-    Vec3 *edge_bulges;
+    Vec3 inverse_scale; /* the reciprocal of desc.unit_scale */
+    Vec3 *fan_normals;  /* per corner; only each fan's lowest corner has one */
+    Vec3 *directions;   /* per vertex; longer than 1 where mitred */
+    float *mask;        /* per vertex, the least of those welded; may be null */
+    Vec3 *edge_bulges;  /* per edge: see Bend */
     float *edge_spreads;
 
     /* The rest exists only where there are layers. */
-    float *uv_per_length;       /* per vertex */
-    float *least_uv_per_length; /* per patch */
-    uint8_t *edge_seams;        /* its sides may disagree on the height */
-    uint8_t *vertex_seams;
-    Vec3 *tangents; /* per corner, for tangent-space vectors */
+    float *uv_per_length;       /* per vertex: UV units for each object unit */
+    float *least_uv_per_length; /* per patch: a lower limit on that */
+    uint8_t *edge_seams;        /* per edge: its patches may disagree on the height */
+    uint8_t *vertex_seams;      /* per vertex: its patches may disagree on the height */
+    Vec3 *tangents;             /* per corner, for tangent-space vectors */
     bool has_vectors;
 };
 
@@ -42,29 +43,28 @@ typedef struct {
 
 /* One patch as polynomials in (u, v). */
 typedef struct {
-    float quad; /* 1 or 0 */
-    bool curved;
+    float quad;  /* 1 for a quad, 0 for a triangle */
+    bool curved; /* Phong smoothing is on */
     Bilinear3 flat, direction, normal;
     Bilinear mitre; /* the length of the corners' directions */
     Vec3 unit_scale;
     Bend bends[BENDS];
 
     const mt_surface_desc *micro; /* null unless the heights are a micro-mesh's */
-    int32_t triangle, turn;       /* in its lattice; the corner that lies at (0,0) */
+    int32_t triangle, turn; /* its triangle of the lattice, and the corner that lies at (0,0) */
 
     const mt_layer *layer; /* null: not displaced by a map */
     Bilinear mask, uv_per_length;
-    Bilinear s, t;
+    Bilinear s, t;             /* the transformed UVs */
     Bilinear3 box, box_normal; /* triplanar coordinates and what blends them */
     Bilinear3 tangent;
-    float handedness;
+    float handedness; /* -1 where the UVs are mirrored, or else 1 */
     Vec3 inverse_scale;
     Vec2 low, high; /* bounds of (s, t) */
 
-    bool undisplaced;    /* only bases and normals are wanted */
-    float *height_cache; /* optional: a plain height map's values, from the first sample evaluated
-                            on */
-    bool reuses_height_cache; /* or else they are written */
+    bool undisplaced;         /* only bases and normals are wanted */
+    float *height_cache;      /* optional: map values, from the first sample evaluated on */
+    bool reuses_height_cache; /* the cache is read, not written */
 } PatchCoefficients;
 
 /* A patch's corners in order, from the one at (0,0), with the edge that leaves each. */
@@ -73,7 +73,8 @@ typedef struct {
     int32_t patch, corners[4], vertices[4], edges[4];
 } Ring;
 
-/* The slot's corner lies at (0,0) and its side along v = 0, where rounding errors vanish. */
+/* coefficients.c: gathers the coefficients of a half-edge's patch. The half-edge starts at (0,0)
+ * and runs along v = 0, where rounding errors vanish. */
 void gather_coefficients(const mt_surface *surface, int32_t half_edge,
                          PatchCoefficients *coefficients);
 
@@ -84,7 +85,7 @@ typedef struct {
     LIST(float) storage;
 } Samples;
 
-/* Starts zeroed. Growing discards the contents. */
+/* Makes room for `count` points. Samples start zeroed, and growing discards their contents. */
 mt_status samples_reserve(Samples *samples, size_t count);
 static inline void samples_free(Samples *samples) {
     free(samples->storage.items);
@@ -97,27 +98,35 @@ static inline Vec3 sample_position(const Samples *samples, size_t i) {
     return add(sample3(samples->base, i), sample3(samples->offset, i));
 }
 
+/* Evaluates the samples from `begin` up to `end`. It may overwrite outputs up to 7 samples
+ * further. */
 typedef void EvaluateKernel(const PatchCoefficients *coefficients, const Samples *samples,
                             size_t begin, size_t end);
 
-/* seams.c: the final surface, which on a seam takes the mean displacement of all sides. */
+/* What seams.c needs to evaluate the final surface, which on a seam takes the mean displacement of
+ * all sides. The outcome is left in `samples`; `other_side` is scratch of the same size. */
 typedef struct {
     const mt_surface *surface;
     EvaluateKernel *evaluate;
     const Samples *samples, *other_side;
 } Sampler;
 
+/* Evaluates `count` samples of the half-edge's patch, which lies as in gather_coefficients. */
 void evaluate_patch(Sampler sampler, int32_t half_edge, int32_t count);
-/* The samples' u runs along the edge's first side, and their v is 0. */
+/* Evaluates `count` samples on an edge. Their u runs along its first half-edge, and their v is
+ * 0. */
 void evaluate_edge(Sampler sampler, int32_t edge, int32_t count);
+/* Evaluates a vertex of the cage, as the first sample. */
 void evaluate_vertex(Sampler sampler, int32_t vertex, float spacing);
 
+/* The layer that displaces a patch, or null. */
 static inline const mt_layer *patch_layer(const mt_surface *surface, int32_t patch) {
     const mt_surface_desc *desc = &surface->desc;
     int32_t layer = desc->face_layers ? desc->face_layers[surface->cage->patch_faces[patch]] : 0;
     return layer >= 0 && layer < desc->layer_count ? &desc->layers[layer] : NULL;
 }
 
+/* The height of the stored sample nearest to (u, v). */
 static inline float micro_height(const mt_surface_desc *micro, int32_t triangle, float u, float v) {
     return micro->heights[nearest_sample(micro->lattice, stored_levels(micro->lattice),
                                          MT_MAX_LEVEL, triangle, u, v)];
@@ -139,10 +148,12 @@ static inline float mitre_length(const mt_surface *surface, int32_t vertex) {
     return length(mul(surface->directions[vertex], load3(surface->desc.unit_scale, 0)));
 }
 
+/* UV units for each object unit, at one vertex of a patch. */
 static inline float uv_scale(const mt_surface *surface, int32_t patch, int32_t vertex) {
     return maxf(surface->uv_per_length[vertex], surface->least_uv_per_length[patch]);
 }
 
+/* Whether a layer is one height map under UVs, which has faster code than the others. */
 static inline bool is_plain_height(const mt_layer *layer) {
     return layer->kind == MT_HEIGHT && layer->uvs && !layer->tiles;
 }
@@ -161,11 +172,13 @@ static inline Vec3 scaled_normal(const mt_surface *surface, Vec3 normal) {
     return s.x == s.y && s.y == s.z ? normal : normalize(mul(normal, s));
 }
 
-/* For unit normals, |sum of w n|^2 = 1 - sum over pairs of w w spread. Zero normals give 0. */
+/* The spread of two unit normals, or 0 if either is zero. For weights w that sum to 1, |sum of w
+ * n|^2 = 1 - the sum over pairs of w w spread. */
 static inline float spread_between(Vec3 a, Vec3 b) {
     return dot(a, a) > 0 && dot(b, b) > 0 ? dot(sub(a, b), sub(a, b)) : 0;
 }
 
+/* The strength of Phong smoothing under the mean mask of these vertices. */
 static inline float phong_strength(const mt_surface *surface, const int32_t *vertices, int count) {
     float sum = 0;
     for (int k = 0; surface->mask && k < count; k++)
@@ -182,8 +195,9 @@ static inline Vec2 transformed_uv(const mt_layer *layer, int32_t corner) {
     return (Vec2){TRANSFORMED(m, uv.u, uv.v), TRANSFORMED(m + 3, uv.u, uv.v)};
 }
 
-/* The transformed UV's signed area, doubled. */
+/* mapping.c: twice the signed area of a patch's transformed UVs. */
 float patch_uv_area(const mt_surface *surface, int32_t patch);
+/* mapping.c: finds the layers' scales, seams and tangents. */
 mt_status prepare_mapping(mt_surface *surface, mt_job *job, Arena *scratch);
 /* projection.c: adds the coefficients that say where the patch lies in its layer's maps. */
 void gather_projection(const mt_surface *surface, const Ring *ring,

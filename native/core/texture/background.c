@@ -5,6 +5,7 @@
 
 enum { SMALLEST_ATLAS = 32, BINS = 256 };
 
+/* One level of values, and which of its texels the islands cover. */
 typedef struct {
     float *values;
     uint8_t *covered;
@@ -38,7 +39,8 @@ static void cover_triangle(const Canvas *canvas, const float *uv) {
     }
 }
 
-/* Outside the islands a tiling map or a gradient just carries on, and must be left alone. */
+/* Whether over a quarter of the texels outside the islands have one value. A tiling map or a
+ * gradient just carries on there, and must be left alone. */
 static bool has_background(const mt_map *map, const Canvas *canvas) {
     size_t bins[BINS + 3] = {0};
     size_t outside = 0;
@@ -79,6 +81,8 @@ static bool covered_mean(const Canvas *canvas, int32_t x0, int32_t y0, int32_t s
     return count;
 }
 
+/* Gives each uncovered texel the mean of its covered neighbours, or else the value of a level half
+ * the size. */
 static mt_status fill_uncovered(const Canvas *canvas, Arena *scratch) {
     if (canvas->width == 1 && canvas->height == 1)
         return MT_OK;

@@ -1,14 +1,18 @@
+/* Builds a map's pyramid, each level from the one before. */
 #include "texture/map.h"
 
+/* Whether a map ends at its border, rather than going on. */
 static bool ends(mt_wrap wrap) {
     return wrap == MT_EXTEND || wrap == MT_CLIP;
 }
 
-/* A map that ends keeps two texels, the least that still holds its slope. */
+/* The next level's size along one axis. A map that ends keeps two texels, the least that still
+ * holds its slope. */
 static int32_t halved(int32_t size, mt_wrap wrap) {
     return maxi((size + 1) / 2, mini(size, ends(wrap) ? 2 : 1));
 }
 
+/* Fills in the levels' sizes, and returns the number of all texels. */
 static size_t lay_out_pyramid(mt_map *map, int32_t width, int32_t height) {
     size_t total = 0;
     for (;;) {
@@ -23,7 +27,8 @@ static size_t lay_out_pyramid(mt_map *map, int32_t width, int32_t height) {
     }
 }
 
-/* A map that ends continues its slope, so that filtering keeps the border's height. */
+/* Fills the padding of one row or column. A map that ends continues its slope, so that filtering
+ * keeps the border's height. */
 static void pad_line(float *line, ptrdiff_t step, int32_t size, mt_wrap wrap) {
     float *last = line + (size - 1) * step;
     for (int32_t i = 1; i <= MAP_PADDING; i++) {
@@ -47,7 +52,8 @@ static void pad_level(mt_map *map, int level) {
         pad_line(level_row(map, level, 0) + x, size.stride, size.height, map->wrap_v);
 }
 
-/* The mean of two linear samples: a box for even sizes, and true to a slope for odd ones. */
+/* The three texels that make one of the next level, along one axis. They give the mean of two
+ * linear samples, which is a box for even sizes and true to a slope for odd ones. */
 typedef struct {
     int32_t first;
     float weights[3];
@@ -66,7 +72,8 @@ static Taps taps_for(int32_t i, int32_t from, int32_t to) {
     return taps;
 }
 
-/* Relative to the first texel, so that a constant stays exact. */
+/* The weighted sum of three texels. It is taken relative to the first, so that a constant stays
+ * exact. */
 static float weigh(const Taps *taps, float a, float b, float c) {
     return a + taps->weights[1] * (b - a) + taps->weights[2] * (c - a);
 }

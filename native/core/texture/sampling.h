@@ -1,4 +1,4 @@
-/* Reads a map at LANES places at once. Any coordinate, NaN too, stays within the map. */
+/* Reads a map at LANES points at once. Any coordinate, NaN too, stays within the map. */
 #pragma once
 
 #include "base/lanes.h"
@@ -14,7 +14,7 @@ INLINE Floats wrap(Floats x, mt_wrap mode, int32_t size) {
     return choose(x > 1, 2 - x, x);
 }
 
-/* Each texel and the one after it, in half the loads. */
+/* Loads each indexed texel and the one after it, with one load for both. */
 INLINE void gather_pairs(const float *texels, Ints indices, Floats *first, Floats *second) {
     typedef uint64_t Pairs __attribute__((vector_size(4 * LANES)));
     Pairs halves[2] = {{0}, {0}};
@@ -80,7 +80,7 @@ INLINE Floats sample_level(const mt_map *map, Ints levels, Floats s, Floats t, b
     return cubic(rows, y);
 }
 
-/* `width` is the filter's, in UV units. */
+/* The map's filtered value. `width` is the filter's, in UV units. */
 INLINE Floats sample_inlined(const mt_map *map, Floats s, Floats t, Floats width, bool bicubic) {
     Level full = map->levels[0];
     Ints outside = {0};
@@ -100,12 +100,13 @@ INLINE Floats sample_inlined(const mt_map *map, Floats s, Floats t, Floats width
     return choose(outside, splat(0), clamp(value, map->low, map->high));
 }
 
+/* sample_inlined as a call, which keeps the code of the rarer layers small. */
 static Floats sample_map(const mt_map *map, Floats s, Floats t, Floats width, bool bicubic) {
     return sample_inlined(map, s, t, width, bicubic);
 }
 
-/* Asks early for all texels under these places, if they are not much more than will be read. A
- * map's rows lie too far apart for the CPU to guess them. */
+/* Prefetches all texels under these points, if they are not many more than will be read. A map's
+ * rows lie too far apart for the CPU to guess them. */
 static void prefetch_texels(const mt_map *map, const float *s, const float *t, float width,
                             size_t count) {
     enum { LINE = 16, STEP = 13 };

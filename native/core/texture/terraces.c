@@ -9,7 +9,8 @@ typedef struct {
     int32_t radius;
 } Smoothing;
 
-/* The window shrinks at a border instead of leaning inward, which keeps a slope there. */
+/* The blur's radius at texel i. It shrinks at a border and so stays centred, which keeps a slope
+ * there. */
 static int32_t window(int32_t i, int32_t size, int32_t radius) {
     return mini(radius, mini(i, size - 1 - i));
 }

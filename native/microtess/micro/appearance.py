@@ -1,4 +1,4 @@
-"""What a mesh looks like, as baking reads it: constants, corner values and images."""
+"""A mesh's material channels, as baking reads them: constants, corner values and images."""
 
 import functools
 from collections.abc import Mapping, Sequence
@@ -18,6 +18,8 @@ from .palette import BRIGHTEST, DEFAULTS, columns_of, in_order, width_of
 
 @dataclass(frozen=True, eq=False)
 class CornerValues:
+    """A channel that is interpolated between each triangle's corners."""
+
     values: Array
     """F x 3 x width."""
 
@@ -27,15 +29,17 @@ class CornerValues:
 
 @dataclass(frozen=True, eq=False)
 class Picture:
+    """A channel that is read from an image."""
+
     texture: Texture
     """In linear light."""
     uvs: Array
     """F x 3 x 2."""
     extension: str = "repeat"
     interpolation: str = "bilinear"
-    """Or bicubic, or closest."""
+    """bilinear, bicubic or closest."""
     segments: Array | None = None
-    """Of each triangle's sides, if it has a cell of its own. Filtering would mix such cells."""
+    """Each triangle's segments, if it has a cell of its own. Such cells are read unfiltered."""
 
     def __post_init__(self) -> None:
         if not np.isfinite(self.uvs).all():
@@ -60,7 +64,8 @@ class Picture:
         }
 
     def texels(self) -> Array:
-        """Along each triangle's longest side; more where their edges are to stay hard."""
+        """The texels along each triangle's longest side. They count four times if their edges are
+        to stay hard."""
         if self.segments is not None:
             return self.segments
         size = np.max([planes[0].values.shape[::-1] for planes in self.texture.tiles.values()], 0)
@@ -68,7 +73,8 @@ class Picture:
         return np.asarray(sides.max(axis=1) * (4 if self.interpolation == "closest" else 1))
 
     def at(self, triangles: Array, patch_uvs: Array, shares: Array) -> Array:
-        """`shares` are the samples' spacings, in sides of their triangles."""
+        """The image's values at points of the triangles. `shares` are the samples' spacings, in
+        sides of their triangles."""
         uvs = blend(self.uvs[triangles], patch_uvs)
         widths = self._spans.mean(axis=1)[triangles] * shares * 0.7
         tiles = np.zeros(len(uvs), np.int64)
@@ -105,6 +111,8 @@ class Picture:
 
 @dataclass(frozen=True, eq=False)
 class Scaled:
+    """A channel times a constant."""
+
     source: "Picture | CornerValues"
     factor: float
 
@@ -121,6 +129,8 @@ class Material:
 
 @dataclass(frozen=True, eq=False)
 class Appearance:
+    """The materials of a mesh's triangles."""
+
     materials: Sequence[Material]
     numbers: Array
     """Each triangle's material."""
@@ -148,6 +158,7 @@ class Appearance:
         return result
 
     def at(self, triangles: Array, patch_uvs: Array, shares: Array) -> Array:
+        """A row of all channels for each point. The arguments are those of `Picture.at`."""
         result = np.empty((len(triangles), width_of(self.channels)), np.float32)
         numbers = self.numbers[triangles]
         for number, material in enumerate(self.materials):

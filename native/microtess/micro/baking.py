@@ -31,15 +31,17 @@ MOST_ATTEMPTS = 4
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
+    """How closely a bake follows its source."""
+
     level: int | None = None
-    """Of every triangle. Without it, each gets the level that its shape and colour need."""
+    """One level for all triangles. Without it, each gets what its shape and colour need."""
     tolerance: float | None = None
     """In the cage's units; by default a ten-thousandth of its diagonal."""
     height_step: float | None = None
     color_step: float = COLOR_STEP
     max_triangles: int = Settings.max_triangles
     palettes: Sequence[Palette] = ()
-    """To use in place of new ones."""
+    """Palettes to use in place of new ones."""
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -49,6 +51,8 @@ class Options:
 
 @dataclass(frozen=True)
 class Baked:
+    """A micro-mesh, and how well it matches its source."""
+
     micromesh: Micromesh
     rms_error: float
     max_error: float
@@ -60,7 +64,8 @@ class Baked:
 def _levels_for(
     base_mesh: BaseMesh, segments: Array, least: int, budget: int
 ) -> tuple[Array, Array]:
-    """Lowered evenly until they fit the budget; says which were."""
+    """The levels that give each triangle its segments, lowered evenly until they fit the budget;
+    and which of them were lowered."""
     wanted = np.log2(segments.clip(1, 1e9))
     for drop in np.arange(0, 32, 0.25):
         levels = np.round(wanted - drop).clip(least, MAX_LEVEL).astype(np.uint8)
@@ -124,6 +129,7 @@ def _sample_colours(source: Relief | Dense, fine: Lattice, step: float) -> Work[
 
 
 def _first_level(fits: Array, fine: Lattice) -> Array:
+    """Each triangle's first level that fits, or else its finest."""
     return np.asarray((fits | (np.arange(MAX_LEVEL + 1) >= fine.levels[:, None])).argmax(axis=1))
 
 
@@ -134,7 +140,8 @@ def _colour_levels(colours: Colours, step: float) -> Array:
 
 
 def _phong_errors(base_mesh: BaseMesh) -> Array:
-    """A side's bulge shrinks to a quarter with each level."""
+    """How far each triangle lies from Phong's curve, at each level. A side's bulge shrinks to a
+    quarter with each."""
     lattice = Lattice(base_mesh.triangles, np.ones(len(base_mesh.triangles), np.uint8))
     samples, positions, _ = base_mesh.rays(lattice)
     points = np.zeros((lattice.size, 3), np.float32)
@@ -151,7 +158,8 @@ def _height_step(base_mesh: BaseMesh, levels: Array, tolerance: float) -> float:
 def _choose_levels(
     base_mesh: BaseMesh, fine: Lattice, lengths: Array, least: Array, options: Options
 ) -> tuple[Array, float]:
-    """The first from `least` on that keep within the tolerance, and the step of the heights."""
+    """The first levels from `least` on that keep within the tolerance, and the step of the
+    heights."""
     tolerance = options.tolerance or max(
         min(base_mesh.diagonal / 1e4, float(np.ptp(lengths)) / 64 or math.inf),
         base_mesh.diagonal / 1e5,
@@ -170,7 +178,8 @@ def _choose_levels(
 def _fit(
     name: str, source: Relief | Dense, truth: Heights, levels: Array, step: float, options: Options
 ) -> Work[Baked]:
-    """Samples can miss a dense mesh's ridges, so the measured error has the last word."""
+    """Builds the micro-mesh, and raises the levels whose measured error is too large. Samples can
+    miss a dense mesh's ridges, so that error has the last word."""
     fine = truth.lattice
     tolerance = options.tolerance if options.level is None else None
     for attempt in range(MOST_ATTEMPTS):
@@ -217,7 +226,7 @@ def _bake_one(
         shape = np.minimum(shape, 2 << fixed)
     levels, limited = _levels_for(base_mesh, np.maximum(shape, colour), fixed or 0, budget)
     if options.tolerance and fixed is None and isinstance(source, Relief):
-        # A promise about texels needs samples between them.
+        # The tolerance must hold at every texel, which needs samples between them.
         levels = _levels_for(
             base_mesh, np.maximum(np.where(shape > 1, 2 * shape, 1), colour), 0, budget
         )[0]
@@ -247,7 +256,7 @@ def _bake_one(
 
 
 def bake_all(sources: Sequence[tuple[str, Relief | Dense, Options]]) -> Work[list[Baked]]:
-    """Each source comes with a name. The first's options decide the palettes, which are shared."""
+    """Bakes each named source. The first one's options decide the palettes, which are shared."""
     drafts = []
     for done, each in enumerate(sources):
         start, end = (0.9 * part / len(sources) for part in (done, done + 1))

@@ -28,13 +28,16 @@ def side_lengths(corners: Array) -> Array:
 
 
 def blend(corners: Array, patch_uvs: Array) -> Array:
-    """N x 3 x width values at N places."""
+    """Interpolates the N x 3 x width values at the corners of N triangles, at one (u, v) in
+    each."""
     u, v = patch_uvs[:, :1], patch_uvs[:, 1:2]
     return np.asarray((1 - u - v) * corners[:, 0] + u * corners[:, 1] + v * corners[:, 2])
 
 
 @dataclass(frozen=True, eq=False)
 class BaseMesh:
+    """The triangles that a micro-mesh's heights rise from."""
+
     positions: Array
     """V x 3."""
     triangles: Array
@@ -72,7 +75,7 @@ class BaseMesh:
 
     @classmethod
     def of(cls, surface: Surface, own_normals: bool = False) -> "BaseMesh":
-        """A triangle for each patch of a surface that has no quads."""
+        """The base mesh with a triangle for each patch of a surface, which must have no quads."""
         cage = surface.cage
         corners = cage.patch_corners[:, :3]
         if not len(corners):
@@ -133,7 +136,8 @@ class BaseMesh:
         )
 
     def rays(self, lattice: Lattice) -> tuple[Array, Array, Array]:
-        """The finest sample at each place, with the place's position and direction."""
+        """The finest sample at each point of the lattice, with its undisplaced position and its
+        direction."""
         unit = np.float32(self.diagonal)
         samples, base, _ = vertices_at(
             self.surface(lattice, np.zeros(lattice.size, np.float32)), lattice
@@ -143,6 +147,7 @@ class BaseMesh:
 
 
 def plan_levels(surface: Surface, levels: Array) -> Plan:
+    """A plan that divides each patch to exactly its level."""
     settings = Settings(mode="fixed", factor=1 << MAX_LEVEL, max_triangles=MAX_TRIANGLES)
     return Planning(surface, settings, levels=levels).result()
 

@@ -76,6 +76,8 @@ def _cage_code(vertices: int, count: int, **arrays: Array) -> Any:
 
 
 def _walk(triangles: Array, positions: Array) -> tuple[dict[str, Array], Array]:
+    """The arrays of mt_cage_code for these triangles, and the given corner that each packed one
+    came from."""
     count = len(triangles)
     arrays: dict[str, Array] = {
         "steps": np.empty(6 * count, np.uint8),
@@ -135,14 +137,16 @@ def _take_normals(reader: Reader, triangles: Array, vertex_count: int) -> Array:
 
 
 def _entry_keys(palettes: Sequence[Palette]) -> Array:
-    """A row for each part of the keys; those that a palette lacks are 0."""
+    """The keys of all entries, with a row for each part of a key. Parts that a palette lacks are
+    0."""
     axes = max(each.keys.shape[1] for each in palettes)
     rows = [np.pad(each.keys, ((0, 0), (0, axes - each.keys.shape[1]))) for each in palettes]
     return np.ascontiguousarray(np.concatenate(rows).T, np.int32)
 
 
 def encode_model(model: Micromesh) -> tuple[dict[str, Any], list[bytes], Array]:
-    """Its facts; the blocks of its cage and of each level; and our corner for each of theirs."""
+    """A model's metadata, the blocks of its cage and of each level, and the model's corner for each
+    of the file's."""
     old = model.base_mesh
     grid = _grid_for(model)
     cells = np.round(old.positions.astype(float) / grid)
@@ -203,7 +207,7 @@ def encode_model(model: Micromesh) -> tuple[dict[str, Any], list[bytes], Array]:
 def decode_cage(
     metadata: dict[str, Any], block: bytes, palettes: int
 ) -> tuple[BaseMesh, Array, Array, Array]:
-    """The frame, and each triangle's level, palette and splits."""
+    """The base mesh, and each triangle's level, palette and splits."""
     reader = Reader(block)
     count = metadata["triangles"]
     vertices = metadata["vertices"]

@@ -12,13 +12,15 @@ from .palette import Palette, columns_of, in_order
 
 @dataclass(frozen=True, eq=False)
 class Colouring:
+    """A micro-mesh's palettes, and each sample's entry in them."""
+
     lattice: Lattice
-    """The heights', but split along the edges where colour breaks."""
+    """The heights' lattice, but split along the edges where colour breaks."""
     palettes: tuple[Palette, ...]
     numbers: Array
     """Each triangle's palette."""
     entries: Array
-    """Per sample, counted through all the palettes."""
+    """Each sample's entry, counted through all the palettes."""
 
     @functools.cached_property
     def channels(self) -> tuple[str, ...]:
@@ -53,11 +55,11 @@ class Colouring:
         return bool(self.touches_split.any())
 
     def rows(self, channels: tuple[str, ...]) -> Array:
-        """A row for each entry."""
+        """The values of these channels, with a row for each entry of all the palettes."""
         return np.concatenate([each.table(channels) for each in self.palettes])
 
     def by_channel(self, values: Array) -> dict[str, Array]:
-        """Takes rows of the varying channels apart, and adds the others."""
+        """Takes rows of the varying channels apart by name, and adds the constant ones."""
         parts = {name: values[:, columns] for name, columns in columns_of(self.varying).items()}
         return parts | {
             name: np.broadcast_to(value, (len(values), len(value)))

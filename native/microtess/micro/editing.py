@@ -25,7 +25,8 @@ from .palette import (
 )
 from .tracer import Tracer
 
-# In steps of an 8-bit image. A faint stroke tints the finer levels; a strong one covers them.
+# Changes of colour, in steps of an 8-bit image. A faint stroke tints the finer levels, and a strong
+# one covers them.
 UNCHANGED = 0.75
 COVERING = 48
 FILLED = (
@@ -51,7 +52,7 @@ def _refined(old: Lattice, values: Array, new: Lattice) -> tuple[Array, Array]:
 
 
 def _spread(lattice: Lattice, level: int, values: Array) -> Array:
-    """From that level to the finer ones."""
+    """Overwrites the levels finer than `level` by interpolating it."""
     for tier, a, b in lattice.descending(level + 1):
         values[tier] = (values[a] + values[b]) / 2
     return values
@@ -116,7 +117,8 @@ class Canvas:
         return self._model.base_mesh.rays(uniform)[2]
 
     def _lifts(self, positions: Array) -> Array:
-        """Along each vertex's direction to the sculpted surface, which may have moved sideways."""
+        """Each sample's change of height: the distance along its direction to the sculpted surface,
+        which may have moved sideways."""
         before = self.positions
         lifts = np.zeros(self._lattice.size, np.float32)
         gaps = np.linalg.norm(positions - before, axis=1)
@@ -132,7 +134,7 @@ class Canvas:
             tracer = Tracer(positions, self.triangles)
             hits = tracer.cast(starts, directions, 4 * sideways, facing=1)
             lifts[self._vertex_samples[moved]] = along + hits.distances * (hits.triangles >= 0)
-        # Coarser levels hold the same places.
+        # Coarser levels hold the same points.
         for tier, a, b in reversed(list(self._lattice.descending())[: self.level]):
             lifts[a[a == b]] = lifts[tier][a == b]
         return _spread(self._lattice, self.level, lifts)
@@ -160,7 +162,8 @@ class Canvas:
         )
 
     def _recoloured(self, lattice: Lattice, values: Array, changes: Array) -> Colouring:
-        """Untouched samples keep their entries' values, and untouched palettes stay shared."""
+        """The colouring after painting. Untouched samples keep their entries' values, and untouched
+        palettes stay shared."""
         old = self._old
         kept = self._split.samples_of(lattice)
         values = values[kept]
@@ -199,7 +202,8 @@ class Canvas:
         return Colouring(lattice, tuple(palettes), old.numbers, entries)
 
     def stored(self, positions: Array, values: Array) -> Micromesh:
-        """Finer levels keep their detail. A coarser triangle gains levels only if touched."""
+        """The micro-mesh with these edits. Finer levels keep their detail, and a coarser triangle
+        gains levels only if it was touched."""
         if not (np.isfinite(positions).all() and np.isfinite(values).all()):
             raise MicrotessError("The mesh has values that are not finite; undo the last stroke.")
         model = self._model

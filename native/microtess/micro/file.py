@@ -35,7 +35,7 @@ MAX_AXES = width_of(list(DEFAULTS)) + 1
 
 
 class Refusal(MicrotessError):
-    """The file is sound as far as it was read, or its fault has a name."""
+    """A reason for not loading a file, other than damage. Its text follows the file's name."""
 
 
 def _assemble(
@@ -132,7 +132,7 @@ def _name(value: Any) -> str:
 
 
 class _File:
-    """Reads only the blocks that are asked for."""
+    """An open .mtess file, of which only the blocks that are asked for are read."""
 
     def __init__(self, stream: BinaryIO) -> None:
         self._stream = stream
@@ -207,7 +207,8 @@ class _File:
     def model(
         self, metadata: dict[str, Any], shared: list[Palette], level: int, room: int, budget: int
     ) -> Micromesh:
-        """`room` is what the models before it have left of the budget."""
+        """Decodes one model up to `level`. `room` is what the models before it have left of the
+        budget."""
         count = metadata["triangles"]
         blocks = metadata["blocks"]
         for name, least, most in (("vertices", 3, 3), ("steps", count, 6), ("references", 0, 3)):
@@ -283,7 +284,8 @@ def load(
     max_triangles: int = Settings.max_triangles,
     palettes: Sequence[Palette] = (),
 ) -> list[Micromesh]:
-    """From a path or a file's bytes, up to that level. `palettes` are those that it only lists."""
+    """Loads the models from a path or a file's bytes, up to that level. `palettes` stand in for
+    those that the file only lists."""
     level = SETTINGS["level"].checked(level)
     budget = SETTINGS["max_triangles"].checked(max_triangles)
     with _opened(source) as file:
@@ -302,7 +304,7 @@ def load_palettes(source: Location | bytes) -> list[Palette]:
 
 
 def save(path: Location, models: Micromesh | Sequence[Micromesh]) -> int:
-    """Equal palettes are stored once. Returns the file's size."""
+    """Writes a .mtess file, and returns its size. Equal palettes are stored once."""
     data = encode([models] if isinstance(models, Micromesh) else models)[0]
     write_whole(path, data)
     return len(data)

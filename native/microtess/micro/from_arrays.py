@@ -33,6 +33,7 @@ def _triangles(vertices: ArrayLike, faces: ArrayLike, name: str) -> tuple[Array,
 def _source(
     name: str, given: ArrayLike, positions: Array, triangles: Array, uvs: Array | None
 ) -> Source:
+    """A channel from a constant, a value for each vertex or an image, as its shape says."""
     values = numbers(given, name)
     width = len(DEFAULTS[name])
     if values.ndim <= width // 3:
@@ -96,7 +97,7 @@ def bake(
     )
     layers = height_layers(height, corner_uvs, settings)
     surface = Surface(cage, corner_normals=corner_normals, phong=settings.phong, layers=layers)
-    # Faces that have collapsed are no patches.
+    # Leave out the faces that have collapsed, since they have no patch.
     kept = np.arange(len(painted[1])) if high else cage.patch_corners[:, 0] // 3
     by_face = None if corner_uvs is None else corner_uvs.reshape(-1, 3, 2)[kept]
     sources = {

@@ -13,8 +13,8 @@ from ..settings import MAX_LEVEL
 
 
 class Lattice:
-    """See mt_lattice_desc in microtess.h for the arguments. Values on a lattice are arrays with a
-    row for each sample."""
+    """The core's numbering of a micro-mesh's samples. mt_lattice_desc in microtess.h describes the
+    arguments. Values on a lattice are arrays with a row for each sample."""
 
     def __init__(
         self,
@@ -74,6 +74,7 @@ class Lattice:
 
     @functools.cached_property
     def parents(self) -> Array:
+        """Each sample's two parents in the level before."""
         parents = np.empty((self.size, 2), np.int32)
         core.library().mt_lattice_parents(self.handle, core.pointer(parents))
         return parents
@@ -87,6 +88,7 @@ class Lattice:
         return triangles, patch_uvs
 
     def areas(self, triangle_areas: ArrayLike) -> Array:
+        """The area that each sample stands for within its level."""
         given = core.as_array(triangle_areas, np.float32, self.levels.shape, "the areas")
         areas = np.empty(self.size, np.float32)
         core.library().mt_lattice_areas(self.handle, core.pointer(given), core.pointer(areas))
@@ -99,7 +101,7 @@ class Lattice:
         shown: ArrayLike | None = None,
         most: int = MAX_LEVEL,
     ) -> Array:
-        """The sample nearest to each place, at no finer level than `shown` and `most`."""
+        """The sample nearest to each point, at no finer level than `shown` and `most`."""
         owners = core.as_array(triangles, np.int32, (-1,), "the triangles")
         at = core.as_array(patch_uvs, np.float32, (len(owners), 2), "the patch UVs")
         levels = core.optional_array(shown, np.uint8, self.levels.shape, "the levels")
@@ -118,8 +120,8 @@ class Lattice:
         return samples
 
     def samples_of(self, other: "Lattice", corners: Array | None = None) -> Array:
-        """Ours for each of another lattice's. `corners` says which of our corners each of its
-        own is, if its triangles are in another order or turned."""
+        """This lattice's sample for each of another's. If the other's triangles are in another
+        order or turned, `corners` gives our corner for each of its own."""
         triangles, patch_uvs = other.patch_uvs
         if corners is not None:
             weights = np.column_stack([1 - patch_uvs.sum(axis=1), patch_uvs])
@@ -156,7 +158,7 @@ class Lattice:
             yield tier, self.parents[tier, 0], self.parents[tier, 1]
 
     def copy_upward(self, values: Array) -> None:
-        """Gives each sample the value of the finest one at its place."""
+        """Gives each sample the value of the finest one at the same point."""
         for tier, a, b in reversed(list(self.descending())):
             values[a[a == b]] = values[tier][a == b]
 
@@ -176,7 +178,8 @@ class Lattice:
                 column[coarse] += (sums - covered * column[coarse]) / total
 
     def residuals(self, values: Array) -> Array:
-        """What whole numbers differ by from the mean of their parents, rounded down."""
+        """Each whole number less the mean of its parents, rounded down. Level 0 keeps its
+        values."""
         residuals = values - (values[self.parents[:, 0]] + values[self.parents[:, 1]] >> 1)
         residuals[self.tiers[0]] = values[self.tiers[0]]
         return np.asarray(residuals)

@@ -25,6 +25,8 @@ SUBSTEPS = 16
 
 @dataclass(frozen=True, eq=False)
 class Micromesh:
+    """A base mesh with a height for each sample of its lattice, and perhaps colours."""
+
     name: str
     base_mesh: BaseMesh
     lattice: Lattice
@@ -54,7 +56,7 @@ class Micromesh:
 
     @property
     def triangle_count(self) -> int:
-        """With every level shown."""
+        """The number of triangles with every level shown."""
         return self.lattice.triangle_count
 
     @property
@@ -72,14 +74,15 @@ class Micromesh:
         return self.lattice.compare(self.lengths, self.lengths)[0]
 
     def levels_within(self, tolerance: float) -> tuple[Array, float]:
-        """The coarsest levels that stay so near the finest, and how near they are."""
+        """The coarsest levels that stay within `tolerance` of the finest, and their error."""
         levels = (self._errors <= tolerance).argmax(axis=1)
         return levels.astype(np.uint8), float(
             np.take_along_axis(self._errors, levels[:, None], 1).max()
         )
 
     def rearranged(self, corners: Array) -> "Micromesh":
-        """On the same triangles in another order, or turned; `corners` gives ours for each."""
+        """The same micro-mesh with its triangles in another order, or turned. `corners` gives our
+        corner for each new one."""
         base_mesh = self.base_mesh.rearranged(corners)
         order = corners[:, 0] // 3
         lattice = Lattice(base_mesh.triangles, self.levels[order])
@@ -101,7 +104,8 @@ class Micromesh:
         normals: bool = True,
         max_triangles: int = Settings.max_triangles,
     ) -> Mesh:
-        """Up to that level; with a view, no finer than edges of so many pixels need."""
+        """An ordinary mesh, up to that level. With a view, it is no finer than edges of so many
+        pixels need."""
         settings = Settings(
             mode="screen" if view else "fixed",
             factor=1 << MAX_LEVEL,
@@ -145,7 +149,8 @@ class Micromesh:
         )
 
     def posed(self, vertices: ArrayLike, normals: Array | None = None) -> "Micromesh":
-        """With the cage's vertices moved. Custom normals do not turn, so give them anew."""
+        """The same micro-mesh with the cage's vertices moved. Custom normals do not turn, so give
+        them anew."""
         positions = core.as_array(
             vertices, np.float32, self.base_mesh.positions.shape, "the vertices"
         )

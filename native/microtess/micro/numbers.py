@@ -21,6 +21,7 @@ def _signed(folded: Array) -> Array:
 
 
 def pack(values: ArrayLike) -> bytes:
+    """Codes a list of 32-bit numbers for `Reader.take`."""
     signed = np.asarray(values, np.int32).ravel().astype(np.int64)
     folded = signed << 1 ^ signed >> 63
     symbols = folded.astype(np.uint8)

@@ -25,13 +25,14 @@ DEFAULTS: Mapping[str, tuple[float, ...]] = {
 MAX_ENTRIES = 1 << 16
 BRIGHTEST = 65504
 COLOR_STEP: float = BAKE_OPTIONS["color_step"].default
-# Brightness and two tints, at right angles, since those hardly depend on one another.
+# Turns sRGB into brightness and two tints, since those hardly depend on one another.
 OPPONENTS = (np.array([(1, 1, 1), (1, 0, -1), (1, -2, 1)]).T / np.sqrt([3, 2, 6])).astype(
     np.float32
 )
 
 
 def columns_of(channels: Sequence[str]) -> dict[str, slice]:
+    """Each channel's columns in a row of these channels."""
     ends = np.cumsum([len(DEFAULTS[name]) for name in channels]).tolist()
     return {
         name: slice(end - len(DEFAULTS[name]), end)
@@ -59,7 +60,7 @@ def perceived(channels: Sequence[str], values: Array) -> Array:
 
 
 def storable(values: Array) -> Array:
-    """Files hold 16-bit floats."""
+    """Rounds values to the 16-bit floats that files hold."""
     return np.asarray(np.nan_to_num(values).clip(0, BRIGHTEST).astype(np.float16), np.float32) + 0
 
 
@@ -76,6 +77,8 @@ def distinct_rows(rows: Array) -> tuple[Array, Array]:
 
 @dataclass(frozen=True, eq=False)
 class Palette:
+    """The values of some material channels, with a row for each entry."""
+
     name: str
     channels: tuple[str, ...]
     values: Array
@@ -86,7 +89,7 @@ class Palette:
 
     @classmethod
     def of(cls, name: str, **channels: ArrayLike) -> "Palette":
-        """From N x 3 colours and N numbers."""
+        """A palette from N x 3 values for each colour channel, and N for each other."""
         names = in_order(list(channels))
         parts = [
             core.as_array(channels[each], np.float32, (-1, 3)[: len(DEFAULTS[each]) // 3 + 1], each)
@@ -100,7 +103,7 @@ class Palette:
 
     @classmethod
     def keyed(cls, name: str, channels: tuple[str, ...], values: Array) -> "Palette":
-        """Each key is a cell of a grid, and the entry's rank within it."""
+        """A palette with new keys. Each is a cell of a grid, and the entry's rank within it."""
         cells = np.round(perceived(channels, values) / COLOR_STEP).astype(np.int32)
         numbers = distinct_rows(cells)[1]
         order = np.argsort(numbers, kind="stable")
@@ -113,7 +116,7 @@ class Palette:
         return len(self.values)
 
     def __getitem__(self, channel: str) -> Array:
-        """N x 3 or N x 1."""
+        """One channel's N x 3 or N x 1 values, or its default if the palette lacks it."""
         if channel in self.channels:
             return self.values[:, columns_of(self.channels)[channel]]
         return np.tile(np.array(DEFAULTS[channel], np.float32), (len(self), 1))
@@ -123,7 +126,7 @@ class Palette:
 
     @functools.cached_property
     def content(self) -> tuple[tuple[str, ...], bytes, bytes]:
-        """Equal for palettes that can stand in for one another."""
+        """A key that is equal for palettes that can stand in for one another."""
         return self.channels, self.values.tobytes(), self.keys.tobytes()
 
     def nearest(self, other: "Palette") -> Array:

@@ -23,7 +23,8 @@ def _rounded(steps: Array, threshold: float) -> Array:
 
 
 def quantised_heights(lattice: Lattice, lengths: Array, step: float) -> Array:
-    """Each is measured from its parents as they are stored, so errors do not add up."""
+    """Rounds lengths to whole steps. Each is measured from its parents as they are stored, so
+    errors do not add up."""
     wanted = lengths * (SUBSTEPS / np.float64(step))
     if np.abs(wanted).max() >= 1 << 28:
         raise MicrotessError("The heights span too many steps; raise the tolerance or the step.")
@@ -37,14 +38,14 @@ def quantised_heights(lattice: Lattice, lengths: Array, step: float) -> Array:
 
 @dataclass(frozen=True)
 class Colours:
-    """One model's, before they have palettes."""
+    """One model's sampled material channels, before they have palettes."""
 
     lattice: Lattice
     channels: tuple[str, ...]
     values: Array
     areas: Array
     palettes: dict[str, tuple[str, ...]]
-    """The name and channels of each."""
+    """The channels of each palette, by its name."""
     numbers: Array
 
     def keys(self, step: float) -> Array:
@@ -83,7 +84,8 @@ def _pool(models: Sequence[Colours], step: float) -> tuple[dict[str, Palette], l
 
 
 def colourings(models: Sequence[Colours], step: float, given: Sequence[Palette]) -> list[Colouring]:
-    """Palettes of one name are shared. A given one replaces that of its name, or else all."""
+    """Pools the models' colours into palettes. Those of one name are shared. A given palette
+    replaces that of its name, and the first given replaces all others."""
     palettes, indices = _pool(models, step)
     while any(len(each) > MAX_ENTRIES for each in palettes.values()):
         step *= 1.5

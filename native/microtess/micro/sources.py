@@ -29,13 +29,15 @@ def batches(count: int) -> Generator[tuple[slice, float], None, None]:
 
 
 def spacings(lattice: Lattice) -> Array:
-    """Each sample's, in sides of its triangle."""
+    """Each sample's distance to its neighbours, in sides of its triangle."""
     sizes = [tier.stop - tier.start for tier in lattice.tiers]
     return np.repeat(np.float32(0.5) ** np.arange(len(sizes), dtype=np.float32), sizes)
 
 
 @dataclass(frozen=True)
 class Heights:
+    """The heights found on a lattice, with the number of rays cast and missed."""
+
     lattice: Lattice
     values: Array
     """Per sample."""
@@ -44,7 +46,7 @@ class Heights:
 
 
 class Relief:
-    """A surface whose patches are the frame's triangles, displaced along its normals."""
+    """A surface whose patches are the base mesh's triangles, displaced along its normals."""
 
     def __init__(
         self,
@@ -120,7 +122,7 @@ class Relief:
 
 
 class Dense:
-    """A mesh near the frame, in the same space."""
+    """A dense mesh that lies near the base mesh, in the same space."""
 
     def __init__(
         self,
@@ -143,6 +145,8 @@ class Dense:
             )
 
     def survey(self) -> Work[tuple[Array, Array]]:
+        """How many segments each triangle's sides need, for shape and for colour. It also settles
+        how far rays go, so it must run before `heights`."""
         base_mesh = self.base_mesh
         tracer = self._tracer
         count = len(self.base_mesh.triangles)
@@ -166,7 +170,7 @@ class Dense:
             )
         normals = area_vectors(base_mesh.positions, base_mesh.triangles)
         found = blend(tracer.positions[tracer.triangles[near.triangles]], near.patch_uvs)
-        # Along the normal, since over a hole the nearest point lies far to the side.
+        # Measure along the normal, since over a hole the nearest point lies far to the side.
         rises = ((found.reshape(-1, 4, 3) - probes) * normals[:, None]).sum(axis=2)
         gaps = np.abs(rises).max(axis=1) / np.maximum(base_mesh.areas, 1e-30)
         agreement = self._normals[near.triangles[3::4]] * normals
@@ -182,7 +186,8 @@ class Dense:
         return np.sqrt(np.maximum(8 * faces, by_area)), np.sqrt(finest)
 
     def heights(self, lattice: Lattice) -> Work[Heights]:
-        """A ray that misses leaves its sample at the mean of its parents."""
+        """Casts a ray for each sample. One that misses leaves its sample at the mean of its
+        parents."""
         samples, origins, directions = self.base_mesh.rays(lattice)
         max_distances = self._max_distances[lattice.patch_uvs[0][samples]]
         found = np.full(len(samples), np.nan, np.float32)
@@ -213,7 +218,7 @@ class Dense:
         return Heights(lattice, values, len(samples), int(np.isnan(found).sum()))
 
     def colours(self, lattice: Lattice) -> Work[Array]:
-        """At the places that `heights` found last, for the same levels."""
+        """The channels at the points that `heights` found last, for the same levels."""
         assert self.appearance
         parts = []
         shares = spacings(lattice)

@@ -9,12 +9,14 @@ from .. import core
 from ..core import Array
 from ..errors import MicrotessError
 
-# The fourth power of a length must still fit a float.
+# The largest coordinate. The fourth power of a length must still fit a float.
 FARTHEST = 1e9
 
 
 @dataclass(frozen=True)
 class Hits:
+    """The answers to a batch of queries, with the (u, v) in each triangle found."""
+
     triangles: Array
     """-1 for a miss."""
     patch_uvs: Array
@@ -23,6 +25,8 @@ class Hits:
 
 
 class Tracer:
+    """The core's tree of boxes over a mesh of triangles."""
+
     def __init__(self, positions: ArrayLike, triangles: ArrayLike) -> None:
         self.positions = core.as_array(positions, np.float32, (-1, 3), "the dense vertices")
         self.triangles = core.as_array(triangles, np.int32, (-1, 3), "the dense faces")
@@ -51,7 +55,8 @@ class Tracer:
     def cast(
         self, origins: ArrayLike, directions: ArrayLike, max_distances: ArrayLike, facing: int = 0
     ) -> Hits:
-        """The nearest hit either way. `facing` keeps to normals with that sign along the ray."""
+        """Each ray's nearest hit, ahead or behind. A `facing` of 1 or -1 keeps to normals with that
+        sign along the ray."""
         starts = core.as_array(origins, np.float32, (-1, 3), "the origins")
         return self._trace(
             starts,

@@ -19,7 +19,8 @@ UNMOVED: Rows = ((1, 0, 0), (0, 1, 0))
 
 @dataclass(frozen=True)
 class Material:
-    """Colours are linear. Each map is a texture, with a 2 x 3 matrix for its UVs."""
+    """How a group of faces is shaded. Colours are linear. Each map is a texture, with a 2 x 3
+    matrix for its UVs."""
 
     colour: Colour = (0.8, 0.8, 0.8)
     roughness: float = 0.5
@@ -48,13 +49,14 @@ def density_range(mesh: GpuMesh, to_world: Array) -> tuple[float, float]:
 
 
 def even_range(low: float, high: float) -> tuple[float, float]:
-    """Widened so that an even mesh looks even."""
+    """Widens a range of lengths to at least 1 to 8, so that an even mesh looks even."""
     margin = math.sqrt(max(8 * low / high, 1))
     return low / margin, high * margin
 
 
 def _normal_matrix(to_view: Array) -> Array:
-    """The inverse transposed but for its size, which a flattened object has too."""
+    """The matrix that takes normals to the eye. It uses cofactors rather than the inverse, which a
+    flattened object lacks."""
     x, y, z = to_view[:3, :3].T
     matrix = np.eye(4)
     cofactors = np.cross([y, z, x], [z, x, y]).T
@@ -84,7 +86,8 @@ def draw(
     wire: bool = False,
     density: tuple[float, float] | None = None,
 ) -> None:
-    """`to_view` leads from the object to the eye. `density` is the range for the density view."""
+    """Draws each group of a mesh with its material. `to_view` leads from the object to the eye.
+    With `density`, a range of edge lengths, it draws the density view."""
     values = {
         "to_clip": projection @ to_view,
         "to_view": to_view,

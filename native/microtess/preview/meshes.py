@@ -32,15 +32,18 @@ class Device(Protocol):
     ) -> None: ...
 
     def draw(self, program: Program, textures: Mapping[str, Any], given: bytes, runs: int) -> None:
-        """That many instances of the program's numbers."""
+        """Draws `runs` instances of the program's numbers."""
 
 
 def work_groups(count: int) -> tuple[int, int]:
+    """The x and y size of a dispatch that has at least `count` work groups."""
     return min(count, tables.TABLE_WIDTH), math.ceil(count / tables.TABLE_WIDTH)
 
 
 @dataclass(frozen=True)
 class GpuMesh:
+    """A mesh whose data lies in textures."""
+
     textures: Mapping[str, Any]
     """Its corners and points, and its uvs or colours."""
     group_starts: list[int]
@@ -53,7 +56,7 @@ class GpuMesh:
 
 
 class GpuSurface:
-    """One pose. It shares what textures it can with the others on its device."""
+    """The tables of one pose. It shares what textures it can with the others on its device."""
 
     def __init__(
         self,
@@ -90,7 +93,8 @@ class Tessellator:
         self._digest = -1
 
     def mesh(self, pose: GpuSurface, plan: Plan, to_clip: Array) -> GpuMesh:
-        """What may be seen through that matrix. The plan may be for another pose of the cage."""
+        """The part of the mesh that may be seen through `to_clip`. The plan may be for another pose
+        of the cage."""
         if self._inputs != (pose, plan):
             self._edges = tables.diced_edges(plan, pose.surface, self._job)
             self._textures["edge_samples"] = pose.device.table(self._edges.edge_samples)
@@ -109,7 +113,8 @@ class Tessellator:
         return self._mesh
 
     def _reserve(self, device: Device, name: str, count: int) -> None:
-        """With room to spare, so that a moving view seldom needs another image."""
+        """Makes sure that an output image holds `count` texels. It leaves room to spare, so that a
+        moving view seldom needs another."""
         needed = tables.rows_for(count, "density", tables.BLOCK)
         if not needed <= self._rows.get(name, 0) <= 4 * needed:
             self._textures.pop(name, None)

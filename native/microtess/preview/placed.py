@@ -32,7 +32,8 @@ def _texels(xyz: Array, w: Array | float = 0) -> Array:
 
 
 class PlacedMesh:
-    """Painted by the colouring, filtered for the sight if there is one, or else by the UVs."""
+    """An expanded micro-mesh, ready to be posed. It is painted by the colouring, filtered for
+    `placed_view` if that is given, or else by the UVs."""
 
     def __init__(
         self,
@@ -93,7 +94,7 @@ class PlacedMesh:
             self._made[name] = device.table(table(paint))
 
     def mesh(self, pose: GpuSurface) -> GpuMesh:
-        """In any pose of the plan's cage."""
+        """The mesh in a pose, which may be any of the plan's cage."""
         if pose is not self._pose and self._starts[-1]:
             program = shaders.posing()
             self._device.compute(

@@ -6,8 +6,9 @@ from ..plan import Plan, Planning
 
 
 class Replanner:
-    """A plan is at least one frame old, so that the core and the GPU work at the same time. It
-    covers the whole surface, so only the density lags."""
+    """Keeps the latest plan for a view, while the next is being made. A plan is at least one frame
+    old, so that the core and the GPU work at the same time. It covers the whole surface, so only
+    the density lags."""
 
     def __init__(self) -> None:
         self._plan: Plan | None = None
@@ -27,7 +28,8 @@ class Replanner:
         return news
 
     def latest(self, key: Hashable, start: Callable[[], Planning], patience: float) -> Plan | None:
-        """Starts a plan if the key is new. Waits up to `patience` seconds for the one under way."""
+        """The latest finished plan, or None. It starts another if the key is new, and waits up to
+        `patience` seconds for the one under way."""
         self._collect(patience)
         if self._planning is None and key != self._key:
             self._planning = start()

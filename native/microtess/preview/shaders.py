@@ -13,16 +13,17 @@ from .tables import TABLE_WIDTH
 
 GROUP_SIZE = 128
 RUN_CORNERS = 3 * 1024
-"""From one instance to the next."""
+"""The corners that one instance draws."""
 DENSITY_RAMP = ((0.9, 0.08, 0.05), (1.0, 0.75, 0.1), (0.15, 0.7, 0.3), (0.1, 0.25, 0.9))
-"""From fine to coarse, in sRGB."""
+"""The density view's colours from fine to coarse, in sRGB."""
 
 _TYPES = {"ivec4": (np.int32, (4,)), "vec4": (np.float32, (4,)), "mat4": (np.float32, (4, 4))}
 
 
 @dataclass(frozen=True, eq=False)
 class Program:
-    """The sources declare none of their inputs and outputs, since Blender does that itself."""
+    """A shader program. Its sources declare none of their inputs and outputs, since Blender does
+    that itself."""
 
     sources: Mapping[str, str]
     """By stage: compute, or vertex and fragment. The latter writes `fragment_colour`."""
@@ -44,7 +45,7 @@ class Program:
         return " ".join(f"{kind} {name};" for name, kind in self.given.items())
 
     def pack(self, values: Mapping[str, Any]) -> bytes:
-        """The uniform block. Vectors may be short."""
+        """The bytes of the uniform block. Short vectors are padded with zeros."""
         parts = []
         for name, kind in self.given.items():
             part = np.zeros(_TYPES[kind][1], _TYPES[kind][0])
@@ -70,15 +71,14 @@ def _source(files: tuple[str, ...], **defines: object) -> str:
 
 @functools.cache
 def tessellating() -> Program:
+    """The compute program that turns subpatches into points and strips."""
     source = _source(
         ("maps", "patch", "surface", "pattern", "tessellate"),
         SUBPATCH_TEXELS=constant("subpatch_texels"),
     )
     return Program(
         {"compute": source},
-        given={
-            "counts": "ivec4"
-        },  # Leaves, edge_samples on the cage's edges, and 1 for even bands.
+        given={"counts": "ivec4"},  # Subpatches, samples on cage edges, and 1 for even bands.
         samplers=("bands", "heights", "layers", "patches", "edge_samples", "pins", "subpatches"),
         images={"points": 4, "uvs": 2, "corners": 1},
     )
@@ -86,6 +86,7 @@ def tessellating() -> Program:
 
 @functools.cache
 def posing() -> Program:
+    """The compute program that moves a micro-mesh's points to a pose."""
     return Program(
         {"compute": _source(("patch", "pose"))},
         given={"counts": "ivec4"},  # Points.
@@ -96,7 +97,7 @@ def posing() -> Program:
 
 @functools.cache
 def drawing(paint: str, wire: bool, strips: bool) -> Program:
-    """`paint` is plain, textured, coloured or density."""
+    """The program that draws a mesh. `paint` is plain, textured, coloured or density."""
     defines: dict[str, object] = {paint.upper(): 1, "RUN_CORNERS": RUN_CORNERS}
     defines["STRIDE"] = 1 if strips else 3
     defines |= {f"RAMP_{i}": f"vec3{colour}" for i, colour in enumerate(DENSITY_RAMP)}

@@ -18,6 +18,7 @@ BLOCK = 8
 
 
 def rows_for(count: int, subject: str, multiple: int = 1) -> int:
+    """The rows of a table for `count` texels, rounded up to a multiple."""
     rows = max(-(-count // (TABLE_WIDTH * multiple)), 1) * multiple
     if rows > MOST_ROWS:
         raise MicrotessError(f"The {subject} is too large for the GPU preview.")
@@ -25,7 +26,7 @@ def rows_for(count: int, subject: str, multiple: int = 1) -> int:
 
 
 def _table(count: int, channels: int, subject: str) -> Array:
-    """Only the end of the last row is zeroed; the core writes the rest."""
+    """A table for the core to write `count` texels to. Only the rest of its last row is zeroed."""
     table = np.empty((rows_for(count, subject), TABLE_WIDTH, channels), np.float32)
     table.reshape(-1, channels)[count:] = 0
     return table
@@ -41,6 +42,7 @@ def in_blocks(values: Array) -> Array:
 
 
 def stored_indices(indices: Array) -> Array:
+    """Indices as the floats that the shaders' as_index reads."""
     return np.asarray(indices + constant("index_bias"), np.int32).view(np.float32)
 
 
@@ -52,7 +54,7 @@ def bands() -> Array:
 
 
 def maps_digest(surface: Surface) -> int:
-    """Comparable only while both surfaces live."""
+    """A number that is equal for surfaces with the same maps, as long as both live."""
     return int(_layer_sizes(surface).maps_digest)
 
 
@@ -85,13 +87,15 @@ def patches(surface: Surface, uvs: Array | None, job: Any) -> Array:
 
 @dataclass(frozen=True)
 class DicedEdges:
+    """The tables of mt_preview_edges."""
+
     edge_samples: Array
     pins: Array
     sizes: Any
     """An mt_plan_sizes."""
 
     def spacings(self) -> Array:
-        """Of a few thousand vertices."""
+        """The spacings at a few thousand of the edge samples."""
         return self.edge_samples.reshape(-1, 4)[
             : self.sizes.edge_samples : self.sizes.edge_samples // 4099 + 1, 2
         ]
@@ -110,19 +114,22 @@ def diced_edges(plan: Plan, pose: Surface, job: Any) -> DicedEdges:
 
 @dataclass(frozen=True)
 class Leaves:
+    """The subpatches that may be seen, as mt_preview_subpatches writes them."""
+
     table: Array
     count: int
     points: int
     triangles: int
     group_starts: list[int]
-    """In corners of strips, and then the number of all."""
+    """Each group's first corner in the strips, and then the number of all corners."""
     digest: int
 
 
 def leaves(
     plan: Plan, pose: Surface, patch_table: Array, to_clip: Array, groups: Array | None, job: Any
 ) -> Leaves:
-    """Those that may be seen through that matrix, sorted by the group of their face."""
+    """The subpatches that may be seen through `to_clip`, with their strips sorted by the group of
+    their face."""
     faces = pose.cage.element_count("face")
     texels = constant("subpatch_texels")
     groups = core.optional_array(groups, np.int32, (faces,), "the materials")

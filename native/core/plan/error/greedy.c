@@ -8,6 +8,7 @@ static const Sample *vertex_of(const Greedy *mesh, int32_t triangle, int corner)
     return &mesh->vertices.items[mesh->triangles.items[triangle].vertices[corner % 3]];
 }
 
+/* Whether p lies clearly within the circle through a, b and c, in the patch's metric. */
 static bool in_circle(const Greedy *mesh, const Sample *a, const Sample *b, const Sample *c,
                       const Sample *p) {
     const Sample *samples[3] = {a, b, c};
@@ -58,7 +59,7 @@ int32_t greedy_worst(Greedy *mesh) {
     return mesh->heap.count ? heap->triangle : -1;
 }
 
-/* Takes a facet's samples away before it changes; -1 makes a new facet. */
+/* Takes a triangle's samples away before it changes. An index of -1 makes a new triangle. */
 static mt_status take_back_samples(Greedy *mesh, int32_t *index) {
     if (*index < 0) {
         TRY(RESERVE(mesh->triangles, 1));
@@ -102,7 +103,8 @@ static Rim rim_of(const Greedy *mesh, int32_t triangle, int side) {
     return (Rim){f->vertices[side % 3], f->vertices[(side + 1) % 3], f->twins[side % 3]};
 }
 
-/* Every changed facet has the new vertex first, so its side 1 is the one to check. */
+/* Connects a vertex to each rim. Every changed triangle has the new vertex first, so its side 1 is
+ * the one to check. */
 static mt_status fan_out(Greedy *mesh, int32_t vertex, const Rim *rims, int32_t *triangles,
                          int count) {
     TRY(RESERVE(mesh->unchecked, count));
@@ -155,13 +157,14 @@ static Plane plane_of(const Greedy *mesh, int32_t triangle) {
                    scale(sub(c->position, a->position), unit)};
 }
 
+/* Whether a sample lies in a triangle. It writes the sample's areas towards b and c. */
 static inline bool holds(const Plane *plane, const Sample *sample, int64_t *to_b, int64_t *to_c) {
     *to_b = orientation(&plane->a, sample, &plane->c);
     *to_c = orientation(&plane->a, &plane->b, sample);
     return (*to_b | *to_c | (plane->area - *to_b - *to_c)) >= 0;
 }
 
-/* Gives a facet the samples from `next` on for as long as they lie in it, and measures them. */
+/* Gives a triangle the samples from `next` on for as long as they lie in it, and measures them. */
 static inline mt_status claim(Greedy *mesh, const Plane *plane, const SampleList *samples,
                               size_t *next) {
     Triangle *triangle = &mesh->triangles.items[plane->triangle];
@@ -189,7 +192,7 @@ static inline mt_status claim(Greedy *mesh, const Plane *plane, const SampleList
     return MT_OK;
 }
 
-/* Moves the samples into the facets that have claimed them. */
+/* Moves the samples into the triangles that have claimed them. */
 static mt_status store_claimed(Greedy *mesh, const Sample *samples) {
     for (size_t i = 0; i < mesh->changed.count; i++) {
         Triangle *triangle = &mesh->triangles.items[mesh->changed.items[i]];
@@ -214,7 +217,8 @@ static mt_status store_claimed(Greedy *mesh, const Sample *samples) {
     return MT_OK;
 }
 
-/* The changed facets cover just what they covered before, so each sample finds one. */
+/* Hands the unassigned samples to the changed triangles. Those cover just what they covered before,
+ * so each sample finds one. */
 static mt_status redistribute(Greedy *mesh) {
     size_t count = mesh->changed.count;
     TRY(RESERVE(mesh->planes, count));
@@ -225,7 +229,8 @@ static mt_status redistribute(Greedy *mesh) {
     return store_claimed(mesh, mesh->unassigned.items);
 }
 
-/* The next facet on the way to a sample. The order of the sides varies, so that no walk circles. */
+/* The next triangle on the way to a sample. The order of the sides varies, so that no walk
+ * circles. */
 static int32_t step_towards(const Greedy *mesh, int32_t triangle, const Sample *sample,
                             uint64_t step) {
     int side = (int)(hash_step(0, step) % 3);
@@ -248,7 +253,8 @@ mt_status greedy_take_samples(Greedy *mesh, const SampleList *samples) {
     }
 }
 
-/* `side` is the one that the vertex lies on, or -1. */
+/* Inserts a vertex into a triangle, and restores the Delaunay property. `side` is the one that the
+ * vertex lies on, or -1. */
 static mt_status connect(Greedy *mesh, int32_t vertex, int32_t triangle, int side) {
     Rim rims[4] = {rim_of(mesh, triangle, side + 1), rim_of(mesh, triangle, side + 2),
                    rim_of(mesh, triangle, side + 3)};
@@ -297,7 +303,7 @@ mt_status greedy_begin(Greedy *mesh, const int32_t *corners, int sides, Vec3 alo
     mesh->unchecked.count = 0;
     TRY(redistribute(mesh));
 
-    /* Coarse to fine, so that each insertion flips few edges. */
+    /* Insert the boundary from coarse to fine, so that each insertion flips few edges. */
     for (int32_t stride = DOMAIN_SIZE; stride; stride /= 2) {
         for (int k = 0; k < sides; k++) {
             int32_t end = k + 1 < sides ? corners[k + 1] : mesh->boundary_count;

@@ -9,6 +9,7 @@
 /* Whole coordinates make orientation tests exact, and still fit a float. */
 enum { DOMAIN_SIZE = 1 << 24 };
 
+/* A point of the surface. `x` and `y` are its (u, v) times DOMAIN_SIZE. */
 typedef struct {
     int32_t x, y;
     Vec3 position;
@@ -16,26 +17,28 @@ typedef struct {
 
 typedef LIST(Sample) SampleList;
 
+/* One triangle of the approximation, with its samples and the worst of them. */
 typedef struct {
     int32_t vertices[3];
-    int32_t twins[3]; /* half-edges, 3 * facet + side; -1 on the boundary */
+    int32_t twins[3]; /* half-edges, 3 * triangle + side; -1 on the boundary */
     Sample *samples;  /* the samples that lie in it */
     int32_t sample_count, worst;
     float squared_error;
     int32_t stamp; /* the insertion that last changed it */
 } Triangle;
 
+/* An entry in the heap of errors. It is stale if its triangle's stamp has changed. */
 typedef struct {
     float squared_error;
     int32_t triangle, stamp;
 } Ranking;
 
-/* Samples that follow one another, and go to the same facet. */
+/* Samples that follow one another, and go to the same triangle. */
 typedef struct {
     int32_t triangle, count;
 } Run;
 
-/* A facet's corners, and its rise for each unit of area that a sample has towards b and c. */
+/* A triangle's corners, and its rise for each unit of area that a sample has towards b and c. */
 typedef struct {
     int32_t triangle;
     Sample a, b, c;
@@ -43,6 +46,7 @@ typedef struct {
     Vec3 towards_b, towards_c;
 } Plane;
 
+/* The triangulation, and the lists that an insertion works with. It starts zeroed. */
 typedef struct {
     SampleList vertices; /* the boundary first, in order */
     LIST(Triangle) triangles;
@@ -52,15 +56,16 @@ typedef struct {
     LIST(Run) runs;
     LIST(Plane) planes;
     LIST(Ranking) heap;
-    SampleList unassigned;
+    SampleList unassigned; /* the samples of the changed triangles */
 } Greedy;
 
-/* The caller has put the boundary in `vertices`. */
+/* Triangulates the boundary, which the caller has put in `vertices`. `corners` are indices into it,
+ * and the tangents give the patch's shape. */
 mt_status greedy_begin(Greedy *mesh, const int32_t *corners, int sides, Vec3 along_u, Vec3 along_v);
-/* Gives it its samples, once. It is quick if each lies near the one before. */
+/* Hands each sample to its triangle. Call it once. It is quick if each lies near the one before. */
 mt_status greedy_take_samples(Greedy *mesh, const SampleList *samples);
-/* The facet with the largest error, or -1. */
+/* The triangle with the largest error, or -1. */
 int32_t greedy_worst(Greedy *mesh);
-/* The site lies in that facet, or on one of its inner sides. */
+/* Makes a sample a vertex. It must lie in that triangle, or on one of its inner sides. */
 mt_status greedy_insert(Greedy *mesh, int32_t triangle, Sample sample);
 void greedy_free(Greedy *mesh);

@@ -25,7 +25,8 @@ static mt_status open_sampler(Worker *worker, size_t count, Sampler *sampler) {
     return MT_OK;
 }
 
-/* Grid cells across a patch at which its smooth curvature hides under the safety margin. */
+/* How many grid cells a patch needs across for its smooth curvature to hide under the safety
+ * margin. */
 static int32_t curvature_cells(const Planner *planner, const PatchCoefficients *coefficients) {
     float bend = length(twist_of(&coefficients->flat));
     float bound = displacement_bound(coefficients);
@@ -38,7 +39,8 @@ static int32_t curvature_cells(const Planner *planner, const PatchCoefficients *
                            coefficients->layer ? 5 : 1, FINEST_GRID);
 }
 
-/* Douglas-Peucker. `pending` holds the ends of the stretches that are still to do. */
+/* Appends the samples that Douglas-Peucker keeps of the evaluated edge. `pending` holds the ends of
+ * the stretches that are still to do. */
 static mt_status simplify(Worker *worker, int32_t last, int32_t *pending) {
     const Samples *samples = &worker->samples;
     EdgeSamples *edge_samples = &worker->layout->edge_samples;
@@ -118,6 +120,7 @@ mt_status refine_edge(Worker *worker, int32_t edge, DicedEdge *diced) {
     return spend(worker->planner, diced->segments - 1);
 }
 
+/* Appends the vertices of one side of the patch, with their final positions. */
 static mt_status add_boundary_side(Worker *worker, const Region *region, int k,
                                    SampleList *samples) {
     const mt_cage *cage = worker->planner->surface->cage;
@@ -142,7 +145,7 @@ static mt_status add_boundary_side(Worker *worker, const Region *region, int k,
     }
     evaluate_edge(sampler, edge, count);
     for (int32_t i = 0; i < count; i++) {
-        /* Even, so that the middle between two of these lies exactly on their chord. */
+        /* This is even, so that the middle between two of these lies exactly on their chord. */
         int32_t along =
             ~1 & (int32_t)(fabsf(edge_samples[side.from + i * step].t - edge_samples[side.from].t) *
                            DOMAIN_SIZE);
@@ -154,6 +157,7 @@ static mt_status add_boundary_side(Worker *worker, const Region *region, int k,
     return MT_OK;
 }
 
+/* Fills in the samples' positions, in the world. */
 static mt_status evaluate_samples(Worker *worker, Sample *samples, size_t count) {
     Sampler sampler;
     TRY(open_sampler(worker, BATCH, &sampler));
@@ -171,7 +175,8 @@ static mt_status evaluate_samples(Worker *worker, Sample *samples, size_t count)
     return MT_OK;
 }
 
-/* In a crowded patch, no face may have only boundary vertices and no edge may join two of them. */
+/* Inserts vertices until no face has only boundary vertices and no inner edge connects two of them.
+ * In a crowded patch, such a face or edge might exist twice. */
 static mt_status break_chords(Worker *worker, Greedy *mesh) {
     size_t before = mesh->vertices.count;
     for (int32_t side = 0; side < 3 * (int32_t)mesh->triangles.count; side++) {
@@ -190,7 +195,7 @@ static mt_status break_chords(Worker *worker, Greedy *mesh) {
         TRY(greedy_insert(mesh, side / 3, sample));
         TRY(spend(worker->planner, 2));
     }
-    /* An insertion can move a chord to a facet that was passed already. */
+    /* An insertion can move a chord to a triangle that was passed already. */
     return mesh->vertices.count > before ? break_chords(worker, mesh) : MT_OK;
 }
 

@@ -48,7 +48,7 @@ double texels_along_side(const PatchCoefficients *coefficients) {
     return texels_along(&charts, 0);
 }
 
-/* Any four points' four triangles cover their hull twice. */
+/* The area of the charts' hulls. The four triangles of any four points cover their hull twice. */
 static double covered_texels(const Charts *charts) {
     double sum = 0;
     for (int i = 0; i < charts->count; i++) {
@@ -75,7 +75,7 @@ mt_status check_texel_count(const mt_surface *surface) {
     return MT_OK;
 }
 
-/* The boundary has its own samples, so places on it are left out. */
+/* Appends a sample at (u, v), unless it is on or beyond the boundary, which has its own. */
 static mt_status add_sample(SampleList *samples, int sides, double u, double v) {
     double x = u * DOMAIN_SIZE + 0.5;
     double y = v * DOMAIN_SIZE + 0.5;
@@ -87,7 +87,8 @@ static mt_status add_sample(SampleList *samples, int sides, double u, double v) 
     return MT_OK;
 }
 
-/* Newton's method, from the middle. */
+/* Appends the sample at a point of a chart. Newton's method finds its (u, v), starting from the
+ * middle. */
 static mt_status add_sample_at(SampleList *samples, const Chart *chart, int sides, double x,
                                double y) {
     const double *xs = chart->x;
@@ -114,7 +115,7 @@ static mt_status add_sample_at(SampleList *samples, const Chart *chart, int side
     return step > 1e-6 ? MT_OK : add_sample(samples, sides, u, v);
 }
 
-/* So many to a texel in each direction, within the chart's hull. */
+/* Appends samples within the chart's hull, `steps` to a texel in each direction. */
 static mt_status add_texel_samples(const Chart *chart, int sides, double steps, mt_job *job,
                                    SampleList *samples) {
     const double *xs = chart->x;
@@ -143,7 +144,8 @@ static mt_status add_texel_samples(const Chart *chart, int sides, double steps, 
     return MT_OK;
 }
 
-/* Rows run along the longest side, so that a sliver has few. `density` is in sites per texel. */
+/* Appends a grid of samples, with at least `density` to a texel. Rows run along the longest side,
+ * so that a sliver has few. */
 static mt_status add_grid(const Charts *charts, int32_t cells, double density,
                           SampleList *samples) {
     int sides = charts->sides;

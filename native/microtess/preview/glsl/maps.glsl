@@ -1,4 +1,5 @@
-/* The core's sampling.h. Filtering by hand gives its very levels, wraps and precision. */
+/* Reads maps as the core's texture/sampling.h does. Filtering by hand gives the same levels, wraps
+ * and precision. */
 
 #define REPEAT 0
 #define MIRROR 2
@@ -35,7 +36,7 @@ float cubic_row(int i, float t)
                             FETCH(heights, i + 2).x), t);
 }
 
-/* A level is its width, height, stride and first texel. */
+/* Interpolates one level, which is given as its width, height, stride and first texel. */
 float sample_level(vec4 level, vec2 st, bool bicubic)
 {
     vec2 at = st * level.xy - 0.5, cell = floor(at), t = at - cell;

@@ -1,4 +1,5 @@
-/* The smoothed patch, as in the core's evaluate.h. `form` is a PatchRecord of texels.h. */
+/* The smoothed patch, as in the core's surface/rule.h. These are the rows of a PatchRecord in its
+ * preview/texels.h. */
 
 #define FLAT 0
 #define DIRECTION 3
@@ -15,7 +16,8 @@
 #define SHADING_UV 23
 #define METADATA 25
 
-/* Not in shared memory, which Blender 5 does not let a script declare. */
+/* The current patch's record. It is not in shared memory, which Blender 5 does not let a script
+ * declare. */
 vec4 coefficients[PATCH_TEXELS];
 
 float bilinear(vec4 b, vec2 at)

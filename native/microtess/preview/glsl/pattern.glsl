@@ -1,4 +1,5 @@
-/* The core's row.c and pattern.c, turned round: from the number of a point or rung to it. */
+/* The core's pattern/row.c and pattern/pattern.c, turned round: each point or rung is found from
+ * its number. */
 
 #define ONE 65536
 #define MAX_FACTOR 64
@@ -22,7 +23,8 @@ int interior_count(Shape shape)
     return (n & 1) == 1 ? 3 * rings * rings : 3 * rings * (rings - 1) + 1;
 }
 
-/* A row is its segments, its coarse segments and their blend. The point is in 1 / ONE. */
+/* One point of a row, in units of 1 / ONE. A row is its segments, its coarse segments and their
+ * blend. */
 int row_point(ivec3 row, int index)
 {
     if (2 * index == row.x) {
@@ -102,14 +104,14 @@ int ring_point(Shape shape, int ring, int side, int i)
     return first + (around < total(segments) ? around : 0);
 }
 
-/* A band of texels.h, between a side of this ring and the ring outside it. */
+/* Where the band between a side of this ring and the ring outside it begins in `bands`. */
 int band_start(Shape shape, int ring, int side)
 {
     int outer = ring_segments(shape, ring - 1)[side], row = ring_segments(shape, ring)[side] + 2;
     return ((shape.even_bands * MAX_FACTOR + outer - 1) * MAX_FACTOR + row - 1) * BAND_FLOATS;
 }
 
-/* Beyond the first ring, a band has as many rungs as outer segments. */
+/* The rungs of each side's band. Beyond the first ring, a band has as many as outer segments. */
 ivec4 band_rungs(Shape shape, int ring)
 {
     return ring == 1 ? shape.first_rungs : ring_segments(shape, ring - 1);
@@ -124,7 +126,7 @@ ivec2 ring_rung(Shape shape, int ring, int index)
                  ring_point(shape, ring, side, code % BAND_FLOATS));
 }
 
-/* What an odd inside leaves within the last ring: cells of three rungs. */
+/* A rung of what an odd inside leaves within the last ring, in cells of three rungs. */
 ivec2 central_rung(Shape shape, int ring, int index)
 {
     ivec4 cell = ivec4(0, 1, 2, 3);
@@ -154,8 +156,8 @@ int rung_count(Shape shape)
     return central + (rings > 0 ? 2 + rings + total(shape.first_rungs) + inner : 0);
 }
 
-/* The strip winds inward ring by ring. It begins and ends in a doubled point, so that the
- * triangles that lead from leaf to leaf have no area. */
+/* The two points of a rung. The strip winds inward ring by ring. It begins and ends in a doubled
+ * point, so that the triangles that lead from one subpatch to the next have no area. */
 ivec2 pattern_rung(Shape shape, int index)
 {
     int rings = ring_count(shape), ring = 1;

@@ -1,5 +1,6 @@
 /* Moves a point that the core has placed on a patch, and its normal, to another pose. */
 
+/* An orthonormal frame on the current patch, whose third axis is the normal. */
 mat3 frame_at(vec2 at)
 {
     vec3 normal = unit(blend3(NORMAL, at));

@@ -9,7 +9,8 @@ vec2 mapped(vec4 row_u, vec4 row_v)
     return vec2(dot(row_u.xyz, vec3(uv, 1.0)), dot(row_v.xyz, vec3(uv, 1.0)));
 }
 
-/* As Blender's Normal Map node: the tangent is that of rising u, at right angles to the normal. */
+/* Applies the normal map as Blender's Normal Map node does: the tangent is that of rising u, at
+ * right angles to the normal. */
 vec3 bumped(vec3 normal, vec3 along_x, vec3 along_y)
 {
     vec2 uv_x = dFdx(uv), uv_y = dFdy(uv);
@@ -33,7 +34,7 @@ void main()
     vec3 face_normal = unit(cross(unit(along_x), unit(along_y)));
     face_normal *= dot(face_normal, to_eye) < 0.0 ? -1.0 : 1.0;
     vec3 normal = dot(view_normal, view_normal) > 0.0 ? unit(view_normal) : face_normal;
-    /* A facet seen edge-on has no certain side. */
+    /* A face seen edge-on has no certain side. */
     float side = dot(normal, face_normal) < 0.0 && dot(normal, to_eye) < -0.15 ? -1.0 : 1.0;
     vec3 colour = given.colour.rgb;
 #if defined(DENSITY) || defined(COLOURED)

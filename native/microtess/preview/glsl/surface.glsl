@@ -1,4 +1,4 @@
-/* The displaced patch, as in the core's evaluate.h. */
+/* The displaced patch, as in the core's surface/rule.h and surface/projection.h. */
 
 #define HEIGHT 0
 #define TANGENT_VECTOR 1
@@ -38,7 +38,8 @@ Tap box_tap(Tap tap, int layer, int axis, vec2 at)
     return tap;
 }
 
-/* All taps go through one call, which keeps the compiled shader small. */
+/* A layer's one or three displacements. All taps go through one call, which keeps the compiled
+ * shader small. */
 vec3 displacement(int layer, vec2 at, float spacing)
 {
     vec4 options = FETCH(layers, layer); /* strength, midlevel, filter, bicubic */

@@ -5,7 +5,8 @@ ivec2 in_rows(int i)
     return ivec2(i & (TABLE_WIDTH - 1), i >> TABLE_SHIFT);
 }
 
-/* What the GPU writes goes in blocks of 8 x 8, which is how it caches them. */
+/* The texel of entry i in a table that the GPU writes. Those go in blocks of 8 x 8, which is how it
+ * caches them. */
 ivec2 in_blocks(int i)
 {
     return ivec2(((i >> 3) & (TABLE_WIDTH - 8)) | (i & 7),
@@ -24,7 +25,7 @@ float stored_index(int index)
     return intBitsToFloat(index + INDEX_BIAS);
 }
 
-/* Ten bits an axis. Zero stands for flat shading. */
+/* Packs a normal into ten bits an axis. Zero stands for flat shading. */
 float stored_normal(vec3 normal)
 {
     ivec3 bits = ivec3(round(clamp(normal, -1.0, 1.0) * 511.0)) + 511;

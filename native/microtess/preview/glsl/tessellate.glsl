@@ -1,4 +1,5 @@
-/* One work group turns one LeafRecord of preview_leaves.c into points and a strip. */
+/* One work group turns one SubpatchRecord of the core's preview/subpatches.c into points and a
+ * strip. */
 
 struct Subpatch {
     Shape shape;
@@ -6,7 +7,7 @@ struct Subpatch {
     ivec4 first_samples, steps;
 };
 
-/* A triangle's third corner is at (0, 1). */
+/* Interpolates values at the corners. A triangle's third is at (0, 1). */
 float between_corners(vec4 c, int sides, vec2 at)
 {
     float du = c.y - c.x;
@@ -14,7 +15,8 @@ float between_corners(vec4 c, int sides, vec2 at)
     return bilinear(vec4(c.x, du, rest), at);
 }
 
-/* As a stop: u, v, spacing and pin. Leaves that share a point get the same bits for it. */
+/* A boundary point's u, v, spacing and pin. Subpatches that share a point get the same bits for
+ * it. */
 vec4 boundary_point(Subpatch subpatch, int index)
 {
     ivec2 on_side = split(subpatch.shape.edges, index);

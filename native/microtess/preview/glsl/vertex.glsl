@@ -10,12 +10,13 @@ vec3 position_at(int corner)
     return texelFetch(points, in_blocks(point_at(corner)), 0).xyz;
 }
 
-/* From 0 for fine to 1 for coarse: the side of a square of twice the area of a triangle here. */
+/* How coarse the mesh is here, from 0 to 1 along the density ramp. It goes by the side of a square
+ * with twice a triangle's area. */
 float coarseness(int first_corner)
 {
     float area = 1e-30;
     for (int i = 0; i < 4; i++) {
-        /* Some of a strip's triangles have none. */
+        /* Try several triangles, since some of a strip's have no area. */
         int first = clamp(first_corner + (i - 2) * STRIDE, given.run.x, given.run.y - 3);
         vec3 a = position_at(first);
         vec3 ab = (given.to_view * vec4(position_at(first + 1) - a, 0.0)).xyz;
