@@ -134,6 +134,7 @@ typedef struct {
 
 /* A mesh as patches with shared edges. */
 typedef struct mt_cage mt_cage;
+
 /* Welds a mesh's open borders, cuts its faces into patches and finds its creases. The cage borrows
  * the description's arrays.
  *
@@ -175,6 +176,7 @@ typedef struct {
 
 /* A pyramid of filtered levels. */
 typedef struct mt_map mt_map;
+
 /* Builds the pyramid of filtered levels for an image. The map borrows nothing.
  *
  * Fails with MT_BAD_ARGUMENT for a side outside 1 to MT_MAX_MAP_SIDE, and MT_NOT_FINITE for such a
@@ -201,6 +203,7 @@ typedef struct {
 
 /* The numbering of a micro-mesh's samples. */
 typedef struct mt_lattice mt_lattice;
+
 /* Numbers the samples of all levels, in the order of docs/mtess.md. The lattice borrows nothing.
  * `starts` takes MT_MAX_LEVEL + 2 values: the first sample of each level, and then the number of
  * all samples.
@@ -368,6 +371,7 @@ typedef struct {
 
 /* Where a surface is sampled, and the index of every element of the result. */
 typedef struct mt_plan mt_plan;
+
 /* Decides where to sample the surface, lowering the density until the result fits the budget, and
  * writes the result's size to `counts`. The plan borrows the surface, but nothing of `desc`.
  *
@@ -385,6 +389,7 @@ MT_API void mt_plan_free(mt_plan *plan);
 
 /* A plan in the making, for hosts that must keep drawing meanwhile. */
 typedef struct mt_task mt_task;
+
 /* Starts mt_plan_create on a thread of its own. The task borrows `surface`, `job`, `desc` and its
  * arrays, and must be passed to mt_plan_finish. If the thread cannot start, this fails with
  * MT_NO_MEMORY and writes null. */
@@ -573,6 +578,7 @@ typedef struct {
 
 /* A mesh in a tree of bounding boxes. */
 typedef struct mt_tracer mt_tracer;
+
 /* Builds a tree of boxes over a mesh, from xyz for each vertex and 3 vertices for each triangle.
  * The tracer borrows nothing.
  *
@@ -632,13 +638,5 @@ MT_API mt_status mt_samples_restore(const int32_t *parents, int32_t begin, int32
  * two entries have one key, or the entries were forged to collide in the hash table. */
 MT_API mt_status mt_keys_find(const int32_t *entry_keys, int32_t entry_count, const int32_t *keys,
                               int32_t count, int32_t width, int32_t *entries);
-
-/* ---- The host's heap ---- */
-
-/* Bracket the allocation of a large result with these. Under glibc, whose large blocks otherwise
- * come as fresh 4 KiB pages, they are then served from reused or huge pages. These two alone
- * touch process-wide state; elsewhere they do nothing. */
-MT_API void mt_heap_begin(size_t bytes);
-MT_API void mt_heap_end(void);
 
 #endif

@@ -6,8 +6,6 @@ import os
 import re
 import sys
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -166,17 +164,3 @@ def require_memory(size: int) -> None:
         np.empty(size, np.uint8)
     except MemoryError:
         raise MicrotessError(OUT_OF_MEMORY) from None
-
-
-@contextmanager
-def large_allocations(size: int) -> Iterator[None]:
-    """Wrap the host's allocation of a result of about `size` bytes in this."""
-    require_memory(size)
-    if size < 1 << 24:
-        yield
-        return
-    library().mt_heap_begin(size)
-    try:
-        yield
-    finally:
-        library().mt_heap_end()

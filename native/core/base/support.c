@@ -1,5 +1,22 @@
+#define _DEFAULT_SOURCE
 #include "base/support.h"
 #include <math.h>
+
+#ifdef __GLIBC__
+#include <sys/mman.h>
+#endif
+
+void *with_huge_pages(void *block, size_t bytes) {
+#ifdef __GLIBC__
+    enum { PAGE = 4096, LARGE = 4 << 20 };
+    size_t before = (uintptr_t)block % PAGE;
+    if (block && bytes >= LARGE)
+        madvise((char *)block - before, before + bytes, MADV_HUGEPAGE);
+#else
+    (void)bytes;
+#endif
+    return block;
+}
 
 enum { BLOCK_HEADER = 16 };
 

@@ -14,7 +14,8 @@
             return status_;                                                                        \
     } while (0)
 
-/* heap.c: asks for huge pages under a large block that is not touched yet, and returns it. */
+/* Hints that a large new block of ours should get huge pages, and returns it. That saves a page
+ * fault every 4 KiB on Linux. It leaves the allocator as it is, and does nothing elsewhere. */
 void *with_huge_pages(void *block, size_t bytes);
 
 /* Zeroed blocks that are freed together. Allocate several, then test `failed` once. */

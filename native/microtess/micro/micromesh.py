@@ -121,8 +121,8 @@ class Micromesh:
         placed_view = (view, self.matrix) if view and view_filter else None
         names = ["positions", "edge_vertices", "corner_vertices"]
         names += ["normals"] * normals + shading.needs(self.colouring, placed_view)
-        with core.large_allocations(48 * plan.triangles):
-            arrays = plan.allocate(names)
+        core.require_memory(48 * plan.triangles)
+        arrays = plan.allocate(names)
         plan.fill(arrays)
         channels = {}
         if self.colouring:
