@@ -19,10 +19,9 @@ def segments_where(mesh, axis, value):
 
 def on_screen(view, points):
     seen = points @ view.to_camera[:3, :3].T + view.to_camera[:3, 3]
-    points = seen[..., :2] / -seen[..., 2:]
-    return points * view.focal, (seen[..., 2] < 0) & (np.abs(points) < view.frame[1::2]).all(
-        axis=-1
-    )
+    projected = seen[..., :2] / -seen[..., 2:]
+    in_frame = (np.abs(projected) < view.frame[1::2]).all(axis=-1)
+    return projected * view.focal, (seen[..., 2] < 0) & in_frame
 
 
 def test_distance_factors_worked_by_hand():
