@@ -7,10 +7,54 @@
 #include <stdint.h>
 #include <string.h>
 
-typedef float Floats __attribute__((vector_size(4 * LANES)));
-typedef int32_t Ints __attribute__((vector_size(4 * LANES)));
 #define INLINE static inline __attribute__((always_inline))
 #define EACH_LANE for (int lane = 0; lane < LANES; lane++)
+
+#if LANES == 1
+/* One lane is a plain float, so that scalar code can call the same functions. */
+typedef float Floats;
+typedef int32_t Ints;
+
+INLINE Floats choose(Ints mask, Floats yes, Floats no) {
+    return mask ? yes : no;
+}
+INLINE Floats to_floats(Ints i) {
+    return (float)i;
+}
+INLINE Ints floor_to_ints(Floats x) {
+    return (Ints)floorf(x);
+}
+INLINE Floats root(Floats x) {
+    return sqrtf(x);
+}
+#else
+typedef float Floats __attribute__((vector_size(4 * LANES)));
+typedef int32_t Ints __attribute__((vector_size(4 * LANES)));
+
+/* `yes` in the lanes where a comparison's mask is set, and `no` in the others. */
+INLINE Floats choose(Ints mask, Floats yes, Floats no) {
+    return (Floats)((mask & (Ints)yes) | (~mask & (Ints)no));
+}
+INLINE bool any(Ints mask) {
+    uint64_t words[LANES / 2];
+    uint64_t all = 0;
+    memcpy(words, &mask, sizeof mask);
+    for (int i = 0; i < LANES / 2; i++)
+        all |= words[i];
+    return all != 0;
+}
+INLINE Floats to_floats(Ints i) {
+    return __builtin_convertvector(i, Floats);
+}
+INLINE Ints floor_to_ints(Floats x) {
+    Ints truncated = __builtin_convertvector(x, Ints);
+    return truncated + (to_floats(truncated) > x);
+}
+INLINE Floats root(Floats x) {
+    EACH_LANE x[lane] = __builtin_sqrtf(x[lane]);
+    return x;
+}
+#endif
 
 typedef struct {
     Floats x, y, z;
@@ -27,22 +71,6 @@ INLINE Floats load(const float *source) {
 INLINE void store(float *target, Floats x) {
     memcpy(target, &x, sizeof x);
 }
-/* `yes` in the lanes where a comparison's mask is set, and `no` in the others. */
-INLINE Floats choose(Ints mask, Floats yes, Floats no) {
-    return (Floats)((mask & (Ints)yes) | (~mask & (Ints)no));
-}
-INLINE bool any(Ints mask) {
-#if LANES == 1
-    return mask[0] != 0;
-#else
-    uint64_t words[LANES / 2];
-    uint64_t all = 0;
-    memcpy(words, &mask, sizeof mask);
-    for (int i = 0; i < LANES / 2; i++)
-        all |= words[i];
-    return all != 0;
-#endif
-}
 INLINE Floats at_least(Floats x, float low) {
     return choose(x > low, x, splat(low));
 }
@@ -53,17 +81,6 @@ INLINE Floats at_most(Floats x, float high) {
 INLINE Floats clamp(Floats x, float low, float high) {
     return at_most(at_least(x, low), high);
 }
-INLINE Floats to_floats(Ints i) {
-    return __builtin_convertvector(i, Floats);
-}
-INLINE Ints floor_to_ints(Floats x) {
-    Ints truncated = __builtin_convertvector(x, Ints);
-    return truncated + (to_floats(truncated) > x);
-}
-INLINE Floats root(Floats x) {
-    EACH_LANE x[lane] = __builtin_sqrtf(x[lane]);
-    return x;
-}
 INLINE Floats mix(Floats a, Floats b, Floats t) {
     return a + t * (b - a);
 }
@@ -71,9 +88,11 @@ INLINE Floats mix(Floats a, Floats b, Floats t) {
 INLINE Floats3 splat3(Vec3 a) {
     return (Floats3){splat(a.x), splat(a.y), splat(a.z)};
 }
-INLINE Vec3 first_lane(Floats3 a) {
-    return (Vec3){a.x[0], a.y[0], a.z[0]};
+#if LANES == 1
+INLINE Vec3 as_vec3(Floats3 a) {
+    return (Vec3){a.x, a.y, a.z};
 }
+#endif
 INLINE Floats3 mul3(Floats3 a, Vec3 b) {
     return (Floats3){a.x * b.x, a.y * b.y, a.z * b.z};
 }

@@ -24,8 +24,7 @@ mt_status flush_batch(const FillContext *fill, Scratch *scratch) {
         size_t vertex = (size_t)batch->vertices[i];
         float height = batch->heights[i];
         if (layer)
-            height = scaled_displacement(layer, splat(height - layer->midlevel),
-                                         splat(batch->masks[i]))[0];
+            height = scaled_displacement(layer, height - layer->midlevel, batch->masks[i]);
         write_vertex(out, vertex, add_scaled(batch->bases[i], batch->directions[i], height),
                      batch->patches[i], (Vec3){batch->u[i], batch->v[i], height});
     }
@@ -60,12 +59,12 @@ static void add_shapes(const mt_surface *surface, Batch *batch, int32_t half_edg
     float mitres[2] = {mitre_length(surface, a), mitre_length(surface, b)};
     for (int32_t i = 0; i < count; i++) {
         float u = us[i];
-        Floats weight = edge_bend_weight(splat(u));
+        float weight = edge_bend_weight(u);
         Floats3 flat = splat3(lerp3(from, to, u));
         Floats3 blended = splat3(lerp3(near, far, u));
-        Floats mitre = splat(lerpf(mitres[0], mitres[1], u));
-        bases[i] = first_lane(smoothed_position(flat, true, &bend, &weight, 1));
-        directions[i] = first_lane(offset_direction(blended, mitre, unit, &bend, &weight, 1));
+        float mitre = lerpf(mitres[0], mitres[1], u);
+        bases[i] = as_vec3(smoothed_position(flat, true, &bend, &weight, 1));
+        directions[i] = as_vec3(offset_direction(blended, mitre, unit, &bend, &weight, 1));
     }
 }
 
@@ -83,8 +82,8 @@ static void add_mapping(const mt_surface *surface, Batch *batch, int32_t half_ed
         float u = points->u[k];
         batch->s[i] = lerpf(from.u, to.u, u);
         batch->t[i] = lerpf(from.v, to.v, u);
-        batch->widths[i] = filter_width(batch->layer, splat(points->spacings[k]),
-                                        splat(lerpf(scales[0], scales[1], u)))[0];
+        batch->widths[i] =
+            filter_width(batch->layer, points->spacings[k], lerpf(scales[0], scales[1], u));
         batch->masks[i] = lerpf(masks[0], masks[1], u);
     }
 }

@@ -29,6 +29,7 @@ static Floats sample_box(const PatchCoefficients *coefficients, int channel, Flo
     Floats3 normal = normalize3(blend3(&coefficients->box_normal, u, v));
     Floats sum = {0};
     Floats total = {0};
+#pragma GCC unroll 3
     for (int axis = 0; axis < 3; axis++) {
         BoxView view = box_view(position, normal, axis);
         Floats weight = box_weight(view);

@@ -1,5 +1,6 @@
 /* Gathers one patch's controls into polynomials. */
-#include "surface/surface.h"
+#define LANES 1
+#include "surface/projection.h"
 
 /* Takes each side's bend from its edge, so that neighbours agree, and derives that of a quad's
  * diagonals. */

@@ -1,11 +1,73 @@
-/* Projections: where in its layer's maps a point of a patch lies, for LANES points at once.
+/* Projections: where in its layer's maps a point of a patch lies.
  *
- * With projection.c, this is their one home in C. kernels/evaluate.h reads the maps at these
- * coordinates, and Error mode finds its texels through patch_charts. */
+ * This is their one home in C. kernels/evaluate.h reads the maps at these coordinates, and Error
+ * mode finds its texels through charts.c. */
 #pragma once
 
 #include "base/lanes.h"
 #include "surface/surface.h"
+
+/* ---- Once for each patch ---- */
+
+/* Faces this close to their vertex's direction belong to a curved surface: about 25 degrees. */
+static const float FACETED_CURVE = 0.9f;
+
+/* Gathers the triplanar coordinates and normals, which stick to the reference pose. At scale 1 the
+ * map spans the cage's longest side once. */
+static inline void add_box_mapping(const mt_surface *surface, const Ring *ring,
+                                   PatchCoefficients *coefficients) {
+    const mt_cage *cage = surface->cage;
+    const mt_surface *reference = surface->desc.reference ? surface->desc.reference : surface;
+    const float *m = coefficients->layer->transform;
+    float unit = 1 / maxf(maxf(cage->extent.x, cage->extent.y), maxf(cage->extent.z, 1e-20f));
+    Vec3 positions[4] = {0};
+    Vec3 normals[4] = {0};
+    for (int k = 0; k < ring->sides; k++) {
+        positions[k] =
+            scale(sub(load3(cage->desc.positions, (size_t)ring->vertices[k]), cage->centre), unit);
+        Vec3 own = corner_normal(reference, ring->corners[k]);
+        Vec3 shared = normalize(reference->directions[ring->vertices[k]]);
+        normals[k] = dot(own, shared) > FACETED_CURVE ? shared : own;
+    }
+    coefficients->box = bilinear3(positions, ring->sides);
+    coefficients->box_normal = bilinear3(normals, ring->sides);
+    coefficients->uv_per_length =
+        (Bilinear){.origin = unit * sqrtf(fabsf(m[0] * m[4] - m[1] * m[3]))};
+}
+
+static inline void add_uv_mapping(const mt_surface *surface, const Ring *ring,
+                                  PatchCoefficients *coefficients) {
+    float s[4] = {0};
+    float t[4] = {0};
+    float scales[4] = {0};
+    coefficients->low = (Vec2){INFINITY, INFINITY};
+
+    coefficients->high = (Vec2){-INFINITY, -INFINITY};
+    for (int k = 0; k < ring->sides; k++) {
+        Vec2 uv = transformed_uv(coefficients->layer, ring->corners[k]);
+        s[k] = uv.u;
+        t[k] = uv.v;
+        scales[k] = uv_scale(surface, ring->patch, ring->vertices[k]);
+        coefficients->low =
+            (Vec2){minf(coefficients->low.u, uv.u), minf(coefficients->low.v, uv.v)};
+        coefficients->high =
+            (Vec2){maxf(coefficients->high.u, uv.u), maxf(coefficients->high.v, uv.v)};
+    }
+    coefficients->s = bilinear(s, ring->sides);
+    coefficients->t = bilinear(t, ring->sides);
+    coefficients->uv_per_length = bilinear(scales, ring->sides);
+}
+
+/* Adds the coefficients that say where a patch lies in its layer's maps. */
+static inline void gather_projection(const mt_surface *surface, const Ring *ring,
+                                     PatchCoefficients *coefficients) {
+    if (coefficients->layer->uvs)
+        add_uv_mapping(surface, ring, coefficients);
+    else
+        add_box_mapping(surface, ring, coefficients);
+}
+
+/* ---- For LANES points of it ---- */
 
 /* Coordinates in a map, after the layer's transform. */
 typedef struct {

@@ -199,9 +199,6 @@ static inline Vec2 transformed_uv(const mt_layer *layer, int32_t corner) {
 float patch_uv_area(const mt_surface *surface, int32_t patch);
 /* mapping.c: finds the layers' scales, seams and tangents. */
 mt_status prepare_mapping(mt_surface *surface, mt_job *job, Arena *scratch);
-/* projection.c: adds the coefficients that say where the patch lies in its layer's maps. */
-void gather_projection(const mt_surface *surface, const Ring *ring,
-                       PatchCoefficients *coefficients);
 
 /* Where a patch's corners lie in a map. A triangle repeats its last corner. */
 typedef struct {
@@ -209,6 +206,6 @@ typedef struct {
 } Chart;
 
 enum { MOST_CHARTS = 6 };
-/* projection.c: writes a displaced patch's charts in UV units, and returns how many there are. A UV
+/* charts.c: writes a displaced patch's charts in UV units, and returns how many there are. A UV
  * map gives one, and triplanar projection one for each side of the box that shows on the patch. */
 int patch_charts(const PatchCoefficients *coefficients, Chart charts[MOST_CHARTS]);

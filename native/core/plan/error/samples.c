@@ -116,10 +116,10 @@ static mt_status add_sample_at(SampleList *samples, const Chart *chart, int side
 }
 
 /* Appends samples within the chart's hull, `steps` to a texel in each direction. */
-static mt_status add_texel_samples(const Chart *chart, int sides, double steps, mt_job *job,
+static mt_status add_texel_samples(Chart chart, int sides, double steps, mt_job *job,
                                    SampleList *samples) {
-    const double *xs = chart->x;
-    const double *ys = chart->y;
+    const double *xs = chart.x;
+    const double *ys = chart.y;
     double bottom = ceil(steps * fmin(fmin(ys[0], ys[1]), fmin(ys[2], ys[3])));
     double rows = steps * fmax(fmax(ys[0], ys[1]), fmax(ys[2], ys[3])) - bottom;
     for (double row = 0; row <= rows; row++) {
@@ -139,7 +139,7 @@ static mt_status add_texel_samples(const Chart *chart, int sides, double steps, 
         double first = ceil(left * steps);
         double columns = right * steps - first;
         for (double column = 0; column <= columns; column++)
-            TRY(add_sample_at(samples, chart, sides, (first + column) / steps, y));
+            TRY(add_sample_at(samples, &chart, sides, (first + column) / steps, y));
     }
     return MT_OK;
 }
@@ -182,7 +182,7 @@ mt_status add_samples(const mt_surface *surface, const PatchCoefficients *coeffi
                          (double)charts.size.u * charts.size.v);
     double steps = fmin(fmax(floor(sqrt(SMALL_MAP / fmax(texels, 1))), 1), 8);
     for (int i = 0; i < charts.count; i++)
-        TRY(add_texel_samples(&charts.items[i], charts.sides, steps, job, samples));
+        TRY(add_texel_samples(charts.items[i], charts.sides, steps, job, samples));
     /* Without texels inside, as under a flattened UV map, the grid stands in. */
     return add_grid(&charts, cells, samples->count ? 0 : 1.5, samples);
 }
