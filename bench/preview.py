@@ -117,7 +117,7 @@ class Flyover:
     def peer(self, view: View, plan: Plan) -> None:
         to_clip = _projection(view) @ view.to_camera
         patches = self.hardware.patches(
-            tables.leaves(plan, self.pose.surface, self.pose.patches, to_clip, None, self.job)
+            tables.subpatches(plan, self.pose.surface, self.pose.patches, to_clip, None, self.job)
         )
         with self.context.query(primitives=True) as query:
             self.hardware.draw(patches)

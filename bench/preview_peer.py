@@ -73,10 +73,10 @@ class HardwareStage:
         self._terrain.repeat_x = self._terrain.repeat_y = False
         self._terrain.build_mipmaps()
 
-    def patches(self, leaves: tables.Leaves) -> Any:
+    def patches(self, subpatches: tables.Subpatches) -> Any:
         """See LeafRecord. The few triangles among them become quads with a side of no length."""
-        records = leaves.table.reshape(-1, 4)[: 7 * leaves.count].reshape(-1, 7, 4)
-        controls = np.empty((leaves.count, 4, 4), np.float32)
+        records = subpatches.table.reshape(-1, 4)[: 7 * subpatches.count].reshape(-1, 7, 4)
+        controls = np.empty((subpatches.count, 4, 4), np.float32)
         controls[..., :2] = records[:, :2].reshape(-1, 4, 2)
         controls[..., 2] = np.maximum(np.abs(records[:, 3]), 1)
         controls[..., 3] = records[:, [4, 5, 4, 5], 0]

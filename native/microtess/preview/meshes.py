@@ -103,7 +103,7 @@ class Tessellator:
             self._to_clip = np.empty(0)
             self._digest = -1
         if not np.array_equal(to_clip, self._to_clip):
-            subpatches = tables.leaves(
+            subpatches = tables.subpatches(
                 plan, pose.surface, pose.patches, to_clip, pose.face_materials, self._job
             )
             if subpatches.digest != self._digest:
@@ -124,7 +124,7 @@ class Tessellator:
                 self._rows[name], shaders.tessellating().images[name]
             )
 
-    def _tessellate(self, pose: GpuSurface, subpatches: tables.Leaves) -> GpuMesh:
+    def _tessellate(self, pose: GpuSurface, subpatches: tables.Subpatches) -> GpuMesh:
         program = shaders.tessellating()
         device = pose.device
         sizes = self._edges.sizes

@@ -113,7 +113,7 @@ def diced_edges(plan: Plan, pose: Surface, job: Any) -> DicedEdges:
 
 
 @dataclass(frozen=True)
-class Leaves:
+class Subpatches:
     """The subpatches that may be seen, as mt_preview_subpatches writes them."""
 
     table: Array
@@ -125,9 +125,9 @@ class Leaves:
     digest: int
 
 
-def leaves(
+def subpatches(
     plan: Plan, pose: Surface, patch_table: Array, to_clip: Array, groups: Array | None, job: Any
-) -> Leaves:
+) -> Subpatches:
     """The subpatches that may be seen through `to_clip`, with their strips sorted by the group of
     their face."""
     faces = pose.cage.element_count("face")
@@ -152,6 +152,6 @@ def leaves(
     )
     core.check(status, "plan")
     used = table[: rows_for(seen.subpatches * texels, "mesh")]
-    return Leaves(
+    return Subpatches(
         used, seen.subpatches, seen.points, seen.triangles, (2 * starts).tolist(), seen.digest
     )
