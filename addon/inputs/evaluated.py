@@ -20,6 +20,11 @@ RENDER_LEVELS = {
 }
 
 
+def is_temporary(depsgraph: Any) -> bool:
+    """Whether a render or an exporter made it for itself. It may then be on another thread."""
+    return bool(depsgraph != depsgraph.view_layer.depsgraph)
+
+
 class Evaluated:
     """`modifier` is the original. `obj` is its object's evaluated copy, which has the values of
     the depsgraph's own frame."""
@@ -30,6 +35,7 @@ class Evaluated:
         self.obj = modifier.id_data.evaluated_get(depsgraph)
         self.index: int = self.obj.modifiers.find(modifier.name)
         self.in_render: bool = depsgraph.mode == "RENDER"
+        self.is_temporary = is_temporary(depsgraph)
 
     @property
     def is_shown(self) -> bool:

@@ -26,8 +26,10 @@ class Purpose(enum.Enum):
     """Whom a mesh is for."""
 
     VIEWPORT = enum.auto()
+    DRAFT = enum.auto()
+    """The viewport while a slider is dragged or the animation plays."""
     PREVIEW = enum.auto()
-    """The GPU preview, which stands in for the viewport's mesh."""
+    """The GPU preview, which stands in for a draft."""
     RENDER = enum.auto()
     EXPORT = enum.auto()
     """Whatever keeps the mesh: exporters, Apply, Freeze and bakes."""
