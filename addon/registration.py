@@ -6,12 +6,12 @@ from typing import Any
 import bpy
 
 from . import command, preview
-from .modifier import group
+from .actions import gltf
 from .rebuild import handlers
 from .ui import density_view, explorer, micro_panel, operators, panel, watcher
 
 CLASSES = (*operators.CLASSES, watcher.MICROTESS_OT_progress, *panel.CLASSES)
-PARTS = (handlers, watcher, density_view, preview, micro_panel, explorer)
+PARTS = (handlers, operators, gltf, watcher, density_view, preview, micro_panel, explorer)
 _commands: list[Any] = []
 
 
@@ -37,5 +37,3 @@ def unregister() -> None:
         part.unregister()
     for each in reversed(CLASSES):
         bpy.utils.unregister_class(each)
-    if hasattr(bpy.data, "objects"):
-        group.remove_beacon()

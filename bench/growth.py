@@ -9,8 +9,6 @@ from typing import Any
 
 import bpy
 
-from microtess_addon.modifier import hidden, modifiers
-
 from . import rebuild, scenes
 from .scenes import Rows
 
@@ -47,8 +45,7 @@ def _measure(obj: Any, factor: int) -> Sequence[str]:
             ops.set(**change)
             count = scenes.triangle_count(scenes.evaluated(obj))
         peaks.append(_resident("VmHWM") - before)
-    pair = hidden.pair(modifiers.main_modifier(obj), False)
-    assert pair
+    pair = scenes.live_pair(obj)
     size = scenes.mesh_bytes(pair.result.data) + scenes.mesh_bytes(pair.binding.data)
     times = (f"{1000 * each:,.0f} ms, {1e9 * each / count:.0f} ns each" for each in (fresh, reused))
     return (

@@ -12,7 +12,6 @@ import bpy
 import numpy as np
 
 from microtess import core
-from microtess_addon.modifier import hidden, modifiers
 
 from . import scenes
 from .scenes import Rows
@@ -60,7 +59,7 @@ def _compare(obj: Any, image: Any, factor: int, levels: int, runs: int, **settin
     first = scenes.median_seconds(
         obj, lambda _: ops.add(factor=factor, **given), runs, before=ops.remove
     )
-    size = scenes.mesh_bytes(hidden.pair(modifiers.main_modifier(obj), False).result.data)  # type: ignore[union-attr]
+    size = scenes.mesh_bytes(scenes.live_pair(obj).result.data)
     ours = _time(
         obj,
         lambda fine: ops.set(factor=factor if fine else 1),

@@ -13,6 +13,8 @@ from microtess.core import Array
 from microtess_addon.blender import arrays
 from microtess_addon.blender.graph import Graph
 from microtess_addon.blender.image_files import decode
+from microtess_addon.modifier import hidden, modifiers
+from microtess_addon.modifier.tables import Source
 
 ASSETS = Path(__file__).resolve().parents[2] / "shared" / "assets"
 Rows = Iterator[Sequence[str]]
@@ -29,6 +31,14 @@ def evaluated(obj: Any) -> Any:
 
 def triangle_count(mesh: Any) -> int:
     return len(mesh.loops) - 2 * len(mesh.polygons)
+
+
+def live_pair(obj: Any) -> hidden.Pair:
+    """The depsgraph's copies of the object's result and binding."""
+    pair = hidden.pair(modifiers.main_modifier(obj), Source.LIVE)
+    copies = pair.evaluated(bpy.context.evaluated_depsgraph_get()) if pair else None
+    assert copies
+    return copies
 
 
 def mesh_bytes(mesh: Any) -> int:

@@ -51,7 +51,9 @@ def build_stamp() -> str:
 
 
 def compile_with_core(target: Target, output: Path, *more: str) -> None:
-    sources = [str(source) for source in (*sorted(CORE.rglob("*.c")), CORE.parent / "stamp.c")]
+    sources = [
+        str(source) for source in (*sorted(CORE.rglob("*.c")), *sorted(CORE.parent.glob("*.c")))
+    ]
     more = (f"-I{CORE}", f'-DBUILD_STAMP="{build_stamp()}"', *more)
     compiler = [sys.executable, "-m", "ziglang", "cc", "-target", target.triple]
     subprocess.run([*compiler, *FLAGS, *WARNINGS, *sources, *more, "-o", str(output)], check=True)

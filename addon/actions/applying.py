@@ -1,6 +1,7 @@
 """Turns a modifier's full-density result into the object's own mesh."""
 
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import bpy
@@ -12,7 +13,7 @@ from ..inputs import micromeshes
 from ..rebuild import scheduler
 from ..rebuild.runtime import paused
 from . import editing, settling
-from .steps import Steps
+from .steps import Steps, naming
 
 KEPT = "microtess_normal"
 
@@ -52,8 +53,32 @@ def _evaluated_copy(obj: Any) -> Any:
         )
 
 
-def apply(modifier: Any) -> Steps:
-    """Applies the modifier and those above it, except armatures, which go on posing the mesh."""
+def apply(ours: list[Any], every_level: bool = True) -> Steps:
+    """Applies each modifier and those above it, except armatures, which go on posing the mesh. An
+    error or Esc leaves all objects as they were. Without `every_level`, a micro-mesh keeps only the
+    levels that its view needs."""
+    for modifier in ours:
+        with naming(modifier.id_data):
+            _check(modifier)
+    consumed = {modifier: _consumed_by(modifier) for modifier in ours}
+    meshes = []
+    with ExitStack() as undoing:
+        with scheduler.full_density(ours, every_level):
+            for modifier in ours:
+                with _alone(modifier.id_data, consumed[modifier]):
+                    yield from settling.settle([modifier])
+                    with paused():
+                        meshes.append(_evaluated_copy(modifier.id_data))
+                undoing.callback(bpy.data.meshes.remove, meshes[-1])
+        undoing.pop_all()
+    for modifier, mesh in zip(ours, meshes, strict=True):
+        _take_over(modifier.id_data, mesh)
+        for each in consumed[modifier][:-1]:
+            modifier.id_data.modifiers.remove(each)
+    editing.remove(ours)
+
+
+def _check(modifier: Any) -> None:
     obj = modifier.id_data
     if obj.mode != "OBJECT" or obj.library or obj.override_library:
         raise MicrotessError(
@@ -65,32 +90,37 @@ def apply(modifier: Any) -> Steps:
         )
     if not modifier.show_viewport or obj.hide_viewport:
         raise MicrotessError("The modifier is disabled in the viewport; enable it first.")
-    index = obj.modifiers.find(modifier.name)
-    consumed = [
-        each
-        for each in obj.modifiers[: index + 1]
-        if each.show_viewport and each.type != "ARMATURE"
-    ]
-    resting = [each for each in obj.modifiers if each.show_viewport and each not in consumed]
-    with scheduler.full_density([modifier]):
-        try:
-            for each in resting:
-                each.show_viewport = False
-            yield from settling.settle([modifier])
-            with paused():
-                mesh = _evaluated_copy(obj)
-        finally:
-            for each in resting:
-                each.show_viewport = True
+
+
+def _consumed_by(modifier: Any) -> list[Any]:
+    """The modifiers that go into the mesh, ending with ours."""
+    stack = modifier.id_data.modifiers
+    upper = stack[: stack.find(modifier.name) + 1]
+    return [each for each in upper if each.show_viewport and each.type != "ARMATURE"]
+
+
+@contextmanager
+def _alone(obj: Any, chosen: list[Any]) -> Iterator[None]:
+    """Switches the object's other modifiers off for a while."""
+    resting = [each for each in obj.modifiers if each.show_viewport and each not in chosen]
+    try:
+        for each in resting:
+            each.show_viewport = False
+        yield
+    finally:
+        for each in resting:
+            each.show_viewport = True
+
+
+def _take_over(obj: Any, mesh: Any) -> None:
+    """Makes the mesh the object's, with the name, properties and texture space of its old one."""
     old, name = obj.data, obj.data.name
     for key, value in old.items():
         mesh[key] = value
     mesh.pop(micromeshes.PROPERTY, None)
-    mesh.use_auto_texspace, mesh.texspace_location, mesh.texspace_size = (
-        False,
-        old.texspace_location,
-        old.texspace_size,
-    )
+    mesh.use_auto_texspace = False
+    mesh.texspace_location = old.texspace_location
+    mesh.texspace_size = old.texspace_size
     for slot, material in enumerate(old.materials[: len(mesh.materials)]):
         if obj.material_slots[slot].link == "OBJECT":
             mesh.materials[slot] = material
@@ -98,6 +128,3 @@ def apply(modifier: Any) -> Steps:
     if not old.users:
         bpy.data.meshes.remove(old)
     mesh.name = name
-    for each in consumed[:-1]:
-        obj.modifiers.remove(each)
-    editing.remove([modifier])

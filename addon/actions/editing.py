@@ -1,7 +1,7 @@
 """Adds, configures and removes modifiers."""
 
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from microtess.settings import SETTINGS, with_implied_mode
@@ -25,34 +25,46 @@ def configure(ours: list[Any], values: Mapping[str, Any]) -> Steps:
     for modifier in ours:
         if values and modifiers.is_frozen(modifier):
             raise ObjectError(modifier.id_data, "The modifier is frozen; unfreeze it first.")
-    with ExitStack() as undoing:
+    with all_or_none([modifier.id_data for modifier in ours]):
         for modifier in ours:
-            changes, before = _with_mode(modifier, values), modifiers.read_values(modifier)
-            undoing.callback(
-                modifiers.write_values, modifier, {name: before[name] for name in changes}
-            )
-            modifiers.write_values(modifier, changes)
+            modifiers.write_values(modifier, _with_mode(modifier, values))
         yield from settle(
             ours, record_paths=not values or bool({"view", "camera", "mode"} & set(values))
         )
-        undoing.pop_all()
 
 
-def add(objects: list[Any], values: Mapping[str, Any]) -> Steps:
-    """Adds a modifier to each object that has none, and gives all of them these settings."""
+def add(objects: list[Any], values: Mapping[str, Any], another: bool = False) -> Steps:
+    """Adds a modifier to each object that has none, or with `another` to all, and gives all of
+    them these settings."""
     units = values.get("units", SETTINGS["units"].default)
-    sized = {obj: sized_settings(obj, units) for obj in objects if not modifiers.main_modifier(obj)}
+    sized = {
+        obj: sized_settings(obj, units)
+        for obj in objects
+        if another or not modifiers.main_modifier(obj)
+    }
     for obj in sized:
         if obj.library:
             raise ObjectError(obj, "It is linked; make it local, or make a library override.")
-    added: list[Any] = []
-    with ExitStack() as undoing:
-        undoing.callback(remove, added)
+    with all_or_none(list(sized)):
         for obj, defaults in sized.items():
-            added.append(modifiers.add(obj))
-            modifiers.write_values(added[-1], defaults | with_implied_mode(values))
+            modifiers.write_values(modifiers.add(obj), defaults | with_implied_mode(values))
         yield from configure([modifiers.main_modifier(obj) for obj in objects], values)
-        undoing.pop_all()
+
+
+@contextmanager
+def all_or_none(objects: list[Any]) -> Iterator[None]:
+    """After an error or Esc inside this, the objects have the modifiers and settings of before."""
+    before = {each: modifiers.read_values(each) for each in modifiers.all_modifiers(objects)}
+    try:
+        yield
+    except BaseException:
+        for modifier, values in before.items():
+            now = modifiers.read_values(modifier)
+            changed = {name: value for name, value in values.items() if now[name] != value}
+            modifiers.write_values(modifier, changed)
+        if added := [each for each in modifiers.all_modifiers(objects) if each not in before]:
+            remove(added)
+        raise
 
 
 def remove(ours: list[Any]) -> None:

@@ -2,7 +2,7 @@
 
 import filecmp
 import shutil
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,9 @@ import bpy
 from microtess import MicrotessError
 from microtess.writing import confirm_written, draft_folder
 
-from ..modifier import modifiers
+from ..modifier import hidden, modifiers
+from ..rebuild import exit_status, runtime
+from .steps import ObjectError
 
 USD = (".usd", ".usda", ".usdc", ".usdz")
 FORMATS = (".blend", ".glb", ".gltf", ".obj", ".ply", ".stl", ".fbx", *USD, ".abc")
@@ -202,6 +204,16 @@ def _export(path: Path, failure: str, selected: bool, frames: range | None, pose
         _call(f"wm.{kind[1:]}_export", failure, **options, export_selected_objects=selected)
 
 
+def _refuse_failures(selected: bool) -> None:
+    """Raises the error of any exported result that failed, in whichever depsgraph."""
+    state = runtime.current()
+    for modifier in modifiers.all_modifiers(bpy.context.selected_objects if selected else None):
+        key = hidden.modifier_id(modifier)
+        if error := state.output_errors.get(key) or state.peek(modifier).error:
+            exit_status.heed(key, ("output", key))
+            raise ObjectError(modifier.id_data, error)
+
+
 @contextmanager
 def _appearing_whole(path: Path, protected: Collection[Path]) -> Iterator[Path]:
     """Yields a place to write. All files then move in, the main one last."""
@@ -258,12 +270,11 @@ def save(
     selected: bool = False,
     frames: range | None = None,
     posed: bool = False,
-    check: Callable[[], None] = lambda: None,
 ) -> None:
     """Writes the scene, whole or not at all.
 
     `protected` files and the scene's images are never overwritten. `posed` leaves rigs out.
-    `check` may raise, to discard what was written."""
+    If a result fails on the way, what was written is discarded."""
     path, failure = path.absolute(), f"'{path.name}' cannot be written"
     in_use = [Path(bpy.path.abspath(image.filepath)) for image in bpy.data.images if image.filepath]
     try:
@@ -272,7 +283,8 @@ def save(
             _save_blend(path, failure)
             return
         with _appearing_whole(path, [*protected, *in_use]) as draft:
+            runtime.current().output_errors.clear()
             _export(draft, failure, selected, frames, posed)
-            check()
+            _refuse_failures(selected)
     except OSError as error:
         raise MicrotessError(f"{failure} ({error.strerror}); choose another place.") from None

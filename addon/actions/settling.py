@@ -7,10 +7,12 @@ import bpy
 
 from microtess import MicrotessError
 
+from ..blender import window
 from ..inputs import cameras, material_bakes
 from ..inputs.evaluated import Evaluated, cage_mesh
 from ..modifier import hidden, modifiers
-from ..rebuild import runtime, scheduler
+from ..rebuild import exit_status, runtime, scheduler
+from ..rebuild.update import Occasion
 from .steps import ObjectError, Steps, keeping_frame, naming
 
 
@@ -21,30 +23,32 @@ def settle(ours: list[Any], record_paths: bool = False) -> Steps:
     """
     if runtime.is_rendering():
         raise MicrotessError("A render is running; wait for it to end.")
-    state = runtime.current()
+    state, occasion = runtime.current(), Occasion(may_wait=not window.exists())
     state.sources.images.unsaved_may_have_changed()
     statuses = {modifier: state.status(modifier) for modifier in ours}
     for modifier, status in statuses.items():
         status.drop_plan()
-        scheduler.provide(modifier)
+        with runtime.paused():
+            scheduler.provide(modifier)
         with naming(modifier.id_data):
             settings = modifiers.read_settings(modifier)
             if record_paths and settings.uses_view and settings.view == "path":
                 yield from _record_path(modifier)
-    scheduler.run_now(ours)
+    scheduler.run_now(ours, occasion)
     if outdated := [modifier for modifier, status in statuses.items() if status.outdated]:
         for modifier in outdated:
             with naming(modifier.id_data):
                 yield from _catch_up(modifier)
-        scheduler.run_now(outdated)
+        scheduler.run_now(outdated, occasion)
     try:
         for modifier, status in statuses.items():
             while status.planning:
                 if status.planning.wait(0.05):
-                    scheduler.run_now([modifier])
+                    scheduler.run_now([modifier], occasion)
                 else:
                     yield status.planning.progress
             if status.error:
+                exit_status.heed(*map(hidden.modifier_id, ours))
                 raise ObjectError(modifier.id_data, status.error)
     finally:
         for status in statuses.values():

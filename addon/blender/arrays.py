@@ -103,3 +103,18 @@ def read(items: Any, name: str, dtype: type, width: int = 1) -> Array:
     values: Array = np.empty((len(items), width) if width > 1 else len(items), dtype)
     items.foreach_get(name, values.reshape(-1))
     return values
+
+
+def write_flags(items: Any, name: str, flags: Array) -> None:
+    """Sets a boolean of all items. Assigning can fail during a render, so that is left for the
+    evaluated copies of linked data, on which foreach_set silently does nothing."""
+    items.foreach_set(name, flags)
+    for index in np.flatnonzero(read(items, name, bool) != flags).tolist():
+        setattr(items[index], name, bool(flags[index]))
+
+
+def set_materials(mesh: Any, materials: list[Any]) -> None:
+    """Replaces a mesh's slots by calls alone, so it may be used during a render."""
+    mesh.materials.clear()
+    for material in materials:
+        mesh.materials.append(material)

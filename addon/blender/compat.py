@@ -1,11 +1,13 @@
 """Everything that differs between Blender 4.2 and the newest version."""
 
+import re
 from typing import Any
 
 import bpy
 
 FREE_NORMALS: bool = bpy.app.version >= (4, 5)
 WARNING_NODE: bool = bpy.app.version >= (4, 3)
+INSTANCES_KEEP_GROUPS: bool = bpy.app.version >= (4, 3)
 SAVES_IMAGE_COPIES = "save_copy" in bpy.types.Image.bl_rna.functions["save"].parameters
 _INPUTS_ARE_PROPERTIES = "properties" in bpy.types.NodesModifier.bl_rna.properties
 
@@ -15,6 +17,13 @@ def input_owner(modifier: Any, identifier: str) -> tuple[Any, str]:
     if _INPUTS_ARE_PROPERTIES:
         return getattr(modifier.properties.inputs, identifier), "value"
     return modifier, f'["{identifier}"]'
+
+
+def own_input_path(path: str) -> str:
+    """A curve's data path to a modifier's input, as this Blender spells it."""
+    if _INPUTS_ARE_PROPERTIES:
+        return path
+    return re.sub(r"\]\.properties\.inputs\.(\w+)\.value$", r']["\1"]', path)
 
 
 def get_input(modifier: Any, identifier: str) -> Any:
@@ -49,6 +58,12 @@ def inputs_changed(modifier: Any, relations: bool) -> None:
     if relations:
         modifier.node_group = modifier.node_group
     modifier.id_data.update_tag()
+
+
+def hide_internals(modifier: Any) -> None:
+    modifier.show_group_selector = False
+    if hasattr(modifier, "show_manage_panel"):
+        modifier.show_manage_panel = False
 
 
 def match_by_wildcard(remove_attribute_node: Any) -> None:

@@ -61,6 +61,9 @@ class Value:
     def __and__(self, other: "Value") -> "Value":
         return self.graph.node("FunctionNodeBooleanMath", self, other, operation="AND")
 
+    def __or__(self, other: "Value") -> "Value":
+        return self.graph.node("FunctionNodeBooleanMath", self, other, operation="OR")
+
     def __invert__(self) -> "Value":
         return self.graph.node("FunctionNodeBooleanMath", self, operation="NOT")
 

@@ -1,5 +1,7 @@
 """What Blender's windows show and do. Without a window, all of these find nothing."""
 
+import inspect
+import traceback
 from typing import Any
 
 import bpy
@@ -29,3 +31,13 @@ def running_operators() -> list[str]:
 def redraw() -> None:
     for area in areas("VIEW_3D"):
         area.tag_redraw()
+
+
+def script_is_waiting() -> bool:
+    """For a handler to ask: whether Python code caused the evaluation, and so expects its outcome.
+    If the event loop did, only the add-on's own frames are on the stack."""
+    package = __name__.rsplit(".", 2)[0]
+    return any(
+        not frame.f_globals.get("__name__", "").startswith(package)
+        for frame, _ in traceback.walk_stack(inspect.currentframe())
+    )

@@ -12,7 +12,7 @@ from microtess.command import pattern_command
 from microtess.command.usage import Parser, UsageError
 from microtess.settings import BAKE_OPTIONS, SETTINGS, SHAPING, Setting
 
-IN_WINDOW_ONLY = ("viewport_triangles",)
+IN_WINDOW_ONLY = ("viewport_triangles", "light_viewport")
 
 
 def _frames(text: str) -> range:

@@ -5,7 +5,7 @@ import functools
 import os
 import re
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +14,11 @@ import bpy
 from microtess import MicrotessError
 from microtess.command.usage import UsageError
 from microtess.progress import finish
+from microtess.settings import with_implied_mode
 
 from ..actions import applying, editing, files, freezing, settling
-from ..actions.steps import ObjectError, naming
-from ..modifier import binding, hidden, modifiers
-from ..rebuild import runtime, scheduler, update
+from ..modifier import hidden, modifiers
+from ..rebuild import runtime, scheduler
 from .arguments import given_settings
 from .inputs import Announce, Job, Report, chosen_objects, load_image, refuse_input
 
@@ -76,38 +76,44 @@ def _numbered(path: Path, frame: int) -> Path:
     return path.with_stem(re.sub(r"#+", lambda marks: f"{frame:0{len(marks[0])}}", stem))
 
 
-def _raise_errors(ours: list[Any]) -> None:
-    state = runtime.current()
-    for modifier in ours:
-        if error := state.status(modifier).error or state.status(modifier, render=True).error:
-            raise ObjectError(modifier.id_data, error)
+def _keeps_every_level(arguments: argparse.Namespace) -> bool:
+    """A micro-mesh does, unless a flag asks for a density."""
+    return "mode" not in with_implied_mode(given_settings(arguments))
+
+
+@contextmanager
+def _as_rendered(ours: list[Any]) -> Iterator[None]:
+    """Shows the modifiers that are on only in renders, which some exporters would leave out."""
+    unseen = [each for each in ours if each.show_render and not each.show_viewport]
+    # Apply removes them meanwhile.
+    ids = set(map(hidden.modifier_id, unseen))
+    for modifier in unseen:
+        modifier.show_viewport = True
+    yield
+    for modifier in modifiers.all_modifiers():
+        if hidden.modifier_id(modifier) in ids:
+            modifier.show_viewport = False
 
 
 def _write(
     target: Path, ours: list[Any], arguments: argparse.Namespace, protected: list[Path]
 ) -> Iterator[Path]:
     scene, frames, kind = bpy.context.scene, arguments.frames, files.format_of(target)
-    for modifier in ours:
-        with naming(modifier.id_data):
-            if arguments.freeze and not modifiers.is_frozen(modifier):
-                finish(
-                    freezing.freeze(
-                        modifier, frames or range(scene.frame_current, scene.frame_current + 1)
-                    )
-                )
-            elif arguments.apply:
-                finish(applying.apply(modifier))
-    live = [] if arguments.apply else ours
+    if arguments.freeze:
+        thawed = [each for each in ours if not modifiers.is_frozen(each)]
+        finish(
+            freezing.freeze(thawed, frames or range(scene.frame_current, scene.frame_current + 1))
+        )
+    elif arguments.apply:
+        finish(applying.apply(ours, _keeps_every_level(arguments)))
     if frames is None or kind == ".blend" or kind in files.ANIMATED:
-        files.save(target, protected, frames=frames, check=lambda: _raise_errors(live))
+        files.save(target, protected, frames=frames)
         yield target
         return
     for frame in frames:
         scene.frame_set(frame)
         refuse_input(_numbered(target, frame), protected)
-        files.save(
-            _numbered(target, frame), protected, posed=True, check=lambda: _raise_errors(live)
-        )
+        files.save(_numbered(target, frame), protected, posed=True)
         yield _numbered(target, frame)
 
 
@@ -131,27 +137,35 @@ def _process(
     objects = chosen_objects(arguments.objects)
     finish(editing.add(objects, values))
     ours = [modifiers.main_modifier(obj) for obj in objects]
-    with nullcontext() if files.format_of(target) == ".blend" else scheduler.full_density(ours):
-        finish(settling.settle([each for each in ours if modifiers.read_values(each)["micromesh"]]))
+    protected = [*protected, *files.side_files(source)]
+    keeps_modifiers = files.format_of(target) == ".blend" and not arguments.apply
+    with ExitStack() as exporting:
+        exporting.enter_context(_as_rendered(ours))
+        if not keeps_modifiers:
+            exporting.enter_context(scheduler.full_density(ours, _keeps_every_level(arguments)))
+        finish(settling.settle(ours))
         report = results_of(ours, target, bool(arguments.frames))
         announce(report)
-        outputs = list(_write(target, ours, arguments, [*protected, *files.side_files(source)]))
+        if keeps_modifiers:
+            exporting.close()
+        outputs = list(_write(target, ours, arguments, protected))
     return report | {"outputs": [str(path) for path in outputs]}
 
 
 def results_of(ours: list[Any], target: Path, per_frame: bool = False) -> Report:
     report: Report = {"triangles": 0, "vertices": 0, "warnings": []}
+    depsgraph = bpy.context.evaluated_depsgraph_get()
     for modifier in ours:
-        obj, pair = modifier.id_data, hidden.pair(modifier, False)
-        assert pair
-        metadata = binding.read_metadata(pair.binding.data)
-        report["triangles"] += metadata.get("triangles", 0) if pair.result.data.polygons else 0
-        report["vertices"] += len(pair.result.data.vertices)
-        report["warnings"] += [
-            f"'{obj.name}': {warning}" for warning in update.warnings_of(modifier)
-        ]
+        obj, status = modifier.id_data, runtime.current().status(modifier)
+        # What is written, which modifiers below may have changed.
+        mesh = obj.evaluated_get(depsgraph).data
+        report["triangles"] += len(mesh.loops) - 2 * len(mesh.polygons)
+        report["vertices"] += len(mesh.vertices)
+        report["warnings"] += [f"'{obj.name}': {warning}" for warning in status.warnings]
         if modifiers.read_values(modifier)["mode"] == "error":
-            report["error"] = max(report.get("error", 0), metadata.get("error", 0))
+            stored = freezing.frozen_metadata(modifier) if modifiers.is_frozen(modifier) else []
+            errors = [each.get("error", 0) for each in (status.metadata, *stored)]
+            report["error"] = max(report.get("error", 0), *errors)
         if (
             obj.data.shape_keys
             and files.format_of(target) in (".glb", ".gltf", ".fbx")

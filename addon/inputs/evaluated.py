@@ -100,12 +100,12 @@ def cage_mesh(
     flag = "show_render" if depsgraph.mode == "RENDER" else "show_viewport"
     shown = arrays.read(evaluated.modifiers, flag, bool)
     wanted = arrays.read(evaluated.modifiers, "show_render" if as_rendered else flag, bool)
-    evaluated.modifiers.foreach_set(flag, wanted & (np.arange(len(shown)) < index))
+    arrays.write_flags(evaluated.modifiers, flag, wanted & (np.arange(len(shown)) < index))
     try:
         with _render_levels(evaluated, index if as_rendered else 0):
             mesh = evaluated.to_mesh(preserve_all_data_layers=True, depsgraph=depsgraph)
     finally:
-        evaluated.modifiers.foreach_set(flag, shown)
+        arrays.write_flags(evaluated.modifiers, flag, shown)
     try:
         yield mesh
     finally:

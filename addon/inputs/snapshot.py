@@ -53,6 +53,9 @@ class Pose(Keyed):
     def identity(self) -> str:
         return identity(self.positions, self.normals)
 
+    def without_normals(self) -> "Pose":
+        return self if self.normals is None else Pose(self.positions, None, self.ngon_triangles)
+
 
 @dataclass(frozen=True, eq=False)
 class MeshAttribute:

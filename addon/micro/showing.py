@@ -15,8 +15,7 @@ from ..inputs import micromeshes
 from ..inputs.cage_reader import CageReader
 from ..modifier import modifiers
 from ..rebuild import gather, runtime, scheduler
-from ..rebuild.gather import Gathered
-from ..rebuild.stages import StageCache
+from ..rebuild.stages import Gathered, StageCache
 from . import material as generated
 
 

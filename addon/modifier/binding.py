@@ -11,7 +11,7 @@ from microtess.core import Array
 from microtess.surface import Surface
 
 from ..blender import arrays
-from .tables import COLUMNS, METADATA, attribute_name
+from .tables import COLUMNS, METADATA, REQUEST, attribute_name
 
 TABLES_KEY = "tables_key"
 ROW_BYTES = 64
@@ -20,6 +20,13 @@ ROW_BYTES = 64
 def _halves(key: int) -> tuple[int, int]:
     """A key as two of Blender's 32-bit integers."""
     return divmod(key, 1 << 31)
+
+
+def _make_rows(mesh: Any, rows: int) -> None:
+    mesh.clear_geometry()
+    mesh.vertices.add(rows)
+    mesh.edges.add(1)
+    arrays.named(mesh, ".edge_verts", "INT32_2D")[:] = (0, 1)
 
 
 def write_tables(mesh: Any, surface: Surface, key: int) -> None:
@@ -37,14 +44,11 @@ def write_tables(mesh: Any, surface: Surface, key: int) -> None:
     }
     rows = max(2, cage.half_edge_count, *map(len, given.values()))
     core.require_memory(rows * ROW_BYTES)
-    mesh.clear_geometry()
-    mesh.vertices.add(rows)
-    mesh.edges.add(1)
+    _make_rows(mesh, rows)
     columns = {
         name: arrays.new_attribute(mesh, attribute_name(name), data_type, "point")
         for name, data_type in COLUMNS.items()
     }
-    arrays.named(mesh, ".edge_verts", "INT32_2D")[:] = (0, 1)
     columns["position"] = arrays.named(mesh, "position", "FLOAT_VECTOR")
     for name, values in given.items():
         columns[name][: len(values)] = values
@@ -69,7 +73,6 @@ def withdraw(mesh: Any) -> None:
     """Makes the modifier show the cage. The tables stay, as they may serve again."""
     if "built" in mesh.attributes:
         mesh.attributes.remove(mesh.attributes["built"])
-        mesh.update()
 
 
 def write_metadata(mesh: Any, surface: Surface, of_result: Mapping[str, Any]) -> None:
@@ -77,7 +80,6 @@ def write_metadata(mesh: Any, surface: Surface, of_result: Mapping[str, Any]) ->
     cage = surface.cage
     values = {
         "built": True,
-        "failed": False,
         "vertex_count": cage.element_count("point"),
         "corner_count": cage.element_count("corner"),
         "patch_count": cage.half_edge_count // 4,
@@ -90,19 +92,22 @@ def write_metadata(mesh: Any, surface: Surface, of_result: Mapping[str, Any]) ->
         **of_result,
     }
     for name, data_type in METADATA.items():
-        value = _halves(values[name]) if data_type == "INT32_2D" else values[name]
-        stored = attribute_name(name)
-        if stored not in mesh.attributes:
-            mesh.attributes.new(stored, data_type, "EDGE")
-        mesh.attributes[stored].data.foreach_set(
-            "vector" if data_type == "FLOAT_VECTOR" else "value",
-            np.array(value, arrays.LAYOUTS[data_type][0]).ravel(),
-        )
-    mesh.update()
+        _write_item(mesh, attribute_name(name), data_type, values[name])
+
+
+def _write_item(mesh: Any, name: str, data_type: str, value: Any) -> None:
+    """Sets an attribute of the binding's single edge."""
+    if name not in mesh.attributes:
+        mesh.attributes.new(name, data_type, "EDGE")
+    numbers = _halves(value) if data_type == "INT32_2D" else value
+    mesh.attributes[name].data.foreach_set(
+        "vector" if data_type == "FLOAT_VECTOR" else "value",
+        np.array(numbers, arrays.LAYOUTS[data_type][0]).ravel(),
+    )
 
 
 def read_metadata(mesh: Any) -> dict[str, Any]:
-    """Empty if nothing is built. Undo takes it back along with the result."""
+    """Empty if nothing is built."""
     metadata = {}
     attributes = mesh.attributes
     for name, data_type in METADATA.items() if "built" in attributes else ():
@@ -112,7 +117,38 @@ def read_metadata(mesh: Any) -> dict[str, Any]:
     return metadata
 
 
-def mark_failed(mesh: Any, failed: bool) -> None:
-    if "built" in mesh.attributes and mesh.attributes["failed"].data[0].value != failed:
-        mesh.attributes["failed"].data.foreach_set("value", [failed])
-        mesh.update()
+def has_request(mesh: Any) -> bool:
+    return "source" in mesh.attributes
+
+
+def write_request(mesh: Any, **wanted: int) -> bool:
+    """Sets items of the live binding's REQUEST. Says whether it had other values."""
+    if all(
+        name in mesh.attributes and mesh.attributes[name].data[0].value == value
+        for name, value in wanted.items()
+    ):
+        return False
+    if not mesh.edges:
+        _make_rows(mesh, 2)
+    for name, value in wanted.items():
+        _write_item(mesh, name, REQUEST[name], value)
+    return True
+
+
+def fits(mesh: Any, face_offsets: Array, corner_vertices: Array, positions: Array) -> bool:
+    """Whether the node tree will take this binding for a cage; see `_fits` in swap.py."""
+    metadata, corners = read_metadata(mesh), len(corner_vertices)
+    if (metadata.get("vertex_count"), metadata.get("corner_count")) != (len(positions), corners):
+        return False
+    vertex, face, welded = (
+        arrays.read(mesh.attributes[attribute_name(name)].data, "value", np.int32)
+        for name in ("vertex", "face", "welded")
+    )
+    faces = np.repeat(np.arange(len(face_offsets) - 1), np.diff(face_offsets))
+    gaps = np.linalg.norm(positions - positions[welded[: len(positions)]], axis=1)
+    allowed = 2 * (np.linalg.norm(positions, axis=1) * 1e-6 + metadata["unweld_distance"])
+    return (
+        np.array_equal(vertex[:corners], corner_vertices)
+        and np.array_equal(face[:corners], faces)
+        and bool((gaps <= allowed).all())
+    )

@@ -10,7 +10,7 @@ from microtess import __version__
 from microtess.settings import MODES, SETTINGS, Setting
 
 from ..blender.graph import Graph, Value
-from .swap import BEACON_NODE, swap
+from .swap import swap
 from .tables import FORMAT
 
 FORMAT_KEY, SOCKETS_KEY, BUILT_BY_KEY = (
@@ -18,7 +18,6 @@ FORMAT_KEY, SOCKETS_KEY, BUILT_BY_KEY = (
     "microtess_sockets",
     "microtess_built_by",
 )
-BEACON = ".Microtess is running"
 SOCKET_TYPES = {
     "float": "Float",
     "length": "Float",
@@ -33,13 +32,48 @@ SOCKET_TYPES = {
     "weights": "String",
 }
 HIDDEN_SOCKETS = {
-    "viewport_result": "Object",
-    "viewport_binding": "Object",
-    "render_result": "Object",
-    "render_binding": "Object",
+    "saved_result": "Object",
+    "saved_binding": "Object",
+    "live_result": "Object",
+    "live_binding": "Object",
     "frozen": "Collection",
     "frozen_frame": "Int",
+    "twin_result": "Object",
+    "twin_binding": "Object",
+    "message": "String",
 }
+# Sockets get their identifiers in the order of their making, which must be the same in every file.
+# These hidden ones came after the setting beside them; the others came first.
+MADE_AFTER = dict.fromkeys(("twin_result", "twin_binding", "message"), "view_filter")
+IN_FORMAT_1 = {
+    "saved_result": "viewport_result",
+    "saved_binding": "viewport_binding",
+    "live_result": "render_result",
+    "live_binding": "render_binding",
+}
+# A linked group of format 1 cannot be migrated. Its nodes show the viewport's pair everywhere as
+# long as the renders' is empty, so the first can be the live pair and the second the store.
+IN_LINKED_FORMAT_1 = {
+    "live_result": "viewport_result",
+    "live_binding": "viewport_binding",
+    "saved_result": "render_result",
+    "saved_binding": "render_binding",
+}
+# The modifier shows these first, outside its panels.
+MAIN_SETTINGS = (
+    "mode",
+    "factor",
+    "near",
+    "far",
+    "edge_length",
+    "pixels",
+    "tolerance",
+    "height",
+    "strength",
+    "midlevel",
+    "from_material",
+    "phong",
+)
 
 
 def label(word: str) -> str:
@@ -51,8 +85,9 @@ def is_ours(tree: Any) -> bool:
 
 
 def shared_group() -> Any:
-    for tree in bpy.data.node_groups:
-        if tree.get(FORMAT_KEY) == FORMAT and tree.library is None:
+    """The file's own group, which may need a refresh."""
+    for tree in filter(is_ours, bpy.data.node_groups):
+        if tree[FORMAT_KEY] <= FORMAT and tree.library is None:
             return tree
     tree = bpy.data.node_groups.new("Microtess", "GeometryNodeTree")
     tree.is_modifier = True
@@ -64,52 +99,76 @@ def shared_group() -> Any:
 
 
 def refresh(tree: Any) -> list[str]:
-    """Suits a group to this add-on and this Blender, and shows it that the add-on is running.
-    Returns the settings that it lacked."""
+    """Suits a group to this add-on and this Blender. Returns the settings that it lacked."""
+    if tree[FORMAT_KEY] == 1 and tree.library is None:
+        _migrate_from_1(tree)
     if tree[FORMAT_KEY] != FORMAT:
         return []
     built_by, added = f"{__version__} {bpy.app.version[:2]}", {}
     if tree.library is None and tree.get(BUILT_BY_KEY) != built_by:
         added = _add_missing_sockets(tree)
+        _lay_out(tree)
         _build_nodes(tree, added)
         tree[BUILT_BY_KEY] = built_by
-    socket = tree.nodes[BEACON_NODE].inputs["Object"]
-    if socket.default_value is None:
-        beacon = bpy.data.objects.get(BEACON) or bpy.data.objects.new(BEACON, None)
-        beacon.is_runtime_data = True
-        socket.default_value = beacon
     return list(added)
 
 
-def remove_beacon() -> None:
-    if BEACON in bpy.data.objects:
-        bpy.data.objects.remove(bpy.data.objects[BEACON])
+def _migrate_from_1(tree: Any) -> None:
+    """The viewport's pair becomes the saved one, and the renders', which is empty, the live one."""
+    known = tree[SOCKETS_KEY]
+    for name, old in IN_FORMAT_1.items():
+        known[name] = known.pop(old)
+    tree[FORMAT_KEY], tree[BUILT_BY_KEY] = FORMAT, ""
+
+
+def _socket_order() -> list[str]:
+    order = [name for name in HIDDEN_SOCKETS if name not in MADE_AFTER]
+    for setting in SETTINGS:
+        order += [setting, *(name for name, after in MADE_AFTER.items() if after == setting)]
+    return order
 
 
 def _add_missing_sockets(tree: Any) -> dict[str, Any]:
-    """Sockets are never remade, since modifiers, keyframes and drivers go by their identifiers."""
+    """Returns those of new settings. Sockets are never remade, since modifiers, keyframes and
+    drivers go by their identifiers."""
     interface, known, added = tree.interface, tree[SOCKETS_KEY], {}
-    for name, kind in HIDDEN_SOCKETS.items():
-        if name not in known:
-            socket = interface.new_socket(label(name), socket_type=f"NodeSocket{kind}")
-            socket.hide_in_modifier = True
-            known[name] = socket.identifier
-    for name, setting in SETTINGS.items():
+    for name in _socket_order():
         if name in known:
             continue
-        panels = {item.name: item for item in interface.items_tree if item.item_type == "PANEL"}
-        panel = panels.get(setting.section) or interface.new_panel(
-            setting.section, default_closed=setting.section not in ("Density", "Shape")
-        )
-        added[name] = interface.new_socket(
-            setting.label,
-            description=setting.description,
-            socket_type=f"NodeSocket{SOCKET_TYPES[setting.kind]}",
-            parent=panel,
-        )
-        known[name] = added[name].identifier
-        added[name] = _describe(tree, added[name], setting)
+        if name in HIDDEN_SOCKETS:
+            kind = f"NodeSocket{HIDDEN_SOCKETS[name]}"
+            socket = interface.new_socket(label(name), socket_type=kind)
+            socket.hide_in_modifier = True
+        else:
+            setting = SETTINGS[name]
+            kind = f"NodeSocket{SOCKET_TYPES[setting.kind]}"
+            panel = _panels(tree).get(setting.section) or interface.new_panel(setting.section)
+            socket = interface.new_socket(setting.label, socket_type=kind, parent=panel)
+            socket = added[name] = _describe(tree, socket, setting)
+        known[name] = socket.identifier
     return added
+
+
+def _panels(tree: Any) -> dict[str, Any]:
+    return {item.name: item for item in tree.interface.items_tree if item.item_type == "PANEL"}
+
+
+def _lay_out(tree: Any) -> None:
+    """Puts the main settings first and closes the panels, with the labels of this release."""
+    interface = tree.interface
+    items = {getattr(item, "identifier", ""): item for item in interface.items_tree}
+    sockets = {name: items[identifier] for name, identifier in tree[SOCKETS_KEY].items()}
+    for name, setting in SETTINGS.items():
+        if (sockets[name].name, sockets[name].description) != (setting.label, setting.description):
+            sockets[name].name = setting.label
+            sockets[name].description = setting.description
+    root = sockets["frozen"].parent
+    for name in MAIN_SETTINGS:
+        if sockets[name].parent != root:
+            position = sum(each.parent == root for each in sockets.values()) + 2
+            interface.move_to_parent(sockets[name], root, position)
+    for panel in _panels(tree).values():
+        panel.default_closed = True
 
 
 def _describe(tree: Any, socket: Any, setting: Setting) -> Any:

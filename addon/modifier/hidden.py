@@ -1,19 +1,27 @@
 """The life of the hidden objects that hold a modifier's results.
 
-The viewport and renders have a pair each, since they may be written at the same time.
+Each modifier owns two pairs of a result and its binding. The *live* pair is empty: results are
+written into each depsgraph's own copy of it, which neither undo nor files hold. The *saved* pair is
+filled for as long as a file is being written, and so has the result after loading.
 """
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
 import bpy
 
-from . import group, modifiers
+from . import modifiers
+from .tables import Source
 
 MARK, WATCH = "microtess_hidden", "microtess_watch"
-VIEWPORT_SOCKETS = ("viewport_result", "viewport_binding")
-RENDER_SOCKETS = ("render_result", "render_binding")
-SOCKETS = (*VIEWPORT_SOCKETS, *RENDER_SOCKETS)
+SOCKETS = {
+    Source.LIVE: ("live_result", "live_binding"),
+    Source.TWIN: ("twin_result", "twin_binding"),
+    Source.SAVED: ("saved_result", "saved_binding"),
+}
+OWN_SOCKETS = (*SOCKETS[Source.LIVE], *SOCKETS[Source.SAVED])
+BINDINGS = ("live_binding", "saved_binding")
 
 ModifierId = tuple[int, int]
 
@@ -26,6 +34,11 @@ class Pair:
     def clear(self) -> None:
         clear(self.binding)
         clear(self.result)
+
+    def evaluated(self, depsgraph: Any) -> "Pair | None":
+        """The depsgraph's copies, or None if it has not evaluated these yet."""
+        result, binding = (each.evaluated_get(depsgraph) for each in (self.result, self.binding))
+        return Pair(result, binding) if result.is_evaluated and binding.is_evaluated else None
 
 
 def clear(obj: Any) -> None:
@@ -40,59 +53,105 @@ def modifier_id(modifier: Any) -> ModifierId:
     return modifier.id_data.original.session_uid, modifier.persistent_uid
 
 
-def new_object(name: str) -> Any:
-    obj = bpy.data.objects.new(f".{name}", bpy.data.meshes.new(name))
+def new_object(name: str, mesh: Any = None) -> Any:
+    obj = bpy.data.objects.new(f".{name}", mesh or bpy.data.meshes.new(name))
     obj[MARK] = True
     # Append links these into the scene; without the add-on they must at least not render.
     obj.hide_render = True
     return obj
 
 
-def pair(modifier: Any, render: bool) -> Pair | None:
-    """The viewport's or the renders' hidden objects, or None until `provide` has run."""
-    sockets = RENDER_SOCKETS if render else VIEWPORT_SOCKETS
-    result, binding = (modifiers.get_hidden(modifier, name) for name in sockets)
+def pair(modifier: Any, source: Source) -> Pair | None:
+    """The original objects, or None if there are none: before `provide`, or without a twin."""
+    if not modifiers.is_readable(modifier):
+        return None
+    result, binding = (modifiers.get_hidden(modifier, name) for name in SOCKETS[source])
     usable = all(each is not None and each.type == "MESH" for each in (result, binding))
     return Pair(result, binding) if usable else None
 
 
+def set_twin(modifier: Any, twin: Pair | None) -> None:
+    """Lets the modifier show another's live pair."""
+    if pair(modifier, Source.TWIN) != twin:
+        objects = (twin.result, twin.binding) if twin else (None, None)
+        modifiers.set_hidden(modifier, dict(zip(SOCKETS[Source.TWIN], objects, strict=True)))
+
+
 def store(modifier: Any) -> Any:
     """The object whose custom properties keep what a modifier has recorded."""
-    return modifiers.get_hidden(modifier, "viewport_binding")
+    return modifiers.get_hidden(modifier, "saved_binding")
 
 
-def _is_taken(modifier: Any, binding: Any, claims: dict[int, ModifierId]) -> bool:
-    claim = claims.get(binding.session_uid, modifier_id(modifier))
+def tag_owner(modifier: Any) -> None:
+    """Has the modifier evaluated again, by a change to a mesh that it reads. Tagging the live pair
+    would empty its copies, and tagging the object would throw away a cloth's cache."""
+    store(modifier).data.update()
+
+
+def _is_taken(modifier: Any, claims: dict[int, ModifierId]) -> bool:
+    """Whether another modifier has the first claim to this one's hidden objects."""
+    own = store(modifier)
+    claim = claims.get(own.session_uid, modifier_id(modifier))
     return claim != modifier_id(modifier) and any(
-        modifier_id(other) == claim and store(other) == binding
-        for other in modifiers.all_modifiers()
+        modifier_id(other) == claim and store(other) == own for other in modifiers.all_modifiers()
     )
+
+
+def _is_linked(obj: Any) -> bool:
+    return bool(obj.library or obj.override_library or obj.data.library)
+
+
+def _for_a_copy(saved: Any) -> Any:
+    """The mesh for a copy of a saved object: the same one if it is local, and None if empty."""
+    if not saved.vertices:
+        return None
+    return saved.copy() if saved.library else saved
 
 
 def provide(modifier: Any, claims: dict[int, ModifierId]) -> bool:
     """Makes sure that a modifier has writable objects of its own. Says whether it lacked any.
 
-    `claims` says which modifier each binding serves, by its session_uid. A copy shares its arrays
-    with the original until either is rebuilt.
+    `claims` says which modifier each store serves, by its session_uid.
     """
-    objects = {name: modifiers.get_hidden(modifier, name) for name in SOCKETS}
-    taken = store(modifier) is not None and _is_taken(modifier, store(modifier), claims)
+    if not modifiers.is_readable(modifier):
+        return False
+    if modifier_id(modifier) not in claims.values():
+        modifiers.make_current(modifier)
+    taken = store(modifier) is not None and _is_taken(modifier, claims)
     fresh = {}
-    for name, old in objects.items():
-        if old is None or old.type != "MESH":
-            fresh[name] = new_object(
-                modifier.id_data.data.name if "result" in name else "Microtess binding"
-            )
-        elif taken or old.library or old.override_library or old.data.library:
-            fresh[name] = new_object(old.name.lstrip("."))
-            empty, fresh[name].data = fresh[name].data, old.data.copy()
-            bpy.data.meshes.remove(empty)
+    for name in OWN_SOCKETS:
+        old = modifiers.get_hidden(modifier, name)
+        label = modifier.id_data.data.name if "result" in name else "Microtess binding"
+        is_missing = old is None or old.type != "MESH"
+        if is_missing or taken or _is_linked(old):
+            kept = None if is_missing or name in SOCKETS[Source.LIVE] else _for_a_copy(old.data)
+            fresh[name] = new_object(label, kept)
+    if "saved_binding" in fresh:
+        # In a linked group of format 1, the other binding has the records.
+        bindings = (modifiers.get_hidden(modifier, name) for name in BINDINGS)
+        for old in filter(None, bindings):
             for key, value in old.items():
-                fresh[name][key] = value
+                fresh["saved_binding"][key] = value
     if fresh:
         modifiers.set_hidden(modifier, fresh)
     claims[store(modifier).session_uid] = modifier_id(modifier)
     return bool(fresh)
+
+
+def replace_mesh(obj: Any, mesh: Any = None) -> None:
+    """Gives a hidden object this mesh, or an empty one. Others may go on sharing its old one."""
+    old, name = obj.data, obj.data.name
+    obj.data = mesh or bpy.data.meshes.new(name)
+    if not old.users:
+        bpy.data.meshes.remove(old)
+        obj.data.name = name
+
+
+def empty_saved(modifier: Any) -> None:
+    saved = pair(modifier, Source.SAVED)
+    if saved and saved.binding.data.vertices:
+        replace_mesh(saved.result)
+        replace_mesh(saved.binding)
 
 
 def watch_image(modifier: Any, image: Any) -> None:
@@ -130,18 +189,18 @@ def unlink_from_scenes() -> None:
 
 
 def collect_garbage() -> None:
-    """Removes hidden data that no modifier uses. Blender's user counts cannot be trusted for this,
+    """Removes hidden data that no modifier owns. Blender's user counts cannot be trusted for this,
     so the sockets are searched."""
     used = set()
     for modifier in modifiers.all_modifiers():
-        used |= {modifiers.get_hidden(modifier, name) for name in SOCKETS}
+        if not modifiers.is_readable(modifier):
+            return
+        used |= {modifiers.get_hidden(modifier, name) for name in OWN_SOCKETS}
         if frozen := modifiers.get_hidden(modifier, "frozen"):
             used |= {frozen, *frozen.objects}
-    if not used:
-        group.remove_beacon()
     blocks = (*bpy.data.objects, *bpy.data.collections)
     unused = [each for each in blocks if is_hidden(each) and each not in used and not each.library]
-    meshes = [each.data for each in unused if getattr(each, "data", None) and each.data.users == 1]
+    uses = Counter(each.data for each in unused if getattr(each, "data", None))
     if unused:
-        bpy.data.batch_remove([*unused, *meshes])
+        bpy.data.batch_remove([*unused, *(mesh for mesh in uses if mesh.users == uses[mesh])])
         _remove_unused_watches()

@@ -8,8 +8,9 @@ import bpy
 from microtess import MicrotessError, Settings
 from microtess.settings import SETTINGS
 
-from ..blender import compat
+from ..blender import animation, compat
 from . import group
+from .swap import FAILURE_MATERIAL
 from .tables import FORMAT
 
 
@@ -46,7 +47,7 @@ def add(obj: Any) -> Any:
     refresh_group(tree)
     modifier = obj.modifiers.new("Microtess", "NODES")
     modifier.node_group = tree
-    modifier.show_group_selector = False
+    compat.hide_internals(modifier)
     return modifier
 
 
@@ -63,8 +64,15 @@ def has_input(modifier: Any, name: str) -> bool:
     return name in modifier.node_group[group.SOCKETS_KEY]
 
 
+def _hidden_identifier(modifier: Any, name: str) -> str | None:
+    sockets = modifier.node_group[group.SOCKETS_KEY]
+    return sockets.get(name) or sockets.get(group.IN_LINKED_FORMAT_1.get(name, name))
+
+
 def get_hidden(modifier: Any, name: str) -> Any:
-    return compat.get_input(modifier, identifier(modifier, name))
+    """None for an input that the modifier's group is too old to have."""
+    socket = _hidden_identifier(modifier, name)
+    return compat.get_input(modifier, socket) if socket else None
 
 
 def is_frozen(modifier: Any) -> bool:
@@ -73,7 +81,7 @@ def is_frozen(modifier: Any) -> bool:
 
 def set_hidden(modifier: Any, values: Mapping[str, Any]) -> None:
     for name, value in values.items():
-        compat.set_input(modifier, identifier(modifier, name), value)
+        compat.set_input(modifier, _hidden_identifier(modifier, name) or name, value)
     compat.inputs_changed(modifier, relations=True)
 
 
@@ -85,10 +93,49 @@ def is_readable(modifier: Any) -> bool:
     return bool(modifier.node_group.original[group.FORMAT_KEY] <= FORMAT)
 
 
-def read_values(modifier: Any) -> dict[str, Any]:
-    """All settings, unchecked. An evaluated modifier has the values of its own frame."""
+def require_readable(modifier: Any) -> None:
     if not is_readable(modifier):
         raise MicrotessError("This modifier was saved by a newer Microtess; update the add-on.")
+
+
+def is_current(modifier: Any) -> bool:
+    return bool(modifier.node_group.original[group.FORMAT_KEY] == FORMAT)
+
+
+def make_current(modifier: Any) -> None:
+    """Migrates the modifier's group, and suits the paths of its keyframes to this Blender. A linked
+    group of an older format cannot be changed, so a local object gets the file's own instead."""
+    if modifier.node_group.library and not is_current(modifier) and not modifier.id_data.library:
+        lacking = [name for name in SETTINGS if not has_input(modifier, name)]
+        refresh_group(tree := group.shared_group())
+        modifier.node_group = tree
+        write_values(modifier, {name: SETTINGS[name].default for name in lacking})
+    refresh_group(modifier.node_group)
+    for curve in animation.curves_of(modifier.id_data):
+        path = compat.own_input_path(curve.data_path)
+        if path != curve.data_path and path.startswith(modifier.path_from_id()):
+            curve.data_path = path
+            curve.is_valid = True
+            if curve.driver:
+                curve.driver.is_valid = True
+
+
+def show_message(evaluated: Any, text: str) -> bool:
+    """Has an evaluated modifier show a text, but not its original. Says whether it is new."""
+    if get_hidden(evaluated, "message") in (text, None):
+        return False
+    compat.set_input(evaluated, identifier(evaluated, "message"), text)
+    return True
+
+
+def shows_failure(evaluated: Any) -> bool:
+    """Whether the object's mesh is what the node tree puts in place of a failed result."""
+    return any(each and each.name == FAILURE_MATERIAL for each in evaluated.data.materials)
+
+
+def read_values(modifier: Any) -> dict[str, Any]:
+    """All settings, unchecked. An evaluated modifier has the values of its own frame."""
+    require_readable(modifier)
     sockets, values = modifier.node_group[group.SOCKETS_KEY].to_dict(), {}
     for name, setting in SETTINGS.items():
         if name not in sockets:

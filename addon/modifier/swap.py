@@ -1,16 +1,22 @@
-"""Picks the stored result that fits the cage, and puts it in the cage's place."""
+"""Picks the result that fits the cage and puts it in the cage's place, or else fails visibly."""
 
 from collections.abc import Mapping
+from typing import Any
+
+import bpy
 
 from ..blender import compat
 from ..blender.graph import Value, subgroup
 from .follow import follow
-from .tables import PREFIX, metadata, row
+from .tables import PREFIX, Source, metadata, request, row
 
-BEACON_NODE = "Beacon"
+FAILURE_MATERIAL, MAGENTA = ".Microtess failed", (1, 0, 1, 1)
 NOT_RUNNING = "Not updating: the Microtess add-on is not enabled"
-FAILED = "Not up to date: see the Microtess tab in the sidebar"
-LIMITED = "Density is lowered to fit the triangle budget"
+# Above this many faces, the cage is too slow to shatter and its bounding box is used.
+MOST_SHARDS = 5000
+
+Candidate = tuple[Value, Value]
+"""A result and its binding."""
 
 
 @subgroup
@@ -37,7 +43,7 @@ def _fits(cage: Value, binding: Value) -> Value:
 
 
 @subgroup
-def _frozen(collection: Value, frame: Value) -> tuple[Value, Value]:
+def _frozen(collection: Value, frame: Value) -> Candidate:
     """A frame's frozen result and binding. The collection holds a table of frames, then a result
     and a binding for each entry."""
     graph = frame.graph
@@ -59,22 +65,16 @@ def _frozen(collection: Value, frame: Value) -> tuple[Value, Value]:
     return member(entry * 2.0 + 1.0), member(entry * 2.0 + 2.0)
 
 
+def _mesh(obj: Value) -> Value:
+    return obj.graph.node("GeometryNodeObjectInfo", obj).output("Geometry")
+
+
 @subgroup
-def _live(
-    viewport_result: Value, viewport_binding: Value, render_result: Value, render_binding: Value
-) -> tuple[Value, Value]:
-    graph = viewport_result.graph
-
-    def mesh(obj: Value) -> Value:
-        return graph.node("GeometryNodeObjectInfo", obj).output("Geometry")
-
-    # The viewport must not even look at what a render may be writing.
-    own = (~graph.node("GeometryNodeIsViewport")).choose(
-        metadata(mesh(render_binding), "built"), False
-    )
-    return own.choose(mesh(render_result), mesh(viewport_result)), own.choose(
-        mesh(render_binding), mesh(viewport_binding)
-    )
+def _requested(live_binding: Value, live: Value, twin: Value, saved: Value) -> Value:
+    """The mesh of the object that the add-on asks for. Without a request it is the saved one's."""
+    source = request(_mesh(live_binding), "source")
+    other = source.compare("EQUAL", int(Source.TWIN)).choose(_mesh(twin), _mesh(saved))
+    return source.compare("EQUAL", int(Source.LIVE)).choose(_mesh(live), other)
 
 
 @subgroup
@@ -87,40 +87,84 @@ def _replace(cage: Value, result: Value, binding: Value) -> Value:
     result = graph.node("GeometryNodeRemoveAttribute", {"Geometry": result, "Name": PREFIX + "*"})
     compat.match_by_wildcard(result.socket.node)
     # Instances and curves that modifiers above made pass through.
-    parts, joined = (
-        graph.node("GeometryNodeSeparateComponents", cage),
-        graph.node("GeometryNodeJoinGeometry"),
-    )
+    parts = graph.node("GeometryNodeSeparateComponents", cage)
+    joined = graph.node("GeometryNodeJoinGeometry")
     for part in (*parts.socket.node.outputs[1:], result.socket):
         if part.enabled:
             graph.tree.links.new(part, joined.socket.node.inputs[0])
-    return _fits(cage, binding).choose(joined, cage)
+    return joined
 
 
-def _add_messages(binding: Value, is_frozen: Value) -> None:
-    graph = binding.graph
-    # The beacon is an object that is never saved, so without the add-on its scale reads as 0.
-    beacon = graph.node("GeometryNodeObjectInfo").output("Scale")
-    beacon.socket.node.name = BEACON_NODE
+def _failure_material() -> Any:
+    material = bpy.data.materials.get((FAILURE_MATERIAL, None))
+    if material is None:
+        material = compat.new_node_material(FAILURE_MATERIAL)
+        material.diffuse_color = MAGENTA
+        shader = next(each for each in material.node_tree.nodes if each.type == "BSDF_PRINCIPLED")
+        shader.inputs["Base Color"].default_value = MAGENTA
+        shader.inputs["Emission Color"].default_value = MAGENTA
+        shader.inputs["Emission Strength"].default_value = 1
+    return material
+
+
+@subgroup
+def _failure(cage: Value, shown: Value) -> Value:
+    """What nobody can take for a result. The viewport keeps the shape that it has, in magenta. A
+    render gets the cage in shards too, which shows under any material override."""
+    graph = cage.graph
+    box = graph.node("GeometryNodeBoundBox", cage)
+    whole = cage.size("Face Count").compare("GREATER_THAN", MOST_SHARDS).choose(box, cage)
+    apart = graph.node("GeometryNodeSplitEdges", graph.node("GeometryNodeTriangulate", whole))
+    shards = graph.node("GeometryNodeScaleElements", {"Geometry": apart, "Scale": 0.7})
+    mesh = graph.node("GeometryNodeIsViewport").choose(shown, shards)
+    return graph.node(
+        "GeometryNodeSetMaterial", {"Geometry": mesh, "Material": _failure_material()}
+    )
+
+
+@subgroup
+def _has_failed(
+    live_binding: Value, saved_binding: Value, is_frozen: Value, use_frozen: Value, fits: Value
+) -> Value:
+    """Whether the add-on says so, nothing fits, or a render cannot be sure of its mesh."""
+    graph, asked = fits.graph, _mesh(live_binding)
+    # See `saving.py`: the saved binding's object lies at the origin where its result holds.
+    holds = ~graph.node("GeometryNodeObjectInfo", saved_binding).output("Location").length()
+    is_vouched_for = request(asked, "source").compare("NOT_EQUAL", int(Source.NONE)) | holds
+    is_sure = use_frozen | (fits & ~is_frozen & is_vouched_for)
+    # While the add-on attends to it, the viewport may show the cage between an edit and its update.
+    is_passable = use_frozen | fits | request(asked, "attended")
+    return request(asked, "failed") | ~graph.node("GeometryNodeIsViewport").choose(
+        is_passable, is_sure
+    )
+
+
+def _add_messages(hidden: Mapping[str, Value], is_frozen: Value) -> None:
+    graph, message = is_frozen.graph, hidden["message"]
     if compat.WARNING_NODE:
-        graph.node("GeometryNodeWarning", ~beacon.length() & ~is_frozen, NOT_RUNNING)
-        graph.node("GeometryNodeWarning", metadata(binding, "failed"), FAILED, warning_type="ERROR")
-        graph.node(
-            "GeometryNodeWarning", metadata(binding, "limited"), LIMITED, warning_type="INFO"
-        )
+        failed = request(_mesh(hidden["live_binding"]), "failed")
+        attended = request(_mesh(hidden["live_binding"]), "attended")
+        has_message = graph.node("FunctionNodeStringLength", message)
+        graph.node("GeometryNodeWarning", ~attended & ~is_frozen, NOT_RUNNING)
+        graph.node("GeometryNodeWarning", failed, message, warning_type="ERROR")
+        graph.node("GeometryNodeWarning", has_message & ~failed, message, warning_type="INFO")
 
 
 def swap(cage: Value, hidden: Mapping[str, Value]) -> Value:
-    live = _live(
-        *(
-            hidden[f"{use}_{part}"]
-            for use in ("viewport", "render")
-            for part in ("result", "binding")
+    requested = [
+        _requested(
+            hidden["live_binding"], *(hidden[f"{use}_{part}"] for use in ("live", "twin", "saved"))
         )
-    )
+        for part in ("result", "binding")
+    ]
     frozen = _frozen(hidden["frozen"], hidden["frozen_frame"])
     is_frozen = metadata(frozen[1], "built")
     use_frozen = is_frozen.choose(_fits(cage, frozen[1]), False)
-    result, binding = (use_frozen.choose(*options) for options in zip(frozen, live, strict=True))
-    _add_messages(binding, is_frozen)
-    return _replace(cage, result, binding)
+    result, binding = (use_frozen.choose(*each) for each in zip(frozen, requested, strict=True))
+    fits = use_frozen.choose(use_frozen, _fits(cage, requested[1]))
+    shown = fits.choose(_replace(cage, result, binding), cage)
+    _add_messages(hidden, is_frozen)
+    failed = _has_failed(
+        hidden["live_binding"], hidden["saved_binding"], is_frozen, use_frozen, fits
+    )
+    return failed.choose(_failure(cage, shown), shown)

@@ -5,9 +5,22 @@ corner or half-edge of the cage. Half-edge 4 x patch + k leaves the patch's corn
 triangle repeats its last. The binding's single edge holds the metadata.
 """
 
+import enum
+
 from ..blender.graph import Graph, Value
 
-FORMAT = 1
+FORMAT = 2
+
+
+class Source(enum.IntEnum):
+    """Where a modifier's result is."""
+
+    NONE = 0
+    LIVE = 1
+    TWIN = 2
+    """The live pair of another modifier, which needs the same result."""
+    SAVED = 3
+
 
 VERTEX_COLUMNS = {"welded": "INT"}
 CORNER_COLUMNS = {"vertex": "INT", "face": "INT", "fan": "INT", "solid": "BOOLEAN"}
@@ -33,9 +46,8 @@ METADATA = {
     "point_normals": "BOOLEAN",
     "corner_normals": "BOOLEAN",
     "tangent_offsets": "BOOLEAN",
-    # The rest is for Python and the modifier's messages.
+    # The rest is for Python.
     "limited": "BOOLEAN",
-    "failed": "BOOLEAN",
     "triangles": "INT",
     "budget": "INT",
     "density_scale": "FLOAT",
@@ -44,6 +56,10 @@ METADATA = {
     "key": "INT32_2D",
     "layout_key": "INT32_2D",
 }
+
+# What the add-on asks the node tree to show. It lies beside the metadata of the live binding.
+# The version only tells Python that a twin's result has changed.
+REQUEST = {"source": "INT", "failed": "BOOLEAN", "attended": "BOOLEAN", "version": "INT"}
 
 # Attributes of the result that say where each element lies on the cage, by the core's names.
 PREFIX = "microtess_"
@@ -74,6 +90,10 @@ def attribute_name(name: str) -> str:
 
 def metadata(binding: Value, name: str) -> Value:
     return binding.sample(binding.graph.attribute(attribute_name(name), METADATA[name]), 0, "EDGE")
+
+
+def request(binding: Value, name: str) -> Value:
+    return binding.sample(binding.graph.attribute(name, REQUEST[name]), 0, "EDGE")
 
 
 def column(graph: Graph, name: str) -> Value:

@@ -11,7 +11,7 @@ SHADINGS = (
 PROPERTIES = {
     "microtess_preview": bpy.props.BoolProperty(
         name="GPU Preview",
-        description="Tessellate on the GPU at every redraw, and leave the meshes as they are",
+        description="Tessellate on the GPU at every redraw, and make meshes only when you pause",
         get=lambda _: session.is_on(),
         set=lambda _, on: session.start() if on else session.stop(),
     ),

@@ -4,6 +4,8 @@ from typing import Any
 
 import bpy
 
+from microtess import Settings
+
 from ..blender import window
 from ..inputs.evaluated import Evaluated
 from ..modifier import hidden, modifiers
@@ -33,11 +35,10 @@ def of_object(modifier: Any, depsgraph: Any, instanced: set[Any]) -> str:
     below = obj.modifiers[obj.modifiers.find(modifier.name) + 1 :]
     found = {
         "a modifier that is switched off": not Evaluated(modifier, depsgraph).is_shown,
-        "a modifier that is not set up yet": hidden.pair(modifier, False) is None,
         "instances of the object's collection": obj in instanced,
         "an object outside the view layer": obj.name not in depsgraph.view_layer.objects,
         "a frozen result": modifiers.is_frozen(modifier),
-        "Apply or Export": runtime.current().purpose(modifier).is_final,
+        "Apply or Export": hidden.modifier_id(modifier) in runtime.current().exporting,
         f"{obj.mode.replace('_', ' ').title()} mode": obj.mode != "OBJECT",
         f"Display As {obj.display_type.title()}": obj.display_type in ("WIRE", "BOUNDS"),
         **{f"the modifier '{each.name}' below": each.show_viewport for each in below},
@@ -45,10 +46,7 @@ def of_object(modifier: Any, depsgraph: Any, instanced: set[Any]) -> str:
     return next((name for name, applies in found.items() if applies), "")
 
 
-def of_settings(at: Evaluated) -> str:
-    values = modifiers.read_values(at.obj.modifiers[at.index])
-    found = {
-        "Error mode": values["mode"] == "error" and not values["micromesh"],
-        "lines or points": values["primitive"] != "faces",
-    }
-    return next((name for name, applies in found.items() if applies), "")
+def of_settings(settings: Settings) -> str:
+    if settings.mode == "error" and not settings.micromesh:
+        return "Error mode"
+    return "" if settings.primitive == "faces" else "lines or points"

@@ -14,8 +14,7 @@ from microtess.preview.meshes import Device, GpuMesh, GpuSurface, Tessellator
 from microtess.preview.planning import Replanner
 
 from ..inputs.cameras import Views
-from ..rebuild.gather import Gathered
-from ..rebuild.stages import PlanInputs, StageCache
+from ..rebuild.stages import Gathered, PlanInputs, StageCache
 
 # About 350 MB on the GPU, if all are in view.
 MOST_TRIANGLES = 20_000_000

@@ -8,8 +8,6 @@ from ..modifier import modifiers
 from ..ui.widgets import InSidebar, draw_message, length
 from . import session
 
-STALE_MESH = "Switch this off before File > Export."
-
 
 class MICROTESS_PT_preview(InSidebar, bpy.types.Panel):
     bl_parent_id = "MICROTESS_PT_main"
@@ -41,8 +39,6 @@ class MICROTESS_PT_preview(InSidebar, bpy.types.Panel):
             figures.label(text=f"Red {fine}, blue {coarse}", icon="COLOR")
         if entry and entry.fallback_reason:
             draw_message(box, context, f"{entry.fallback_reason} This is the real mesh.", "INFO")
-        elif entry and entry.mesh:
-            if (plan := entry.mesh.plan) and plan.density_scale < 1:
-                share = f"The budget lowers the density to {plan.density_scale:.0%}."
-                draw_message(box, context, share, "INFO")
-            draw_message(box, context, STALE_MESH, "INFO")
+        elif entry and entry.mesh and (plan := entry.mesh.plan) and plan.density_scale < 1:
+            share = f"The budget lowers the density to {plan.density_scale:.0%}."
+            draw_message(box, context, share, "INFO")

@@ -10,9 +10,9 @@ import numpy as np
 from microtess import MicrotessError
 from microtess.preview import drawing
 
-from ..inputs.evaluated import Evaluated
 from ..modifier import hidden, modifiers
-from ..rebuild import runtime, scheduler, update
+from ..rebuild import runtime, scheduler
+from ..rebuild.stages import Gathered
 from ..rebuild.status import message_of
 from . import appearance, fallbacks
 from .device import BlenderDevice
@@ -29,7 +29,8 @@ class Entry:
     """Why its real mesh is shown."""
     failure: str = ""
     """Why the last attempt to draw failed."""
-    stale: bool = True
+    inputs: Gathered | None = None
+    """Those that the mesh has, or that failed."""
     triangles: int = 0
     density_range: tuple[float, float] | None = None
 
@@ -60,13 +61,6 @@ class Renderer:
     def meshes(self) -> list[PreviewMesh]:
         return [entry.mesh for entry in self.entries.values() if entry.mesh]
 
-    def note_changes(self, depsgraph: Any) -> None:
-        changed = {
-            each.id.original.session_uid for each in depsgraph.updates if each.is_updated_geometry
-        }
-        for (owner, _), entry in self.entries.items():
-            entry.stale |= owner in changed
-
     def hold(self, depsgraph: Any) -> None:
         """Hides the real meshes again, since Blender makes evaluated copies anew at each edit."""
         for modifier in modifiers.all_modifiers():
@@ -74,27 +68,29 @@ class Renderer:
                 scheduler.set_previewed(modifier, True)
                 _display(modifier.id_data, depsgraph, True)
 
-    def _follow(self, modifier: Any, entry: Entry, depsgraph: Any, edited: bool) -> str:
-        """Brings the preview mesh up to date, or says why there can be none."""
-        at = Evaluated(modifier, depsgraph)
-        if not (entry.stale or update.scene_changed(at)):
-            return entry.failure or entry.fallback_reason
-        entry.stale, entry.failure = False, ""
+    def _follow(self, modifier: Any, entry: Entry) -> str:
+        """Gives the preview mesh the inputs that the scheduler last read, or says why it cannot."""
+        status = runtime.current().peek(modifier)
+        inputs = status.inputs
+        if inputs is None:
+            return status.error or _cannot_show("a modifier that is not set up yet")
+        if obstacle := fallbacks.of_settings(inputs.scene.settings):
+            return _cannot_show(obstacle)
+        if inputs is entry.inputs:
+            return entry.failure
+        entry.inputs, entry.failure = inputs, ""
         self.version += 1
+        kind = MicroPreviewMesh if inputs.surface.micro else PreviewMesh
         try:
-            if obstacle := fallbacks.of_settings(at):
-                return _cannot_show(obstacle)
-            inputs, cache = update.read_inputs(at, edited), runtime.current().status(modifier).cache
-            kind = MicroPreviewMesh if inputs.surface.micro else PreviewMesh
             if entry.mesh and type(entry.mesh) is kind:
-                entry.mesh.follow(inputs, cache)
+                entry.mesh.follow(inputs, status.cache)
             else:
-                entry.mesh = kind(inputs, cache)
+                entry.mesh = kind(inputs, status.cache)
         except (MicrotessError, MemoryError) as error:
-            return message_of(error)
-        return ""
+            entry.failure = message_of(error)
+        return entry.failure
 
-    def refresh(self, depsgraph: Any, edited: bool) -> None:
+    def refresh(self, depsgraph: Any) -> None:
         ours = {hidden.modifier_id(each): each for each in modifiers.all_modifiers()}
         self.entries = {key: entry for key, entry in self.entries.items() if key in ours}
         self._lamps, everywhere = appearance.lamps_of(depsgraph), fallbacks.of_window()
@@ -102,17 +98,12 @@ class Renderer:
         for key, modifier in ours.items():
             entry = self.entries.setdefault(key, Entry())
             obstacle = everywhere or fallbacks.of_object(modifier, depsgraph, instanced)
-            entry.stale |= bool(obstacle)
-            with runtime.paused():
-                entry.fallback_reason = _cannot_show(obstacle) or self._follow(
-                    modifier, entry, depsgraph, edited
-                )
+            entry.fallback_reason = _cannot_show(obstacle) or self._follow(modifier, entry)
             if entry.fallback_reason:
                 entry.mesh = None
+                entry.inputs = entry.inputs if entry.failure else None
                 self._release(modifier, depsgraph)
         self.hold(depsgraph)
-        if runtime.current().dirty:
-            scheduler.run(depsgraph, edited)
 
     def _release(self, modifier: Any, depsgraph: Any) -> None:
         """Gives a modifier its real mesh back."""

@@ -73,32 +73,19 @@ def _draw() -> None:
         session.milliseconds = 1000 * (session.timed_at - started)
 
 
-def _on_change(depsgraph: Any, edited: bool) -> None:
-    if (session := current()) is None or depsgraph.mode == "RENDER":
+def _after_change(_scene: Any, depsgraph: Any) -> None:
+    """Runs after the scheduler's own handler."""
+    state, session = runtime.current(), current()
+    if session is None or depsgraph != bpy.context.view_layer.depsgraph or state.rendering:
         return
-    if depsgraph.view_layer != bpy.context.view_layer:
-        return
-    session.renderer.note_changes(depsgraph)
-    if runtime.current().rendering:
-        return
-    if runtime.current().paused:
+    if state.paused:
         session.renderer.hold(depsgraph)
     else:
-        session.renderer.refresh(depsgraph, edited)
-
-
-def _after_edit(_scene: Any, depsgraph: Any) -> None:
-    _on_change(depsgraph, edited=True)
-
-
-def _after_frame_change(_scene: Any, depsgraph: Any) -> None:
-    _on_change(depsgraph, edited=False)
+        session.renderer.refresh(depsgraph)
 
 
 def _after_undo(*_: Any) -> None:
     if session := current():
-        for entry in session.renderer.entries.values():
-            entry.stale = True
         session.renderer.hold(bpy.context.view_layer.depsgraph)
 
 
@@ -107,7 +94,7 @@ def _regions(kind: str) -> list[Any]:
 
 
 def _tick() -> float | None:
-    """Notices finished plans, changed images and all else that no handler announces."""
+    """Notices finished plans, and updates that the watcher's timer has made."""
     if (session := current()) is None:
         return None
     renderer, now = session.renderer, time.perf_counter()
@@ -115,7 +102,7 @@ def _tick() -> float | None:
         runtime.current().paused or runtime.current().rendering
     ):
         session.refreshed_at, before = now, renderer.version
-        renderer.refresh(runtime.quiet_depsgraph(), edited=True)
+        renderer.refresh(runtime.quiet_depsgraph())
         for mesh in renderer.meshes():
             mesh.keep_only({region.as_pointer() for region in _regions("WINDOW")})
         if renderer.version != before:
@@ -134,8 +121,8 @@ def _tick() -> float | None:
 def _hooks() -> list[tuple[list[Any], Callable[..., None]]]:
     lists = bpy.app.handlers
     return [
-        (lists.depsgraph_update_post, _after_edit),
-        (lists.frame_change_post, _after_frame_change),
+        (lists.depsgraph_update_post, _after_change),
+        (lists.frame_change_post, _after_change),
         (lists.undo_post, _after_undo),
         (lists.redo_post, _after_undo),
     ]
@@ -154,7 +141,8 @@ def start() -> None:
         session.draw_handler = space.draw_handler_add(_draw, (), "WINDOW", "POST_VIEW")
         bpy.app.timers.register(_tick)
     if not state.rendering:
-        session.renderer.refresh(runtime.quiet_depsgraph(), edited=False)
+        scheduler.run_now()
+        session.renderer.refresh(runtime.quiet_depsgraph())
     window.redraw()
 
 

@@ -10,6 +10,9 @@ from typing import Any
 
 import bpy
 
+from ..modifier import hidden
+from ..modifier.tables import Source
+
 
 def _position(modifier: Any) -> int:
     return int(modifier.id_data.modifiers.find(modifier.name))
@@ -20,7 +23,10 @@ class Dependencies:
 
     def __init__(self, ours: Iterable[Any]) -> None:
         self._can_be_fed: dict[Any, list[Any]] = {}
+        self._borrowers: dict[Any, list[Any]] = {}
         for modifier in ours:
+            if twin := hidden.pair(modifier, Source.TWIN):
+                self._borrowers.setdefault(twin, []).append(modifier)
             if modifier != modifier.id_data.modifiers[0]:
                 self._can_be_fed.setdefault(modifier.id_data, []).append(modifier)
 
@@ -50,3 +56,8 @@ class Dependencies:
                 for user in self._users_of(obj):
                     fed.update(self._can_be_fed.get(user, ()))
         return fed
+
+    def borrowing_from(self, sources: Iterable[Any]) -> set[Any]:
+        """The modifiers that may be showing the very result of any of these."""
+        pairs = (hidden.pair(each, Source.LIVE) for each in sources if self._borrowers)
+        return {each for pair in pairs for each in self._borrowers.get(pair, ())}

@@ -15,7 +15,6 @@ from ..blender import compat, window
 from ..inputs import reference, relief
 from ..inputs.cage_reader import WEIGHT_MODIFIERS, CageReader
 from ..inputs.evaluated import Evaluated
-from ..inputs.relief import Relief
 from ..inputs.scene import Purpose, SceneInputs, read_scene
 from ..inputs.snapshot import Pose, Snapshot
 from ..inputs.weights import Weights, mix, per_vertex
@@ -25,6 +24,7 @@ from .stages import (
     CageInputs,
     Carried,
     FillInputs,
+    Gathered,
     PlanInputs,
     PosedCage,
     StageCache,
@@ -53,26 +53,6 @@ class Reading:
     snapshot: Snapshot
     weights: Weights
     as_rendered: bool
-
-
-@dataclass(frozen=True)
-class Gathered:
-    """The stages' inputs, and what they were made from."""
-
-    fill: FillInputs
-    scene: SceneInputs
-    snapshot: Snapshot
-    relief: Relief
-
-    @property
-    def surface(self) -> SurfaceInputs:
-        return self.fill.plan.surface
-
-    @property
-    def posed_surface(self) -> SurfaceInputs:
-        """The surface in the cage's present pose, whichever pose the plan is made for."""
-        pose = self.snapshot.pose
-        return self.surface.in_pose(pose if self.surface.posed.custom_normals else _smooth(pose))
 
 
 def for_keeping(
@@ -119,7 +99,7 @@ def gather(
     pose = snapshot.pose
     at_rest = reference.load(reading.at.store, snapshot) or pose
     if smooth:
-        pose, at_rest = _smooth(pose), _smooth(at_rest)
+        pose, at_rest = pose.without_normals(), at_rest.without_normals()
     displacement = relief.read(scene.parts, scene.scale, snapshot, reading.at.store, sources.images)
     mask = per_vertex(settings.mask, weights, snapshot, np.minimum)
     density = per_vertex(settings.density, weights, snapshot, np.maximum)
@@ -165,10 +145,6 @@ def gather(
     return Gathered(FillInputs(plan, carried, scene.filters_colour), scene, snapshot, displacement)
 
 
-def _smooth(pose: Pose) -> Pose:
-    return pose if pose.normals is None else dataclasses.replace(pose, normals=None)
-
-
 def _unwelded(inputs: CageInputs, pose: Pose, cache: StageCache) -> CageInputs:
     """The same inputs, less the welds whose vertices have moved apart in this pose."""
     cage: Cage = cache.get("welded cage", inputs)
@@ -197,7 +173,7 @@ def _is_fleeting(reading: Reading) -> bool:
     return bool(
         scene.micromesh
         and scene.follows_view
-        and not reading.purpose.is_final
+        and reading.purpose is Purpose.DRAFT
         and window.is_playing()
         and modifiers.modifiers_of(obj) == [obj.modifiers[-1]]
     )

@@ -1,14 +1,17 @@
 """Tells the scheduler of edits, frame changes, renders, loading, saving and undo."""
 
+import time
 from collections.abc import Callable
 from typing import Any
 
 import bpy
 from bpy.app.handlers import persistent
 
-from ..blender import compat
+from ..blender import compat, window
+from ..inputs.evaluated import is_temporary
 from ..modifier import group, hidden, modifiers
-from . import runtime, scheduler
+from . import exit_status, runtime, saving, scheduler
+from .update import Occasion
 
 
 def _note_changes(depsgraph: Any) -> None:
@@ -25,30 +28,43 @@ def _note_changes(depsgraph: Any) -> None:
         elif isinstance(block, bpy.types.Object) and change.is_updated_geometry:
             objects.add(block)
     for modifier in modifiers.all_modifiers(each for each in objects if each.data in meshes):
-        state.peek(modifier).reader.forget_weights()
+        if status := state.layer(depsgraph).statuses.get(hidden.modifier_id(modifier)):
+            status.reader.forget_weights()
         if modifier.id_data.mode == "EDIT" and not state.paused:
             state.edited_meshes.add(modifier.id_data.session_uid)
-    scheduler.mark_dirty(each.session_uid for each in objects)
+    scheduler.mark_dirty((each.session_uid for each in objects), depsgraph)
+
+
+def _occasion(edited: bool) -> Occasion:
+    """What the user does in the window gets drafts, and is not kept waiting. A script, an exporter
+    or a viewport render that steps through frames needs the full result at once."""
+    draft = window.exists() and (edited or window.is_playing()) and not window.script_is_waiting()
+    return Occasion(edited, draft, may_wait=not (draft and edited))
 
 
 def _on_change(depsgraph: Any, edited: bool) -> None:
     if not any(map(group.is_ours, bpy.data.node_groups)):
         return
     state = runtime.current()
-    if depsgraph.mode == "RENDER":
+    if is_temporary(depsgraph):
+        if state.paused and edited:
+            return
         layer = depsgraph.scene.name, depsgraph.view_layer.name
         # Later calls for a frame are motion blur's steps, which a new topology would ruin.
-        is_first = not edited and layer not in state.built_layers
-        if is_first if state.rendering else not (state.paused and edited):
+        is_step = state.rendering and (edited or layer in state.built_layers)
+        if not edited:
             state.built_layers.add(layer)
-            scheduler.run(depsgraph, edited)
+        scheduler.run_temporary(depsgraph, only_lacking=is_step)
         return
     _note_changes(depsgraph)
     # Not is_rendering(): a viewport render is such a job too, and needs its frames.
     if not (state.paused or state.rendering):
         if edited:
-            scheduler.drop_render_results()
-        scheduler.run(depsgraph, edited)
+            state.temporary.clear()
+        occasion = _occasion(edited)
+        if occasion.draft:
+            state.drafted_at = time.perf_counter()
+        scheduler.run(depsgraph, occasion)
 
 
 @persistent
@@ -63,8 +79,13 @@ def _after_frame_change(_scene: Any, depsgraph: Any) -> None:
 
 @persistent
 def _before_render(*_: Any) -> None:
-    runtime.current().rendering = True
-    runtime.current().sources.images.unsaved_may_have_changed()
+    state = runtime.current()
+    state.rendering = True
+    state.temporary.clear()
+    state.output_errors.clear()
+    state.sources.images.unsaved_may_have_changed()
+    # The render has the last word: it may not even show what failed in the viewport.
+    exit_status.heed(*(key for layer in state.layers.values() for key in layer.statuses))
 
 
 @persistent
@@ -74,14 +95,14 @@ def _before_render_frame(*_: Any) -> None:
 
 @persistent
 def _after_render(*_: Any) -> None:
-    scheduler.drop_render_results()
+    runtime.current().temporary.clear()
     runtime.current().rendering = False
 
 
 @persistent
 def _after_undo(*_: Any) -> None:
     """Undo replaces the data that was remembered; the results' own keys say what still holds."""
-    runtime.current().forget_statuses(keep=set())
+    runtime.current().renew_statuses()
     runtime.current().sources.images.unsaved_may_have_changed()
 
 
@@ -97,19 +118,27 @@ def after_load(*_: Any) -> None:
             for tree in filter(group.is_ours, bpy.data.node_groups):
                 modifiers.refresh_group(tree)
             hidden.collect_garbage()
-        scheduler.run_now(edited=False)
+            saving.drop_results()
+        scheduler.run_now(occasion=Occasion(edited=False))
 
 
 @persistent
 def _after_import(*_: Any) -> None:
     hidden.unlink_from_scenes()
+    saving.drop_results()
 
 
 @persistent
 def _before_save(*_: Any) -> None:
-    if not runtime.is_rendering():
-        scheduler.drop_render_results()
+    if any(map(group.is_ours, bpy.data.node_groups)) and not runtime.is_rendering():
         hidden.collect_garbage()
+        saving.store_results()
+
+
+@persistent
+def _after_save(*_: Any) -> None:
+    if not runtime.is_rendering():
+        saving.drop_results()
 
 
 def _hooks() -> list[tuple[list[Any], Callable[..., None]]]:
@@ -126,6 +155,8 @@ def _hooks() -> list[tuple[list[Any], Callable[..., None]]]:
         (lists.load_pre, _before_load),
         (lists.load_post, after_load),
         (lists.save_pre, _before_save),
+        (lists.save_post, _after_save),
+        (lists.save_post_fail, _after_save),
         (compat.import_handlers(), _after_import),
     ]
 
@@ -139,4 +170,7 @@ def unregister() -> None:
     for handlers, function in _hooks():
         if function in handlers:
             handlers.remove(function)
+    # While Blender starts or ends, its data is out of reach.
+    if hasattr(bpy.data, "objects") and not runtime.is_rendering():
+        scheduler.abandon_all()
     runtime.replace()

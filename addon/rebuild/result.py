@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from mathutils import Matrix
 
 from microtess import core
 from microtess.micro import shading
@@ -49,8 +50,9 @@ def write(
     started: float,
     release: Release = None,
 ) -> None:
-    """Writes the result and its binding. If only the surface has changed, the rest is left as it
-    is. `release` is called once a large old result is gone, to drop Blender's evaluated copy."""
+    """Writes the result, but for its material slots, and its binding. If only the surface has
+    changed, the rest is left as it is. `release` is called once a large old result is gone, to
+    drop the copy that the modifier's output holds."""
     carried, layout = fill.carried, fill.layout_key(plan)
     plan.height_cache = fill.height_cache(cache, plan)
     colouring = carried.micromesh.model.colouring if carried.micromesh else None
@@ -176,6 +178,8 @@ def _write_surface(
         _add_attributes(mesh, plan, names)
     targets = scratch | _arrays(mesh, names)
     plan.fill(targets)
+    # `update` would leave the bounds and the tree for ray casts as they were.
+    mesh.transform(Matrix())
     return targets
 
 
@@ -200,10 +204,6 @@ def _write_all(
     hidden.clear(pair.result)
     if was_large and release:
         release()
-    if list(mesh.materials) != carried.materials:
-        mesh.materials.clear()
-        for material in carried.materials:
-            mesh.materials.append(material)
     mesh.vertices.add(sizes["point"])
     mesh.edges.add(sizes["edge"])
     mesh.loops.add(sizes["corner"])

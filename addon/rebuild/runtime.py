@@ -9,6 +9,7 @@ import bpy
 
 from microtess.textures import Cache
 
+from ..inputs.evaluated import Evaluated
 from ..inputs.scene import Purpose
 from ..inputs.sources import Sources
 from ..modifier.hidden import ModifierId, modifier_id
@@ -20,23 +21,39 @@ FrontEnd = TypeVar("FrontEnd")
 
 
 @dataclass
+class Layer:
+    """The state of one view layer, whose depsgraph has results of its own."""
+
+    statuses: dict[ModifierId, Status] = field(default_factory=dict)
+    dirty: set[int] = field(default_factory=set)
+    """Objects whose cage must be read again."""
+
+
+@dataclass
 class Runtime:
     """Objects are known by their session_uid, which lasts through renaming and undo."""
 
     sources: Sources = field(default_factory=Sources)
     maps: Cache[Any] = field(default_factory=lambda: Cache(1 << 30))
-    viewport: dict[ModifierId, Status] = field(default_factory=dict)
-    render: dict[ModifierId, Status] = field(default_factory=dict)
+    layers: dict[tuple[int, str], Layer] = field(default_factory=dict)
+    """By the scene's session_uid and the view layer's name."""
+    temporary: dict[ModifierId, Status] = field(default_factory=dict)
+    """In the depsgraph of the present render or export."""
+    output_errors: dict[ModifierId, str] = field(default_factory=dict)
+    """What failed in the last render or export."""
     claims: dict[int, ModifierId] = field(default_factory=dict)
-    """Which modifier each binding serves: Shift+D and Copy to Selected leave two with the same."""
+    """Which modifier each store serves: Shift+D and Copy to Selected leave two with the same."""
     previewed: set[ModifierId] = field(default_factory=set)
-    exporting: set[ModifierId] = field(default_factory=set)
+    exporting: dict[ModifierId, bool] = field(default_factory=dict)
+    """Those being applied or exported, and whether a micro-mesh is to have every level."""
 
-    dirty: set[int] = field(default_factory=set)
-    """Objects whose cage must be read again."""
     edited_meshes: set[int] = field(default_factory=set)
     """Objects that changed in Edit Mode."""
     pacer: Pacer = field(default_factory=Pacer)
+    drafted_at: float = 0.0
+    """When a draft was last asked for."""
+    being_saved: list[Any] = field(default_factory=list)
+    """The modifiers whose saved pairs are filled for the file that is being written."""
     object_count: int = 0
     paused: bool = False
     rendering: bool = False
@@ -53,29 +70,59 @@ class Runtime:
             self._front_ends[kind] = kind()
         return self._front_ends[kind]
 
-    def status(self, modifier: Any, render: bool = False) -> Status:
-        statuses, key = self.render if render else self.viewport, modifier_id(modifier)
+    def layer(self, depsgraph: Any = None) -> Layer:
+        """That of a view layer's depsgraph, or else the active one."""
+        view_layer = depsgraph.view_layer if depsgraph else bpy.context.view_layer
+        key = view_layer.id_data.session_uid, view_layer.name
+        if key not in self.layers:
+            self.layers[key] = Layer()
+        return self.layers[key]
+
+    def status(self, modifier: Any) -> Status:
+        """In the active view layer."""
+        return self._status(self.layer().statuses, modifier)
+
+    def status_in(self, at: Evaluated) -> Status:
+        layer = self.layer(at.depsgraph)
+        if not at.is_temporary:
+            return self._status(layer.statuses, at.modifier)
+        key = modifier_id(at.modifier)
+        if key not in self.temporary and key in layer.statuses:
+            self.temporary[key] = Status(layer.statuses[key].cache.copy())
+        return self._status(self.temporary, at.modifier)
+
+    def _status(self, statuses: dict[ModifierId, Status], modifier: Any) -> Status:
+        key = modifier_id(modifier)
         if key not in statuses:
             statuses[key] = Status(StageCache(self.maps))
         return statuses[key]
 
     def peek(self, modifier: Any) -> Status:
-        """The viewport's status, without making the modifier known."""
-        return self.viewport.get(modifier_id(modifier)) or Status(StageCache(self.maps))
+        """The status in the active view layer, without making the modifier known."""
+        return self.layer().statuses.get(modifier_id(modifier)) or Status(StageCache(self.maps))
 
-    def purpose(self, modifier: Any, render: bool = False) -> Purpose:
-        """Whom the modifier's mesh is for just now, in a render's depsgraph or the viewport's."""
-        if render:
-            # Some exporters evaluate as a render would.
+    def purpose(self, at: Evaluated, draft: bool = False) -> Purpose:
+        """Whom the modifier's mesh is for just now. `draft` says that the user is still editing."""
+        key = modifier_id(at.modifier)
+        if at.is_temporary:
             return Purpose.RENDER if self.rendering else Purpose.EXPORT
-        if modifier_id(modifier) in self.exporting:
+        if key in self.exporting:
             return Purpose.EXPORT
-        return Purpose.PREVIEW if modifier_id(modifier) in self.previewed else Purpose.VIEWPORT
+        if draft:
+            return Purpose.PREVIEW if key in self.previewed else Purpose.DRAFT
+        return Purpose.VIEWPORT
 
     def forget_statuses(self, keep: set[ModifierId]) -> None:
-        for statuses in (self.viewport, self.render):
+        for statuses in (*(each.statuses for each in self.layers.values()), self.temporary):
             for key in statuses.keys() - keep:
                 statuses.pop(key).drop_plan()
+
+    def renew_statuses(self) -> None:
+        """Forgets all that points into Blender's data, and keeps what the stages made."""
+        for layer in self.layers.values():
+            for key, status in layer.statuses.items():
+                status.drop_plan()
+                layer.statuses[key] = Status(status.cache)
 
 
 _current = Runtime()

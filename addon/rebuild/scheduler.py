@@ -7,88 +7,120 @@ from typing import Any
 
 import bpy
 
-from ..blender import window
-from ..inputs.evaluated import Evaluated
+from ..blender import depsgraphs, window
+from ..inputs.evaluated import Evaluated, is_temporary
 from ..modifier import hidden, modifiers
 from ..modifier.hidden import modifier_id
-from . import runtime, update
+from ..modifier.tables import Source
+from . import exit_status, runtime, update
 from .dependencies import Dependencies
+from .status import State
+from .update import Occasion
 
 # Results that feed one another in a circle are updated at most this often in one run.
 MOST_VISITS = 4
+EDIT = Occasion()
 
 
-def mark_dirty(objects: Iterable[int]) -> None:
-    """Has the next run read these objects' cages again. They are given by their session_uid."""
-    runtime.current().dirty.update(objects)
+def mark_dirty(objects: Iterable[int], depsgraph: Any = None) -> None:
+    """Has the next run read these objects' cages again, in one view layer's depsgraph or in all.
+    They are given by their session_uid."""
+    state, objects = runtime.current(), set(objects)
+    own = state.layer(depsgraph)
+    for layer in [own] if depsgraph else state.layers.values():
+        layer.dirty |= objects
 
 
-def run_now(ours: Iterable[Any] = (), edited: bool = True) -> None:
-    """Runs on the viewport's depsgraph, with these modifiers as dirty."""
+def run_now(ours: Iterable[Any] = (), occasion: Occasion = EDIT) -> None:
+    """Runs on the active view layer's depsgraph, with these modifiers as dirty."""
     depsgraph = runtime.quiet_depsgraph()
-    mark_dirty(each.id_data.session_uid for each in ours)
-    run(depsgraph, edited)
+    mark_dirty((each.id_data.session_uid for each in ours), depsgraph)
+    run_and_evaluate(depsgraph, occasion)
 
 
-def run(depsgraph: Any, edited: bool) -> None:
-    """Brings the results in a depsgraph up to date. `edited` says that the user made a change,
-    rather than that the frame did; a window is then not kept waiting for a long plan."""
+def run_and_evaluate(depsgraph: Any, occasion: Occasion = EDIT) -> None:
+    """For use outside handlers, after which Blender would evaluate by itself."""
+    run(depsgraph, occasion)
+    with runtime.paused():
+        _evaluate(depsgraph)
+
+
+def run(depsgraph: Any, occasion: Occasion) -> None:
+    """Brings the results in a view layer's depsgraph up to date."""
     ours = list(modifiers.all_modifiers())
     with runtime.paused():
-        if depsgraph.mode == "RENDER":
-            due = [each for each in ours if Evaluated(each, depsgraph).is_shown]
-            _update_in_order(due, ours, depsgraph, edited=False)
-        else:
-            _update_in_order(_due_in_viewport(ours, depsgraph, edited), ours, depsgraph, edited)
-            _tidy(ours)
+        _tidy(ours)
+        _provide_all(ours, depsgraph)
+        _update_in_order(_due(ours, depsgraph, occasion), ours, depsgraph, occasion)
 
 
-def _update_in_order(due: list[Any], ours: list[Any], depsgraph: Any, edited: bool) -> None:
-    """Updates each result before those that it feeds, and those too if it changed."""
+def run_temporary(depsgraph: Any, only_lacking: bool = False) -> None:
+    """Brings the results in a render's or an exporter's depsgraph up to date."""
+    ours = list(modifiers.all_modifiers())
+    shown = [at for at in (Evaluated(each, depsgraph) for each in ours) if at.is_shown]
+    due = [at.modifier for at in shown if not only_lacking or update.lacks_result(at)]
+    with runtime.paused():
+        _update_in_order(due, ours, depsgraph, Occasion(edited=False))
+
+
+def _update_in_order(due: list[Any], ours: list[Any], depsgraph: Any, occasion: Occasion) -> None:
+    """Updates each result before those that it feeds or is shared with, and those too if it
+    changed."""
     if not due:
         return
     state, dependencies = runtime.current(), Dependencies(ours)
-    may_wait = bpy.app.background or not edited
+    statuses = {} if is_temporary(depsgraph) else state.layer(depsgraph).statuses
+    holders: dict[int, Any] = {}
+
+    def note_holder(modifier: Any) -> None:
+        status = statuses.get(modifier_id(modifier))
+        if status and status.source is Source.LIVE:
+            holders[status.metadata["key"]] = modifier
+
+    for modifier in ours:
+        note_holder(modifier)
     for _ in range(MOST_VISITS * len(ours)):
-        waiting = dependencies.fed_by(due) & set(due) if len(due) > 1 else set()
+        waiting = set()
+        if len(due) > 1:
+            waiting = (dependencies.fed_by(due) | dependencies.borrowing_from(due)) & set(due)
         if len(waiting) == len(due):
             waiting.clear()
-        written = [
-            each
-            for each in due
-            if each not in waiting and update.update(Evaluated(each, depsgraph), edited, may_wait)
-        ]
-        waiting |= dependencies.fed_by(written)
+        changed = []
+        for modifier in (each for each in due if each not in waiting):
+            if update.update(Evaluated(modifier, depsgraph), occasion, holders.get):
+                changed.append(modifier)
+                note_holder(modifier)
+        fed = dependencies.fed_by(changed)
+        waiting |= fed | dependencies.borrowing_from(changed)
         due = [each for each in ours if each in waiting and Evaluated(each, depsgraph).is_shown]
         if not due:
             return
-        # Evaluating would hide the frame's other changes from an engine that keeps its data.
-        if written and not (state.rendering and depsgraph.scene.render.use_persistent_data):
-            dirty = set(state.dirty)
-            depsgraph.update()
-            state.dirty = dirty
+        if fed.intersection(due):
+            _evaluate(depsgraph)
 
 
-def _due_in_viewport(ours: list[Any], depsgraph: Any, edited: bool) -> list[Any]:
-    """The dirty modifiers, and those whose camera, image or material has changed."""
+def _evaluate(depsgraph: Any) -> None:
+    """Evaluates what the scheduler itself has changed, which therefore makes nothing dirty."""
+    layer = runtime.current().layer(depsgraph)
+    dirty = set(layer.dirty)
+    depsgraphs.evaluate(depsgraph)
+    layer.dirty = dirty
+
+
+def _provide_all(ours: list[Any], depsgraph: Any) -> None:
+    """Gives new modifiers their hidden objects, and has the depsgraph take those in."""
     state = runtime.current()
-    dirty, state.dirty = state.dirty, set()
+    layer, known = state.layer(depsgraph), set(state.claims.values())
+    any_new = False
     # Those that were seen before keep the hidden objects that they share with a copy.
-    for modifier in sorted(ours, key=lambda each: modifier_id(each) not in state.viewport):
-        owner = modifier.id_data.session_uid
-        if (owner in dirty or modifier_id(modifier) not in state.viewport) and provide(modifier):
-            dirty.add(owner)
-        state.status(modifier)
-    due = [
-        at
-        for at in (Evaluated(each, depsgraph) for each in ours)
-        if at.is_shown
-        and _decides(depsgraph, at.modifier.id_data)
-        and (at.modifier.id_data.session_uid in dirty or update.scene_changed(at))
-    ]
-    if window.is_playing():
-        due = _pace(due, dirty, edited)
-    return [at.modifier for at in due]
+    for modifier in sorted(ours, key=lambda each: modifier_id(each) not in known):
+        owner, status = modifier.id_data.session_uid, layer.statuses.get(modifier_id(modifier))
+        is_new = status is None or status.state is State.NEW
+        if ((is_new or owner in layer.dirty) and provide(modifier)) or is_new:
+            layer.dirty.add(owner)
+            any_new = True
+    if any_new:
+        depsgraph.update()
 
 
 def provide(modifier: Any) -> bool:
@@ -96,28 +128,46 @@ def provide(modifier: Any) -> bool:
     return hidden.provide(modifier, runtime.current().claims)
 
 
-def _decides(depsgraph: Any, obj: Any) -> bool:
-    """Whether this depsgraph has the say over the object. Two windows that show it in different
-    scenes would otherwise undo each other's work."""
-    active = bpy.context.view_layer
-    if depsgraph.view_layer == active or active is None or not window.exists():
-        return True
-    return obj.name not in active.objects
+def _due(ours: list[Any], depsgraph: Any, occasion: Occasion) -> list[Any]:
+    """The dirty modifiers, those whose camera, image or material has changed, and drafts and plans
+    that can now be finished."""
+    state = runtime.current()
+    layer = state.layer(depsgraph)
+    dirty, layer.dirty = layer.dirty, set()
+    due = []
+    for at in (Evaluated(each, depsgraph) for each in ours):
+        status = state.status_in(at)
+        if not at.is_shown:
+            status.rest(State.HIDDEN)
+            exit_status.heed(modifier_id(at.modifier))
+        elif (
+            at.modifier.id_data.session_uid in dirty
+            or (status.state is State.DRAFT and not occasion.draft)
+            or (status.planning and (occasion.may_wait or status.planning.wait(0)))
+            or update.scene_changed(at)
+        ):
+            due.append(at)
+    if occasion.draft and window.is_playing():
+        due = _pace(due, dirty, occasion)
+    return [at.modifier for at in due]
 
 
-def _pace(due: list[Evaluated], dirty: set[int], edited: bool) -> list[Evaluated]:
+def _pace(due: list[Evaluated], dirty: set[int], occasion: Occasion) -> list[Evaluated]:
     """In playback, refreshes the micro-meshes whose turn it is. Returns what cannot wait."""
     pacer = runtime.current().pacer
     paced, matrices = {}, {}
     for at in due:
         key, owner = modifier_id(at.modifier), at.modifier.id_data.session_uid
-        if not (edited and owner in dirty) and (matrix := update.view_matrix(at)) is not None:
+        if (
+            not (occasion.edited and owner in dirty)
+            and (matrix := update.view_matrix(at)) is not None
+        ):
             paced[key] = at
             matrices[key] = matrix
             pacer.postponed.add(owner)
-    for key in () if edited else pacer.next_frame(matrices):
+    for key in () if occasion.edited else pacer.next_frame(matrices):
         started = time.perf_counter()
-        update.update(paced[key], edited=False, may_wait=True)
+        update.update(paced[key], occasion)
         pacer.spend(time.perf_counter() - started)
     return [at for at in due if modifier_id(at.modifier) not in paced]
 
@@ -127,42 +177,43 @@ def _tidy(ours: list[Any]) -> None:
     state, ids = runtime.current(), set(map(modifier_id, ours))
     if len(bpy.data.objects) > state.object_count:
         hidden.unlink_from_scenes()
-    if (state.viewport.keys() | state.render.keys()) - ids:
+    if gone := {key for layer in state.layers.values() for key in layer.statuses} - ids:
         state.forget_statuses(keep=ids)
+        exit_status.heed(*gone)
         hidden.collect_garbage()
     for tree in {modifier.node_group for modifier in ours}:
         modifiers.refresh_group(tree)
     state.object_count = len(bpy.data.objects)
 
 
-def drop_render_results() -> None:
-    """Empties the renders' hidden meshes, which would swell the file and every undo step."""
-    statuses = runtime.current().render
-    for modifier in modifiers.all_modifiers() if statuses else ():
-        known = statuses.pop(modifier_id(modifier), None)
-        if known and (pair := hidden.pair(modifier, True)) and not pair.result.data.library:
-            pair.clear()
+def abandon_all() -> None:
+    """Leaves the results in place for as long as Blender keeps them."""
+    for layer in (layer for scene in bpy.data.scenes for layer in scene.view_layers):
+        for modifier in modifiers.all_modifiers() if layer.depsgraph else ():
+            update.abandon(Evaluated(modifier, layer.depsgraph))
 
 
 @contextmanager
-def full_density(ours: list[Any]) -> Iterator[None]:
-    """Updates inside this give the viewport what an export needs. Its budget returns afterwards."""
+def full_density(ours: list[Any], every_level: bool = False) -> Iterator[None]:
+    """Updates inside this give the viewport what an export needs. Its own mesh returns afterwards.
+    With `every_level`, micro-meshes that follow a view get all their levels instead."""
     state = runtime.current()
-    ids = set(map(modifier_id, ours)) - state.exporting
-    state.exporting |= ids
+    before = state.exporting
+    ids = set(map(modifier_id, ours))
+    state.exporting = before | dict.fromkeys(ids, every_level)
     try:
         yield
     finally:
-        state.exporting -= ids
-        mark_dirty(owner for owner, _ in ids)
+        state.exporting = before
+        for modifier in modifiers.all_modifiers():
+            if modifier_id(modifier) in ids and hidden.store(modifier):
+                hidden.tag_owner(modifier)
 
 
 def set_previewed(modifier: Any, previewed: bool) -> None:
-    """While the GPU preview stands in for a result, that result is left as it is."""
-    state = runtime.current()
+    """While the GPU preview stands in for a result, no drafts of it are made."""
+    keys = runtime.current().previewed
     if previewed:
-        state.previewed.add(modifier_id(modifier))
-        update.suspend(state.status(modifier))
+        keys.add(modifier_id(modifier))
     else:
-        state.previewed.discard(modifier_id(modifier))
-        mark_dirty([modifier.id_data.session_uid])
+        keys.discard(modifier_id(modifier))

@@ -26,8 +26,9 @@ from microtess.views import PlacedView
 from ..blender import compat
 from ..inputs.cameras import Views
 from ..inputs.micromeshes import Stored
-from ..inputs.scene import Rows
-from ..inputs.snapshot import Materials, MeshAttribute, Pose, Roles, Topology
+from ..inputs.relief import Relief
+from ..inputs.scene import Rows, SceneInputs
+from ..inputs.snapshot import Materials, MeshAttribute, Pose, Roles, Snapshot, Topology
 from ..inputs.weights import Weights
 
 Product = TypeVar("Product", covariant=True)
@@ -53,6 +54,24 @@ class StageCache:
         product = kept[inputs.key] if inputs.key in kept else inputs.build(self)
         self._products[use] = inputs.key, product
         return product
+
+    def plan_for(self, inputs: PlanInputs, budget: int) -> Plan | None:
+        """The last plan, if it was made from these. It makes a lost result quick to fill again."""
+        key, plan = self._products.get("plan", (None, None))
+        if key != key_of(inputs, budget):
+            self.drop("plan")
+            return None
+        return plan
+
+    def keep_plan(self, inputs: PlanInputs, budget: int, plan: Plan) -> Plan:
+        self._products["plan"] = key_of(inputs, budget), plan
+        return plan
+
+    def copy(self) -> StageCache:
+        """Another cache that starts with the same products."""
+        other = StageCache(self.maps)
+        other._products = dict(self._products)
+        return other
 
     def drop(self, use: str) -> None:
         self._products.pop(use, None)
@@ -251,3 +270,25 @@ class _HeightInputs(Keyed):
 
     def build(self, cache: StageCache) -> HeightCache:
         return HeightCache()
+
+
+@dataclass(frozen=True)
+class Gathered:
+    """The stages' inputs, and what they were made from."""
+
+    fill: FillInputs
+    scene: SceneInputs
+    snapshot: Snapshot
+    relief: Relief
+
+    @property
+    def surface(self) -> SurfaceInputs:
+        return self.fill.plan.surface
+
+    @property
+    def posed_surface(self) -> SurfaceInputs:
+        """The surface in the cage's present pose, whichever pose the plan is made for."""
+        pose = self.snapshot.pose
+        return self.surface.in_pose(
+            pose if self.surface.posed.custom_normals else pose.without_normals()
+        )

@@ -1,21 +1,29 @@
-"""How one modifier's result stands, in the viewport or in renders."""
+"""How one modifier's result stands, in one depsgraph."""
 
 import enum
 from dataclasses import dataclass, field
+from typing import Any
 
 from microtess import Settings, core
 from microtess.errors import Cancelled
-from microtess.plan import Planning
+from microtess.plan import Planning, budget_warning
 
 from ..inputs.cage_reader import CageReader
 from ..inputs.relief import NeedsBake, Part
 from ..inputs.scene import SceneInputs
-from .stages import StageCache
+from ..modifier import binding
+from ..modifier.hidden import Pair
+from ..modifier.tables import Source
+from .stages import Gathered, StageCache
 
 
 class State(enum.Enum):
     NEW = enum.auto()
+    HIDDEN = enum.auto()
+    """The modifier or its object is switched off, or is not in this view layer."""
     CURRENT = enum.auto()
+    DRAFT = enum.auto()
+    """A lighter mesh or the GPU preview stands in until editing pauses."""
     FROZEN = enum.auto()
     PLANNING = enum.auto()
     """The core is at work behind the window, which still shows the previous result."""
@@ -51,13 +59,71 @@ class Status:
     settings: Settings | None = None
     """What the last update read; None from the point where it failed."""
     scene: SceneInputs | None = None
+    inputs: Gathered | None = None
     pose_identity: str | None = None
     pending: PendingPlan | None = None
     """A cancelled plan stays here, so that the same work is not begun again unasked."""
+    source: Source = Source.NONE
+    metadata: dict[str, Any] = field(default_factory=dict)
+    """That of the result which is shown, and its numbers of `vertices` and `faces`."""
 
     @property
     def planning(self) -> Planning | None:
         return self.pending.planning if self.pending and self.state is State.PLANNING else None
+
+    @property
+    def is_light(self) -> bool:
+        """Whether a render would get a finer mesh than the one that is shown."""
+        settings = self.scene.settings if self.scene else None
+        if settings is None or not self.metadata:
+            return False
+        lowered = self.metadata["limited"] and self.metadata["budget"] < settings.max_triangles
+        return bool(lowered or (settings.uses_view and settings.view == "viewport"))
+
+    @property
+    def budget_note(self) -> str:
+        """How a budget has lowered the density, if one has."""
+        if not self.metadata.get("limited") or not self.settings:
+            return ""
+        triangles, scale, budget = (
+            self.metadata[name] for name in ("triangles", "density_scale", "budget")
+        )
+        if budget >= self.settings.max_triangles:
+            return budget_warning(triangles, scale, budget)
+        share = f"The viewport shows {100 * scale:.2g}% of the density"
+        if self.state is State.DRAFT:
+            return f"{share} until editing pauses."
+        return f"{share}. Renders, and Apply and Export in the sidebar, get all of it."
+
+    @property
+    def warnings(self) -> list[str]:
+        """What the user should know of the result, short of an error."""
+        return [*filter(None, [self.budget_note]), *self.notes, *self.outdated.values()]
+
+    @property
+    def message(self) -> str:
+        """The one thing that the modifier's own panel says."""
+        if self.state is State.PLANNING:
+            return "Working; this is still the previous result."
+        return self.error or next(iter(self.outdated.values()), self.budget_note)
+
+    def forget_inputs(self) -> None:
+        self.settings = self.scene = self.inputs = None
+        self.notes, self.outdated, self.unbaked = [], {}, []
+
+    def show(self, source: Source, pair: Pair, is_draft: bool) -> None:
+        mesh = pair.result.data
+        self.source = source
+        self.metadata = binding.read_metadata(pair.binding.data)
+        self.metadata |= {"vertices": len(mesh.vertices), "faces": len(mesh.polygons)}
+        self.enter(State.DRAFT if is_draft and self.metadata["limited"] else State.CURRENT)
+
+    def rest(self, state: State) -> None:
+        """For the states in which no result is needed."""
+        self.drop_plan()
+        self.forget_inputs()
+        self.source, self.metadata = Source.NONE, {}
+        self.enter(state)
 
     def enter(self, state: State) -> None:
         """For the states that are no error."""

@@ -1,72 +1,249 @@
-"""Brings one modifier's result up to date, and notes in its status how that went."""
+"""Brings one modifier's result up to date in one depsgraph, and notes how that went."""
 
-import sys
+import dataclasses
 import time
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from microtess import MicrotessError
 from microtess.core import Array
-from microtess.plan import budget_warning
+from microtess.plan import Plan
+from microtess.settings import MAX_LEVEL
 
-from ..blender import window
+from ..blender import arrays, depsgraphs
 from ..inputs import materials, reference
 from ..inputs.evaluated import Evaluated
 from ..inputs.relief import NeedsBake
 from ..inputs.scene import Purpose, SceneInputs, read_scene
 from ..modifier import binding, hidden, modifiers
-from ..modifier.hidden import Pair
-from . import result, runtime
-from .gather import Gathered, Reading, gather
+from ..modifier.hidden import Pair, modifier_id
+from ..modifier.tables import Source
+from . import exit_status, frozen, result, runtime
+from .gather import Reading, gather
+from .stages import Gathered
 from .status import PendingPlan, State, Status
 
 # Planning that takes more seconds than this goes on behind the window.
 PATIENCE = 0.25
 
+Holders = Callable[[int], Any]
+"""Finds another modifier whose live pair has the result with a key, in the same depsgraph."""
 
-def update(at: Evaluated, edited: bool, may_wait: bool) -> bool:
-    """Says whether the result changed. After an error the previous one stays."""
-    state = runtime.current()
-    status = state.status(at.modifier, at.in_render)
-    if modifiers.is_frozen(at.modifier):
-        status.drop_plan()
-        status.enter(State.FROZEN)
-        status.settings = None
-        return False
-    if state.purpose(at.modifier, at.in_render) is Purpose.PREVIEW:
-        return False
-    written, before = False, status.error
+
+@dataclass(frozen=True)
+class Occasion:
+    """Why results are being updated, and who is waiting for them."""
+
+    edited: bool = True
+    """The user made a change, as opposed to the frame."""
+    draft: bool = False
+    """More changes are likely to follow at once, as while a slider is dragged."""
+    may_wait: bool = True
+    """If not, a long plan goes on behind the window."""
+
+
+def update(at: Evaluated, occasion: Occasion, holders: Holders = lambda _key: None) -> bool:
+    """Says whether the modifier's output changed. After an error the previous result stays, marked
+    as failed."""
+    status = runtime.current().status_in(at)
+    before, written = status.error, False
     try:
-        written = _rebuild(at, status, edited, may_wait)
+        written = _update(at, status, occasion, holders)
     except (MicrotessError, MemoryError) as error:
         status.fail(error)
-        if at.in_render and status.error != before:
-            print(f"Microtess: '{at.obj.name}': {status.error}", file=sys.stderr)
-    if not at.in_render and (pair := hidden.pair(at.modifier, False)):
-        binding.mark_failed(pair.binding.data, bool(status.error))
-    return written
+    if status.error != before:
+        _announce(at, status.error)
+    if _publish(at, status) or written:
+        hidden.tag_owner(at.modifier)
+        return True
+    return False
 
 
-def suspend(status: Status) -> None:
-    """Drops the work on a result that nobody sees, and its error."""
-    status.drop_plan()
-    status.enter(State.NEW)
+def _announce(at: Evaluated, error: str) -> None:
+    key = modifier_id(at.modifier)
+    if at.is_temporary and error:
+        # The picture or the file is wrong for good, whatever later frames bring.
+        error = f"{error} (At frame {at.depsgraph.scene_eval.frame_current}.)"
+        runtime.current().output_errors.setdefault(key, error)
+        exit_status.note(("output", key), at.obj.name, error)
+    elif error:
+        exit_status.note(key, at.obj.name, error)
+    elif not at.is_temporary:
+        exit_status.heed(key)
 
 
-def read_inputs(at: Evaluated, edited: bool) -> Gathered:
+def _pair(at: Evaluated, source: Source) -> Pair | None:
+    original = hidden.pair(at.modifier, source)
+    return original.evaluated(at.depsgraph) if original else None
+
+
+def _publish(at: Evaluated, status: Status) -> bool:
+    """Tells the node tree what to show. Says whether that is anything new."""
+    live = _pair(at, Source.LIVE)
+    if live is None:
+        return False
+    version = hash((status.metadata.get("key", 0), status.metadata.get("triangles", 0))) % (1 << 31)
+    changed = binding.write_request(
+        live.binding.data,
+        source=int(status.source),
+        failed=bool(status.error),
+        attended=True,
+        version=version,
+    )
+    if not at.is_temporary:
+        changed |= modifiers.show_message(at.obj.modifiers[at.index], status.message)
+    return changed
+
+
+def abandon(at: Evaluated) -> None:
+    """Has the modifier say that nothing updates it any more."""
+    if (live := _pair(at, Source.LIVE)) and binding.write_request(
+        live.binding.data, attended=False
+    ):
+        hidden.tag_owner(at.modifier)
+
+
+def _update(at: Evaluated, status: Status, occasion: Occasion, holders: Holders) -> bool:
+    """Says whether a result was written."""
+    modifiers.require_readable(at.modifier)
+    if _pair(at, Source.LIVE) is None:
+        raise MicrotessError(
+            "The modifier is not set up yet; show the object in the viewport once."
+        )
+    if modifiers.is_frozen(at.modifier) and frozen.check(at, status.reader):
+        status.rest(State.FROZEN)
+        return _release(at, Source.NONE)
+    started = time.perf_counter()
+    purpose = runtime.current().purpose(at, occasion.draft)
+    inputs = _read_inputs(at, status, purpose, occasion.edited)
+    settings, key = inputs.scene.settings, inputs.fill.key
+    lighter = min(settings.max_triangles, settings.viewport_triangles)
+    lasting = (
+        lighter if settings.light_viewport and not purpose.is_final else settings.max_triangles
+    )
+    # A draft never replaces the full result of the same inputs, nor the work on it.
+    is_under_way = status.pending and status.pending.wanted == (key, lasting)
+    budget = lighter if purpose is Purpose.DRAFT and not is_under_way else lasting
+    for enough in dict.fromkeys((lasting, budget)):
+        if found := _find(at, key, enough, purpose, occasion, holders):
+            status.drop_plan()
+            status.show(*found, is_draft=enough != lasting)
+            return _release(at, status.source)
+    if purpose is Purpose.PREVIEW and not is_under_way:
+        status.drop_plan()
+        status.enter(State.DRAFT)
+        return False
+    if status.pending and status.pending.wanted != (key, budget):
+        status.drop_plan()
+    if status.state is State.CANCELLED:
+        return False
+    planned = _plan(inputs, status, budget, started, occasion.may_wait)
+    if planned is None:
+        return False
+    _fill(at, status, inputs, *planned, budget)
+    status.show(Source.LIVE, _live(at), is_draft=budget != lasting)
+    _release(at, Source.LIVE, occasion.edited)
+    return True
+
+
+def _live(at: Evaluated) -> Pair:
+    live = _pair(at, Source.LIVE)
+    assert live
+    return live
+
+
+def _holds(pair: Pair | None, key: int, budget: int) -> bool:
+    """Whether the pair has the result that these inputs give under this budget."""
+    metadata = binding.read_metadata(pair.binding.data) if pair else {}
+    if pair is None or metadata.get("key") != key:
+        return False
+    # Blender may have emptied the result's copy and left the binding's.
+    if metadata["triangles"] and not pair.result.data.vertices:
+        return False
+    if metadata["limited"]:
+        return bool(metadata["budget"] == budget)
+    return bool(metadata["triangles"] <= budget)
+
+
+def _find(
+    at: Evaluated, key: int, budget: int, purpose: Purpose, occasion: Occasion, holders: Holders
+) -> tuple[Source, Pair] | None:
+    """Where this result exists already."""
+    # An exporter must get the same mesh at every frame, or Blender 5 takes it for a new object.
+    exports = at.is_temporary and purpose is Purpose.EXPORT
+    for source in (Source.LIVE,) if exports else (Source.LIVE, Source.TWIN, Source.SAVED):
+        if (pair := _pair(at, source)) and _holds(pair, key, budget):
+            return source, pair
+    # Naming a twin changes the modifier, which a frame change must not do.
+    may_change = occasion.edited and not at.is_temporary and modifiers.is_current(at.modifier)
+    holder = holders(key) if may_change else None
+    twin = hidden.pair(holder, Source.LIVE) if holder and holder != at.modifier else None
+    if twin and (pair := twin.evaluated(at.depsgraph)) and _holds(pair, key, budget):
+        hidden.set_twin(at.modifier, twin)
+        return Source.TWIN, pair
+    return None
+
+
+def _release(at: Evaluated, used: Source, edited: bool = False) -> bool:
+    """Frees the results that are not shown. Says whether that emptied the live one."""
+    if not at.is_temporary and used is not Source.SAVED and not runtime.current().being_saved:
+        hidden.empty_saved(at.modifier)
+    if not at.is_temporary and used is Source.LIVE and edited:
+        hidden.set_twin(at.modifier, None)
+    live = _live(at)
+    if used is Source.LIVE or not live.result.data.vertices:
+        return False
+    live.clear()
+    return True
+
+
+def _plan(
+    inputs: Gathered, status: Status, budget: int, started: float, may_wait: bool
+) -> tuple[Plan, float] | None:
+    """The plan and when the work on it began, or None while the core is still at it."""
+    stage, wanted = inputs.fill.plan, (inputs.fill.key, budget)
+    if plan := status.cache.plan_for(stage, budget):
+        return plan, started
+    pending = status.pending or PendingPlan(stage.start(status.cache, budget), wanted, started)
+    status.pending = pending
+    status.enter(State.PLANNING)
+    if not may_wait and not pending.planning.wait(PATIENCE):
+        return None
+    status.pending = None
+    return status.cache.keep_plan(stage, budget, pending.planning.result()), pending.started
+
+
+def _fill(
+    at: Evaluated, status: Status, inputs: Gathered, plan: Plan, started: float, budget: int
+) -> None:
+    # The copy takes its materials from the original, so that Blender knows of their use.
+    mesh, slots = _live(at).result.original.data, inputs.fill.carried.materials
+    if list(mesh.materials) != slots:
+        arrays.set_materials(mesh, slots)
+        depsgraphs.evaluate(at.depsgraph)
+
+    def release() -> None:
+        hidden.tag_owner(at.modifier)
+        depsgraphs.evaluate(at.depsgraph)
+
+    live = _live(at)
+    result.write(live, inputs.fill, plan, status.cache, budget, started, release)
+    if not at.is_temporary:
+        result.choose_colours(live, inputs.fill)
+
+
+def _read_inputs(at: Evaluated, status: Status, purpose: Purpose, edited: bool) -> Gathered:
     """Reads all that the result depends on. In the viewport it also records the reference pose,
     and prepares the image and the materials."""
-    state = runtime.current()
-    status = state.status(at.modifier, at.in_render)
-    previous = status.settings
-    status.settings = status.scene = None
-    status.notes, status.outdated, status.unbaked = [], {}, []
+    sources, previous = runtime.current().sources, status.settings
+    status.forget_inputs()
     settings = status.settings = at.settings()
     if edited and settings != previous:
-        state.sources.images.unsaved_may_have_changed()
-    purpose = state.purpose(at.modifier, at.in_render)
-    status.scene = read_scene(at, settings, purpose, state.sources)
+        sources.images.unsaved_may_have_changed()
+    status.scene = _scene_now(at, status, purpose)
     snapshot, weights = status.reader.read(at)
-    if not at.in_render:
+    if not at.is_temporary:
         last_pose, status.pose_identity = status.pose_identity, snapshot.pose.identity
         if not reference.keep(at, snapshot, settings.reference_frame, last_pose, edited):
             status.outdated["reference"] = (
@@ -80,6 +257,7 @@ def read_inputs(at: Evaluated, edited: bool) -> Gathered:
     _note(status, inputs)
     if inputs.relief.unbaked:
         raise NeedsBake(status.outdated["bake"])
+    status.inputs = inputs
     return inputs
 
 
@@ -94,70 +272,19 @@ def _note(status: Status, inputs: Gathered) -> None:
         status.outdated["bake"] = f"The material '{part.material.name}' needs baking; press Update."
 
 
-def _holds(pair: Pair, key: int, budget: int) -> bool:
-    """Whether the pair has the result that these inputs give under this budget."""
-    metadata = binding.read_metadata(pair.binding.data)
-    if metadata.get("key") != key:
-        return False
-    if metadata["limited"]:
-        return bool(metadata["budget"] == budget)
-    return bool(metadata["triangles"] <= budget)
-
-
-def _rebuild(at: Evaluated, status: Status, edited: bool, may_wait: bool) -> bool:
-    pair, viewport = hidden.pair(at.modifier, at.in_render), hidden.pair(at.modifier, False)
-    if pair is None or viewport is None:
-        raise MicrotessError(
-            "The modifier is not set up yet; show the object in the viewport once."
-        )
-    started = time.perf_counter()
-    inputs = read_inputs(at, edited)
-    fill, settings = inputs.fill, inputs.scene.settings
-    purpose = runtime.current().purpose(at.modifier, at.in_render)
-    budget = settings.max_triangles
-    if window.exists() and not purpose.is_final:
-        budget = min(budget, settings.viewport_triangles)
-    if status.pending and status.pending.wanted != (fill.key, budget):
-        status.drop_plan()
-    # An exporter must get the same mesh at every frame, or Blender 5 takes it for a new object.
-    shares = purpose is Purpose.RENDER and _holds(viewport, fill.key, budget)
-    if shares:
-        pair.clear()
-    if shares or _holds(pair, fill.key, budget):
-        status.drop_plan()
-        status.enter(State.CURRENT)
-        return False
-    if status.state is State.CANCELLED:
-        return False
-
-    pending = status.pending = status.pending or PendingPlan(
-        fill.plan.start(status.cache, budget), (fill.key, budget), started
-    )
-    status.enter(State.PLANNING)
-    if not may_wait and not pending.planning.wait(PATIENCE):
-        return False
-    status.pending = None
-    # Evaluating in a render would hide changes from an engine that keeps its data.
-    release = None if at.in_render else at.depsgraph.update
-    plan = pending.planning.result()
-    result.write(pair, fill, plan, status.cache, budget, pending.started, release)
-    if not at.in_render:
-        result.choose_colours(pair, fill)
-    status.enter(State.CURRENT)
-    return True
-
-
-def _scene_now(at: Evaluated, status: Status) -> SceneInputs:
-    assert status.settings
-    state = runtime.current()
-    return read_scene(at, status.settings, state.purpose(at.modifier, at.in_render), state.sources)
+def _scene_now(at: Evaluated, status: Status, purpose: Purpose | None = None) -> SceneInputs:
+    state, settings = runtime.current(), status.settings
+    assert settings
+    if settings.micromesh and settings.uses_view and state.exporting.get(modifier_id(at.modifier)):
+        settings = dataclasses.replace(settings, mode="fixed", level=MAX_LEVEL)
+    return read_scene(at, settings, purpose or state.purpose(at), state.sources)
 
 
 def scene_changed(at: Evaluated) -> bool:
     """Whether a camera, image, material or transform differs from what the last update read."""
-    status = runtime.current().status(at.modifier, at.in_render)
+    status = runtime.current().status_in(at)
     if status.settings is None:
-        return not status.error and not modifiers.is_frozen(at.modifier)
+        return status.state in (State.NEW, State.HIDDEN)
     try:
         return _scene_now(at, status) != status.scene
     except MicrotessError:
@@ -167,37 +294,23 @@ def scene_changed(at: Evaluated) -> bool:
         return True
 
 
+def lacks_result(at: Evaluated) -> bool:
+    """Whether the depsgraph is new to the modifier, or its nodes have found no result that fits."""
+    live = _pair(at, Source.LIVE)
+    if live is None or not binding.has_request(live.binding.data):
+        return True
+    return modifiers.shows_failure(at.obj) and not runtime.current().status_in(at).error
+
+
 def view_matrix(at: Evaluated) -> Array | None:
     """From the model to the camera, for a micro-mesh whose result follows one."""
     state = runtime.current()
-    status = state.status(at.modifier)
+    status = state.status_in(at)
     follows = status.settings and status.settings.micromesh and status.settings.view != "path"
-    if not follows or status.error or state.purpose(at.modifier) is Purpose.PREVIEW:
+    if not follows or status.error or modifier_id(at.modifier) in state.previewed:
         return None
     try:
         views = _scene_now(at, status).views.placed()
     except (MicrotessError, ReferenceError):
         return None
     return views[0][0].to_camera if views else None
-
-
-def warnings_of(modifier: Any) -> list[str]:
-    """What the user should know of the viewport's result, short of an error."""
-    state = runtime.current()
-    status, pair = state.peek(modifier), hidden.pair(modifier, False)
-    warnings = [*status.notes, *status.outdated.values()]
-    if pair is None or state.purpose(modifier) is Purpose.PREVIEW:
-        return warnings
-    metadata = binding.read_metadata(pair.binding.data)
-    if not metadata.get("limited"):
-        return warnings
-    if status.settings and metadata["budget"] < status.settings.max_triangles:
-        limited = (
-            f"The viewport shows {100 * metadata['density_scale']:.2g}% of the density. "
-            "Renders, and Apply and Export here, get all of it."
-        )
-    else:
-        limited = budget_warning(
-            metadata["triangles"], metadata["density_scale"], metadata["budget"]
-        )
-    return [limited, *warnings]

@@ -15,8 +15,8 @@ from microtess.preview.drawing import even_range
 from microtess.preview.shaders import DENSITY_RAMP
 
 from ..blender import arrays
-from ..inputs.scene import Purpose
 from ..modifier import modifiers
+from ..modifier.hidden import modifier_id
 from ..rebuild import runtime
 
 RAMP = np.array(DENSITY_RAMP)
@@ -83,7 +83,7 @@ def _draw() -> None:
         not context.window_manager.microtess_density_view
         or not modifiers.main_modifier(obj)
         or not obj.visible_get()
-        or runtime.current().purpose(modifiers.main_modifier(obj)) is Purpose.PREVIEW
+        or modifier_id(modifiers.main_modifier(obj)) in runtime.current().previewed
     ):
         drawing.owner = drawing.batch = None
         return

@@ -12,9 +12,18 @@ from microtess.settings import SETTINGS
 from ..actions import applying, editing, files, freezing, settling
 from ..actions.steps import Steps
 from ..modifier import modifiers
-from ..rebuild import scheduler, update
+from ..rebuild import runtime, scheduler
 from .presets import MICROTESS_OT_preset
 from .stepping import Stepping, given_settings, property_for, selected_meshes, selected_modifiers
+
+
+def _every_level() -> Any:
+    return props.BoolProperty(
+        name="Every Level",
+        description="Keep all levels of a micro-mesh, not only those that its view needs",
+        default=True,
+        options={"SKIP_SAVE"},
+    )
 
 
 class _WithSettings(Stepping):
@@ -22,7 +31,7 @@ class _WithSettings(Stepping):
 
     def report_warnings(self, context: Any) -> None:
         for modifier in selected_modifiers(context):
-            for warning in update.warnings_of(modifier):
+            for warning in runtime.current().peek(modifier).warnings:
                 self.report({"WARNING"}, f"'{modifier.id_data.name}': {warning}")
 
 
@@ -35,6 +44,21 @@ class MICROTESS_OT_add(_WithSettings, bpy.types.Operator):
     def steps(self, context: Any) -> Steps:
         yield from editing.add(selected_meshes(context), given_settings(self, SETTINGS))
         self.report_warnings(context)
+
+
+class MICROTESS_OT_add_to_active(Stepping, bpy.types.Operator):
+    """Tessellate, smooth and displace the mesh, as finely as it needs"""
+
+    bl_idname = "microtess.add_to_active"
+    bl_label = "Microtess"
+    bl_options: ClassVar[set[str]] = {"REGISTER", "UNDO", "INTERNAL"}
+
+    @classmethod
+    def poll(cls, context: Any) -> bool:
+        return context.object is not None and context.object.type == "MESH"
+
+    def steps(self, context: Any) -> Steps:
+        return editing.add([context.object], {}, another=True)
 
 
 class MICROTESS_OT_set(_WithSettings, bpy.types.Operator):
@@ -53,9 +77,10 @@ class MICROTESS_OT_apply(Stepping, bpy.types.Operator):
 
     bl_idname = "microtess.apply"
     bl_label = "Apply Microtess"
+    __annotations__ = {"every_level": _every_level()}
 
-    def steps_for(self, modifier: Any, context: Any) -> Steps:
-        return applying.apply(modifier)
+    def steps(self, context: Any) -> Steps:
+        return applying.apply(selected_modifiers(context), self.every_level)
 
 
 class MICROTESS_OT_remove(Stepping, bpy.types.Operator):
@@ -82,12 +107,12 @@ class MICROTESS_OT_freeze(Stepping, bpy.types.Operator):
         )
     }
 
-    def steps_for(self, modifier: Any, context: Any) -> Steps:
+    def steps(self, context: Any) -> Steps:
         scene = context.scene
         first, last = (
             (scene.frame_start, scene.frame_end) if self.frame_range else (scene.frame_current,) * 2
         )
-        return freezing.freeze(modifier, range(first, last + 1))
+        return freezing.freeze(selected_modifiers(context), range(first, last + 1))
 
 
 class MICROTESS_OT_unfreeze(Stepping, bpy.types.Operator):
@@ -96,9 +121,8 @@ class MICROTESS_OT_unfreeze(Stepping, bpy.types.Operator):
     bl_idname = "microtess.unfreeze"
     bl_label = "Unfreeze Microtess"
 
-    def steps_for(self, modifier: Any, context: Any) -> Steps:
-        freezing.thaw(modifier)
-        return settling.settle([modifier])
+    def steps(self, context: Any) -> Steps:
+        return freezing.unfreeze(selected_modifiers(context))
 
 
 class MICROTESS_OT_export(Stepping, bpy.types.Operator):
@@ -109,7 +133,7 @@ class MICROTESS_OT_export(Stepping, bpy.types.Operator):
     bl_options: ClassVar[set[str]] = {"REGISTER"}
     __annotations__ = {
         "filepath": props.StringProperty(subtype="FILE_PATH"),
-        "hide_props_region": props.BoolProperty(default=True, options={"HIDDEN"}),
+        "every_level": _every_level(),
         "check_existing": props.BoolProperty(default=True, options={"HIDDEN"}),
         "filter_glob": props.StringProperty(
             default=";".join(f"*{end}" for end in files.FORMATS[1:]), options={"HIDDEN"}
@@ -126,7 +150,9 @@ class MICROTESS_OT_export(Stepping, bpy.types.Operator):
 
     def execute(self, context: Any) -> set[str]:
         if getattr(self, "_from_window", False):
-            bpy.ops.microtess.export_now("INVOKE_DEFAULT", filepath=self.filepath)
+            bpy.ops.microtess.export_now(
+                "INVOKE_DEFAULT", filepath=self.filepath, every_level=self.every_level
+            )
             return {"FINISHED"}
         return super().execute(context)
 
@@ -134,7 +160,7 @@ class MICROTESS_OT_export(Stepping, bpy.types.Operator):
         path, ours = Path(bpy.path.abspath(self.filepath)), selected_modifiers(context)
         if files.format_of(path) == ".blend":
             raise MicrotessError("Use Freeze and File > Save for a .blend file.")
-        with scheduler.full_density(ours):
+        with scheduler.full_density(ours, self.every_level):
             yield from settling.settle(ours)
             files.save(path, selected=True)
 
@@ -145,7 +171,10 @@ class MICROTESS_OT_export_now(Stepping, bpy.types.Operator):
     bl_idname = "microtess.export_now"
     bl_label = MICROTESS_OT_export.bl_label
     bl_options: ClassVar[set[str]] = {"INTERNAL"}
-    __annotations__ = {"filepath": props.StringProperty(subtype="FILE_PATH")}
+    __annotations__ = {
+        "filepath": props.StringProperty(subtype="FILE_PATH"),
+        "every_level": _every_level(),
+    }
     steps = MICROTESS_OT_export.steps
 
 
@@ -192,6 +221,7 @@ class MICROTESS_OT_open_height(bpy.types.Operator):
 CLASSES = (
     MICROTESS_OT_preset,
     MICROTESS_OT_add,
+    MICROTESS_OT_add_to_active,
     MICROTESS_OT_set,
     MICROTESS_OT_apply,
     MICROTESS_OT_remove,
@@ -201,3 +231,16 @@ CLASSES = (
     MICROTESS_OT_export_now,
     MICROTESS_OT_open_height,
 )
+
+
+def _menu_entry(menu: Any, context: Any) -> None:
+    if MICROTESS_OT_add_to_active.poll(context):
+        menu.layout.operator(MICROTESS_OT_add_to_active.bl_idname, icon="MOD_DISPLACE")
+
+
+def register() -> None:
+    bpy.types.OBJECT_MT_modifier_add_generate.append(_menu_entry)
+
+
+def unregister() -> None:
+    bpy.types.OBJECT_MT_modifier_add_generate.remove(_menu_entry)

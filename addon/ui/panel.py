@@ -8,9 +8,9 @@ from microtess import MicrotessError
 from microtess.settings import SETTINGS, SHAPING, Setting
 
 from ..actions import freezing
-from ..inputs.scene import Purpose
-from ..modifier import binding, hidden, modifiers
-from ..rebuild import runtime, update
+from ..modifier import hidden, modifiers
+from ..rebuild import runtime
+from ..rebuild.status import Status
 from . import density_view
 from .stepping import mesh_for_panel
 from .widgets import InSidebar, draw_message, draw_setting, length
@@ -57,43 +57,41 @@ def _draw_section(layout: Any, modifier: Any, section: str) -> None:
             draw_setting(column, modifier, setting)
 
 
-def _draw_status(layout: Any, context: Any, modifier: Any) -> None:
-    status = runtime.current().peek(modifier)
-    previewed = runtime.current().purpose(modifier) is Purpose.PREVIEW
-    if previewed and not (status.error or update.warnings_of(modifier)):
-        return
-    box, pair = layout.box(), hidden.pair(modifier, False)
+def _summary(modifier: Any, status: Status) -> tuple[str, str] | None:
+    """One line on the result, and its icon."""
     if modifiers.is_frozen(modifier):
         stored = freezing.frozen_metadata(modifier)
-        most = max((metadata["triangles"] for metadata in stored), default=0)
-        box.label(
-            text=f"Frozen: {most:,} triangles"
-            + (f", {len(stored)} meshes" if len(stored) > 1 else ""),
-            icon="FREEZE",
-        )
-        return
-    metadata = binding.read_metadata(pair.binding.data) if pair else {}
-    column = box.column(align=True)
+        most = max((each.get("triangles", 0) for each in stored), default=0)
+        count = f", {len(stored)} meshes" if len(stored) > 1 else ""
+        return f"Frozen: {most:,} triangles{count}", "FREEZE"
     if status.planning:
-        column.label(text="Working... Esc cancels", icon="TIME")
-    elif metadata and pair and not previewed:
-        mesh = pair.result.data
-        made = (
-            f"{metadata['triangles']:,} triangles"
-            if mesh.polygons
-            else f"{len(mesh.vertices):,} vertices"
-        )
-        seconds = metadata["seconds"]
-        taken = f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"
-        column.label(text=f"{made} in {taken}", icon="MESH_DATA")
-    if metadata and status.settings and status.settings.mode == "error":
-        column.label(text=f"Within {length(context, metadata['error'])}", icon="DRIVER_DISTANCE")
+        return "Working... Esc cancels", "TIME"
+    if not (metadata := status.metadata):
+        return None
+    made = f"{metadata['triangles']:,} triangles"
+    if not metadata["faces"]:
+        made = f"{metadata['vertices']:,} vertices"
+    seconds = metadata["seconds"]
+    taken = f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"
+    return f"{made} in {taken}", "MESH_DATA"
+
+
+def _draw_status(layout: Any, context: Any, modifier: Any) -> None:
+    state, box = runtime.current(), layout.box()
+    status, column = state.peek(modifier), box.column(align=True)
+    if not status.error and (summary := _summary(modifier, status)):
+        column.label(text=summary[0], icon=summary[1])
+    if status.metadata and status.settings and status.settings.mode == "error":
+        within = length(context, status.metadata["error"])
+        column.label(text=f"Within {within}", icon="DRIVER_DISTANCE")
     if status.error:
         draw_message(box, context, status.error, "ERROR")
-    for warning in update.warnings_of(modifier):
+    elif error := state.output_errors.get(hidden.modifier_id(modifier)):
+        draw_message(box, context, f"The last render or export failed. {error}", "ERROR")
+    for warning in status.warnings:
         if warning != status.error:
             draw_message(box, context, warning, "INFO")
-    if status.outdated or status.error:
+    if (status.outdated or status.error) and not modifiers.is_frozen(modifier):
         box.operator("microtess.set", text="Update", icon="FILE_REFRESH")
 
 

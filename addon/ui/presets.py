@@ -10,7 +10,7 @@ from bpy import props
 from microtess.presets import PRESETS
 
 from ..actions import editing, freezing
-from ..actions.steps import Steps, naming
+from ..actions.steps import Steps
 from ..inputs import micromeshes
 from ..micro import baking
 from ..modifier import modifiers
@@ -50,12 +50,12 @@ class MICROTESS_OT_preset(Stepping, bpy.types.Operator):
         for each in objects:
             if each not in unbaked:
                 by_strength[_world_strength(each) if "units" in values else None].append(each)
-        for strength, alike in by_strength.items():
-            yield from editing.add(alike, {**values, "strength": strength} if strength else values)
-        if unbaked:
-            yield from baking.bake(unbaked, baking.Request())
-        for modifier in selected_modifiers(context) if task == "farm" else ():
-            with naming(modifier.id_data):
-                yield from freezing.freeze(
-                    modifier, range(context.scene.frame_start, context.scene.frame_end + 1)
-                )
+        with editing.all_or_none(objects):
+            for strength, alike in by_strength.items():
+                given = {**values, "strength": strength} if strength else values
+                yield from editing.add(alike, given)
+            if unbaked:
+                yield from baking.bake(unbaked, baking.Request())
+            if task == "farm":
+                frames = range(context.scene.frame_start, context.scene.frame_end + 1)
+                yield from freezing.freeze(selected_modifiers(context), frames)

@@ -12,7 +12,7 @@ from bpy import props
 from microtess import MicrotessError
 from microtess.settings import Setting
 
-from ..actions.steps import Steps, naming
+from ..actions.steps import Steps
 from ..modifier import modifiers
 from ..modifier.group import label
 
@@ -64,11 +64,6 @@ class Stepping:
     report: Any
 
     def steps(self, context: Any) -> Steps:
-        for modifier in selected_modifiers(context):
-            with naming(modifier.id_data):
-                yield from self.steps_for(modifier, context)
-
-    def steps_for(self, modifier: Any, context: Any) -> Steps:
         raise NotImplementedError
 
     def _advance(self, context: Any, seconds: float) -> set[str]:

@@ -1,6 +1,7 @@
 """In the window, notices what Blender announces to no handler: a viewport that has come to rest,
-paint strokes, changed files, pauses in Edit Mode and planning that has finished."""
+paint strokes, changed files, pauses in editing and planning that has finished."""
 
+import time
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -15,9 +16,12 @@ from ..modifier import modifiers
 from ..rebuild import handlers, runtime, scheduler
 from ..rebuild.pacing import Pacer
 from ..rebuild.status import State
+from ..rebuild.update import Occasion
 
 INTERVAL = 0.2
 TICKS_PER_SWEEP = 5
+# Seconds without an edit after which drafts are finished.
+PAUSE = 0.25
 
 
 @dataclass
@@ -74,40 +78,60 @@ def _user_is_busy() -> bool:
 
 
 def _tick() -> float:
-    state, seen = runtime.current(), _seen()
-    if not state.viewport or state.paused or runtime.is_rendering():
+    state = runtime.current()
+    if not state.layers or state.paused or runtime.is_rendering():
         return INTERVAL
-    seen.ticks += 1
-    statuses = dict(state.viewport)
-    changed = {
-        owner
-        for (owner, _), status in statuses.items()
-        if status.planning and status.planning.wait(0)
-    }
-    sweep = seen.ticks % TICKS_PER_SWEEP == 0 and not _user_is_busy()
-    by_viewport = any(
-        status.settings and status.settings.view == "viewport" for status in statuses.values()
-    )
-    rested = by_viewport and _viewport_came_to_rest()
+    _seen().ticks += 1
+    sweep = _seen().ticks % TICKS_PER_SWEEP == 0 and not _user_is_busy()
     if state.pacer.postponed and not window.is_playing():
-        changed |= state.pacer.postponed
+        scheduler.mark_dirty(state.pacer.postponed)
         state.pacer = Pacer()
     if sweep and _is_painting():
         state.sources.images.unsaved_may_have_changed()
     if state.edited_meshes and not _user_is_busy():
-        changed |= _flush_paused_edits()
-    if changed or sweep or rested or state.dirty:
-        errors = [status.error for status in statuses.values()]
-        scheduler.mark_dirty(changed)
-        scheduler.run_now()
-        if changed or errors != [status.error for status in statuses.values()]:
-            window.redraw()
-    if any(status.planning for status in statuses.values()) and not seen.showing_progress:
-        with bpy.context.temp_override(window=bpy.context.window_manager.windows[0]):
-            bpy.ops.microtess.progress("INVOKE_DEFAULT")
-    if sweep and any(status.state is State.NEEDS_BAKE for status in statuses.values()):
-        _bake_what_never_was()
+        scheduler.mark_dirty(_flush_paused_edits())
+    rested = _follows_viewport() and _viewport_came_to_rest()
+    for each in {each.view_layer: each for each in bpy.context.window_manager.windows}.values():
+        with bpy.context.temp_override(window=each):
+            _tick_layer(sweep, rested)
     return INTERVAL
+
+
+def _follows_viewport() -> bool:
+    """Whether any real mesh does. A previewed one would only interrupt the flight."""
+    state = runtime.current()
+    return any(
+        status.settings and status.settings.view == "viewport" and key not in state.previewed
+        for layer in state.layers.values()
+        for key, status in layer.statuses.items()
+    )
+
+
+def _is_editing() -> bool:
+    recent = time.perf_counter() < runtime.current().drafted_at + PAUSE
+    return recent or window.is_playing() or _user_is_busy()
+
+
+def _tick_layer(sweep: bool, rested: bool) -> None:
+    """Looks after the view layer of the context's window."""
+    layer, editing = runtime.current().layer(), _is_editing()
+    statuses = list(layer.statuses.values())
+    has_work = layer.dirty or any(
+        (status.state is State.DRAFT and not editing)
+        or (status.planning and status.planning.wait(0))
+        for status in statuses
+    )
+    # Blender calls no handler for the first evaluation of a view layer.
+    is_new = not statuses and any(each.statuses for each in runtime.current().layers.values())
+    if is_new or (statuses and (has_work or sweep or rested)):
+        errors = [status.error for status in statuses]
+        scheduler.run_now(occasion=Occasion(draft=editing, may_wait=False))
+        if has_work or errors != [status.error for status in statuses]:
+            window.redraw()
+    if any(status.planning for status in statuses) and not _seen().showing_progress:
+        bpy.ops.microtess.progress("INVOKE_DEFAULT")
+    if sweep and any(status.state is State.NEEDS_BAKE for status in statuses):
+        _bake_what_never_was()
 
 
 def _bake_what_never_was() -> None:
@@ -116,8 +140,7 @@ def _bake_what_never_was() -> None:
         status = runtime.current().status(modifier)
         if status.state is State.NEEDS_BAKE:
             try:
-                with bpy.context.temp_override(window=bpy.context.window_manager.windows[0]):
-                    settling.bake_materials(modifier)
+                settling.bake_materials(modifier)
                 scheduler.mark_dirty([modifier.id_data.session_uid])
             except MicrotessError as error:
                 status.fail(error)
@@ -139,7 +162,9 @@ class MICROTESS_OT_progress(bpy.types.Operator):
 
     def modal(self, context: Any, event: Any) -> set[str]:
         busy = {
-            key: status for key, status in runtime.current().viewport.items() if status.planning
+            key: status
+            for key, status in runtime.current().layer().statuses.items()
+            if status.planning
         }
         if event.type == "ESC":
             for key, status in busy.items():

@@ -1,5 +1,6 @@
 """Loads the C core, and passes arrays to it safely."""
 
+import ctypes
 import functools
 import math
 import os
@@ -54,6 +55,18 @@ def library() -> Any:
         )
     ffi.cdef(re.sub(r"^#.*|MT_API", "", header, flags=re.MULTILINE))
     return ffi.dlopen(str(folder / LIBRARY_NAME))
+
+
+@functools.cache
+def _exit_hook() -> Any:
+    """Through ctypes, which never unloads a library: that would run the hook too early."""
+    library()
+    return ctypes.CDLL(str(Path(__file__).parent / LIBRARY_NAME)).mt_fail_at_exit
+
+
+def fail_at_exit(fail: bool) -> None:
+    """Whether the process is to end with the status 1. See native/exit_status.c."""
+    _exit_hook()(int(fail))
 
 
 def constant(name: str) -> int:

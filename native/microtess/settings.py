@@ -283,8 +283,8 @@ class Settings:
         low=1, high=MAX_TRIANGLES,
     )  # fmt: skip
     viewport_triangles: int = _setting(
-        1_200_000, "int", "In Viewport", "Output",
-        "A lower budget for the window; renders, Apply, Export and batch runs ignore it",
+        1_200_000, "int", "While Editing", "Output",
+        "A lower budget for the viewport, while a slider is dragged or the animation plays",
         low=1, high=MAX_TRIANGLES, blender_only=True,
     )  # fmt: skip
 
@@ -327,6 +327,17 @@ class Settings:
         True, "bool", "View-Filtered Colour", "Micro-Mesh",
         "Give each vertex of a micro-mesh the mean colour of its pixel, against shimmering",
         modes=("screen",), blender_only=True,
+    )  # fmt: skip
+
+    light_viewport: bool = _setting(
+        False, "bool", "Keep Viewport Light", "Output",
+        "Keep to the lower budget for good; Blender's Apply and exporters may get that mesh",
+        blender_only=True,
+    )  # fmt: skip
+    save_result: bool = _setting(
+        True, "bool", "Save in File", "Output",
+        "Store the result in the .blend file, so that it shows without the add-on",
+        blender_only=True,
     )  # fmt: skip
 
     @property

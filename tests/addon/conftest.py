@@ -3,7 +3,7 @@ import pytest
 
 import microtess_addon
 from microtess_addon.modifier import group
-from microtess_addon.rebuild import handlers, result
+from microtess_addon.rebuild import exit_status, handlers, result, runtime
 
 
 @pytest.fixture(scope="session")
@@ -32,6 +32,9 @@ def fresh_scene(empty_file, monkeypatch):
     microtess_addon.register()
     bpy.ops.wm.open_mainfile(filepath=str(empty_file))
     yield
+    # Tests make results fail on purpose.
+    runtime.replace()
+    exit_status.heed_all()
     if raised:
         raise raised[0]
 

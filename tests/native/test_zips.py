@@ -89,7 +89,7 @@ def test_its_library_exports_the_header_and_needs_only_the_system(platform, zips
     header = (ROOT / "native/core/microtess.h").read_text(encoding="utf-8")
     declared = set(re.findall(r"^MT_API [^(]*\b(mt_\w+)\(", header, re.MULTILINE))
     exported = set(re.findall(r" _?(mt_\w+)$", output_of(*listing, library), re.MULTILINE))
-    assert exported == declared | {"mt_build_stamp"}
+    assert exported == declared | {"mt_build_stamp", "mt_fail_at_exit"}
 
     facts = output_of("llvm-readobj", "--needed-libs", library)
     needed = [each for each in facts.split("[")[-1].split()[:-1] if library.name not in each]

@@ -20,8 +20,9 @@ import conftest  # noqa: F401  # It names the installed extension microtess_addo
 
 from microtess_addon import preview
 from microtess_addon.blender import compat
-from microtess_addon.modifier import binding, hidden, modifiers
-from microtess_addon.rebuild import update
+from microtess_addon.modifier import hidden, modifiers
+from microtess_addon.rebuild import runtime
+from microtess_addon.rebuild.status import State
 from support import scenes, shapes
 from support.scenes import change, faces, points
 
@@ -153,6 +154,7 @@ def cancel_long_work():
     noise = scenes.image(np.random.default_rng(0).uniform(size=(3000, 3000)))
     ops.add(factor=2, height=noise.name)
     change(obj, mode="error", tolerance=0.001)
+    # No script may ask for the result meanwhile, or it would be waited for.
     yield from until(lambda: any("progress" in each.bl_idname for each in window().modal_operators))
     press("ESC")
     yield from until(lambda: "cancelled" in scenes.status(obj).error, 5)
@@ -183,21 +185,37 @@ def bake_in_one_click():
 def drag_a_slider():
     obj = scenes.primitive("uv_sphere", smooth=True)
     obj.display_type = "BOUNDS"
-    ops.add(edge_length=0.001, height=scenes.image(shapes.hills()).name)
-    assert "viewport shows" in update.warnings_of(modifiers.main_modifier(obj))[0]
-    before, seconds = megabytes(), []
+    ops.add(edge_length=0.003, height=scenes.image(shapes.hills()).name)
+    status, full = scenes.status(obj), faces(obj)
+    assert full > 2_000_000
+    memory, drafts = [], 0
     for step in range(50):
-        started = time.perf_counter()
-        change(obj, strength=0.1 + step / 100)
-        yield from until(lambda: not scenes.status(obj).planning)
-        seconds.append(time.perf_counter() - started)
+        # The event loop evaluates this, as it does after a slider has moved.
+        change(obj, strength=0.05 + step / 1000)
         bpy.ops.ed.undo_push()
         yield 0.02
-    print(
-        f"50 changes at {faces(obj):,} triangles: {np.median(seconds):.2f} s each, "
-        f"{megabytes() - before} MB more"
-    )
-    assert megabytes() - before < 4000
+        drafts += status.metadata["triangles"] <= 1_200_000
+        if step % 10 == 9:
+            yield from until(lambda: status.state is State.CURRENT and faces(obj) >= full * 0.9)
+            memory.append(megabytes())
+    print(f"50 changes at {faces(obj):,} triangles: {drafts} drafts, {memory} MB at every tenth")
+    assert drafts > 40 and memory[-1] - memory[0] < 40
+    bpy.ops.ed.undo()
+    yield from until(lambda: faces(bpy.context.object) >= full * 0.9)
+
+
+def switch_view_layers():
+    obj, first = scenes.primitive("plane"), window().view_layer
+    ops.add(factor=2)
+    window().view_layer = second = bpy.context.scene.view_layers.new("Second")
+    yield 0.5
+    assert len(obj.evaluated_get(second.depsgraph).data.polygons) == 8
+    change(obj, factor=3)
+    yield 0.3
+    window().view_layer = first
+    yield 0.5
+    assert len(obj.evaluated_get(first.depsgraph).data.polygons) == 18
+    bpy.context.scene.view_layers.remove(second)
 
 
 def render_an_animation():
@@ -305,11 +323,13 @@ def fly_with_the_preview():
     bpy.ops.ed.undo()
     yield from until(lambda: 0 < drawn() < 3 * in_frame)
     change(plane(), pixels=4)
-    evaluated = plane().evaluated_get(bpy.context.evaluated_depsgraph_get())
+    yield 0.02
+    evaluated = plane().evaluated_get(bpy.context.view_layer.depsgraph)
     assert (evaluated.display_type, plane().display_type) == ("BOUNDS", "TEXTURED")
-    assert faces(plane()) == real
-    bpy.context.window_manager.microtess_preview = False
+    # The real mesh follows at the pause, for exporters to find.
     yield from until(lambda: faces(plane()) > 4 * real)
+    assert plane().evaluated_get(bpy.context.view_layer.depsgraph).display_type == "BOUNDS"
+    bpy.context.window_manager.microtess_preview = False
 
 
 def render_beside_the_preview():
@@ -346,7 +366,7 @@ def bake_and_play_a_micro_mesh():
     scene.frame_set(1)
 
     def key():
-        return binding.read_metadata(hidden.store(modifiers.main_modifier(obj)).data)["key"]
+        return runtime.current().status(modifiers.main_modifier(obj)).metadata["key"]
 
     keys = {}
     bpy.ops.screen.animation_play()
@@ -366,6 +386,7 @@ def session():
     bpy.context.preferences.view.render_display_type = "NONE"
     for part in (
         edit_undo_and_duplicate,
+        switch_view_layers,
         paint,
         follow_the_viewport,
         cancel_long_work,

@@ -18,6 +18,7 @@ from microtess_addon.modifier import modifiers
 from microtess_addon.rebuild import pacing
 from support import shapes
 from support.checker import arrays, check_mesh, read
+from support.consumers import dragging
 from support.data import ROOT
 from support.micro import checker
 from support.models import import_model
@@ -392,8 +393,9 @@ def test_playback_refreshes_about_every_sixteenth_frame(builds, monkeypatch):
     monkeypatch.setattr(window, "is_playing", lambda: True)
     monkeypatch.setattr(pacing, "SECONDS_PER_FRAME", 9)
     builds.clear()
-    for frame in range(2, 42):
-        scene.frame_set(frame)
+    with dragging():
+        for frame in range(2, 42):
+            scene.frame_set(frame)
     assert len(builds) == 2
 
 

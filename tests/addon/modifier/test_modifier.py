@@ -2,14 +2,13 @@ import bpy
 import numpy as np
 import pytest
 
-from microtess_addon.blender import window
+from microtess_addon.blender import compat
 from microtess_addon.modifier import modifiers
-from microtess_addon.rebuild import update
 from support import shapes
 from support.checker import arrays, check_mesh, read
+from support.consumers import messages, rendered
 from support.data import asset
 from support.scenes import (
-    camera,
     change,
     corner_normals,
     faces,
@@ -17,10 +16,8 @@ from support.scenes import (
     load_model,
     points,
     primitive,
-    render,
     result,
     select,
-    set_up_render,
     status,
     unit_square,
 )
@@ -197,26 +194,17 @@ def test_a_refusal_keeps_the_previous_result(monkeypatch):
     assert faces(obj) == 48
 
 
-def test_the_window_has_a_lower_budget_that_apply_export_and_renders_ignore(monkeypatch, tmp_path):
-    monkeypatch.setattr(window, "exists", lambda: True)
+def test_a_light_viewport_says_so_and_apply_export_and_renders_ignore_it(tmp_path):
     obj = unit_square()
-    ops.add(factor=40, viewport_triangles=200)
+    ops.add(factor=40, viewport_triangles=200, light_viewport=True)
     assert faces(obj) == 200
-    assert "viewport shows" in update.warnings_of(obj.modifiers[0])[0]
+    assert "viewport shows" in status(obj).warnings[0]
+    assert ["viewport shows" in each for each in messages(obj)] == [True] * compat.WARNING_NODE
 
     ops.export(filepath=str(tmp_path / "full.stl"))
     assert (tmp_path / "full.stl").stat().st_size == 84 + 50 * 3200
-    obj.update_tag()
     assert faces(obj) == 200
-
-    counts = []
-    camera((0.5, 0.5, 3), (0.5, 0.5, 0))
-    set_up_render(size=8)
-    hidden_mesh = modifiers.get_hidden(obj.modifiers[0], "render_result").data
-    bpy.app.handlers.render_post.append(lambda *_: counts.append(len(hidden_mesh.polygons)))
-    render(tmp_path)
-    bpy.app.handlers.render_post.pop()
-    assert (counts, len(hidden_mesh.polygons)) == ([3200], 0)
+    assert rendered(obj)[0].faces == 3200
 
     ops.apply()
     assert len(obj.data.polygons) == 3200

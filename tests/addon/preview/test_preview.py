@@ -9,7 +9,9 @@ from microtess_addon.blender import compat
 from microtess_addon.modifier import modifiers
 from microtess_addon.preview import renderer, session
 from microtess_addon.preview.device import BlenderDevice
+from microtess_addon.rebuild import scheduler
 from support import offscreen, scenes, shapes
+from support.consumers import dragging, exported
 from support.offscreen import SIZE, preview, real_depth, viewport
 from support.scenes import change, faces, image, primitive
 
@@ -321,18 +323,23 @@ def test_a_micro_mesh_shows_the_mean_colour_of_each_pixel(drawing):
     assert preview(far)[0][middle].std() > 5 * colours[middle].std()
 
 
-def test_no_mesh_is_written_until_it_is_switched_off(builds):
-    obj = ball()
+def test_no_mesh_is_written_until_editing_pauses(builds, tmp_path):
+    obj = primitive("plane")
     ops.add(factor=2)
-    before = faces(obj)
     builds.clear()
     switch(True)
-    for factor in (3, 4):
-        change(obj, factor=factor)
-        assert is_hidden(obj) and faces(obj) == before
+    with dragging():
+        for factor in (3, 4):
+            change(obj, factor=factor)
+            assert is_hidden(obj) and faces(obj) == 8
     assert not builds and obj.display_type == "TEXTURED"
+    # As the timer does at a pause.
+    scheduler.run_now()
+    assert is_hidden(obj) and len(exported(tmp_path)["Plane"]) == 25
+    change(obj, factor=5)
+    assert is_hidden(obj) and len(exported(tmp_path)["Plane"]) == 36
     switch(False)
-    assert not is_hidden(obj) and faces(obj) > 3 * before
+    assert not is_hidden(obj) and faces(obj) == 50
 
 
 def test_apply_gives_the_present_settings():

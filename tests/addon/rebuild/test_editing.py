@@ -55,7 +55,8 @@ def test_a_copy_gets_a_result_of_its_own_for_free(way, builds):
         bpy.ops.object.duplicate(linked=way == "Alt+D")
         copy = bpy.context.object
     copy.name = "A"
-    assert (faces(copy), builds) == (48, [])
+    # Each scene's depsgraph has results of its own.
+    assert (faces(copy), builds) == (48, [1, 1] if way == "full scene copy" else [])
     change(copy, factor=3)
     assert (faces(obj), faces(copy), hidden_count()) == (48, 108, 8)
     change(obj, factor=1)
@@ -200,7 +201,7 @@ def test_a_file_of_format_1_opens_whole():
     fresh = bpy.data.node_groups["Microtess"]["microtess_sockets"].to_dict()
     bpy.ops.wm.open_mainfile(filepath=str(ROOT / "tests/files/format_1.blend"))
     live, frozen = bpy.data.objects["Live"], bpy.data.objects["Frozen"]
-    assert live.modifiers[0].node_group["microtess_sockets"].to_dict().items() <= fresh.items()
+    assert live.modifiers[0].node_group["microtess_sockets"].to_dict() == fresh
     values = modifiers.read_values(live.modifiers[0])
     assert [values[name] for name in ("mode", "factor", "partition", "uv_scale")] == [
         "fixed",
@@ -214,16 +215,6 @@ def test_a_file_of_format_1_opens_whole():
     assert points(live).max() == pytest.approx(1.25)
     change(live, strength=1)
     assert points(live).max() == pytest.approx(1.5)
-
-
-@pytest.mark.parametrize("link", [False, True])
-def test_an_object_from_a_file_of_format_1_can_be_appended_or_linked(link):
-    with bpy.data.libraries.load(str(ROOT / "tests/files/format_1.blend"), link=link) as (_, taken):
-        taken.objects = ["Live"]
-    bpy.context.scene.collection.objects.link(taken.objects[0])
-    for _ in range(2):
-        assert (status(taken.objects[0]).error, faces(taken.objects[0])) == ("", 12 * 16)
-        taken.objects[0].update_tag()
 
 
 def test_changes_to_materials_shading_and_names_reach_the_result():

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from microtess_addon.actions import files
-from microtess_addon.blender import compat, window
+from microtess_addon.blender import compat
 from microtess_addon.modifier import modifiers
 from support import shapes
 from support.scenes import (
@@ -135,12 +135,11 @@ def test_a_frozen_range_renders_the_same_without_the_addon(tmp_path):
     assert not bpy.data.collections
 
 
-def test_a_frozen_frame_has_the_full_density_and_still_deforms(tmp_path, monkeypatch):
-    monkeypatch.setattr(window, "exists", lambda: True)
+def test_a_frozen_frame_has_the_full_density_and_still_deforms(tmp_path):
     obj = stretching_ball()
     obj.vertex_groups.new(name="All").add(range(len(obj.data.vertices)), 0.5, "REPLACE")
     obj.data.materials.append(bpy.data.materials.new("Red"))
-    ops.add(factor=8, viewport_triangles=500)
+    ops.add(factor=8, viewport_triangles=500, light_viewport=True)
     ops.freeze()
     with without_addon():
         reopen(tmp_path)

@@ -61,4 +61,4 @@ def test_loading_a_file_replaces_all_state(tmp_path):
     before = runtime.current()
     reopen(tmp_path)
     assert runtime.current() is not before
-    assert (len(before.viewport), len(runtime.current().viewport)) == (0, 1)
+    assert (len(before.layer().statuses), len(runtime.current().layer().statuses)) == (0, 1)

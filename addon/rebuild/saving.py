@@ -1,0 +1,131 @@
+"""Puts results into the file while it is being saved, for a Blender without the add-on.
+
+Such a Blender may render a saved result only where it is right. The node tree takes that from the
+location of the saved binding's object: x is the number of frames from the one that the result holds
+for, if it holds for only one, and y is 1 if no render may use it.
+"""
+
+from typing import Any
+
+import bpy
+
+from ..blender import animation
+from ..modifier import hidden, modifiers
+from ..modifier.hidden import Pair, modifier_id
+from ..modifier.tables import Source
+from . import runtime, scheduler
+from .status import State, Status
+
+# Modifiers that change weights, UVs or colours from frame to frame without any keyframe of theirs.
+ANIMATING_MODIFIERS = (
+    "VERTEX_WEIGHT_PROXIMITY",
+    "DYNAMIC_PAINT",
+    "UV_WARP",
+    "UV_PROJECT",
+    "DATA_TRANSFER",
+    "OCEAN",
+    "MESH_SEQUENCE_CACHE",
+)
+TIME_NODES = ("GeometryNodeInputSceneTime", "GeometryNodeSimulationOutput", "GeometryNodeBake")
+
+
+def store_results() -> None:
+    """Fills the saved pairs, which `drop_results` empties again. Equal results share one mesh."""
+    waiting = set(filter(modifiers.is_current, modifiers.all_modifiers()))
+    copies: dict[Any, Any] = {}
+    active = bpy.context.view_layer
+    layers = [layer for scene in bpy.data.scenes for layer in scene.view_layers]
+    for layer in sorted(layers, key=lambda each: each != active):
+        if layer != active and not any(
+            each.id_data.name in layer.id_data.objects for each in waiting
+        ):
+            continue
+        with runtime.paused():
+            layer.update()
+        scheduler.run_and_evaluate(layer.depsgraph)
+        statuses = runtime.current().layer(layer.depsgraph).statuses
+        for modifier in list(waiting):
+            status = statuses.get(modifier_id(modifier))
+            if status and status.state not in (State.NEW, State.HIDDEN):
+                waiting.remove(modifier)
+                _store(modifier, status, layer.depsgraph, copies)
+    for modifier in waiting:
+        _vouch_for(hidden.store(modifier), holds=False)
+
+
+def _store(modifier: Any, status: Status, depsgraph: Any, copies: dict[Any, Any]) -> None:
+    saved = hidden.pair(modifier, Source.SAVED)
+    if saved is None:
+        return
+    if not modifiers.read_values(modifier)["save_result"]:
+        hidden.empty_saved(modifier)
+    elif status.source in (Source.LIVE, Source.TWIN):
+        original = hidden.pair(modifier, status.source)
+        if original and (shown := original.evaluated(depsgraph)):
+            _fill(saved, shown, copies)
+            runtime.current().being_saved.append(modifier)
+    holds = status.state is State.CURRENT and not status.is_light
+    only_frame = holds and _may_vary(modifier, status, depsgraph.scene)
+    _vouch_for(saved.binding, holds, depsgraph.scene.frame_current if only_frame else None)
+
+
+def _fill(saved: Pair, shown: Pair, copies: dict[Any, Any]) -> None:
+    for target, source in ((saved.result, shown.result), (saved.binding, shown.binding)):
+        if source.original not in copies:
+            # The copy shares its arrays with the depsgraph's.
+            copies[source.original] = bpy.data.meshes.new_from_object(source)
+        hidden.replace_mesh(target, copies[source.original])
+
+
+def _vouch_for(store: Any, holds: bool, only_frame: int | None = None) -> None:
+    if store is None:
+        return
+    store.animation_data_clear()
+    store.location = 0, not holds, 0
+    if only_frame is not None:
+        store.driver_add("location", 0).driver.expression = f"floor(frame + 0.5) - ({only_frame})"
+
+
+def drop_results() -> None:
+    """After saving or loading, takes back what `store_results` did, but for loaded results."""
+    state = runtime.current()
+    while state.being_saved:
+        hidden.empty_saved(state.being_saved.pop())
+    for modifier in filter(modifiers.is_current, modifiers.all_modifiers()):
+        store = hidden.store(modifier)
+        if store and not store.library and (store.animation_data or not store.location.y):
+            _vouch_for(store, holds=False)
+
+
+def _reads_time(tree: Any) -> bool:
+    return tree is not None and any(
+        node.bl_idname in TIME_NODES or _reads_time(getattr(node, "node_tree", None))
+        for node in tree.nodes
+    )
+
+
+def _may_vary(modifier: Any, status: Status, scene: Any) -> bool:
+    """Whether another frame may need another result, rather than this one moved with the cage."""
+    assert status.scene
+    obj, inputs = modifier.id_data, status.scene
+    above = obj.modifiers[: obj.modifiers.find(modifier.name)]
+    paths = [curve.data_path for curve in animation.curves_of(obj)]
+    measures = inputs.settings.mode in ("edge_length", "error") or inputs.settings.units == "world"
+    return (
+        any(path.startswith(modifier.path_from_id()) for path in paths)
+        or (measures and "scale" in paths)
+        or any(each.type in ANIMATING_MODIFIERS for each in above)
+        or any(_reads_time(getattr(each, "node_group", None)) for each in above)
+        or any(part.source and part.source.number is not None for part in inputs.parts)
+        or any(part.material and part.material.node_tree.animation_data for part in inputs.parts)
+        or (inputs.follows_view and _has_motion(scene))
+    )
+
+
+def _has_motion(scene: Any) -> bool:
+    blocks = (*bpy.data.objects, *bpy.data.cameras, *bpy.data.shape_keys, *bpy.data.curves)
+    return (
+        any(any(animation.curves_of(each)) for each in blocks if not hidden.is_hidden(each))
+        or any(marker.camera for marker in scene.timeline_markers)
+        or scene.rigidbody_world is not None
+    )
