@@ -26,7 +26,7 @@ def _make_rows(mesh: Any, rows: int) -> None:
     mesh.clear_geometry()
     mesh.vertices.add(rows)
     mesh.edges.add(1)
-    arrays.named(mesh, ".edge_verts", "INT32_2D")[:] = (0, 1)
+    mesh.edges.foreach_set("vertices", (0, 1))
 
 
 def write_tables(mesh: Any, surface: Surface, key: int) -> None:
