@@ -102,7 +102,7 @@ def _write_item(mesh: Any, name: str, data_type: str, value: Any) -> None:
     numbers = _halves(value) if data_type == "INT32_2D" else value
     mesh.attributes[name].data.foreach_set(
         "vector" if data_type == "FLOAT_VECTOR" else "value",
-        np.array(numbers, arrays.LAYOUTS[data_type][0]).ravel(),
+        np.ravel(numbers).tolist(),
     )
 
 

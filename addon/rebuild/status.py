@@ -36,7 +36,9 @@ class State(enum.Enum):
 class PendingPlan:
     planning: Planning
     wanted: tuple[int, int]
-    """The key of the fill's inputs, and the budget."""
+    """The key of the fill's inputs, and the budget that is wanted in the end."""
+    budget: int
+    """That of this plan, which is lower for a draft."""
     started: float
 
 

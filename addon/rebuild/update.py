@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from microtess import MicrotessError
+from microtess import MicrotessError, Settings
 from microtess.core import Array
 from microtess.plan import Plan
 from microtess.settings import MAX_LEVEL
@@ -117,34 +117,39 @@ def _update(at: Evaluated, status: Status, occasion: Occasion, holders: Holders)
     started = time.perf_counter()
     purpose = runtime.current().purpose(at, occasion.draft)
     inputs = _read_inputs(at, status, purpose, occasion.edited)
-    settings, key = inputs.scene.settings, inputs.fill.key
-    lighter = min(settings.max_triangles, settings.viewport_triangles)
-    lasting = (
-        lighter if settings.light_viewport and not purpose.is_final else settings.max_triangles
-    )
-    # A draft never replaces the full result of the same inputs, nor the work on it.
-    is_under_way = status.pending and status.pending.wanted == (key, lasting)
-    budget = lighter if purpose is Purpose.DRAFT and not is_under_way else lasting
+    key = inputs.fill.key
+    lasting, budget = _budgets(inputs.scene.settings, purpose)
+    if status.pending and status.pending.wanted != (key, lasting):
+        status.drop_plan()
+    if status.pending and (occasion.draft or not occasion.may_wait):
+        # Work that is under way goes on, be it on the draft or on the full result.
+        budget = status.pending.budget
+    # A draft never replaces the full result of the same inputs.
     for enough in dict.fromkeys((lasting, budget)):
         if found := _find(at, key, enough, purpose, occasion, holders):
             status.drop_plan()
             status.show(*found, is_draft=enough != lasting)
             return _release(at, status.source)
-    if purpose is Purpose.PREVIEW and not is_under_way:
-        status.drop_plan()
-        status.enter(State.DRAFT)
-        return False
-    if status.pending and status.pending.wanted != (key, budget):
-        status.drop_plan()
     if status.state is State.CANCELLED:
         return False
-    planned = _plan(inputs, status, budget, started, occasion.may_wait)
+    if purpose is Purpose.PREVIEW and not status.pending:
+        status.enter(State.DRAFT)
+        return False
+    planned = _plan(inputs, status, (key, lasting), budget, started, occasion.may_wait)
     if planned is None:
         return False
     _fill(at, status, inputs, *planned, budget)
     status.show(Source.LIVE, _live(at), is_draft=budget != lasting)
     _release(at, Source.LIVE, occasion.edited)
     return True
+
+
+def _budgets(settings: Settings, purpose: Purpose) -> tuple[int, int]:
+    """The budget of the result that is to stay, and that of the one to make now."""
+    lighter = min(settings.max_triangles, settings.viewport_triangles)
+    stays_light = settings.light_viewport and not purpose.is_final
+    lasting = lighter if stays_light else settings.max_triangles
+    return lasting, lighter if purpose is Purpose.DRAFT else lasting
 
 
 def _live(at: Evaluated) -> Pair:
@@ -199,13 +204,22 @@ def _release(at: Evaluated, used: Source, edited: bool = False) -> bool:
 
 
 def _plan(
-    inputs: Gathered, status: Status, budget: int, started: float, may_wait: bool
+    inputs: Gathered,
+    status: Status,
+    wanted: tuple[int, int],
+    budget: int,
+    started: float,
+    may_wait: bool,
 ) -> tuple[Plan, float] | None:
     """The plan and when the work on it began, or None while the core is still at it."""
-    stage, wanted = inputs.fill.plan, (inputs.fill.key, budget)
-    if plan := status.cache.plan_for(stage, budget):
+    stage = inputs.fill.plan
+    if status.pending and status.pending.budget != budget:
+        status.drop_plan()
+    if not status.pending and (plan := status.cache.plan_for(stage, budget)):
         return plan, started
-    pending = status.pending or PendingPlan(stage.start(status.cache, budget), wanted, started)
+    pending = status.pending or PendingPlan(
+        stage.start(status.cache, budget), wanted, budget, started
+    )
     status.pending = pending
     status.enter(State.PLANNING)
     if not may_wait and not pending.planning.wait(PATIENCE):

@@ -161,6 +161,7 @@ def cancel_long_work():
     assert faces(obj) == 8
 
     change(obj, max_triangles=30_000_000)
+    yield 0.1
     assert ops.apply("INVOKE_DEFAULT") == {"RUNNING_MODAL"}
     yield 0.5
     press("ESC")
@@ -192,9 +193,9 @@ def drag_a_slider():
     for step in range(50):
         # The event loop evaluates this, as it does after a slider has moved.
         change(obj, strength=0.05 + step / 1000)
-        bpy.ops.ed.undo_push()
         yield 0.02
         drafts += status.metadata["triangles"] <= 1_200_000
+        bpy.ops.ed.undo_push()
         if step % 10 == 9:
             yield from until(lambda: status.state is State.CURRENT and faces(obj) >= full * 0.9)
             memory.append(megabytes())

@@ -33,7 +33,11 @@ def main() -> int:
             file=sys.stderr,
         )
         return 1
+    # Where OCIO is set, Blender says so on stdout as it starts, which would spoil the JSON.
+    stdout = os.dup(1)
+    os.dup2(2, 1)
     importlib.import_module("microtess_addon").register()
+    os.dup2(stdout, 1)
     exit_module(importlib.import_module("microtess_addon.command").main(sys.argv[1:]))
 
 

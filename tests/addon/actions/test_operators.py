@@ -91,7 +91,13 @@ def test_the_command_reports_what_it_writes_for_a_modifier_that_only_renders(nam
     done = run_command("tessellate", source, "-o", target, "--factor", 10, "--json")
     files.load(target)
     (written,) = bpy.data.objects
-    assert json.loads(done.stdout)["triangles"] == len(written.data.polygons) == 1200
+    assert (
+        json.loads(done.stdout.splitlines()[-1] if bpy.app.binary_path else done.stdout)[
+            "triangles"
+        ]
+        == len(written.data.polygons)
+        == 1200
+    )
 
 
 @pytest.mark.parametrize("name", ["out.abc", "out.usdc"])

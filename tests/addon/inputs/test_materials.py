@@ -5,6 +5,7 @@ import pytest
 from microtess_addon.blender import compat
 from microtess_addon.blender.graph import Graph
 from support import shapes
+from support.consumers import FAILURE
 from support.scenes import (
     camera,
     change,
@@ -104,7 +105,8 @@ def test_a_procedural_tree_is_baked_and_kept_in_the_file(tmp_path):
     ops.add(factor=64, from_material=True)
     x, _, z = points(obj).T
     assert z == pytest.approx((x**2 - 0.5) * 3, abs=3e-3)
-    assert (len(bpy.data.scenes), len(bpy.data.images), len(bpy.data.materials)) == (1, 0, 1)
+    own_materials = [each for each in bpy.data.materials if each.name != FAILURE]
+    assert (len(bpy.data.scenes), len(bpy.data.images), len(own_materials)) == (1, 0, 1)
 
     node.inputs["Scale"].default_value = 1
     assert "needs baking" in status(obj).outdated["bake"]
