@@ -85,6 +85,10 @@ def check(status: int, subject: str) -> None:
         "bad_index": f"The {subject} has a face with under 3 corners or an index out of range.",
         "not_finite": f"The {subject} has values that are not finite; remove or repair them.",
         "no_memory": OUT_OF_MEMORY,
+        "too_high": (
+            "The surface is displaced too far for Error mode to measure; remove huge values from "
+            "the map, or lower the strength or the scale."
+        ),
         "too_many_texels": (
             "The mesh covers more texels than Error mode can check; use a smaller image, "
             "tile it less or choose another mode."
