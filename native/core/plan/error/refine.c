@@ -7,6 +7,9 @@
 enum { BATCH = 1024, FINEST_GRID = 4096, MOST_EDGE_SAMPLES = 1 << 18 };
 /* What is left of the tolerance covers curvature between samples, and rounding. */
 static const float SAFETY = 0.97f;
+/* No real surface is displaced so far. The search for a tolerance that fits would take minutes, and
+ * squared errors soon overflow. */
+static const float FARTHEST_OFFSET = 1e12f;
 
 static float tolerance(const Planner *planner) {
     return SAFETY * planner->desc->tolerance / (planner->scale * planner->scale);
@@ -25,17 +28,30 @@ static mt_status open_sampler(Worker *worker, size_t count, Sampler *sampler) {
     return MT_OK;
 }
 
-/* How many grid cells a patch needs across for its smooth curvature to hide under the safety
- * margin. */
-static int32_t curvature_cells(const Planner *planner, const PatchCoefficients *coefficients) {
+/* Fails if any of the first `count` evaluated samples is displaced too far. */
+static mt_status check_offsets(const Worker *worker, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        Vec3 offset = to_world(worker->planner, sample3(worker->samples.offset, i));
+        TRY(dot(offset, offset) < FARTHEST_OFFSET * FARTHEST_OFFSET ? MT_OK : MT_TOO_HIGH);
+    }
+    return MT_OK;
+}
+
+/* How far a patch's smooth curvature can take it from flat, in the world. */
+static float largest_bend(const Planner *planner, const PatchCoefficients *coefficients) {
     float bend = length(twist_of(&coefficients->flat));
     float bound = displacement_bound(coefficients);
     float stretch = largest_scale(planner->desc->to_world);
     for (int i = 0; i < BENDS; i++)
         bend = maxf(bend,
                     length(coefficients->bends[i].bulge) + bound * coefficients->bends[i].spread);
+    return bend * stretch;
+}
 
-    return (int32_t)clampf(5 * sqrtf(bend * stretch / tolerance(planner)) + 1,
+/* How many grid cells a patch needs across for its smooth curvature to hide under the safety
+ * margin. */
+static int32_t curvature_cells(const Planner *planner, const PatchCoefficients *coefficients) {
+    return (int32_t)clampf(5 * sqrtf(largest_bend(planner, coefficients) / tolerance(planner)) + 1,
                            coefficients->layer ? 5 : 1, FINEST_GRID);
 }
 
@@ -84,6 +100,7 @@ mt_status refine_edge(Worker *worker, int32_t edge, DicedEdge *diced) {
     for (int32_t half_edge = owner; half_edge >= 0; half_edge = cage->next_of_edge[half_edge]) {
         PatchCoefficients coefficients;
         gather_coefficients(surface, half_edge, &coefficients);
+        TRY(largest_bend(worker->planner, &coefficients) > FARTHEST_OFFSET ? MT_TOO_HIGH : MT_OK);
         texels = fmax(texels, texels_along_side(&coefficients));
         cells = maxi(cells, curvature_cells(worker->planner, &coefficients));
     }
@@ -111,6 +128,7 @@ mt_status refine_edge(Worker *worker, int32_t edge, DicedEdge *diced) {
 
         offset[2][k * last] = ends[k].z;
     }
+    TRY(check_offsets(worker, (size_t)last + 1));
     int32_t *pending = malloc(((size_t)last + 1) * sizeof *pending);
     diced->first = (int32_t)worker->layout->edge_samples.count;
     mt_status status = pending ? simplify(worker, last, pending) : MT_NO_MEMORY;
@@ -169,6 +187,7 @@ static mt_status evaluate_samples(Worker *worker, Sample *samples, size_t count)
             worker->samples.v[i] = (float)samples[i].y / DOMAIN_SIZE;
         }
         sampler.evaluate(worker_coefficients(worker), &worker->samples, 0, batch);
+        TRY(check_offsets(worker, batch));
         for (size_t i = 0; i < batch; i++)
             samples[i].position = to_world(worker->planner, sample_position(&worker->samples, i));
     }
