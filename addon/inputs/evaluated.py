@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import bpy
 import numpy as np
 
 from microtess import Settings
 
 from ..blender import arrays
-from ..modifier import hidden, modifiers
+from ..modifier import group, hidden, modifiers
 
 # For each kind of modifier, its level in the viewport and in renders.
 RENDER_LEVELS = {
@@ -18,6 +19,7 @@ RENDER_LEVELS = {
     "SCREW": ("steps", "render_steps"),
     "OCEAN": ("viewport_resolution", "resolution"),
 }
+SIMPLIFIED = ("SUBSURF", "MULTIRES")
 
 
 def is_temporary(depsgraph: Any) -> bool:
@@ -61,23 +63,54 @@ class Evaluated:
         return modifiers.read_settings(self.obj.modifiers[self.index])
 
 
-def differs_in_renders(evaluated: Any, index: int) -> bool:
-    """Whether the modifiers above `index` give renders another mesh than the viewport."""
+def subdivision_limits(scene: Any) -> tuple[int, ...]:
+    """Simplify's highest level in the viewport and in renders, or nothing if it is off."""
+    render = scene.render
+    limits = render.simplify_subdivision, render.simplify_subdivision_render
+    return limits if render.use_simplify else ()
+
+
+def _levels(modifier: Any, scene: Any) -> set[int]:
+    """The levels that a modifier has in the viewport and in renders."""
+    levels = [getattr(modifier, name) for name in RENDER_LEVELS.get(modifier.type, ())]
+    limits = subdivision_limits(scene) if modifier.type in SIMPLIFIED else ()
+    return set(map(min, levels, limits) if limits else levels)
+
+
+def _asks_for_viewport(tree: Any) -> bool:
+    """Whether a node tree other than ours has an Is Viewport node in use."""
+    return (
+        tree is not None
+        and not group.is_ours(tree)
+        and any(
+            node.outputs[0].is_linked
+            if node.bl_idname == "GeometryNodeIsViewport"
+            else _asks_for_viewport(getattr(node, "node_tree", None))
+            for node in tree.original.nodes
+        )
+    )
+
+
+def differs_in_renders(evaluated: Any, index: int, scene: Any = None) -> bool:
+    """Whether the modifiers above `index` give renders another mesh than the viewport. The scene
+    is by default the present one."""
     return any(
         each.show_render != each.show_viewport
-        or len({getattr(each, name) for name in RENDER_LEVELS.get(each.type, ())}) > 1
+        or len(_levels(each, scene or bpy.context.scene)) > 1
+        or _asks_for_viewport(getattr(each, "node_group", None))
         for each in evaluated.modifiers[:index]
+        if each.show_render or each.show_viewport
     )
 
 
 @contextmanager
-def _render_levels(evaluated: Any, index: int) -> Iterator[None]:
-    """Gives the modifiers above `index` their render levels for a while."""
-    changed = [
-        (each, *RENDER_LEVELS[each.type])
-        for each in evaluated.modifiers[:index]
-        if each.type in RENDER_LEVELS
-    ]
+def _render_levels(evaluated: Any, index: int, scene: Any) -> Iterator[None]:
+    """Gives the modifiers above `index` their render levels for a while, and the evaluated scene
+    the limit that Simplify sets to those."""
+    above = evaluated.modifiers[:index]
+    changed = [(each, *RENDER_LEVELS[each.type]) for each in above if each.type in RENDER_LEVELS]
+    if len(set(subdivision_limits(scene))) > 1 and any(each.type in SIMPLIFIED for each in above):
+        changed.append((scene.render, "simplify_subdivision", "simplify_subdivision_render"))
     levels = [getattr(each, shown) for each, shown, _ in changed]
     for each, shown, rendered in changed:
         setattr(each, shown, getattr(each, rendered))
@@ -102,7 +135,7 @@ def cage_mesh(
     wanted = arrays.read(evaluated.modifiers, "show_render" if as_rendered else flag, bool)
     evaluated.modifiers.foreach_set(flag, wanted & (np.arange(len(shown)) < index))
     try:
-        with _render_levels(evaluated, index if as_rendered else 0):
+        with _render_levels(evaluated, index if as_rendered else 0, depsgraph.scene_eval):
             mesh = evaluated.to_mesh(preserve_all_data_layers=True, depsgraph=depsgraph)
     finally:
         evaluated.modifiers.foreach_set(flag, shown)
