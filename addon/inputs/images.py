@@ -12,11 +12,15 @@ import bpy
 
 from microtess import MicrotessError
 from microtess.core import Array
+from microtess.identity import identity
 from microtess.srgb import to_srgb
 from microtess.textures import Cache, Texture, extract_plane
 
 from ..blender import compat
 from ..blender.image_files import check_file_size, decode, read_pixels
+from .evaluated import Evaluated
+
+RANGE_PROPERTY = "microtess_sequence"
 
 
 @dataclass(frozen=True)
@@ -70,28 +74,72 @@ def _files(source: Source) -> list[tuple[int, Path]]:
     return [(0, path)]
 
 
-def source_at(image: Any, scene: Any, user: Any = None) -> Source:
-    """The image at the scene's frame. `user` is an image node's frame settings.
-    Without them each file shows at the frame of its
-    own number, and the sequence loops after that, and from frame 1 before it."""
-    if image.source == "MOVIE":
-        raise MicrotessError(f"'{image.name}' is a movie; convert it to an image sequence.")
-    if image.source != "SEQUENCE":
-        return Source(image)
-    frame = scene.frame_current
-    if user is not None:
-        length, step = max(user.frame_duration, 1), frame - user.frame_start
-        step = step % length if user.use_cyclic else min(max(step, 0), length - 1)
-        return Source(image, step + 1 + user.frame_offset)
+def _number_for_node(user: Any, frame: int) -> int:
+    """Blender's rule. Before the start it gives the number before the first."""
+    length, step = user.frame_duration, frame - user.frame_start
+    if not length:
+        return 0
+    step = step % length if user.use_cyclic else min(max(step, -1), length - 1)
+    return int(step + 1 + user.frame_offset)
+
+
+def _numbers(image: Any) -> list[int]:
     path = _path(image)
     head, _, tail = _around_number(path)
     name = re.compile(rf"{re.escape(head)}(\d+){re.escape(tail)}")
-    numbers = [
-        int(match[1]) for file in path.parent.glob("*") if (match := name.fullmatch(file.name))
-    ]
+    return [int(match[1]) for file in path.parent.glob("*") if (match := name.fullmatch(file.name))]
+
+
+def _is_sequence(image: Any) -> bool:
+    if image.source == "MOVIE":
+        raise MicrotessError(f"'{image.name}' is a movie; convert it to an image sequence.")
+    return bool(image.source == "SEQUENCE")
+
+
+def _looped(numbers: list[int], frame: int) -> int:
+    """Each file shows at the frame of its own number, and the sequence loops after that, and from
+    frame 1 before it."""
     first, last = min(numbers, default=frame), max(numbers, default=frame)
-    start = first if frame >= first else 1
-    return Source(image, first + (frame - start) % (last - first + 1))
+    return first + (frame - (first if frame >= first else 1)) % (last - first + 1)
+
+
+def source_at(image: Any, scene: Any, user: Any = None) -> Source:
+    """The image at the scene's frame. `user` is an image node's frame settings."""
+    if not _is_sequence(image):
+        return Source(image)
+    if user is None:
+        return Source(image, _looped(_numbers(image), scene.frame_current))
+    return Source(image, _number_for_node(user, scene.frame_current))
+
+
+def forget_range(store: Any) -> None:
+    """Lets the Height sequence be as long as its files now make it."""
+    if store is not None and RANGE_PROPERTY in store and not store.library:
+        del store[RANGE_PROPERTY]
+
+
+def height_source(at: Evaluated, image: Any) -> Source | None:
+    """The modifier's own image at the depsgraph's frame. The viewport records a sequence's range,
+    so that a lost file at either end cannot pass for a shorter loop."""
+    if image is None or not _is_sequence(image):
+        if not at.is_temporary:
+            forget_range(at.store)
+        return image and Source(image)
+    frame, numbers = at.depsgraph.scene_eval.frame_current, _numbers(image)
+    record = at.store.get(RANGE_PROPERTY) if at.store else None
+    name = identity(image.name, _path(image).name)
+    known = list(record["range"]) if record and record["image"] == name else []
+    span = [min(numbers + known), max(numbers + known)] if numbers else known
+    if span != known and at.store and not at.is_temporary:
+        at.store[RANGE_PROPERTY] = {"image": name, "range": span}
+    number = _looped(span, frame)
+    source = Source(image, number)
+    if numbers and not min(numbers) <= number <= max(numbers):
+        raise MicrotessError(
+            f"The image '{_files(source)[0][1]}' is missing; restore it, or choose the sequence "
+            "anew if it is meant to be shorter."
+        )
+    return source
 
 
 def _read_file(path: Path) -> Array:

@@ -40,8 +40,7 @@ def find_parts(at: Evaluated, settings: Settings, cache: ImageCache) -> Iterator
     """Quick: reads neither pixels nor the cage."""
     scene = at.depsgraph.scene_eval
     if not settings.from_material:
-        if settings.height:
-            source = images.source_at(settings.height, scene)
+        if source := images.height_source(at, settings.height):
             yield Part(settings, cache.stamp(source), source)
         return
     owned = [slot.material and slot.material.original for slot in at.obj.material_slots]
