@@ -10,24 +10,14 @@ import numpy as np
 
 from microtess.identity import identity
 
-from ..blender import arrays
+from . import stack
 from .cage_reader import CageReader
-from .evaluated import Evaluated, differs_in_renders
+from .evaluated import Evaluated, differs_in_renders, subdivision_limits
 from .snapshot import Pose, Snapshot
 
 PROPERTY = "microtess_reference"
-# Modifiers that give the same mesh at every frame, unless their own settings are keyed.
-STILL_MODIFIERS = (
-    "SUBSURF",
-    "MULTIRES",
-    "MIRROR",
-    "BEVEL",
-    "SOLIDIFY",
-    "TRIANGULATE",
-    "WELD",
-    "WEIGHTED_NORMAL",
-    "EDGE_SPLIT",
-)
+# A record's frame when it is of no whole frame, or is to be made anew. Blender has no such frame.
+NO_FRAME = -(2**31)
 
 
 def load(store: Any, snapshot: Snapshot) -> Pose | None:
@@ -46,74 +36,90 @@ def load(store: Any, snapshot: Snapshot) -> Pose | None:
     )
 
 
+def expire(store: Any) -> None:
+    """Has the pose recorded anew at the reference frame. Until then the old one serves."""
+    if store is not None and PROPERTY in store and not store.library:
+        store[PROPERTY]["frame"] = NO_FRAME
+
+
 def keep(
     at: Evaluated, snapshot: Snapshot, frame: int, last_pose: str | None, edited: bool
 ) -> bool:
-    """Records the cage if it has come to the reference `frame`, or if an edit has changed the
-    model. `last_pose` is the identity of the pose that was read before this one. Says whether the
-    record is now of that frame."""
-    scene, record = at.depsgraph.scene_eval, at.store.get(PROPERTY, {})
-    can_move = at.obj.original.data.shape_keys or any(
-        each.type not in STILL_MODIFIERS for each in at.above
-    )
-    is_there = not can_move or (scene.frame_current == frame and not scene.frame_subframe)
-    is_recorded = record.get("frame") == frame
-    at_rest = is_there or (is_recorded and last_pose == record["pose"])
-    has_arrived = not is_recorded and (is_there or not record)
-    if has_arrived or (edited and _is_outdated(at, snapshot, at_rest)):
-        snapshots = [snapshot]
-        if can_move and differs_in_renders(at.obj, at.index):
-            snapshots.append(CageReader().read(at, as_rendered=True)[0])
-        _save(at, snapshots, frame if at_rest else scene.frame_current)
-    return bool(at.store[PROPERTY]["frame"] == frame)
+    """Records the cage if it has come to the reference `frame`, or if anything but posing has
+    changed it. `last_pose` is the identity of the pose that was read before this one. Says whether
+    the record is now of that frame.
 
-
-def _rig_identity(evaluated: Any) -> str:
-    """Changes when the user poses the object rather than edits it."""
-    keys = evaluated.original.data.shape_keys
-    rigs = [each.object for each in evaluated.modifiers if each.type == "ARMATURE" and each.object]
-    return identity(
-        keys and arrays.read(keys.key_blocks, "value", np.float32),
-        *(arrays.read(rig.pose.bones, "matrix", np.float32, 16) for rig in rigs if rig.pose),
-    )
-
-
-def _model_identity(evaluated: Any) -> str:
-    """Changes when the user moves the mesh's own vertices."""
-    mesh = evaluated.original.data
-    # The attribute is far quicker to read, but Edit Mode leaves it empty.
-    attribute = mesh.attributes.get("position")
-    if attribute and len(attribute.data) == len(mesh.vertices):
-        return identity(arrays.read(attribute.data, "vector", np.float32, 3))
-    return identity(arrays.read(mesh.vertices, "co", np.float32, 3))
-
-
-def _is_outdated(at: Evaluated, snapshot: Snapshot, at_rest: bool) -> bool:
-    """Whether an edit has changed the recorded pose. `at_rest` says that it was made in it."""
-    stored, record = load(at.store, snapshot), at.store.get(PROPERTY)
-    if stored is None or record["model"] != _model_identity(at.obj):
-        return True
-    # A change to the modifiers above counts, but posing does not.
-    changed = at_rest and snapshot.pose.identity != stored.identity
-    return changed and record["rig"] == _rig_identity(at.obj)
-
-
-def _save(at: Evaluated, snapshots: list[Snapshot], frame: int) -> None:
-    record: dict[str, Any] = {
-        "frame": frame,
-        "pose": snapshots[0].pose.identity,
-        "model": _model_identity(at.obj),
-        "rig": _rig_identity(at.obj),
+    All that decides this is in the record, so view layers agree, and undo takes it back too.
+    """
+    scene, record, above = at.depsgraph.scene_eval, at.store.get(PROPERTY, {}), stack.Stack(at)
+    now = NO_FRAME if scene.frame_subframe else scene.frame_current
+    can_move, rig = above.can_move, above.rig_identity()
+    is_there, is_recorded = now == frame or not can_move, record.get("frame") == frame
+    causes = {
+        "model": identity(stack.own_vertices(at.obj)),
+        "faces": identity(stack.own_corners(at.obj)),
+        "stack": above.settings_identity(),
     }
-    # The viewport's comes last, so that it wins where both have one topology.
-    for snapshot in reversed(snapshots):
-        pose = snapshot.pose
-        parts = {
-            "positions": pose.positions,
-            "normals": pose.normals,
-            "triangles": pose.ngon_triangles,
+    # Shape keys are too large to read at each frame of playback.
+    if edited or is_there or "shapes" not in record:
+        causes["shapes"] = stack.shapes_identity(at.obj)
+    # Older records lack some of these.
+    changed = {name for name, value in causes.items() if record.get(name, value) != value}
+    sight = {
+        "moment": identity(scene.frame_current, scene.frame_subframe, rig),
+        "cage": identity(
+            snapshot.pose.identity, snapshot.topology.identity, subdivision_limits(scene)
+        ),
+    }
+    seen_as = f"seen {identity(scene.name)}"
+    seen = dict(record.get(seen_as, {}))
+    if seen.get("moment") == sight["moment"]:
+        # This finds what has no identity: weights, node trees, and other objects' shapes.
+        has_drifted = edited and seen != sight
+    else:
+        is_posed = record.get("rig") != rig
+        has_drifted = edited and is_there and not is_posed and _differs(at, snapshot)
+
+    if not record or changed or has_drifted or (is_there and not is_recorded):
+        # An edit of the model in the reference pose gives the new one, whatever the frame.
+        was_at_rest = is_recorded and last_pose == record["pose"] and record["rig"] == rig
+        at_rest = is_there or (was_at_rest and edited and changed and "stack" not in changed)
+        causes["shapes"] = causes.get("shapes") or stack.shapes_identity(at.obj)
+        at.store[PROPERTY] = {
+            "frame": frame if at_rest else NO_FRAME,
+            "pose": snapshot.pose.identity,
+            "rig": rig,
+            **_poses(at, snapshot),
         }
-        record[snapshot.topology.identity] = {
+    elif is_there and snapshot.topology.identity not in record and record["rig"] == rig:
+        # Another scene's Simplify gives another cage.
+        record.update(_poses(at, snapshot))
+    record = at.store[PROPERTY]
+    record.update({name: value for name, value in causes.items() if name not in record})
+    if dict(record.get(seen_as, {})) != sight:
+        record[seen_as] = sight
+    return bool(record["frame"] == frame)
+
+
+def _differs(at: Evaluated, snapshot: Snapshot) -> bool:
+    stored = load(at.store, snapshot)
+    return stored is not None and stored.identity != snapshot.pose.identity
+
+
+def _poses(at: Evaluated, snapshot: Snapshot) -> dict[str, Any]:
+    """The record's entries for the viewport's cage and the render's, by their topologies."""
+    snapshots = [snapshot]
+    if differs_in_renders(at.obj, at.index, at.depsgraph.scene_eval) and stack.Stack(at).can_deform:
+        # The viewport's comes last, so that it wins where both have one topology.
+        snapshots.insert(0, CageReader().read(at, as_rendered=True)[0])
+    entries = {}
+    for each in snapshots:
+        parts = {
+            "positions": each.pose.positions,
+            "normals": each.pose.normals,
+            "triangles": each.pose.ngon_triangles,
+        }
+        entries[each.topology.identity] = {
             name: part.tobytes() for name, part in parts.items() if part is not None
         }
-    at.store[PROPERTY] = record
+    return entries
