@@ -6,7 +6,7 @@ from typing import Any
 
 from microtess.settings import SETTINGS, with_implied_mode
 
-from ..inputs import materials
+from ..inputs import images, materials, reference
 from ..modifier import hidden, modifiers
 from .defaults import sized_settings
 from .settling import settle
@@ -20,8 +20,9 @@ def _with_mode(modifier: Any, values: Mapping[str, Any]) -> dict[str, Any]:
     return dict(values) if fits else with_implied_mode(values)
 
 
-def configure(ours: list[Any], values: Mapping[str, Any]) -> Steps:
-    """Gives the modifiers these settings. After an error or Esc, the earlier ones return."""
+def configure(ours: list[Any], values: Mapping[str, Any], renew: bool = True) -> Steps:
+    """Gives the modifiers these settings. After an error or Esc, the earlier ones return. `renew`
+    records their reference poses anew."""
     for modifier in ours:
         if values and modifiers.is_frozen(modifier):
             raise ObjectError(modifier.id_data, "The modifier is frozen; unfreeze it first.")
@@ -32,6 +33,10 @@ def configure(ours: list[Any], values: Mapping[str, Any]) -> Steps:
                 modifiers.write_values, modifier, {name: before[name] for name in changes}
             )
             modifiers.write_values(modifier, changes)
+            if renew and not modifiers.is_frozen(modifier):
+                reference.expire(hidden.store(modifier))
+            if "height" in values:
+                images.forget_range(hidden.store(modifier))
         yield from settle(
             ours, record_paths=not values or bool({"view", "camera", "mode"} & set(values))
         )
@@ -51,7 +56,7 @@ def add(objects: list[Any], values: Mapping[str, Any]) -> Steps:
         for obj, defaults in sized.items():
             added.append(modifiers.add(obj))
             modifiers.write_values(added[-1], defaults | with_implied_mode(values))
-        yield from configure([modifiers.main_modifier(obj) for obj in objects], values)
+        yield from configure([modifiers.main_modifier(obj) for obj in objects], values, False)
         undoing.pop_all()
 
 

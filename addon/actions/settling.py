@@ -56,6 +56,8 @@ def _catch_up(modifier: Any) -> Steps:
     if "reference" in needs:
         with keeping_frame(bpy.context.scene):
             bpy.context.scene.frame_set(modifiers.read_values(modifier)["reference_frame"])
+            # A cage that is the same at both frames is not read unasked.
+            scheduler.run_now([modifier])
     if "path" in needs:
         yield from _record_path(modifier)
     if "bake" in needs:
