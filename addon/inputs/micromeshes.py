@@ -22,8 +22,6 @@ from microtess.micro import file
 from microtess.settings import MAX_TRIANGLES
 from microtess.surface import MicroHeights
 
-from .snapshot import Topology
-
 PROPERTY, PALETTE = "microtess_micromesh", "microtess_palette"
 CHANGED = (
     "The mesh's faces are not those that the micro-mesh was baked on; undo that edit, or turn "
@@ -44,22 +42,22 @@ class Fit:
     """The cage's three corners for each triangle."""
     cuts: Array
     """All triangles of the larger faces, so that moving a vertex cannot turn a diagonal."""
+    vertices: Array | None = None
+    """The mesh's own at the bake. Imports, and the bakes of release 0.2.0, have none."""
 
 
 @dataclass(frozen=True)
 class Stored:
-    """A decoded micro-mesh. `key` is the identity of the block that it came from."""
+    """A decoded micro-mesh. `key` is the identity of the block that it came from, and of the
+    transform that was applied to the mesh since the bake, if any."""
 
     model: Micromesh
     fit: Fit
     key: str
-
-    def check(self, topology: Topology) -> None:
-        if (
-            faces_identity(topology.face_offsets, topology.corner_vertices)
-            != self.fit.faces_identity
-        ):
-            raise MicrotessError(CHANGED)
+    unit_scale: tuple[float, ...] = (1, 1, 1)
+    linear: Array | None = None
+    """That transform, which `model` has undergone too."""
+    is_flipped: bool = False
 
     def heights_on(self, cage: Cage) -> MicroHeights:
         """The heights for this cage's patches, which leave out faces that have collapsed."""
@@ -103,7 +101,10 @@ def load(block: Any) -> Stored:
         np.frombuffer(block[name], "<i4").reshape(-1, 3) for name in ("order", "corners", "cuts")
     )
     model = model.rearranged(np.argsort(order, axis=None).reshape(-1, 3))
-    return Stored(model, Fit(block["faces"], corners, cuts), block["key"])
+    vertices = (
+        np.frombuffer(block["vertices"], "<f4").reshape(-1, 3) if "vertices" in block else None
+    )
+    return Stored(model, Fit(block["faces"], corners, cuts, vertices), block["key"])
 
 
 def _palette_block(palette: Palette) -> Any:
@@ -143,12 +144,15 @@ def attach(mesh: Any, packed: Packed, material: Any, report: Mapping[str, float]
     block = bpy.data.meshes.new(".Microtess micro-mesh")
     for name, array in (("order", packed.order), ("corners", fit.corners), ("cuts", fit.cuts)):
         block[name] = array.astype("<i4").tobytes()
+    if fit.vertices is not None:
+        block["vertices"] = fit.vertices.astype("<f4").tobytes()
     block["file"], block["faces"], block["material"] = packed.data, fit.faces_identity, material
     block["palettes"] = {str(number): each for number, each in enumerate(palettes)}
     block["key"] = identity(
         np.frombuffer(packed.data, np.uint8),
         fit.corners,
         [each["microtess_key"] for each in palettes],
+        *([] if fit.vertices is None else [fit.vertices]),
     )
     block["report"] = {
         "bytes": len(packed.data) + sum(len(each[PALETTE]) for each in palettes),

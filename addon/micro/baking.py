@@ -22,7 +22,7 @@ from microtess.settings import BY_VIEW
 from ..actions import editing, settling
 from ..actions.steps import ObjectError, naming
 from ..blender import arrays, meshes
-from ..inputs import materials, micromeshes, snapshot
+from ..inputs import materials, micromeshes, snapshot, stack
 from ..inputs.evaluated import cage_mesh, differs_in_renders
 from ..modifier import modifiers
 from ..rebuild import runtime, scheduler
@@ -241,6 +241,7 @@ def _source(job: _Job, request: Request) -> Work[tuple[Relief | Dense, micromesh
         ),
         corners,
         cuts,
+        stack.own_vertices(obj),
     )
     if job.high or traced:
         yield 0

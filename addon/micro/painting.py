@@ -6,6 +6,7 @@ from typing import Any
 
 import bpy
 import numpy as np
+from mathutils import Matrix
 
 from microtess import Micromesh, MicrotessError
 from microtess.core import Array
@@ -57,7 +58,7 @@ def expand(obj: Any, level: int | None) -> Any:
     mesh.attributes.active_color_name = mesh.attributes.default_color_name = ATTRIBUTES["color"]
     mesh.materials.append(block.get("material"))
     made, base_mesh = bpy.data.objects.new(mesh.name, mesh), model.base_mesh
-    made.matrix_world, made.hide_render = obj.matrix_world, True
+    made.matrix_world, made.hide_render = Matrix(model.matrix.tolist()), True
     made[PROPERTY] = {
         "target": obj,
         "key": block["key"],

@@ -8,12 +8,13 @@ import bpy
 import numpy as np
 
 from microtess import Micromesh, MicrotessError
+from microtess.micro import transforming
 from microtess.micro.base_mesh import BaseMesh
 from microtess.presets import PRESETS
 
-from ..inputs import micromeshes
+from ..inputs import applied, micromeshes
 from ..inputs.cage_reader import CageReader
-from ..modifier import modifiers
+from ..modifier import hidden, modifiers
 from ..rebuild import gather, runtime, scheduler
 from ..rebuild.gather import Gathered
 from ..rebuild.stages import StageCache
@@ -39,6 +40,7 @@ def show(obj: Any) -> Any:
         modifier = modifiers.add(obj)
         modifiers.write_values(modifier, {"reference_frame": bpy.context.scene.frame_current})
     modifiers.write_values(modifier, PRESETS["micromesh"].values)
+    applied.forget(hidden.store(modifier))
     return modifier
 
 
@@ -52,24 +54,34 @@ def surface_inputs(modifier: Any, cache: StageCache, **options: Any) -> Gathered
 
 
 def current(obj: Any) -> Micromesh:
-    """The object's micro-mesh, on the cage as it is posed and placed now."""
+    """The object's micro-mesh, on the cage as it is posed and placed now. It is in the space of
+    its bake, so a transform that was applied since then is part of its matrix."""
     modifier = modifiers.main_modifier(obj)
     if modifier is None or micromeshes.block_of(obj) is None:
         raise MicrotessError("The object has no micro-mesh; bake one first.")
     cache = StageCache(runtime.current().maps)
     inputs = surface_inputs(modifier, cache, micromesh=True).posed_surface
     assert inputs.micro
-    model, surface = inputs.micro.model, inputs.build(cache)
+    linear, is_flipped, matrix = (
+        inputs.micro.linear,
+        inputs.micro.is_flipped,
+        np.array(obj.matrix_world, float),
+    )
+    if linear is not None:
+        pose, back = inputs.posed.pose, np.linalg.inv(linear)
+        normals = None if pose.normals is None else transforming.mapped_normals(pose.normals, back)
+        positions = (pose.positions @ back.T).astype(np.float32)
+        inputs = inputs.in_pose(dataclasses.replace(pose, positions=positions, normals=normals))
+        matrix[:3, :3] = matrix[:3, :3] @ linear
+    model = runtime.current().sources.micromesh(micromeshes.block_of(obj)).model
+    surface = inputs.build(cache)
     assert surface.micro
     if not np.array_equal(surface.micro.patch_triangles, np.arange(len(model.levels))):
         raise MicrotessError("Some faces have collapsed since the bake; move their vertices apart.")
     # The stored triangles stay, since the cage may be welded otherwise than at the bake.
-    live, positions = (
-        BaseMesh.of(surface, model.base_mesh.own_normals),
-        model.base_mesh.positions.copy(),
-    )
+    live = BaseMesh.of(surface, model.base_mesh.own_normals)
+    live = transforming.flipped_base(live) if is_flipped else live
+    positions = model.base_mesh.positions.copy()
     positions[model.base_mesh.triangles] = live.positions[live.triangles]
     base_mesh = dataclasses.replace(live, positions=positions, triangles=model.base_mesh.triangles)
-    return dataclasses.replace(
-        model, name=obj.name, base_mesh=base_mesh, matrix=np.array(obj.matrix_world, float)
-    )
+    return dataclasses.replace(model, name=obj.name, base_mesh=base_mesh, matrix=matrix)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -126,23 +127,30 @@ class BaseMesh:
             round_flat=self.phong > 0 or self.own_normals,
         )
 
-    def surface(self, lattice: Lattice, heights: Array) -> Surface:
+    def surface(
+        self, lattice: Lattice, heights: Array, unit_scale: Sequence[float] = (1, 1, 1)
+    ) -> Surface:
         patches = np.arange(len(self.triangles), dtype=np.int32)
         return Surface(
             self._cage,
             corner_normals=None if self.normals is None else self.normals.reshape(-1, 3),
             phong=self.phong,
+            unit_scale=unit_scale,
             micro=MicroHeights(lattice, heights, patches, self.own_normals),
         )
 
-    def rays(self, lattice: Lattice) -> tuple[Array, Array, Array]:
+    def rays(
+        self, lattice: Lattice, unit_scale: Sequence[float] = (1, 1, 1)
+    ) -> tuple[Array, Array, Array]:
         """The finest sample at each point of the lattice, with its undisplaced position and its
         direction."""
         unit = np.float32(self.diagonal)
         samples, base, _ = vertices_at(
             self.surface(lattice, np.zeros(lattice.size, np.float32)), lattice
         )
-        _, raised, _ = vertices_at(self.surface(lattice, np.full(lattice.size, unit)), lattice)
+        _, raised, _ = vertices_at(
+            self.surface(lattice, np.full(lattice.size, unit), unit_scale), lattice
+        )
         return samples, base, (raised - base) / unit
 
 

@@ -1,0 +1,135 @@
+"""Gives a micro-mesh its old shape on a cage whose vertices a linear map has moved."""
+
+import dataclasses
+
+import numpy as np
+
+from ..core import Array
+from ..errors import MicrotessError
+from .base_mesh import BaseMesh, plan_levels, vertices_at
+from .lattice import Lattice
+from .micromesh import SUBSTEPS, Micromesh
+from .tracer import Tracer
+
+# As shares of the cage's diagonal: the error that needs no mending, and the most that is accepted.
+NEGLIGIBLE, TOLERATED = 1e-4, 1e-2
+REVERSED_CORNERS, REVERSED_SIDES = [0, 2, 1], [2, 1, 0]
+
+
+def mapped_normals(normals: Array, linear: Array) -> Array:
+    """Normals after a linear map. They keep to the winding, so a mirror turns them inwards."""
+    mapped = normals @ np.linalg.inv(linear) * np.sign(np.linalg.det(linear))
+    lengths = np.linalg.norm(mapped, axis=-1, keepdims=True)
+    return np.asarray(mapped / np.maximum(lengths, 1e-30), np.float32)
+
+
+def flipped_base(base: BaseMesh) -> BaseMesh:
+    return dataclasses.replace(
+        base,
+        triangles=base.triangles[:, REVERSED_CORNERS],
+        sharp=base.sharp[:, REVERSED_SIDES],
+        normals=None if base.normals is None else -base.normals[:, REVERSED_CORNERS],
+    )
+
+
+def _flipped_lattice(old: Lattice) -> tuple[Lattice, Array]:
+    """The lattice on reversed triangles, and the old sample for each of its own."""
+    splits = None if old.splits is None else old.splits[:, REVERSED_SIDES]
+    new = Lattice(old.triangles[:, REVERSED_CORNERS], old.levels, splits)
+    triangles, patch_uvs = new.patch_uvs
+    samples = [
+        old.locate(triangles[tier], patch_uvs[tier, ::-1], most=level)
+        for level, tier in enumerate(new.tiers)
+    ]
+    return new, np.concatenate(samples)
+
+
+def flipped(model: Micromesh) -> Micromesh:
+    """The same shape with the other winding. It is for showing; its heights cannot be encoded."""
+    lattice, samples = _flipped_lattice(model.lattice)
+    if colouring := model.colouring:
+        split, entries = _flipped_lattice(colouring.lattice)
+        colouring = dataclasses.replace(
+            colouring, lattice=split, entries=colouring.entries[entries]
+        )
+    return dataclasses.replace(
+        model,
+        base_mesh=flipped_base(model.base_mesh),
+        lattice=lattice,
+        heights=-model.heights[samples],
+        colouring=colouring,
+    )
+
+
+def transformed(model: Micromesh, linear: Array) -> tuple[Micromesh, tuple[float, ...]]:
+    """The micro-mesh after a linear map, and the unit scale that its surface needs. It is for
+    showing; its heights cannot be encoded."""
+    stretches = np.linalg.svd(linear, compute_uv=False)
+    if not stretches[2] > 1e-6 * stretches[0]:
+        raise MicrotessError(
+            "The mesh was flattened since the bake, which the micro-mesh cannot follow; undo that."
+        )
+    base = model.base_mesh
+    moved = dataclasses.replace(
+        model,
+        base_mesh=dataclasses.replace(
+            base,
+            positions=base.positions @ linear.T,
+            normals=None if base.normals is None else mapped_normals(base.normals, linear),
+        ),
+        heights=model.heights if np.linalg.det(linear) > 0 else -model.heights,
+        step=model.step * float(stretches[0]),
+    )
+    if stretches[0] - stretches[2] <= 1e-3 * stretches[0]:
+        return moved, (1, 1, 1)
+    plan = plan_levels(base.surface(model.lattice, model.lengths), model.levels)
+    arrays = plan.allocate(("positions", "corner_vertices"))
+    plan.fill(arrays)
+    wanted, faces = arrays["positions"] @ linear.T, arrays["corner_vertices"].reshape(-1, 3)
+    # Heights measured in the first space are the old ones if the stretch runs along the axes. The
+    # second suits a flat cage that was stretched at a slant.
+    scales = [tuple((stretches[0] / np.linalg.norm(linear, axis=1)).tolist()), (1, 1, 1)]
+    unit_scale = min(scales, key=lambda each: _slide(moved, each, wanted))
+    return _traced(moved, unit_scale, wanted, faces), unit_scale
+
+
+def _slide(moved: Micromesh, unit_scale: tuple[float, ...], wanted: Array) -> float:
+    """How far the wanted vertices lie beside their rays, on average."""
+    _, starts, directions = moved.base_mesh.rays(moved.lattice, unit_scale)
+    aside = np.linalg.norm(np.cross(wanted - starts, directions), axis=1)
+    return float(np.mean(aside / np.maximum(np.linalg.norm(directions, axis=1), 1e-30)))
+
+
+def _traced(
+    moved: Micromesh, unit_scale: tuple[float, ...], wanted: Array, faces: Array
+) -> Micromesh:
+    """Mends the heights, so that the vertices lie on the wanted mesh."""
+    lattice, size = moved.lattice, moved.base_mesh.diagonal
+    surface = moved.base_mesh.surface(lattice, moved.lengths, unit_scale)
+    samples, found, _ = vertices_at(surface, lattice)
+    gaps = np.linalg.norm(wanted - found, axis=1)
+    if gaps.max() <= NEGLIGIBLE * size:
+        return moved
+
+    directions = moved.base_mesh.rays(lattice, unit_scale)[2]
+    lengths = np.maximum(np.linalg.norm(directions, axis=1), 1e-30)
+    hits = Tracer(wanted, faces).cast(found, directions, (4 * gaps + NEGLIGIBLE * size) / lengths)
+    # A ray that passes the border goes as near to its old point as it can.
+    nearest = ((wanted - found) * directions).sum(axis=1) / lengths**2
+    changes = np.where(hits.triangles >= 0, hits.distances, nearest)
+    found = found + changes[:, None] * directions
+    # Colours move with their samples, so for them a slide along the surface is an error too.
+    if moved.colouring:
+        errors = np.linalg.norm(found - wanted, axis=1)
+    else:
+        errors = np.abs(Tracer(found, faces).nearest(wanted).distances)
+    if errors.max() > TOLERATED * size:
+        raise MicrotessError(
+            "The mesh was stretched at a slant since the bake, which the micro-mesh's heights "
+            "cannot follow; undo that and leave the scale or the rotation unapplied, or bake again."
+        )
+    offsets = np.zeros((lattice.size, 1), np.float32)
+    offsets[samples, 0] = changes
+    lattice.copy_upward(offsets)
+    steps = np.round(offsets[:, 0] * SUBSTEPS / moved.step).astype(np.int32)
+    return dataclasses.replace(moved, heights=moved.heights + steps)
