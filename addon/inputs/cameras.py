@@ -12,14 +12,16 @@ import numpy as np
 from microtess import MicrotessError, Settings, View
 from microtess.core import Array
 from microtess.keys import checksum
+from microtess.surface import Surface, sphere_around
 from microtess.views import PlacedView
 
-from ..blender import window
-from .evaluated import Evaluated
+from ..blender import arrays, window
+from . import thinning
+from .evaluated import Evaluated, cage_mesh
+from .instances import Instances
+from .thinning import PROJECTIONS, Sphere
 
 PATH_PROPERTY = "microtess_path"
-PROJECTIONS = ("perspective", "orthographic", "panoramic")
-
 ROW_LENGTH = 23
 
 
@@ -34,6 +36,8 @@ class Views:
     """
 
     data: bytes = b""
+    of_instances: bool = False
+    """There may then be thousands, which are thinned for a plan."""
 
     @classmethod
     def of(cls, placed: Iterable[PlacedView]) -> "Views":
@@ -49,21 +53,51 @@ class Views:
         ]
         return cls(np.array(rows, np.float32).tobytes())
 
+    @classmethod
+    def of_places(cls, views: Iterable[View], places: Array, of_instances: bool) -> "Views":
+        """Each view of each of the object's matrices."""
+        blocks = []
+        for view in views:
+            rows = np.tile(cls.of([(view, places[0])]).rows(), (len(places), 1))
+            rows[1:, :16] = (view.to_camera @ places[1:]).reshape(-1, 16)
+            blocks.append(rows.tobytes())
+        return cls(b"".join(blocks), of_instances)
+
     @property
     def key(self) -> int:
-        return checksum(self.rows())
+        return checksum(self.rows()) + (self.of_instances << 32)
 
     def rows(self) -> Array:
         return np.frombuffer(self.data, np.float32).reshape(-1, ROW_LENGTH)
 
     def placed(self) -> list[PlacedView]:
-        """As the core takes them, in the object's own space."""
-        return [(_view_from(row), np.eye(4)) for row in self.rows().tolist()]
+        """In the object's own space. Of instances, it gives only the first."""
+        return _placed(self.rows()[: 1 if self.of_instances else None])
+
+    def for_plan(self, surface: Surface, settings: Settings) -> list[PlacedView]:
+        """As the core takes them: few, and asking for no less than all would."""
+        rows = self.rows()
+        if not self.of_instances or (
+            len(rows) <= thinning.KEPT and not thinning.stands_in(rows).any()
+        ):
+            return _placed(rows)
+        sphere = surface.bounding_sphere()
+        rows = thinning.thinned(rows, sphere, settings)
+        placed = _placed(rows)
+        if thinning.stands_in(rows)[-1]:
+            demand = float(thinning.demands(rows[-1:], sphere, settings)[0][0])
+            placed += [(view, np.eye(4)) for view in thinning.even_views(demand, sphere, settings)]
+        return placed
+
+
+def _placed(rows: Array) -> list[PlacedView]:
+    return [(_view_from(row), np.eye(4)) for row in rows.tolist()]
 
 
 def _view_from(row: list[float]) -> View:
     frame = row[17], row[18], row[19], row[20]
-    return View(np.reshape(row[:16], (4, 4)), PROJECTIONS[int(row[16])], frame, *row[21:])
+    projection = PROJECTIONS[int(row[16]) % thinning.STANDS_IN]
+    return View(np.reshape(row[:16], (4, 4)), projection, frame, *row[21:])
 
 
 def _scene_camera(scene: Any, frame: int) -> Any:
@@ -141,7 +175,7 @@ def _eyes(camera: Any, scene: Any, depsgraph: Any) -> Iterator[View]:
         )
 
 
-def current_views(at: Evaluated, settings: Settings) -> list[PlacedView]:
+def camera_views(at: Evaluated, settings: Settings) -> list[View]:
     """What the modifier's camera, or else the scene's, sees at the depsgraph's frame."""
     depsgraph = at.depsgraph
     scene = depsgraph.scene_eval
@@ -153,9 +187,7 @@ def current_views(at: Evaluated, settings: Settings) -> list[PlacedView]:
         raise MicrotessError(
             f"Screen mode needs a camera, which '{camera.name}' is not; choose one."
         )
-    return [
-        (view, np.array(at.obj.matrix_world, float)) for view in _eyes(camera, scene, depsgraph)
-    ]
+    return list(_eyes(camera, scene, depsgraph))
 
 
 def viewport_view(area: Any) -> View:
@@ -188,12 +220,57 @@ def _camera_name(settings: Settings) -> str:
     return settings.camera.name if settings.camera else ""
 
 
-def save_path(store: Any, views: list[PlacedView], settings: Settings, frames: range) -> None:
-    store[PATH_PROPERTY] = {
+@dataclass(frozen=True)
+class Waypoint:
+    """The views at one frame of a path, and the sphere that those of instances were thinned for."""
+
+    views: Views
+    sphere: Sphere
+
+
+def current_views(at: Evaluated, settings: Settings) -> list[Waypoint]:
+    """What the depsgraph's frame adds to a path."""
+    places = Instances(at.depsgraph).places(at, for_renders=True)
+    views = Views.of_places(camera_views(at, settings), *places)
+    if not views.of_instances:
+        return [Waypoint(views, (np.zeros(3), 0))]
+    with cage_mesh(at.obj, at.index, at.depsgraph) as mesh:
+        centre, radius = sphere_around(arrays.named(mesh, "position", "FLOAT_VECTOR"))
+    # An estimate will do. It only chooses the views; a plan weighs them by the true surface.
+    sphere = centre, 1.5 * radius + 3 * abs(settings.strength)
+    rows = thinning.thinned(views.rows(), sphere, settings)
+    return [Waypoint(Views(rows.tobytes(), True), sphere)]
+
+
+def save_path(store: Any, path: list[Waypoint], settings: Settings, frames: range) -> None:
+    record = {
         "camera": _camera_name(settings),
         "frames": (frames[0], frames[-1]),
-        "rows": np.unique(Views.of(views).rows(), axis=0).tobytes(),
+        "rows": np.unique(np.concatenate([each.views.rows() for each in path]), axis=0).tobytes(),
     }
+    if any(each.views.of_instances for each in path):
+        record["spheres"] = np.array([np.append(*each.sphere) for each in path]).tobytes()
+    store[PATH_PROPERTY] = record
+
+
+def _is_on(path: Views, rows: Array) -> bool:
+    known = path.rows().copy()
+    known[:, 16] %= thinning.STANDS_IN
+    return all(np.isclose(known, row, rtol=1e-4, atol=1e-4).all(axis=1).any() for row in rows)
+
+
+def _serves(path: Views, now: Views, record: Any, frame: int, settings: Settings) -> bool:
+    """Whether the path has each present view, or one that stands in for it."""
+    rows, others = now.rows(), path.rows()[thinning.stands_in(path.rows())]
+    if len(others):
+        spheres = np.frombuffer(record["spheres"]).reshape(-1, 4)
+        *centre, radius = spheres.take(frame - record["frames"][0], axis=0, mode="clip")
+        demand, offered = (
+            thinning.demands(each, (np.array(centre), radius), settings)[0]
+            for each in (rows, others)
+        )
+        rows = rows[demand > offered.max() + 1e-3 * abs(offered.max())]
+    return _is_on(path, rows if now.of_instances else rows[:1])
 
 
 def recorded_path(at: Evaluated, settings: Settings, now: Views) -> tuple[Views, bool]:
@@ -202,11 +279,11 @@ def recorded_path(at: Evaluated, settings: Settings, now: Views) -> tuple[Views,
     record, scene = at.store.get(PATH_PROPERTY), at.depsgraph.scene_eval
     if record is None or record["camera"] != _camera_name(settings):
         return now, True
-    path = Views(record["rows"])
+    path = Views(record["rows"], "spheres" in record)
     # A farm narrows the scene's range to its own share, which must not change the mesh.
     too_short = scene.frame_start < record["frames"][0] or scene.frame_end > record["frames"][1]
-    on_path = np.isclose(path.rows(), now.rows()[0], rtol=1e-4, atol=1e-4).all(axis=1).any()
-    in_range = scene.frame_start <= scene.frame_current <= scene.frame_end
-    if in_range and not scene.frame_subframe and not on_path:
-        return Views(path.data + now.data), True
+    frame = scene.frame_current
+    is_in_range = scene.frame_start <= frame <= scene.frame_end and not scene.frame_subframe
+    if is_in_range and not _serves(path, now, record, frame, settings):
+        return Views(path.data + now.data, path.of_instances or now.of_instances), True
     return path, too_short

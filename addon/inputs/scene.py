@@ -13,7 +13,7 @@ from microtess.core import Array
 from microtess.settings import MAX_LEVEL
 
 from ..blender import window
-from . import cameras, micromeshes, relief
+from . import applied, cameras, micromeshes, relief
 from .cameras import Views
 from .evaluated import Evaluated
 from .sources import Sources
@@ -71,6 +71,8 @@ def read_scene(
     block = micromeshes.required_block(at.obj) if settings.micromesh else None
     if block and settings.makes_lines:
         raise MicrotessError("A micro-mesh has no isolines; choose Faces or Points.")
+    if block:
+        applied.watch(at)
     parts = () if block else tuple(relief.find_parts(at, settings, sources.images))
     try:
         views, path_outdated = _views(at, settings, purpose, sources)
@@ -92,6 +94,7 @@ def read_scene(
         and settings.view_filter
         and settings.mode == "screen"
         and settings.view != "path"
+        and not views.of_instances
         and purpose is not Purpose.EXPORT,
         micromesh_identity=block["key"] if block else None,
         micromesh=block,
@@ -104,13 +107,14 @@ def _views(
     """The views that the mesh must serve, and whether a recorded path no longer holds."""
     if not settings.uses_view:
         return Views(), False
+    places = sources.instances(at.depsgraph).places(at, for_renders=purpose.is_final)
     if settings.view == "viewport" and not purpose.is_final:
         sources.resting_viewport = sources.resting_viewport or cameras.largest_viewport()
         # In playback a micro-mesh has its own pace, so it need not wait for the viewport to rest.
         is_live = settings.micromesh and window.is_playing()
         if view := (is_live and cameras.largest_viewport()) or sources.resting_viewport:
-            return Views.of([(view, np.array(at.obj.matrix_world, float))]), False
-    now = Views.of(cameras.current_views(at, settings))
+            return Views.of_places([view], *places), False
+    now = Views.of_places(cameras.camera_views(at, settings), *places)
     return cameras.recorded_path(at, settings, now) if settings.view == "path" else (now, False)
 
 

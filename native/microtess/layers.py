@@ -36,6 +36,15 @@ class Layer:
             return np.array(self.transform, np.float64)
         return uv_matrix(self.settings)
 
+    def largest_displacement(self) -> float:
+        """In any one channel. A clipped map also gives 0."""
+        values = [0.0] * (self.settings.extension == "clip")
+        for plane in (plane for planes in self.texture.tiles.values() for plane in planes):
+            kind = plane.values.dtype
+            full = 1 if kind.kind == "f" else np.iinfo(kind).max
+            values += [float(plane.values.min()) / full, float(plane.values.max()) / full]
+        return max(abs((each - self.settings.midlevel) * self.settings.strength) for each in values)
+
 
 def uv_matrix(settings: Settings) -> Array:
     cos, sin = math.cos(settings.uv_rotation), math.sin(settings.uv_rotation)

@@ -18,11 +18,19 @@ if TYPE_CHECKING:
     from .micro.lattice import Lattice
 
 
+LONGEST_MITRE = 3
 HALF_EDGE_LAYOUTS = {
     **dict.fromkeys(("corners", "vertices", "edges", "next"), (np.int32, 1)),
     "masks": (np.float32, 1),
     "normals": (np.float32, 3),
 }
+
+
+def sphere_around(points: Array) -> tuple[Array, float]:
+    if not len(points):
+        return np.zeros(3), 0
+    centre = (points.min(axis=0).astype(float) + points.max(axis=0)) / 2
+    return centre, float(np.linalg.norm(points - centre, axis=1).max())
 
 
 @dataclass(frozen=True)
@@ -95,6 +103,7 @@ class Surface:
         if self.mask is not None and not np.abs(self.mask).max(initial=0) < 1e9:
             raise MicrotessError("The mask has values that are not finite, or huge; repair them.")
         self.micro = micro
+        self._source_layers = layers
         self.has_vectors = any(layer.settings.displacement != "height" for layer in layers)
         self._face_layers = core.optional_array(
             face_layers, np.int32, (cage.element_count("face"),), "the face layers"
@@ -148,6 +157,16 @@ class Surface:
             core.library().mt_surface_write_half_edges(self.handle, half_edges, core.new_job()),
             "mesh",
         )
+
+    def bounding_sphere(self) -> tuple[Array, float]:
+        """The centre and radius of a sphere that no displacement leaves."""
+        centre, radius = sphere_around(self.positions)
+        heights = [layer.largest_displacement() for layer in self._source_layers]
+        heights += [float(np.abs(self.micro.values).max())] if self.micro else []
+        mask = 1 if self.mask is None else float(np.abs(self.mask).max(initial=0))
+        # Vectors add a part along the surface, and Phong bulges by less than half the radius.
+        longest = (LONGEST_MITRE + 2 * self.has_vectors) / max(min(self.unit_scale), 1e-12)
+        return centre, radius * (1 + self.phong / 2) + max(heights, default=0) * mask * longest
 
     def control_normals(self, corners: Array) -> Array:
         """The normals that these corners are smoothed and displaced by."""
