@@ -108,9 +108,8 @@ def gather(
     scene, snapshot, weights = reading.scene, reading.snapshot, reading.weights
     settings, sources = scene.settings, runtime.current().sources
     attributes = dict(snapshot.attributes)
-    micro = sources.micromesh(scene.micromesh) if scene.micromesh else None
+    micro = sources.micromesh_on(scene.micromesh, reading.at, snapshot) if scene.micromesh else None
     if micro:
-        micro.check(snapshot.topology)
         cuts = micro.fit.cuts
         smooth = micro.model.base_mesh.own_normals
         settings = dataclasses.replace(settings, phong=micro.model.base_mesh.phong, mask="")
@@ -142,7 +141,7 @@ def gather(
         settings=settings.for_surface(),
         layers=tuple(displacement.layers),
         face_layers=displacement.face_layers,
-        unit_scale=displacement.unit_scale,
+        unit_scale=micro.unit_scale if micro else displacement.unit_scale,
         micro=micro,
     )
     plan = PlanInputs(

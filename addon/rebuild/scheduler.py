@@ -34,6 +34,7 @@ def run(depsgraph: Any, edited: bool) -> None:
     """Brings the results in a depsgraph up to date. `edited` says that the user made a change,
     rather than that the frame did; a window is then not kept waiting for a long plan."""
     ours = list(modifiers.all_modifiers())
+    runtime.current().sources.begin_run()
     with runtime.paused():
         if depsgraph.mode == "RENDER":
             due = [each for each in ours if Evaluated(each, depsgraph).is_shown]
@@ -67,6 +68,7 @@ def _update_in_order(due: list[Any], ours: list[Any], depsgraph: Any, edited: bo
             dirty = set(state.dirty)
             depsgraph.update()
             state.dirty = dirty
+            state.sources.begin_run()
 
 
 def _due_in_viewport(ours: list[Any], depsgraph: Any, edited: bool) -> list[Any]:

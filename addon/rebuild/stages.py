@@ -167,7 +167,7 @@ class PlanInputs(Keyed):
             surface,
             settings,
             to_world=self.stretch,
-            views=self.views.placed(),
+            views=self.views.for_plan(surface, settings),
             density=self.density,
             levels=levels,
         )
