@@ -20,6 +20,7 @@ from ..micro import baking, exchange
 from ..micro.reports import describe
 from ..modifier import modifiers
 from ..rebuild import runtime
+from . import drivers
 from .arguments import given_settings
 from .inputs import Announce, Job, Report, chosen_objects, load_image, refuse_input
 from .tessellate import results_of
@@ -32,6 +33,7 @@ def _dense_objects(name: str) -> list[Any]:
         found = [
             each for each in files.add(Path(name)) if each.type == "MESH" and not each.hide_render
         ]
+        drivers.hold()
     else:
         found = chosen_objects([name])
     if not found:
@@ -48,7 +50,7 @@ def _bake(arguments: argparse.Namespace, announce: Announce) -> Report:
     palettes = microtess.load_palettes(donor) if donor else []
     if donor and not palettes:
         raise MicrotessError(f"'{donor}' has no palette; choose a coloured micro-mesh.")
-    files.load(source)
+    drivers.load(source)
     objects = [
         each
         for each in chosen_objects(arguments.objects)
@@ -70,6 +72,7 @@ def _bake(arguments: argparse.Namespace, announce: Announce) -> Report:
     if not cages:
         raise MicrotessError("The file has no mesh to be the cage; name one with --object.")
     outcomes = finish(baking.bake(cages, request))
+    drivers.refuse_steps()
     baked = [each for each in bpy.context.selected_objects if micromeshes.block_of(each)]
     warnings = [f"'{each.obj.name}': {warning}" for each in outcomes for warning in each.warnings]
     if target.suffix.lower() == exchange.SUFFIX:
