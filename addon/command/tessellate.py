@@ -19,6 +19,7 @@ from ..actions import applying, editing, files, freezing, settling
 from ..actions.steps import ObjectError, naming
 from ..modifier import binding, hidden, modifiers
 from ..rebuild import runtime, scheduler, update
+from . import drivers
 from .arguments import given_settings
 from .inputs import Announce, Job, Report, chosen_objects, load_image, refuse_input
 
@@ -77,6 +78,7 @@ def _numbered(path: Path, frame: int) -> Path:
 
 
 def _raise_errors(ours: list[Any]) -> None:
+    drivers.refuse_steps()
     state = runtime.current()
     for modifier in ours:
         if error := state.status(modifier).error or state.status(modifier, render=True).error:
@@ -97,6 +99,7 @@ def _write(
                 )
             elif arguments.apply:
                 finish(applying.apply(modifier))
+    drivers.refuse_steps(None if kind == ".blend" else frames)
     live = [] if arguments.apply else ours
     if frames is None or kind == ".blend" or kind in files.ANIMATED:
         files.save(target, protected, frames=frames, check=lambda: _raise_errors(live))
@@ -118,7 +121,7 @@ def _process(
     protected: list[Path],
     announce: Announce,
 ) -> Report:
-    files.load(source)
+    drivers.load(source)
     values, scene = given_settings(arguments), bpy.context.scene
     if "height" in values:
         values["height"] = load_image(values["height"])
