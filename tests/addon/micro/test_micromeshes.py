@@ -367,9 +367,16 @@ def test_a_remeshed_canvas_is_refused_and_kept():
 
 def test_a_changed_cage_gets_a_message_and_loses_nothing():
     obj = ramp()
-    obj.data.flip_normals()
+
+    def turn_corners(steps):
+        for name in ("vertex_index", "edge_index"):
+            values = [getattr(each, name) for each in obj.data.loops]
+            obj.data.loops.foreach_set(name, values[steps:] + values[:steps])
+        obj.data.update()
+
+    turn_corners(1)
     assert "not those that the micro-mesh was baked on" in status(obj).error and faces(obj) == 1
-    obj.data.flip_normals()
+    turn_corners(-1)
     check_ramp(obj)
 
 
