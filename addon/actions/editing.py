@@ -4,9 +4,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+import bpy
+
 from microtess.settings import SETTINGS, with_implied_mode
 
-from ..inputs import materials
+from ..inputs import images, materials, reference
 from ..modifier import hidden, modifiers
 from .defaults import sized_settings
 from .settling import settle
@@ -20,6 +22,17 @@ def _with_mode(modifier: Any, values: Mapping[str, Any]) -> dict[str, Any]:
     return dict(values) if fits else with_implied_mode(values)
 
 
+def _expire_records(modifier: Any, values: Mapping[str, Any]) -> None:
+    """Update, which has no values, records the reference pose anew. New values do so only at the
+    reference frame, since going there would discard an unkeyed pose."""
+    frame = modifiers.read_values(modifier)["reference_frame"]
+    renews = not values or frame == bpy.context.scene.frame_current
+    if renews and not modifiers.is_frozen(modifier):
+        reference.expire(hidden.store(modifier))
+    if "height" in values:
+        images.forget_range(hidden.store(modifier))
+
+
 def configure(ours: list[Any], values: Mapping[str, Any]) -> Steps:
     """Gives the modifiers these settings. After an error or Esc, the earlier ones return."""
     for modifier in ours:
@@ -28,6 +41,7 @@ def configure(ours: list[Any], values: Mapping[str, Any]) -> Steps:
     with all_or_none([modifier.id_data for modifier in ours]):
         for modifier in ours:
             modifiers.write_values(modifier, _with_mode(modifier, values))
+            _expire_records(modifier, values)
         yield from settle(
             ours, record_paths=not values or bool({"view", "camera", "mode"} & set(values))
         )

@@ -19,6 +19,7 @@ from microtess.settings import with_implied_mode
 from ..actions import applying, editing, files, freezing, settling
 from ..modifier import hidden, modifiers
 from ..rebuild import runtime, scheduler
+from . import drivers
 from .arguments import given_settings
 from .inputs import Announce, Job, Report, chosen_objects, load_image, refuse_input
 
@@ -106,6 +107,7 @@ def _write(
         )
     elif arguments.apply:
         finish(applying.apply(ours, _keeps_every_level(arguments)))
+    drivers.refuse_steps(None if kind == ".blend" else frames)
     if frames is None or kind == ".blend" or kind in files.ANIMATED:
         files.save(target, protected, frames=frames)
         yield target
@@ -124,7 +126,7 @@ def _process(
     protected: list[Path],
     announce: Announce,
 ) -> Report:
-    files.load(source)
+    drivers.load(source)
     values, scene = given_settings(arguments), bpy.context.scene
     if "height" in values:
         values["height"] = load_image(values["height"])

@@ -57,6 +57,22 @@ class Dependencies:
                     fed.update(self._can_be_fed.get(user, ()))
         return fed
 
+    def placed_by(self, sources: list[Any], by_view: Iterable[Any]) -> set[Any]:
+        """Those of the modifiers `by_view` whose instances may be scattered on any of these
+        results: by an object that refers to both, or as a child of the result's object."""
+        owners = {each.id_data for each in sources}
+        others = [each for each in by_view if owners - {each.id_data}] if sources else []
+        if not others:
+            return set()
+        related = owners.union(*map(self._users_of, owners))
+        scatterers = {each for each in related if isinstance(each, bpy.types.Object)}
+        return {
+            each
+            for each in others
+            if self._users_of(each.id_data) & scatterers
+            or (each.id_data.parent in owners and each.id_data.parent.instance_type != "NONE")
+        }
+
     def borrowing_from(self, sources: Iterable[Any]) -> set[Any]:
         """The modifiers that may be showing the very result of any of these."""
         pairs = (hidden.pair(each, Source.LIVE) for each in sources if self._borrowers)

@@ -69,6 +69,7 @@ def for_keeping(
     """The inputs at the present frame for Freeze or a bake, with `changes` to the settings. It
     leaves the modifier's status and result alone. CageReader and `gather` have the options."""
     at, sources = Evaluated(modifier, runtime.quiet_depsgraph()), runtime.current().sources
+    sources.begin_run()
     if not at.obj.is_evaluated:
         raise MicrotessError("The object is disabled in viewports; enable it first.")
     scene = read_scene(at, dataclasses.replace(at.settings(), **changes), Purpose.EXPORT, sources)
@@ -88,9 +89,8 @@ def gather(
     scene, snapshot, weights = reading.scene, reading.snapshot, reading.weights
     settings, sources = scene.settings, runtime.current().sources
     attributes = dict(snapshot.attributes)
-    micro = sources.micromesh(scene.micromesh) if scene.micromesh else None
+    micro = sources.micromesh_on(scene.micromesh, reading.at, snapshot) if scene.micromesh else None
     if micro:
-        micro.check(snapshot.topology)
         cuts = micro.fit.cuts
         smooth = micro.model.base_mesh.own_normals
         settings = dataclasses.replace(settings, phong=micro.model.base_mesh.phong, mask="")
@@ -122,7 +122,7 @@ def gather(
         settings=settings.for_surface(),
         layers=tuple(displacement.layers),
         face_layers=displacement.face_layers,
-        unit_scale=displacement.unit_scale,
+        unit_scale=micro.unit_scale if micro else displacement.unit_scale,
         micro=micro,
     )
     plan = PlanInputs(

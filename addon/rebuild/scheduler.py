@@ -48,6 +48,7 @@ def run_and_evaluate(depsgraph: Any, occasion: Occasion = EDIT) -> None:
 def run(depsgraph: Any, occasion: Occasion) -> None:
     """Brings the results in a view layer's depsgraph up to date."""
     ours = list(modifiers.all_modifiers())
+    runtime.current().sources.begin_run()
     with runtime.paused():
         _tidy(ours)
         _provide_all(ours, depsgraph)
@@ -59,6 +60,7 @@ def run_temporary(depsgraph: Any, only_lacking: bool = False) -> None:
     ours = list(modifiers.all_modifiers())
     shown = [at for at in (Evaluated(each, depsgraph) for each in ours) if at.is_shown]
     due = [at.modifier for at in shown if not only_lacking or update.lacks_result(at)]
+    runtime.current().sources.begin_run()
     with runtime.paused():
         _update_in_order(due, ours, depsgraph, Occasion(edited=False))
 
@@ -69,13 +71,19 @@ def _update_in_order(due: list[Any], ours: list[Any], depsgraph: Any, occasion: 
     if not due:
         return
     state, dependencies = runtime.current(), Dependencies(ours)
-    statuses = {} if is_temporary(depsgraph) else state.layer(depsgraph).statuses
+    statuses = state.temporary if is_temporary(depsgraph) else state.layer(depsgraph).statuses
     holders: dict[int, Any] = {}
 
     def note_holder(modifier: Any) -> None:
         status = statuses.get(modifier_id(modifier))
         if status and status.source is Source.LIVE:
             holders[status.metadata["key"]] = modifier
+
+    def by_view() -> Iterator[Any]:
+        for modifier in ours:
+            status = statuses.get(modifier_id(modifier))
+            if status and status.settings and status.settings.uses_view:
+                yield modifier
 
     for modifier in ours:
         note_holder(modifier)
@@ -90,7 +98,7 @@ def _update_in_order(due: list[Any], ours: list[Any], depsgraph: Any, occasion: 
             if update.update(Evaluated(modifier, depsgraph), occasion, holders.get):
                 changed.append(modifier)
                 note_holder(modifier)
-        fed = dependencies.fed_by(changed)
+        fed = dependencies.fed_by(changed) | dependencies.placed_by(changed, by_view())
         waiting |= fed | dependencies.borrowing_from(changed)
         due = [each for each in ours if each in waiting and Evaluated(each, depsgraph).is_shown]
         if not due:
@@ -105,6 +113,7 @@ def _evaluate(depsgraph: Any) -> None:
     dirty = set(layer.dirty)
     depsgraphs.evaluate(depsgraph)
     layer.dirty = dirty
+    runtime.current().sources.begin_run()
 
 
 def _provide_all(ours: list[Any], depsgraph: Any) -> None:

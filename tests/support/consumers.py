@@ -44,15 +44,13 @@ def shown(obj):
 
 def rendered(*objects):
     """The meshes that a render engine is given at the present frame."""
-    found = {}
+    found = []
 
     class Probe(bpy.types.RenderEngine):
         bl_idname = bl_label = "PROBE"
 
         def render(self, depsgraph):
-            found.update(
-                {each.name: seen(each) for each in depsgraph.objects if each.type == "MESH"}
-            )
+            found.extend(seen(each.evaluated_get(depsgraph)) for each in objects)
 
     scene = bpy.context.scene
     engine, camera = scene.render.engine, scene.camera
@@ -66,7 +64,7 @@ def rendered(*objects):
         bpy.utils.unregister_class(Probe)
         if camera is None:
             bpy.data.batch_remove([scene.camera.data, scene.camera])
-    return [found[each.name] for each in objects]
+    return found
 
 
 def exported(folder, **options):

@@ -206,3 +206,20 @@ def test_keyframes_and_drivers_that_blender_5_saved_still_move(tmp_path):
         bpy.context.scene.frame_set(frame)
         heights = [points(bpy.data.objects[name])[0, 2] for name in ("Plane", "Plane.001")]
         assert heights == pytest.approx([frame, frame])
+
+
+@pytest.mark.parametrize("name", ["A stone", "Z stone"])
+def test_instances_on_another_result_are_fine_enough_where_that_puts_them(name):
+    """The ground lifts its instances from 50 below the camera to 5."""
+    ground = raised_plane(45, factor=1)
+    ground.instance_type = "VERTS"
+    camera((0, 0, 50))
+    bpy.context.scene.render.resolution_percentage = 10
+    stone, alone = primitive("plane", size=0.5), primitive("plane", size=0.5, location=(1, 1, 45))
+    stone.name, stone.parent = name, ground
+    select(stone, alone)
+    ops.add(pixels=4)
+    assert [each.faces for each in (shown(stone), *rendered(stone))] == [faces(alone)] * 2
+    change(ground, strength=40)
+    alone.location.z = 40
+    assert faces(stone) == faces(alone) > 8
