@@ -4,23 +4,16 @@ from collections.abc import Iterator
 from typing import Any
 
 
-def _curves_of_action(action: Any) -> Iterator[Any]:
-    """Those of all its slots. Before Blender 4.4 an action has no layers."""
-    if not getattr(action, "layers", None):
-        yield from getattr(action, "fcurves", ())
-        return
-    for layer in action.layers:
-        for strip in layer.strips:
-            for bag in strip.channelbags:
-                yield from bag.fcurves
-
-
 def curves_of(block: Any) -> Iterator[Any]:
-    """Its drivers, and the keyframes of its action and of its NLA strips."""
-    data = block.animation_data if block else None
-    if data is None:
+    """The drivers and keyed curves of a block, with those of its NLA strips."""
+    animation = getattr(block, "animation_data", None)
+    if animation is None:
         return
-    yield from data.drivers
-    strips = (strip for track in data.nla_tracks for strip in track.strips)
-    for action in {data.action, *(strip.action for strip in strips)} - {None}:
-        yield from _curves_of_action(action)
+    yield from animation.drivers
+    for user in (animation, *(strip for track in animation.nla_tracks for strip in track.strips)):
+        if user.action and hasattr(user, "action_slot"):
+            strips = (strip for layer in user.action.layers for strip in layer.strips)
+            for bag in (bag for strip in strips for bag in strip.channelbags):
+                yield from bag.fcurves if bag.slot == user.action_slot else ()
+        elif user.action:
+            yield from user.action.fcurves

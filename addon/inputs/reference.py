@@ -59,13 +59,14 @@ def keep(
         "model": identity(stack.own_vertices(at.obj)),
         "faces": identity(stack.own_corners(at.obj)),
         "stack": above.settings_identity(),
+        "can_deform": identity(above.can_deform),
     }
     # Shape keys are too large to read at each frame of playback.
     if edited or is_there or "shapes" not in record:
         causes["shapes"] = stack.shapes_identity(at.obj)
     # Older records lack some of these.
     changed = {name for name, value in causes.items() if record.get(name, value) != value}
-    sight = {
+    seen_now = {
         "moment": identity(scene.frame_current, scene.frame_subframe, rig),
         "cage": identity(
             snapshot.pose.identity, snapshot.topology.identity, subdivision_limits(scene)
@@ -73,9 +74,9 @@ def keep(
     }
     seen_as = f"seen {identity(scene.name)}"
     seen = dict(record.get(seen_as, {}))
-    if seen.get("moment") == sight["moment"]:
+    if seen.get("moment") == seen_now["moment"]:
         # This finds what has no identity: weights, node trees, and other objects' shapes.
-        has_drifted = edited and seen != sight
+        has_drifted = edited and seen != seen_now
     else:
         is_posed = record.get("rig") != rig
         has_drifted = edited and is_there and not is_posed and _differs(at, snapshot)
@@ -96,8 +97,8 @@ def keep(
         record.update(_poses(at, snapshot))
     record = at.store[PROPERTY]
     record.update({name: value for name, value in causes.items() if name not in record})
-    if dict(record.get(seen_as, {})) != sight:
-        record[seen_as] = sight
+    if dict(record.get(seen_as, {})) != seen_now:
+        record[seen_as] = seen_now
     return bool(record["frame"] == frame)
 
 

@@ -10,6 +10,7 @@ from microtess.core import Array
 from microtess.identity import identity
 
 from ..blender import arrays, compat
+from ..blender.animation import curves_of
 from ..modifier import group, modifiers
 from .evaluated import Evaluated
 
@@ -79,21 +80,6 @@ def shapes_identity(obj: Any) -> str:
     )
 
 
-def _curves(block: Any) -> Iterator[Any]:
-    """The drivers and keyed curves of a block, with those of its NLA strips."""
-    animation = getattr(block, "animation_data", None)
-    if animation is None:
-        return
-    yield from animation.drivers
-    for user in (animation, *(strip for track in animation.nla_tracks for strip in track.strips)):
-        if user.action and hasattr(user, "action_slot"):
-            strips = (strip for layer in user.action.layers for strip in layer.strips)
-            for bag in (bag for strip in strips for bag in strip.channelbags):
-                yield from bag.fcurves if bag.slot == user.action_slot else ()
-        elif user.action:
-            yield from user.action.fcurves
-
-
 def _path(owner: Any, name: str) -> str:
     return str(owner.path_from_id() + (name if name.startswith("[") else f".{name}"))
 
@@ -150,7 +136,7 @@ def _shape_keys(obj: Any) -> Any:
 
 
 def _is_animated(block: Any) -> bool:
-    return any(True for _ in _curves(block))
+    return any(True for _ in curves_of(block))
 
 
 def _may_change(obj: Any) -> bool:
@@ -173,7 +159,7 @@ class Stack:
         self._obj = obj = at.obj.original
         self._above = list(obj.modifiers[: at.index])
         prefixes = tuple(each.path_from_id() for each in self._above)
-        self._curves = [each for each in _curves(obj) if each.data_path.startswith(prefixes)]
+        self._curves = [each for each in curves_of(obj) if each.data_path.startswith(prefixes)]
         self._used: list[Any] = []
         waiting = _blocks_used(self._above)
         # Modifiers see other objects from the place of their own.

@@ -50,7 +50,7 @@ def run(depsgraph: Any, occasion: Occasion) -> None:
     ours = list(modifiers.all_modifiers())
     runtime.current().sources.begin_run()
     with runtime.paused():
-        _tidy(ours)
+        _tidy(ours, depsgraph)
         _provide_all(ours, depsgraph)
         _update_in_order(_due(ours, depsgraph, occasion), ours, depsgraph, occasion)
 
@@ -181,7 +181,7 @@ def _pace(due: list[Evaluated], dirty: set[int], occasion: Occasion) -> list[Eva
     return [at for at in due if modifier_id(at.modifier) not in paced]
 
 
-def _tidy(ours: list[Any]) -> None:
+def _tidy(ours: list[Any], depsgraph: Any) -> None:
     """Clears up after modifiers that were deleted, appended or duplicated."""
     state, ids = runtime.current(), set(map(modifier_id, ours))
     if len(bpy.data.objects) > state.object_count:
@@ -190,6 +190,8 @@ def _tidy(ours: list[Any]) -> None:
         state.forget_statuses(keep=ids)
         exit_status.heed(*gone)
         hidden.collect_garbage()
+        # Those that showed the results of the deleted ones become dirty by this.
+        depsgraph.update()
     for tree in {modifier.node_group for modifier in ours}:
         modifiers.refresh_group(tree)
     state.object_count = len(bpy.data.objects)

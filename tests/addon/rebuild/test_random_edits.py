@@ -45,6 +45,7 @@ SETTINGS = {
     "save_result": [False, True],
     "viewport_triangles": [400, 100_000],
 }
+KEYED = ["strength", "factor"]
 # Marks an object whose inputs have changed since it was frozen.
 TOUCHED = "touched"
 
@@ -76,6 +77,9 @@ class Edits:
     def setting(self, obj):
         name = self.rng.choice(list(SETTINGS))
         change(obj, **{name: self.rng.choice(SETTINGS[name])})
+        if obj.animation_data and name in KEYED:
+            # Only the viewport would keep a value that overrides its keyframes.
+            bpy.context.scene.frame_set(bpy.context.scene.frame_current)
         touch([obj])
 
     def drag(self, obj):
@@ -85,7 +89,7 @@ class Edits:
         obj.update_tag()
 
     def keyframes(self, obj):
-        name = self.rng.choice(["strength", "factor"])
+        name = self.rng.choice(KEYED)
         animate_setting(obj, name, {each: self.rng.choice(SETTINGS[name]) for each in (1, FRAMES)})
         self.frame(obj)
         touch([obj])
@@ -198,6 +202,7 @@ def elsewhere():
     """Another scene at the same frame, for an add-on that remembers nothing."""
     here, there = bpy.context.scene, bpy.data.scenes.new("Fresh")
     there.frame_current, there.camera = here.frame_current, here.camera
+    there.render.resolution_x = there.render.resolution_y = here.render.resolution_x
     there.collection.objects.link(here.camera)
     with (
         pytest.MonkeyPatch.context() as patch,
