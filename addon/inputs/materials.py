@@ -182,9 +182,10 @@ def _gate_group() -> Any:
     return tree
 
 
-def add_gate(material: Any) -> None:
+def add_gate(material: Any) -> bool:
     """Puts a node before the output that turns the displacement off on our results. Other objects
-    still get it."""
+    still get it. Says whether there was none."""
+    added = False
     for socket in _outputs(material):
         feeder = feeder_of(socket, stop_at_gate=True)
         if feeder.node.name.startswith(GATE):
@@ -199,6 +200,8 @@ def add_gate(material: Any) -> None:
         gate.location = np.add(socket.node.location, (0, -170))
         tree.links.new(socket.links[0].from_socket, gate.inputs[0])
         tree.links.new(gate.outputs[0], socket)
+        added = True
+    return added
 
 
 def remove_unneeded_gates() -> None:
@@ -215,14 +218,15 @@ def remove_unneeded_gates() -> None:
         if slot.link == "OBJECT"
     }
     for material in bpy.data.materials:
-        tree = compat.shader_tree(material)
-        if not tree or material in needed or material.library:
-            continue
-        for gate in [node for node in tree.nodes if node.name.startswith(GATE)]:
-            sources, targets = (
-                [link.from_socket for link in gate.inputs[0].links],
-                [link.to_socket for link in gate.outputs[0].links],
-            )
-            tree.nodes.remove(gate)
-            for source, target in itertools.product(sources, targets):
-                tree.links.new(source, target)
+        if material not in needed and not material.library:
+            remove_gates(material)
+
+
+def remove_gates(material: Any) -> None:
+    tree = compat.shader_tree(material)
+    for gate in [node for node in tree.nodes if node.name.startswith(GATE)] if tree else ():
+        sources = [link.from_socket for link in gate.inputs[0].links]
+        targets = [link.to_socket for link in gate.outputs[0].links]
+        tree.nodes.remove(gate)
+        for source, target in itertools.product(sources, targets):
+            tree.links.new(source, target)

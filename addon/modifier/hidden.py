@@ -101,11 +101,12 @@ def _is_linked(obj: Any) -> bool:
     return bool(obj.library or obj.override_library or obj.data.library)
 
 
-def _for_a_copy(saved: Any) -> Any:
-    """The mesh for a copy of a saved object: the same one if it is local, and None if empty."""
-    if not saved.vertices:
+def _for_a_copy(name: str, old: Any) -> Any:
+    """The mesh for a copy of a hidden object, or None for an empty one. A local saved result is
+    shared. A binding never is, since `tag_owner` would reach every modifier that has it."""
+    if name in SOCKETS[Source.LIVE] or not old.data.vertices:
         return None
-    return saved.copy() if saved.library else saved
+    return old.data if name == "saved_result" and not old.data.library else old.data.copy()
 
 
 def provide(modifier: Any, claims: dict[int, ModifierId]) -> bool:
@@ -124,8 +125,7 @@ def provide(modifier: Any, claims: dict[int, ModifierId]) -> bool:
         label = modifier.id_data.data.name if "result" in name else "Microtess binding"
         is_missing = old is None or old.type != "MESH"
         if is_missing or taken or _is_linked(old):
-            kept = None if is_missing or name in SOCKETS[Source.LIVE] else _for_a_copy(old.data)
-            fresh[name] = new_object(label, kept)
+            fresh[name] = new_object(label, None if is_missing else _for_a_copy(name, old))
     if "saved_binding" in fresh:
         # In a linked group of format 1, the other binding has the records.
         bindings = (modifiers.get_hidden(modifier, name) for name in BINDINGS)
@@ -138,20 +138,17 @@ def provide(modifier: Any, claims: dict[int, ModifierId]) -> bool:
     return bool(fresh)
 
 
-def replace_mesh(obj: Any, mesh: Any = None) -> None:
-    """Gives a hidden object this mesh, or an empty one. Others may go on sharing its old one."""
-    old, name = obj.data, obj.data.name
-    obj.data = mesh or bpy.data.meshes.new(name)
-    if not old.users:
-        bpy.data.meshes.remove(old)
-        obj.data.name = name
-
-
 def empty_saved(modifier: Any) -> None:
+    """Frees the result that came from the file. Copies may share it, and the last one frees it."""
     saved = pair(modifier, Source.SAVED)
-    if saved and saved.binding.data.vertices:
-        replace_mesh(saved.result)
-        replace_mesh(saved.binding)
+    if saved is None or not saved.binding.data.vertices:
+        return
+    clear(saved.binding)
+    mesh = saved.result.data
+    others = (pair(each, Source.SAVED) for each in modifiers.all_modifiers() if mesh.users > 1)
+    if not any(each and each.result.data == mesh and each.binding.data.vertices for each in others):
+        clear(saved.result)
+        mesh.materials.clear()
 
 
 def watch_image(modifier: Any, image: Any) -> None:

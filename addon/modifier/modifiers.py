@@ -64,14 +64,14 @@ def has_input(modifier: Any, name: str) -> bool:
     return name in modifier.node_group[group.SOCKETS_KEY]
 
 
-def _hidden_identifier(modifier: Any, name: str) -> str | None:
+def hidden_identifier(modifier: Any, name: str) -> str:
     sockets = modifier.node_group[group.SOCKETS_KEY]
-    return sockets.get(name) or sockets.get(group.IN_LINKED_FORMAT_1.get(name, name))
+    return sockets.get(name) or sockets.get(group.IN_LINKED_FORMAT_1.get(name, name), "")
 
 
 def get_hidden(modifier: Any, name: str) -> Any:
     """None for an input that the modifier's group is too old to have."""
-    socket = _hidden_identifier(modifier, name)
+    socket = hidden_identifier(modifier, name)
     return compat.get_input(modifier, socket) if socket else None
 
 
@@ -81,7 +81,7 @@ def is_frozen(modifier: Any) -> bool:
 
 def set_hidden(modifier: Any, values: Mapping[str, Any]) -> None:
     for name, value in values.items():
-        compat.set_input(modifier, _hidden_identifier(modifier, name) or name, value)
+        compat.set_input(modifier, hidden_identifier(modifier, name), value)
     compat.inputs_changed(modifier, relations=True)
 
 

@@ -58,8 +58,7 @@ METADATA = {
 }
 
 # What the add-on asks the node tree to show. It lies beside the metadata of the live binding.
-# The version only tells Python that a twin's result has changed.
-REQUEST = {"source": "INT", "failed": "BOOLEAN", "attended": "BOOLEAN", "version": "INT"}
+REQUEST = {"source": "INT", "failed": "BOOLEAN", "attended": "BOOLEAN"}
 
 # Attributes of the result that say where each element lies on the cage, by the core's names.
 PREFIX = "microtess_"

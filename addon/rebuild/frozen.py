@@ -18,7 +18,7 @@ from ..inputs.snapshot import Snapshot
 from ..modifier import binding, hidden, modifiers
 from ..modifier.hidden import Pair
 from ..modifier.tables import PREFIX
-from . import colours
+from . import colours, runtime
 
 CAGE_FACES = PREFIX + "cage_faces"
 """An attribute of frozen results: the face of the cage that each of theirs lies in."""
@@ -136,6 +136,7 @@ def _unshare(modifier: Any) -> None:
         sum(modifiers.get_hidden(each, "frozen") == shared for each in modifiers.all_modifiers())
         > 1
     ):
+        runtime.current().unshared[hidden.modifier_id(modifier)] = shared.session_uid
         collection = new_collection()
         for number, member in enumerate(_members(modifier)):
             copy = new_member(collection, number, member.data.copy())

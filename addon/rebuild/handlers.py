@@ -10,7 +10,7 @@ from bpy.app.handlers import persistent
 from ..blender import compat, window
 from ..inputs.evaluated import is_temporary
 from ..modifier import group, hidden, modifiers
-from . import exit_status, runtime, saving, scheduler
+from . import exit_status, runtime, saving, scheduler, undo
 from .update import Occasion
 
 
@@ -100,15 +100,24 @@ def _after_render(*_: Any) -> None:
 
 
 @persistent
+def _before_undo(*_: Any) -> None:
+    undo.cut()
+
+
+@persistent
 def _after_undo(*_: Any) -> None:
-    """Undo replaces the data that was remembered; the results' own keys say what still holds."""
-    runtime.current().renew_statuses()
-    runtime.current().sources.images.unsaved_may_have_changed()
+    undo.mend()
 
 
 @persistent
 def _before_load(*_: Any) -> None:
     runtime.replace()
+
+
+@persistent
+def _note_loaded(*_: Any) -> None:
+    uids = (each.session_uid for each in bpy.data.materials)
+    runtime.current().newest_loaded = max(uids, default=0)
 
 
 @persistent
@@ -150,9 +159,12 @@ def _hooks() -> list[tuple[list[Any], Callable[..., None]]]:
         (lists.render_pre, _before_render_frame),
         (lists.render_complete, _after_render),
         (lists.render_cancel, _after_render),
+        (lists.undo_pre, _before_undo),
+        (lists.redo_pre, _before_undo),
         (lists.undo_post, _after_undo),
         (lists.redo_post, _after_undo),
         (lists.load_pre, _before_load),
+        (lists.load_post, _note_loaded),
         (lists.load_post, after_load),
         (lists.save_pre, _before_save),
         (lists.save_post, _after_save),

@@ -52,13 +52,22 @@ class Runtime:
     pacer: Pacer = field(default_factory=Pacer)
     drafted_at: float = 0.0
     """When a draft was last asked for."""
-    being_saved: list[Any] = field(default_factory=list)
-    """The modifiers whose saved pairs are filled for the file that is being written."""
+    being_saved: list[tuple[Any, Any]] = field(default_factory=list)
+    """Saved objects that hold a result while the file is being written, and their own meshes."""
     object_count: int = 0
     paused: bool = False
     rendering: bool = False
     built_layers: set[tuple[str, str]] = field(default_factory=set)
     """The view layers that have their results for the frame being rendered."""
+
+    # What undo.py must cut before an undo, and what it has cut.
+    newest_loaded: int = 0
+    """The highest session_uid of the materials that came with the file."""
+    gated: set[int] = field(default_factory=set)
+    """Materials that were given a gate."""
+    unshared: dict[ModifierId, int] = field(default_factory=dict)
+    """The frozen collection that a modifier had before it was given a copy."""
+    cut_inputs: list[tuple[ModifierId, str, int]] = field(default_factory=list)
 
     closing: ExitStack = field(default_factory=ExitStack)
     """What front ends must do before this is replaced."""

@@ -63,18 +63,19 @@ def _store(modifier: Any, status: Status, depsgraph: Any, copies: dict[Any, Any]
         original = hidden.pair(modifier, status.source)
         if original and (shown := original.evaluated(depsgraph)):
             _fill(saved, shown, copies)
-            runtime.current().being_saved.append(modifier)
     holds = status.state is State.CURRENT and not status.is_light
     only_frame = holds and _may_vary(modifier, status, depsgraph.scene)
     _vouch_for(saved.binding, holds, depsgraph.scene.frame_current if only_frame else None)
 
 
 def _fill(saved: Pair, shown: Pair, copies: dict[Any, Any]) -> None:
-    for target, source in ((saved.result, shown.result), (saved.binding, shown.binding)):
-        if source.original not in copies:
-            # The copy shares its arrays with the depsgraph's.
-            copies[source.original] = bpy.data.meshes.new_from_object(source)
-        hidden.replace_mesh(target, copies[source.original])
+    """Lends the saved objects copies of the depsgraph's meshes, which share their arrays."""
+    if shown.result.original not in copies:
+        copies[shown.result.original] = bpy.data.meshes.new_from_object(shown.result)
+    meshes = copies[shown.result.original], bpy.data.meshes.new_from_object(shown.binding)
+    for obj, mesh in zip((saved.result, saved.binding), meshes, strict=True):
+        runtime.current().being_saved.append((obj, obj.data))
+        obj.data = mesh
 
 
 def _vouch_for(store: Any, holds: bool, only_frame: int | None = None) -> None:
@@ -89,8 +90,13 @@ def _vouch_for(store: Any, holds: bool, only_frame: int | None = None) -> None:
 def drop_results() -> None:
     """After saving or loading, takes back what `store_results` did, but for loaded results."""
     state = runtime.current()
+    # The objects get their own meshes back, since undo may keep them as they are now.
+    lent = {obj.data for obj, _ in state.being_saved}
     while state.being_saved:
-        hidden.empty_saved(state.being_saved.pop())
+        obj, own = state.being_saved.pop()
+        obj.data = own
+    if lent:
+        bpy.data.batch_remove(lent)
     for modifier in filter(modifiers.is_current, modifiers.all_modifiers()):
         store = hidden.store(modifier)
         if store and not store.library and (store.animation_data or not store.location.y):

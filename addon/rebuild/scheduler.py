@@ -73,6 +73,7 @@ def _update_in_order(due: list[Any], ours: list[Any], depsgraph: Any, occasion: 
     state, dependencies = runtime.current(), Dependencies(ours)
     statuses = state.temporary if is_temporary(depsgraph) else state.layer(depsgraph).statuses
     holders: dict[int, Any] = {}
+    of_changed_twins: set[Any] = set()
 
     def note_holder(modifier: Any) -> None:
         status = statuses.get(modifier_id(modifier))
@@ -95,11 +96,14 @@ def _update_in_order(due: list[Any], ours: list[Any], depsgraph: Any, occasion: 
             waiting.clear()
         changed = []
         for modifier in (each for each in due if each not in waiting):
-            if update.update(Evaluated(modifier, depsgraph), occasion, holders.get):
+            at = Evaluated(modifier, depsgraph)
+            if update.update(at, occasion, holders.get, modifier in of_changed_twins):
                 changed.append(modifier)
                 note_holder(modifier)
         fed = dependencies.fed_by(changed) | dependencies.placed_by(changed, by_view())
-        waiting |= fed | dependencies.borrowing_from(changed)
+        borrowing = dependencies.borrowing_from(changed)
+        of_changed_twins = (of_changed_twins & waiting) | borrowing
+        waiting |= fed | borrowing
         due = [each for each in ours if each in waiting and Evaluated(each, depsgraph).is_shown]
         if not due:
             return

@@ -43,7 +43,12 @@ class Occasion:
     """If not, a long plan goes on behind the window."""
 
 
-def update(at: Evaluated, occasion: Occasion, holders: Holders = lambda _key: None) -> bool:
+def update(
+    at: Evaluated,
+    occasion: Occasion,
+    holders: Holders = lambda _key: None,
+    twin_changed: bool = False,
+) -> bool:
     """Says whether the modifier's output changed. After an error the previous result stays, marked
     as failed."""
     status = runtime.current().status_in(at)
@@ -54,7 +59,7 @@ def update(at: Evaluated, occasion: Occasion, holders: Holders = lambda _key: No
         status.fail(error)
     if status.error != before:
         _announce(at, status.error)
-    if _publish(at, status) or written:
+    if _publish(at, status) or written or (twin_changed and status.source is Source.TWIN):
         hidden.tag_owner(at.modifier)
         return True
     return False
@@ -83,13 +88,8 @@ def _publish(at: Evaluated, status: Status) -> bool:
     live = _pair(at, Source.LIVE)
     if live is None:
         return False
-    version = hash((status.metadata.get("key", 0), status.metadata.get("triangles", 0))) % (1 << 31)
     changed = binding.write_request(
-        live.binding.data,
-        source=int(status.source),
-        failed=bool(status.error),
-        attended=True,
-        version=version,
+        live.binding.data, source=int(status.source), failed=bool(status.error), attended=True
     )
     if not at.is_temporary:
         changed |= modifiers.show_message(at.obj.modifiers[at.index], status.message)
@@ -265,7 +265,8 @@ def _read_inputs(at: Evaluated, status: Status, purpose: Purpose, edited: bool) 
             )
         hidden.watch_image(at.modifier, settings.height)
         for part in status.scene.parts if settings.from_material else ():
-            materials.add_gate(part.material)
+            if materials.add_gate(part.material):
+                runtime.current().gated.add(part.material.session_uid)
     reading = Reading(at, purpose, status.scene, snapshot, weights, at.in_render)
     inputs = gather(reading, status.cache)
     _note(status, inputs)

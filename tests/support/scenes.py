@@ -12,6 +12,7 @@ import pytest
 
 import microtess_addon
 from microtess_addon.blender import compat
+from microtess_addon.blender.graph import Graph
 from microtess_addon.modifier import modifiers
 from microtess_addon.rebuild import runtime
 
@@ -239,3 +240,14 @@ def run_command(*arguments, start=None):
     return subprocess.run(
         [*start, *map(str, arguments)], capture_output=True, text=True, timeout=100
     )
+
+
+def displacing(obj, height, scale=0.5, midlevel=0.0):
+    """`height` makes the node that feeds a new material's Displacement node."""
+    material = compat.new_node_material("Rough")
+    material.displacement_method = "BOTH"
+    graph = Graph(material.node_tree)
+    offset = graph.node("ShaderNodeDisplacement", height(graph), midlevel, scale)
+    graph.connect(material.node_tree.nodes["Material Output"], {"Displacement": offset})
+    obj.data.materials.append(material)
+    return offset.socket.node

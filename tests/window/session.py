@@ -174,10 +174,10 @@ def cancel_long_work():
 
 
 def bake_in_one_click():
-    from addon.inputs.test_materials import along_x, displacing
+    from addon.inputs.test_materials import along_x
 
     obj = scenes.unit_square()
-    displacing(obj, along_x, scale=1)
+    scenes.displacing(obj, along_x, scale=1)
     ops.add(factor=16)
     change(obj, from_material=True)
     yield from until(lambda: points(obj)[:, 2].max() > 0.95, 90)

@@ -2,13 +2,12 @@ import bpy
 import numpy as np
 import pytest
 
-from microtess_addon.blender import compat
-from microtess_addon.blender.graph import Graph
 from support import shapes
 from support.consumers import FAILURE
 from support.scenes import (
     camera,
     change,
+    displacing,
     image,
     points,
     primitive,
@@ -20,17 +19,6 @@ from support.scenes import (
 )
 
 ops = bpy.ops.microtess
-
-
-def displacing(obj, height, scale=0.5, midlevel=0.0):
-    """`height` makes the node that feeds a new material's Displacement node."""
-    material = compat.new_node_material("Rough")
-    material.displacement_method = "BOTH"
-    graph = Graph(material.node_tree)
-    offset = graph.node("ShaderNodeDisplacement", height(graph), midlevel, scale)
-    graph.connect(material.node_tree.nodes["Material Output"], {"Displacement": offset})
-    obj.data.materials.append(material)
-    return offset.socket.node
 
 
 def texture(values):

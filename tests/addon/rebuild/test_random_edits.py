@@ -14,7 +14,7 @@ import pytest
 from microtess.progress import finish
 from microtess_addon.actions import settling
 from microtess_addon.modifier import hidden, modifiers
-from microtess_addon.rebuild import exit_status, runtime
+from microtess_addon.rebuild import exit_status, runtime, scheduler
 from support.consumers import dragging, exported, rendered, shown
 from support.scenes import (
     animate,
@@ -178,6 +178,9 @@ class Edits:
         if self.undo_steps > 1:
             bpy.ops.ed.undo()
             self.undo_steps -= 2
+            if self.rng.random() < 0.3:
+                bpy.ops.ed.redo()
+                self.undo_steps += 1
             # The map's file does not go back.
             touch(meshes())
 
@@ -189,10 +192,15 @@ class Edits:
         kinds = [
             name for name in vars(Edits) if name not in ("any", "write_map") and name[0] != "_"
         ]
-        name = self.rng.choice([*kinds, "setting", "setting", "frame", "duplicate"])
+        name = self.rng.choice([*kinds, "setting", "setting", "frame", "duplicate", "undo"])
         getattr(self, name)(self.rng.choice(meshes()))
-        bpy.context.view_layer.update()
-        bpy.ops.ed.undo_push()
+        # In the window the step is recorded before the handlers run.
+        if self.rng.random() < 0.5:
+            with runtime.paused():
+                bpy.ops.ed.undo_push()
+            scheduler.run_now()
+        else:
+            bpy.ops.ed.undo_push()
         self.undo_steps += 1
         return name
 
