@@ -41,18 +41,20 @@ def settle(ours: list[Any], record_paths: bool = False) -> Steps:
                 yield from _catch_up(modifier)
         scheduler.run_now(outdated, occasion)
     try:
-        for modifier, status in statuses.items():
-            while status.planning:
-                if status.planning.wait(0.05):
-                    scheduler.run_now([modifier], occasion)
-                else:
-                    yield status.planning.progress
-            if status.error:
-                exit_status.heed(*map(hidden.modifier_id, ours))
-                raise ObjectError(modifier.id_data, status.error)
+        # Any other result may feed these.
+        others = state.layer().statuses
+        while planning := next((each.planning for each in others.values() if each.planning), None):
+            if planning.wait(0.05):
+                scheduler.run_now(occasion=occasion)
+            else:
+                yield planning.progress
     finally:
         for status in statuses.values():
             status.cancel()
+    for modifier, status in statuses.items():
+        if status.error:
+            exit_status.heed(*map(hidden.modifier_id, ours))
+            raise ObjectError(modifier.id_data, status.error)
 
 
 def _catch_up(modifier: Any) -> Steps:

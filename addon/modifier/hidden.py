@@ -138,6 +138,18 @@ def provide(modifier: Any, claims: dict[int, ModifierId]) -> bool:
     return bool(fresh)
 
 
+def vouch_for(store: Any, holds: bool, only_frame: int | None = None) -> None:
+    """Tells the node tree where a render may use the saved result unasked. It takes that from the
+    store's location: x is the number of frames from the only one for which the result holds, and y
+    is 1 if it holds for none."""
+    if only_frame is None and not store.animation_data and store.location.y == (not holds):
+        return
+    store.animation_data_clear()
+    store.location = 0, not holds, 0
+    if only_frame is not None:
+        store.driver_add("location", 0).driver.expression = f"floor(frame + 0.5) - ({only_frame})"
+
+
 def empty_saved(modifier: Any) -> None:
     """Frees the result that came from the file. Copies may share it, and the last one frees it."""
     saved = pair(modifier, Source.SAVED)

@@ -13,6 +13,8 @@ from . import group
 from .swap import FAILURE_MATERIAL
 from .tables import FORMAT
 
+SIMULATIONS = ("CLOTH", "SOFT_BODY", "PARTICLE_SYSTEM", "DYNAMIC_PAINT")
+
 
 def modifiers_of(obj: Any) -> list[Any]:
     return [
@@ -73,6 +75,12 @@ def get_hidden(modifier: Any, name: str) -> Any:
     """None for an input that the modifier's group is too old to have."""
     socket = hidden_identifier(modifier, name)
     return compat.get_input(modifier, socket) if socket else None
+
+
+def feeds_simulation(modifier: Any) -> bool:
+    """Whether a simulation below starts over when it is given a mesh of another size."""
+    stack = modifier.id_data.modifiers
+    return any(each.type in SIMULATIONS for each in stack[stack.find(modifier.name) + 1 :])
 
 
 def is_frozen(modifier: Any) -> bool:

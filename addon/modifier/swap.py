@@ -128,7 +128,7 @@ def _has_failed(
 ) -> Value:
     """Whether the add-on says so, nothing fits, or a render cannot be sure of its mesh."""
     graph, asked = fits.graph, _mesh(live_binding)
-    # See `saving.py`: the saved binding's object lies at the origin where its result holds.
+    # See `hidden.vouch_for`: the saved binding's object lies at the origin where its result holds.
     holds = ~graph.node("GeometryNodeObjectInfo", saved_binding).output("Location").length()
     is_vouched_for = request(asked, "source").compare("NOT_EQUAL", int(Source.NONE)) | holds
     is_sure = use_frozen | (fits & ~is_frozen & is_vouched_for)

@@ -81,6 +81,10 @@ def _after_frame_change(_scene: Any, depsgraph: Any) -> None:
 def _before_render(*_: Any) -> None:
     state = runtime.current()
     state.rendering = True
+    # A render from the window has done this already, and is on another thread.
+    for modifier in () if bpy.app.is_job_running("RENDER") else modifiers.all_modifiers():
+        if modifier.id_data.mode == "EDIT":
+            modifier.id_data.update_from_editmode()
     state.temporary.clear()
     state.output_errors.clear()
     state.sources.images.unsaved_may_have_changed()

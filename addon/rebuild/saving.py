@@ -1,9 +1,5 @@
-"""Puts results into the file while it is being saved, for a Blender without the add-on.
-
-Such a Blender may render a saved result only where it is right. The node tree takes that from the
-location of the saved binding's object: x is the number of frames from the one that the result holds
-for, if it holds for only one, and y is 1 if no render may use it.
-"""
+"""Puts results into the file while it is being saved, for a Blender without the add-on. It may
+render a saved result only where that is right."""
 
 from typing import Any
 
@@ -49,15 +45,15 @@ def store_results() -> None:
             if status and status.state not in (State.NEW, State.HIDDEN):
                 waiting.remove(modifier)
                 _store(modifier, status, layer.depsgraph, copies)
-    for modifier in waiting:
-        _vouch_for(hidden.store(modifier), holds=False)
+    for store in filter(None, map(hidden.store, waiting)):
+        hidden.vouch_for(store, holds=False)
 
 
 def _store(modifier: Any, status: Status, depsgraph: Any, copies: dict[Any, Any]) -> None:
     saved = hidden.pair(modifier, Source.SAVED)
     if saved is None:
         return
-    if not modifiers.read_values(modifier)["save_result"]:
+    if not (modifiers.read_values(modifier)["save_result"] or modifiers.feeds_simulation(modifier)):
         hidden.empty_saved(modifier)
     elif status.source in (Source.LIVE, Source.TWIN):
         original = hidden.pair(modifier, status.source)
@@ -65,7 +61,7 @@ def _store(modifier: Any, status: Status, depsgraph: Any, copies: dict[Any, Any]
             _fill(saved, shown, copies)
     holds = status.state is State.CURRENT and not status.is_light
     only_frame = holds and _may_vary(modifier, status, depsgraph.scene)
-    _vouch_for(saved.binding, holds, depsgraph.scene.frame_current if only_frame else None)
+    hidden.vouch_for(saved.binding, holds, depsgraph.scene.frame_current if only_frame else None)
 
 
 def _fill(saved: Pair, shown: Pair, copies: dict[Any, Any]) -> None:
@@ -76,15 +72,6 @@ def _fill(saved: Pair, shown: Pair, copies: dict[Any, Any]) -> None:
     for obj, mesh in zip((saved.result, saved.binding), meshes, strict=True):
         runtime.current().being_saved.append((obj, obj.data))
         obj.data = mesh
-
-
-def _vouch_for(store: Any, holds: bool, only_frame: int | None = None) -> None:
-    if store is None:
-        return
-    store.animation_data_clear()
-    store.location = 0, not holds, 0
-    if only_frame is not None:
-        store.driver_add("location", 0).driver.expression = f"floor(frame + 0.5) - ({only_frame})"
 
 
 def drop_results() -> None:
@@ -99,8 +86,8 @@ def drop_results() -> None:
         bpy.data.batch_remove(lent)
     for modifier in filter(modifiers.is_current, modifiers.all_modifiers()):
         store = hidden.store(modifier)
-        if store and not store.library and (store.animation_data or not store.location.y):
-            _vouch_for(store, holds=False)
+        if store and not store.library:
+            hidden.vouch_for(store, holds=modifiers.feeds_simulation(modifier))
 
 
 def _reads_time(tree: Any) -> bool:

@@ -12,7 +12,7 @@ from ..inputs.evaluated import Evaluated, is_temporary
 from ..modifier import hidden, modifiers
 from ..modifier.hidden import modifier_id
 from ..modifier.tables import Source
-from . import exit_status, runtime, update
+from . import exit_status, reading, runtime, update
 from .dependencies import Dependencies
 from .status import State
 from .update import Occasion
@@ -116,7 +116,8 @@ def _evaluate(depsgraph: Any) -> None:
     layer = runtime.current().layer(depsgraph)
     dirty = set(layer.dirty)
     depsgraphs.evaluate(depsgraph)
-    layer.dirty = dirty
+    if not is_temporary(depsgraph):
+        layer.dirty = dirty
     runtime.current().sources.begin_run()
 
 
@@ -157,7 +158,7 @@ def _due(ours: list[Any], depsgraph: Any, occasion: Occasion) -> list[Any]:
             at.modifier.id_data.session_uid in dirty
             or (status.state is State.DRAFT and not occasion.draft)
             or (status.planning and (occasion.may_wait or status.planning.wait(0)))
-            or update.scene_changed(at)
+            or reading.scene_changed(at)
         ):
             due.append(at)
     if occasion.draft and window.is_playing():
@@ -173,7 +174,7 @@ def _pace(due: list[Evaluated], dirty: set[int], occasion: Occasion) -> list[Eva
         key, owner = modifier_id(at.modifier), at.modifier.id_data.session_uid
         if (
             not (occasion.edited and owner in dirty)
-            and (matrix := update.view_matrix(at)) is not None
+            and (matrix := reading.view_matrix(at)) is not None
         ):
             paced[key] = at
             matrices[key] = matrix

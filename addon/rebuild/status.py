@@ -48,7 +48,7 @@ def message_of(error: Exception) -> str:
 
 @dataclass
 class Status:
-    """Others only read this. It is written by its own methods, and by update.py."""
+    """Others only read this. It is written by its own methods, and by update.py and reading.py."""
 
     cache: StageCache
     reader: CageReader = field(default_factory=CageReader)

@@ -29,6 +29,7 @@ def fresh_scene(empty_file, monkeypatch):
             raised.append(error)
 
     monkeypatch.setattr(handlers, "_on_change", recording)
+    monkeypatch.setattr("sys.excepthook", lambda _kind, error, _trace: raised.append(error))
     microtess_addon.register()
     bpy.ops.wm.open_mainfile(filepath=str(empty_file))
     yield

@@ -9,7 +9,8 @@ from mathutils.kdtree import KDTree
 import microtess
 from microtess_addon.inputs import micromeshes
 from support import shapes
-from support.scenes import change, image, points, primitive, result, status, values_of
+from support.data import ROOT
+from support.scenes import change, image, points, primitive, result, select, status, values_of
 
 ops = bpy.ops.microtess
 TURN = (0.4, -0.7, 1.1)
@@ -127,3 +128,14 @@ def test_a_shape_that_cannot_be_kept_is_refused(scale, cause):
     obj.data.transform(obj.matrix_basis)
     obj.data.update()
     assert cause in status(obj).error
+
+
+def test_a_micro_mesh_of_format_1_survives_apply_scale():
+    bpy.ops.wm.open_mainfile(filepath=str(ROOT / "tests/files/format_1_micromesh.blend"))
+    obj = bpy.data.objects["Plane"]
+    change(obj, mode="fixed")
+    before = points(obj).copy()
+    select(obj)
+    obj.scale = (0.01,) * 3
+    bpy.ops.object.transform_apply()
+    assert np.allclose(points(obj), before * 0.01, rtol=0, atol=1e-6)

@@ -223,3 +223,39 @@ def test_instances_on_another_result_are_fine_enough_where_that_puts_them(name):
     change(ground, strength=40)
     alone.location.z = 40
     assert faces(stone) == faces(alone) > 8
+
+
+@pytest.mark.parametrize("below", [False, True])
+def test_a_render_gets_a_cloth_s_cache_and_leaves_it_whole(below):
+    obj, scene = raised_plane(0), bpy.context.scene
+    obj.modifiers.new("Cloth", "CLOTH")
+    if not below:
+        obj.modifiers.move(1, 0)
+    for frame in range(1, 11):
+        scene.frame_set(frame)
+    fallen = points(obj)[:, 2].mean()
+    in_render = rendered(obj)[0].mesh.vertices[:, 2].mean()
+    for frame in (9, 10):
+        scene.frame_set(frame)
+    assert fallen < -0.3
+    assert [in_render, points(obj)[:, 2].mean()] == pytest.approx([fallen] * 2, abs=1e-4)
+
+
+def test_a_render_in_edit_mode_has_the_edits():
+    obj = raised_plane(1)
+    bpy.ops.object.mode_set(mode="EDIT")
+    bpy.ops.mesh.subdivide()
+    assert rendered(obj)[0].faces == 4 * 32
+
+
+def test_convert_to_mesh_and_cycles_bake_take_the_result():
+    obj = raised_plane(0.5)
+    obj.data.materials.append(compat.new_node_material("Target"))
+    nodes = obj.active_material.node_tree.nodes
+    nodes.active = nodes.new("ShaderNodeTexImage")
+    nodes.active.image = bpy.data.images.new("Baked", 4, 4, float_buffer=True, is_data=True)
+    set_up_render(samples=1)
+    bpy.ops.object.bake(type="POSITION")
+    assert nodes.active.image.pixels[2] == pytest.approx(0.5)
+    bpy.ops.object.convert(target="MESH")
+    assert len(obj.data.polygons) == 32

@@ -118,3 +118,15 @@ def test_a_file_of_format_2_opens_whole():
     bpy.ops.wm.open_mainfile(filepath=path)
     cubes = [bpy.data.objects[name] for name in ("Live", "Frozen")]
     assert [(faces(each), status(each).error) for each in cubes] == [(192, ""), (48, "")]
+
+
+def test_an_override_of_an_object_of_format_1_is_live(tmp_path):
+    with bpy.data.libraries.load(str(ROOT / "tests/files/format_1.blend"), link=True) as (_, taken):
+        taken.objects = ["Live"]
+    bpy.context.scene.collection.objects.link(taken.objects[0])
+    override = taken.objects[0].override_create(remap_local_usages=True)
+    bpy.context.view_layer.update()
+    change(override, factor=8)
+    reopen(tmp_path)
+    obj = bpy.data.objects["Live", None]
+    assert (faces(obj), rendered(obj)[0].faces, status(obj).error) == (768, 768, "")

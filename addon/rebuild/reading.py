@@ -1,0 +1,94 @@
+"""Reads what one modifier's result depends on into its status, and notices when that changes."""
+
+import dataclasses
+
+from microtess import MicrotessError
+from microtess.core import Array
+from microtess.settings import MAX_LEVEL
+
+from ..inputs import materials, reference
+from ..inputs.evaluated import Evaluated
+from ..inputs.relief import NeedsBake
+from ..inputs.scene import Purpose, SceneInputs, read_scene
+from ..modifier import hidden
+from ..modifier.hidden import modifier_id
+from . import runtime
+from .gather import Reading, gather
+from .stages import Gathered
+from .status import State, Status
+
+
+def read_inputs(at: Evaluated, status: Status, purpose: Purpose, edited: bool) -> Gathered:
+    """Reads all that the result depends on. In the viewport it also records the reference pose,
+    and prepares the image and the materials."""
+    sources, previous = runtime.current().sources, status.settings
+    status.forget_inputs()
+    settings = status.settings = at.settings()
+    if edited and settings != previous:
+        sources.images.unsaved_may_have_changed()
+    status.scene = _scene_now(at, status, purpose)
+    snapshot, weights = status.reader.read(at)
+    if not at.is_temporary:
+        last_pose, status.pose_identity = status.pose_identity, snapshot.pose.identity
+        if not reference.keep(at, snapshot, settings.reference_frame, last_pose, edited):
+            status.outdated["reference"] = (
+                f"The pose at frame {settings.reference_frame} is not recorded yet; press Update."
+            )
+        hidden.watch_image(at.modifier, settings.height)
+        for part in status.scene.parts if settings.from_material else ():
+            if materials.add_gate(part.material):
+                runtime.current().gated.add(part.material.session_uid)
+    reading = Reading(at, purpose, status.scene, snapshot, weights, at.in_render)
+    inputs = gather(reading, status.cache)
+    _note(status, inputs)
+    if inputs.relief.unbaked:
+        raise NeedsBake(status.outdated["bake"])
+    status.inputs = inputs
+    return inputs
+
+
+def _note(status: Status, inputs: Gathered) -> None:
+    texts = inputs.snapshot.text_attributes
+    status.notes = [*inputs.relief.notes]
+    status.notes += [f"The text attribute '{name}' is left out." for name in texts]
+    status.unbaked = inputs.relief.unbaked + inputs.relief.outdated
+    if inputs.scene.path_outdated:
+        status.outdated["path"] = "The camera's path is not recorded as it is now; press Update."
+    for part in status.unbaked:
+        status.outdated["bake"] = f"The material '{part.material.name}' needs baking; press Update."
+
+
+def _scene_now(at: Evaluated, status: Status, purpose: Purpose | None = None) -> SceneInputs:
+    state, settings = runtime.current(), status.settings
+    assert settings
+    if settings.micromesh and settings.uses_view and state.exporting.get(modifier_id(at.modifier)):
+        settings = dataclasses.replace(settings, mode="fixed", level=MAX_LEVEL)
+    return read_scene(at, settings, purpose or state.purpose(at), state.sources)
+
+
+def scene_changed(at: Evaluated) -> bool:
+    """Whether a camera, image, material or transform differs from what the last update read."""
+    status = runtime.current().status_in(at)
+    if status.settings is None:
+        return status.state in (State.NEW, State.HIDDEN)
+    try:
+        return _scene_now(at, status) != status.scene
+    except MicrotessError:
+        return status.scene is not None
+    except ReferenceError:
+        # An image or camera that the settings named was deleted.
+        return True
+
+
+def view_matrix(at: Evaluated) -> Array | None:
+    """From the model to the camera, for a micro-mesh whose result follows one."""
+    state = runtime.current()
+    status = state.status_in(at)
+    follows = status.settings and status.settings.micromesh and status.settings.view != "path"
+    if not follows or status.error or modifier_id(at.modifier) in state.previewed:
+        return None
+    try:
+        views = _scene_now(at, status).views.placed()
+    except (MicrotessError, ReferenceError):
+        return None
+    return views[0][0].to_camera if views else None

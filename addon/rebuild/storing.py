@@ -1,0 +1,135 @@
+"""Finds a result among a modifier's pairs, writes it into one, and frees the others."""
+
+from collections.abc import Callable
+from typing import Any
+
+import bpy
+
+from microtess.plan import Plan
+
+from ..blender import arrays, depsgraphs
+from ..inputs.evaluated import Evaluated
+from ..inputs.scene import Purpose
+from ..modifier import binding, hidden, modifiers
+from ..modifier.hidden import Pair
+from ..modifier.tables import Source
+from . import result, runtime
+from .stages import Gathered
+from .status import Status
+
+Holders = Callable[[int], Any]
+"""Finds another modifier whose live pair has the result with a key, in the same depsgraph."""
+
+
+def evaluated_pair(at: Evaluated, source: Source) -> Pair | None:
+    original = hidden.pair(at.modifier, source)
+    return original.evaluated(at.depsgraph) if original else None
+
+
+def live_pair(at: Evaluated) -> Pair:
+    live = evaluated_pair(at, Source.LIVE)
+    assert live
+    return live
+
+
+def _is_active(at: Evaluated) -> bool:
+    """Whether this is the active view layer's depsgraph, which alone may change the saved pair."""
+    return not at.is_temporary and at.depsgraph.view_layer == bpy.context.view_layer
+
+
+def target_for(at: Evaluated, inputs: Gathered) -> Source:
+    """Where to write. A new depsgraph is evaluated once before the handlers, and a simulation that
+    got another mesh then would discard its cache. So a result above one stays in the saved pair."""
+    modifier = at.modifier
+    if not (modifiers.feeds_simulation(modifier) and _is_active(at)) or inputs.scene.follows_view:
+        return Source.LIVE
+    saved = hidden.pair(modifier, Source.SAVED)
+    if not (saved and saved.result.data.users == 1 and modifiers.is_current(modifier)):
+        return Source.LIVE
+    hidden.vouch_for(at.store, holds=True)
+    return Source.SAVED
+
+
+def _holds(pair: Pair | None, key: int, budget: int) -> bool:
+    """Whether the pair has the result that these inputs give under this budget."""
+    metadata = binding.read_metadata(pair.binding.data) if pair else {}
+    if pair is None or metadata.get("key") != key:
+        return False
+    # Blender may have emptied the result's copy and left the binding's.
+    if metadata["triangles"] and not pair.result.data.vertices:
+        return False
+    if metadata["limited"]:
+        return bool(metadata["budget"] == budget)
+    return bool(metadata["triangles"] <= budget)
+
+
+def find(
+    at: Evaluated,
+    target: Source,
+    key: int,
+    budget: int,
+    purpose: Purpose,
+    edited: bool,
+    holders: Holders,
+) -> tuple[Source, Pair] | None:
+    """Where this result exists already."""
+    # An exporter must get the same mesh at every frame, or Blender 5 takes it for a new object.
+    exports = at.is_temporary and purpose is Purpose.EXPORT
+    shares = not exports and target is Source.LIVE
+    for source in (Source.LIVE, Source.TWIN, Source.SAVED) if shares else (target,):
+        pair = (
+            hidden.pair(at.modifier, source)
+            if source is Source.SAVED
+            else evaluated_pair(at, source)
+        )
+        if pair and _holds(pair, key, budget):
+            return source, pair
+    # Naming a twin changes the modifier, which a frame change must not do.
+    may_change = edited and not at.is_temporary and modifiers.is_current(at.modifier)
+    holder = holders(key) if shares and may_change else None
+    twin = hidden.pair(holder, Source.LIVE) if holder and holder != at.modifier else None
+    if twin and (pair := twin.evaluated(at.depsgraph)) and _holds(pair, key, budget):
+        hidden.set_twin(at.modifier, twin)
+        return Source.TWIN, pair
+    return None
+
+
+def release(at: Evaluated, used: Source, edited: bool = False) -> bool:
+    """Frees the results that are not shown. Says whether that emptied the live one."""
+    if used is not Source.SAVED and _is_active(at) and not runtime.current().being_saved:
+        hidden.empty_saved(at.modifier)
+    if not at.is_temporary and used is Source.LIVE and edited:
+        hidden.set_twin(at.modifier, None)
+    live = live_pair(at)
+    if used is Source.LIVE or not live.result.data.vertices:
+        return False
+    live.clear()
+    return True
+
+
+def fill(
+    at: Evaluated,
+    target: Source,
+    status: Status,
+    inputs: Gathered,
+    plan: Plan,
+    started: float,
+    budget: int,
+) -> Pair:
+    """Returns the pair that was written."""
+    original, slots = hidden.pair(at.modifier, target), inputs.fill.carried.materials
+    assert original
+    # A depsgraph's copy takes its materials from the original, so that Blender knows of their use.
+    if list(original.result.data.materials) != slots:
+        arrays.set_materials(original.result.data, slots)
+        depsgraphs.evaluate(at.depsgraph)
+
+    def let_go() -> None:
+        hidden.tag_owner(at.modifier)
+        depsgraphs.evaluate(at.depsgraph)
+
+    pair = live_pair(at) if target is Source.LIVE else original
+    result.write(pair, inputs.fill, plan, status.cache, budget, started, let_go)
+    if not at.is_temporary:
+        result.choose_colours(pair, inputs.fill)
+    return pair
