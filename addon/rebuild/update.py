@@ -1,8 +1,8 @@
 """Brings one modifier's result up to date in one depsgraph, and notes how that went."""
 
-import sys
 import time
 from dataclasses import dataclass
+from traceback import print_exception
 
 from microtess import MicrotessError, Settings
 from microtess.plan import Plan
@@ -49,7 +49,7 @@ def update(
         status.fail(error)
     except Exception as error:
         # Blender would only print it, and go on with the old result.
-        sys.excepthook(*sys.exc_info())
+        print_exception(error)
         status.fail(MicrotessError(f"Microtess has a fault ({error!r}); please report it."))
     _announce(at, status.error, is_new=status.error != before)
     if _publish(at, status) or written or (twin_changed and status.source is Source.TWIN):

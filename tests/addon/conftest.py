@@ -3,7 +3,7 @@ import pytest
 
 import microtess_addon
 from microtess_addon.modifier import group
-from microtess_addon.rebuild import exit_status, handlers, result, runtime
+from microtess_addon.rebuild import exit_status, handlers, result, runtime, update
 
 
 @pytest.fixture(scope="session")
@@ -29,7 +29,7 @@ def fresh_scene(empty_file, monkeypatch):
             raised.append(error)
 
     monkeypatch.setattr(handlers, "_on_change", recording)
-    monkeypatch.setattr("sys.excepthook", lambda _kind, error, _trace: raised.append(error))
+    monkeypatch.setattr(update, "print_exception", raised.append)
     microtess_addon.register()
     bpy.ops.wm.open_mainfile(filepath=str(empty_file))
     yield

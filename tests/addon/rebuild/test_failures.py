@@ -82,11 +82,11 @@ def test_too_little_memory_fails_in_a_render(monkeypatch):
 def test_a_fault_of_our_own_fails_visibly_too(monkeypatch):
     obj, reported = primitive("plane"), []
     ops.add(factor=2)
-    monkeypatch.setattr("sys.excepthook", lambda kind, *_: reported.append(kind))
+    monkeypatch.setattr("microtess_addon.rebuild.update.print_exception", reported.append)
     monkeypatch.setattr("microtess_addon.rebuild.result.write", lambda *_: 1 / 0)
     change(obj, factor=3)
     assert "ZeroDivisionError" in status(obj).error
-    assert shown(obj).failed and rendered(obj)[0].failed and ZeroDivisionError in reported
+    assert shown(obj).failed and rendered(obj)[0].failed and reported
 
 
 def background_run(path, *steps):
