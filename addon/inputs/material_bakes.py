@@ -27,6 +27,8 @@ class Bake:
     texture: Texture
     transform: Array
     signature: str
+    is_comparable: bool
+    """Whether this version of Blender made it. Others give the same nodes another signature."""
 
 
 def _described(struct: Any, skipped: set[str]) -> Iterator[Any]:
@@ -71,7 +73,10 @@ def load(store: Any, material: Any) -> Bake | None:
         return None
     values = np.frombuffer(record["values"], np.float32).reshape(-1, record["width"])
     texture = Texture(material.name, {0: (Plane(values, int(record["digest"])),)})
-    return Bake(texture, np.reshape(record["transform"], (2, 3)), record["signature"])
+    is_comparable = list(record.get("blender", ())) == list(bpy.app.version[:2])
+    return Bake(
+        texture, np.reshape(record["transform"], (2, 3)), record["signature"], is_comparable
+    )
 
 
 def _depends_on_position(material: Any) -> bool:
@@ -145,4 +150,5 @@ def bake(store: Any, obj: Any, cage: Any, material: Any, slots: list[int]) -> No
         "digest": identity(values),
         "transform": np.column_stack([np.diag(1 / size), -low / size]).ravel().tolist(),
         "signature": signature(material),
+        "blender": bpy.app.version[:2],
     }

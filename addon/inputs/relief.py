@@ -79,6 +79,7 @@ class Relief:
     unbaked: list[Part] = field(default_factory=list)
     outdated: list[Part] = field(default_factory=list)
     """Parts whose bake is used, but is older than their nodes."""
+    is_surely_outdated: bool = False
 
 
 def read(
@@ -117,6 +118,7 @@ def read(
             texture, transform = bake.texture, bake.transform
             if bake.signature != part.stamp:
                 relief.outdated.append(part)
+                relief.is_surely_outdated |= bake.is_comparable
         else:
             relief.unbaked.append(part)
             continue

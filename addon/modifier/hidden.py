@@ -21,7 +21,6 @@ SOCKETS = {
     Source.SAVED: ("saved_result", "saved_binding"),
 }
 OWN_SOCKETS = (*SOCKETS[Source.LIVE], *SOCKETS[Source.SAVED])
-BINDINGS = ("live_binding", "saved_binding")
 
 ModifierId = tuple[int, int]
 
@@ -109,6 +108,17 @@ def _for_a_copy(name: str, old: Any) -> Any:
     return old.data if name == "saved_result" and not old.data.library else old.data.copy()
 
 
+def _keep_records_in_store(modifier: Any) -> None:
+    """A linked group of format 1 has the two pairs in each other's roles, so a modifier that starts
+    or stops using one finds its records, and perhaps a result, in the live pair."""
+    live = pair(modifier, Source.LIVE)
+    assert live
+    for key in set(live.binding.keys()) - {MARK}:
+        store(modifier)[key] = live.binding[key]
+        del live.binding[key]
+    live.clear()
+
+
 def provide(modifier: Any, claims: dict[int, ModifierId]) -> bool:
     """Makes sure that a modifier has writable objects of its own. Says whether it lacked any.
 
@@ -126,14 +136,11 @@ def provide(modifier: Any, claims: dict[int, ModifierId]) -> bool:
         is_missing = old is None or old.type != "MESH"
         if is_missing or taken or _is_linked(old):
             fresh[name] = new_object(label, None if is_missing else _for_a_copy(name, old))
-    if "saved_binding" in fresh:
-        # In a linked group of format 1, the other binding has the records.
-        bindings = (modifiers.get_hidden(modifier, name) for name in BINDINGS)
-        for old in filter(None, bindings):
-            for key, value in old.items():
-                fresh["saved_binding"][key] = value
+            for key, value in old.items() if old else ():
+                fresh[name][key] = value
     if fresh:
         modifiers.set_hidden(modifier, fresh)
+    _keep_records_in_store(modifier)
     claims[store(modifier).session_uid] = modifier_id(modifier)
     return bool(fresh)
 

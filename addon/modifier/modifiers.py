@@ -113,7 +113,10 @@ def is_current(modifier: Any) -> bool:
 def make_current(modifier: Any) -> None:
     """Migrates the modifier's group, and suits the paths of its keyframes to this Blender. A linked
     group of an older format cannot be changed, so a local object gets the file's own instead."""
-    if modifier.node_group.library and not is_current(modifier) and not modifier.id_data.library:
+    obj = modifier.id_data
+    # An override would lose its values with another group, in Blender 5.2.
+    is_local = not (obj.library or obj.override_library)
+    if modifier.node_group.library and is_local and not is_current(modifier):
         lacking = [name for name in SETTINGS if not has_input(modifier, name)]
         refresh_group(tree := group.shared_group())
         modifier.node_group = tree

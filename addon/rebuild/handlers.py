@@ -62,9 +62,9 @@ def _on_change(depsgraph: Any, edited: bool) -> None:
         if edited:
             state.temporary.clear()
         occasion = _occasion(edited)
+        scheduler.run(depsgraph, occasion)
         if occasion.draft:
             state.drafted_at = time.perf_counter()
-        scheduler.run(depsgraph, occasion)
 
 
 @persistent

@@ -41,7 +41,8 @@ def read_inputs(at: Evaluated, status: Status, purpose: Purpose, edited: bool) -
     reading = Reading(at, purpose, status.scene, snapshot, weights, at.in_render)
     inputs = gather(reading, status.cache)
     _note(status, inputs)
-    if inputs.relief.unbaked:
+    # The viewport keeps an old bake while the nodes are edited, and asks for Update.
+    if inputs.relief.unbaked or (at.is_temporary and inputs.relief.is_surely_outdated):
         raise NeedsBake(status.outdated["bake"])
     status.inputs = inputs
     return inputs

@@ -51,7 +51,7 @@ class Runtime:
     """Objects that changed in Edit Mode."""
     pacer: Pacer = field(default_factory=Pacer)
     drafted_at: float = 0.0
-    """When a draft was last asked for."""
+    """When the last draft was ready."""
     being_saved: list[tuple[Any, Any]] = field(default_factory=list)
     """Saved objects that hold a result while the file is being written, and their own meshes."""
     object_count: int = 0

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from support import shapes
-from support.consumers import FAILURE
+from support.consumers import FAILURE, rendered
 from support.scenes import (
     camera,
     change,
@@ -98,6 +98,7 @@ def test_a_procedural_tree_is_baked_and_kept_in_the_file(tmp_path):
 
     node.inputs["Scale"].default_value = 1
     assert "needs baking" in status(obj).outdated["bake"]
+    assert rendered(obj)[0].failed
     ops.set()
     reopen(tmp_path)
     obj = bpy.context.object

@@ -47,3 +47,17 @@ def test_a_baked_material_needs_no_new_bake():
     change(obj, factor=3)
     assert (faces(obj), status(obj).error) == (18, "")
     assert points(obj)[:, 2] == pytest.approx(0.5, abs=1e-3)
+
+
+def test_a_linked_object_keeps_its_path(empty_file):
+    path = bpy.data.filepath
+    bpy.ops.wm.open_mainfile(filepath=str(empty_file))
+    with bpy.data.libraries.load(path, link=True) as (_, taken):
+        taken.objects = ["Path", "Camera"]
+    scene = bpy.context.scene
+    for obj in taken.objects:
+        scene.collection.objects.link(obj)
+    scene.camera, scene.frame_end = taken.objects[1], 6
+    scene.render.resolution_x = scene.render.resolution_y = 64
+    scene.frame_set(1)
+    assert (faces(taken.objects[0]), status(taken.objects[0]).outdated) == (2 * 12 * 12, {})
