@@ -10,6 +10,7 @@ from microtess import MicrotessError
 
 from ..blender.graph import Graph
 from ..inputs import micromeshes
+from ..modifier import modifiers
 from ..rebuild import scheduler
 from ..rebuild.runtime import paused
 from . import editing, settling
@@ -94,8 +95,7 @@ def _check(modifier: Any) -> None:
 
 def _consumed_by(modifier: Any) -> list[Any]:
     """The modifiers that go into the mesh, ending with ours."""
-    stack = modifier.id_data.modifiers
-    upper = stack[: stack.find(modifier.name) + 1]
+    upper = [*modifiers.above(modifier), modifier]
     return [each for each in upper if each.show_viewport and each.type != "ARMATURE"]
 
 

@@ -50,7 +50,7 @@ def _check(modifier: Any) -> None:
     if modifiers.is_frozen(modifier):
         raise MicrotessError("The modifier is frozen already; unfreeze it first.")
     obj = modifier.id_data
-    below = obj.modifiers[obj.modifiers.find(modifier.name) + 1 :]
+    below = modifiers.below(modifier)
     if obj.vertex_groups and not compat.INSTANCES_KEEP_GROUPS and any(map(_uses_groups, below)):
         raise MicrotessError(
             "In Blender 4.2 a frozen result has no vertex groups for the modifiers below it; move "

@@ -35,6 +35,18 @@ def main_modifier(obj: Any) -> Any:
     return next((each for each in ours if each.is_active), ours[0] if ours else None)
 
 
+def above(modifier: Any) -> list[Any]:
+    """The modifiers of any kind that come before this one in its stack."""
+    stack = modifier.id_data.modifiers
+    return list(stack[: stack.find(modifier.name)])
+
+
+def below(modifier: Any) -> list[Any]:
+    """The modifiers of any kind that come after this one in its stack."""
+    stack = modifier.id_data.modifiers
+    return list(stack[stack.find(modifier.name) + 1 :])
+
+
 def refresh_group(tree: Any) -> None:
     """Brings the group up to date, and gives its modifiers the defaults of new settings. Blender
     adds a new input to them before the input has its default."""
@@ -79,8 +91,7 @@ def get_hidden(modifier: Any, name: str) -> Any:
 
 def feeds_simulation(modifier: Any) -> bool:
     """Whether a simulation below starts over when it is given a mesh of another size."""
-    stack = modifier.id_data.modifiers
-    return any(each.type in SIMULATIONS for each in stack[stack.find(modifier.name) + 1 :])
+    return any(each.type in SIMULATIONS for each in below(modifier))
 
 
 def is_frozen(modifier: Any) -> bool:

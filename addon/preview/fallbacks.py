@@ -32,7 +32,7 @@ def instanced_objects(depsgraph: Any) -> set[Any]:
 
 def of_object(modifier: Any, depsgraph: Any, instanced: set[Any]) -> str:
     obj = modifier.id_data
-    below = obj.modifiers[obj.modifiers.find(modifier.name) + 1 :]
+    below = modifiers.below(modifier)
     found = {
         "a modifier that is switched off": not Evaluated(modifier, depsgraph).is_shown,
         "instances of the object's collection": obj in instanced,

@@ -101,7 +101,7 @@ def _may_vary(modifier: Any, status: Status, scene: Any) -> bool:
     """Whether another frame may need another result, rather than this one moved with the cage."""
     assert status.scene
     obj, inputs = modifier.id_data, status.scene
-    above = obj.modifiers[: obj.modifiers.find(modifier.name)]
+    above = modifiers.above(modifier)
     paths = [curve.data_path for curve in animation.curves_of(obj)]
     measures = inputs.settings.mode in ("edge_length", "error") or inputs.settings.units == "world"
     return (

@@ -50,10 +50,10 @@ def target_for(at: Evaluated, inputs: Gathered) -> Source:
     return Source.SAVED
 
 
-def _holds(pair: Pair | None, key: int, budget: int) -> bool:
+def _holds(pair: Pair, key: int, budget: int) -> bool:
     """Whether the pair has the result that these inputs give under this budget."""
-    metadata = binding.read_metadata(pair.binding.data) if pair else {}
-    if pair is None or metadata.get("key") != key:
+    metadata = binding.read_metadata(pair.binding.data)
+    if metadata.get("key") != key:
         return False
     # Blender may have emptied the result's copy and left the binding's.
     if metadata["triangles"] and not pair.result.data.vertices:
