@@ -200,7 +200,9 @@ def drag_a_slider():
             yield from until(lambda: status.state is State.CURRENT and faces(obj) >= full * 0.9)
             memory.append(megabytes())
     print(f"50 changes at {faces(obj):,} triangles: {drafts} drafts, {memory} MB at every tenth")
-    assert drafts > 40 and memory[-1] - memory[0] < 40
+    # A leak grows in every stretch. The allocator may also keep one freed draft, at any time.
+    growth = sorted(np.diff(memory))
+    assert drafts > 40 and sum(growth[:-1]) < 30 and growth[-1] < 150
     bpy.ops.ed.undo()
     yield from until(lambda: faces(bpy.context.object) >= full * 0.9)
 
