@@ -11,6 +11,7 @@ from support.data import ROOT
 FOLDERS = (
     "blender",
     "modifier",
+    "bump",
     "inputs",
     "rebuild",
     "actions",

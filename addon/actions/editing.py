@@ -8,8 +8,9 @@ import bpy
 
 from microtess.settings import SETTINGS, with_implied_mode
 
-from ..inputs import images, materials, reference
+from ..inputs import images, reference
 from ..modifier import hidden, modifiers
+from ..rebuild import shading
 from .defaults import sized_settings
 from .settling import settle
 from .steps import ObjectError, Steps
@@ -93,4 +94,4 @@ def remove(ours: list[Any]) -> None:
         modifiers.stop_following_frames(modifier)
         modifier.id_data.modifiers.remove(modifier)
     hidden.collect_garbage()
-    materials.remove_unneeded_gates()
+    shading.collect_garbage()

@@ -37,7 +37,7 @@ class Value:
 
     def output(self, name: str | int) -> "Value":
         """Another output of the same node."""
-        return Value(self.graph, _sockets(self.socket.node.outputs)[name])
+        return Value(self.graph, enabled_sockets(self.socket.node.outputs)[name])
 
     def math(self, operation: str, *others: Any) -> "Value":
         return self.graph.math(operation, self, *others)
@@ -135,7 +135,7 @@ class Value:
         return self.graph.node("FunctionNodeTransformPoint", point, self)
 
 
-def _sockets(collection: Any) -> dict[str | int, Any]:
+def enabled_sockets(collection: Any) -> dict[str | int, Any]:
     enabled = [socket for socket in collection if socket.enabled]
     return {**{socket.name: socket for socket in enabled}, **dict(enumerate(enabled))}
 
@@ -167,17 +167,21 @@ class Graph:
             if getattr(node, name) != value:
                 setattr(node, name, value)
         self.connect(node, inputs)
-        return Value(self, _sockets(node.outputs).get(0))
+        return Value(self, enabled_sockets(node.outputs).get(0))
 
     def connect(self, node: Any, inputs: dict[Any, Any]) -> None:
-        sockets = _sockets(node.inputs)
+        sockets = enabled_sockets(node.inputs)
         for key, value in inputs.items():
-            if isinstance(value, Value):
-                self.tree.links.new(value.socket, sockets[key])
-            elif value is not None:
-                spread = sockets[key].type == "VECTOR" and not isinstance(value, tuple)
-                if spread or sockets[key].default_value != value:
-                    sockets[key].default_value = (value,) * 3 if spread else value
+            if value is not None:
+                spread = sockets[key].type == "VECTOR" and not isinstance(value, tuple | Value)
+                self.feed(sockets[key], (value,) * 3 if spread else value)
+
+    def feed(self, socket: Any, value: Any) -> None:
+        """Links a Value to an input, or gives it a constant."""
+        if isinstance(value, Value):
+            self.tree.links.new(value.socket, socket)
+        elif isinstance(value, tuple) or socket.default_value != value:
+            socket.default_value = value
 
     def math(self, operation: str, *operands: Any) -> Value:
         if not any(map(_is_vector, operands)):

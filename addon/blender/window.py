@@ -19,6 +19,13 @@ def areas(kind: str) -> list[Any]:
     return [area for window in _windows() for area in window.screen.areas if area.type == kind]
 
 
+def shows_materials() -> bool:
+    """Whether a viewport draws with EEVEE or Cycles, and no exporter is about to read the scene."""
+    shadings = (area.spaces.active.shading.type for area in areas("VIEW_3D"))
+    is_asking = any(area.spaces.active.active_operator for area in areas("FILE_BROWSER"))
+    return not is_asking and any(each in ("MATERIAL", "RENDERED") for each in shadings)
+
+
 def is_playing() -> bool:
     return any(window.screen.is_animation_playing for window in _windows())
 

@@ -112,6 +112,11 @@ def source_at(image: Any, scene: Any, user: Any = None) -> Source:
     return Source(image, _number_for_node(user, scene.frame_current))
 
 
+def sequence_range(image: Any) -> tuple[int, int] | None:
+    numbers = _numbers(image) if _is_sequence(image) else []
+    return (min(numbers), max(numbers)) if numbers else None
+
+
 def forget_range(store: Any) -> None:
     """Lets the Height sequence be as long as its files now make it."""
     if store is not None and RANGE_PROPERTY in store and not store.library:

@@ -1,19 +1,15 @@
 """Reads a material's Displacement node, and keeps render engines from applying it again."""
 
 import dataclasses
-import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import bpy
-import numpy as np
 from mathutils import Euler, Matrix
 
 from microtess import MicrotessError, Settings
 
 from ..blender import compat
-from ..blender.graph import Graph, Value
 
 DISPLACED = "Microtess Displaced"
 """A face attribute of results. The material's gate turns its displacement off where it is set."""
@@ -162,71 +158,3 @@ def upstream(node: Any) -> Iterator[Any]:
             waiting += [link.from_node for socket in node.inputs for link in socket.links]
             if getattr(node, "node_tree", None):
                 waiting += [inner for inner in node.node_tree.nodes if inner.type == "GROUP_OUTPUT"]
-
-
-def _gate_group() -> Any:
-    tree = bpy.data.node_groups.get((GATE, None))
-    if tree is None:
-        tree = bpy.data.node_groups.new(GATE, "ShaderNodeTree")
-        for direction in ("INPUT", "OUTPUT"):
-            tree.interface.new_socket(
-                "Displacement", in_out=direction, socket_type="NodeSocketVector"
-            )
-        graph = Graph(tree)
-        displaced = graph.node("ShaderNodeAttribute", attribute_name=DISPLACED)
-        graph.node(
-            "NodeGroupOutput",
-            graph.node("NodeGroupInput") * (1.0 - Value(graph, displaced.socket.node.outputs[2])),
-        )
-        graph.arrange()
-    return tree
-
-
-def add_gate(material: Any) -> bool:
-    """Puts a node before the output that turns the displacement off on our results. Other objects
-    still get it. Says whether there was none."""
-    added = False
-    for socket in _outputs(material):
-        feeder = feeder_of(socket, stop_at_gate=True)
-        if feeder.node.name.startswith(GATE):
-            continue
-        if material.library or material.override_library:
-            raise MicrotessError(
-                f"The linked material '{material.name}' would displace again; make it local."
-            )
-        tree = material.node_tree
-        gate = tree.nodes.new("ShaderNodeGroup")
-        gate.node_tree, gate.name, gate.hide = _gate_group(), GATE, True
-        gate.location = np.add(socket.node.location, (0, -170))
-        tree.links.new(socket.links[0].from_socket, gate.inputs[0])
-        tree.links.new(gate.outputs[0], socket)
-        added = True
-    return added
-
-
-def remove_unneeded_gates() -> None:
-    needed = {
-        material
-        for mesh in bpy.data.meshes
-        if DISPLACED in mesh.attributes
-        for material in mesh.materials
-    }
-    needed |= {
-        slot.material
-        for obj in bpy.data.objects
-        for slot in obj.material_slots
-        if slot.link == "OBJECT"
-    }
-    for material in bpy.data.materials:
-        if material not in needed and not material.library:
-            remove_gates(material)
-
-
-def remove_gates(material: Any) -> None:
-    tree = compat.shader_tree(material)
-    for gate in [node for node in tree.nodes if node.name.startswith(GATE)] if tree else ():
-        sources = [link.from_socket for link in gate.inputs[0].links]
-        targets = [link.to_socket for link in gate.outputs[0].links]
-        tree.nodes.remove(gate)
-        for source, target in itertools.product(sources, targets):
-            tree.links.new(source, target)

@@ -15,7 +15,7 @@ from microtess.textures import channels_for
 from . import images, material_bakes, materials
 from .evaluated import Evaluated
 from .images import ImageCache
-from .snapshot import MeshAttribute, Snapshot
+from .snapshot import Snapshot
 
 
 class NeedsBake(MicrotessError):
@@ -43,7 +43,7 @@ def find_parts(at: Evaluated, settings: Settings, cache: ImageCache) -> Iterator
         if source := images.height_source(at, settings.height):
             yield Part(settings, cache.stamp(source), source)
         return
-    owned = [slot.material and slot.material.original for slot in at.obj.material_slots]
+    owned = [slot.material and slot.material.original for slot in at.obj.original.material_slots]
     found = {
         material: displacement
         for material in filter(None, dict.fromkeys(owned))
@@ -73,8 +73,7 @@ class Relief:
     unit_scale: tuple[float, ...]
     layers: list[Layer] = field(default_factory=list)
     face_layers: Array | None = None
-    attributes: dict[str, MeshAttribute] = field(default_factory=dict)
-    """Those that the result needs besides the cage's."""
+    mapping: Settings | None = None
     notes: list[str] = field(default_factory=list)
     unbaked: list[Part] = field(default_factory=list)
     outdated: list[Part] = field(default_factory=list)
@@ -98,8 +97,6 @@ def read(
         relief.face_layers = np.full(len(indices), -1, np.int32)
         for layer, part in enumerate(parts):
             relief.face_layers[np.isin(indices, part.slots)] = layer
-        displaced = MeshAttribute("face", "BOOLEAN", relief.face_layers >= 0)
-        relief.attributes[materials.DISPLACED] = displaced
     for part in parts:
         settings = part.settings
         if settings.units == "world" and not all_in_world:

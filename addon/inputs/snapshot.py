@@ -12,10 +12,13 @@ from microtess.identity import identity
 from microtess.keys import Keyed, unchanging
 
 from ..blender import arrays
+from ..modifier import tables
 
 # The core makes these itself. Other names with a dot are topology or the state of editors.
 NOT_CARRIED = ("position", "custom_normal")
-HIDDEN_BUT_CARRIED = (".uv_seam", ".sculpt_face_set", ".sculpt_mask")
+HIDDEN_BUT_CARRIED: tuple[str, ...] = (".uv_seam", ".sculpt_face_set", ".sculpt_mask")
+# An applied result has these for its materials.
+HIDDEN_BUT_CARRIED += (*tables.SHADING_ATTRIBUTES, tables.BASE_NORMAL, tables.STORED_POSITION)
 
 
 @dataclass(frozen=True, eq=False)

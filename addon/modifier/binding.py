@@ -29,9 +29,13 @@ def _make_rows(mesh: Any, rows: int) -> None:
     mesh.edges.foreach_set("vertices", (0, 1))
 
 
+def has_tables(mesh: Any, key: int) -> bool:
+    return tuple(arrays.named(mesh, TABLES_KEY, "INT32_2D").ravel()) == _halves(key)
+
+
 def write_tables(mesh: Any, surface: Surface, key: int) -> None:
     """Does nothing if the tables have this key already. Otherwise the metadata goes too."""
-    if tuple(arrays.named(mesh, TABLES_KEY, "INT32_2D").ravel()) == _halves(key):
+    if has_tables(mesh, key):
         return
     cage = surface.cage
     given = {
@@ -111,6 +115,9 @@ def read_metadata(mesh: Any) -> dict[str, Any]:
     metadata = {}
     attributes = mesh.attributes
     for name, data_type in METADATA.items() if "built" in attributes else ():
+        # Format 1 lacks some.
+        if attribute_name(name) not in attributes:
+            continue
         item = attributes[attribute_name(name)].data[0]
         value = item.vector[:] if data_type == "FLOAT_VECTOR" else item.value
         metadata[name] = value[0] << 31 | value[1] if data_type == "INT32_2D" else value

@@ -1,14 +1,18 @@
 """Moves a stored result with the live cage, as the core's surface rule would place it."""
 
-from ..blender.graph import Value, subgroup
+from ..blender.graph import Graph, Value, subgroup
 from . import coefficients
-from .controls import controls
 from .tables import column, coordinate, metadata
 
 
 def _bilinear_terms(patch_uvs: Value) -> Value:
     u, v, _ = patch_uvs.xyz()
     return u.graph.vector(u, v, u * v)
+
+
+def _patches(half_edges: Value) -> Value:
+    """A point for each patch, on which to evaluate its coefficients."""
+    return half_edges.graph.node("GeometryNodePoints", metadata(half_edges, "patch_count"))
 
 
 @subgroup
@@ -21,8 +25,8 @@ def _pairs_of_weights(patch_uvs: Value, quad: Value) -> tuple[Value, Value]:
 
 
 @subgroup
-def _position(half_edges: Value, patches: Value) -> Value:
-    graph = half_edges.graph
+def _position(half_edges: Value) -> Value:
+    graph, patches = half_edges.graph, _patches(half_edges)
 
     def of_patch(field: Value) -> Value:
         return patches.sample(field, coordinate(graph, "vertex_patches"))
@@ -59,37 +63,57 @@ def _position(half_edges: Value, patches: Value) -> Value:
 
 
 @subgroup
-def _normal(half_edges: Value, patches: Value, patch: Value, patch_uvs: Value) -> Value:
+def _interpolated(half_edges: Value, normals: Value, patch: Value, patch_uvs: Value) -> Value:
+    matrices = _patches(half_edges).sample(coefficients.bilinear(half_edges, normals), patch)
+    return matrices.transform(_bilinear_terms(patch_uvs)).unit()
+
+
+def _coordinates(graph: Graph, domain: str) -> tuple[Value, Value]:
+    """Each element's patch, and its place there. Any place will do for a flat face."""
+    names = (
+        ("vertex_patches", "vertex_patch_uvs")
+        if domain == "point"
+        else ("face_patches", "corner_patch_uvs")
+    )
+    return coordinate(graph, names[0]), coordinate(
+        graph, names[1]
+    ) if domain != "face" else graph.vector()
+
+
+@subgroup
+def base_normal(half_edges: Value, *, domain: str) -> Value:
+    """The posed cage's interpolated normal."""
+    graph = half_edges.graph
+    return _interpolated(half_edges, graph.attribute("n"), *_coordinates(graph, domain))
+
+
+@subgroup
+def _normal(half_edges: Value, patch: Value, patch_uvs: Value) -> Value:
     """The posed shading normal, perturbed from the cage's interpolated one as the stored was."""
     graph = half_edges.graph
     stored, posed = (
-        patches.sample(coefficients.bilinear(half_edges, normals), patch)
-        .transform(_bilinear_terms(patch_uvs))
-        .unit()
+        _interpolated(half_edges, normals, patch, patch_uvs)
         for normals in (column(graph, "half_edge_normal"), graph.attribute("n"))
     )
     normal = graph.attribute("custom_normal")
     upright = normal.dot(stored)
-    perturbation = patches.sample(coefficients.slopes(half_edges), patch).transform(
-        normal - stored * upright
+    perturbation = (
+        _patches(half_edges)
+        .sample(coefficients.slopes(half_edges), patch)
+        .transform(normal - stored * upright)
     )
     return (perturbation + posed * (upright - perturbation.dot(posed))).unit()
 
 
 @subgroup
-def follow(cage: Value, result: Value, binding: Value) -> Value:
-    graph, half_edges = cage.graph, controls(cage, binding)
-    patches = graph.node("GeometryNodePoints", metadata(binding, "patch_count"))
-    for domain, patch, patch_uvs in (
-        ("point", "vertex_patches", "vertex_patch_uvs"),
-        ("corner", "face_patches", "corner_patch_uvs"),
-    ):
-        normal = _normal(
-            half_edges, patches, coordinate(graph, patch), coordinate(graph, patch_uvs)
-        )
-        result = metadata(binding, f"{domain}_normals").choose(
+def follow(half_edges: Value, result: Value) -> Value:
+    """`half_edges` has the controls of the live cage."""
+    graph = result.graph
+    for domain in ("point", "corner"):
+        normal = _normal(half_edges, *_coordinates(graph, domain))
+        result = metadata(half_edges, f"{domain}_normals").choose(
             result.store("custom_normal", normal, domain.upper()), result
         )
     return graph.node(
-        "GeometryNodeSetPosition", {"Geometry": result, "Position": _position(half_edges, patches)}
+        "GeometryNodeSetPosition", {"Geometry": result, "Position": _position(half_edges)}
     )

@@ -10,6 +10,7 @@ from microtess import __version__
 from microtess.settings import MODES, SETTINGS, Setting
 
 from ..blender.graph import Graph, Value
+from .engines import MATERIAL_SOCKETS
 from .swap import swap
 from .tables import FORMAT
 
@@ -41,10 +42,13 @@ HIDDEN_SOCKETS = {
     "twin_result": "Object",
     "twin_binding": "Object",
     "message": "String",
+    "render_material_count": "Int",
+    **dict.fromkeys(MATERIAL_SOCKETS, "Material"),
 }
 # Sockets get their identifiers in the order of their making, which must be the same in every file.
 # These hidden ones came after the setting beside them; the others came first.
 MADE_AFTER = dict.fromkeys(("twin_result", "twin_binding", "message"), "view_filter")
+MADE_AFTER |= dict.fromkeys(("render_material_count", *MATERIAL_SOCKETS), "save_result")
 IN_FORMAT_1 = {
     "saved_result": "viewport_result",
     "saved_binding": "viewport_binding",

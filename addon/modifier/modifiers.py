@@ -1,5 +1,6 @@
 """Finds, adds and configures Microtess modifiers."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -10,16 +11,19 @@ from microtess.settings import SETTINGS
 
 from ..blender import animation, compat
 from . import group
+from .engines import MATERIAL_SOCKETS
 from .swap import FAILURE_MATERIAL
 from .tables import FORMAT
 
 SIMULATIONS = ("CLOTH", "SOFT_BODY", "PARTICLE_SYSTEM", "DYNAMIC_PAINT")
 
 
+def is_ours(modifier: Any) -> bool:
+    return modifier.type == "NODES" and group.is_ours(modifier.node_group)
+
+
 def modifiers_of(obj: Any) -> list[Any]:
-    return [
-        each for each in obj.modifiers if each.type == "NODES" and group.is_ours(each.node_group)
-    ]
+    return [each for each in obj.modifiers if is_ours(each)]
 
 
 def all_modifiers(objects: Iterable[Any] | None = None) -> Iterator[Any]:
@@ -102,6 +106,17 @@ def set_hidden(modifier: Any, values: Mapping[str, Any]) -> None:
     for name, value in values.items():
         compat.set_input(modifier, hidden_identifier(modifier, name), value)
     compat.inputs_changed(modifier, relations=True)
+
+
+def render_materials(modifier: Any) -> list[Any]:
+    count = get_hidden(modifier, "render_material_count") or 0
+    return [get_hidden(modifier, name) for name in MATERIAL_SOCKETS[:count]]
+
+
+def set_render_materials(modifier: Any, materials: list[Any]) -> None:
+    count = max(len(materials), len(render_materials(modifier)))
+    values = dict(itertools.zip_longest(MATERIAL_SOCKETS[:count], materials))
+    set_hidden(modifier, values | {"render_material_count": len(materials)})
 
 
 def _labels(name: str) -> list[str]:
@@ -198,19 +213,20 @@ def write_values(modifier: Any, values: Mapping[str, Any]) -> None:
     compat.inputs_changed(modifier, relations)
 
 
-def _frozen_frame_path(modifier: Any) -> str:
-    owner, name = compat.input_owner(modifier, identifier(modifier, "frozen_frame"))
+def input_path(modifier: Any, socket: str) -> str:
+    """The data path of an input, from the object."""
+    owner, name = compat.input_owner(modifier, identifier(modifier, socket))
     return str(owner.path_from_id() + (name if name.startswith("[") else f".{name}"))
 
 
 def follow_frames(modifier: Any, first_frame: int) -> None:
     """Drives the frozen frame, by an expression so simple that it works where scripts may not."""
-    driver = modifier.id_data.driver_add(_frozen_frame_path(modifier)).driver
+    driver = modifier.id_data.driver_add(input_path(modifier, "frozen_frame")).driver
     driver.expression = f"floor(frame + 0.5) - ({first_frame})"
 
 
 def stop_following_frames(modifier: Any) -> None:
-    modifier.id_data.driver_remove(_frozen_frame_path(modifier))
+    modifier.id_data.driver_remove(input_path(modifier, "frozen_frame"))
 
 
 def find_block(kind: str, name: str) -> Any:

@@ -7,7 +7,10 @@ import bpy
 
 from ..blender import compat
 from ..blender.graph import Value, subgroup
+from . import engines
+from .controls import controls
 from .follow import follow
+from .normals import turning
 from .tables import PREFIX, Source, metadata, request, row
 
 FAILURE_MATERIAL, MAGENTA = ".Microtess failed", (1, 0, 1, 1)
@@ -78,15 +81,33 @@ def _requested(live_binding: Value, live: Value, twin: Value, saved: Value) -> V
 
 
 @subgroup
-def _replace(cage: Value, result: Value, binding: Value) -> Value:
+def _posed(cage: Value, result: Value, binding: Value, is_fleeting: Value) -> Value:
     graph = cage.graph
     moved = cage.anywhere(
         (graph.position - binding.sample(graph.position, graph.index)).length(), "POINT"
     )
-    result = moved.choose(follow(cage, result, binding), result)
+    half_edges = controls(cage, binding)
+    # Playback is not worth new base normals, so there the old ones go with the old positions.
+    renews = moved & ~is_fleeting
+    result = engines.with_base_normals(result, binding, half_edges, renews)
+    result = moved.choose(
+        follow(half_edges, engines.with_stored_positions(result, binding)),
+        engines.with_stored_positions(result, binding),
+    )
+    result = renews.choose(engines.with_stored_positions(result, binding), result)
+    if compat.FREE_NORMALS:
+        result = metadata(binding, "turned_normals").choose(
+            turning(result, domain="CORNER"), result
+        )
     result = graph.node("GeometryNodeRemoveAttribute", {"Geometry": result, "Name": PREFIX + "*"})
     compat.match_by_wildcard(result.socket.node)
-    # Instances and curves that modifiers above made pass through.
+    return result
+
+
+@subgroup
+def _with_other_parts(cage: Value, result: Value) -> Value:
+    """Instances and curves that modifiers above made pass through."""
+    graph = cage.graph
     parts = graph.node("GeometryNodeSeparateComponents", cage)
     joined = graph.node("GeometryNodeJoinGeometry")
     for part in (*parts.socket.node.outputs[1:], result.socket):
@@ -162,7 +183,12 @@ def swap(cage: Value, hidden: Mapping[str, Value]) -> Value:
     use_frozen = is_frozen.choose(_fits(cage, frozen[1]), False)
     result, binding = (use_frozen.choose(*each) for each in zip(frozen, requested, strict=True))
     fits = use_frozen.choose(use_frozen, _fits(cage, requested[1]))
-    shown = fits.choose(_replace(cage, result, binding), cage)
+    asked = _mesh(hidden["live_binding"])
+    result = _posed(cage, result, binding, request(asked, "fleeting"))
+    materials = [hidden[name] for name in engines.MATERIAL_SOCKETS]
+    count = hidden["render_material_count"] * ~request(asked, "plain")
+    result = engines.with_render_materials(result, count, materials)
+    shown = fits.choose(_with_other_parts(cage, result), cage)
     _add_messages(hidden, is_frozen)
     failed = _has_failed(
         hidden["live_binding"], hidden["saved_binding"], is_frozen, use_frozen, fits

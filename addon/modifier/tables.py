@@ -46,6 +46,8 @@ METADATA = {
     "point_normals": "BOOLEAN",
     "corner_normals": "BOOLEAN",
     "tangent_offsets": "BOOLEAN",
+    "base_normals": "INT",
+    "turned_normals": "BOOLEAN",
     # The rest is for Python.
     "limited": "BOOLEAN",
     "triangles": "INT",
@@ -58,7 +60,15 @@ METADATA = {
 }
 
 # What the add-on asks the node tree to show. It lies beside the metadata of the live binding.
-REQUEST = {"source": "INT", "failed": "BOOLEAN", "attended": "BOOLEAN"}
+# "plain" says that no render engine is looking, so the result keeps the user's own materials.
+# "fleeting" says that nothing is likely to keep the mesh either.
+REQUEST = {
+    "source": "INT",
+    "failed": "BOOLEAN",
+    "attended": "BOOLEAN",
+    "plain": "BOOLEAN",
+    "fleeting": "BOOLEAN",
+}
 
 # Attributes of the result that say where each element lies on the cage, by the core's names.
 PREFIX = "microtess_"
@@ -69,6 +79,24 @@ COORDINATES = {
     "face_patches": "INT",
     "corner_patch_uvs": "FLOAT2",
 }
+
+# What render materials read from a result. Exporters leave out names that start with a dot.
+MARK = ".microtess_material"
+"""Per face: its render material's number from 1, negated unless that has the modifier's Height."""
+REST_NORMAL = ".microtess_rest_normal"
+"""The undisplaced surface's normal, in the pose that the result was built for."""
+REST_POSITION = ".microtess_rest_position"
+GENERATED = ".microtess_generated"
+PROJECTED = ".microtess_projected"
+"""The point that the Height's projections start from."""
+SPARED = ".microtess_spared"
+"""The share of the displacement that masks take away."""
+BASE_NORMAL, STORED_POSITION = ".microtess_base_normal", ".microtess_position"
+"""The undisplaced surface's normal and the displaced position, as they leave the modifier."""
+SHADING_ATTRIBUTES = (REST_NORMAL, REST_POSITION, GENERATED, PROJECTED, SPARED)
+NORMAL_DOMAINS = ("point", "corner", "face")
+"""The metadata's "base_normals" counts these from 1."""
+MOST_RENDER_MATERIALS = 32
 
 # What files call those of the names above that they spell otherwise.
 _STORED = {

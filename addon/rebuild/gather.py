@@ -16,10 +16,10 @@ from ..inputs import reference, relief
 from ..inputs.cage_reader import WEIGHT_MODIFIERS, CageReader
 from ..inputs.evaluated import Evaluated
 from ..inputs.scene import Purpose, SceneInputs, read_scene
-from ..inputs.snapshot import Pose, Snapshot
+from ..inputs.snapshot import MeshAttribute, Pose, Snapshot
 from ..inputs.weights import Weights, mix, per_vertex
-from ..modifier import modifiers
-from . import colours, runtime
+from ..modifier import modifiers, tables
+from . import colours, runtime, shading
 from .stages import (
     CageInputs,
     Carried,
@@ -31,7 +31,7 @@ from .stages import (
     SurfaceInputs,
 )
 
-# Our normals would not turn with the vertices that any other modifier below may move.
+# Any other modifier below may move vertices, and plain custom normals would not turn with them.
 KEEPS_SHAPE = (
     *WEIGHT_MODIFIERS[:3],
     "TRIANGULATE",
@@ -134,12 +134,19 @@ def gather(
         finest_level=settings.level if settings.mode == "fixed" else MAX_LEVEL,
     )
     is_shaded = settings.primitive == "faces" and has_normals and not smooth
+    marks, needs = shading.prepare(reading.at, scene.settings, snapshot, displacement.mapping)
+    if reading.purpose is Purpose.EXPORT and needs:
+        # A frozen result must also serve what the material may read later.
+        needs |= {tables.REST_POSITION, tables.GENERATED}
+    attributes |= marks | shading_attributes(needs, reading.at, surface)
     carried = Carried(
-        attributes=attributes | displacement.attributes,
+        attributes=attributes,
         materials=snapshot.materials,
         roles=snapshot.roles,
         weights=None if _is_fleeting(reading) else weights,
-        normals=is_shaded and _keeps_normals(reading),
+        normals=is_shaded and compat.FREE_NORMALS,
+        turned_normals=is_shaded and compat.FREE_NORMALS and _is_reshaped_below(reading),
+        base_normals=tables.REST_NORMAL in needs,
         micromesh=micro,
     )
     return Gathered(FillInputs(plan, carried, scene.filters_colour), scene, snapshot, displacement)
@@ -159,11 +166,35 @@ def _unwelded(inputs: CageInputs, pose: Pose, cache: StageCache) -> CageInputs:
     return dataclasses.replace(inputs, weld_classes=firsts[groups].astype(np.uint64))
 
 
-def _keeps_normals(reading: Reading) -> bool:
-    """Whether custom normals would still be right after the modifiers below."""
+def _is_reshaped_below(reading: Reading) -> bool:
     flag = "show_render" if reading.as_rendered else "show_viewport"
-    below = [each for each in reading.at.below if getattr(each, flag)]
-    return compat.FREE_NORMALS and all(each.type in KEEPS_SHAPE for each in below)
+    return any(getattr(each, flag) and each.type not in KEEPS_SHAPE for each in reading.at.below)
+
+
+def shading_attributes(
+    needs: set[str], at: Evaluated, surface: SurfaceInputs
+) -> dict[str, MeshAttribute]:
+    """What render materials read, on the cage."""
+    posed, found = surface.posed, {}
+    at_rest = posed.cage.reference.positions
+    if tables.REST_POSITION in needs:
+        found[tables.REST_POSITION] = posed.pose.positions
+    if tables.GENERATED in needs:
+        mesh = at.obj.original.data
+        found[tables.GENERATED] = (
+            (at_rest - mesh.texspace_location) / mesh.texspace_size / 2 + 0.5
+        ).astype(np.float32)
+    if tables.PROJECTED in needs and len(at_rest):
+        low, high = at_rest.min(axis=0), at_rest.max(axis=0)
+        found[tables.PROJECTED] = (at_rest - (low + high) / 2) / max((high - low).max(), 1e-20)
+    attributes = {
+        name: MeshAttribute("point", "FLOAT_VECTOR", each) for name, each in found.items()
+    }
+    if tables.SPARED in needs and posed.mask is not None:
+        attributes[tables.SPARED] = MeshAttribute(
+            "point", "FLOAT", (1 - posed.mask).astype(np.float32)
+        )
+    return attributes
 
 
 def _is_fleeting(reading: Reading) -> bool:

@@ -10,21 +10,23 @@ from bpy.app.handlers import persistent
 from ..blender import compat, window
 from ..inputs.evaluated import is_temporary
 from ..modifier import group, hidden, modifiers
-from . import exit_status, runtime, saving, scheduler, undo
+from . import exit_status, runtime, saving, scheduler, shading, undo
 from .update import Occasion
 
 
-def _note_changes(depsgraph: Any) -> None:
+def _note_changes(depsgraph: Any, edited: bool) -> None:
     """Marks the objects whose geometry changed as dirty, and forgets what was read from changed
     images and meshes."""
     state = runtime.current()
-    objects, meshes = set(), set()
+    objects, meshes, materials = set(), set(), set()
     for change in depsgraph.updates:
         block = change.id.original
         if isinstance(block, bpy.types.Image):
             state.sources.images.may_have_changed(block)
         elif isinstance(block, bpy.types.Mesh):
             meshes.add(block)
+        elif isinstance(block, bpy.types.Material):
+            materials.add(block)
         elif isinstance(block, bpy.types.Object) and change.is_updated_geometry:
             objects.add(block)
     for modifier in modifiers.all_modifiers(each for each in objects if each.data in meshes):
@@ -33,6 +35,8 @@ def _note_changes(depsgraph: Any) -> None:
         if modifier.id_data.mode == "EDIT" and not state.paused:
             state.edited_meshes.add(modifier.id_data.session_uid)
     scheduler.mark_dirty((each.session_uid for each in objects), depsgraph)
+    if edited:
+        shading.note_edits(materials, meshes)
 
 
 def _occasion(edited: bool) -> Occasion:
@@ -56,7 +60,7 @@ def _on_change(depsgraph: Any, edited: bool) -> None:
             state.built_layers.add(layer)
         scheduler.run_temporary(depsgraph, only_lacking=is_step)
         return
-    _note_changes(depsgraph)
+    _note_changes(depsgraph, edited)
     # Not is_rendering(): a viewport render is such a job too, and needs its frames.
     if not (state.paused or state.rendering):
         if edited:
@@ -82,9 +86,11 @@ def _before_render(*_: Any) -> None:
     state = runtime.current()
     state.rendering = True
     # A render from the window has done this already, and is on another thread.
-    for modifier in () if bpy.app.is_job_running("RENDER") else modifiers.all_modifiers():
-        if modifier.id_data.mode == "EDIT":
-            modifier.id_data.update_from_editmode()
+    if not bpy.app.is_job_running("RENDER"):
+        for modifier in modifiers.all_modifiers():
+            if modifier.id_data.mode == "EDIT":
+                modifier.id_data.update_from_editmode()
+        shading.provide_unseen()
     state.temporary.clear()
     state.output_errors.clear()
     state.sources.images.unsaved_may_have_changed()
@@ -145,6 +151,8 @@ def _after_import(*_: Any) -> None:
 def _before_save(*_: Any) -> None:
     if any(map(group.is_ours, bpy.data.node_groups)) and not runtime.is_rendering():
         hidden.collect_garbage()
+        shading.provide_unseen()
+        shading.collect_garbage()
         saving.store_results()
 
 

@@ -6,7 +6,7 @@ from microtess import MicrotessError
 from microtess.core import Array
 from microtess.settings import MAX_LEVEL
 
-from ..inputs import materials, reference
+from ..inputs import reference
 from ..inputs.evaluated import Evaluated
 from ..inputs.relief import NeedsBake
 from ..inputs.scene import Purpose, SceneInputs, read_scene
@@ -35,9 +35,6 @@ def read_inputs(at: Evaluated, status: Status, purpose: Purpose, edited: bool) -
                 f"The pose at frame {settings.reference_frame} is not recorded yet; press Update."
             )
         hidden.watch_image(at.modifier, settings.height)
-        for part in status.scene.parts if settings.from_material else ():
-            if materials.add_gate(part.material):
-                runtime.current().gated.add(part.material.session_uid)
     reading = Reading(at, purpose, status.scene, snapshot, weights, at.in_render)
     inputs = gather(reading, status.cache)
     _note(status, inputs)

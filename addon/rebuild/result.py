@@ -19,7 +19,7 @@ from ..blender import arrays
 from ..inputs.snapshot import MeshAttribute, Topology
 from ..modifier import binding, hidden
 from ..modifier.hidden import Pair
-from ..modifier.tables import COORDINATES, attribute_name
+from ..modifier.tables import COORDINATES, NORMAL_DOMAINS, REST_NORMAL, attribute_name
 from . import colours
 from .stages import Carried, FillInputs, StageCache
 
@@ -63,7 +63,7 @@ def write(
     )
     try:
         if same_layout:
-            filled = _write_surface(pair, plan, carried, scratch, release)
+            filled = _write_surface(pair, plan, fill, scratch, release)
         else:
             filled = _write_all(pair, plan, fill, scratch, release)
         binding.write_tables(pair.binding.data, plan.surface, fill.plan.surface.posed.key)
@@ -83,6 +83,8 @@ def write(
     metadata = {
         "point_normals": domain == "point",
         "corner_normals": domain == "corner",
+        "turned_normals": carried.turned_normals,
+        "base_normals": (NORMAL_DOMAINS.index(_base_domain(plan)) + 1) * carried.base_normals,
         "limited": plan.density_scale < 1,
         "triangles": plan.cost,
         "budget": budget,
@@ -138,15 +140,32 @@ def _needed_attributes(carried: Carried, plan: Plan) -> dict[str, MeshAttribute]
     return first | needed
 
 
-def _outputs(plan: Plan, normals: bool) -> list[str]:
+def _base_domain(plan: Plan) -> str:
+    return plan.surface.cage.normal_domain or "face"
+
+
+def _base_normals(plan: Plan, topology: Topology) -> Attribute:
+    """The cage's normals, which the core blends as it does for the surface."""
+    domain, cage = _base_domain(plan), plan.surface.cage
+    corners = np.arange(len(cage.corner_vertices))
+    if domain == "point":
+        of_vertices = np.zeros(topology.vertex_count, np.intp)
+        of_vertices[cage.corner_vertices] = corners
+        corners = of_vertices
+    elif domain == "face":
+        corners = topology.face_offsets[:-1]
+    return Attribute(domain, plan.surface.control_normals(corners), "blend_floats")
+
+
+def _outputs(plan: Plan, carried: Carried) -> list[str]:
     """The names of the core's outputs that the result stores."""
     names = [name for name in BUILT_IN if name in plan.outputs()]
     names += ["vertex_patches", "vertex_patch_uvs"]
     if plan.surface.has_vectors:
         names.append("vertex_tangent_offsets")
-    if normals:
+    if carried.normals:
         names.append("normals")
-    if normals and plan.surface.cage.normal_domain == "corner":
+    if (carried.normals or carried.base_normals) and _base_domain(plan) != "point":
         names += ["face_patches", "corner_patch_uvs"]
     return names
 
@@ -161,12 +180,16 @@ def _arrays(mesh: Any, names: list[str]) -> Filled:
 
 
 def _write_surface(
-    pair: Pair, plan: Plan, carried: Carried, scratch: Filled, release: Release
+    pair: Pair, plan: Plan, fill: FillInputs, scratch: Filled, release: Release
 ) -> Filled:
     """Moves a mesh that has this plan's topology and attributes. The `scratch` arrays are filled
     too. Returns all that were."""
-    mesh = pair.result.data
-    names = [name for name in _outputs(plan, carried.normals) if name in SURFACE]
+    mesh, carried, posed = pair.result.data, fill.carried, fill.plan.surface.posed
+    attributes = []
+    if carried.base_normals and not binding.has_tables(pair.binding.data, posed.key):
+        target = arrays.named(mesh, REST_NORMAL, "FLOAT_VECTOR")
+        attributes.append((_base_normals(plan, posed.cage.topology), target))
+    names = [name for name in _outputs(plan, carried) if name in SURFACE]
     core.require_memory(plan.bytes_for(names))
     # Blender would copy the arrays that the evaluated mesh still shares, and hold both.
     if len(mesh.loops) > LARGE_CORNER_COUNT:
@@ -177,7 +200,7 @@ def _write_surface(
             release()
         _add_attributes(mesh, plan, names)
     targets = scratch | _arrays(mesh, names)
-    plan.fill(targets)
+    plan.fill(targets, attributes)
     # `update` would leave the bounds and the tree for ray casts as they were.
     mesh.transform(Matrix())
     return targets
@@ -191,7 +214,10 @@ def _write_all(
     topology = fill.plan.surface.posed.cage.topology
     needed = _needed_attributes(carried, plan)
     sources = {name: _for_core(name, each, topology, plan) for name, each in needed.items()}
-    names = _outputs(plan, carried.normals)
+    kinds = {name: each.data_type for name, each in needed.items()}
+    if carried.base_normals:
+        sources[REST_NORMAL], kinds[REST_NORMAL] = _base_normals(plan, topology), "FLOAT_VECTOR"
+    names = _outputs(plan, carried)
     size = plan.bytes_for(names) + 4 * sizes["face"]
     size += sum(sizes[each.domain] * each.values[:1].nbytes for each in sources.values())
     size += sizes["point"] + sizes["edge"] + sizes["face"]
@@ -209,14 +235,13 @@ def _write_all(
     mesh.loops.add(sizes["corner"])
     mesh.polygons.add(sizes["face"])
     for name, source in sources.items():
-        mesh.attributes.new(name, needed[name].data_type, source.domain.upper())
+        mesh.attributes.new(name, kinds[name], source.domain.upper())
     _add_attributes(mesh, plan, names)
     targets = scratch | _arrays(mesh, names)
     if plan.has_faces:
         targets["face_offsets"] = arrays.face_starts(mesh)
     attributes = [
-        (source, arrays.named(mesh, name, needed[name].data_type))
-        for name, source in sources.items()
+        (source, arrays.named(mesh, name, kinds[name])) for name, source in sources.items()
     ]
     plan.fill(targets, attributes)
     _choose_uv_map(mesh, "active", carried.roles.active_uv)

@@ -63,8 +63,6 @@ class Runtime:
     # What undo.py must cut before an undo, and what it has cut.
     newest_loaded: int = 0
     """The highest session_uid of the materials that came with the file."""
-    gated: set[int] = field(default_factory=set)
-    """Materials that were given a gate."""
     unshared: dict[ModifierId, int] = field(default_factory=dict)
     """The frozen collection that a modifier had before it was given a copy."""
     cut_inputs: list[tuple[ModifierId, str, int]] = field(default_factory=list)

@@ -12,7 +12,7 @@ from ..inputs.evaluated import Evaluated, is_temporary
 from ..modifier import hidden, modifiers
 from ..modifier.hidden import modifier_id
 from ..modifier.tables import Source
-from . import exit_status, reading, runtime, update
+from . import exit_status, reading, runtime, shading, update
 from .dependencies import Dependencies
 from .status import State
 from .update import Occasion
@@ -50,6 +50,7 @@ def run(depsgraph: Any, occasion: Occasion) -> None:
     ours = list(modifiers.all_modifiers())
     runtime.current().sources.begin_run()
     with runtime.paused():
+        mark_dirty(shading.follow_edits())
         _tidy(ours, depsgraph)
         _provide_all(ours, depsgraph)
         _update_in_order(_due(ours, depsgraph, occasion), ours, depsgraph, occasion)
@@ -195,6 +196,7 @@ def _tidy(ours: list[Any], depsgraph: Any) -> None:
         state.forget_statuses(keep=ids)
         exit_status.heed(*gone)
         hidden.collect_garbage()
+        shading.collect_garbage()
         # Those that showed the results of the deleted ones become dirty by this.
         depsgraph.update()
     for tree in {modifier.node_group for modifier in ours}:

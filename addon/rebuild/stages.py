@@ -213,6 +213,10 @@ class Carried(Keyed):
     weights: Weights | None
     normals: bool
     """Whether it gets custom normals."""
+    turned_normals: bool
+    """Whether those must follow the modifiers below."""
+    base_normals: bool
+    """Whether it gets the undisplaced surface's normals too, for render materials."""
     micromesh: Stored | None
     """The one whose colours it gets."""
 

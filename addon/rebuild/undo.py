@@ -11,11 +11,11 @@ from typing import Any
 import bpy
 
 from ..blender import compat
-from ..inputs import materials
 from ..modifier import hidden, modifiers
+from ..modifier.engines import MATERIAL_SOCKETS
 from ..modifier.hidden import modifier_id
 from ..modifier.tables import Source
-from . import runtime
+from . import runtime, shading
 
 CUT_SLOTS = "microtess_cut_slots"
 """On a mesh: the session_uid of each slot's material. A mesh that undo reads anew lacks it."""
@@ -38,17 +38,14 @@ def cut() -> None:
                 mesh.materials[slot] = None
     for modifier in filter(modifiers.is_readable, modifiers.all_modifiers()):
         _cut_modifier(modifier)
-    for material in bpy.data.materials:
-        if material.session_uid in state.gated:
-            materials.remove_gates(material)
-    state.gated.clear()
+    shading.cut()
 
 
 def _cut_modifier(modifier: Any) -> None:
     state, key = runtime.current(), modifier_id(modifier)
     if (store := hidden.store(modifier)) and not store.library:
         store.pop(hidden.WATCH, None)
-    names = [*hidden.SOCKETS[Source.TWIN]]
+    names = [*hidden.SOCKETS[Source.TWIN], *MATERIAL_SOCKETS]
     # Undo never reads a linked object anew.
     names += hidden.OWN_SOCKETS if modifier.id_data.library else ()
     for name in names:
@@ -78,6 +75,6 @@ def mend() -> None:
             else:
                 modifiers.set_hidden(ours[key], {name: None})
     state.cut_inputs.clear()
-    # The next update puts back the watched images and the gates.
+    # The next update puts back the watched images and the render materials' nodes.
     state.renew_statuses()
     state.sources.images.unsaved_may_have_changed()

@@ -12,7 +12,7 @@ from ..inputs.scene import Purpose
 from ..modifier import binding, hidden, modifiers
 from ..modifier.hidden import modifier_id
 from ..modifier.tables import Source
-from . import exit_status, frozen, reading, runtime, storing
+from . import exit_status, frozen, reading, runtime, shading, storing
 from .stages import Gathered
 from .status import PendingPlan, State, Status
 from .storing import Holders
@@ -77,8 +77,14 @@ def _publish(at: Evaluated, status: Status) -> bool:
     live = storing.evaluated_pair(at, Source.LIVE)
     if live is None:
         return False
+    plain = not shading.is_for_engine(at)
     changed = binding.write_request(
-        live.binding.data, source=int(status.source), failed=bool(status.error), attended=True
+        live.binding.data,
+        source=int(status.source),
+        failed=bool(status.error),
+        attended=True,
+        plain=plain,
+        fleeting=plain and not runtime.current().purpose(at).is_final,
     )
     if not at.is_temporary:
         changed |= modifiers.show_message(at.obj.modifiers[at.index], status.message)

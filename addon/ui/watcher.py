@@ -13,7 +13,7 @@ from ..actions import settling
 from ..blender import window
 from ..inputs import cameras
 from ..modifier import modifiers
-from ..rebuild import handlers, runtime, scheduler
+from ..rebuild import handlers, runtime, scheduler, shading
 from ..rebuild.pacing import Pacer
 from ..rebuild.status import State
 from ..rebuild.update import Occasion
@@ -30,6 +30,7 @@ class _Seen:
     viewports: dict[int, bytes] = field(default_factory=dict)
     moving: int | None = None
     showing_progress: bool = False
+    shows_materials: bool = False
 
 
 def _seen() -> _Seen:
@@ -90,6 +91,11 @@ def _tick() -> float:
         state.sources.images.unsaved_may_have_changed()
     if state.edited_meshes and not _user_is_busy():
         scheduler.mark_dirty(_flush_paused_edits())
+    if _seen().shows_materials != window.shows_materials():
+        _seen().shows_materials = window.shows_materials()
+        scheduler.mark_dirty(each.id_data.session_uid for each in modifiers.all_modifiers())
+    if sweep:
+        shading.provide_unseen()
     rested = _follows_viewport() and _viewport_came_to_rest()
     for each in {each.view_layer: each for each in bpy.context.window_manager.windows}.values():
         with bpy.context.temp_override(window=each):

@@ -339,6 +339,11 @@ class Settings:
         "Store the result in the .blend file, so that it shows without the add-on",
         blender_only=True,
     )  # fmt: skip
+    bump: bool = _setting(
+        True, "bool", "Detail as Bump", "Output",
+        "Let Cycles and EEVEE show the relief that is finer than the mesh as shading",
+        blender_only=True,
+    )  # fmt: skip
 
     @property
     def makes_lines(self) -> bool:

@@ -1,0 +1,82 @@
+"""Says which of a result's materials need a render material, and what goes into it."""
+
+import dataclasses
+from typing import Any
+
+from microtess import MicrotessError, Settings
+
+from ..blender import animation
+from ..bump.height import NUMBERS, Height
+from ..bump.materials import Recipe, original_of
+from ..modifier import modifiers
+from ..modifier.tables import MOST_RENDER_MATERIALS
+from . import images
+from .materials import displacement_output
+
+# After these, faces no longer lie as they did on the undisplaced surface.
+REMODELLING = ("SOLIDIFY", "WIREFRAME", "REMESH", "SKIN", "SCREW")
+MAPPING = ("projection", "extension", "displacement", "units", "channel", "srgb", "interpolation")
+
+
+def recipes_for(
+    modifier: Any, settings: Settings, slots: list[Any], mapping: Settings | None = None
+) -> list[Recipe]:
+    """`slots` are the cage's materials. `mapping` has what Auto comes to for the Height on it."""
+    below = [each for each in modifiers.below(modifier) if each.show_render]
+    # The last of ours does the shading for all.
+    if settings.primitive != "faces" or any(map(modifiers.is_ours, below)):
+        return []
+    upper = [
+        each for each in modifiers.above(modifier) if modifiers.is_ours(each) and each.show_render
+    ]
+    from_material = settings.from_material and not settings.micromesh
+    is_applied = from_material or any(
+        modifiers.read_values(each)["from_material"] for each in upper
+    )
+    has_bump = settings.bump and not any(each.type in REMODELLING for each in below)
+    height = _height(modifier, settings, mapping) if has_bump and not from_material else None
+    recipes = []
+    for material in dict.fromkeys(map(original_of, slots or [None])):
+        displaces = is_applied and material is not None and bool(displacement_output(material))
+        if height or displaces:
+            recipes.append(
+                Recipe(material, displaces, has_bump and bool(from_material or height), height)
+            )
+    # Those that would displace again come first; the others only lose their finest detail.
+    recipes.sort(key=lambda each: not each.is_applied)
+    if sum(each.is_applied for each in recipes) > MOST_RENDER_MATERIALS:
+        raise MicrotessError(
+            f"More than {MOST_RENDER_MATERIALS} of the materials displace; separate the mesh."
+        )
+    return recipes[:MOST_RENDER_MATERIALS]
+
+
+def _height(modifier: Any, settings: Settings, mapping: Settings | None) -> Height | None:
+    image = settings.height
+    if image is None or settings.micromesh:
+        return None
+    obj, shaping = modifier.id_data, mapping or _guessed(modifier, settings)
+    paths = {curve.data_path for curve in animation.curves_of(obj)}
+    sockets = {name: modifiers.input_path(modifier, name) for name in NUMBERS}
+    animated = {name: (obj, path) for name, path in sockets.items() if path in paths}
+    # What has no effect on the nodes is left out, so that more modifiers share a material.
+    kept = {name: getattr(shaping, name) for name in (*NUMBERS, *MAPPING) if name not in animated}
+    is_generated_float = image.source == "GENERATED" and image.use_generated_float
+    return Height(
+        image=image,
+        settings=Settings(**kept),
+        uv_map=settings.uv_map,
+        is_decoded=image.colorspace_settings.name == "sRGB" and not is_generated_float,
+        sequence=images.sequence_range(image),
+        animated=tuple(animated.items()),
+    )
+
+
+def _guessed(modifier: Any, settings: Settings) -> Settings:
+    """What Auto comes to, as far as can be told without the cage."""
+    auto = "uv" if modifier.id_data.data.uv_layers else "triplanar"
+    return dataclasses.replace(
+        settings,
+        projection=settings.projection.replace("auto", auto),
+        extension=settings.extension.replace("auto", "repeat"),
+    )

@@ -1,0 +1,17 @@
+"""Turns our custom normals, plain vectors, into the kind that follows later changes of shape."""
+
+from ..blender.graph import Value, subgroup
+
+KEPT = "microtess_normal"
+
+
+@subgroup
+def turning(mesh: Value, *, domain: str) -> Value:
+    graph = mesh.graph
+    # Blender refuses to set the new kind while the old one is there.
+    mesh = mesh.store(KEPT, graph.attribute("custom_normal"), domain)
+    mesh = graph.node("GeometryNodeRemoveAttribute", {"Geometry": mesh, "Name": "custom_normal"})
+    mesh = graph.node(
+        "GeometryNodeSetMeshNormal", mesh, graph.attribute(KEPT), mode="TANGENT_SPACE"
+    )
+    return graph.node("GeometryNodeRemoveAttribute", {"Geometry": mesh, "Name": KEPT})

@@ -1,0 +1,272 @@
+"""Provides each modifier's render materials, and hands them to a mesh that was applied."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import bpy
+import numpy as np
+
+from microtess import MicrotessError, Settings
+from microtess.core import Array
+
+from ..blender import arrays, window
+from ..bump import materials
+from ..bump.materials import Recipe
+from ..inputs.evaluated import Evaluated
+from ..inputs.recipes import recipes_for
+from ..inputs.snapshot import MeshAttribute, Snapshot
+from ..modifier import hidden, modifiers, tables
+from ..modifier.engines import MATERIAL_SOCKETS
+from ..modifier.hidden import ModifierId, modifier_id
+from . import runtime
+from .status import State
+
+
+@dataclass
+class Book:
+    """What is known of the render materials. Blocks are named by their session_uid."""
+
+    recipes: dict[ModifierId, list[Recipe]] = field(default_factory=dict)
+    drawn: set[int] = field(default_factory=set)
+    """Those that are up to date with their originals."""
+    touched: set[int] = field(default_factory=set)
+    """Those that were drawn since the last undo."""
+    edited: set[int] = field(default_factory=set)
+    """Originals that have changed."""
+    leftovers: set[int] = field(default_factory=set)
+    """Changed meshes that are, or were, results."""
+    last_used: dict[int, list[int]] = field(default_factory=dict)
+    """By object. It outlasts the modifier, for a mesh that Blender's own Apply leaves."""
+
+
+def book() -> Book:
+    return runtime.current().front_end(Book)
+
+
+def provide(modifier: Any, recipes: list[Recipe]) -> None:
+    """Gives the modifier up-to-date render materials. It assigns, so renders must leave it out."""
+    if not modifiers.has_input(modifier, MATERIAL_SOCKETS[0]):
+        return
+    before = modifiers.render_materials(modifier)
+    book().recipes[modifier_id(modifier)] = recipes
+    now = [_material_for(each, modifier, before) for each in recipes]
+    book().last_used[modifier.id_data.session_uid] = [each.session_uid for each in now]
+    if now != before:
+        modifiers.set_render_materials(modifier, now)
+        collect_garbage()
+
+
+def _material_for(recipe: Recipe, modifier: Any, own: list[Any]) -> Any:
+    """Equal recipes share a material. One that nothing else uses is drawn over, since another in
+    its place would have the whole stack evaluated again."""
+    material = next(
+        (
+            each
+            for each in (*own, *bpy.data.materials)
+            if each and materials.is_made_from(each, recipe)
+        ),
+        None,
+    )
+    if material and (material.session_uid in book().drawn or material.library):
+        return material
+    material = material or _spare(recipe, modifier, own) or materials.new(recipe)
+    book().drawn.discard(material.session_uid)
+    book().touched.add(material.session_uid)
+    materials.draw(material, recipe)
+    book().drawn.add(material.session_uid)
+    return material
+
+
+def _spare(recipe: Recipe, modifier: Any, own: list[Any]) -> Any:
+    others = (each for each in modifiers.all_modifiers() if each != modifier)
+    for material in filter(None, own):
+        if not material.library and materials.original_of(material) == recipe.material:
+            is_shared = any(material in modifiers.render_materials(each) for each in others)
+            return None if is_shared else material
+    return None
+
+
+def provide_unseen() -> None:
+    """Looks after the modifiers that the viewport does not evaluate, and so hears no edits of."""
+    state = runtime.current()
+    for modifier in filter(modifiers.is_readable, modifiers.all_modifiers()):
+        if modifier.show_render and state.peek(modifier).state in (State.NEW, State.HIDDEN):
+            own = filter(None, modifiers.render_materials(modifier))
+            book().drawn -= {each.session_uid for each in own}
+            slots = [slot.material for slot in modifier.id_data.material_slots]
+            # A render meets the same error, and reports it.
+            with suppress(MicrotessError):
+                provide(modifier, recipes_for(modifier, modifiers.read_settings(modifier), slots))
+
+
+def note_edits(edited_materials: set[Any], edited_meshes: set[Any]) -> None:
+    """Keeps what has changed for `follow_edits`, which may come after a render."""
+    book().edited.update(
+        each.session_uid for each in edited_materials if not materials.is_ours(each)
+    )
+    book().leftovers.update(
+        each.session_uid for each in edited_meshes if tables.MARK in each.attributes
+    )
+
+
+def follow_edits() -> set[int]:
+    """Redraws what was made from edited materials, and adopts new meshes. Returns the objects whose
+    results now need other attributes."""
+    known = book()
+    edited, known.edited = known.edited, set()
+    if known.leftovers:
+        leftovers, known.leftovers = known.leftovers, set()
+        _adopt_leftovers(each for each in bpy.data.meshes if each.session_uid in leftovers)
+    needs = {
+        each: materials.attributes_of(each)
+        for each in (filter(materials.is_ours, bpy.data.materials) if edited else ())
+        if getattr(materials.original_of(each), "session_uid", None) in edited
+    }
+    known.drawn -= {each.session_uid for each in needs}
+    objects = set()
+    for modifier in modifiers.all_modifiers() if needs else ():
+        stale = needs.keys() & set(modifiers.render_materials(modifier))
+        if stale and (recipes := known.recipes.get(modifier_id(modifier))):
+            # A deleted image or material makes the object dirty anyway.
+            with suppress(ReferenceError):
+                provide(modifier, recipes)
+                if any(materials.attributes_of(each) != needs[each] for each in stale):
+                    objects.add(modifier.id_data.session_uid)
+    return objects
+
+
+def prepare(
+    at: Evaluated, settings: Settings, snapshot: Snapshot, mapping: Settings | None
+) -> tuple[dict[str, MeshAttribute], set[str]]:
+    """The attribute that picks each face's render material, and the names of those they read."""
+    modifier, slots = at.modifier, slots_of(at.obj, snapshot)
+    recipes = recipes_for(modifier, settings, slots, mapping)
+    if not modifiers.has_input(modifier, MATERIAL_SOCKETS[0]):
+        # The materials of a linked file of format 1 have a node that looks for this.
+        displaced = MeshAttribute("face", "BOOLEAN", np.ones(snapshot.topology.face_count, bool))
+        return {"Microtess Displaced": displaced} if settings.from_material else {}, set()
+    if not at.is_temporary:
+        provide(modifier, recipes)
+    marks = _marks(modifier, recipes, slots).take(snapshot.material_indices(), mode="clip")
+    if not marks.any():
+        return {}, set()
+    own = filter(None, modifiers.render_materials(modifier))
+    needs = set().union(*map(materials.attributes_of, own))
+    return {tables.MARK: MeshAttribute("face", "INT8", marks)}, needs
+
+
+def slots_of(obj: Any, snapshot: Snapshot) -> list[Any]:
+    """The material of each of the cage's slots, where the object may override the mesh's."""
+    slots = list(snapshot.materials)
+    for index, slot in enumerate(obj.original.material_slots[: len(slots)]):
+        if slot.link == "OBJECT" and slot.material:
+            slots[index] = slot.material
+    return slots
+
+
+def _marks(modifier: Any, recipes: list[Recipe], slots: list[Any]) -> Array:
+    """Each slot's value of tables.MARK."""
+    own = modifiers.render_materials(modifier)
+    by_material = {}
+    for recipe in recipes:
+        found = [each is not None and materials.is_made_from(each, recipe) for each in own]
+        if any(found):
+            sign = 1 if recipe.height else -1
+            by_material[recipe.material] = sign * (found.index(True) + 1)
+        elif recipe.is_applied:
+            raise MicrotessError(
+                f"The material '{recipe.material.name}' is not set up yet; show the object with it "
+                "in the viewport once."
+            )
+    return np.array(
+        [by_material.get(materials.original_of(each), 0) for each in slots or [None]], np.int8
+    )
+
+
+def is_for_engine(at: Evaluated) -> bool:
+    """Whether a render engine, rather than an exporter or Solid shading, gets this mesh."""
+    state = runtime.current()
+    if modifier_id(at.modifier) in state.exporting:
+        return False
+    if not at.is_temporary:
+        return window.shows_materials()
+    # A script's bake cannot be told from an export, and must not displace again.
+    may_bake = bpy.app.is_job_running("OBJECT_BAKE") or (
+        modifiers.is_readable(at.modifier) and modifiers.read_values(at.modifier)["from_material"]
+    )
+    return state.rendering or (at.in_render and may_bake)
+
+
+def adopt(mesh: Any, own: list[Any]) -> None:
+    """Lets a mesh that was a result render as it did, by materials that are the user's to keep.
+    `own` has the render materials of its modifier, as far as they are known."""
+    marked = np.array(arrays.of_attribute(mesh.attributes[tables.MARK]))
+    mesh.attributes.remove(mesh.attributes[tables.MARK])
+    slots = [materials.original_of(each) for each in mesh.materials] or [None]
+    indices = arrays.read(mesh.polygons, "material_index", np.int32).clip(0, len(slots) - 1)
+    # A mesh from an engine's view has its render materials in added slots.
+    count = max(sum(not (each and materials.is_ours(each)) for each in mesh.materials), 1)
+    homes = [
+        at if at < count or each not in slots[:count] else slots.index(each)
+        for at, each in enumerate(slots)
+    ]
+    indices, slots = np.minimum(np.array(homes, np.int32)[indices], count - 1), slots[:count]
+    for slot in np.unique(indices[marked != 0]).tolist():
+        faces = (indices == slot) & (marked != 0)
+        kept = _kept(slots[slot], int(marked[faces][0]), own, mesh)
+        if kept and np.array_equal(faces, indices == slot):
+            slots[slot] = kept
+        elif kept:
+            indices[faces] = len(slots)
+            slots.append(kept)
+    if slots != (list(mesh.materials) or [None]):
+        arrays.set_materials(mesh, slots)
+        mesh.polygons.foreach_set("material_index", indices)
+    mesh.update()
+
+
+def _kept(original: Any, mark: int, own: list[Any], mesh: Any) -> Any:
+    known = own[abs(mark) - 1] if abs(mark) <= len(own) else None
+    if known:
+        return materials.keep(known)
+    if mark > 0 or original is None:
+        return None
+    recipe = Recipe(original, is_applied=True, has_bump=tables.REST_NORMAL in mesh.attributes)
+    material = materials.new(recipe)
+    materials.draw(material, recipe)
+    kept = materials.keep(material)
+    bpy.data.materials.remove(material)
+    return kept
+
+
+def _adopt_leftovers(meshes: Iterable[Any]) -> None:
+    """Finds the results that Blender's own Apply, Convert or a script has made meshes of."""
+    for mesh in meshes:
+        if tables.MARK not in mesh.attributes or mesh.library or mesh.is_editmode:
+            continue
+        users = [each for each in bpy.data.objects if each.data == mesh]
+        if users and not any(map(hidden.is_hidden, users)):
+            blocks = {each.session_uid: each for each in bpy.data.materials}
+            adopt(mesh, [blocks.get(uid) for uid in book().last_used.get(users[0].session_uid, ())])
+
+
+def collect_garbage() -> None:
+    ours = list(modifiers.all_modifiers())
+    if all(map(modifiers.is_readable, ours)):
+        used = {each for modifier in ours for each in modifiers.render_materials(modifier)}
+        # Copies that scripts take from an engine's view have them in their slots.
+        used.update(each for mesh in bpy.data.meshes for each in mesh.materials)
+        materials.remove_unused(used)
+
+
+def cut() -> None:
+    """Before an undo: empties the materials that were drawn since the last, as a handler may have
+    given them pointers to what the undo frees."""
+    for material in bpy.data.materials:
+        if material.session_uid in book().touched:
+            materials.clear(material)
+    book().drawn.clear()
+    book().touched.clear()
+    book().recipes.clear()
