@@ -11,7 +11,7 @@ from microtess import MicrotessError
 from ..blender.graph import Graph
 from ..inputs import micromeshes
 from ..modifier import modifiers
-from ..rebuild import scheduler
+from ..rebuild import scheduler, shading
 from ..rebuild.runtime import paused
 from . import editing, settling
 from .steps import Steps, naming
@@ -74,6 +74,7 @@ def apply(ours: list[Any], every_level: bool = True) -> Steps:
         undoing.pop_all()
     for modifier, mesh in zip(ours, meshes, strict=True):
         _take_over(modifier.id_data, mesh)
+        shading.adopt(modifier.id_data, modifiers.render_materials(modifier))
         for each in consumed[modifier][:-1]:
             modifier.id_data.modifiers.remove(each)
     editing.remove(ours)

@@ -6,14 +6,15 @@ from typing import Any
 
 import bpy
 
-from microtess.settings import SETTINGS, with_implied_mode
+from microtess.settings import SETTINGS, SUBDIVIDE, with_implied_mode
 
 from ..inputs import images, reference
 from ..modifier import hidden, modifiers
-from ..rebuild import shading
+from ..rebuild import runtime, scheduler, shading
+from . import placing
 from .defaults import sized_settings
 from .settling import settle
-from .steps import ObjectError, Steps
+from .steps import ObjectError, Steps, naming
 
 
 def _with_mode(modifier: Any, values: Mapping[str, Any]) -> dict[str, Any]:
@@ -21,6 +22,14 @@ def _with_mode(modifier: Any, values: Mapping[str, Any]) -> dict[str, Any]:
     mode = modifiers.read_values(modifier)["mode"]
     fits = all(mode in SETTINGS[name].modes for name in values)
     return dict(values) if fits else with_implied_mode(values)
+
+
+def _subdivide(modifier: Any, levels: int) -> None:
+    with naming(modifier.id_data):
+        placing.subdivide(modifier, (levels, levels))
+    # With this much Phong, the subdivided cage lies on the limit surface.
+    if levels and not modifiers.read_values(modifier)["phong"]:
+        modifiers.write_values(modifier, {"phong": 0.5})
 
 
 def _expire_records(modifier: Any, values: Mapping[str, Any]) -> None:
@@ -39,9 +48,12 @@ def configure(ours: list[Any], values: Mapping[str, Any]) -> Steps:
     for modifier in ours:
         if values and modifiers.is_frozen(modifier):
             raise ObjectError(modifier.id_data, "The modifier is frozen; unfreeze it first.")
+    own = {name: value for name, value in values.items() if name != SUBDIVIDE.name}
     with all_or_none([modifier.id_data for modifier in ours]):
         for modifier in ours:
-            modifiers.write_values(modifier, _with_mode(modifier, values))
+            if SUBDIVIDE.name in values:
+                _subdivide(modifier, SUBDIVIDE.checked(values[SUBDIVIDE.name]))
+            modifiers.write_values(modifier, _with_mode(modifier, own))
             _expire_records(modifier, values)
         yield from settle(
             ours, record_paths=not values or bool({"view", "camera", "mode"} & set(values))
@@ -62,7 +74,12 @@ def add(objects: list[Any], values: Mapping[str, Any], another: bool = False) ->
             raise ObjectError(obj, "It is linked; make it local, or make a library override.")
     with all_or_none(list(sized)):
         for obj, defaults in sized.items():
-            modifiers.write_values(modifiers.add(obj), defaults | with_implied_mode(values))
+            unpinned, modifier = placing.make_room(obj), modifiers.add(obj)
+            given = {name: value for name, value in values.items() if name in SETTINGS}
+            modifiers.write_values(modifier, defaults | with_implied_mode(given))
+            with runtime.paused():
+                scheduler.provide(modifier)
+            placing.note_unpinned(modifier, unpinned)
         yield from configure([modifiers.main_modifier(obj) for obj in objects], values)
 
 
@@ -70,10 +87,12 @@ def add(objects: list[Any], values: Mapping[str, Any], another: bool = False) ->
 def all_or_none(objects: list[Any]) -> Iterator[None]:
     """After an error or Esc inside this, the objects have the modifiers and settings of before."""
     before = {each: modifiers.read_values(each) for each in modifiers.all_modifiers(objects)}
+    levels = {each: placing.subdivision_levels(each) for each in before}
     try:
         yield
     except BaseException:
         for modifier, values in before.items():
+            placing.subdivide(modifier, levels[modifier])
             now = modifiers.read_values(modifier)
             changed = {name: value for name, value in values.items() if now[name] != value}
             modifiers.write_values(modifier, changed)
@@ -92,6 +111,6 @@ def remove(ours: list[Any]) -> None:
             )
     for modifier in ours:
         modifiers.stop_following_frames(modifier)
-        modifier.id_data.modifiers.remove(modifier)
+        placing.leave(modifier)
     hidden.collect_garbage()
     shading.collect_garbage()

@@ -8,6 +8,8 @@ import bpy
 FREE_NORMALS: bool = bpy.app.version >= (4, 5)
 WARNING_NODE: bool = bpy.app.version >= (4, 3)
 INSTANCES_KEEP_GROUPS: bool = bpy.app.version >= (4, 3)
+PLAIN_IS_DIFFUSE: bool = bpy.app.version < (5, 0)
+"""Whether Cycles shades faces without a node material as diffuse, rather than as Principled."""
 SAVES_IMAGE_COPIES = "save_copy" in bpy.types.Image.bl_rna.functions["save"].parameters
 _INPUTS_ARE_PROPERTIES = "properties" in bpy.types.NodesModifier.bl_rna.properties
 

@@ -1,4 +1,4 @@
-"""Copies the settings of a material or a shader node, which Blender can do only for whole blocks."""
+"""Copies the settings of a material or a shader node. Blender itself copies only whole blocks."""
 
 from typing import Any
 

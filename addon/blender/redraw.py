@@ -42,7 +42,7 @@ class Redraw(Graph):
 
     def claim(self, name: str, kind: str) -> Any:
         """The node of this name, as the last drawing left it, or else a new one."""
-        node = self._unclaimed.pop(name, None)
+        node = self._unclaimed.pop(name, None) or self.tree.nodes.get(name)
         if node is None or node.bl_idname != kind:
             if node:
                 self.tree.nodes.remove(node)

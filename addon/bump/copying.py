@@ -203,7 +203,7 @@ class Copier:
         return graph.vector(*((point - origin).dot(each) for each in duals)) / x.dot(duals[0])
 
     def _box(self, node: Any, output: str) -> Value:
-        """Box projection as three flat ones, since it would choose its sides by the mesh's normal."""
+        """Box projection as three flat ones, since it picks its sides by the mesh's normal."""
         graph = self._graph
         point = self.value(node.inputs["Vector"], Role.HEIGHT)
         point = point or graph.node("ShaderNodeTexCoord").output("UV")

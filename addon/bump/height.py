@@ -37,6 +37,14 @@ class Height:
     """Those of the NUMBERS that change with the frame, and where they are."""
 
 
+def is_missing(graph: Redraw, height: Height) -> Value:
+    """1 if the image's file is gone, which engines answer with magenta. A frozen or applied mesh
+    needs no map for its shape, and then shades by that."""
+    point = graph.node("ShaderNodeUVMap", uv_map=height.uv_map)
+    colour = groups.as_vector(_texture(graph, height, point))
+    return colour.math("DISTANCE", (1.0, 0.0, 1.0)).math("LESS_THAN", 1e-6)
+
+
 def displacement(graph: Redraw, height: Height) -> Value:
     """The offset in the world."""
     settings, normals = height.settings, groups.rest_normal(graph)
@@ -71,8 +79,8 @@ def _number(graph: Redraw, height: Height, name: str) -> Value:
     return vector if len(parts) > 1 else vector.xyz()[0]
 
 
-def _sample(graph: Redraw, height: Height, point: Value) -> Value:
-    """The image's values at a point, after the Mapping settings."""
+def _texture(graph: Redraw, height: Height, point: Value) -> Value:
+    """The image at a point, after the Mapping settings."""
     settings, offset = height.settings, _number(graph, height, "uv_offset")
     rotation = graph.vector(0.0, 0.0, _number(graph, height, "uv_rotation"))
     scale = _number(graph, height, "uv_scale")
@@ -95,6 +103,12 @@ def _sample(graph: Redraw, height: Height, point: Value) -> Value:
         step, count = f"(frame - ({first} if frame >= {first} else 1))", last - first + 1
         number = f"{first - 1} + floor({step}) - {count} * floor({step} / {count})"
         graph.drive(user.path_from_id("frame_offset"), -1, number)
+    return texture
+
+
+def _sample(graph: Redraw, height: Height, point: Value) -> Value:
+    """The values that the core reads there."""
+    settings, texture = height.settings, _texture(graph, height, point)
     if settings.displacement == "height" and settings.channel == "alpha":
         return graph.vector(texture.output("Alpha"))
     colour = groups.as_vector(texture)

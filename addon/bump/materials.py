@@ -110,6 +110,7 @@ def _normals(graph: Redraw, recipe: Recipe, offsets: list[Value], rebases: bool)
         return Normals(base, base)
     if recipe.height:
         heights.append(height.displacement(graph, recipe.height).dot(rest))
+        base += (groups.geometry(graph, "Normal") - base) * height.is_missing(graph, recipe.height)
     share = 1.0 - graph.node("ShaderNodeAttribute", attribute_name=tables.SPARED).output(2)
     heights[-1] = heights[-1] * share
     inputs = {"Height": sum(heights[1:], heights[0]), "Normal": base, "Distance": 1.0}
@@ -166,7 +167,7 @@ def _draw_plain(graph: Redraw, recipe: Recipe) -> Any:
         inputs: dict[str, Any] = {}
         if target != "ALL":
             inputs["Normal"] = _normals(graph, recipe, [], rebases=True).shading
-        if target == "CYCLES" and original:
+        if target == "CYCLES" and compat.PLAIN_IS_DIFFUSE:
             shader = graph.node("ShaderNodeBsdfDiffuse", inputs | {"Color": colour})
         else:
             inputs["Base Color"] = colour

@@ -12,6 +12,7 @@ from ..modifier import modifiers
 from ..modifier.tables import MOST_RENDER_MATERIALS
 from . import images
 from .materials import displacement_output
+from .snapshot import Snapshot
 
 # After these, faces no longer lie as they did on the undisplaced surface.
 REMODELLING = ("SOLIDIFY", "WIREFRAME", "REMESH", "SKIN", "SCREW")
@@ -19,9 +20,9 @@ MAPPING = ("projection", "extension", "displacement", "units", "channel", "srgb"
 
 
 def recipes_for(
-    modifier: Any, settings: Settings, slots: list[Any], mapping: Settings | None = None
+    modifier: Any, settings: Settings, slots: list[Any], cage: Snapshot | None = None
 ) -> list[Recipe]:
-    """`slots` are the cage's materials. `mapping` has what Auto comes to for the Height on it."""
+    """`slots` are the cage's materials. Without the cage, the object's own mesh stands for it."""
     below = [each for each in modifiers.below(modifier) if each.show_render]
     # The last of ours does the shading for all.
     if settings.primitive != "faces" or any(map(modifiers.is_ours, below)):
@@ -34,7 +35,7 @@ def recipes_for(
         modifiers.read_values(each)["from_material"] for each in upper
     )
     has_bump = settings.bump and not any(each.type in REMODELLING for each in below)
-    height = _height(modifier, settings, mapping) if has_bump and not from_material else None
+    height = _height(modifier, settings, cage) if has_bump and not from_material else None
     recipes = []
     for material in dict.fromkeys(map(original_of, slots or [None])):
         displaces = is_applied and material is not None and bool(displacement_output(material))
@@ -51,11 +52,11 @@ def recipes_for(
     return recipes[:MOST_RENDER_MATERIALS]
 
 
-def _height(modifier: Any, settings: Settings, mapping: Settings | None) -> Height | None:
+def _height(modifier: Any, settings: Settings, cage: Snapshot | None) -> Height | None:
     image = settings.height
     if image is None or settings.micromesh:
         return None
-    obj, shaping = modifier.id_data, mapping or _guessed(modifier, settings)
+    obj, shaping = modifier.id_data, _guessed(modifier, settings)
     paths = {curve.data_path for curve in animation.curves_of(obj)}
     sockets = {name: modifiers.input_path(modifier, name) for name in NUMBERS}
     animated = {name: (obj, path) for name, path in sockets.items() if path in paths}

@@ -73,7 +73,6 @@ class Relief:
     unit_scale: tuple[float, ...]
     layers: list[Layer] = field(default_factory=list)
     face_layers: Array | None = None
-    mapping: Settings | None = None
     notes: list[str] = field(default_factory=list)
     unbaked: list[Part] = field(default_factory=list)
     outdated: list[Part] = field(default_factory=list)

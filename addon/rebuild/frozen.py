@@ -17,13 +17,15 @@ from ..inputs.micromeshes import block_of
 from ..inputs.snapshot import Snapshot
 from ..modifier import binding, hidden, modifiers
 from ..modifier.hidden import Pair
-from ..modifier.tables import PREFIX
-from . import colours, runtime
+from ..modifier.tables import MARK, PREFIX
+from . import colours, runtime, shading
 
 CAGE_FACES = PREFIX + "cage_faces"
 """An attribute of frozen results: the face of the cage that each of theirs lies in."""
 SLOTS = "microtess_slots"
 """A property of a frozen binding: the identity of the cage's material indices."""
+MARKS = "microtess_marks"
+"""Another: the identity of the slots' marks, which pick their render materials."""
 
 
 def new_collection() -> Any:
@@ -115,7 +117,9 @@ def _follow_materials(at: Evaluated, now: Pair, snapshot: Snapshot) -> None:
     if SLOTS not in now.binding:
         now.binding[SLOTS] = assigned
     is_reassigned = now.binding[SLOTS] != assigned
-    if not is_reassigned and _slots(now) == snapshot.materials:
+    marks = _marks(at, now, snapshot)
+    is_marked_anew = marks is not None and now.binding.get(MARKS) != identity(marks)
+    if not (is_reassigned or is_marked_anew) and _slots(now) == snapshot.materials:
         return
     _unshare(at.modifier)
     for entry in entries(at.modifier):
@@ -126,7 +130,17 @@ def _follow_materials(at: Evaluated, now: Pair, snapshot: Snapshot) -> None:
             entry.binding[SLOTS] = assigned
         arrays.set_materials(mesh, snapshot.materials)
         mesh.polygons.foreach_set("material_index", of_faces)
+        if marks is not None and MARK in mesh.attributes:
+            arrays.of_attribute(mesh.attributes[MARK])[:] = marks.take(of_faces, mode="clip")
+            entry.binding[MARKS] = identity(marks)
         mesh.update()
+
+
+def _marks(at: Evaluated, now: Pair, snapshot: Snapshot) -> Array | None:
+    """Provides the render materials, and gives each slot's mark if the result has marks."""
+    if MARK not in now.result.data.attributes:
+        return None
+    return shading.marks_of_slots(at, at.settings(), snapshot)
 
 
 def _unshare(modifier: Any) -> None:
@@ -140,8 +154,8 @@ def _unshare(modifier: Any) -> None:
         collection = new_collection()
         for number, member in enumerate(_members(modifier)):
             copy = new_member(collection, number, member.data.copy())
-            if SLOTS in member:
-                copy[SLOTS] = member[SLOTS]
+            for name, value in member.items():
+                copy[name] = value
         modifiers.set_hidden(modifier, {"frozen": collection})
         name_alike(modifier)
 

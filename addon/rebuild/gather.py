@@ -134,7 +134,7 @@ def gather(
         finest_level=settings.level if settings.mode == "fixed" else MAX_LEVEL,
     )
     is_shaded = settings.primitive == "faces" and has_normals and not smooth
-    marks, needs = shading.prepare(reading.at, scene.settings, snapshot, displacement.mapping)
+    marks, needs = shading.prepare(reading.at, scene.settings, snapshot)
     if reading.purpose is Purpose.EXPORT and needs:
         # A frozen result must also serve what the material may read later.
         needs |= {tables.REST_POSITION, tables.GENERATED}

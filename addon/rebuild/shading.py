@@ -1,6 +1,5 @@
 """Provides each modifier's render materials, and hands them to a mesh that was applied."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -118,7 +117,7 @@ def follow_edits() -> set[int]:
     edited, known.edited = known.edited, set()
     if known.leftovers:
         leftovers, known.leftovers = known.leftovers, set()
-        _adopt_leftovers(each for each in bpy.data.meshes if each.session_uid in leftovers)
+        _adopt_leftovers(leftovers)
     needs = {
         each: materials.attributes_of(each)
         for each in (filter(materials.is_ours, bpy.data.materials) if edited else ())
@@ -138,51 +137,41 @@ def follow_edits() -> set[int]:
 
 
 def prepare(
-    at: Evaluated, settings: Settings, snapshot: Snapshot, mapping: Settings | None
+    at: Evaluated, settings: Settings, snapshot: Snapshot
 ) -> tuple[dict[str, MeshAttribute], set[str]]:
     """The attribute that picks each face's render material, and the names of those they read."""
-    modifier, slots = at.modifier, slots_of(at.obj, snapshot)
-    recipes = recipes_for(modifier, settings, slots, mapping)
-    if not modifiers.has_input(modifier, MATERIAL_SOCKETS[0]):
+    if not modifiers.has_input(at.modifier, MATERIAL_SOCKETS[0]):
         # The materials of a linked file of format 1 have a node that looks for this.
         displaced = MeshAttribute("face", "BOOLEAN", np.ones(snapshot.topology.face_count, bool))
         return {"Microtess Displaced": displaced} if settings.from_material else {}, set()
-    if not at.is_temporary:
-        provide(modifier, recipes)
-    marks = _marks(modifier, recipes, slots).take(snapshot.material_indices(), mode="clip")
+    marks = marks_of_slots(at, settings, snapshot).take(snapshot.material_indices(), mode="clip")
     if not marks.any():
         return {}, set()
-    own = filter(None, modifiers.render_materials(modifier))
+    own = filter(None, modifiers.render_materials(at.modifier))
     needs = set().union(*map(materials.attributes_of, own))
     return {tables.MARK: MeshAttribute("face", "INT8", marks)}, needs
 
 
-def slots_of(obj: Any, snapshot: Snapshot) -> list[Any]:
-    """The material of each of the cage's slots, where the object may override the mesh's."""
-    slots = list(snapshot.materials)
-    for index, slot in enumerate(obj.original.material_slots[: len(slots)]):
+def marks_of_slots(at: Evaluated, settings: Settings, snapshot: Snapshot) -> Array:
+    """The value of tables.MARK for each slot. In the viewport, this provides the materials."""
+    slots = [materials.original_of(each) for each in snapshot.materials] or [None]
+    for index, slot in enumerate(at.obj.original.material_slots[: len(slots)]):
         if slot.link == "OBJECT" and slot.material:
             slots[index] = slot.material
-    return slots
-
-
-def _marks(modifier: Any, recipes: list[Recipe], slots: list[Any]) -> Array:
-    """Each slot's value of tables.MARK."""
-    own = modifiers.render_materials(modifier)
-    by_material = {}
+    recipes = recipes_for(at.modifier, settings, slots, snapshot)
+    if not at.is_temporary:
+        provide(at.modifier, recipes)
+    own, marks = modifiers.render_materials(at.modifier), {}
     for recipe in recipes:
         found = [each is not None and materials.is_made_from(each, recipe) for each in own]
         if any(found):
-            sign = 1 if recipe.height else -1
-            by_material[recipe.material] = sign * (found.index(True) + 1)
+            marks[recipe.material] = (1 if recipe.height else -1) * (found.index(True) + 1)
         elif recipe.is_applied:
             raise MicrotessError(
                 f"The material '{recipe.material.name}' is not set up yet; show the object with it "
                 "in the viewport once."
             )
-    return np.array(
-        [by_material.get(materials.original_of(each), 0) for each in slots or [None]], np.int8
-    )
+    return np.array([marks.get(each, 0) for each in slots], np.int8)
 
 
 def is_for_engine(at: Evaluated) -> bool:
@@ -199,37 +188,54 @@ def is_for_engine(at: Evaluated) -> bool:
     return state.rendering or (at.in_render and may_bake)
 
 
-def adopt(mesh: Any, own: list[Any]) -> None:
+def adopt(obj: Any, own: list[Any]) -> None:
     """Lets a mesh that was a result render as it did, by materials that are the user's to keep.
     `own` has the render materials of its modifier, as far as they are known."""
-    marked = np.array(arrays.of_attribute(mesh.attributes[tables.MARK]))
+    mesh = obj.data
+    if tables.MARK not in mesh.attributes:
+        return
+    marks = np.array(arrays.of_attribute(mesh.attributes[tables.MARK]))
     mesh.attributes.remove(mesh.attributes[tables.MARK])
-    slots = [materials.original_of(each) for each in mesh.materials] or [None]
-    indices = arrays.read(mesh.polygons, "material_index", np.int32).clip(0, len(slots) - 1)
-    # A mesh from an engine's view has its render materials in added slots.
-    count = max(sum(not (each and materials.is_ours(each)) for each in mesh.materials), 1)
-    homes = [
-        at if at < count or each not in slots[:count] else slots.index(each)
-        for at, each in enumerate(slots)
-    ]
-    indices, slots = np.minimum(np.array(homes, np.int32)[indices], count - 1), slots[:count]
-    for slot in np.unique(indices[marked != 0]).tolist():
-        faces = (indices == slot) & (marked != 0)
-        kept = _kept(slots[slot], int(marked[faces][0]), own, mesh)
-        if kept and np.array_equal(faces, indices == slot):
+    slots, indices = _without_render_materials(mesh)
+    overrides = {
+        i: each.material for i, each in enumerate(obj.material_slots) if each.link == "OBJECT"
+    }
+    for slot in np.unique(indices[marks != 0]).tolist():
+        faces = (indices == slot) & (marks != 0)
+        kept = _kept(overrides.get(slot) or slots[slot], int(marks[faces][0]), own, mesh)
+        if kept and slot not in overrides and np.array_equal(faces, indices == slot):
             slots[slot] = kept
         elif kept:
             indices[faces] = len(slots)
             slots.append(kept)
-    if slots != (list(mesh.materials) or [None]):
-        arrays.set_materials(mesh, slots)
-        mesh.polygons.foreach_set("material_index", indices)
+    # Clearing the slots would also clear the object's.
+    while len(mesh.materials) > len(slots):
+        mesh.materials.pop()
+    for index, material in enumerate(slots if any(slots) else ()):
+        if index < len(mesh.materials):
+            mesh.materials[index] = material
+        else:
+            mesh.materials.append(material)
+    mesh.polygons.foreach_set("material_index", indices)
     mesh.update()
 
 
+def _without_render_materials(mesh: Any) -> tuple[list[Any], Array]:
+    """The slots, and each face's. A mesh that an engine was shown has some added."""
+    slots = [each for each in mesh.materials if not (each and materials.is_ours(each))] or [None]
+    originals = [materials.original_of(each) for each in mesh.materials] or [None]
+    homes = [
+        index if index < len(slots) else slots.index(each) if each in slots else 0
+        for index, each in enumerate(originals)
+    ]
+    indices = arrays.read(mesh.polygons, "material_index", np.int32)
+    return slots, np.array(homes, np.int32).take(indices, mode="clip")
+
+
 def _kept(original: Any, mark: int, own: list[Any], mesh: Any) -> Any:
+    """The user's copy of the render material that a mark stands for, if that can be known."""
     known = own[abs(mark) - 1] if abs(mark) <= len(own) else None
-    if known:
+    if known and known.node_tree.nodes and materials.original_of(known) == original:
         return materials.keep(known)
     if mark > 0 or original is None:
         return None
@@ -241,15 +247,13 @@ def _kept(original: Any, mark: int, own: list[Any], mesh: Any) -> Any:
     return kept
 
 
-def _adopt_leftovers(meshes: Iterable[Any]) -> None:
-    """Finds the results that Blender's own Apply, Convert or a script has made meshes of."""
-    for mesh in meshes:
-        if tables.MARK not in mesh.attributes or mesh.library or mesh.is_editmode:
-            continue
-        users = [each for each in bpy.data.objects if each.data == mesh]
-        if users and not any(map(hidden.is_hidden, users)):
-            blocks = {each.session_uid: each for each in bpy.data.materials}
-            adopt(mesh, [blocks.get(uid) for uid in book().last_used.get(users[0].session_uid, ())])
+def _adopt_leftovers(meshes: set[int]) -> None:
+    """For the results that Blender's own Apply, Convert or a script has made meshes of."""
+    blocks = {each.session_uid: each for each in bpy.data.materials}
+    for obj in bpy.data.objects:
+        is_new = obj.type == "MESH" and obj.data.session_uid in meshes
+        if is_new and not (hidden.is_hidden(obj) or obj.data.library or obj.data.is_editmode):
+            adopt(obj, [blocks.get(uid) for uid in book().last_used.get(obj.session_uid, ())])
 
 
 def collect_garbage() -> None:

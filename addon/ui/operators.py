@@ -7,7 +7,7 @@ import bpy
 from bpy import props
 
 from microtess import MicrotessError
-from microtess.settings import SETTINGS
+from microtess.settings import KEYWORDS
 
 from ..actions import applying, editing, files, freezing, settling
 from ..actions.steps import Steps
@@ -27,7 +27,7 @@ def _every_level() -> Any:
 
 
 class _WithSettings(Stepping):
-    __annotations__ = {name: property_for(setting) for name, setting in SETTINGS.items()}
+    __annotations__ = {name: property_for(setting) for name, setting in KEYWORDS.items()}
 
     def report_warnings(self, context: Any) -> None:
         for modifier in selected_modifiers(context):
@@ -42,7 +42,7 @@ class MICROTESS_OT_add(_WithSettings, bpy.types.Operator):
     bl_label = "Add Microtess"
 
     def steps(self, context: Any) -> Steps:
-        yield from editing.add(selected_meshes(context), given_settings(self, SETTINGS))
+        yield from editing.add(selected_meshes(context), given_settings(self, KEYWORDS))
         self.report_warnings(context)
 
 
@@ -68,7 +68,7 @@ class MICROTESS_OT_set(_WithSettings, bpy.types.Operator):
     bl_label = "Update Microtess"
 
     def steps(self, context: Any) -> Steps:
-        yield from editing.configure(selected_modifiers(context), given_settings(self, SETTINGS))
+        yield from editing.configure(selected_modifiers(context), given_settings(self, KEYWORDS))
         self.report_warnings(context)
 
 

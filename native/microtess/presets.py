@@ -41,6 +41,11 @@ PRESETS = {
         "Round the cage, with one topology for all frames",
         {"mode": "edge_length", "partition": "integer", "phong": 0.5},
     ),
+    "sculpt": Preset(
+        "Sculpt",
+        "The Catmull-Clark surface that sculpting programs bake their maps against",
+        {"mode": "edge_length", "partition": "integer", "subdivide": 2, "phong": 0.5},
+    ),
     "micromesh": Preset(
         "Micro-Mesh",
         "Show the micro-mesh at about one vertex a pixel, and bake one if there is none",

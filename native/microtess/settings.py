@@ -391,6 +391,14 @@ _OF_PLAN = tuple(
 )
 _OF_SURFACE = tuple(each.name for each in _FOR_CORE if each.name not in _OF_PLAN)
 
+SUBDIVIDE = Setting(
+    "subdivide", 0, "int", "Subdivide", "Shape",
+    "Levels of Catmull-Clark under the relief, by Blender's Subdivision; implies Phong 0.5",
+    low=0, high=6, blender_only=True,
+)  # fmt: skip
+KEYWORDS = {**SETTINGS, SUBDIVIDE.name: SUBDIVIDE}
+"""What the operators and the command take: the settings, and one that is another modifier's."""
+
 _OPTIONS = (
     Setting(
         "level", 0, "int", "Level", "Bake",
