@@ -5,12 +5,17 @@ from ..blender.graph import Value, subgroup
 KEPT = "microtess_normal"
 
 
+def dropped(mesh: Value) -> Value:
+    return mesh.graph.node(
+        "GeometryNodeRemoveAttribute", {"Geometry": mesh, "Name": "custom_normal"}
+    )
+
+
 @subgroup
-def turning(mesh: Value, *, domain: str) -> Value:
+def turning(mesh: Value) -> Value:
     graph = mesh.graph
     # Blender refuses to set the new kind while the old one is there.
-    mesh = mesh.store(KEPT, graph.attribute("custom_normal"), domain)
-    mesh = graph.node("GeometryNodeRemoveAttribute", {"Geometry": mesh, "Name": "custom_normal"})
+    mesh = dropped(mesh.store(KEPT, graph.attribute("custom_normal"), "CORNER"))
     mesh = graph.node(
         "GeometryNodeSetMeshNormal", mesh, graph.attribute(KEPT), mode="TANGENT_SPACE"
     )

@@ -7,10 +7,9 @@ import bpy
 
 from ..blender import compat
 from ..blender.graph import Value, subgroup
-from . import engines
+from . import engines, normals
 from .controls import controls
 from .follow import follow
-from .normals import turning
 from .tables import PREFIX, Source, metadata, request, row
 
 FAILURE_MATERIAL, MAGENTA = ".Microtess failed", (1, 0, 1, 1)
@@ -81,14 +80,14 @@ def _requested(live_binding: Value, live: Value, twin: Value, saved: Value) -> V
 
 
 @subgroup
-def _posed(cage: Value, result: Value, binding: Value, is_fleeting: Value) -> Value:
+def _posed(cage: Value, result: Value, binding: Value, asked: Value) -> Value:
     graph = cage.graph
     moved = cage.anywhere(
         (graph.position - binding.sample(graph.position, graph.index)).length(), "POINT"
     )
     half_edges = controls(cage, binding)
     # Playback is not worth new base normals, so there the old ones go with the old positions.
-    renews = moved & ~is_fleeting
+    renews = moved & ~request(asked, "fleeting")
     result = engines.with_base_normals(result, binding, half_edges, renews)
     result = moved.choose(
         follow(half_edges, engines.with_stored_positions(result, binding)),
@@ -96,9 +95,8 @@ def _posed(cage: Value, result: Value, binding: Value, is_fleeting: Value) -> Va
     )
     result = renews.choose(engines.with_stored_positions(result, binding), result)
     if compat.FREE_NORMALS:
-        result = metadata(binding, "turned_normals").choose(
-            turning(result, domain="CORNER"), result
-        )
+        turned = request(asked, "draft").choose(normals.dropped(result), normals.turning(result))
+        result = metadata(binding, "turned_normals").choose(turned, result)
     result = graph.node("GeometryNodeRemoveAttribute", {"Geometry": result, "Name": PREFIX + "*"})
     compat.match_by_wildcard(result.socket.node)
     return result
@@ -184,7 +182,7 @@ def swap(cage: Value, hidden: Mapping[str, Value]) -> Value:
     result, binding = (use_frozen.choose(*each) for each in zip(frozen, requested, strict=True))
     fits = use_frozen.choose(use_frozen, _fits(cage, requested[1]))
     asked = _mesh(hidden["live_binding"])
-    result = _posed(cage, result, binding, request(asked, "fleeting"))
+    result = _posed(cage, result, binding, asked)
     materials = [hidden[name] for name in engines.MATERIAL_SOCKETS]
     count = hidden["render_material_count"] * ~request(asked, "plain")
     result = engines.with_render_materials(result, count, materials)

@@ -61,13 +61,15 @@ METADATA = {
 
 # What the add-on asks the node tree to show. It lies beside the metadata of the live binding.
 # "plain" says that no render engine is looking, so the result keeps the user's own materials.
-# "fleeting" says that nothing is likely to keep the mesh either.
+# "fleeting" says that nothing is likely to keep the mesh either, and "draft" that the next change
+# is about to come.
 REQUEST = {
     "source": "INT",
     "failed": "BOOLEAN",
     "attended": "BOOLEAN",
     "plain": "BOOLEAN",
     "fleeting": "BOOLEAN",
+    "draft": "BOOLEAN",
 }
 
 # Attributes of the result that say where each element lies on the cage, by the core's names.

@@ -134,6 +134,10 @@ def gather(
         finest_level=settings.level if settings.mode == "fixed" else MAX_LEVEL,
     )
     is_shaded = settings.primitive == "faces" and has_normals and not smooth
+    turns = _is_reshaped_below(reading)
+    has_custom_normals = (
+        is_shaded and compat.FREE_NORMALS and (not turns or _is_worth_turning(surface))
+    )
     marks, needs = shading.prepare(reading.at, scene.settings, snapshot)
     if reading.purpose is Purpose.EXPORT and needs:
         # A frozen result must also serve what the material may read later.
@@ -144,8 +148,8 @@ def gather(
         materials=snapshot.materials,
         roles=snapshot.roles,
         weights=None if _is_fleeting(reading) else weights,
-        normals=is_shaded and compat.FREE_NORMALS,
-        turned_normals=is_shaded and compat.FREE_NORMALS and _is_reshaped_below(reading),
+        normals=has_custom_normals,
+        turned_normals=has_custom_normals and turns,
         base_normals=tables.REST_NORMAL in needs,
         micromesh=micro,
     )
@@ -169,6 +173,15 @@ def _unwelded(inputs: CageInputs, pose: Pose, cache: StageCache) -> CageInputs:
 def _is_reshaped_below(reading: Reading) -> bool:
     flag = "show_render" if reading.as_rendered else "show_viewport"
     return any(getattr(each, flag) and each.type not in KEEPS_SHAPE for each in reading.at.below)
+
+
+def _is_worth_turning(surface: SurfaceInputs) -> bool:
+    """Normals that turn are slow to make. The mesh's own serve as well, unless the cage has custom
+    ones or its facets would show."""
+    pose = surface.posed.pose
+    offsets = pose.positions - pose.positions[:1]
+    is_curved = np.linalg.matrix_rank(np.einsum("ij,ik->jk", offsets, offsets)) == 3
+    return pose.normals is not None or bool(is_curved and not surface.settings.phong)
 
 
 def shading_attributes(

@@ -113,12 +113,15 @@ class Status:
         self.settings = self.scene = self.inputs = None
         self.notes, self.outdated, self.unbaked = [], {}, []
 
-    def show(self, source: Source, pair: Pair, is_draft: bool) -> None:
+    def show(self, source: Source, pair: Pair, is_draft: bool, is_lighter: bool) -> None:
+        """`is_lighter` says that the result was made for a lower budget than the lasting one."""
         mesh = pair.result.data
         self.source = source
         self.metadata = binding.read_metadata(pair.binding.data)
         self.metadata |= {"vertices": len(mesh.vertices), "faces": len(mesh.polygons)}
-        self.enter(State.DRAFT if is_draft and self.metadata["limited"] else State.CURRENT)
+        lacks_normals = is_draft and self.metadata.get("turned_normals")
+        lacks_triangles = is_lighter and self.metadata["limited"]
+        self.enter(State.DRAFT if lacks_normals or lacks_triangles else State.CURRENT)
 
     def rest(self, state: State) -> None:
         """For the states in which no result is needed."""

@@ -85,6 +85,7 @@ def _publish(at: Evaluated, status: Status) -> bool:
         attended=True,
         plain=plain,
         fleeting=plain and not runtime.current().purpose(at).is_final,
+        draft=status.state is State.DRAFT,
     )
     if not at.is_temporary:
         changed |= modifiers.show_message(at.obj.modifiers[at.index], status.message)
@@ -122,7 +123,7 @@ def _update(at: Evaluated, status: Status, occasion: Occasion, holders: Holders)
     for enough in dict.fromkeys((lasting, budget)):
         if found := storing.find(at, target, key, enough, purpose, occasion.edited, holders):
             status.drop_plan()
-            status.show(*found, is_draft=enough != lasting)
+            status.show(*found, is_draft=purpose is Purpose.DRAFT, is_lighter=enough != lasting)
             return storing.release(at, status.source)
     if status.state is State.CANCELLED:
         return False
@@ -133,7 +134,7 @@ def _update(at: Evaluated, status: Status, occasion: Occasion, holders: Holders)
     if planned is None:
         return False
     pair = storing.fill(at, target, status, inputs, *planned, budget)
-    status.show(target, pair, is_draft=budget != lasting)
+    status.show(target, pair, is_draft=purpose is Purpose.DRAFT, is_lighter=budget != lasting)
     storing.release(at, target, occasion.edited)
     return True
 

@@ -70,7 +70,9 @@ def shading_normals(folder, engine="CYCLES"):
     ways = np.array([(0.3, 0, 1), (0, 0.3, 1), (-0.2, -0.2, 1)])
     ways /= np.linalg.norm(ways, axis=1, keepdims=True)
     if not bpy.data.lights:
-        scene.collection.objects.link(bpy.data.objects.new("Sun", bpy.data.lights.new("Sun", "SUN")))
+        scene.collection.objects.link(
+            bpy.data.objects.new("Sun", bpy.data.lights.new("Sun", "SUN"))
+        )
     sun, lit = bpy.data.objects["Sun"], np.empty((SIZE, SIZE, 3))
     sun.data.energy, sun.data.angle, sun.data.use_shadow = math.pi, 0, False
     scene.render.filepath = str(folder / "lit.png")

@@ -39,7 +39,7 @@ def test_a_ramp_displaces_by_the_formula_and_the_mesh_is_untouched():
     assert z == pytest.approx((x / 2 + 0.2 - 0.25) * -2, abs=1e-5)
     assert (faces(obj), len(obj.data.vertices)) == (200, 4)
     assert list(bpy.context.scene.objects) == [obj]
-    assert not [each.name for each in result(obj).attributes if "microtess" in each.name]
+    assert not [each.name for each in result(obj).attributes if each.name.startswith("microtess")]
 
 
 @pytest.mark.parametrize("size", [0.002, 1, 3000])

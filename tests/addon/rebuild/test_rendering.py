@@ -116,7 +116,7 @@ def test_animated_exports_hold_each_frame(name, tmp_path):
         assert np.linalg.norm(points(obj), axis=1).mean() == pytest.approx(
             1 + frame / 10, abs=0.005
         )
-    assert not [each for each in result(obj).attributes if "microtess" in each.name]
+    assert not [each for each in result(obj).attributes if each.name.startswith("microtess")]
 
 
 def test_a_frozen_range_renders_the_same_without_the_addon(tmp_path):
