@@ -1,5 +1,5 @@
-/* Shading normals: the cage's interpolated normal, plus the change that displacement makes to the
- * geometric one. An undisplaced result so shades exactly like the cage. */
+/* Shading normals: the cage's interpolated normal, perturbed by the displacement.
+ * An undisplaced result so shades exactly like the cage. */
 #include "fill/fill.h"
 
 static const float SUM_UNIT = 1 << 16;
@@ -70,8 +70,10 @@ mt_status shade_subpatch(const FillContext *fill, Scratch *scratch, const Subpat
     const mt_surface_desc *desc = &fill->surface->desc;
     if (desc->layer_count > 0 || desc->lattice) {
         TRY(RESERVE(scratch->values, PERTURB_FLOATS * ((size_t)pattern->point_count + 8)));
-        fill->kernels.perturb(pattern, samples, fill->out->positions, scratch->vertices.items,
-                              desc->own_normals, scratch->values.items);
+        bool by_heights = !desc->lattice && !fill->surface->has_vectors;
+        Perturbing by = desc->own_normals ? BY_GEOMETRY : by_heights ? BY_GRADIENT : BY_DIFFERENCE;
+        fill->kernels.perturb(pattern, samples, fill->out->positions, scratch->vertices.items, by,
+                              scratch->values.items);
     }
     TRY(find_sum_indices(fill, scratch, subpatch, pattern->boundary_count));
     size_t first = (size_t)pattern->boundary_count;

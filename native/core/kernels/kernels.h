@@ -5,11 +5,20 @@
 #include "surface/surface.h"
 
 /* Scratch floats that a PerturbKernel needs for each point of a pattern, and for 8 points more. */
-enum { PERTURB_FLOATS = 16 };
+enum { PERTURB_FLOATS = 17 };
+/* How a displaced surface gets its shading normal from the cage's. */
+typedef enum {
+    /* Less the height's gradient. An even height then changes nothing, though it rounds a bevel. */
+    BY_GRADIENT,
+    /* Plus the change in the geometric normal, which also suits offsets along the surface. */
+    BY_DIFFERENCE,
+    /* The geometric normal alone. */
+    BY_GEOMETRY
+} Perturbing;
 /* Turns the samples' normals into those of the displaced pattern. `vertices` gives each point's row
  * in `positions`. The offsets of the interior samples must already hold their positions. */
 typedef void PerturbKernel(const Pattern *pattern, const Samples *samples, const float *positions,
-                           const int32_t *vertices, bool own_normals, float *scratch);
+                           const int32_t *vertices, Perturbing by, float *scratch);
 
 /* Reads a map at `count` points. The arrays have room for that many, rounded up to a multiple of
  * 8. */

@@ -1,11 +1,13 @@
-/* Perturbs the samples' normals by the change that displacement makes to the geometric ones. It is
+/* Turns the samples' normals into those of the displaced surface, as Perturbing says. It is
  * compiled once per instruction set, as PERTURB. */
 #include "base/lanes.h"
 #include "kernels/kernels.h"
 
-/* One point, or normal, with displacement and then without: x y z _ x y z _. */
+/* A displaced point, and then either the point without displacement or the same point with its
+ * height: x y z _ x y z h. Or the sums that the faces around it make of those. */
 typedef float Both __attribute__((vector_size(32), aligned(4)));
 #define ROTATED(a) __builtin_shufflevector(a, a, 1, 2, 0, 3, 5, 6, 4, 7)
+#define ROTATED_AND_HEIGHT(a) __builtin_shufflevector(a, a, 1, 2, 0, 3, 7, 7, 7, 7)
 
 typedef float Quarter __attribute__((vector_size(16), aligned(4)));
 
@@ -29,34 +31,47 @@ INLINE Floats3 transposed(const Quarter rows[LANES]) {
     return (Floats3){SHUFFLED(first, last, 0, 2, 0, 2), SHUFFLED(first, last, 1, 3, 1, 3), third};
 }
 
-INLINE Floats3 unit_sums(const Both *sums, int half) {
+INLINE Floats3 half_of_sums(const Both *sums, int half, bool is_rotated) {
     Quarter rows[LANES];
     EACH_LANE rows[lane] = ((const Quarter *)&sums[lane])[half];
-    /* The sums are kept rotated, which saves a shuffle for each face. */
-    Floats3 rotated = transposed(rows);
-    return normalize3((Floats3){rotated.y, rotated.z, rotated.x});
+    /* Cross products are kept rotated, which saves a shuffle for each face. */
+    Floats3 sum = transposed(rows);
+    return is_rotated ? (Floats3){sum.y, sum.z, sum.x} : sum;
 }
 
 typedef struct {
     const Samples *samples;
     const float *positions;
     const int32_t *vertices;
-    bool own_normals;
+    Perturbing by;
     Both *restrict points, *restrict sums;
+    float *heights; /* along each sample's normal, inside a grid */
 } Perturbation;
 
 INLINE Floats3 load_components(float *const sources[3], ptrdiff_t i) {
     return (Floats3){load(sources[0] + i), load(sources[1] + i), load(sources[2] + i)};
 }
 
-/* Perturbs the normals from i on, given the geometric normals with and without displacement. Lanes
- * from `end` on keep theirs. */
-INLINE void perturb_lanes(const Perturbation *work, size_t i, size_t end, Floats3 displaced,
-                          Floats3 plain) {
+/* The normal less the height's gradient. For displaced edges a and b, `area` is a x b and `rise` is
+ * a dh(b) - b dh(a). Where the surface has folded over, the normal keeps its side. */
+INLINE Floats3 less_gradient(Floats3 normal, Floats3 area, Floats3 rise) {
+    Floats upright = dot3(normal, area);
+    Floats sign = choose(upright < 0, splat(-1), splat(1));
+    return add3(scale3(normal, at_least(upright * sign, 1e-18f)),
+                scale3(cross3(rise, normal), sign));
+}
+
+/* Perturbs the normals from i on, given the two halves of their sums. Lanes from `end` on keep
+ * theirs. */
+INLINE void perturb_lanes(const Perturbation *work, size_t i, size_t end, Floats3 area,
+                          Floats3 second) {
     Floats3 old = load_components(work->samples->normal, (ptrdiff_t)i);
-    Floats3 new = displaced;
-    if (!work->own_normals)
-        new = normalize3(add3(old, add3(displaced, scale3(plain, splat(-1)))));
+    Floats3 new = area;
+    if (work->by == BY_GRADIENT)
+        new = less_gradient(old, area, second);
+    else if (work->by == BY_DIFFERENCE)
+        new = add3(old, add3(normalize3(area), scale3(normalize3(second), splat(-1))));
+    new = normalize3(new);
     Ints lanes = {0};
     EACH_LANE lanes[lane] = lane;
     Ints wanted = lanes < (int32_t)(end - i);
@@ -67,14 +82,18 @@ INLINE void perturb_lanes(const Perturbation *work, size_t i, size_t end, Floats
 
 INLINE void perturb_by_sums(const Perturbation *work, size_t begin, size_t end) {
     for (size_t i = begin; i < end; i += LANES)
-        perturb_lanes(work, i, end, unit_sums(work->sums + i, 0), unit_sums(work->sums + i, 1));
+        perturb_lanes(work, i, end, half_of_sums(work->sums + i, 0, true),
+                      half_of_sums(work->sums + i, 1, work->by != BY_GRADIENT));
 }
 
 INLINE void load_points(const Perturbation *work, size_t begin, size_t end) {
     for (size_t i = begin; i < end; i++) {
         Vec3 moved = load3(work->positions, (size_t)work->vertices[i]);
         Vec3 base = sample3(work->samples->base, i);
-        work->points[i] = (Both){moved.x, moved.y, moved.z, 0, base.x, base.y, base.z, 0};
+        Vec3 second = work->by == BY_GRADIENT ? moved : base;
+        float height = dot(sub(moved, base), sample3(work->samples->normal, i));
+        work->points[i] =
+            (Both){moved.x, moved.y, moved.z, 0, second.x, second.y, second.z, height};
         work->sums[i] = (Both){0};
     }
 }
@@ -94,7 +113,9 @@ INLINE void sum_faces(const Perturbation *work, const Pattern *pattern, int32_t 
         int32_t d = corners[last];
         Both one = points[c] - points[a];
         Both other = points[d] - points[b];
-        Both area = one * ROTATED(other) - ROTATED(one) * other;
+        Both area = work->by == BY_GRADIENT
+                        ? one * ROTATED_AND_HEIGHT(other) - ROTATED_AND_HEIGHT(one) * other
+                        : one * ROTATED(other) - ROTATED(one) * other;
         sums[a] += area;
         sums[b] += area;
         sums[c] += area;
@@ -103,19 +124,41 @@ INLINE void sum_faces(const Perturbation *work, const Pattern *pattern, int32_t 
     }
 }
 
-/* Normals from the eight neighbours in a grid, which is the mean of both ways to cut its cells into
+/* How a value changes along a grid's rows, and up its columns. */
+typedef struct {
+    Floats along, up;
+} Slopes;
+
+/* Slopes from the eight neighbours, which is the mean of both ways to cut the cells into
  * triangles. */
-INLINE Floats3 grid_normals(float *const points[3], ptrdiff_t i, ptrdiff_t pitch) {
-    Floats along[3], up[3];
-    for (int axis = 0; axis < 3; axis++) {
-        const float *p = points[axis] + i;
-        Floats rising = load(p + pitch + 1) - load(p - pitch - 1);
-        Floats falling = load(p - pitch + 1) - load(p + pitch - 1);
-        along[axis] = 2 * (load(p + 1) - load(p - 1)) + (rising + falling);
-        up[axis] = 2 * (load(p + pitch) - load(p - pitch)) + (rising - falling);
+INLINE Slopes grid_slopes(const float *p, ptrdiff_t pitch) {
+    Floats rising = load(p + pitch + 1) - load(p - pitch - 1);
+    Floats falling = load(p - pitch + 1) - load(p + pitch - 1);
+    return (Slopes){2 * (load(p + 1) - load(p - 1)) + (rising + falling),
+                    2 * (load(p + pitch) - load(p - pitch)) + (rising - falling)};
+}
+
+INLINE void grid_tangents(float *const points[3], size_t i, ptrdiff_t pitch, Floats3 *along,
+                          Floats3 *up) {
+    Slopes x = grid_slopes(points[0] + i, pitch);
+    Slopes y = grid_slopes(points[1] + i, pitch);
+    Slopes z = grid_slopes(points[2] + i, pitch);
+    *along = (Floats3){x.along, y.along, z.along};
+    *up = (Floats3){x.up, y.up, z.up};
+}
+
+INLINE void perturb_in_grid(const Perturbation *work, size_t i, size_t end, ptrdiff_t pitch) {
+    Floats3 along, up;
+    grid_tangents(work->samples->offset, i, pitch, &along, &up);
+    Floats3 area = cross3(along, up);
+    if (work->by == BY_GRADIENT) {
+        Slopes height = grid_slopes(work->heights + i, pitch);
+        Floats3 rise = add3(scale3(along, height.up), scale3(up, -height.along));
+        perturb_lanes(work, i, end, area, rise);
+    } else {
+        grid_tangents(work->samples->base, i, pitch, &along, &up);
+        perturb_lanes(work, i, end, area, cross3(along, up));
     }
-    return normalize3(
-        cross3((Floats3){along[0], along[1], along[2]}, (Floats3){up[0], up[1], up[2]}));
 }
 
 /* Perturbs the normals of a large quad. Only the rim needs its faces; the rest is a grid, which
@@ -132,13 +175,17 @@ INLINE void perturb_grid(const Perturbation *work, const Pattern *pattern) {
     load_points(work, last - pitch - 2, count);
     sum_faces(work, pattern, pattern->rim_face_count);
 
+    for (size_t i = first - pitch; work->by == BY_GRADIENT && i < count; i += LANES) {
+        Floats3 back = scale3(load_components(samples->base, (ptrdiff_t)i), splat(-1));
+        Floats3 offset = add3(load_components(samples->offset, (ptrdiff_t)i), back);
+        store(work->heights + i, dot3(offset, load_components(samples->normal, (ptrdiff_t)i)));
+    }
+
     perturb_by_sums(work, 0, first + 1);
     for (size_t row = first; row < last; row += pitch) {
         size_t end = row + pitch - 1;
         for (size_t i = row + 1; i < end; i += LANES)
-            perturb_lanes(work, i, end,
-                          grid_normals(samples->offset, (ptrdiff_t)i, (ptrdiff_t)pitch),
-                          grid_normals(samples->base, (ptrdiff_t)i, (ptrdiff_t)pitch));
+            perturb_in_grid(work, i, end, (ptrdiff_t)pitch);
     }
     for (size_t row = first + pitch; row < last; row += pitch)
         perturb_by_sums(work, row - 1, row + 1);
@@ -146,12 +193,13 @@ INLINE void perturb_grid(const Perturbation *work, const Pattern *pattern) {
 }
 
 void PERTURB(const Pattern *pattern, const Samples *samples, const float *positions,
-             const int32_t *vertices, bool own_normals, float *scratch) {
+             const int32_t *vertices, Perturbing by, float *scratch) {
     enum { SMALLEST_GRID = 10 };
     size_t count = (size_t)pattern->point_count;
     const Shape *shape = &pattern->shape;
-    Perturbation work = {samples,     positions,       vertices,
-                         own_normals, (Both *)scratch, (Both *)scratch + count};
+    Both *points = (Both *)scratch;
+    Perturbation work = {
+        samples, positions, vertices, by, points, points + count, scratch + 16 * (count + 8)};
     if (shape->sides == 4 && mini(shape->inside[0], shape->inside[1]) >= SMALLEST_GRID) {
         perturb_grid(&work, pattern);
         return;
