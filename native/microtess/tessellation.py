@@ -1,7 +1,7 @@
 """The whole job in one call: arrays in, arrays out."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from .cage import Cage
 from .core import Array
 from .errors import MicrotessError
 from .layers import Layer, choose_uvs
+from .origins import local_origin
 from .plan import Attribute, Plan, Planning, budget_warning
 from .settings import SETTINGS, Settings, sized_defaults, with_implied_mode
 from .surface import Surface
@@ -25,7 +26,7 @@ class Mesh:
     """A result, as plain arrays."""
 
     vertices: Array
-    """V x 3."""
+    """V x 3, of 32-bit floats; of 64-bit ones for a mesh that lies far from the origin."""
     faces: Array
     """F x 3; with `quads`, F x 4 with -1 at the end of a triangle."""
     edges: Array
@@ -64,7 +65,9 @@ def tessellate(
     vertex, or for each entry of `faces`. `height` has its first row at v = 0; a dictionary holds
     UDIM tiles. `mask` and `density` are per vertex, and `matrix` places the mesh in the world.
     """
-    positions = core.as_array(vertices, np.float32, (-1, 3), "the vertices")
+    exact = core.as_array(vertices, np.float64, (-1, 3), "the vertices")
+    origin = local_origin(exact)
+    positions = core.as_array(exact - origin, np.float32, (-1, 3), "the vertices")
     table = core.as_array(
         faces if numbers(faces, "the faces").shape != (0,) else np.empty((0, 3), int),
         np.int32,
@@ -77,6 +80,7 @@ def tessellate(
     used[:, 3:] = table[:, 3:] != -1
     core.check_indices(table[used], len(positions), "mesh")
     to_world = core.as_array(np.eye(4) if matrix is None else matrix, float, (4, 4), "the matrix")
+    to_world = np.column_stack([to_world[:, :3], to_world @ [*origin, 1]])
     chosen = _settings(settings, positions @ to_world[:3, :3].T, table)
     job = core.new_job(threads)
 
@@ -104,7 +108,8 @@ def tessellate(
     )
     views = [(each, to_world) for each in ([view] if isinstance(view, View) else view)]
     planning = Planning(surface, chosen, to_world=to_world, views=views, density=density, job=job)
-    return _filled(planning.result(), chosen, corner_uvs, job)
+    mesh = _filled(planning.result(), chosen, corner_uvs, job)
+    return replace(mesh, vertices=mesh.vertices + origin) if origin.any() else mesh
 
 
 def _settings(values: Mapping[str, Any], positions: Array, faces: Array) -> Settings:
