@@ -3,7 +3,6 @@
 import os
 import shutil
 import signal
-import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -40,7 +39,10 @@ def draft_folder(path: Path) -> Iterator[Path]:
                 signal.signal(signal.SIGTERM, terminate)
                 stack.callback(signal.signal, signal.SIGTERM, signal.SIG_DFL)
         _discard(path.parent, prefix)
-        folder = Path(tempfile.mkdtemp(prefix=prefix, dir=path.parent))
+        # Not mkdtemp. On Windows that retries a refused folder for hours, and its files stay closed
+        # to other users once they are moved out.
+        folder = path.parent / f"{prefix}{os.urandom(4).hex()}"
+        folder.mkdir()
         stack.callback(_discard, path.parent, folder.name)
         yield folder
 
@@ -58,6 +60,25 @@ def confirm_written(file: Path) -> None:
         os.fsync(stream.fileno())
 
 
+def write_failure(path: Path, error: OSError) -> MicrotessError:
+    # Windows refuses to replace a file that another program has open.
+    is_in_use = isinstance(error, PermissionError) and error.filename2
+    remedy = "close it in other programs, or choose" if is_in_use else "choose"
+    return MicrotessError(
+        f"'{path.name}' cannot be written ({error.strerror}); {remedy} another place."
+    )
+
+
+def is_same_file(first: Path, second: Path) -> bool:
+    """Whether both name one existing file. Some network drives give every file the number 0, and
+    there the paths decide."""
+    try:
+        one, other = first.stat(), second.stat()
+    except (OSError, ValueError):
+        return False
+    return os.path.samestat(one, other) if one.st_ino else first.resolve() == second.resolve()
+
+
 def write_whole(path: Location, data: bytes) -> None:
     path = Path(path).absolute()
     try:
@@ -69,6 +90,4 @@ def write_whole(path: Location, data: bytes) -> None:
                 os.fsync(draft.fileno())
             Path(draft.name).replace(path)
     except OSError as error:
-        raise MicrotessError(
-            f"'{path.name}' cannot be written ({error.strerror}); choose another place."
-        ) from None
+        raise write_failure(path, error) from None

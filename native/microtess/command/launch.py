@@ -4,7 +4,7 @@ import importlib
 import importlib.util
 import os
 import sys
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -36,7 +36,9 @@ def main() -> int:
     # Where OCIO is set, Blender says so on stdout as it starts, which would spoil the JSON.
     stdout = os.dup(1)
     os.dup2(2, 1)
-    importlib.import_module("microtess_addon").register()
+    # On a Windows console, Python's own stdout would raise while its descriptor leads elsewhere.
+    with redirect_stdout(sys.stderr):
+        importlib.import_module("microtess_addon").register()
     os.dup2(stdout, 1)
     exit_module(importlib.import_module("microtess_addon.command").main(sys.argv[1:]))
 
