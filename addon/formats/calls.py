@@ -1,0 +1,27 @@
+"""The formats' names, and calling Blender's operators for them."""
+
+from typing import Any
+
+import bpy
+
+from microtess import MicrotessError
+
+GLTF = (".glb", ".gltf")
+USD = (".usd", ".usda", ".usdc", ".usdz")
+ANIMATED = (*USD, ".abc")
+
+
+def call(name: str, failure: str, **options: Any) -> None:
+    """Runs an importer or exporter. Its error may be a traceback, whose last line is the cause."""
+    module, operator = name.split(".")
+    if operator not in dir(getattr(bpy.ops, module)):
+        raise MicrotessError(f"{failure}: this Blender lacks that format; use another.")
+    try:
+        if getattr(getattr(bpy.ops, module), operator)(**options) != {"FINISHED"}:
+            raise MicrotessError(f"{failure}; check the file and its folder.")
+    except RuntimeError as error:
+        lines = [
+            line for line in str(error).splitlines() if line and not line.startswith("Location")
+        ]
+        cause = lines[-1].removeprefix("Error: ").rstrip(".") if lines else "no cause given"
+        raise MicrotessError(f"{failure} ({cause}); check the file and its folder.") from None

@@ -1,0 +1,22 @@
+"""The command's work within this process, which is far quicker than starting one."""
+
+import io
+
+from microtess_addon import command
+from microtess_addon.command.arguments import parser
+
+
+def summary_of(*words):
+    """What `microtess tessellate --json` would print."""
+    summary = {"triangles": 0, "warnings": [], "errors": [], "skipped": [], "files": []}
+    arguments = parser().parse_args(["tessellate", *map(str, words)])
+    log = io.StringIO()
+    command._run(command.COMMANDS["tessellate"](arguments), summary, log)
+    return summary | {"log": log.getvalue()}
+
+
+def tessellate(*words):
+    """The summary of a run that must succeed."""
+    summary = summary_of(*words)
+    assert not summary["errors"], summary["log"]
+    return summary
