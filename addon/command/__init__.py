@@ -13,9 +13,10 @@ from microtess import MicrotessError
 from microtess.command import pattern_command
 from microtess.command.usage import UsageError
 
+from ..rebuild.status import message_of
 from . import micro, tessellate
 from .arguments import given_settings, parser
-from .inputs import Job, Report
+from .inputs import Job, Report, Skipped
 
 COMMANDS = {
     "tessellate": tessellate.jobs,
@@ -40,14 +41,27 @@ def _announce(log: TextIO, report: Report) -> None:
         print(f"  Writing {_made(report)}...", file=log, flush=True)
 
 
+def _cause(error: Exception, log: TextIO) -> str:
+    if isinstance(error, MicrotessError | MemoryError):
+        return message_of(error)
+    if isinstance(error, OSError):
+        return f"'{error.filename}' cannot be used ({error.strerror}); check its name and rights."
+    traceback.print_exception(error, file=log)
+    return f"Microtess has a fault ({error!r}); please report it."
+
+
 def _run(jobs: list[Job], summary: Report, log: TextIO) -> None:
     for number, job in enumerate(jobs, 1):
         print(f"[{number}/{len(jobs)}] {job.source}", file=log, flush=True)
         started = time.perf_counter()
         try:
             report = job.run(functools.partial(_announce, log))
-        except MicrotessError as error:
-            summary["errors"].append(f"{job.source}: {error}")
+        except Skipped as reason:
+            summary["skipped"].append(f"{job.source}: {reason}")
+            print(f"microtess: skipped: {summary['skipped'][-1]}", file=log, flush=True)
+            continue
+        except Exception as error:
+            summary["errors"].append(f"{job.source}: {_cause(error, log)}")
             print(f"microtess: error: {summary['errors'][-1]}", file=log, flush=True)
             continue
         details = report.pop("details", ())
@@ -70,6 +84,11 @@ def private_streams(verbose: bool) -> tuple[TextIO, TextIO]:
     noise = 2 if verbose else os.open(os.devnull, os.O_WRONLY)
     os.dup2(noise, 1)
     os.dup2(noise, 2)
+    # Importers print. On a Windows console Python's own streams would now raise, and in a pipe
+    # they would on a name outside the local code page.
+    sys.stdout, sys.stderr = (
+        os.fdopen(number, "w", 1, errors="backslashreplace", closefd=False) for number in (1, 2)
+    )
     return out, log
 
 
@@ -78,8 +97,9 @@ def main(argv: Sequence[str]) -> int:
     process's standard streams, and replaces the open scene."""
     if list(argv[:1]) == ["pattern"]:
         return pattern_command.main(argv[1:])
-    started, log = time.perf_counter(), sys.stderr
-    summary: Report = {"triangles": 0, "vertices": 0, "warnings": [], "errors": [], "files": []}
+    started, out, log = time.perf_counter(), None, sys.stderr
+    summary: Report = {"triangles": 0, "vertices": 0}
+    summary |= {name: [] for name in ("warnings", "errors", "skipped", "files")}
     try:
         arguments = parser().parse_args(argv)
         given_settings(arguments)
@@ -90,16 +110,12 @@ def main(argv: Sequence[str]) -> int:
     except UsageError as error:
         print(f"microtess: error: {error}", file=log, flush=True)
         return 2
-    except MicrotessError as error:
-        summary["errors"].append(str(error))
-        print(f"microtess: error: {error}", file=log, flush=True)
     except KeyboardInterrupt:
         return 130
-    except Exception:
-        traceback.print_exc(file=log)
-        log.flush()
-        return 1
-    if arguments.json:
+    except Exception as error:
+        summary["errors"].append(_cause(error, log))
+        print(f"microtess: error: {summary['errors'][-1]}", file=log, flush=True)
+    if out and arguments.json:
         print(
             json.dumps(summary | {"seconds": round(time.perf_counter() - started, 3)}),
             file=out,

@@ -10,6 +10,7 @@ from typing import Any
 from microtess import MicrotessError, __version__
 from microtess.command import pattern_command
 from microtess.command.usage import Parser, UsageError
+from microtess.presets import PRESETS
 from microtess.settings import BAKE_OPTIONS, SETTINGS, SHAPING, Setting
 
 IN_WINDOW_ONLY = ("viewport_triangles", "light_viewport")
@@ -96,12 +97,19 @@ def _add_tessellate(commands: Any) -> None:
         "tessellate",
         "INPUT... -o OUTPUT",
         "displace the meshes of one or more files",
-        "Lengths that you leave out are chosen to suit each object's size.",
+        "Lengths that you leave out are chosen to suit each object's size. "
+        "--max-triangles is the budget of a whole file.",
     )
     add = command.add_argument
     add("inputs", nargs="+", type=Path, metavar="INPUT", help="files, or folders of them")
     add("-o", "--output", required=True, help="a file, or a folder for several inputs")
     add("--format", metavar="EXT", help="format of the files in a folder; by default each input's")
+    add(
+        "--preset",
+        choices=list(PRESETS),
+        type=str.lower,
+        help="start from one of the panel's presets; other flags override it",
+    )
     _add_objects(command)
     add(
         "--frames",

@@ -90,8 +90,8 @@ def hold() -> None:
     runtime.current().front_end(_Held).add(blocked)
 
 
-def load(path: Path) -> None:
-    """Replaces the open scene, and holds its blocked drivers."""
+def load(path: Path) -> list[str]:
+    """Replaces the open scene, and holds its blocked drivers. Returns warnings on the file."""
 
     @persistent
     def after_load(*_: Any) -> None:
@@ -99,7 +99,7 @@ def load(path: Path) -> None:
 
     bpy.app.handlers.load_post.insert(0, after_load)
     try:
-        files.load(path)
+        return files.load(path)
     finally:
         bpy.app.handlers.load_post.remove(after_load)
 

@@ -2,7 +2,7 @@
 
 import fnmatch
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -26,11 +26,8 @@ class Job:
     run: Callable[[Announce], Report]
 
 
-def refuse_input(target: Path, inputs: Sequence[Path]) -> None:
-    if target.exists() and any(each.exists() and target.samefile(each) for each in inputs):
-        raise MicrotessError(
-            f"The output '{target}' would overwrite an input; choose another name or folder."
-        )
+class Skipped(MicrotessError):
+    """Why something in a folder is passed over. It is listed, but is no failure."""
 
 
 def load_image(text: str) -> Any:

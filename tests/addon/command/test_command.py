@@ -52,7 +52,8 @@ def in_world(obj):
 
 
 @pytest.mark.parametrize(
-    "suffix", [".blend", ".GLB", ".gltf", ".obj", ".ply", ".stl", ".fbx", ".usdc", ".usdz", ".abc"]
+    "suffix",
+    [".blend", ".GLB", ".gltf", ".obj", ".ply", ".stl", ".3mf", ".fbx", ".usdc", ".usdz", ".abc"],
 )
 def test_every_format_is_written_with_the_right_surface(suffix, square, tmp_path):
     if not getattr(
@@ -121,7 +122,8 @@ def test_a_folder_goes_on_after_bad_files_and_names_them(tmp_path):
         name in error
         for name, error in zip(("a.glb", "c.stl", "d.blend"), report["errors"], strict=True)
     ] == [True] * 3
-    assert (report["triangles"], "[5/5]" in log) == (16, True)
+    assert (report["triangles"], "[6/6]" in log) == (16, True)
+    assert [each.partition(": ")[0] for each in report["skipped"]] == [str(folder / "notes.txt")]
 
 
 def test_a_lowered_density_is_said_before_the_file_is_written(square, tmp_path):
@@ -142,7 +144,7 @@ def test_objects_can_be_picked_and_the_budget_is_reported(square, tmp_path):
         "--factor",
         50,
         "--max-triangles",
-        200,
+        201,
     )
     assert {obj.name: faces(obj) for obj in meshes_in(tmp_path / "out.obj")} == {
         "Floor": 200,
