@@ -6,12 +6,22 @@ from typing import Any
 import bpy
 
 from . import command, preview
-from .actions import gltf
+from .formats import gltf_export
 from .rebuild import handlers
-from .ui import density_view, explorer, micro_panel, operators, panel, watcher
+from .ui import density_view, explorer, importing, micro_panel, operators, panel, watcher
 
 CLASSES = (*operators.CLASSES, watcher.MICROTESS_OT_progress, *panel.CLASSES)
-PARTS = (handlers, operators, gltf, watcher, density_view, preview, micro_panel, explorer)
+PARTS = (
+    handlers,
+    operators,
+    importing,
+    gltf_export,
+    watcher,
+    density_view,
+    preview,
+    micro_panel,
+    explorer,
+)
 _commands: list[Any] = []
 
 

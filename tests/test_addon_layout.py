@@ -13,6 +13,7 @@ FOLDERS = (
     "modifier",
     "inputs",
     "rebuild",
+    "formats",
     "actions",
     "micro",
     "ui",

@@ -15,6 +15,7 @@ from microtess.progress import finish
 from microtess.settings import BAKE_OPTIONS, MAX_LEVEL
 
 from ..actions import files, settling
+from ..actions.exporting import refuse_input
 from ..inputs import micromeshes
 from ..micro import baking, exchange
 from ..micro.reports import describe
@@ -22,7 +23,7 @@ from ..modifier import modifiers
 from ..rebuild import runtime
 from . import drivers
 from .arguments import given_settings
-from .inputs import Announce, Job, Report, chosen_objects, load_image, refuse_input
+from .inputs import Announce, Job, Report, chosen_objects, load_image
 from .tessellate import results_of
 
 
@@ -117,7 +118,7 @@ def _decode(arguments: argparse.Namespace, announce: Announce) -> Report:
     for modifier in ours:
         modifiers.write_values(modifier, {"mode": "fixed", "max_triangles": budget})
     finish(settling.settle(ours))
-    report = results_of(ours, arguments.output)
+    report = results_of(ours)
     announce(report)
     files.save(arguments.output, [arguments.input])
     return report | {"outputs": [str(arguments.output)]}

@@ -9,10 +9,10 @@ from bpy import props
 from microtess import MicrotessError
 from microtess.settings import SETTINGS
 
-from ..actions import applying, editing, files, freezing, settling
+from ..actions import applying, editing, exporting, files, freezing
 from ..actions.steps import Steps
 from ..modifier import modifiers
-from ..rebuild import runtime, scheduler
+from ..rebuild import runtime
 from .presets import MICROTESS_OT_preset
 from .stepping import Stepping, given_settings, property_for, selected_meshes, selected_modifiers
 
@@ -160,9 +160,10 @@ class MICROTESS_OT_export(Stepping, bpy.types.Operator):
         path, ours = Path(bpy.path.abspath(self.filepath)), selected_modifiers(context)
         if files.format_of(path) == ".blend":
             raise MicrotessError("Use Freeze and File > Save for a .blend file.")
-        with scheduler.full_density(ours, self.every_level):
-            yield from settling.settle(ours)
-            files.save(path, selected=True)
+        request = exporting.Request(path, selected=True, every_level=self.every_level)
+        outcome = yield from exporting.export(ours, request)
+        for warning in outcome.warnings:
+            self.report({"WARNING"}, warning)
 
 
 class MICROTESS_OT_export_now(Stepping, bpy.types.Operator):

@@ -26,7 +26,8 @@ def _section_of(setting: Setting) -> str:
     return "Density" if setting.name in MICRO_DENSITY else setting.section
 
 
-def _applies(setting: Setting, values: dict[str, Any]) -> bool:
+def applies(setting: Setting, values: dict[str, Any]) -> bool:
+    """Whether a setting matters under these values. The command warns of flags that do not."""
     name, lines = setting.name, values["primitive"].startswith("isoline")
     if lines and (setting.section == "Density" or name in NOT_FOR_LINES):
         return False
@@ -53,7 +54,7 @@ def _draw_section(layout: Any, modifier: Any, section: str) -> None:
     column.use_property_split, column.use_property_decorate = True, False
     column.enabled = not modifiers.is_frozen(modifier)
     for setting in SETTINGS.values():
-        if _section_of(setting) == section and _applies(setting, values):
+        if _section_of(setting) == section and applies(setting, values):
             draw_setting(column, modifier, setting)
 
 
@@ -108,6 +109,7 @@ class MICROTESS_PT_main(InSidebar, bpy.types.Panel):
             row.operator_menu_enum("microtess.preset", "task", text="Presets")
             if not row.enabled:
                 layout.label(text="Select a mesh.", icon="INFO")
+                layout.operator("microtess.import_model", text="Import...", icon="IMPORT")
             return
         row = layout.row(align=True)
         row.operator("microtess.apply", text="Apply", icon="CHECKMARK")
@@ -142,7 +144,7 @@ class _Section(InSidebar):
             return False
         values = modifiers.read_values(modifier)
         return any(
-            each.section == cls.bl_label and _applies(each, values) for each in SETTINGS.values()
+            each.section == cls.bl_label and applies(each, values) for each in SETTINGS.values()
         )
 
     def draw(self, context: Any) -> None:

@@ -17,7 +17,7 @@ from ..modifier import modifiers
 from .stepping import Stepping, selected_meshes, selected_modifiers
 
 
-def _world_strength(obj: Any) -> float | None:
+def world_strength(obj: Any) -> float | None:
     """What keeps a scaled object's relief as deep once it is measured in world units."""
     modifier, scale = modifiers.main_modifier(obj), abs(obj.matrix_world.determinant()) ** (1 / 3)
     if modifier is None or math.isclose(scale, 1, rel_tol=1e-5):
@@ -49,7 +49,7 @@ class MICROTESS_OT_preset(Stepping, bpy.types.Operator):
         values, by_strength = PRESETS[task].values, defaultdict(list)
         for each in objects:
             if each not in unbaked:
-                by_strength[_world_strength(each) if "units" in values else None].append(each)
+                by_strength[world_strength(each) if "units" in values else None].append(each)
         with editing.all_or_none(objects):
             for strength, alike in by_strength.items():
                 given = {**values, "strength": strength} if strength else values
