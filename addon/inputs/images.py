@@ -16,7 +16,7 @@ from microtess.identity import identity
 from microtess.srgb import to_srgb
 from microtess.textures import Cache, Texture, extract_plane
 
-from ..blender import compat
+from ..blender import compat, paths
 from ..blender.image_files import check_file_size, decode, read_pixels
 from .evaluated import Evaluated
 
@@ -40,7 +40,7 @@ def is_unsaved(image: Any) -> bool:
 
 
 def _path(image: Any) -> Path:
-    return Path(bpy.path.abspath(image.filepath, library=image.library))
+    return paths.of_block(image)
 
 
 def _file_stamp(path: Path) -> tuple[int, int] | None:
