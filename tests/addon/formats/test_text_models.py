@@ -207,7 +207,7 @@ def test_a_far_tile_s_relief_has_no_triangle_without_area(tmp_path):
     a, b, c = numbers_after("vertex", target).reshape(-1, 3, 3).transpose(1, 0, 2)
     areas = np.cross(b - a, c - a)[:, 2] / 2
     assert areas.min() > 0 and areas.sum() == pytest.approx(100 * 100)
-    assert a[:, :2].min(axis=0) == pytest.approx(PLACE[:2], abs=1e-4, rel=0)
+    assert np.vstack([a, b, c])[:, :2].min(axis=0) == pytest.approx(PLACE[:2], abs=1e-4, rel=0)
 
 
 def test_far_32_bit_vertices_are_divided_more_finely_than_they_are_stored(tmp_path):

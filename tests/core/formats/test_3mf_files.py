@@ -1,5 +1,6 @@
 """3MF files, held to the consortium's own library."""
 
+import locale
 import os
 
 import numpy as np
@@ -23,7 +24,10 @@ PART = f'<object id="1">{mesh_xml()}</object>'
 
 @pytest.fixture
 def lib3mf():
-    return __import__("lib3mf") if os.environ.get("CI") else pytest.importorskip("lib3mf")
+    """It sets the process's locale, which would change how later tests read text."""
+    before = locale.setlocale(locale.LC_ALL)
+    yield __import__("lib3mf") if os.environ.get("CI") else pytest.importorskip("lib3mf")
+    locale.setlocale(locale.LC_ALL, before)
 
 
 def in_world(part):
