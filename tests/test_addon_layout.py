@@ -14,6 +14,7 @@ FOLDERS = (
     "bump",
     "inputs",
     "rebuild",
+    "formats",
     "actions",
     "micro",
     "ui",

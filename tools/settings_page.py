@@ -1,10 +1,9 @@
 """Writes docs/settings.md from the settings' declaration: python -m tools.settings_page"""
 
-import itertools
 from pathlib import Path
 
 from microtess.presets import PRESETS
-from microtess.settings import BAKE_OPTIONS, MODES, SETTINGS, Setting
+from microtess.settings import BAKE_OPTIONS, KEYWORDS, MODES, SETTINGS, Setting
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "settings.md"
 SIZED = ("factor", "near", "far", "edge_length", "tolerance", "strength")
@@ -62,7 +61,8 @@ def _row(setting: Setting) -> str:
 
 def render() -> str:
     page = INTRODUCTION
-    for section, settings in itertools.groupby(SETTINGS.values(), lambda each: each.section):
+    for section in dict.fromkeys(each.section for each in SETTINGS.values()):
+        settings = [each for each in KEYWORDS.values() if each.section == section]
         page += (
             f"\n## {section}\n\n| In the panel | Name | Default | Meaning |\n|---|---|---|---|\n"
         )

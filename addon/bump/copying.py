@@ -285,7 +285,7 @@ def _interface(tree: Any) -> list[tuple[str, str, str]]:
 
 def _adapted_group(source: Any, role: Role) -> Any:
     """A group's copy for one role, brought up to date."""
-    alike = (each for each in bpy.data.node_groups if each.get(ORIGINAL) == source)
+    alike = [each for each in bpy.data.node_groups if each.get(ORIGINAL) == source]
     usable = (each for each in alike if each[ROLE] == role.value and not each.library)
     tree = next((each for each in usable if _interface(each) == _interface(source)), None)
     if tree is None:

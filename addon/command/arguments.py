@@ -10,7 +10,8 @@ from typing import Any
 from microtess import MicrotessError, __version__
 from microtess.command import pattern_command
 from microtess.command.usage import Parser, UsageError
-from microtess.settings import BAKE_OPTIONS, SETTINGS, SHAPING, Setting
+from microtess.presets import PRESETS
+from microtess.settings import BAKE_OPTIONS, KEYWORDS, SETTINGS, SHAPING, Setting
 
 IN_WINDOW_ONLY = ("viewport_triangles", "light_viewport")
 
@@ -96,12 +97,19 @@ def _add_tessellate(commands: Any) -> None:
         "tessellate",
         "INPUT... -o OUTPUT",
         "displace the meshes of one or more files",
-        "Lengths that you leave out are chosen to suit each object's size.",
+        "Lengths that you leave out are chosen to suit each object's size. "
+        "--max-triangles is the budget of a whole file.",
     )
     add = command.add_argument
     add("inputs", nargs="+", type=Path, metavar="INPUT", help="files, or folders of them")
     add("-o", "--output", required=True, help="a file, or a folder for several inputs")
     add("--format", metavar="EXT", help="format of the files in a folder; by default each input's")
+    add(
+        "--preset",
+        choices=list(PRESETS),
+        type=str.lower,
+        help="start from one of the panel's presets; other flags override it",
+    )
     _add_objects(command)
     add(
         "--frames",
@@ -119,7 +127,7 @@ def _add_tessellate(commands: Any) -> None:
         action="store_true",
         help="in a .blend file, store the results so that it renders without the add-on",
     )
-    _add_settings(command, (each for name, each in SETTINGS.items() if name not in IN_WINDOW_ONLY))
+    _add_settings(command, (each for name, each in KEYWORDS.items() if name not in IN_WINDOW_ONLY))
 
 
 def _add_bake(commands: Any) -> None:
@@ -168,7 +176,7 @@ def parser() -> argparse.ArgumentParser:
 
 
 def given_settings(arguments: argparse.Namespace) -> dict[str, Any]:
-    values, declared = {}, SETTINGS | (BAKE_OPTIONS if arguments.command == "bake" else {})
+    values, declared = {}, KEYWORDS | (BAKE_OPTIONS if arguments.command == "bake" else {})
     for name, value in vars(arguments).items():
         if setting := declared.get(name):
             if setting.kind == "pair":

@@ -11,6 +11,7 @@ from microtess.micro.tracer import Tracer
 from microtess.micro.untangling import untangled
 
 from ..blender import arrays, meshes
+from ..rebuild import shading
 
 DENSE_PER_CAGE_TRIANGLE, FEWEST, MOST = 24, 500, 100_000
 
@@ -25,6 +26,7 @@ def _decimated(obj: Any, triangles: int) -> tuple[Any, Tracer]:
     dense = bpy.data.meshes.new_from_object(
         obj.evaluated_get(depsgraph), preserve_all_data_layers=True, depsgraph=depsgraph
     )
+    shading.disown(dense)
     stand_in = bpy.data.objects.new("Cage", dense)
     try:
         tracer = Tracer(

@@ -1,6 +1,6 @@
 """Turns our custom normals, plain vectors, into the kind that follows later changes of shape."""
 
-from ..blender.graph import Value, subgroup
+from ..blender.graph import Value
 
 KEPT = "microtess_normal"
 
@@ -11,7 +11,6 @@ def dropped(mesh: Value) -> Value:
     )
 
 
-@subgroup
 def turning(mesh: Value) -> Value:
     graph = mesh.graph
     # Blender refuses to set the new kind while the old one is there.

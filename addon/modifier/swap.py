@@ -95,7 +95,9 @@ def _posed(cage: Value, result: Value, binding: Value, asked: Value) -> Value:
     )
     result = renews.choose(engines.with_stored_positions(result, binding), result)
     if compat.FREE_NORMALS:
-        turned = request(asked, "draft").choose(normals.dropped(result), normals.turning(result))
+        turned = request(asked, "draft").choose(
+            normals.dropped(result), subgroup(normals.turning)(result)
+        )
         result = metadata(binding, "turned_normals").choose(turned, result)
     result = graph.node("GeometryNodeRemoveAttribute", {"Geometry": result, "Name": PREFIX + "*"})
     compat.match_by_wildcard(result.socket.node)

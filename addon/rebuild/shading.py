@@ -105,8 +105,11 @@ def note_edits(edited_materials: set[Any], edited_meshes: set[Any]) -> None:
     book().edited.update(
         each.session_uid for each in edited_materials if not materials.is_ours(each)
     )
+    # An export's copies are to keep the original materials.
     book().leftovers.update(
-        each.session_uid for each in edited_meshes if tables.MARK in each.attributes
+        each.session_uid
+        for each in edited_meshes
+        if tables.MARK in each.attributes and not runtime.current().exporting
     )
 
 
@@ -188,6 +191,12 @@ def is_for_engine(at: Evaluated) -> bool:
     return state.rendering or (at.in_render and may_bake)
 
 
+def disown(mesh: Any) -> None:
+    """Lets a copy of a result keep the original materials."""
+    if mark := mesh.attributes.get(tables.MARK):
+        mesh.attributes.remove(mark)
+
+
 def adopt(obj: Any, own: list[Any]) -> None:
     """Lets a mesh that was a result render as it did, by materials that are the user's to keep.
     `own` has the render materials of its modifier, as far as they are known."""
@@ -195,7 +204,7 @@ def adopt(obj: Any, own: list[Any]) -> None:
     if tables.MARK not in mesh.attributes:
         return
     marks = np.array(arrays.of_attribute(mesh.attributes[tables.MARK]))
-    mesh.attributes.remove(mesh.attributes[tables.MARK])
+    disown(mesh)
     slots, indices = _without_render_materials(mesh)
     overrides = {
         i: each.material for i, each in enumerate(obj.material_slots) if each.link == "OBJECT"
