@@ -41,7 +41,7 @@ class Role(enum.Enum):
     """It gives the displacement, at the undisplaced position."""
 
 
-REPLACED_OUTPUTS = {
+REPLACED_OUTPUTS: dict[Role, dict[str, tuple[str, ...]]] = {
     Role.SURFACE: {"TEX_COORD": ("Generated", "Normal"), "NEW_GEOMETRY": ("Normal",)},
     Role.HEIGHT: {
         "TEX_COORD": ("Generated", "Normal", "Object"),
