@@ -81,7 +81,8 @@ MAIN_SETTINGS = (
 
 
 def label(word: str) -> str:
-    return {"uv": "UV", "pow2": "Power of Two"}.get(word) or word.replace("_", " ").title()
+    special = {"uv": "UV", "pow2": "Power of Two", "terrain_rgb": "Terrain-RGB"}
+    return special.get(word) or word.replace("_", " ").title()
 
 
 def is_ours(tree: Any) -> bool:

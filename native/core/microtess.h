@@ -151,21 +151,43 @@ MT_API void mt_cage_free(mt_cage *cage);
 
 /* What lies beyond a map's border. MT_CLIP gives 0 there; use it for both axes or for neither. */
 typedef enum { MT_REPEAT, MT_EXTEND, MT_MIRROR, MT_CLIP } mt_wrap;
-/* The part of a pixel that is its value. MT_MEAN is the mean of red, green and blue. */
-typedef enum { MT_MEAN, MT_RED, MT_GREEN, MT_BLUE, MT_ALPHA, MT_LUMINANCE } mt_channel;
+/* The part of a pixel that is its value. MT_MEAN is the mean of red, green and blue. The last two
+ * are the codes in which map services spread an elevation in metres over those three. */
+typedef enum {
+    MT_MEAN,
+    MT_RED,
+    MT_GREEN,
+    MT_BLUE,
+    MT_ALPHA,
+    MT_LUMINANCE,
+    MT_TERRAIN_RGB,
+    MT_TERRARIUM
+} mt_channel;
+/* The type of an image's stored numbers. Their value is the number divided by a `unit`. */
+typedef enum { MT_FLOAT32, MT_UINT8, MT_UINT16, MT_INT16, MT_FLOAT16 } mt_value_type;
 
-/* Writes one value for each of `count` pixels, and a digest of the values for callers that cache. A
- * pixel is 1 to 4 floats: grey, grey and alpha, RGB or RGBA. `decode_srgb` first converts colour,
- * but not alpha, to linear light.
+/* Writes one value for each of `count` pixels. A pixel is 1 to 4 stored numbers: grey, grey and
+ * alpha, RGB or RGBA. `decode_srgb` first converts colour, but neither alpha nor an elevation code,
+ * to linear light.
  *
- * Fails with MT_BAD_ARGUMENT for another number of channels, or for MT_ALPHA without alpha. */
-MT_API mt_status mt_extract_channel(const float *pixels, size_t count, int32_t channels,
-                                    mt_channel channel, int32_t decode_srgb, mt_job *job,
-                                    float *values, uint64_t *digest);
+ * Fails with MT_BAD_ARGUMENT for another number of channels, for MT_ALPHA without alpha, and for an
+ * elevation code without colour. */
+MT_API mt_status mt_extract_channel(const void *pixels, mt_value_type type, float unit,
+                                    size_t count, int32_t channels, mt_channel channel,
+                                    int32_t decode_srgb, mt_job *job, float *values);
+/* Writes a digest of `count` bytes, for callers that cache maps. It is not cryptographic. */
+MT_API mt_status mt_digest(const void *bytes, size_t count, mt_job *job, uint64_t *digest);
+/* Replaces the voids among width * height stored numbers by a smooth surface that meets the numbers
+ * around them, and writes how many there were. A void equals `no_data`, or is NaN or beyond 1e37 in
+ * size. If all are void, none is changed.
+ *
+ * Fails with MT_BAD_ARGUMENT for a side outside 1 to MT_MAX_MAP_SIDE, and for MT_FLOAT16. */
+MT_API mt_status mt_fill_voids(void *values, mt_value_type type, int32_t width, int32_t height,
+                               float no_data, mt_job *job, int64_t *count);
 
 /* One channel of an image, and how to prepare it. */
 typedef struct {
-    const float *values; /* width * height, in rows from v = 0 up */
+    const void *values; /* width * height of `type`, in rows from v = 0 up */
     int32_t width, height;
     mt_wrap wrap_u, wrap_v;
     float terrace_step; /* nonzero: smooth the terraces of values quantised to this step */
@@ -173,12 +195,15 @@ typedef struct {
      * bleeding into them. */
     const float *islands;
     int32_t island_triangle_count;
+    mt_value_type type;
+    float unit; /* the stored number whose value is 1; 0 counts as 1 */
 } mt_map_desc;
 
 /* A pyramid of filtered levels. */
 typedef struct mt_map mt_map;
 
-/* Builds the pyramid of filtered levels for an image. The map borrows nothing.
+/* Builds the pyramid of filtered levels for an image. The map borrows `values`. Where a map
+ * ends, its value on the border depends on the texels of that border alone, at any filter width.
  *
  * Fails with MT_BAD_ARGUMENT for a side outside 1 to MT_MAX_MAP_SIDE, and MT_NOT_FINITE for such a
  * value. */

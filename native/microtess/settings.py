@@ -228,6 +228,8 @@ class Settings:
             "blue": "The blue channel",
             "alpha": "The alpha channel",
             "luminance": "Brightness, as shader nodes reckon it",
+            "terrain_rgb": "Metres, in the colour code of Mapbox's and MapTiler's elevation tiles",
+            "terrarium": "Metres, in the colour code of Mapzen's Terrarium tiles",
         },
     )  # fmt: skip
     srgb: bool = _setting(

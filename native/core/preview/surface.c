@@ -4,12 +4,6 @@
 enum { SCALE_TEXELS = 2, LAYER_TEXELS = 4, MAP_TEXELS = 2 + MAX_LEVELS };
 enum { BY_UV, BY_TILES, BY_BOX };
 
-static size_t map_size(const mt_map *map) {
-    Level last = map->levels[map->level_count - 1];
-    return (size_t)last.origin + (size_t)(last.height + MAP_PADDING) * (size_t)last.stride -
-           MAP_PADDING;
-}
-
 static void describe_layer(const mt_layer *layer, int64_t first_map, Texel *texels) {
     const float *m = layer->transform;
     int mapping = !layer->uvs ? BY_BOX : layer->tiles ? BY_TILES : BY_UV;
@@ -51,9 +45,9 @@ mt_layer_sizes mt_preview_layers(const mt_surface *surface, float *floats, float
                 describe_map(map, layer->tiles ? layer->tiles[k / channels] : 0, sizes.heights,
                              texels + sizes.texels);
             if (heights)
-                memcpy(heights + sizes.heights, map->texels, map_size(map) * sizeof *heights);
+                copy_map(map, heights + sizes.heights);
             sizes.texels += MAP_TEXELS;
-            sizes.heights += (int64_t)map_size(map);
+            sizes.heights += (int64_t)map->texel_count;
             sizes.maps_digest = hash_step(sizes.maps_digest, (uintptr_t)map);
         }
     }
