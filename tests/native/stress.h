@@ -41,4 +41,5 @@ mt_status fill(const mt_plan *plan, mt_counts counts, mt_shading shading, const 
                mt_output *out, uint32_t *hash);
 
 mt_status stress_surface(int trial, const Model *model, const mt_view *view, uint32_t *hash);
+mt_status stress_map(uint32_t *hash);
 mt_status stress_micromesh(int trial, const Model *model, const mt_view *view, uint32_t *hash);

@@ -105,7 +105,9 @@ mt_status stress_surface(int trial, const Model *model, const mt_view *view, uin
                             below(4),
                             below(2) / 255.0f,
                             model->uvs,
-                            below(3)};
+                            below(3),
+                            MT_FLOAT32,
+                            1};
     mt_plan_desc plan_desc = random_plan(trial, model, view);
     if (trial % 7 == 6) {
         plan_desc.line_density = 1 + below(9);

@@ -2,10 +2,12 @@
 #pragma once
 
 #include "base/lanes.h"
-#include "texture/map.h"
+#include "texture/texel.h"
+
+typedef uint32_t Words __attribute__((vector_size(4 * LANES)));
 
 INLINE Floats wrap(Floats x, mt_wrap mode, int32_t size) {
-    if (mode == MT_EXTEND || mode == MT_CLIP)
+    if (map_ends(mode))
         return clamp(x, 0.5f / (float)size, 1 - 0.5f / (float)size);
     x = clamp(x, -1e9f, 1e9f);
     if (mode == MT_REPEAT)
@@ -14,7 +16,7 @@ INLINE Floats wrap(Floats x, mt_wrap mode, int32_t size) {
     return choose(x > 1, 2 - x, x);
 }
 
-/* Loads each indexed texel and the one after it, with one load for both. */
+/* Loads each indexed float and the one after it, with one load for both. */
 INLINE void gather_pairs(const float *texels, Ints indices, Floats *first, Floats *second) {
     typedef uint64_t Pairs __attribute__((vector_size(4 * LANES)));
     Pairs halves[2] = {{0}, {0}};
@@ -43,7 +45,70 @@ INLINE Floats cubic(const Floats p[4], Floats t) {
     return p[1] + 0.5f * t * (c - a + t * (2 * a + 4 * c - d + t * (d - a - 3 * c)));
 }
 
-INLINE Floats sample_level(const mt_map *map, Ints levels, Floats s, Floats t, bool bicubic) {
+/* half_to_float for the low 16 bits of each lane, which must be finite. */
+INLINE Floats halves_to_floats(Words halves) {
+    Ints size = (Ints)(halves & 0x7FFF);
+    Floats value =
+        choose(size < 0x400, to_floats(size) * 0x1p-24f, (Floats)((size << 13) + (112 << 23)));
+    return (Floats)((Words)value | (halves & 0x8000) << 16);
+}
+
+/* Loads `count` stored numbers, 2 or 4, from each index on. All supported CPUs are little-endian,
+ * so the first number is a word's lowest. */
+INLINE void gather(const void *values, mt_value_type type, Ints indices, int count, Floats *row) {
+    if (type == MT_FLOAT32) {
+        for (int i = 0; i < count; i += 2)
+            gather_pairs((const float *)values + i, indices, &row[i], &row[i + 1]);
+        return;
+    }
+    Words words = {0};
+    if (type == MT_UINT8) {
+        EACH_LANE {
+            uint32_t word = 0;
+            memcpy(&word, (const uint8_t *)values + indices[lane], (size_t)count);
+            words[lane] = word;
+        }
+        for (int i = 0; i < count; i++)
+            row[i] = to_floats((Ints)(words >> 8 * i & 0xFF));
+        return;
+    }
+    for (int i = 0; i < count; i += 2) {
+        EACH_LANE {
+            uint32_t word;
+            memcpy(&word, (const uint16_t *)values + i + indices[lane], sizeof word);
+            words[lane] = word;
+        }
+        if (type == MT_FLOAT16) {
+            row[i] = halves_to_floats(words);
+            row[i + 1] = halves_to_floats(words >> 16);
+        } else if (type == MT_INT16) {
+            row[i] = to_floats((Ints)(words << 16) >> 16);
+            row[i + 1] = to_floats((Ints)words >> 16);
+        } else {
+            row[i] = to_floats((Ints)(words & 0xFFFF));
+            row[i + 1] = to_floats((Ints)(words >> 16));
+        }
+    }
+}
+
+/* Interpolates a grid at a share `x` and `y` of a texel beyond each index. */
+INLINE Floats interpolate(const void *values, mt_value_type type, Ints indices, Ints stride,
+                          Floats x, Floats y, bool bicubic) {
+    Floats rows[4], across[4];
+    if (!bicubic) {
+        gather(values, type, indices, 2, across);
+        gather(values, type, indices + stride, 2, across + 2);
+        return mix(mix(across[0], across[1], x), mix(across[2], across[3], x), y);
+    }
+    for (int j = 0; j < 4; j++) {
+        gather(values, type, indices + (j - 1) * stride - 1, 4, across);
+        rows[j] = cubic(across, x);
+    }
+    return cubic(rows, y);
+}
+
+/* Samples levels that are held as floats. */
+INLINE Floats sample_padded(const mt_map *map, Ints levels, Floats s, Floats t, bool bicubic) {
     Level first = map->levels[levels[0]];
     Ints zero = {0};
     Ints origin = zero + first.origin;
@@ -62,22 +127,80 @@ INLINE Floats sample_level(const mt_map *map, Ints levels, Floats s, Floats t, b
     Ints column = floor_to_ints(x);
     Ints row = floor_to_ints(y);
     Ints stride = width + 2 * MAP_PADDING;
-    Ints index = origin + row * stride + column;
-    const float *texels = map->texels;
+    return interpolate(map->texels, MT_FLOAT32, origin + row * stride + column, stride,
+                       x - to_floats(column), y - to_floats(row), bicubic);
+}
+
+/* Samples a stored level 0 in the marked lanes, whose texels include some of its padding. */
+static __attribute__((noinline)) Floats sample_border(const mt_map *map, Ints marked, Ints column,
+                                                      Ints row, Floats x, Floats y, bool bicubic) {
+    float blocks[LANES * 16] = {0};
+    Ints indices = {0};
+    EACH_LANE {
+        indices[lane] = 16 * lane + 5;
+        for (int j = -bicubic; marked[lane] && j < 2 + bicubic; j++)
+            for (int i = -bicubic; i < 2 + bicubic; i++)
+                blocks[indices[lane] + 4 * j + i] =
+                    map_texel(map, 0, column[lane] + i, row[lane] + j);
+    }
+    return interpolate(blocks, MT_FLOAT32, indices, (Ints){0} + 4, x, y, bicubic);
+}
+
+/* Samples a stored level 0, whose type is `type`. */
+INLINE Floats sample_stored_as(const mt_map *map, mt_value_type type, Floats s, Floats t,
+                               bool bicubic) {
+    Level size = map->levels[0];
+    Floats x = s * (float)size.width - 0.5f;
+    Floats y = t * (float)size.height - 0.5f;
+    Ints column = floor_to_ints(x);
+    Ints row = floor_to_ints(y);
     x -= to_floats(column);
     y -= to_floats(row);
-    Floats rows[4], across[4];
-    if (!bicubic) {
-        gather_pairs(texels, index, &across[0], &across[1]);
-        gather_pairs(texels, index + stride, &across[2], &across[3]);
-        return mix(mix(across[0], across[1], x), mix(across[2], across[3], x), y);
+    int32_t reach = bicubic;
+    Ints inside = (column >= reach) & (column < size.width - 1 - reach) & (row >= reach) &
+                  (row < size.height - 1 - reach);
+    /* Lanes at the border read texel (1, 1) meanwhile. */
+    Ints indices = (inside & (row * size.width + column)) | (~inside & (size.width + 1));
+    Floats value = interpolate(map->stored, type, indices, (Ints){0} + size.width, x, y, bicubic);
+    if (map->unit != 1)
+        value /= map->unit;
+    if (any(~inside))
+        value = choose(inside, value, sample_border(map, ~inside, column, row, x, y, bicubic));
+    return value;
+}
+
+INLINE Floats sample_stored(const mt_map *map, Floats s, Floats t, bool bicubic) {
+    switch (map->type) {
+    case MT_UINT8:
+        return sample_stored_as(map, MT_UINT8, s, t, bicubic);
+    case MT_UINT16:
+        return sample_stored_as(map, MT_UINT16, s, t, bicubic);
+    case MT_INT16:
+        return sample_stored_as(map, MT_INT16, s, t, bicubic);
+    case MT_FLOAT16:
+        return sample_stored_as(map, MT_FLOAT16, s, t, bicubic);
+    default:
+        return sample_stored_as(map, MT_FLOAT32, s, t, bicubic);
     }
-    for (int j = 0; j < 4; j++) {
-        gather_pairs(texels - 1, index + (j - 1) * stride, &across[0], &across[1]);
-        gather_pairs(texels + 1, index + (j - 1) * stride, &across[2], &across[3]);
-        rows[j] = cubic(across, x);
-    }
-    return cubic(rows, y);
+}
+
+/* Samples a stored level 0 in some lanes and other levels in the rest, which is rare. */
+static __attribute__((noinline)) Floats sample_mixed(const mt_map *map, Ints levels, Floats s,
+                                                     Floats t, bool bicubic) {
+    Ints stored = levels == 0;
+    /* A mask is -1, so the stored lanes read level 1 meanwhile. */
+    return choose(stored, sample_stored(map, s, t, bicubic),
+                  sample_padded(map, levels - stored, s, t, bicubic));
+}
+
+/* Samples a level of each lane's choice. */
+INLINE Floats sample_level(const mt_map *map, Ints levels, Floats s, Floats t, bool bicubic) {
+    bool mixed = any(levels != levels[0]);
+    if (map->stored && !mixed && !levels[0])
+        return sample_stored(map, s, t, bicubic);
+    if (map->stored && mixed && any(levels == 0))
+        return sample_mixed(map, levels, s, t, bicubic);
+    return sample_padded(map, levels, s, t, bicubic);
 }
 
 /* The map's filtered value. `width` is the filter's, in UV units. */
@@ -109,7 +232,7 @@ static Floats sample_map(const mt_map *map, Floats s, Floats t, Floats width, bo
  * rows lie too far apart for the CPU to guess them. */
 static void prefetch_texels(const mt_map *map, const float *s, const float *t, float width,
                             size_t count) {
-    enum { LINE = 16, STEP = 13 };
+    enum { LINE_BYTES = 64, STEP = 13 };
     Vec2 low = {s[count - 1], t[count - 1]};
     Vec2 high = low;
     for (size_t i = 0; i < count; i += STEP) {
@@ -127,11 +250,18 @@ static void prefetch_texels(const mt_map *map, const float *s, const float *t, f
         int32_t right = (int32_t)(high.u * side.u);
         int32_t bottom = (int32_t)(low.v * side.v);
         int32_t top = (int32_t)(high.v * side.v);
-        if ((size_t)((right - left) / LINE + 1) * (size_t)(top - bottom + 1) > count)
+        right = mini(right, map->levels[level].width - 1);
+        top = mini(top, map->levels[level].height - 1);
+        bool stored = !level && map->stored;
+        const char *origin = stored ? map->stored : (const void *)level_row(map, level, 0);
+        ptrdiff_t stride = stored ? map->levels[0].width : map->levels[level].stride;
+        int32_t bytes = (int32_t)stored_size(stored ? map->type : MT_FLOAT32);
+        int32_t line = LINE_BYTES / bytes;
+        if ((size_t)((right - left) / line + 1) * (size_t)(top - bottom + 1) > count)
             return;
         for (int32_t y = bottom; y <= top; y++)
-            for (int32_t x = left; x < right + LINE; x += LINE)
-                __builtin_prefetch(level_row(map, level, y) + mini(x, right), 0, 2);
+            for (int32_t x = left; x < right + line; x += line)
+                __builtin_prefetch(origin + (y * stride + mini(x, right)) * bytes, 0, 2);
     }
 }
 

@@ -58,7 +58,10 @@ def test_a_tiled_map_has_no_groove():
 @pytest.mark.parametrize("settings", [{}, {"uv_scale": 7.3}, {"projection": "triplanar"}])
 def test_detail_finer_than_the_mesh_averages_out(settings):
     noise = np.random.default_rng(0).uniform(size=(512, 512))
-    assert heights(noise, 19, **settings)[2].std() < 0.02
+    x, y, z = heights(noise, 19, **settings)
+    # Where a map ends, its border is averaged only along itself, and its corners not at all.
+    borders = (np.abs(np.array([x, y]) - 0.5) > 0.499).sum(axis=0) * ("uv_scale" not in settings)
+    assert z[borders == 0].std() < 0.02 and np.sqrt(np.mean((z[borders < 2] - 0.5) ** 2)) < 0.03
     assert heights(noise, 19, filter=0, **settings)[2].std() > 0.1
 
 
