@@ -55,6 +55,11 @@ static inline bool half_edge_rises(const mt_cage *cage, int32_t half_edge) {
            cage->edge_vertices[cage->half_edge_edges[half_edge]].low;
 }
 
+/* Whether an edge of the surface has only one side. */
+static inline bool edge_is_open(const mt_cage *cage, int32_t edge) {
+    return cage->next_of_edge[cage->first_of_edge[edge]] < 0;
+}
+
 /* A half-edge's corners at its edge's low and high vertex. */
 static inline Pair corners_at_ends(const mt_cage *cage, int32_t half_edge) {
     int32_t a = cage->half_edge_corners[half_edge];

@@ -141,6 +141,27 @@ static mt_status dice(Walk *walk, float chord_factor, DicedEdge *diced) {
     return MT_OK;
 }
 
+/* Dices an open edge so that a neighbouring tile, which runs along it the other way and has other
+ * edges at its ends, gets the same vertices and filter widths. */
+static mt_status dice_border(Walk *walk, Vec3 direction, float chord_factor, DicedEdge *diced) {
+    /* No usual edge is square to this. */
+    bool backward = dot(direction, (Vec3){1, 0.618f, 0.271f}) < 0;
+    if (backward) {
+        walk->from = (Vec2){1, 0};
+        walk->to = (Vec2){0, 0};
+    }
+    TRY(dice(walk, chord_factor, diced));
+    EdgeSample *samples = walk->worker->layout->edge_samples.items + diced->first;
+    EdgeSample *last = samples + diced->segments;
+    spread_spacing(samples, diced->segments, samples->spacing, last->spacing);
+    /* Tiles also agree at their corners if the spacing there does not depend on the relief. */
+    if (walk->worker->planner->desc->mode == MT_EDGE_LENGTH)
+        samples->spacing = last->spacing = walk->flat_length / maxf(chord_factor, 1);
+    if (backward)
+        reverse_edge(samples, diced->segments);
+    return MT_OK;
+}
+
 mt_status dice_cage_edge(Worker *worker, int32_t edge, DicedEdge *diced) {
     const Planner *planner = worker->planner;
     const mt_cage *cage = planner->surface->cage;
@@ -156,6 +177,8 @@ mt_status dice_cage_edge(Worker *worker, int32_t edge, DicedEdge *diced) {
     }
     /* Filter widths come from the reference pose. */
     Walk walk = {worker, {0, 0}, {1, 0}, true, edge_length(cage, edge), 1};
+    if (planner->adaptive && edge_is_open(cage, edge))
+        return dice_border(&walk, half_edge_direction(cage, half_edge), factor, diced);
     return dice(&walk, factor, diced);
 }
 

@@ -21,16 +21,6 @@ typedef struct {
     int32_t shared; /* edge samples from here on were numbered within their run */
 } Pass;
 
-static void reverse_edge(EdgeSample *edge_samples, int32_t segments) {
-    float total = edge_samples[segments].measure;
-    for (int32_t i = 0, j = segments; i <= j; i++, j--) {
-        EdgeSample a = edge_samples[i];
-        EdgeSample b = edge_samples[j];
-        edge_samples[i] = new_edge_sample(1 - b.t, total - b.measure, b.spacing);
-        edge_samples[j] = new_edge_sample(1 - a.t, total - a.measure, a.spacing);
-    }
-}
-
 /* An edge is diced along its first half-edge, but stored from its low vertex to its high one. */
 static mt_status plan_edge(Worker *worker, int32_t edge, DicedEdge *diced) {
     const mt_cage *cage = worker->planner->surface->cage;

@@ -122,6 +122,8 @@ void worker_free(Worker *worker);
 
 /* Gives the ends of a diced edge these spacings, and interpolates those that are negative. */
 void spread_spacing(EdgeSample *edge_samples, int32_t segments, float first, float last);
+/* Makes an edge's samples run from its other end. */
+void reverse_edge(EdgeSample *edge_samples, int32_t segments);
 /* Dices a cage edge into equal segments. Its filter is as wide as for `factor` segments. */
 mt_status add_even_edge(Planner *planner, int32_t edge, int32_t segments, float factor);
 /* Settles the spacings, once all the cage's edges are diced. */

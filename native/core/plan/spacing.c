@@ -14,6 +14,16 @@ void spread_spacing(EdgeSample *edge_samples, int32_t segments, float first, flo
     }
 }
 
+void reverse_edge(EdgeSample *edge_samples, int32_t segments) {
+    float total = edge_samples[segments].measure;
+    for (int32_t i = 0, j = segments; i <= j; i++, j--) {
+        EdgeSample a = edge_samples[i];
+        EdgeSample b = edge_samples[j];
+        edge_samples[i] = new_edge_sample(1 - b.t, total - b.measure, b.spacing);
+        edge_samples[j] = new_edge_sample(1 - a.t, total - a.measure, a.spacing);
+    }
+}
+
 mt_status add_even_edge(Planner *planner, int32_t edge, int32_t segments, float factor) {
     EdgeSamples *edge_samples = &planner->plan->layout.edge_samples;
     float spacing = edge_length(planner->surface->cage, edge) / factor;
@@ -29,12 +39,15 @@ mt_status add_even_edge(Planner *planner, int32_t edge, int32_t segments, float 
 /* A sum of floats' bits, which are nearly their logarithms, and the same on every machine. */
 typedef struct {
     int64_t bits, count;
+    bool of_border;
 } GeometricMean;
 
-static void add_to_mean(GeometricMean *mean, float value) {
+static void add_to_mean(GeometricMean *mean, float value, bool of_border) {
+    if (of_border && !mean->of_border)
+        *mean = (GeometricMean){.of_border = true};
     int32_t bits;
     memcpy(&bits, &value, sizeof bits);
-    if (value > 0) {
+    if (value > 0 && of_border == mean->of_border) {
         mean->bits += bits;
         mean->count++;
     }
@@ -52,7 +65,9 @@ static mt_status spread_along_edges(void *context, size_t begin, size_t end, int
     return MT_OK;
 }
 
-/* Gives each vertex the mean spacing of its edges, so that filter widths are continuous. */
+/* Gives each vertex the mean spacing of its edges, so that filter widths are continuous. Where
+ * factors are measured, only the open edges count on a border: another tile has no others in common
+ * with this one. */
 mt_status finish_edges(Planner *planner) {
     mt_plan *plan = planner->plan;
     plan->cage_sample_count = (int32_t)plan->layout.edge_samples.count;
@@ -64,9 +79,10 @@ mt_status finish_edges(Planner *planner) {
     for (int32_t edge = 0; edge < cage->surface_edge_count; edge++) {
         const EdgeSample *edge_samples =
             plan->layout.edge_samples.items + plan->diced_edges[edge].first;
-        add_to_mean(&means[cage->edge_vertices[edge].low], edge_samples[0].spacing);
+        bool of_border = planner->adaptive && edge_is_open(cage, edge);
+        add_to_mean(&means[cage->edge_vertices[edge].low], edge_samples[0].spacing, of_border);
         add_to_mean(&means[cage->edge_vertices[edge].high],
-                    edge_samples[plan->diced_edges[edge].segments].spacing);
+                    edge_samples[plan->diced_edges[edge].segments].spacing, of_border);
     }
     for (int32_t vertex = 0; vertex < cage->desc.vertex_count; vertex++) {
         int32_t bits =
