@@ -40,9 +40,7 @@ class Layer:
         """In any one channel. A clipped map also gives 0."""
         values = [0.0] * (self.settings.extension == "clip")
         for plane in (plane for planes in self.texture.tiles.values() for plane in planes):
-            kind = plane.values.dtype
-            full = 1 if kind.kind == "f" else np.iinfo(kind).max
-            values += [float(plane.values.min()) / full, float(plane.values.max()) / full]
+            values += plane.bounds
         return max(abs((each - self.settings.midlevel) * self.settings.strength) for each in values)
 
 
@@ -84,6 +82,7 @@ class PreparedLayer:
         self._matrix = layer.matrix()
         wraps, atlas = (("extend", "extend"), True) if tiled else self._fit_to_square()
         if tiled:
+            self._flip_within_tiles()
             self._check_tiles()
 
         self._maps = [
@@ -126,8 +125,11 @@ class PreparedLayer:
             self._matrix[:, 2] -= square * fits
         else:
             fits &= square == 0
+        # Copies of a wall meet only if a map that was made to tile repeats at its borders.
+        spans = np.ptp(mapped, axis=1) > 1 - SQUARE_SLACK
+        ends = [fits[i] and not (spans[i] and self._layer.texture.repeats(i)) for i in (0, 1)]
         u, v = (
-            ("extend" if fit else "repeat") if extension == "auto" else extension for fit in fits
+            ("extend" if end else "repeat") if extension == "auto" else extension for end in ends
         )
         return (u, v), self._uvs is not None and bool(fits.all())
 
@@ -143,6 +145,20 @@ class PreparedLayer:
     @functools.cached_property
     def _layout(self) -> int:
         return key_of(self._uvs, self._matrix, self._cage.patch_corners, self._corners)
+
+    def _flip_within_tiles(self) -> None:
+        """A negative scale in v takes the UVs off the UDIM grid. Each face then returns to its row
+        of tiles, or to the mirrored one if the model's UVs run downward."""
+        if self._layer.transform is not None or self._matrix[1, 1] >= 0 or self._matrix[0, 1]:
+            return
+        assert self._uvs is not None
+        corners = self._cage.patch_corners[:, :3]
+        rows = np.floor(self._mapped(self._uvs)[1][corners].mean(axis=1))
+        if (rows < 0).any():
+            shifts = np.zeros(len(self._uvs) + 1, np.float32)
+            shifts[self._cage.patch_corners] = (np.abs(rows + 1) - rows)[:, None]
+            self._uvs = self._uvs.copy()
+            self._uvs[:, 1] += shifts[:-1] / self._matrix[1, 1]
 
     def _check_tiles(self) -> None:
         squares = np.floor(self._triangles.mean(axis=1)).astype(np.int64)
@@ -171,7 +187,8 @@ class PreparedLayer:
             if atlas:
                 row, column = divmod(max(part[0] - 1001, 0), 10)
                 islands = np.ascontiguousarray(self._triangles - (column, row), np.float32)
-            return create_map(name, plane, wraps, smooth, islands), plane.values.nbytes * 4 // 3
+            size = plane.values.nbytes + plane.values.size * 4 // 3
+            return create_map(name, plane, wraps, smooth, islands), size
 
         key = (name, part, wraps, self._layout if atlas else None)
         return maps.get(key, make, version=(plane.digest, plane.values.shape, smooth))
