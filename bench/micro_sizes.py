@@ -27,7 +27,7 @@ from microtess.srgb import to_srgb
 from microtess.surface import Surface
 from microtess.tessellation import height_texture
 from microtess_addon.blender import arrays
-from microtess_addon.blender.image_files import decode
+from microtess_addon.blender.image_files import read_file
 
 from . import scenes
 from .scenes import Rows
@@ -154,7 +154,7 @@ def micro_head() -> Rows:
         tuned(code, 5e-5 * head.diagonal, 2e-5) for code in (ours, theirs)
     )
     path = scenes.ASSETS / "head/Map-COL.jpg"
-    texture = np.round(decode(path.read_bytes(), path.name)[..., :3] * 255).astype(np.uint8)
+    texture = np.round(read_file(path)[..., :3] * 255).astype(np.uint8)
     coloured = head.bake(height_step=microtess.load(data)[0].step, color=texture)
     whole = file.encode([coloured])[0]
 

@@ -12,7 +12,7 @@ import numpy as np
 from microtess.core import Array
 from microtess_addon.blender import arrays
 from microtess_addon.blender.graph import Graph
-from microtess_addon.blender.image_files import decode
+from microtess_addon.blender.image_files import read_file
 from microtess_addon.modifier import hidden, modifiers
 from microtess_addon.modifier.tables import Source
 
@@ -62,7 +62,7 @@ def load_image(path: Path) -> Any:
 
 
 def stored_values(path: Path) -> Array:
-    return np.ascontiguousarray(decode(path.read_bytes(), path.name)[..., 0])
+    return np.ascontiguousarray(read_file(path)[..., 0])
 
 
 def load_model(name: str) -> Any:

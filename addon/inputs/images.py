@@ -1,23 +1,29 @@
 """The values of Blender's images: files, packed, generated, painted, sequences and UDIM tiles."""
 
+import dataclasses
 import re
 import tempfile
 from collections import Counter
 from collections.abc import Hashable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import bpy
+import numpy as np
 
-from microtess import MicrotessError
+from microtess import MicrotessError, Settings
 from microtess.core import Array
 from microtess.identity import identity
+from microtess.layers import SQUARE_SLACK
+from microtess.maps import heights, udim
+from microtess.maps.raster import Land, Raster
 from microtess.srgb import to_srgb
-from microtess.textures import Cache, Texture, extract_plane
+from microtess.textures import Cache, Plane, Texture, extract_plane
 
 from ..blender import compat, paths
-from ..blender.image_files import check_file_size, decode, read_pixels
+from ..blender.image_files import open_raster, read_pixels, reading
 from .evaluated import Evaluated
 
 RANGE_PROPERTY = "microtess_sequence"
@@ -30,6 +36,10 @@ class Source:
     image: Any
     number: int | None = None
     """The number of the file, if the image is a sequence."""
+    is_height: bool = False
+    """Whether it is the modifier's own Height. Any other image is read as Cycles reads it."""
+    tile_set: Path | None = None
+    """The pattern of the UDIM set that the image's single file is a tile of."""
 
 
 def is_unsaved(image: Any) -> bool:
@@ -47,14 +57,6 @@ def _file_stamp(path: Path) -> tuple[int, int] | None:
     return (path.stat().st_mtime_ns, path.stat().st_size) if path.is_file() else None
 
 
-def _tile_path(pattern: Path, tile: int) -> Path:
-    row, column = divmod(tile - 1001, 10)
-    name = pattern.name.replace("<UDIM>", str(tile)).replace(
-        "<UVTILE>", f"u{column + 1}_v{row + 1}"
-    )
-    return pattern.with_name(name)
-
-
 def _around_number(path: Path) -> tuple[str, int, str]:
     match = re.fullmatch(r"(.*?)(\d+)(\D*)", path.stem)
     if match is None:
@@ -66,8 +68,11 @@ def _around_number(path: Path) -> tuple[str, int, str]:
 
 def _files(source: Source) -> list[tuple[int, Path]]:
     path = _path(source.image)
+    if source.tile_set:
+        tiles = udim.tiles_of(source.tile_set)
+        return [(tile, udim.tile_path(source.tile_set, tile)) for tile in tiles]
     if source.image.source == "TILED":
-        return [(tile.number, _tile_path(path, tile.number)) for tile in source.image.tiles]
+        return [(tile.number, udim.tile_path(path, tile.number)) for tile in source.image.tiles]
     if source.number is not None:
         head, digits, tail = _around_number(path)
         path = path.with_name(f"{head}{source.number:0{digits}}{tail}")
@@ -129,7 +134,11 @@ def height_source(at: Evaluated, image: Any) -> Source | None:
     if image is None or not _is_sequence(image):
         if not at.is_temporary:
             forget_range(at.store)
-        return image and Source(image)
+        if image is None:
+            return None
+        is_file = image.source == "FILE" and image.filepath
+        tile_set = udim.pattern_of(_path(image)) if is_file else None
+        return Source(image, is_height=True, tile_set=tile_set)
     frame, numbers = at.depsgraph.scene_eval.frame_current, _numbers(image)
     record = at.store.get(RANGE_PROPERTY) if at.store else None
     name = identity(image.name, _path(image).name)
@@ -138,7 +147,7 @@ def height_source(at: Evaluated, image: Any) -> Source | None:
     if span != known and at.store and not at.is_temporary:
         at.store[RANGE_PROPERTY] = {"image": name, "range": span}
     number = _looped(span, frame)
-    source = Source(image, number)
+    source = Source(image, number, is_height=True)
     if numbers and not min(numbers) <= number <= max(numbers):
         raise MicrotessError(
             f"The image '{_files(source)[0][1]}' is missing; restore it, or choose the sequence "
@@ -147,53 +156,118 @@ def height_source(at: Evaluated, image: Any) -> Source | None:
     return source
 
 
-def _read_file(path: Path) -> Array:
-    try:
-        check_file_size(path.name, path.stat().st_size)
-        return decode(path.read_bytes(), path.name)
-    except FileNotFoundError:
-        raise MicrotessError(
-            f"The image '{path}' is missing; restore it or choose another."
-        ) from None
-    except OSError as error:
-        raise MicrotessError(
-            f"The image '{path}' cannot be read ({error.strerror}); check the file."
-        ) from None
+def for_uvs(source: Source, settings: Settings, uvs: Array | None) -> Source:
+    """One tile's file stands for its whole set only where the UVs reach into other tiles."""
+    if source.tile_set and uvs is not None and len(uvs) and settings.projection in ("auto", "uv"):
+        leaves_square = np.abs(uvs - 0.5).max() > 0.5 + SQUARE_SLACK
+        if leaves_square and uvs[:, 0].min() >= -SQUARE_SLACK:
+            return source
+    return dataclasses.replace(source, tile_set=None)
 
 
-def _unsaved_tiles(image: Any) -> Iterator[tuple[int, Array]]:
-    if image.source == "TILED":
-        # Blender shows only the first tile's pixels.
-        if not compat.SAVES_IMAGE_COPIES:
-            raise MicrotessError(
-                f"The tiles of '{image.name}' have unsaved changes; save the image."
-            )
-        with tempfile.TemporaryDirectory() as folder:
-            pattern = Path(folder, "tile.<UDIM>.image")
-            image.save(filepath=str(pattern), save_copy=True)
-            yield from (
-                (tile.number, _read_file(_tile_path(pattern, tile.number))) for tile in image.tiles
-            )
-        return
-    pixels = read_pixels(image, image.name)
-    if image.is_float and image.source != "GENERATED" and image.colorspace_settings.name == "sRGB":
-        # Blender made these linear on loading, and will turn them back on saving.
-        pixels[..., :3] = to_srgb(pixels[..., :3])
-    yield 0, pixels
+@contextmanager
+def _file(path: Path) -> Iterator[Raster]:
+    with reading(path):
+        yield open_raster(path)
 
 
-def _tiles(source: Source) -> Iterator[tuple[int, Array]]:
+@contextmanager
+def _packed(image: Any, packed: Any) -> Iterator[Raster]:
+    """OpenImageIO's Python module reads only files, and some formats are known by their names."""
+    name = re.sub(r'[<>:"|?*]', "_", bpy.path.basename(packed.filepath or image.name))
+    with reading(Path(image.name)), tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, Path(name.replace("\\", "/")).name.lstrip(".") or "packed")
+        path.write_bytes(packed.packed_file.data)
+        yield open_raster(path)
+
+
+@contextmanager
+def _unsaved(image: Any) -> Iterator[Raster]:
+    def read() -> Array:
+        pixels = read_pixels(image, image.name)
+        is_srgb = image.colorspace_settings.name == "sRGB"
+        if image.is_float and image.source != "GENERATED" and is_srgb:
+            # Blender made these linear on loading, and will turn them back on saving.
+            pixels[..., :3] = to_srgb(pixels[..., :3])
+        return pixels
+
+    is_picture = not image.is_float or (image.source == "FILE" and image.file_format == "PNG")
+    yield Raster(image.name, read, is_picture=is_picture)
+
+
+Opening = AbstractContextManager[Raster]
+
+
+def _unsaved_tiles(image: Any) -> Iterator[tuple[int, Opening]]:
+    """Blender shows only the first tile's pixels, so all go through files."""
+    if not compat.SAVES_IMAGE_COPIES:
+        raise MicrotessError(f"The tiles of '{image.name}' have unsaved changes; save the image.")
+    with tempfile.TemporaryDirectory() as folder:
+        pattern = Path(folder, "tile.<UDIM>.image")
+        image.save(filepath=str(pattern), save_copy=True)
+        yield from (
+            (tile.number, _file(udim.tile_path(pattern, tile.number))) for tile in image.tiles
+        )
+
+
+def _single(source: Source) -> Opening:
     image = source.image
     if is_unsaved(image):
+        return _unsaved(image)
+    if image.packed_files:
+        return _packed(image, image.packed_files[0])
+    return _file(_files(Source(image, source.number))[0][1])
+
+
+def _tiles(source: Source) -> Iterator[tuple[int, Opening]]:
+    """Read each tile before asking for the next."""
+    image = source.image
+    if source.tile_set:
+        for tile, path in _files(source):
+            yield tile, _single(source) if path == _path(image) else _file(path)
+    elif image.source != "TILED":
+        yield 0, _single(source)
+    elif is_unsaved(image):
         yield from _unsaved_tiles(image)
     elif image.packed_files:
-        for each in image.packed_files if image.source == "TILED" else image.packed_files[:1]:
-            yield (
-                each.tile_number * (image.source == "TILED"),
-                decode(each.packed_file.data, image.name),
-            )
+        yield from ((each.tile_number, _packed(image, each)) for each in image.packed_files)
     else:
-        yield from ((tile, _read_file(path)) for tile, path in _files(source))
+        yield from ((tile, _file(path)) for tile, path in _files(source))
+
+
+def land_of(image: Any, channel: str) -> Land:
+    """What `image_files.land_of` says of an image's file, packed or not."""
+    if image.source != "FILE":
+        return Land()
+    with _single(Source(image)) as raster:
+        return heights.land_of(raster, channel)
+
+
+def _planes_as_rendered(raster: Raster, channels: tuple[str, ...], srgb: bool) -> tuple[Plane, ...]:
+    """The stored values. An image without alpha is opaque."""
+    pixels = raster.read()
+    opaque = np.ones((1, 1, 2), np.float32)
+    return tuple(
+        extract_plane(raster.name, opaque, each, srgb)
+        if each == "alpha" and pixels.shape[2] % 2
+        else extract_plane(raster.name, pixels, each, srgb, raster.unit)
+        for each in channels
+    )
+
+
+def _read_texture(source: Source, channels: tuple[str, ...], srgb: bool) -> Texture:
+    name, tiles, is_land = source.image.name, {}, False
+    notes: list[str] = []
+    for tile, opening in _tiles(source):
+        with opening as raster:
+            is_land |= raster.land.size is not None
+            if source.is_height:
+                tiles[tile] = heights.height_planes(raster, channels, srgb, notes)
+            else:
+                tiles[tile] = _planes_as_rendered(raster, channels, srgb)
+    if source.tile_set:
+        notes.append(f"'{name}' is one of {len(tiles)} UDIM tiles, so all of them are used.")
+    return Texture(name, tiles, is_land and source.is_height, tuple(notes))
 
 
 class ImageCache:
@@ -215,23 +289,22 @@ class ImageCache:
         """A value that is quick to get, and differs whenever the pixels may."""
         image = source.image
         version = image.session_uid, self._versions[image.session_uid]
+        held: Hashable = None
         if is_unsaved(image):
             size = image.generated_width, image.generated_height
-            return version, image.is_dirty, image.generated_type, *image.generated_color, size
-        if image.packed_files:
+            held = version, image.is_dirty, image.generated_type, *image.generated_color, size
+        elif image.packed_files:
             packed = [each.packed_file for each in image.packed_files]
-            return version, *((each.size, each.as_pointer()) for each in packed)
-        return tuple((tile, path, _file_stamp(path)) for tile, path in _files(source))
+            held = version, *((each.size, each.as_pointer()) for each in packed)
+        files = _files(source) if source.tile_set or not held else []
+        return held, *((tile, path, _file_stamp(path)) for tile, path in files)
 
     def texture(self, source: Source, channels: tuple[str, ...], srgb: bool) -> Texture:
         def make() -> tuple[Texture, int]:
-            name = source.image.name
-            tiles = {
-                tile: tuple(extract_plane(name, pixels, channel, srgb) for channel in channels)
-                for tile, pixels in _tiles(source)
-            }
-            size = sum(plane.values.nbytes for planes in tiles.values() for plane in planes)
-            return Texture(name, tiles), size
+            texture = _read_texture(source, channels, srgb)
+            return texture, sum(
+                each.values.nbytes for tile in texture.tiles.values() for each in tile
+            )
 
-        key = (source.image.session_uid, channels, srgb)
+        key = (source.image.session_uid, source.is_height, source.tile_set, channels, srgb)
         return self._textures.get(key, make, version=self.stamp(source))

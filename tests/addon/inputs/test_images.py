@@ -174,7 +174,7 @@ def test_every_real_image_gives_its_values(name):
     for channel, values in (("MEAN", pixels[..., :3].mean(axis=2)), ("ALPHA", pixels[..., 3]))[
         : 1 + ("_ht" in name or "a16" in name)
     ]:
-        ops.add(factor=32, height=height.name, filter=0, channel=channel, **RAW)
+        ops.add(factor=32, height=height.name, filter=0, channel=channel, extension="EXTEND", **RAW)
         x, y, z = check_mesh(result(obj), closed=False).vertices.T
         assert z == pytest.approx(shapes.bilinear(values, x, y), rel=1e-4, abs=1e-4)
 

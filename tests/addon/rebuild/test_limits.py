@@ -2,6 +2,7 @@
 
 import struct
 import sys
+import zlib
 
 import bpy
 import pytest
@@ -9,8 +10,6 @@ import pytest
 from microtess import MicrotessError
 from microtess_addon.actions import files
 from microtess_addon.blender import image_files
-from microtess_addon.blender.image_headers import claimed_size
-from microtess_addon.command import inputs
 from support import shapes
 from support.scenes import image, run_command, unit_square, write_png
 
@@ -51,34 +50,43 @@ def test_a_huge_model_file_is_refused(read, name, tmp_path):
 
 
 @sparse_files
-def test_a_huge_image_file_is_refused(tmp_path):
-    with pytest.raises(MicrotessError, match=r"'huge\.exr' has 2 GiB or more"):
-        inputs.load_image(str(sparse(tmp_path / "huge.exr", 2 << 30)))
+def test_a_huge_raw_file_is_refused(tmp_path):
+    with pytest.raises(MicrotessError, match=r"'huge\.r16' is 40000 x 40000"):
+        image_files.open_raster(sparse(tmp_path / "huge.r16", 2 * 40_000**2))
 
 
 @pytest.mark.parametrize("kind", [*FORMATS, "DPX", "CINEON", "JPEG2000", *AVIF])
-def test_the_size_is_read_from_the_header(kind, tmp_path):
+def test_every_format_that_blender_writes_is_read(kind, tmp_path):
     bpy.context.scene.render.image_settings.file_format = kind
+    # OpenImageIO 2.5 knows the others by their content alone.
+    path = tmp_path / ("map.rgb" if kind == "IRIS" else "map.image")
     try:
-        image(shapes.ramp(64)[:40]).save_render(str(tmp_path / "map.image"))
+        image(shapes.ramp(64)[:40]).save_render(str(path))
     except RuntimeError:
         if kind != "AVIF":
             raise
         pytest.skip("this Blender lists AVIF, but has no encoder for it")
-    assert claimed_size((tmp_path / "map.image").read_bytes()) == (64, 40)
+    if kind == "JPEG2000" and not bpy.app.binary_path and bpy.app.version < (4, 4):
+        pytest.skip("PyPI's OpenImageIO, which this module needs, has no JPEG 2000")
+    pixels = image_files.read_file(path)
+    assert pixels.shape[:2] == (40, 64) and pixels[20, 60, 0] > pixels[20, 4, 0] + 0.1
 
 
 @pytest.mark.parametrize("data", [PSD, DDS], ids=["psd", "dds"])
-def test_the_header_s_size_is_the_one_that_blender_decodes(data):
-    assert claimed_size(data) == image_files.decode(data, "map").shape[1::-1] == (64, 40)
+def test_formats_that_blender_only_reads_are_read(data, tmp_path):
+    (tmp_path / "map").write_bytes(data)
+    assert image_files.read_file(tmp_path / "map").shape == (40, 64, 3)
 
 
 @pytest.mark.parametrize("size", [(32_769, 1), (4, 40_000), (2**31 - 1, 2**31 - 1)])
 def test_an_image_that_claims_too_many_pixels_is_never_decoded(size, tmp_path, monkeypatch):
     path = write_png(tmp_path / "vast.png", shapes.ramp(4))
     data = path.read_bytes()
-    path.write_bytes(data[:16] + struct.pack(">2I", *size) + data[24:])
-    monkeypatch.setattr(image_files, "read_pixels", lambda *_: pytest.fail("decoded"))
+    header = b"IHDR" + struct.pack(">2I", *size) + data[24:29]
+    path.write_bytes(data[:12] + header + struct.pack(">I", zlib.crc32(header)) + data[33:])
+    monkeypatch.setattr(image_files, "new_pixels", lambda *_: pytest.fail("decoded"))
     unit_square()
-    with pytest.raises(RuntimeError, match=rf"'vast\.png' is {size[0]} x {size[1]}; use one of"):
+    # The PNG library takes a side of over a million for damage.
+    cause = f"{size[0]} x {size[1]}; use one of" if max(size) < 1e6 else "damaged"
+    with pytest.raises(RuntimeError, match=rf"'vast\.png' is {cause}"):
         bpy.ops.microtess.add(height=bpy.data.images.load(str(path)).name)
