@@ -10,8 +10,8 @@ from typing import Any
 import bpy
 
 from microtess import MicrotessError
+from microtess.maps import udim
 
-from ..blender.image_files import check_file_size
 from ..modifier import hidden, modifiers
 
 Report = dict[str, Any]
@@ -30,31 +30,34 @@ class Skipped(MicrotessError):
     """Why something in a folder is passed over. It is listed, but is no failure."""
 
 
+def _first_frame(path: Path) -> Path | None:
+    """The first file of the sequence whose frame number is written as # in this name."""
+    pattern = re.sub(r"#+", r"\\d+", re.escape(path.name).replace(r"\#", "#"))
+    frames = (each for each in path.parent.glob("*") if re.fullmatch(pattern, each.name))
+    return min(frames, default=None) if "#" in path.name else None
+
+
 def load_image(text: str) -> Any:
     path = Path(text).absolute()
-    pattern = re.sub(r"<UDIM>|#+", r"(\\d+)", re.escape(path.name).replace(r"\#", "#"))
-    matches = sorted(
-        filter(None, (re.fullmatch(pattern, each.name) for each in path.parent.glob("*"))),
-        key=lambda m: m[0],
+    tiles = udim.tiles_of(path) if udim.is_pattern(path) else []
+    first = (
+        udim.tile_path(path, tiles[0]) if tiles else path if path.is_file() else _first_frame(path)
     )
-    if not path.is_file() and not (matches and matches[0].groups()):
+    if first is None:
         if text in bpy.data.images:
             return bpy.data.images[text]
         raise MicrotessError(f"The image '{text}' does not exist; check its name.")
-    first = path if path.is_file() else path.with_name(matches[0][0])
-    check_file_size(first.name, first.stat().st_size if first.is_file() else 0)
     try:
         image = bpy.data.images.load(str(first))
     except RuntimeError:
         raise MicrotessError(f"The image '{text}' cannot be read; check the file.") from None
-    if "<UDIM>" in path.name:
+    if tiles:
         image.source, image.filepath_raw = "TILED", str(path)
-        numbers = {int(match[1]) for match in matches}
-        for number in numbers - {tile.number for tile in image.tiles}:
+        for number in set(tiles) - {tile.number for tile in image.tiles}:
             image.tiles.new(number)
-        for tile in [each for each in image.tiles if each.number not in numbers]:
+        for tile in [each for each in image.tiles if each.number not in tiles]:
             image.tiles.remove(tile)
-    elif not path.is_file():
+    elif first != path:
         image.source = "SEQUENCE"
     return image
 

@@ -108,7 +108,9 @@ def read(
             )
         if part.source:
             channels = channels_for(settings.displacement, settings.channel)
-            texture = cache.texture(part.source, channels, settings.srgb)
+            source = images.for_uvs(part.source, settings, uvs)
+            texture = cache.texture(source, channels, settings.srgb)
+            relief.notes += texture.notes
             transform = None if part.transform is None else np.array(part.transform)
         elif bake := material_bakes.load(store, part.material):
             texture, transform = bake.texture, bake.transform
