@@ -11,6 +11,7 @@ from typing import Any
 
 import bpy
 
+from ..blender import compat
 from . import modifiers
 from .tables import Source
 
@@ -183,6 +184,8 @@ def watch_image(modifier: Any, image: Any) -> None:
         )
         tree[MARK] = True
         tree.nodes.new("ShaderNodeTexImage").image = image
+        # Blender 4.2 takes the tree into the depsgraph only when it next builds the relations.
+        compat.inputs_changed(modifier, relations=True)
     _remove_unused_watches()
 
 
