@@ -1,5 +1,6 @@
 """The operators of the modifier."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -7,9 +8,11 @@ import bpy
 from bpy import props
 
 from microtess import MicrotessError
+from microtess.maps import grids, udim
+from microtess.maps.raster import Land
 from microtess.settings import KEYWORDS
 
-from ..actions import applying, editing, exporting, files, freezing
+from ..actions import applying, editing, exporting, files, freezing, terrain
 from ..actions.steps import Steps
 from ..modifier import modifiers
 from ..rebuild import runtime
@@ -180,7 +183,7 @@ class MICROTESS_OT_export_now(Stepping, bpy.types.Operator):
 
 
 class MICROTESS_OT_open_height(bpy.types.Operator):
-    """Open an image and displace by it"""
+    """Open an image or an elevation model, and displace by it"""
 
     bl_idname = "microtess.open_height"
     bl_label = "Open Height Map"
@@ -190,6 +193,9 @@ class MICROTESS_OT_open_height(bpy.types.Operator):
         "hide_props_region": props.BoolProperty(default=True, options={"HIDDEN"}),
         "filter_image": props.BoolProperty(default=True, options={"HIDDEN"}),
         "filter_folder": props.BoolProperty(default=True, options={"HIDDEN"}),
+        "filter_glob": props.StringProperty(
+            default=";".join(f"*{suffix}" for suffix in grids.OPENERS), options={"HIDDEN"}
+        ),
     }
 
     def invoke(self, context: Any, _event: Any) -> set[str]:
@@ -212,10 +218,17 @@ class MICROTESS_OT_open_height(bpy.types.Operator):
         # Blender's own Open finds UDIM tiles, and keeps paths relative as the user prefers.
         before = set(bpy.data.images)
         relative = context.preferences.filepaths.use_relative_paths
-        bpy.ops.image.open(filepath=str(path), relative_path=relative, use_udim_detecting=True)
+        is_tile = udim.pattern_of(path) is not None
+        bpy.ops.image.open(filepath=str(path), relative_path=relative, use_udim_detecting=is_tile)
         opened = set(bpy.data.images) - before
         image = opened.pop() if opened else bpy.data.images.load(str(path), check_existing=True)
-        modifiers.write_values(modifier, {"height": image})
+        values, land = modifiers.read_values(modifier) | {"height": image}, Land()
+        if terrain.is_terrain(values):
+            # The rebuild names what is wrong with the file.
+            with suppress(MicrotessError):
+                land = terrain.land_of(values)
+        with terrain.at_true_size(modifier.id_data, land):
+            modifiers.write_values(modifier, {"height": image, **terrain.true_heights(land)})
         return {"FINISHED"}
 
 

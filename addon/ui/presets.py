@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from contextlib import ExitStack
 from typing import Any
 
 import bpy
@@ -9,7 +10,7 @@ from bpy import props
 
 from microtess.presets import PRESETS
 
-from ..actions import editing, freezing
+from ..actions import editing, freezing, terrain
 from ..actions.steps import Steps
 from ..inputs import micromeshes
 from ..micro import baking
@@ -46,14 +47,18 @@ class MICROTESS_OT_preset(Stepping, bpy.types.Operator):
             each for each in objects if task == "micromesh" and not micromeshes.block_of(each)
         ]
 
-        values, by_strength = PRESETS[task].values, defaultdict(list)
-        for each in objects:
-            if each not in unbaked:
-                by_strength[world_strength(each) if "units" in values else None].append(each)
-        with editing.all_or_none(objects):
-            for strength, alike in by_strength.items():
-                given = {**values, "strength": strength} if strength else values
-                yield from editing.add(alike, given)
+        values, by_measures = PRESETS[task].values, defaultdict(list)
+        with editing.all_or_none(objects), ExitStack() as resizing:
+            for each in (each for each in objects if each not in unbaked):
+                strength = world_strength(each) if "units" in values else None
+                measures = {"strength": strength} if strength else {}
+                if task == "terrain" and (modifier := modifiers.main_modifier(each)):
+                    land = terrain.land_of(modifiers.read_values(modifier))
+                    resizing.enter_context(terrain.at_true_size(each, land))
+                    measures |= terrain.true_heights(land)
+                by_measures[tuple(measures.items())].append(each)
+            for own, alike in by_measures.items():
+                yield from editing.add(alike, {**values, **dict(own)})
             if unbaked:
                 yield from baking.bake(unbaked, baking.Request())
             if task == "farm":

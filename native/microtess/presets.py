@@ -20,7 +20,7 @@ PRESETS = {
     ),
     "terrain": Preset(
         "Terrain",
-        "Fine near the camera and coarse far away, with smooth changes as it moves",
+        "Fine near the camera and coarse far away, in the size and metres that the map states",
         {
             "mode": "screen",
             "pixels": 4.0,
