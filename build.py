@@ -106,6 +106,8 @@ def environment(groups: "list[str]", bpy: "str | None" = None) -> Path:
             needs += project["dependency-groups"][group]
         elif bpy:
             needs += [f"bpy=={bpy}.*", "numpy<2; python_version == '3.11'"]
+            # These modules leave out the OpenImageIO binding that Blender itself has.
+            needs += ["OpenImageIO>=3,<3.1"] if float(bpy) < 4.4 else []
         else:
             needs += project["project"]["optional-dependencies"]["blender"]
     # A Python that cannot have bpy must not make .venv, which later tasks may need bpy in.
