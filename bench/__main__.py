@@ -10,6 +10,7 @@ from microtess import core
 from . import (
     accuracy,
     allocator,
+    elevation,
     flyover,
     growth,
     micro_filter,
@@ -29,6 +30,7 @@ BENCHMARKS = {
         playback.fox,
         flyover.flyover,
         flyover.dolly,
+        elevation.elevation,
         accuracy.terrains,
         accuracy.head_error,
         micro_sizes.micro_head,
@@ -37,7 +39,7 @@ BENCHMARKS = {
         micro_filter.micro_checker,
     )
 }
-ON_GENERATED_SCENES = ("sphere", "dense_cage", "growth", "micro_checker")
+ON_GENERATED_SCENES = ("sphere", "dense_cage", "growth", "elevation", "micro_checker")
 
 
 def main() -> None:
