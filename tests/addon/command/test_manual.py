@@ -17,6 +17,7 @@ from microtess_addon.modifier import modifiers
 from support import shapes
 from support.checker import check_mesh
 from support.data import ROOT
+from support.image_writers import geo_tags, write_tiff
 from support.scenes import camera, faces, points, primitive, result, status, unit_square, write_png
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -43,6 +44,7 @@ def stand_ins(empty_file, tmp_path_factory):
     folder = tmp_path_factory.mktemp("manual")
     for name in ("bricks", "paint", "weave", "elevation", "skin"):
         write_png(folder / f"{name}.png", shapes.hills(32))
+    write_tiff(folder / "elevation.tif", 700 + 500 * shapes.hills(32), tags=geo_tags(100))
     makers = {
         ("wall.glb", "models/a.obj", "models/b.ply"): unit_square,
         ("land.obj",): lambda: primitive("plane", size=1000),
@@ -98,8 +100,10 @@ def test_the_material_guide(folder):
 
 
 def test_the_terrain_guide(folder):
-    heights = points(follow("terrain"))[:, 2]
-    assert (heights.min(), heights.max()) == pytest.approx((0, 120), abs=6)
+    obj = follow("terrain")
+    heights = points(obj)[:, 2] * obj.scale.z
+    assert (heights.min(), heights.max()) == pytest.approx((700, 1200), abs=25)
+    assert obj.dimensions[:2] == pytest.approx((3200, 3200))
 
 
 @pytest.mark.parametrize("added_before", [False, True])
