@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from microtess.core import Array
 from tests.support.image_writers import geo_tags, write_tiff
 
 from .scenes import Rows
@@ -25,7 +26,7 @@ os._exit(0)
 """
 
 
-def _rough_land() -> np.ndarray:
+def _rough_land() -> Array:
     frequencies = np.hypot(
         *np.meshgrid(np.arange(PERIOD // 2 + 1), np.fft.fftfreq(PERIOD) * PERIOD)
     )
