@@ -49,8 +49,8 @@ enum {
     MT_PATTERN_INDICES = 24576,   /* in the largest Direct3D pattern */
     MT_MAX_MAP_SIDE = 32768,      /* in texels */
     MT_MAX_TRIANGLES = 500000000, /* in one result */
-    MT_MAX_LEVEL = 10,            /* of a micro-mesh */
-    MT_MAX_COMPONENTS = 16,       /* floats in a row of a palette */
+    MT_MAX_LEVEL = 13,            /* of a micro-mesh */
+    MT_MAX_COMPONENTS = 40,       /* floats in a row of a palette */
     MT_PROGRESS_END = 1000
 };
 
@@ -621,6 +621,36 @@ MT_API mt_status mt_tracer_create(const float *positions, int32_t vertex_count,
 MT_API mt_status mt_trace(const mt_tracer *tracer, const mt_trace_desc *desc, mt_job *job);
 /* Frees a tracer. */
 MT_API void mt_tracer_free(mt_tracer *tracer);
+
+/* Triangles whose distance from another shape is wanted. Each stands for its part of the surface if
+ * that is given, and otherwise for itself. Distances lead from there to the target if that is
+ * given, and otherwise to the triangle. */
+typedef struct {
+    int32_t vertex_count, face_count;
+    const float *positions;        /* xyz per vertex */
+    const int32_t *faces;          /* 3 vertices each */
+    const mt_surface *surface;     /* optional; it is read unfiltered, and its seams are bridged */
+    const int32_t *face_patches;   /* with a surface: per face */
+    const float *corner_patch_uvs; /* with a surface: (u, v) per corner */
+    const uint8_t *levels;         /* with a surface, per patch: the level that shows all detail */
+    const mt_tracer *target;       /* optional */
+    float tolerance;               /* a face that goes beyond this distance must be found out */
+    float precision;               /* differences in distance that do not matter; above 0 */
+
+    /* The outputs, with a value for each face. */
+    float *largest;      /* the largest distance found */
+    int32_t *nearest;    /* the triangle that this distance leads to, or -1 */
+    float *mean_squares; /* of the distance */
+    float *areas;
+} mt_measure_desc;
+
+/* Measures distances, between the vertices too. The search goes on until it has the largest of all
+ * faces to about 1%, and knows of each face whether it keeps the tolerance. A face's own `largest`
+ * may fall short of the truth where neither is in doubt.
+ *
+ * Fails with MT_BAD_ARGUMENT for a negative count, no precision, or neither surface nor target, and
+ * with MT_BAD_INDEX for a vertex or patch out of range, or a patch that is no triangle. */
+MT_API mt_status mt_measure(const mt_measure_desc *desc, mt_job *job);
 
 /* ---- The codes of .mtess files: see docs/mtess.md. Any input is safe to unpack. ---- */
 

@@ -14,7 +14,9 @@ from typing import Any
 from .errors import MicrotessError
 
 MAX_TRIANGLES = 500_000_000
-MAX_LEVEL = 10
+MAX_LEVEL = 13
+STORED_TRIANGLES = 40_000_000
+"""The default budget for baking and loading a micro-mesh. It has room for a 4K picture."""
 MODES = {
     "fixed": "The same number of segments on every edge",
     "distance": "Finer near the camera or another object",
@@ -436,8 +438,13 @@ _OPTIONS = (
         "Colours are rounded to this many of 255 steps",
         low=0.1, high=255,
     ),
+    Setting(
+        "max_triangles", STORED_TRIANGLES, "int", "Max Triangles", "Bake",
+        "The budget for the finest levels; by default half as many from a dense mesh or vectors",
+        low=1, high=MAX_TRIANGLES,
+    ),
 )  # fmt: skip
-BAKE_OPTIONS = {each.name: each for each in (*_OPTIONS, SETTINGS["max_triangles"])}
+BAKE_OPTIONS = {each.name: each for each in _OPTIONS}
 
 
 def with_implied_mode(values: Mapping[str, Any]) -> dict[str, Any]:
