@@ -1,4 +1,4 @@
-/* Lattices, their plans and colours, the tracer and the file's codes. */
+/* Lattices, their plans and colours, the tracer, measuring and the file's codes. */
 #include "stress.h"
 
 enum { TRIANGLES = 2 * FACES, SIDES = 3 * TRIANGLES };
@@ -15,6 +15,34 @@ static mt_status trace(const Model *model, const int32_t *triangles) {
                           room(VERTICES, 8),
                           room(VERTICES, 4)};
     THEN(mt_trace(tracer, &desc, &job));
+    mt_tracer_free(tracer);
+    return status;
+}
+
+/* Measures a result against its surface, against the cage, and from the one to the other. */
+static mt_status measure(const Model *model, const int32_t *triangles, const mt_surface *surface,
+                         const uint8_t *levels, mt_counts counts, const mt_output *out) {
+    mt_tracer *tracer = NULL;
+    int32_t count = (int32_t)(counts.faces < 40 ? counts.faces : 40);
+    mt_status status = mt_tracer_create(model->positions, VERTICES, triangles, TRIANGLES, &tracer);
+    for (int kind = 0; kind < 3; kind++) {
+        mt_measure_desc desc = {(int32_t)counts.vertices,
+                                count,
+                                out->positions,
+                                out->corner_vertices,
+                                kind < 2 ? surface : NULL,
+                                out->face_patches,
+                                out->corner_patch_uvs,
+                                levels,
+                                kind ? tracer : NULL,
+                                1,
+                                0.5f,
+                                room(count, 4),
+                                room(count, 4),
+                                room(count, 4),
+                                room(count, 4)};
+        THEN(mt_measure(&desc, &job));
+    }
     mt_tracer_free(tracer);
     return status;
 }
@@ -138,6 +166,7 @@ mt_status stress_micromesh(int trial, const Model *model, const mt_view *view, u
                               room(counts.vertices, 12)},
             &job);
     THEN(trace(model, triangles));
+    THEN(measure(model, triangles, surface, mt_plan_get_levels(plan), counts, &out));
     THEN(code_cage(triangles));
     mt_plan_free(plan);
     mt_surface_free(surface);

@@ -1,6 +1,6 @@
 /* Rays and nearest points against a dense mesh, through a tree of bounding boxes. */
+#include "micro/tracer.h"
 #include "base/parallel.h"
-#include "base/vec.h"
 
 enum { LEAF_SIZE = 4, DEEPEST_BY_POSITION = 40, STACK = 96 };
 /* A ray through an edge must not slip between its two triangles. */
@@ -11,11 +11,6 @@ typedef struct {
     int32_t first, count; /* its triangles; or with no count, its two children */
 } Node;
 
-typedef struct {
-    Vec3 origin, along_u, along_v;
-    int32_t index;
-} Triangle;
-
 struct mt_tracer {
     Arena memory;
     Triangle *triangles;
@@ -23,10 +18,6 @@ struct mt_tracer {
     int32_t node_count;
 };
 
-static Vec3 triangle_point(const Triangle *triangle, Vec2 at) {
-    return add_scaled(add_scaled(triangle->origin, triangle->along_u, at.u), triangle->along_v,
-                      at.v);
-}
 static Vec3 triangle_centre(const Triangle *triangle) {
     return triangle_point(triangle, (Vec2){1.0f / 3, 1.0f / 3});
 }
@@ -99,12 +90,8 @@ mt_status mt_tracer_create(const float *positions, int32_t vertex_count, const i
         mt_tracer_free(tracer);
         return MT_NO_MEMORY;
     }
-    for (int32_t i = 0; i < triangle_count; i++, triangles += 3) {
-        Vec3 origin = load3(positions, (size_t)triangles[0]);
-        tracer->triangles[i] =
-            (Triangle){origin, sub(load3(positions, (size_t)triangles[1]), origin),
-                       sub(load3(positions, (size_t)triangles[2]), origin), i};
-    }
+    for (int32_t i = 0; i < triangle_count; i++)
+        tracer->triangles[i] = triangle_of(positions, triangles, i);
     tracer->node_count = 1;
     build_node(tracer, tracer->nodes, 0, triangle_count, 0);
     *result = tracer;
@@ -122,8 +109,9 @@ void mt_tracer_free(mt_tracer *tracer) {
 typedef struct {
     Vec3 origin, direction, inverse;
     float facing, bound, distance;
-    int32_t triangle;
+    const Triangle *triangle;
     Vec2 uv;
+    Vec3 gap; /* to a nearest point */
 } Query;
 
 static float ray_to_box(const Query *query, const Node *node) {
@@ -149,7 +137,7 @@ static void ray_to_triangle(Query *query, const Triangle *triangle) {
     if (u >= -OVERLAP && v >= -OVERLAP && u + v <= 1 + OVERLAP) {
         query->bound = fabsf(t);
         query->distance = t;
-        query->triangle = triangle->index;
+        query->triangle = triangle;
         query->uv = (Vec2){u, v};
     }
 }
@@ -163,8 +151,8 @@ static void consider(Query *query, const Triangle *triangle, Vec2 uv) {
     Vec3 gap = sub(triangle_point(triangle, uv), query->origin);
     if (dot(gap, gap) < query->bound) {
         query->bound = dot(gap, gap);
-        query->distance = length(gap);
-        query->triangle = triangle->index;
+        query->gap = gap;
+        query->triangle = triangle;
         query->uv = uv;
     }
 }
@@ -196,7 +184,9 @@ static inline void search(const mt_tracer *tracer, Query *query,
     struct {
         const Node *node;
         float distance;
-    } stack[STACK] = {{tracer->nodes, 0}};
+    } stack[STACK];
+    stack[0].node = tracer->nodes;
+    stack[0].distance = 0;
     for (int size = 1; size;) {
         const Node *node = stack[--size].node;
         if (!(stack[size].distance <= query->bound))
@@ -214,6 +204,18 @@ static inline void search(const mt_tracer *tracer, Query *query,
     }
 }
 
+Gap gap_to_triangle(const Triangle *triangle, Vec3 point) {
+    Query query = {.origin = point, .bound = 1e30f};
+    point_to_triangle(&query, triangle);
+    return (Gap){query.gap, query.triangle};
+}
+
+Gap gap_to_mesh(const mt_tracer *tracer, Vec3 point) {
+    Query query = {.origin = point, .bound = 1e30f};
+    search(tracer, &query, point_to_box, point_to_triangle);
+    return (Gap){query.gap, query.triangle};
+}
+
 typedef struct {
     const mt_tracer *tracer;
     const mt_trace_desc *desc;
@@ -228,7 +230,7 @@ static mt_status trace_some(void *context, size_t begin, size_t end, int worker)
     const Batch *batch = context;
     const mt_trace_desc *desc = batch->desc;
     for (size_t i = begin; i < end; i++) {
-        Query query = {.origin = load3(desc->origins, i), .bound = 1e30f, .triangle = -1};
+        Query query = {.origin = load3(desc->origins, i), .bound = 1e30f};
         if (desc->directions) {
             Vec3 d = query.direction = load3(desc->directions, i);
             query.inverse = (Vec3){inverse_of(d.x), inverse_of(d.y), inverse_of(d.z)};
@@ -237,8 +239,9 @@ static mt_status trace_some(void *context, size_t begin, size_t end, int worker)
             search(batch->tracer, &query, ray_to_box, ray_to_triangle);
         } else {
             search(batch->tracer, &query, point_to_box, point_to_triangle);
+            query.distance = length(query.gap);
         }
-        desc->triangles[i] = query.triangle;
+        desc->triangles[i] = query.triangle ? query.triangle->index : -1;
         desc->distances[i] = query.distance;
         desc->patch_uvs[2 * i] = query.uv.u;
         desc->patch_uvs[2 * i + 1] = query.uv.v;
