@@ -11,13 +11,17 @@ from . import arrays
 
 
 def from_triangles(name: str, positions: Array, triangles: Array) -> Any:
+    return from_faces(name, positions, np.arange(0, triangles.size + 1, 3), triangles.ravel())
+
+
+def from_faces(name: str, positions: Array, face_offsets: Array, corner_vertices: Array) -> Any:
     mesh = bpy.data.meshes.new(name)
     mesh.vertices.add(len(positions))
-    mesh.loops.add(triangles.size)
-    mesh.polygons.add(len(triangles))
+    mesh.loops.add(len(corner_vertices))
+    mesh.polygons.add(len(face_offsets) - 1)
     arrays.named(mesh, "position", "FLOAT_VECTOR")[:] = positions
-    arrays.named(mesh, ".corner_vert", "INT")[:] = triangles.ravel()
-    arrays.face_starts(mesh)[:] = np.arange(0, triangles.size, 3)
+    arrays.named(mesh, ".corner_vert", "INT")[:] = corner_vertices
+    arrays.face_starts(mesh)[:] = face_offsets[:-1]
     mesh.update(calc_edges=True)
     return mesh
 
