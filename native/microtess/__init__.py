@@ -1,9 +1,9 @@
 """Tessellation, Phong smoothing and displacement of meshes held in numpy arrays."""
 
 from .errors import MicrotessError
-from .micro.file import load, load_palettes, save
 from .micro.from_arrays import bake
 from .micro.micromesh import Micromesh
+from .micro.mtess.file import load, load_palettes, save
 from .micro.palette import Palette
 from .patterns import Pattern, pattern, process_factors
 from .settings import Settings

@@ -1,8 +1,12 @@
 """Small micro-meshes whose right answers are known."""
 
+import dataclasses
+
 import numpy as np
 
 import microtess
+from microtess.micro.animation import Animation, Clip, Morph, Rig, Skin
+from microtess.micro.base_mesh import Polygons
 
 from . import shapes
 
@@ -75,3 +79,51 @@ def varied():
         max_triangles=4000,
         name="Bäll",
     ).micromesh
+
+
+def hinge():
+    """What tests/files/format_2.mtess holds. At rest it is the unit square with the height u / 4,
+    the colour (u, v, 0), a transmission of 0.5 and the tilt (v / 2, 0, 0). See `hinged`."""
+    u, v = shapes.texel_centres(64)
+    ramp = {"height": u, "strength": 0.25, "midlevel": 0, "color": np.dstack([u, v, 0 * u])}
+    model = bake_square(2, level=2, transmission=0.5, name="Hinge", **ramp).micromesh
+    base_mesh, colouring = model.base_mesh, model.colouring
+    x, y, _ = base_mesh.positions.T
+    owners, patch_uvs = colouring.lattice.patch_uvs
+    weights = np.column_stack([1 - patch_uvs.sum(axis=1), patch_uvs])
+    tilts = (weights * y[base_mesh.triangles[owners]]).sum(axis=1)[:, None] * (0.5, 0, 0)
+
+    def transform(x=0.0, z=0.0, turn=0.0):
+        return [x, 0, z, np.cos(turn / 2), 0, -np.sin(turn / 2), 0, 1, 1, 1]
+
+    fold, rise = Clip("Fold", 30, np.arange(11.0), 4), Clip("Rise", 30, np.array([0, 2.5]))
+    rig = Rig(
+        "Rig",
+        np.eye(4),
+        ("Fixed", "Flap"),
+        np.array([-1, 0]),
+        np.array([0.5, 0.5]),
+        np.array([transform(), transform(x=0.5)]),
+        np.array([transform(), transform()]),
+        {fold: np.array([[transform(), transform(turn=each / 10)] for each in fold.frames])},
+        {rise: np.array([transform(), transform(z=5)])},
+    )
+    animation = Animation(
+        Skin(rig, np.arange(len(x)), (x > 0.5).astype(int), np.ones(len(x))),
+        (Morph("Wide", y[:, None] * (0, 1, 0)),),
+        {fold: fold.frames[:, None] / 10},
+        {rise: np.array([transform(), transform(x=2.5)])},
+        Polygons(np.arange(8) % 4, False),
+    )
+    colouring = dataclasses.replace(colouring, tilts=tilts.astype(np.float32))
+    return dataclasses.replace(model, colouring=colouring, animation=animation)
+
+
+def hinged(points, clip, frame):
+    """Where a clip takes points of the hinge's cage. "Fold" turns the right half up by a tenth of
+    a radian a frame, and widens all of it. "Rise" moves it by (1, 0, 2) a frame."""
+    if clip == "Rise":
+        return points + frame * np.array([1, 0, 2])
+    x, y, _ = points.T
+    flap, turn = (x - 0.5).clip(0), frame / 10
+    return np.column_stack([x - flap + flap * np.cos(turn), y * (1 + turn), flap * np.sin(turn)])

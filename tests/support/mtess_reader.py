@@ -7,6 +7,8 @@ import zlib
 
 import numpy as np
 
+TRIPLES = ("color", "emission", "specular_tint", "subsurface_radius", "coat_tint", "sheen_tint")
+
 
 class Lists:
     def __init__(self, data):
@@ -30,7 +32,11 @@ class Lists:
         return values
 
     def sums(self, count):
-        return np.cumsum(self.take(count)).tolist()
+        return np.cumsum(self.take(count), dtype=np.int32).tolist()
+
+    def reals(self, rows, columns):
+        exponents = self.take(columns)
+        return np.reshape(self.sums(rows * columns), (columns, rows)).T * 2.0 ** np.array(exponents)
 
 
 def walk(metadata, lists):
@@ -152,11 +158,11 @@ def restore(values, members, lists, level, unit):
         )
 
 
-def read(data):
-    """For the first model: its corners' positions, and for each triangle the heights and values
-    of its own level, in rows of rising j."""
+def opened(data):
+    """The table, and the blocks."""
     magic, version, length, checksum = struct.unpack_from("<8sIII", data)
-    assert (magic, version, checksum) == (b"MTESS\r\n\x1a", 1, zlib.crc32(data[20 : 20 + length]))
+    assert (magic, checksum) == (b"MTESS\r\n\x1a", zlib.crc32(data[20 : 20 + length]))
+    assert version in (1, 2)
     table = json.loads(data[20 : 20 + length])
     rest = data[20 + length :]
     blocks = []
@@ -164,6 +170,72 @@ def read(data):
         assert zlib.crc32(rest[:size]) == checksum
         blocks.append(Lists(rest[:size]))
         rest = rest[size:]
+    return table, blocks
+
+
+def matrix_of(transform):
+    x, y, z, w, *axis = transform[:7]
+    w, axis = w / np.linalg.norm(transform[3:7]), np.array(axis) / np.linalg.norm(transform[3:7])
+    matrix = np.eye(4)
+    for column, basis in enumerate(np.eye(3)):
+        turned = basis + 2 * np.cross(axis, np.cross(axis, basis) + w * basis)
+        matrix[:3, column] = turned * transform[7 + column]
+    matrix[:3, 3] = x, y, z
+    return matrix
+
+
+def posed_corners(data, clip_index, frame):
+    """The corners of the first model's cage in the world, at a frame of a clip."""
+    table, blocks = opened(data)
+    metadata, clip = table["models"][0], table["clips"][clip_index]
+    animation = metadata["animation"]
+    positions, vertices = walk(metadata, blocks[metadata["blocks"][0]])
+    frames = np.array(blocks[clip["block"]].sums(clip["frames"])) / 256
+
+    def row(tracks, columns):
+        if clip_index not in dict(tracks):
+            return None
+        track = blocks[dict(tracks)[clip_index]].reals(len(frames), columns)
+        return np.array([np.interp(frame, frames, each) for each in track.T])
+
+    def place(tracks, saved):
+        transform = row(tracks, 10)
+        return saved if transform is None else matrix_of(transform)
+
+    lists = blocks[animation["block"]]
+    if animation["rig"] is not None:
+        counts = lists.take(len(positions))
+        weights = iter(zip(lists.take(sum(counts)), lists.take(sum(counts)), strict=True))
+    values = row(animation["values"], len(animation["morphs"]))
+    for index, morph in enumerate(animation["morphs"]):
+        value = morph["value"] if values is None else values[index]
+        positions = positions + value * lists.reals(len(positions), 3)
+    points = np.column_stack([positions, np.ones(len(positions))])
+    matrix = np.reshape(metadata["matrix"], (4, 4))
+    if animation["rig"] is None:
+        return (points @ place(animation["places"], matrix).T)[vertices, :3]
+
+    rig = table["rigs"][animation["rig"]]
+    count, saved = len(rig["bones"]), np.reshape(rig["matrix"], (4, 4))
+    parents, bones = blocks[rig["block"]].take(count), blocks[rig["block"]].reals(count, 18)
+    poses = row(rig["poses"], 10 * count)
+    deformations = {-1: np.eye(4)}
+    for index, bone in enumerate(bones):
+        rest = matrix_of([*bone[1:8], 1, 1, 1])
+        pose = matrix_of(bone[8:] if poses is None else poses[10 * index : 10 * index + 10])
+        deformations[index] = deformations[parents[index]] @ rest @ pose @ np.linalg.inv(rest)
+    points = points @ place(animation["places"], np.linalg.inv(saved) @ matrix).T
+    for point, count in zip(points, counts, strict=True):
+        own = [next(weights) for _ in range(count)]
+        if (total := sum(weight for _, weight in own)) / 65535 > 0.0001:
+            point[:] = sum(weight * deformations[bone] @ point for bone, weight in own) / total
+    return (points @ place(rig["places"], saved).T)[vertices, :3]
+
+
+def read(data):
+    """For the first model: its corners' positions, and for each triangle the heights and values
+    of its own level, in rows of rising j. Tilts follow the palette's values."""
+    table, blocks = opened(data)
     metadata = table["models"][0]
     count = metadata["triangles"]
     cage = blocks[metadata["blocks"][0]]
@@ -181,7 +253,7 @@ def read(data):
     palettes = []
     axes = max(table["palettes"][each]["axes"] for each in metadata["palettes"])
     for each in (table["palettes"][number] for number in metadata["palettes"]):
-        width = sum(3 if name in ("color", "emission") else 1 for name in each["channels"])
+        width = sum(3 if name in TRIPLES else 1 for name in each["channels"])
         columns = np.array(
             [blocks[each["block"]].sums(each["entries"]) for _ in range(each["axes"] + width)]
         ).T
@@ -198,9 +270,10 @@ def read(data):
     (colour_at, colour_of) = samples(vertices, levels, splits)
     heights = {}
     planes = [{} for _ in range(axes)]
+    tilts = [{} for _ in range(3 * metadata.get("tilts", False))]
     for level, block in enumerate(metadata["blocks"][1:]):
         restore(heights, list(shape_of(level)), blocks[block], level, 16)
-        for plane in planes:
+        for plane in planes + tilts:
             restore(plane, list(colour_of(level)), blocks[block], level, 1)
     grid_points = [
         (t, 1 << level, i, j)
@@ -213,7 +286,10 @@ def read(data):
         grid_points,
         [heights[shape_at(*each)] * metadata["height_step"] / 16 for each in grid_points],
         [
-            palettes[numbers[each[0]]][tuple(plane[colour_at(*each)] for plane in planes)]
+            [
+                *palettes[numbers[each[0]]][tuple(plane[colour_at(*each)] for plane in planes)],
+                *(plane[colour_at(*each)] / 128 for plane in tilts),
+            ]
             for each in grid_points
         ],
     )

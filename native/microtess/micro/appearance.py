@@ -13,7 +13,13 @@ from ..errors import MicrotessError
 from ..layers import SQUARE_SLACK
 from ..textures import Texture, create_map
 from .base_mesh import blend, side_lengths
-from .palette import BRIGHTEST, DEFAULTS, columns_of, in_order, width_of
+from .palette import BRIGHTEST, SAMPLED, TILT, columns_of, in_order, width_of
+from .tilts import unit
+
+
+def texels_along(uvs: Array, size: Sequence[int] | Array) -> Array:
+    """The texels of an image of this width and height along each triangle's longest side."""
+    return np.asarray(side_lengths(uvs * size).max(axis=1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +28,9 @@ class CornerValues:
 
     values: Array
     """F x 3 x width."""
+
+    def texels(self) -> Array:
+        return np.ones(len(self.values))
 
     def at(self, triangles: Array, patch_uvs: Array, _shares: Array) -> Array:
         return blend(self.values[triangles], patch_uvs)
@@ -69,8 +78,7 @@ class Picture:
         if self.segments is not None:
             return self.segments
         size = np.max([planes[0].values.shape[::-1] for planes in self.texture.tiles.values()], 0)
-        sides = np.linalg.norm((self.uvs - self.uvs[:, [1, 2, 0]]) * size, axis=2)
-        return np.asarray(sides.max(axis=1) * (4 if self.interpolation == "closest" else 1))
+        return texels_along(self.uvs, size) * (4 if self.interpolation == "closest" else 1)
 
     def at(self, triangles: Array, patch_uvs: Array, shares: Array) -> Array:
         """The image's values at points of the triangles. `shares` are the samples' spacings, in
@@ -111,13 +119,43 @@ class Picture:
 
 @dataclass(frozen=True, eq=False)
 class Scaled:
-    """A channel times a constant."""
+    """A channel times a constant, plus another."""
 
-    source: "Picture | CornerValues"
+    source: "Varying"
     factor: float
+    offset: float = 0.0
+
+    def texels(self) -> Array:
+        return self.source.texels()
+
+    def at(self, triangles: Array, patch_uvs: Array, shares: Array) -> Array:
+        return self.source.at(triangles, patch_uvs, shares) * self.factor + self.offset
 
 
-Source = tuple[float, ...] | CornerValues | Picture | Scaled
+@dataclass(frozen=True, eq=False)
+class NormalMap:
+    """The tilts that a tangent-space normal map gives."""
+
+    picture: Picture
+    frames: Array
+    """F x 3 x 7, from `tilts.tangent_frames`."""
+    strength: float = 1.0
+
+    def texels(self) -> Array:
+        return self.picture.texels()
+
+    def at(self, triangles: Array, patch_uvs: Array, shares: Array) -> Array:
+        x, y, z = np.split(2 * self.picture.at(triangles, patch_uvs, shares) - 1, 3, axis=1)
+        tangents, normals, signs = np.split(blend(self.frames[triangles], patch_uvs), [3, 6], 1)
+        across = x * tangents + y * signs * np.cross(normals, tangents)
+        upright = 1 + (z - 1) * min(max(self.strength, 0), 1)
+        shaded = unit(self.strength * across + upright * normals)
+        normals = unit(normals)
+        return np.asarray(shaded - normals * (shaded * normals).sum(axis=1, keepdims=True))
+
+
+Varying = CornerValues | Picture | Scaled | NormalMap
+Source = tuple[float, ...] | Varying
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,15 +180,15 @@ class Appearance:
 
     @functools.cached_property
     def channels(self) -> tuple[str, ...]:
-        return in_order({name for each in self.materials for name in each.channels})
+        names = {name for each in self.materials for name in each.channels}
+        return in_order(names - {TILT}) + (TILT,) * (TILT in names)
 
     def texels(self) -> Array:
         """How many samples each triangle's longest side needs."""
         result = np.ones(len(self.numbers))
         for number, material in enumerate(self.materials):
             for source in material.channels.values():
-                source = source.source if isinstance(source, Scaled) else source
-                if isinstance(source, Picture):
+                if not isinstance(source, tuple):
                     here = np.flatnonzero(self.numbers == number)
                     result[here] = np.maximum(
                         result[here], source.texels()[here - self._start(number)]
@@ -164,17 +202,13 @@ class Appearance:
         for number, material in enumerate(self.materials):
             here = np.flatnonzero(numbers == number)
             for name, columns in columns_of(self.channels).items() if len(here) else ():
-                source = material.channels.get(name, DEFAULTS[name])
-                factor = 1.0
-                if isinstance(source, Scaled):
-                    factor = source.factor
-                    source = source.source
+                source = material.channels.get(name, SAMPLED[name])
                 result[here, columns] = (
                     source
                     if isinstance(source, tuple)
                     else source.at(
                         triangles[here] - self._start(number), patch_uvs[here], shares[here]
                     )
-                    * factor
                 )
-        return np.asarray(np.nan_to_num(result, copy=False).clip(0, BRIGHTEST))
+        lowest = [-(name == TILT) for name in self.channels for _ in SAMPLED[name]]
+        return np.nan_to_num(result, copy=False).clip(np.array(lowest, np.float32), BRIGHTEST)

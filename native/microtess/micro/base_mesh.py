@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -52,6 +53,8 @@ class BaseMesh:
     phong: float = 0.0
     own_normals: bool = False
     """The result is shaded by its own shape alone, as a sculpt is."""
+    unit_scale: tuple[float, ...] = (1.0, 1.0, 1.0)
+    """Heights are lengths in the cage's space scaled by this, as on an unevenly scaled object."""
 
     def __post_init__(self) -> None:
         positions = core.as_array(self.positions, np.float32, (-1, 3), "the cage's vertices")
@@ -85,10 +88,15 @@ class BaseMesh:
         flat = cage.per_corner(cage.flat_faces)[corners[:, 0]] | (cage.normal_domain is None)
         # The normals of larger faces are not those of their triangles.
         explicit = surface.custom_normals is not None or (np.diff(cage.face_offsets) > 3).any()
+        edges = cage.patch_edges[:, :3]
+        sharp = cage.sharp_edges[edges]
+        if explicit and cage.normal_domain is None and not surface.phong:
+            # Flat faces meet at creases, however alike their given normals are.
+            sharp = sharp | (cage.corner_edges[corners] == edges)
         return cls(
             surface.positions[used],
             triangles.reshape(-1, 3).astype(np.int32),
-            cage.sharp_edges[cage.patch_edges[:, :3]],
+            sharp,
             flat,
             surface.control_normals(corners) if explicit else None,
             surface.phong,
@@ -127,20 +135,25 @@ class BaseMesh:
             round_flat=self.phong > 0 or self.own_normals,
         )
 
+    @property
+    def fans(self) -> Array:
+        """For each corner, the first of those that it meets across smooth edges."""
+        return self._cage.corner_fans
+
     def surface(
-        self, lattice: Lattice, heights: Array, unit_scale: Sequence[float] = (1, 1, 1)
+        self, lattice: Lattice, heights: Array, unit_scale: Sequence[float] | None = None
     ) -> Surface:
         patches = np.arange(len(self.triangles), dtype=np.int32)
         return Surface(
             self._cage,
             corner_normals=None if self.normals is None else self.normals.reshape(-1, 3),
             phong=self.phong,
-            unit_scale=unit_scale,
+            unit_scale=unit_scale or self.unit_scale,
             micro=MicroHeights(lattice, heights, patches, self.own_normals),
         )
 
     def rays(
-        self, lattice: Lattice, unit_scale: Sequence[float] = (1, 1, 1)
+        self, lattice: Lattice, unit_scale: Sequence[float] | None = None
     ) -> tuple[Array, Array, Array]:
         """The finest sample at each point of the lattice, with its undisplaced position and its
         direction."""
@@ -152,6 +165,72 @@ class BaseMesh:
             self.surface(lattice, np.full(lattice.size, unit), unit_scale), lattice
         )
         return samples, base, (raised - base) / unit
+
+
+@dataclass(frozen=True, eq=False)
+class Polygons:
+    """The larger faces that a base mesh's triangles were cut from. Their normals, and so the
+    heights' directions, follow a pose otherwise than those of the triangles would."""
+
+    numbers: Array
+    """The face of each triangle."""
+    has_custom_normals: bool
+    """If not, the base mesh's normals are those that these faces give."""
+
+    def loops(self, triangles: Array) -> tuple[Array, Array, Array, Array]:
+        """The faces' offsets and corner vertices; the triangles in the order of the faces; and the
+        faces' corners of each of those. Triangles that make no simple polygon stay apart."""
+        order = np.argsort(self.numbers, kind="stable")
+        starts = np.flatnonzero(np.diff(self.numbers[order])) + 1
+        rows = triangles[order].tolist()
+        offsets, corners = [0], []
+        vertices: list[int] = []
+        for start, end in itertools.pairwise([0, *starts.tolist(), len(rows)]):
+            group = rows[start:end]
+            outline = _outline(group)
+            for loop, parts in (
+                [(outline, group)] if outline else [(each, [each]) for each in group]
+            ):
+                places = {vertex: place for place, vertex in enumerate(loop, offsets[-1])}
+                corners += [[places[vertex] for vertex in each] for each in parts]
+                vertices += loop
+                offsets.append(len(vertices))
+        return (
+            np.array(offsets, np.int32),
+            np.array(vertices, np.int32),
+            order,
+            np.array(corners, np.int32),
+        )
+
+    def normals(self, base_mesh: BaseMesh, positions: Array) -> Array:
+        """The F x 3 x 3 normals that the faces give with their vertices at these positions."""
+        offsets, vertices, order, corners = self.loops(base_mesh.triangles)
+        sizes = np.diff(offsets)
+        sharp = np.zeros(len(vertices), bool)
+        sharp[corners[base_mesh.sharp[order]]] = True
+        cage = Cage(
+            base_mesh.positions,
+            offsets,
+            vertices,
+            ngon_triangles=corners[np.repeat(sizes > 3, sizes - 2)],
+            split_quads=True,
+            flat_faces=base_mesh.flat[order][np.cumsum(sizes - 2) - 1],
+            sharp_corners=sharp,
+            weld_classes=np.arange(len(positions), dtype=np.uint64),
+            round_flat=base_mesh.phong > 0 or base_mesh.own_normals,
+        )
+        return Surface(cage, positions=positions).control_normals(corners[np.argsort(order)])
+
+
+def _outline(triangles: list[list[int]]) -> list[int] | None:
+    """The vertices round some triangles, or None if those are not the parts of one polygon."""
+    sides = {side for a, b, c in triangles for side in ((a, b), (b, c), (c, a))}
+    following = {a: b for a, b in sorted(sides) if (b, a) not in sides}
+    loop = [triangles[0][0]]
+    while loop[-1] in following:
+        loop.append(following.pop(loop[-1]))
+    is_whole = loop.pop() == triangles[0][0] and len(loop) == len(triangles) + 2
+    return loop if is_whole and set(loop) == {a for a, _ in sides} else None
 
 
 def plan_levels(surface: Surface, levels: Array) -> Plan:

@@ -1,13 +1,15 @@
 """Which palette entry each sample of a micro-mesh has."""
 
+import dataclasses
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..core import Array
 from .lattice import Lattice
-from .palette import Palette, columns_of, in_order
+from .palette import TILT, Palette, columns_of, in_order
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,9 +23,12 @@ class Colouring:
     """Each triangle's palette."""
     entries: Array
     """Each sample's entry, counted through all the palettes."""
+    tilts: Array | None = None
+    """Each sample's tilt, in the space and pose of the base mesh; see tilts.py."""
 
     @functools.cached_property
     def channels(self) -> tuple[str, ...]:
+        """Those of the palettes."""
         return in_order({"color", *(name for each in self.palettes for name in each.channels)})
 
     @functools.cached_property
@@ -34,7 +39,9 @@ class Colouring:
 
     @property
     def varying(self) -> tuple[str, ...]:
-        return tuple(name for name in self.channels if name not in self.constants)
+        """The channels that vertices need: those that are not constant, and then the tilt."""
+        names = tuple(name for name in self.channels if name not in self.constants)
+        return names if self.tilts is None else (*names, TILT)
 
     @functools.cached_property
     def touches_split(self) -> Array:
@@ -69,5 +76,14 @@ class Colouring:
     def rearranged(self, like: Lattice, corners: Array) -> "Colouring":
         assert self.lattice.splits is not None
         lattice = Lattice(like.triangles, like.levels, self.lattice.splits.ravel()[corners])
-        entries = self.entries[self.lattice.samples_of(lattice, corners)]
-        return Colouring(lattice, self.palettes, self.numbers[corners[:, 0] // 3], entries)
+        moved = self.on(lattice, self.lattice.samples_of(lattice, corners))
+        return dataclasses.replace(moved, numbers=self.numbers[corners[:, 0] // 3])
+
+    def on(self, lattice: Lattice, samples: Array) -> "Colouring":
+        """The same on another lattice. `samples` gives ours for each of its own."""
+        tilts = None if self.tilts is None else self.tilts[samples]
+        return Colouring(lattice, self.palettes, self.numbers, self.entries[samples], tilts)
+
+    def with_tilts(self, change: Callable[[Array], Array]) -> "Colouring":
+        """The same with its tilts changed by a function, if it has any."""
+        return self if self.tilts is None else dataclasses.replace(self, tilts=change(self.tilts))

@@ -39,18 +39,6 @@ FILLED = (
 )
 
 
-def _refined(old: Lattice, values: Array, new: Lattice) -> tuple[Array, Array]:
-    """The values on a lattice with more levels, and each sample's old index, or -1."""
-    sources = old.samples_of(new)
-    result = values[sources]
-    for level, (tier, a, b) in enumerate(new.descending(), 1):
-        added = sources[tier] < (old.tiers[level].start if level <= old.top else old.size)
-        total = result[a[added]] + result[b[added]]
-        result[tier][added] = total / 2 if values.dtype.kind == "f" else total >> 1
-        sources[tier][added] = -1
-    return result, sources
-
-
 def _spread(lattice: Lattice, level: int, values: Array) -> Array:
     """Overwrites the levels finer than `level` by interpolating it."""
     for tier, a, b in lattice.descending(level + 1):
@@ -85,10 +73,10 @@ class Canvas:
         shown = np.full(count, level, np.uint8)
         self._lattice = Lattice(base_mesh.triangles, levels)
         self._split = Lattice(base_mesh.triangles, levels, self._old.lattice.splits)
-        self._heights = _refined(model.lattice, model.heights, self._lattice)[0]
+        self._heights = model.lattice.refined(model.heights, self._lattice)[0]
         self.channels = self._old.channels
-        self._values, self._sources = _refined(
-            self._old.lattice, self._old.rows(self.channels)[self._old.entries], self._split
+        self._values, self._sources = self._old.lattice.refined(
+            self._old.rows(self.channels)[self._old.entries], self._split
         )
 
         finer = dataclasses.replace(
@@ -199,7 +187,8 @@ class Canvas:
                 new = np.ones_like(new)
             entries[own] = indices + sum(map(len, palettes))
             palettes.append(palette)
-        return Colouring(lattice, tuple(palettes), old.numbers, entries)
+        tilts = None if old.tilts is None else old.lattice.refined(old.tilts, lattice)[0]
+        return Colouring(lattice, tuple(palettes), old.numbers, entries, tilts)
 
     def stored(self, positions: Array, values: Array) -> Micromesh:
         """The micro-mesh with these edits. Finer levels keep their detail, and a coarser triangle

@@ -1,6 +1,7 @@
 """Baking in one call: arrays in, a micro-mesh out."""
 
-from collections.abc import Mapping
+import dataclasses
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from ..arguments import numbers
 from ..cage import Cage
 from ..core import Array
 from ..errors import MicrotessError
+from ..layers import Layer
 from ..progress import finish
 from ..settings import SETTINGS, SHAPING, Settings
 from ..surface import Surface
@@ -95,8 +97,15 @@ def bake(
         flat_faces=np.full(len(triangles), flat and not high),
         round_flat=settings.phong > 0 or bool(high),
     )
-    layers = height_layers(height, corner_uvs, settings)
-    surface = Surface(cage, corner_normals=corner_normals, phong=settings.phong, layers=layers)
+
+    def displaced(by: Settings) -> tuple[Surface, Sequence[Layer]]:
+        layers = height_layers(height, corner_uvs, by)
+        return Surface(cage, corner_normals=corner_normals, phong=by.phong, layers=layers), layers
+
+    surface, layers = displaced(settings)
+    unfiltered = None
+    if options.level is None and layers:
+        unfiltered = displaced(dataclasses.replace(settings, filter=0))[0]
     # Leave out the faces that have collapsed, since they have no patch.
     kept = np.arange(len(painted[1])) if high else cage.patch_corners[:, 0] // 3
     by_face = None if corner_uvs is None else corner_uvs.reshape(-1, 3, 2)[kept]
@@ -110,6 +119,6 @@ def bake(
     source = (
         Dense(BaseMesh.of(surface, own_normals=True), *painted, appearance, name)
         if high
-        else Relief(surface, layers, None, appearance)
+        else Relief(surface, layers, None, appearance, unfiltered)
     )
     return finish(bake_all([(name, source, options)]))[0]

@@ -157,6 +157,17 @@ class Lattice:
         for tier in self.tiers[first:]:
             yield tier, self.parents[tier, 0], self.parents[tier, 1]
 
+    def refined(self, values: Array, finer: "Lattice") -> tuple[Array, Array]:
+        """The values on a lattice with more levels, and each of its samples' index here, or -1."""
+        sources = self.samples_of(finer)
+        result = values[sources]
+        for level, (tier, a, b) in enumerate(finer.descending(), 1):
+            added = sources[tier] < (self.tiers[level].start if level <= self.top else self.size)
+            total = result[a[added]] + result[b[added]]
+            result[tier][added] = total / 2 if values.dtype.kind == "f" else total >> 1
+            sources[tier][added] = -1
+        return result, sources
+
     def copy_upward(self, values: Array) -> None:
         """Gives each sample the value of the finest one at the same point."""
         for tier, a, b in reversed(list(self.descending())):

@@ -14,8 +14,9 @@ from ..plan import Planning, budget_warning
 from ..settings import MAX_LEVEL, SETTINGS, Settings
 from ..tessellation import Mesh
 from ..views import View
-from . import shading
-from .base_mesh import BaseMesh
+from . import shading, tilts
+from .animation import Animation, Clip
+from .base_mesh import BaseMesh, vertices_at
 from .colouring import Colouring
 from .lattice import Lattice
 
@@ -36,6 +37,10 @@ class Micromesh:
     colouring: Colouring | None = None
     matrix: Array = field(default_factory=lambda: np.eye(4))
     """From the cage to the world."""
+    tolerance: float = 0.0
+    """The one that it was baked to, or 0. Files round the cage by far less than this."""
+    animation: Animation = field(default_factory=Animation)
+    """What moves the cage, which is then at rest here."""
 
     def __post_init__(self) -> None:
         lattices = [self.lattice, *([self.colouring.lattice] if self.colouring else [])]
@@ -68,6 +73,16 @@ class Micromesh:
     def lengths(self) -> Array:
         """The heights in the cage's units."""
         return np.asarray(np.multiply(self.heights, self.step / SUBSTEPS, dtype=np.float32))
+
+    @functools.cached_property
+    def points(self) -> Array:
+        """Each sample's displaced position."""
+        surface = self.base_mesh.surface(self.lattice, self.lengths)
+        samples, positions, _ = vertices_at(surface, self.lattice)
+        points = np.zeros((self.lattice.size, 3), np.float32)
+        points[samples] = positions
+        self.lattice.copy_upward(points)
+        return points
 
     @functools.cached_property
     def _errors(self) -> Array:
@@ -154,5 +169,27 @@ class Micromesh:
         positions = core.as_array(
             vertices, np.float32, self.base_mesh.positions.shape, "the vertices"
         )
-        base_mesh = dataclasses.replace(self.base_mesh, positions=positions, normals=normals)
-        return dataclasses.replace(self, base_mesh=base_mesh)
+        return self.on(dataclasses.replace(self.base_mesh, positions=positions, normals=normals))
+
+    def on(self, base_mesh: BaseMesh) -> "Micromesh":
+        """The same micro-mesh on another pose of its base mesh."""
+        colouring = self.colouring
+        if colouring and colouring.tilts is not None:
+            turns = tilts.triangle_turns(self.base_mesh, base_mesh)
+            owners = colouring.lattice.patch_uvs[0]
+            colouring = colouring.with_tilts(lambda each: tilts.turned(each, turns, owners))
+        return dataclasses.replace(self, base_mesh=base_mesh, colouring=colouring)
+
+    def at(self, clip: Clip | None = None, frame: float = 0.0) -> "Micromesh":
+        """The micro-mesh at a frame of one of its animation's clips, or else in the pose in which
+        it was saved. It has no animation of its own."""
+        base_mesh = self.base_mesh
+        positions, matrix = self.animation.pose(base_mesh.positions, self.matrix, clip, frame)
+        moved = dataclasses.replace(base_mesh, positions=positions)
+        polygons = self.animation.polygons
+        if polygons and not polygons.has_custom_normals:
+            normals: Array | None = polygons.normals(base_mesh, moved.positions)
+        else:
+            normals = tilts.turned_normals(base_mesh, moved)
+        moved = dataclasses.replace(moved, normals=normals)
+        return dataclasses.replace(self.on(moved), matrix=matrix, animation=Animation())

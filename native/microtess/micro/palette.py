@@ -20,8 +20,31 @@ DEFAULTS: Mapping[str, tuple[float, ...]] = {
     "roughness": (0.5,),
     "metallic": (0.0,),
     "alpha": (1.0,),
+    "transmission": (0.0,),
+    "ior": (1.5,),
+    "specular_tint": (1.0, 1.0, 1.0),
+    "anisotropy": (0.0,),
+    "anisotropy_rotation": (0.0,),
+    "diffuse_roughness": (0.0,),
+    "subsurface": (0.0,),
+    "subsurface_radius": (1.0, 0.2, 0.1),
+    "subsurface_scale": (0.05,),
+    "coat": (0.0,),
+    "coat_roughness": (0.03,),
+    "coat_ior": (1.5,),
+    "coat_tint": (1.0, 1.0, 1.0),
+    "sheen": (0.0,),
+    "sheen_roughness": (0.5,),
+    "sheen_tint": (1.0, 1.0, 1.0),
+    "film_thickness": (0.0,),
+    "film_ior": (1.33,),
 }
-"""The channels, in their order, with the values of a palette that lacks them."""
+"""A palette's channels, in their order, with the values of a palette that lacks them."""
+TILT = "tilt"
+"""The channel for normal maps; see tilts.py. It comes last, and is in no palette, since each tilt
+would multiply the entries."""
+SAMPLED: Mapping[str, tuple[float, ...]] = {**DEFAULTS, TILT: (0.0, 0.0, 0.0)}
+"""All channels that a sample can have."""
 MAX_ENTRIES = 1 << 16
 BRIGHTEST = 65504
 COLOR_STEP: float = BAKE_OPTIONS["color_step"].default
@@ -33,15 +56,14 @@ OPPONENTS = (np.array([(1, 1, 1), (1, 0, -1), (1, -2, 1)]).T / np.sqrt([3, 2, 6]
 
 def columns_of(channels: Sequence[str]) -> dict[str, slice]:
     """Each channel's columns in a row of these channels."""
-    ends = np.cumsum([len(DEFAULTS[name]) for name in channels]).tolist()
+    ends = np.cumsum([len(SAMPLED[name]) for name in channels]).tolist()
     return {
-        name: slice(end - len(DEFAULTS[name]), end)
-        for name, end in zip(channels, ends, strict=True)
+        name: slice(end - len(SAMPLED[name]), end) for name, end in zip(channels, ends, strict=True)
     }
 
 
 def width_of(channels: Sequence[str]) -> int:
-    return sum(len(DEFAULTS[name]) for name in channels)
+    return sum(len(SAMPLED[name]) for name in channels)
 
 
 def in_order(names: Sequence[str] | set[str]) -> tuple[str, ...]:
@@ -53,8 +75,11 @@ def in_order(names: Sequence[str] | set[str]) -> tuple[str, ...]:
 def perceived(channels: Sequence[str], values: Array) -> Array:
     """Coordinates in which a distance of 1 is one step of an 8-bit image."""
     result = values * np.float32(255)
-    for columns in columns_of(channels).values():
-        if columns.stop - columns.start == 3:
+    for name, columns in columns_of(channels).items():
+        if name == TILT:
+            # A normal map's 255 steps run from -1 to 1.
+            result[:, columns] /= 2
+        elif columns.stop - columns.start == 3:
             result[:, columns] = to_srgb(values[:, columns]) @ (255 * OPPONENTS)
     return np.asarray(result)
 

@@ -11,7 +11,8 @@ from ..errors import MicrotessError
 from .colouring import Colouring
 from .lattice import Lattice
 from .micromesh import SUBSTEPS
-from .palette import MAX_ENTRIES, Palette, columns_of, perceived, pooled
+from .palette import MAX_ENTRIES, TILT, Palette, columns_of, perceived, pooled, width_of
+from .tilts import TILT_STEP
 
 # A residual is rounded up only beyond this share of a step. Zeros cost least to store.
 HEIGHT_THRESHOLD = 0.6
@@ -36,6 +37,21 @@ def quantised_heights(lattice: Lattice, lengths: Array, step: float) -> Array:
     return np.asarray(heights)
 
 
+def _whole_numbers(lattice: Lattice, wanted: Array) -> Array:
+    """Rounds each column, with a leaning towards the mean of the parents as they are stored."""
+    numbers = np.round(wanted).astype(np.int32)
+    varying = [column for column, each in enumerate(numbers.T) if each.min() < each.max()]
+    for column, (tier, a, b) in itertools.product(varying, lattice.descending()):
+        mean = numbers[a, column] + numbers[b, column] >> 1
+        numbers[tier, column] = mean + _rounded(wanted[tier, column] - mean, COLOR_THRESHOLD)
+    return np.asarray(numbers)
+
+
+def tilt_steps(lattice: Lattice, tilts: Array) -> Array:
+    """Rounds tilts to whole steps. Those that are whole already stay as they are."""
+    return _whole_numbers(lattice, tilts.clip(-1, 1) / np.float32(TILT_STEP)).clip(-128, 128)
+
+
 @dataclass(frozen=True)
 class Colours:
     """One model's sampled material channels, before they have palettes."""
@@ -49,13 +65,16 @@ class Colours:
     numbers: Array
 
     def keys(self, step: float) -> Array:
-        wanted = perceived(self.channels, self.values) / np.float32(step)
-        keys = np.round(wanted).astype(np.int32)
-        varying = np.flatnonzero(np.ptp(keys, axis=0))
-        for column, (tier, a, b) in itertools.product(varying, self.lattice.descending()):
-            mean = keys[a, column] + keys[b, column] >> 1
-            keys[tier, column] = mean + _rounded(wanted[tier, column] - mean, COLOR_THRESHOLD)
-        return np.asarray(keys)
+        channels = tuple(name for name in self.channels if name != TILT)
+        seen = perceived(channels, self.values[:, : width_of(channels)])
+        return _whole_numbers(self.lattice, seen / np.float32(step))
+
+    def tilts(self) -> Array | None:
+        """The tilts as files hold them, or None if they tilt nothing."""
+        if TILT not in self.channels:
+            return None
+        steps = tilt_steps(self.lattice, self.values[:, -3:])
+        return np.multiply(steps, TILT_STEP, dtype=np.float32) if steps.any() else None
 
 
 def _pool(models: Sequence[Colours], step: float) -> tuple[dict[str, Palette], list[Array]]:
@@ -109,5 +128,7 @@ def colourings(models: Sequence[Colours], step: float, given: Sequence[Palette])
         )
         firsts = np.cumsum([0, *(len(moves[name]) for name in model.palettes)])
         entries = table[own + firsts[model.numbers[model.lattice.patch_uvs[0]]]].astype(np.int32)
-        result.append(Colouring(model.lattice, tuple(used), numbers[model.numbers], entries))
+        result.append(
+            Colouring(model.lattice, tuple(used), numbers[model.numbers], entries, model.tilts())
+        )
     return result

@@ -9,6 +9,7 @@ from ..core import Array
 from ..plan import Plan
 from ..views import PlacedView
 from .colouring import Colouring
+from .palette import TILT
 
 
 def can_filter(placed_view: PlacedView | None) -> bool:
@@ -26,6 +27,18 @@ def needs(colouring: Colouring | None, placed_view: PlacedView | None) -> list[s
     return ["vertex_patches", "vertex_patch_uvs", *["face_patches", "corner_patch_uvs"] * by_corner]
 
 
+def vertex_triangles(plan: Plan, arrays: Mapping[str, Array]) -> Array:
+    """A triangle of the base mesh that each vertex lies on."""
+    assert plan.surface.micro
+    # Loose vertices come as patches after the real ones.
+    patches = arrays["vertex_patches"].ravel()
+    return np.take(plan.surface.micro.patch_triangles, patches, mode="clip")
+
+
+def _with_tilts(rows: Array, colouring: Colouring, samples: Array) -> Array:
+    return rows if colouring.tilts is None else np.hstack([rows, colouring.tilts[samples]])
+
+
 def values(
     colouring: Colouring,
     plan: Plan,
@@ -35,16 +48,16 @@ def values(
     """The domain, point or corner, and a row of the varying channels for each of its elements."""
     assert plan.surface.micro
     lattice = colouring.lattice
-    rows = colouring.rows(colouring.varying)
+    rows = colouring.rows(tuple(name for name in colouring.varying if name != TILT))
     triangles = plan.surface.micro.patch_triangles
     shown = np.zeros(len(lattice.levels), np.uint8)
     shown[triangles] = plan.levels()
-    # Loose vertices come as patches after the real ones.
-    owners = np.take(triangles, arrays["vertex_patches"].ravel(), mode="clip")
-    entries = colouring.entries[lattice.locate(owners, arrays["vertex_patch_uvs"][:, :2], shown)]
+    owners = vertex_triangles(plan, arrays)
+    samples = lattice.locate(owners, arrays["vertex_patch_uvs"][:, :2], shown)
+    entries = colouring.entries[samples]
     of_vertices = np.take(rows, entries, axis=0)
     if not plan.has_faces or not (colouring.is_split or can_filter(placed_view)):
-        return "point", of_vertices
+        return "point", _with_tilts(of_vertices, colouring, samples)
 
     corners = arrays["corner_vertices"].ravel()
     owners = triangles[arrays["face_patches"].ravel()]
@@ -74,18 +87,20 @@ def values(
             **{name: core.pointer(array) for name, array in given.items()},
         )
         core.check(core.library().mt_view_filter(description, core.new_job()), "view")
+    of_vertices = _with_tilts(of_vertices, colouring, samples)
     if not colouring.is_split:
         return "point", of_vertices
 
     near = np.flatnonzero(np.repeat(colouring.touches_split[owners], 3))
-    own = colouring.entries[
-        lattice.locate(owners[near // 3], arrays["corner_patch_uvs"].reshape(-1, 2)[near], shown)
-    ]
+    own = lattice.locate(owners[near // 3], arrays["corner_patch_uvs"].reshape(-1, 2)[near], shown)
     # Where colour breaks, each side keeps its own, or a near view would smear the border.
     broken = np.zeros(len(entries), bool)
     vertices = corners[near]
-    broken[vertices[own != entries[vertices]]] = True
+    differ = colouring.entries[own] != entries[vertices]
+    if colouring.tilts is not None:
+        differ |= (colouring.tilts[own] != colouring.tilts[samples[vertices]]).any(axis=1)
+    broken[vertices[differ]] = True
     of_corners = np.take(of_vertices, corners, axis=0)
     kept = broken[vertices]
-    of_corners[near[kept]] = rows[own[kept]]
+    of_corners[near[kept]] = _with_tilts(rows[colouring.entries[own[kept]]], colouring, own[kept])
     return "corner", of_corners

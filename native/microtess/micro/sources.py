@@ -1,5 +1,6 @@
 """What a micro-mesh is baked from: a displaced surface on its own cage, or a dense mesh."""
 
+import dataclasses
 import functools
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
@@ -9,18 +10,22 @@ import numpy as np
 from ..core import Array
 from ..errors import MicrotessError
 from ..layers import Layer
-from ..progress import Work
+from ..progress import Work, during
+from ..settings import STORED_TRIANGLES
 from ..surface import Surface
 from .appearance import Appearance, Picture
 from .base_mesh import BaseMesh, area_vectors, blend, side_lengths, vertices_at
 from .lattice import Lattice
+from .levels import for_segments
+from .measuring import Errors, Faces, measure
 from .micromesh import Micromesh
 from .tracer import Tracer
 
 BATCH = 1 << 18
-MEASURED_POINTS = 200_000
 # Sharp features need samples however few faces they have.
 LEAST_TRIANGLES = 500_000
+# So many tell whether a surface lies along its base mesh's directions.
+PROBED_TRIANGLES = 100_000
 
 
 def batches(count: int) -> Generator[tuple[slice, float], None, None]:
@@ -45,8 +50,36 @@ class Heights:
     missed: int = 0
 
 
+@dataclass(frozen=True)
+class _Traced:
+    """A surface that rays were traced to, and the point of it that each sample landed on."""
+
+    tracer: Tracer
+    lattice: Lattice
+    triangles: Array
+    """Of the cage, or -1 for a sample that needed no ray or whose ray missed."""
+    patch_uvs: Array
+    has_misses: bool
+
+
+def _expanded(model: Micromesh) -> Faces:
+    return Faces.of(model.base_mesh.surface(model.lattice, model.lengths), model.levels)
+
+
+def _distances_to(target: Tracer, ours: Faces, chosen: Array, tolerance: float) -> Work[Errors]:
+    """For each chosen triangle of the cage, how far its part of our mesh lies from the target."""
+    assert ours.patches is not None
+    chosen_faces = chosen[ours.patches]
+    errors, _ = yield from measure(ours.only(chosen_faces), tolerance, target=target)
+    return errors.by_owner(ours.patches[chosen_faces], len(chosen))
+
+
 class Relief:
-    """A surface whose patches are the base mesh's triangles, displaced along its normals."""
+    """A surface whose patches are the base mesh's triangles, with what displaces it.
+
+    Its heights are the micro-mesh's if it is displaced along the same directions. Otherwise, as
+    with vectors, the micro-mesh's rays are traced to it.
+    """
 
     def __init__(
         self,
@@ -54,12 +87,22 @@ class Relief:
         layers: Sequence[Layer],
         face_layers: Array | None,
         appearance: Appearance | None,
+        unfiltered: Surface | None,
     ) -> None:
+        """`unfiltered` is the same surface with a filter of 0, for `stop_filtering`."""
+        self._unfiltered = unfiltered or surface
         self.base_mesh = BaseMesh.of(surface)
+        # Relative to the least scale, no direction grows longer than it is.
+        self._least_scale = max(min(surface.unit_scale), 1e-6 * max(surface.unit_scale), 1e-12)
+        if layers and np.ptp(surface.unit_scale) > 1e-5 * self._least_scale:
+            ratios = tuple(max(float(each / self._least_scale), 1) for each in surface.unit_scale)
+            self.base_mesh = dataclasses.replace(self.base_mesh, unit_scale=ratios)
         self.appearance = appearance
         self._surface = surface
         self._layers = layers
         self._face_layers = face_layers
+        self._errors = Errors.zeros(len(self.base_mesh.triangles))
+        self._traced: _Traced | None = None
 
     def _texels(self, number: int, layer: Layer) -> Array:
         cage = self._surface.cage
@@ -82,47 +125,156 @@ class Relief:
             else texels * (cage.per_corner(self._face_layers)[corners[:, 0]] == number)
         )
 
-    def survey(self) -> Work[tuple[Array, Array]]:
-        """How many segments each triangle's sides need, for shape and for colour."""
-        yield 0
+    def stop_filtering(self) -> None:
+        """From now on heights are the maps' own values. A filter would blunt every peak."""
+        self._surface = self._unfiltered
+
+    @property
+    def may_overhang(self) -> bool:
+        """Whether the source may have parts that no height can reach."""
+        return not (self._is_flat or self._has_own_heights)
+
+    @property
+    def _is_flat(self) -> bool:
+        return not (self._layers or self.base_mesh.phong)
+
+    @functools.cached_property
+    def _segments(self) -> Array:
+        """How many segments each triangle's sides need for the shape."""
         # Phong's curve is in no height, but it too needs vertices to show.
         shape = np.full(len(self.base_mesh.triangles), 16.0 if self.base_mesh.phong else 1.0)
         for number, layer in enumerate(self._layers):
             shape = np.maximum(shape, self._texels(number, layer))
+        return shape
+
+    def _levels(self, budget: int) -> Array:
+        """The levels that show the shape's detail, as far as the budget goes."""
+        return for_segments(self.base_mesh, self._segments, 0, max(budget, len(self._segments)))[0]
+
+    @functools.cached_property
+    def _noise(self) -> float:
+        """How far a point may lie beside its ray, and still count as on it."""
+        return 1e-5 * self.base_mesh.diagonal + 1e-6 * float(np.abs(self.base_mesh.positions).max())
+
+    def _sampled(self, lattice: Lattice) -> tuple[Array, Array]:
+        """The surface's position and height at the finest samples, and zeros at the others."""
+        samples, positions, heights = vertices_at(self._surface, lattice)
+        points = np.zeros((lattice.size, 3), np.float32)
+        values = np.zeros(lattice.size, np.float32)
+        points[samples], values[samples] = positions, heights / self._least_scale
+        return points, values
+
+    @functools.cached_property
+    def _has_own_heights(self) -> bool:
+        """Whether the surface's heights, along the base mesh's directions, lead to its points."""
+        least = np.full(len(self._segments), 2)
+        lattice = Lattice(
+            self.base_mesh.triangles, np.maximum(self._levels(PROBED_TRIANGLES), least)
+        )
+        points, values = self._sampled(lattice)
+        samples, origins, directions = self.base_mesh.rays(lattice)
+        gaps = origins + directions * values[samples, None] - points[samples]
+        return bool(np.abs(gaps).max() <= self._noise)
+
+    def survey(self) -> Work[tuple[Array, Array]]:
+        """How many segments each triangle's sides need, for shape and for colour."""
+        yield 0
+        shape = self._segments
         return shape, self.appearance.texels() if self.appearance else np.ones(len(shape))
 
     def heights(self, lattice: Lattice) -> Work[Heights]:
         yield 0
-        samples, _, heights = vertices_at(self._surface, lattice)
-        values = np.zeros(lattice.size, np.float32)
-        values[samples] = heights / self._surface.unit_scale[0]
+        if self._is_flat:
+            return Heights(lattice, np.zeros(lattice.size, np.float32))
+        points, values = self._sampled(lattice)
+        if not self._has_own_heights:
+            values = yield from self._trace(lattice, points)
         lattice.copy_upward(values)
         return Heights(lattice, values)
 
+    def _trace(self, lattice: Lattice, points: Array) -> Work[Array]:
+        """The heights at which the finest samples' rays meet the surface. A ray that passes its
+        border goes as near as it can to the sample's own point, which is in `points`."""
+        samples, origins, directions = self.base_mesh.rays(lattice)
+        offsets = points[samples] - origins
+        along = (offsets * directions).sum(axis=1) / np.maximum((directions**2).sum(axis=1), 1e-20)
+        values = np.zeros(lattice.size, np.float32)
+        values[samples] = along
+        gaps = np.linalg.norm(offsets - directions * along[:, None], axis=1)
+        aside = np.flatnonzero(gaps > self._noise)
+        self._traced = None
+        if not len(aside):
+            return values
+        mesh = Faces.of(self._surface, lattice.levels)
+        assert mesh.patches is not None and mesh.patch_uvs is not None
+        tracer = Tracer(mesh.positions, mesh.triangles)
+        reach = 2 * float(np.linalg.norm(offsets, axis=1).max())
+        triangles = np.full(lattice.size, -1, np.int32)
+        patch_uvs = np.zeros((lattice.size, 2), np.float32)
+        for batch, progress in batches(len(aside)):
+            yield progress
+            rays = aside[batch]
+            starts = origins[rays] + directions[rays] * along[rays, None]
+            hits = tracer.cast(starts, directions[rays], np.full(len(rays), reach), facing=1)
+            met = hits.triangles >= 0
+            landed, faces = samples[rays[met]], hits.triangles[met]
+            values[landed] += hits.distances[met]
+            triangles[landed] = mesh.patches[faces]
+            patch_uvs[landed] = blend(mesh.patch_uvs[faces], hits.patch_uvs[met])
+        has_misses = bool((triangles[samples[aside]] < 0).any())
+        self._traced = _Traced(tracer, lattice, triangles, patch_uvs, has_misses)
+        return values
+
     def colours(self, lattice: Lattice) -> Work[Array]:
+        """The channels at the points that `heights` found last, for the same levels."""
         assert self.appearance
-        (triangles, patch_uvs) = lattice.patch_uvs
-        shares = spacings(lattice)
+        shares, materials = spacings(lattice), self.appearance.numbers
         parts = []
         for batch, progress in batches(lattice.size):
             yield progress
-            parts.append(self.appearance.at(triangles[batch], patch_uvs[batch], shares[batch]))
+            triangles, patch_uvs = (each[batch] for each in lattice.patch_uvs)
+            if traced := self._traced:
+                samples = traced.lattice.locate(triangles, patch_uvs)
+                landed = traced.triangles[samples]
+                # A triangle has one palette, so it takes no other material's values.
+                moved = (landed >= 0) & (materials[landed] == materials[triangles])
+                triangles = np.where(moved, landed, triangles)
+                patch_uvs = np.where(moved[:, None], traced.patch_uvs[samples], patch_uvs)
+            parts.append(self.appearance.at(triangles, patch_uvs, shares[batch]))
         return np.concatenate(parts)
 
-    def errors(self, model: Micromesh, truth: Heights) -> Work[tuple[float, Array]]:
-        """The root mean square of the error in height, and each triangle's largest."""
+    def errors(self, model: Micromesh, changed: Array, tolerance: float) -> Work[Errors]:
+        """How far the unfiltered surface lies from each of the model's triangles. Those that have
+        not `changed` since the last call are not measured again."""
         yield 0
-        fine = truth.lattice
-        stored = np.zeros(truth.lattice.size, np.float32)
-        stored[fine.samples_of(model.lattice)] = model.lengths
-        worst, squares = (
-            each[np.arange(len(each)), model.levels] for each in fine.compare(truth.values, stored)
+        if self._is_flat:
+            return self._errors
+        ours, count = _expanded(model), len(changed)
+        assert ours.patches is not None
+        surface, levels = self._surface, self._levels(STORED_TRIANGLES)
+        if self._traced is None:
+            chosen = changed[ours.patches]
+            found, _ = yield from measure(
+                ours.only(chosen), tolerance, surface=surface, levels=levels
+            )
+            self._errors.replace(changed, found.by_owner(ours.patches[chosen], count).only(changed))
+            return self._errors
+        target = Tracer(ours.positions, ours.triangles)
+        found, nearest = yield from during(
+            0, 0.7, measure(ours, tolerance, surface=surface, levels=levels, target=target)
         )
-        return float(np.sqrt(np.average(squares, weights=self.base_mesh.areas + 1e-30))), worst
+        errors = found.by_owner(ours.patches[nearest], count)
+        if self._traced.has_misses:
+            # Then the micro-mesh reaches past the surface's border.
+            outward = _distances_to(self._traced.tracer, ours, np.ones(count, bool), tolerance)
+            errors = errors.joined((yield from during(0.7, 1, outward)))
+        return errors
 
 
 class Dense:
     """A dense mesh that lies near the base mesh, in the same space."""
+
+    may_overhang = True
 
     def __init__(
         self,
@@ -143,6 +295,10 @@ class Dense:
             raise MicrotessError(
                 "The faces of the dense mesh or the cage have no area; choose another."
             )
+        self._outward = Errors.zeros(len(base_mesh.triangles))
+        self._inward = Errors.zeros(len(self._areas))
+        # For each dense face, the cage's triangle that its largest error leads to.
+        self._owners = np.zeros(len(self._areas), np.int32)
 
     def survey(self) -> Work[tuple[Array, Array]]:
         """How many segments each triangle's sides need, for shape and for colour. It also settles
@@ -232,35 +388,18 @@ class Dense:
             parts.append(self.appearance.at(hits.triangles, hits.patch_uvs, shares[batch] * ratios))
         return np.concatenate(parts)
 
-    @functools.cached_property
-    def _landmarks(self) -> Array:
-        used = self._tracer.triangles.ravel()[:: self._tracer.triangles.size // 3_000_000 + 1]
-        return np.asarray(self._tracer.positions[np.unique(used)])
-
-    def errors(self, model: Micromesh, _truth: Heights) -> Work[tuple[float, Array]]:
-        """The root mean square of the distances from each mesh to the other, and each triangle's
-        largest."""
+    def errors(self, model: Micromesh, changed: Array, tolerance: float) -> Work[Errors]:
+        """For each of the model's triangles, the distances from it to the dense mesh and back.
+        Those that have not `changed` since the last call are not measured again."""
         yield 0
-        mesh = model.expand(normals=False, max_triangles=model.triangle_count)
-        dense = self._tracer
-        ours = Tracer(mesh.vertices, mesh.faces)
-        worst = np.zeros(len(model.levels), np.float32)
-        yield 0.3
-        points, faces = scattered(mesh.vertices, mesh.faces, MEASURED_POINTS)
-        outward = dense.nearest(points).distances
-        np.maximum.at(worst, mesh.source_faces[faces], outward)
-        yield 0.6
-        points = scattered(dense.positions, dense.triangles, MEASURED_POINTS)[0]
-        inward = ours.nearest(np.concatenate([points, self._landmarks]))
-        np.maximum.at(worst, mesh.source_faces[inward.triangles], inward.distances)
-        distances = np.concatenate([outward, inward.distances[:MEASURED_POINTS]]).astype(float)
-        return float(np.sqrt(np.mean(distances**2))), worst
-
-
-def scattered(positions: Array, triangles: Array, count: int) -> tuple[Array, Array]:
-    """Points spread evenly over a mesh, the same each time, and their triangles."""
-    ends = np.cumsum(np.linalg.norm(area_vectors(positions, triangles), axis=1), dtype=float)
-    chosen = np.searchsorted(ends, (np.arange(count) + 0.5) / count * ends[-1])
-    patch_uvs = np.random.default_rng(0).random((count, 2), np.float32)
-    patch_uvs = np.where(patch_uvs.sum(axis=1, keepdims=True) > 1, 1 - patch_uvs, patch_uvs)
-    return blend(positions[triangles[chosen]], patch_uvs), chosen
+        ours, dense = _expanded(model), self._tracer
+        assert ours.patches is not None
+        outward = yield from during(0, 0.6, _distances_to(dense, ours, changed, tolerance))
+        self._outward.replace(changed, outward.only(changed))
+        chosen = changed[self._owners]
+        faces = Faces(dense.positions, dense.triangles).only(chosen)
+        target = Tracer(ours.positions, ours.triangles)
+        inward, nearest = yield from during(0.7, 1, measure(faces, tolerance, target=target))
+        self._inward.replace(chosen, inward)
+        self._owners[chosen] = ours.patches[nearest]
+        return self._outward.joined(self._inward.by_owner(self._owners, len(changed)))

@@ -47,7 +47,7 @@ class Tracer:
             handle,
         )
         core.check(status, "dense mesh")
-        self._handle = core.ffi.gc(handle[0], lib.mt_tracer_free)
+        self.handle = core.ffi.gc(handle[0], lib.mt_tracer_free)
 
     def nearest(self, points: ArrayLike) -> Hits:
         return self._trace(core.as_array(points, np.float32, (-1, 3), "the points"), None, None, 0)
@@ -84,5 +84,5 @@ class Tracer:
             facing=facing,
             **{name: core.pointer(array) for name, array in arrays.items()},
         )
-        core.check(core.library().mt_trace(self._handle, description, core.new_job()), "rays")
+        core.check(core.library().mt_trace(self.handle, description, core.new_job()), "rays")
         return hits

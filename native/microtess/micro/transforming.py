@@ -6,6 +6,7 @@ import numpy as np
 
 from ..core import Array
 from ..errors import MicrotessError
+from . import tilts
 from .base_mesh import BaseMesh, plan_levels, vertices_at
 from .lattice import Lattice
 from .micromesh import SUBSTEPS, Micromesh
@@ -48,10 +49,7 @@ def flipped(model: Micromesh) -> Micromesh:
     """The same shape with the other winding. It is for showing; its heights cannot be encoded."""
     lattice, samples = _flipped_lattice(model.lattice)
     if colouring := model.colouring:
-        split, entries = _flipped_lattice(colouring.lattice)
-        colouring = dataclasses.replace(
-            colouring, lattice=split, entries=colouring.entries[entries]
-        )
+        colouring = colouring.on(*_flipped_lattice(colouring.lattice)).with_tilts(np.negative)
     return dataclasses.replace(
         model,
         base_mesh=flipped_base(model.base_mesh),
@@ -79,8 +77,10 @@ def transformed(model: Micromesh, linear: Array) -> tuple[Micromesh, tuple[float
         ),
         heights=model.heights if np.linalg.det(linear) > 0 else -model.heights,
         step=model.step * float(stretches[0]),
+        colouring=model.colouring
+        and model.colouring.with_tilts(lambda each: tilts.mapped(each, linear)),
     )
-    if stretches[0] - stretches[2] <= 1e-3 * stretches[0]:
+    if stretches[0] - stretches[2] <= 1e-3 * stretches[0] and len(set(base.unit_scale)) == 1:
         return moved, (1, 1, 1)
     plan = plan_levels(base.surface(model.lattice, model.lengths), model.levels)
     arrays = plan.allocate(("positions", "corner_vertices"))
@@ -88,7 +88,10 @@ def transformed(model: Micromesh, linear: Array) -> tuple[Micromesh, tuple[float
     wanted, faces = arrays["positions"] @ linear.T, arrays["corner_vertices"].reshape(-1, 3)
     # Heights measured in the first space are the old ones if the stretch runs along the axes. The
     # second suits a flat cage that was stretched at a slant.
-    scales = [tuple((stretches[0] / np.linalg.norm(linear, axis=1)).tolist()), (1, 1, 1)]
+    scales = [
+        tuple((stretches[0] / np.linalg.norm(linear / base.unit_scale, axis=1)).tolist()),
+        (1, 1, 1),
+    ]
     unit_scale = min(scales, key=lambda each: _slide(moved, each, wanted))
     return _traced(moved, unit_scale, wanted, faces), unit_scale
 

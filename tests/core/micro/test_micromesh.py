@@ -314,7 +314,7 @@ def test_paint_adds_levels_only_where_it_lands_and_covers_what_was_there():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"level": 11}, "at most 10"),
+        ({"level": 14}, "at most 13"),
         ({"level": 10, "max_triangles": 1000}, "budget"),
         ({"tolerance": 0}, "tolerance"),
         ({"factor": 4}, "no setting"),

@@ -1,6 +1,8 @@
 import dataclasses
 import json
+import os
 import struct
+import time
 import tracemalloc
 import zlib
 
@@ -9,10 +11,10 @@ import pytest
 
 import microtess
 from microtess import MicrotessError
-from microtess.micro import file, numbers
+from microtess.micro.mtess import file, numbers
 from support import mtess_reader, shapes
 from support.data import ROOT
-from support.micro import as_set, bake_square, checker, corner_values, varied
+from support.micro import as_set, bake_square, checker, corner_values, hinge, hinged, varied
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +39,7 @@ def forged(table, blocks):
         table | {"blocks": [(len(each), zlib.crc32(each)) for each in blocks]}
     ).encode()
     return b"".join(
-        [struct.pack("<8sIII", file.MAGIC, 1, len(text), zlib.crc32(text)), text, *blocks]
+        [struct.pack("<8sIII", file.MAGIC, 2, len(text), zlib.crc32(text)), text, *blocks]
     )
 
 
@@ -125,6 +127,57 @@ def test_a_file_of_format_1_opens_whole():
     )
 
 
+@pytest.mark.parametrize("kept", [True, False], ids=["as stored", "as written now"])
+def test_a_file_of_format_2_opens_whole(kept):
+    data = (ROOT / "tests/files/format_2.mtess").read_bytes() if kept else file.encode([hinge()])[0]
+    (model,) = microtess.load(data)
+    mesh, animation = model.expand(), model.animation
+    inner = (np.abs(mesh.vertices[:, :2] - 0.5) < 0.49).all(axis=1)
+    assert mesh.vertices[inner, 2] == pytest.approx(mesh.vertices[inner, 0] / 4, abs=2e-4)
+    assert mesh.channels["color"][inner] == pytest.approx(
+        mesh.vertices[inner] * (1, 1, 0), abs=0.02
+    )
+    assert (mesh.channels["transmission"] == 0.5).all()
+    assert mesh.channels["tilt"] == pytest.approx(mesh.vertices[:, 1:2] * (0.5, 0, 0), abs=0.006)
+    assert (animation.skin.rig.bones, animation.morphs[0].name) == (("Fixed", "Flap"), "Wide")
+    assert [(each.name, each.rate, each.current) for each in animation.clips] == [
+        ("Fold", 30, 4),
+        ("Rise", 30, None),
+    ]
+    assert np.diff(animation.polygons.loops(model.base_mesh.triangles)[0]).tolist() == [4] * 4
+
+    corners = model.base_mesh.triangles.ravel()
+    for index, clip in enumerate(animation.clips):
+        for frame in (0, 1.5, clip.frames[-1]):
+            wanted = hinged(model.base_mesh.positions[corners], clip.name, frame)
+            posed = model.at(clip, frame)
+            found = posed.base_mesh.positions[corners] + posed.matrix[:3, 3]
+            assert found == pytest.approx(wanted, abs=2e-5)
+            assert mtess_reader.posed_corners(data, index, frame) == pytest.approx(wanted, abs=2e-5)
+
+    _, grid_points, _, values = mtess_reader.read(data)
+    triangles, n, i, j = np.transpose(grid_points)
+    at_corners = model.base_mesh.positions[model.base_mesh.triangles[triangles], 1]
+    y = (np.column_stack([n - i - j, i, j]) * at_corners).sum(axis=1) / n
+    assert np.array(values)[:, 3:] == pytest.approx(
+        np.column_stack([0 * y + 0.5, y / 2, 0 * y, 0 * y]), abs=0.006
+    )
+
+
+def test_tilts_turn_with_the_pose():
+    model = hinge()
+    mesh = model.at(model.animation.clips[0], 10).expand()
+    on_flap = model.expand().vertices[:, 0] > 0.5
+    wanted = np.outer(mesh.vertices[on_flap, 1] / 4, (np.cos(1), 0, np.sin(1)))
+    assert mesh.channels["tilt"][on_flap] == pytest.approx(wanted, abs=0.01)
+
+
+def test_models_share_a_rig_and_its_clips():
+    model = hinge()
+    a, b = microtess.load(file.encode([model, dataclasses.replace(model, name="Twin")])[0])
+    assert a.animation.skin.rig is b.animation.skin.rig and a.animation.clips == b.animation.clips
+
+
 def test_models_share_a_palette_on_disk(tmp_path):
     first = bake_square(
         color=np.dstack([shapes.hills(seed=seed) for seed in range(3)]), level=5
@@ -163,7 +216,7 @@ def test_every_cut_and_every_flipped_byte_is_refused(sample):
         (lambda data: b"", "not a .mtess file"),
         (lambda data: b"version https://git-lfs" + data, "not a .mtess file"),
         (lambda data: data.replace(b"\r\n", b"\n"), "copied as text"),
-        (lambda data: data[:8] + b"\2" + data[9:], "newer Microtess"),
+        (lambda data: data[:8] + b"\3" + data[9:], "newer Microtess"),
         (lambda data: data + b"\n", "past its end"),
     ],
 )
@@ -177,7 +230,10 @@ def loads_or_refuses(data):
     try:
         for model in microtess.load(data, max_triangles=100_000):
             model.expand()
-    except MicrotessError:
+            for clip in model.animation.clips:
+                model.at(clip, 1.5).expand()
+    except MicrotessError as error:
+        assert "memory" not in str(error)
         return False
     return True
 
@@ -239,6 +295,59 @@ def test_forged_lists_never_crash(sample, monkeypatch):
     monkeypatch.setattr(numbers.Reader, "take", spoiled)
     outcomes += [loads_or_refuses(sample) for _ in range(400)]
     assert 0.02 < np.mean(outcomes) < 0.9
+
+
+def places_in(value):
+    """Each container within a table, with each of its keys or indices."""
+    if isinstance(value, dict | list):
+        for key in value if isinstance(value, dict) else range(len(value)):
+            yield value, key
+            yield from places_in(value[key])
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", ["format_1.mtess", "format_2.mtess"])
+def test_fuzzed_files_load_or_are_refused_in_little_memory_and_time(name, monkeypatch):
+    """Each has a value of its table, a byte of a block or some decoded numbers spoilt."""
+    data = (ROOT / "tests/files" / name).read_bytes()
+    random = np.random.default_rng(0)
+    odd = [None, True, "x", "\ud800", [], {}, [[0, 0]], [0] * 3, -1, 0, 1, 2, 3, 0.5, 1e-300]
+    odd += [3_999_999, 2**25, 2**31, 2**70, 10**400, 1e17, 1e308, float("nan")]
+    take, outcomes, slowest = numbers.Reader.take, [], 0
+
+    def spoiled(reader, count):
+        values = take(reader, count)
+        if count and random.random() < 0.04:
+            values[random.integers(count)] = random.choice(
+                [-(2**31), -1, 0, 1, 2, 13, 99, 2**31 - 1]
+            )
+        return values
+
+    tracemalloc.start()
+    for trial in range(int(os.environ.get("MICROTESS_FUZZ", 300))):
+        table, blocks = parts(data)
+        monkeypatch.setattr(numbers.Reader, "take", spoiled if trial % 4 == 0 else take)
+        if trial % 4 == 1:
+            which = random.integers(len(blocks))
+            blocks[which] = bytearray(blocks[which])
+            blocks[which][random.integers(len(blocks[which]))] = random.integers(256)
+        elif trial % 4:
+            places = list(places_in({key: each for key, each in table.items() if key != "blocks"}))
+            owner, key = places[random.integers(len(places))]
+            owner[key] = odd[random.integers(len(odd))]
+        started = time.process_time()
+        outcomes.append(loads_or_refuses(data[:12] + forged(table, blocks)[12:]))
+        slowest = max(slowest, time.process_time() - started)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20_000_000 and slowest < 5 and 0.05 < np.mean(outcomes) < 0.7
+
+
+def test_a_small_file_that_claims_too_much_animation_is_refused():
+    table, blocks = parts(file.encode([hinge()])[0])
+    table["models"][0]["animation"]["morphs"] *= 70_000
+    with pytest.raises(MicrotessError, match="more animation than a file may have"):
+        microtess.load(forged(table, blocks))
 
 
 def test_a_small_file_that_claims_billions_of_triangles_is_refused(monkeypatch):

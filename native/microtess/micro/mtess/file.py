@@ -1,5 +1,6 @@
 """Reads and writes .mtess files. docs/mtess.md is the specification."""
 
+import dataclasses
 import io
 import json
 import lzma
@@ -9,22 +10,24 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from ..core import Array
-from ..errors import MicrotessError
-from ..settings import MAX_LEVEL, SETTINGS, Settings
-from ..writing import Location, write_whole
+from ...core import Array
+from ...errors import MicrotessError
+from ...settings import MAX_LEVEL, SETTINGS, STORED_TRIANGLES
+from ...writing import Location, write_whole
+from ..lattice import Lattice
+from ..micromesh import Micromesh
+from ..palette import DEFAULTS, MAX_ENTRIES, Palette, in_order, width_of
 from . import coding
-from .lattice import Lattice
-from .micromesh import Micromesh
+from .motion import MotionReader, MotionWriter
 from .numbers import Reader
-from .palette import DEFAULTS, MAX_ENTRIES, Palette, in_order, width_of
+from .table import matrix, real, reals, text, typed, whole
 
 MAGIC = b"MTESS\r\n\x1a"
-VERSION = 1
+VERSION = 2
 HEADER = struct.Struct("<8sIII")
 MAX_BYTES = 1 << 30
 MAX_TABLE_BYTES = 1 << 24
@@ -32,21 +35,38 @@ MAX_CAGE_TRIANGLES = 4_000_000
 MAX_PARTS = 4096
 MAX_TOTAL_ENTRIES = 1 << 22
 MAX_AXES = width_of(list(DEFAULTS)) + 1
+# What format 1 has no keys for.
+FORMAT_1_TABLE: dict[str, Any] = {"clips": [], "rigs": []}
+FORMAT_1_MODEL = {
+    "normal_unit": 2047,
+    "unit_scale": [1, 1, 1],
+    "tolerance": 0,
+    "tilts": False,
+    "animation": None,
+}
 
 
 class Refusal(MicrotessError):
     """A reason for not loading a file, other than damage. Its text follows the file's name."""
 
 
-def _assemble(
-    palettes: Sequence[Palette], models: list[tuple[dict[str, Any], list[bytes]]], inline: bool
-) -> bytes:
+class _Coded(NamedTuple):
+    """A model, with what `coding.encode_model` has made of it."""
+
+    model: Micromesh
+    metadata: dict[str, Any]
+    blocks: list[bytes]
+    corners: Array
+
+
+def _assemble(palettes: Sequence[Palette], models: list[_Coded], inline: bool) -> bytes:
     blocks: list[bytes] = []
 
     def add_block(block: bytes) -> int:
         blocks.append(block)
         return len(blocks) - 1
 
+    motion = MotionWriter(add_block)
     table = {
         "palettes": [
             {
@@ -59,21 +79,30 @@ def _assemble(
             for each in palettes
         ],
         "models": [
-            metadata | {"blocks": list(map(add_block, parts))} for metadata, parts in models
+            each.metadata
+            | {
+                "animation": motion.add(each.model, each.corners),
+                "blocks": list(map(add_block, each.blocks)),
+            }
+            for each in models
         ],
+        "rigs": motion.rigs,
+        "clips": motion.clips,
         "blocks": [(len(block), zlib.crc32(block)) for block in blocks],
     }
-    text = json.dumps(table, separators=(",", ":")).encode()
-    size = HEADER.size + len(text) + sum(map(len, blocks))
+    encoded = json.dumps(table, separators=(",", ":")).encode()
+    size = HEADER.size + len(encoded) + sum(map(len, blocks))
     if (
         size > MAX_BYTES
-        or len(text) > MAX_TABLE_BYTES
+        or len(encoded) > MAX_TABLE_BYTES
         or max(len(models), len(palettes)) > MAX_PARTS
     ):
         raise MicrotessError(
             f"A .mtess file holds up to 1 GiB and {MAX_PARTS} models; use several."
         )
-    return b"".join([HEADER.pack(MAGIC, VERSION, len(text), zlib.crc32(text)), text, *blocks])
+    return b"".join(
+        [HEADER.pack(MAGIC, VERSION, len(encoded), zlib.crc32(encoded)), encoded, *blocks]
+    )
 
 
 def encode(models: Sequence[Micromesh], inline: bool = True) -> tuple[bytes, list[Array]]:
@@ -93,42 +122,15 @@ def encode(models: Sequence[Micromesh], inline: bool = True) -> tuple[bytes, lis
         )
     numbers = {content: number for number, content in enumerate(distinct)}
     coded = []
-    orders = []
     for model, palettes in zip(models, own, strict=True):
         metadata, blocks, corners = coding.encode_model(model)
-        coded.append(
-            (metadata | {"palettes": [numbers[each.content] for each in palettes]}, blocks)
-        )
-        orders.append(corners)
-    return _assemble(list(distinct.values()), coded, inline), orders
+        metadata["palettes"] = [numbers[each.content] for each in palettes]
+        coded.append(_Coded(model, metadata, blocks, corners))
+    return _assemble(list(distinct.values()), coded, inline), [each.corners for each in coded]
 
 
 def encode_palettes(palettes: Sequence[Palette]) -> bytes:
     return _assemble(palettes, [], True)
-
-
-def _typed(value: Any, kind: type) -> Any:
-    if type(value) is not kind:
-        raise ValueError(f"a value is no {kind.__name__}")
-    return value
-
-
-def _whole(value: Any, least: int, most: int) -> int:
-    if not least <= _typed(value, int) <= most:
-        raise ValueError("it claims a size that cannot be")
-    return int(value)
-
-
-def _reals(values: Any, count: int, least: float = -1e18, most: float = 1e18) -> list[float]:
-    if len(values) != count or not all(
-        type(each) in (int, float) and least <= each <= most for each in values
-    ):
-        raise ValueError("a number is out of range")
-    return [float(each) for each in values]
-
-
-def _name(value: Any) -> str:
-    return "".join(letter if letter.isprintable() else "_" for letter in _typed(value, str)[:256])
 
 
 class _File:
@@ -149,12 +151,15 @@ class _File:
         if version > VERSION and len(head) == HEADER.size:
             raise Refusal(f"has format {version}, from a newer Microtess; update Microtess")
         self._require(HEADER.size + length, size)
-        _whole(version, 1, VERSION)
+        whole(version, 1, VERSION)
         self.table = json.loads(
-            self._checked(HEADER.size, _whole(length, 2, MAX_TABLE_BYTES), checksum)
+            self._checked(HEADER.size, whole(length, 2, MAX_TABLE_BYTES), checksum)
         )
-        self._blocks = _typed(self.table["blocks"], list)
-        sizes = [_whole(length, 0, MAX_BYTES) for length, _ in self._blocks]
+        if version == 1:
+            models = [typed(each, dict) | FORMAT_1_MODEL for each in self.table["models"]]
+            self.table |= FORMAT_1_TABLE | {"models": models}
+        self._blocks = typed(self.table["blocks"], list)
+        sizes = [whole(length, 0, MAX_BYTES) for length, _ in self._blocks]
         self._starts = np.cumsum([HEADER.size + length, *sizes], dtype=np.int64).tolist()
         self._require(self._starts[-1], size)
         if self._starts[-1] != size:
@@ -174,15 +179,15 @@ class _File:
         return block
 
     def block(self, number: Any) -> bytes:
-        if _whole(number, 0, len(self._blocks) - 1) in self._used:
+        if whole(number, 0, len(self._blocks) - 1) in self._used:
             raise ValueError("a block is used twice")
         self._used.add(number)
         return self._checked(self._starts[number], *self._blocks[number])
 
     def parts(self, kind: str, size: str, most: int) -> list[Any]:
-        parts = _typed(self.table[kind], list)
-        _whole(len(parts), 0, MAX_PARTS)
-        _whole(sum(_whole(each[size], 1, most) for each in parts), 0, most)
+        parts = typed(self.table[kind], list)
+        whole(len(parts), 0, MAX_PARTS)
+        whole(sum(whole(each[size], 1, most) for each in parts), 0, most)
         return list(parts)
 
     def palettes(self, outside: Sequence[Palette]) -> list[Palette]:
@@ -192,14 +197,14 @@ class _File:
             if not channels or channels != in_order(channels):
                 raise ValueError("a palette's channels are out of order")
             sizes = (
-                _whole(metadata["entries"], 1, MAX_ENTRIES),
-                _whole(metadata["axes"], 0, MAX_AXES),
+                whole(metadata["entries"], 1, MAX_ENTRIES),
+                whole(metadata["axes"], 0, MAX_AXES),
             )
             found.append(
                 outside[number]
                 if metadata["block"] is None
                 else coding.decode_palette(
-                    self.block(metadata["block"]), _name(metadata["name"]), channels, *sizes
+                    self.block(metadata["block"]), text(metadata["name"]), channels, *sizes
                 )
             )
         return found
@@ -212,15 +217,17 @@ class _File:
         count = metadata["triangles"]
         blocks = metadata["blocks"]
         for name, least, most in (("vertices", 3, 3), ("steps", count, 6), ("references", 0, 3)):
-            _whole(metadata[name], least, most * count)
+            whole(metadata[name], least, most * count)
         metadata = metadata | {
-            "origin": _reals(metadata["origin"], 3),
-            "grid": _reals([metadata["grid"]], 1, 0)[0],
-            "phong": _reals([metadata["phong"]], 1, 0, 1)[0],
-            "own_normals": _typed(metadata["own_normals"], bool),
+            "origin": reals(metadata["origin"], 3),
+            "grid": real(metadata["grid"], 0),
+            "phong": real(metadata["phong"], 0, 1),
+            "unit_scale": reals(metadata["unit_scale"], 3, 1e-6, 2e6),
+            "normal_unit": whole(metadata["normal_unit"], 1, coding.FINEST_NORMALS),
+            "own_normals": typed(metadata["own_normals"], bool),
         }
-        palettes = tuple(shared[_whole(each, 0, len(shared) - 1)] for each in metadata["palettes"])
-        _whole(sum(map(len, palettes)), 0, MAX_TOTAL_ENTRIES)
+        palettes = tuple(shared[whole(each, 0, len(shared) - 1)] for each in metadata["palettes"])
+        whole(sum(map(len, palettes)), 0, MAX_TOTAL_ENTRIES)
         base_mesh, levels, numbers, splits = coding.decode_cage(
             metadata, self.block(blocks[0]), len(palettes)
         )
@@ -233,7 +240,7 @@ class _File:
                 f"has at least {budget - room + needed:,} triangles, but the budget is "
                 f"{budget:,}; load a lower level, or raise Max Triangles"
             )
-        counts = [_whole(each, 0, MAX_BYTES) for each in metadata["heights"]]
+        counts = [whole(each, 0, MAX_BYTES) for each in metadata["heights"]]
         if not len(counts) == len(blocks) - 1 == levels.max() + 1:
             raise ValueError("a level is missing")
         readers = [Reader(self.block(each)) for each in blocks[1 : lattice.top + 2]]
@@ -241,20 +248,22 @@ class _File:
         colouring = None
         if palettes:
             split = Lattice(base_mesh.triangles, levels, splits, most=level)
-            _whole(split.size, 0, 16 * needed)
+            whole(split.size, 0, 16 * needed)
             colouring = coding.decode_colouring(split, palettes, numbers, readers)
+            if typed(metadata["tilts"], bool):
+                tilts = coding.decode_tilts(split, readers)
+                colouring = dataclasses.replace(colouring, tilts=tilts)
         for reader in readers:
             reader.end()
-        step = _reals([metadata["height_step"]], 1, 1e-30)[0]
-        matrix = _reals(metadata["matrix"], 16)
         return Micromesh(
-            _name(metadata["name"]),
+            text(metadata["name"]),
             base_mesh,
             lattice,
             heights,
-            step,
+            real(metadata["height_step"], 1e-30),
             colouring,
-            np.reshape(matrix, (4, 4)),
+            matrix(metadata["matrix"]),
+            real(metadata["tolerance"], 0),
         )
 
 
@@ -281,7 +290,7 @@ def load(
     source: Location | bytes,
     level: int = MAX_LEVEL,
     *,
-    max_triangles: int = Settings.max_triangles,
+    max_triangles: int = STORED_TRIANGLES,
     palettes: Sequence[Palette] = (),
 ) -> list[Micromesh]:
     """Loads the models from a path or a file's bytes, up to that level. `palettes` stand in for
@@ -290,10 +299,13 @@ def load(
     budget = SETTINGS["max_triangles"].checked(max_triangles)
     with _opened(source) as file:
         shared = file.palettes(palettes)
+        motion = MotionReader(file.table, file.block)
         models = []
         room = budget
         for metadata in file.parts("models", "triangles", MAX_CAGE_TRIANGLES):
-            models.append(file.model(metadata, shared, level, room, budget))
+            model = file.model(metadata, shared, level, room, budget)
+            animation = motion.animation(metadata["animation"], model.base_mesh)
+            models.append(dataclasses.replace(model, animation=animation))
             room -= models[-1].triangle_count
         return models
 

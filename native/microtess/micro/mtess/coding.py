@@ -10,56 +10,58 @@ from typing import Any
 
 import numpy as np
 
-from .. import core
-from ..core import Array
-from ..settings import MAX_LEVEL
-from .base_mesh import BaseMesh
-from .colouring import Colouring
-from .lattice import Lattice
-from .micromesh import SUBSTEPS, Micromesh
-from .numbers import Reader, pack
-from .palette import Palette, distinct_rows, width_of
+from ... import core
+from ...core import Array
+from ...settings import MAX_LEVEL
+from ..base_mesh import BaseMesh
+from ..colouring import Colouring
+from ..lattice import Lattice
+from ..micromesh import SUBSTEPS, Micromesh
+from ..palette import Palette, distinct_rows, width_of
+from ..quantising import tilt_steps
+from ..tilts import TILT_STEP
+from .numbers import Reader, changes, pack, sums, within
 
-NORMAL_UNIT = 2047
-
-
-def _changes(rows: Array) -> Array:
-    return np.diff(rows, axis=0, prepend=np.zeros_like(rows[:1]))
-
-
-def _sums(changes: Array) -> Array:
-    return np.cumsum(changes, axis=0, dtype=np.int32)
-
-
-def _within(values: Array, most: int) -> Array:
-    if values.min(initial=0) < 0 or values.max(initial=0) > most:
-        raise ValueError("a value is out of range")
-    return values
+COARSEST_NORMALS, FINEST_NORMALS = 2047, 32767
 
 
 def encode_palette(palette: Palette) -> bytes:
     halves = palette.values.astype(np.float16).view(np.uint16).astype(np.int32)
-    return b"".join(pack(_changes(column)) for column in (*palette.keys.T, *halves.T))
+    return b"".join(pack(changes(column)) for column in (*palette.keys.T, *halves.T))
 
 
 def decode_palette(
     block: bytes, name: str, channels: tuple[str, ...], count: int, axes: int
 ) -> Palette:
     reader = Reader(block)
-    columns = np.column_stack([_sums(reader.take(count)) for _ in range(axes + width_of(channels))])
+    columns = np.column_stack([sums(reader.take(count)) for _ in range(axes + width_of(channels))])
     reader.end()
-    values = _within(columns[:, axes:], 0x7BFF).astype(np.uint16).view(np.float16)
+    values = within(columns[:, axes:], 0x7BFF).astype(np.uint16).view(np.float16)
     return Palette(
         name, channels, np.ascontiguousarray(values, np.float32), columns[:, :axes].copy()
     )
 
 
+def slack_of(model: Micromesh) -> float:
+    """How far rounding may move a vertex of the cage along each axis."""
+    return min(model.step / 8, model.tolerance / 100 or math.inf)
+
+
+def _normal_unit(model: Micromesh) -> int:
+    """The steps from 0 to 1 that normals need, so that their rounding keeps the tolerance."""
+    if not model.tolerance or model.base_mesh.normals is None:
+        return COARSEST_NORMALS
+    # Rounding turns a normal by up to about 2 steps, which slides a sample along the surface.
+    needed = 2 * float(np.abs(model.lengths).max()) / (model.tolerance / 50)
+    return min((1 << int(max(needed, COARSEST_NORMALS)).bit_length()) - 1, FINEST_NORMALS)
+
+
 def _grid_for(model: Micromesh) -> float:
-    """The coarsest power of two that moves no vertex by more than an eighth of a step."""
+    """The coarsest power of two that moves no vertex by more than the slack."""
     positions = model.base_mesh.positions.astype(float)
     finest = math.ceil(math.log2(max(float(np.ptp(positions, axis=0).max()), 1e-30))) - 26
     for grid in (2.0**power for power in range(finest + 26, finest, -1)):
-        if np.abs(np.round(positions / grid) * grid - positions).max() <= model.step / 8:
+        if np.abs(np.round(positions / grid) * grid - positions).max() <= slack_of(model):
             break
     return grid
 
@@ -98,14 +100,14 @@ def _walk(triangles: Array, positions: Array) -> tuple[dict[str, Array], Array]:
     }, corners
 
 
-def _octahedral(normals: Array) -> Array:
+def _octahedral(normals: Array, unit: int) -> Array:
     flat = normals[:, :2] / np.maximum(np.abs(normals).sum(axis=1, keepdims=True), 1e-20)
     folded = np.copysign(1 - np.abs(flat[:, ::-1]), flat)
-    return np.asarray(np.round(np.where(normals[:, 2:] < 0, folded, flat) * NORMAL_UNIT), np.int32)
+    return np.asarray(np.round(np.where(normals[:, 2:] < 0, folded, flat) * unit), np.int32)
 
 
-def _from_octahedral(pairs: Array) -> Array:
-    flat = (pairs / NORMAL_UNIT).clip(-1, 1).astype(np.float32)
+def _from_octahedral(pairs: Array, unit: int) -> Array:
+    flat = (pairs / unit).clip(-1, 1).astype(np.float32)
     z = 1 - np.abs(flat[:, :1]) - np.abs(flat[:, 1:])
     normals = np.column_stack(
         [np.where(z < 0, np.copysign(1 - np.abs(flat[:, ::-1]), flat), flat), z]
@@ -113,24 +115,24 @@ def _from_octahedral(pairs: Array) -> Array:
     return np.asarray(normals / np.linalg.norm(normals, axis=1, keepdims=True))
 
 
-def _normal_lists(base_mesh: BaseMesh) -> Iterator[Array]:
+def _normal_lists(base_mesh: BaseMesh, unit: int) -> Iterator[Array]:
     """Each corner's rank among its vertex's distinct normals, then those normals."""
     assert base_mesh.normals is not None
     vertices = base_mesh.triangles.ravel()
     rows, numbers = distinct_rows(
-        np.column_stack([vertices, _octahedral(base_mesh.normals.reshape(-1, 3))])
+        np.column_stack([vertices, _octahedral(base_mesh.normals.reshape(-1, 3), unit)])
     )
     yield numbers - np.searchsorted(rows[:, 0], vertices)
-    yield from _changes(rows[:, 1:]).T
+    yield from changes(rows[:, 1:]).T
 
 
-def _take_normals(reader: Reader, triangles: Array, vertex_count: int) -> Array:
+def _take_normals(reader: Reader, triangles: Array, vertex_count: int, unit: int) -> Array:
     vertices = triangles.ravel()
-    ranks = _within(reader.take(len(vertices)), len(vertices))
+    ranks = within(reader.take(len(vertices)), len(vertices))
     counts = np.zeros(vertex_count, np.int32)
     np.maximum.at(counts, vertices, ranks + 1)
-    total = int(_within(counts.sum(dtype=np.int64, keepdims=True), len(vertices))[0])
-    normals = _from_octahedral(np.column_stack([_sums(reader.take(total)) for _ in range(2)]))
+    total = int(within(counts.sum(dtype=np.int64, keepdims=True), len(vertices))[0])
+    normals = _from_octahedral(np.column_stack([sums(reader.take(total)) for _ in range(2)]), unit)
     return np.take(normals, (np.cumsum(counts) - counts)[vertices] + ranks, axis=0).reshape(
         -1, 3, 3
     )
@@ -148,7 +150,7 @@ def encode_model(model: Micromesh) -> tuple[dict[str, Any], list[bytes], Array]:
     """A model's metadata, the blocks of its cage and of each level, and the model's corner for each
     of the file's."""
     old = model.base_mesh
-    grid = _grid_for(model)
+    grid, normal_unit = _grid_for(model), _normal_unit(model)
     cells = np.round(old.positions.astype(float) / grid)
     origin = cells.min(axis=0)
     walk, corners = _walk(
@@ -168,7 +170,7 @@ def encode_model(model: Micromesh) -> tuple[dict[str, Any], list[bytes], Array]:
         base_mesh.flat,
         base_mesh.sharp,
     ]
-    lists += _normal_lists(base_mesh) if base_mesh.normals is not None else ()
+    lists += _normal_lists(base_mesh, normal_unit) if base_mesh.normals is not None else ()
     planes = []
     if colouring:
         assert colouring.lattice.splits is not None
@@ -177,6 +179,9 @@ def encode_model(model: Micromesh) -> tuple[dict[str, Any], list[bytes], Array]:
             colouring.lattice.residuals(row[colouring.entries])
             for row in _entry_keys(colouring.palettes)
         ]
+        if colouring.tilts is not None:
+            steps = tilt_steps(colouring.lattice, colouring.tilts)
+            planes += map(colouring.lattice.residuals, steps.T)
     heights = lattice.residuals(model.heights) // SUBSTEPS
     new = np.not_equal(*lattice.parents.T)
     blocks = [b"".join(map(pack, lists))]
@@ -184,7 +189,7 @@ def encode_model(model: Micromesh) -> tuple[dict[str, Any], list[bytes], Array]:
     for level, tier in enumerate(lattice.tiers):
         lists = [heights[tier][new[tier]] if level else heights[tier]]
         lists += [plane[colouring.lattice.tiers[level]] for plane in planes if colouring]
-        blocks.append(b"".join(pack(each if level else _changes(each)) for each in lists))
+        blocks.append(b"".join(pack(each if level else changes(each)) for each in lists))
         counts.append(len(lists[0]))
     metadata = {
         "name": model.name,
@@ -197,9 +202,13 @@ def encode_model(model: Micromesh) -> tuple[dict[str, Any], list[bytes], Array]:
         "origin": (origin * grid).tolist(),
         "phong": float(base_mesh.phong),
         "normals": base_mesh.normals is not None,
+        "normal_unit": normal_unit,
         "own_normals": base_mesh.own_normals,
+        "unit_scale": [float(each) for each in base_mesh.unit_scale],
         "height_step": float(model.step),
         "heights": counts,
+        "tolerance": float(model.tolerance),
+        "tilts": bool(colouring and colouring.tilts is not None),
     }
     return metadata, blocks, corners
 
@@ -212,7 +221,7 @@ def decode_cage(
     count = metadata["triangles"]
     vertices = metadata["vertices"]
     arrays = {
-        "steps": _within(reader.take(metadata["steps"]), 4).astype(np.uint8),
+        "steps": within(reader.take(metadata["steps"]), 4).astype(np.uint8),
         "references": reader.take(metadata["references"]),
         "residuals": reader.take(3 * vertices),
         "positions": np.empty((vertices, 3), np.int32),
@@ -220,11 +229,15 @@ def decode_cage(
     }
     core.check(core.library().mt_cage_unpack(_cage_code(vertices, count, **arrays)), "cage")
     positions = arrays["positions"] * metadata["grid"] + metadata["origin"]
-    levels = _within(reader.take(count), MAX_LEVEL).astype(np.uint8)
+    levels = within(reader.take(count), MAX_LEVEL).astype(np.uint8)
     flat = reader.take(count) != 0
     sharp = reader.take(3 * count).reshape(-1, 3) != 0
-    normals = _take_normals(reader, arrays["triangles"], vertices) if metadata["normals"] else None
-    numbers = _within(reader.take(count), palettes - 1) if palettes else np.zeros(count, np.int32)
+    normals = (
+        _take_normals(reader, arrays["triangles"], vertices, metadata["normal_unit"])
+        if metadata["normals"]
+        else None
+    )
+    numbers = within(reader.take(count), palettes - 1) if palettes else np.zeros(count, np.int32)
     splits = reader.take(3 * count).reshape(-1, 3) != 0 if palettes else np.zeros_like(sharp)
     reader.end()
     base_mesh = BaseMesh(
@@ -235,12 +248,13 @@ def decode_cage(
         normals,
         metadata["phong"],
         metadata["own_normals"],
+        tuple(metadata["unit_scale"]),
     )
     return base_mesh, levels, numbers, splits
 
 
 def _restored(lattice: Lattice, residuals: Sequence[Array], unit: int, values: Array) -> Array:
-    values[lattice.tiers[0]] = _sums(residuals[0]) * unit
+    values[lattice.tiers[0]] = sums(residuals[0]) * unit
     for tier, each in zip(lattice.tiers[1:], residuals[1:], strict=True):
         status = core.library().mt_samples_restore(
             core.pointer(lattice.parents),
@@ -266,18 +280,29 @@ def decode_heights(lattice: Lattice, counts: Sequence[int], readers: Sequence[Re
     return _restored(lattice, residuals, SUBSTEPS, np.empty(lattice.size, np.int32))
 
 
+def _take_planes(lattice: Lattice, readers: Sequence[Reader], planes: Array) -> None:
+    """Fills each row of `planes` with a number for each sample."""
+    for plane in planes:
+        residuals = [
+            reader.take(tier.stop - tier.start)
+            for reader, tier in zip(readers, lattice.tiers, strict=True)
+        ]
+        _restored(lattice, residuals, 1, plane)
+
+
+def decode_tilts(lattice: Lattice, readers: Sequence[Reader]) -> Array:
+    planes = np.empty((3, lattice.size), np.int32)
+    _take_planes(lattice, readers, planes)
+    return np.multiply(within(planes, 128, -128).T, TILT_STEP, dtype=np.float32, order="C")
+
+
 def decode_colouring(
     lattice: Lattice, palettes: tuple[Palette, ...], numbers: Array, readers: Sequence[Reader]
 ) -> Colouring:
     known = _entry_keys(palettes)
     several = len(palettes) > 1
     keys = np.empty((len(known) + several, lattice.size), np.int32)
-    for plane in keys[: len(known)]:
-        residuals = [
-            reader.take(tier.stop - tier.start)
-            for reader, tier in zip(readers, lattice.tiers, strict=True)
-        ]
-        _restored(lattice, residuals, 1, plane)
+    _take_planes(lattice, readers, keys[: len(known)])
     if several:
         keys[-1] = numbers[lattice.patch_uvs[0]]
         owners = np.repeat(

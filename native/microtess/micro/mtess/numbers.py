@@ -7,10 +7,12 @@ import struct
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core import Array
+from ...core import Array
+from ...errors import MicrotessError
 
 FILTERS = [{"id": lzma.FILTER_LZMA2, "dict_size": 1 << 20, "lc": 0, "lp": 0, "pb": 0}]
 LENGTH = struct.Struct("<I")
+LEAST_EXPONENT, LARGEST_REAL = -100, 1e9
 _SYMBOLS = np.arange(128, dtype=np.int64)
 EXTRA_BITS = np.where(_SYMBOLS < 16, 0, _SYMBOLS // 4 - 2)
 BASES = np.where(_SYMBOLS < 16, _SYMBOLS, (4 + _SYMBOLS % 4) << EXTRA_BITS)
@@ -35,6 +37,37 @@ def pack(values: ArrayLike) -> bytes:
         + packed
         + np.packbits(bits[kept.ravel()], bitorder="little").tobytes()
     )
+
+
+def changes(rows: Array) -> Array:
+    """The first row, and then each row less the one before."""
+    return np.diff(rows, axis=0, prepend=np.zeros_like(rows[:1]))
+
+
+def sums(steps: Array) -> Array:
+    """Undoes `changes`."""
+    return np.cumsum(steps, axis=0, dtype=np.int32)
+
+
+def within(values: Array, most: int, least: int = 0) -> Array:
+    if values.size and (values.min() < least or values.max() > most):
+        raise ValueError("a value is out of range")
+    return values
+
+
+def pack_reals(table: Array, units: ArrayLike) -> bytes:
+    """Codes rows of real numbers for `Reader.take_reals`. Each column is rounded to a power of two
+    that is no larger than its unit, as far as 30 bits allow."""
+    columns = np.asarray(table, float).T
+    largest = np.abs(columns).max(axis=1, initial=0)
+    if not (largest < LARGEST_REAL).all():
+        raise MicrotessError(
+            f"The animation has values that are not finite, or beyond {LARGEST_REAL:g}; mend them."
+        )
+    finest = np.maximum(np.maximum(units, largest * 2.0**-29), 2.0**LEAST_EXPONENT)
+    exponents = np.floor(np.log2(finest)).astype(np.int32)
+    steps = np.round(np.ldexp(columns, -exponents[:, None])).astype(np.int32)
+    return pack(exponents) + pack(changes(steps.ravel()))
 
 
 class Reader:
@@ -65,6 +98,14 @@ class Reader:
         low_bits = windows[starts >> 3] >> (starts & 7) & (1 << widths) - 1
         values[large] = _signed(BASES[symbols[large]] + low_bits)
         return values
+
+    def take_reals(self, rows: int, columns: int) -> Array:
+        exponents = within(self.take(columns), -LEAST_EXPONENT, LEAST_EXPONENT)
+        steps = sums(self.take(rows * columns)).reshape(columns, rows)
+        table = np.ldexp(steps.T, exponents, dtype=float)
+        if not np.abs(table).max(initial=0) <= LARGEST_REAL:
+            raise ValueError("a number is out of range")
+        return np.asarray(table)
 
     def end(self) -> None:
         if self._at != len(self._block):

@@ -1,0 +1,125 @@
+"""Measures how far a micro-mesh lies from its source, between the samples too."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .. import core
+from ..core import Array
+from ..progress import Work
+from ..surface import Surface
+from .base_mesh import plan_levels
+from .tracer import Tracer
+
+BATCH = 1 << 19
+# As a share of the tolerance: differences in distance that are not searched for.
+PRECISION = 0.01
+
+
+@dataclass(frozen=True)
+class Faces:
+    """A mesh of triangles, and perhaps where those lie on the patches of a surface."""
+
+    positions: Array
+    triangles: Array
+    patches: Array | None = None
+    patch_uvs: Array | None = None
+    """F x 3 x 2."""
+
+    @classmethod
+    def of(cls, surface: Surface, levels: Array) -> "Faces":
+        """The surface with each patch divided to its level."""
+        plan = plan_levels(surface, levels)
+        arrays = plan.allocate(("positions", "corner_vertices", "face_patches", "corner_patch_uvs"))
+        plan.fill(arrays)
+        positions, corners, patches, patch_uvs = arrays.values()
+        return cls(positions, corners.reshape(-1, 3), patches.ravel(), patch_uvs.reshape(-1, 3, 2))
+
+    def only(self, chosen: Array | slice) -> "Faces":
+        if not isinstance(chosen, slice) and chosen.all():
+            return self
+        rest = (None if each is None else each[chosen] for each in (self.patches, self.patch_uvs))
+        return Faces(self.positions, self.triangles[chosen], *rest)
+
+
+@dataclass(frozen=True)
+class Errors:
+    """Distances from each of some faces to another shape."""
+
+    largest: Array
+    mean_squares: Array
+    areas: Array
+
+    @classmethod
+    def zeros(cls, count: int) -> "Errors":
+        return cls(*np.zeros((3, count), np.float32))
+
+    @property
+    def rms(self) -> float:
+        return float(np.sqrt(np.average(self.mean_squares, weights=self.areas + 1e-30)))
+
+    def replace(self, chosen: Array | slice, others: "Errors") -> None:
+        """Overwrites the chosen faces' errors with the others, of which there are as many."""
+        for name, values in vars(self).items():
+            values[chosen] = getattr(others, name)
+
+    def only(self, chosen: Array | slice) -> "Errors":
+        return Errors(*(values[chosen] for values in vars(self).values()))
+
+    def by_owner(self, owners: Array, count: int) -> "Errors":
+        """The errors of `count` larger faces, each of which owns some of these."""
+        largest = np.zeros(count, np.float32)
+        if len(owners):
+            runs = np.flatnonzero(np.diff(owners, prepend=owners[0] - 1))
+            np.maximum.at(largest, owners[runs], np.maximum.reduceat(self.largest, runs))
+        areas = np.bincount(owners, self.areas, count)
+        squares = np.bincount(owners, self.areas * self.mean_squares, count)
+        return Errors(largest, squares / np.maximum(areas, 1e-30), areas)
+
+    def joined(self, others: "Errors") -> "Errors":
+        """These together with other measurements of the same faces."""
+        areas = self.areas + others.areas
+        squares = self.areas * self.mean_squares + others.areas * others.mean_squares
+        largest = np.maximum(self.largest, others.largest)
+        return Errors(largest, squares / np.maximum(areas, 1e-30), areas)
+
+
+def measure(
+    faces: Faces,
+    tolerance: float,
+    *,
+    surface: Surface | None = None,
+    levels: Array | None = None,
+    target: Tracer | None = None,
+) -> Work[tuple[Errors, Array]]:
+    """Each face's errors, and the target's triangle where the largest leads. mt_measure_desc in
+    microtess.h describes the arguments."""
+    count = len(faces.triangles)
+    errors, nearest = Errors.zeros(count), np.empty(count, np.int32)
+    # Closer than this, rounding would look like detail without end.
+    noise = 5e-7 * max(float(faces.positions.max()), -float(faces.positions.min()))
+    for start in range(0, count, BATCH):
+        yield start / count
+        batch = slice(start, start + BATCH)
+        part = faces.only(batch)
+        arrays = {
+            "positions": part.positions,
+            "faces": part.triangles,
+            "face_patches": part.patches,
+            "corner_patch_uvs": part.patch_uvs,
+            "levels": levels,
+            "nearest": nearest[batch],
+            **vars(errors.only(batch)),
+        }
+        description = core.new(
+            "mt_measure_desc",
+            vertex_count=len(part.positions),
+            face_count=len(part.triangles),
+            surface=surface.handle if surface else core.ffi.NULL,
+            target=target.handle if target else core.ffi.NULL,
+            tolerance=tolerance,
+            precision=max(PRECISION * tolerance, noise),
+            **{name: core.pointer(array) for name, array in arrays.items()},
+        )
+        core.check(core.library().mt_measure(description, core.new_job()), "mesh")
+    return errors, nearest

@@ -1,0 +1,1 @@
+"""The .mtess file format. docs/mtess.md is its specification."""
