@@ -8,24 +8,19 @@ from typing import Any
 
 import numpy as np
 
+from microtess import Micromesh
 from microtess.core import Array
 from microtess.micro import shading
-from microtess.micro.colouring import Colouring
-from microtess.micro.palette import columns_of
+from microtess.micro.palette import SAMPLED, TILT, columns_of
 from microtess.plan import Plan
 from microtess.views import PlacedView
 
 from ..blender import arrays
 from ..inputs.snapshot import MeshAttribute, Snapshot
 
-ATTRIBUTES = {
-    "color": "Color",
-    "specular": "Specular",
-    "emission": "Emission",
-    "roughness": "Roughness",
-    "metallic": "Metallic",
-    "alpha": "Alpha",
-}
+ATTRIBUTES = {name: name.replace("_", " ").title().replace("Ior", "IOR") for name in SAMPLED}
+TILT_SPACE = "Tilt Space"
+"""Beside the tilts: each vertex's place in the pose that they are for; see micro/tilt_nodes.py."""
 
 
 def cage_attributes(
@@ -35,7 +30,7 @@ def cage_attributes(
     attributes = dict(snapshot.attributes)
     dropped = ["sharp_face"] if own_normals else []
     if material is not None:
-        dropped += ATTRIBUTES.values()
+        dropped += [*ATTRIBUTES.values(), TILT_SPACE]
     # Without its material in a slot, the user's own are shown, and may need the UVs.
     if material is not None and material in snapshot.materials:
         slots = np.full(snapshot.topology.face_count, snapshot.materials.index(material), np.int32)
@@ -47,21 +42,34 @@ def cage_attributes(
 
 def write(
     mesh: Any,
-    colouring: Colouring,
+    model: Micromesh,
     plan: Plan,
     filled: Mapping[str, Array],
     placed_view: PlacedView | None,
 ) -> None:
+    colouring = model.colouring
+    assert colouring
     if plan.has_faces and "corner_patch_uvs" in filled:
         filled = {"corner_vertices": arrays.named(mesh, ".corner_vert", "INT"), **filled}
     domain, values = shading.values(colouring, plan, filled, placed_view)
     for channel, columns in columns_of(colouring.varying).items():
-        name, is_colour = ATTRIBUTES[channel], columns.stop - columns.start == 3
-        data_type = "FLOAT_COLOR" if is_colour else "FLOAT"
-        if name not in mesh.attributes:
-            mesh.attributes.new(name, data_type, domain.upper())
-        target = arrays.named(mesh, name, data_type)
-        if is_colour:
-            target[:, :3], target[:, 3] = values[:, columns], 1
+        name, own = ATTRIBUTES[channel], values[:, columns]
+        if channel == TILT:
+            _target(mesh, name, "FLOAT_VECTOR", domain)[:] = own
+        elif own.shape[1] == 3:
+            target = _target(mesh, name, "FLOAT_COLOR", domain)
+            target[:, :3], target[:, 3] = own, 1
         else:
-            target[:] = values[:, columns.start]
+            _target(mesh, name, "FLOAT", domain)[:] = own[:, 0]
+    if colouring.tilts is not None:
+        owners, base_mesh = shading.vertex_triangles(plan, filled), model.base_mesh
+        places = model.points[model.lattice.locate(owners, filled["vertex_patch_uvs"][:, :2])]
+        # Shaders take small differences of these, which is most exact around 0 and at a size of 1.
+        centred = (places - base_mesh.positions.mean(axis=0)) / base_mesh.diagonal
+        _target(mesh, TILT_SPACE, "FLOAT_VECTOR", "point")[:] = centred
+
+
+def _target(mesh: Any, name: str, data_type: str, domain: str) -> Array:
+    if name not in mesh.attributes:
+        mesh.attributes.new(name, data_type, domain.upper())
+    return arrays.named(mesh, name, data_type)

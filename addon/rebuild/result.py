@@ -76,8 +76,8 @@ def write(
         if not binding.read_metadata(pair.binding.data):
             pair.clear()
         raise
-    if colouring:
-        colours.write(pair.result.data, colouring, plan, filled, fill.filter_view)
+    if carried.micromesh and colouring:
+        colours.write(pair.result.data, carried.micromesh.model, plan, filled, fill.filter_view)
     pair.result.data.update()
     domain = plan.surface.cage.normal_domain if carried.normals else None
     metadata = {
