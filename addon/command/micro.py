@@ -8,16 +8,17 @@ from typing import Any
 import bpy
 
 import microtess
-from microtess import MicrotessError, Settings
+from microtess import MicrotessError
 from microtess.command.usage import UsageError
 from microtess.micro.baking import Options
 from microtess.progress import finish
-from microtess.settings import BAKE_OPTIONS, MAX_LEVEL
+from microtess.settings import BAKE_OPTIONS, MAX_LEVEL, STORED_TRIANGLES
 
 from ..actions import files, settling
 from ..actions.exporting import refuse_input
 from ..inputs import micromeshes
-from ..micro import baking, exchange
+from ..micro import baking, characters, exchange
+from ..micro.material import INPUTS
 from ..micro.reports import describe
 from ..modifier import modifiers
 from ..rebuild import runtime
@@ -77,7 +78,10 @@ def _bake(arguments: argparse.Namespace, announce: Announce) -> Report:
     baked = [each for each in bpy.context.selected_objects if micromeshes.block_of(each)]
     warnings = [f"'{each.obj.name}': {warning}" for each in outcomes for warning in each.warnings]
     if target.suffix.lower() == exchange.SUFFIX:
-        warnings += exchange.save(target, baked)[1]
+        animated, more = finish(characters.read(baked))
+        drivers.refuse_steps()
+        microtess.save(target, animated)
+        warnings += more
     else:
         files.save(target)
     models = [
@@ -110,15 +114,25 @@ def bake_jobs(arguments: argparse.Namespace) -> list[Job]:
     return [Job(arguments.input, arguments.output, functools.partial(_bake, arguments))]
 
 
+def _lost_channels(obj: Any) -> list[str]:
+    """A warning if the object's material varies in more than colour, which exporters leave out."""
+    colouring = runtime.current().sources.micromesh(micromeshes.block_of(obj)).model.colouring
+    names = ", ".join(INPUTS[name] for name in (colouring.varying[1:] if colouring else ()))
+    warning = f"'{obj.name}': This format's materials cannot vary by vertex in {names}; use .blend."
+    return [warning] if names else []
+
+
 def _decode(arguments: argparse.Namespace, announce: Announce) -> Report:
     values = given_settings(arguments)
-    budget = values.get("max_triangles", Settings.max_triangles)
+    budget = values.get("max_triangles", STORED_TRIANGLES)
     files.empty_scene()
-    ours = exchange.load(arguments.input, values.get("level", MAX_LEVEL), budget)
+    ours = exchange.load(arguments.input, values.get("level", MAX_LEVEL), budget, takes_timing=True)
     for modifier in ours:
         modifiers.write_values(modifier, {"mode": "fixed", "max_triangles": budget})
     finish(settling.settle(ours))
     report = results_of(ours)
+    if files.format_of(arguments.output) != ".blend":
+        report["warnings"] += [warning for each in ours for warning in _lost_channels(each.id_data)]
     announce(report)
     files.save(arguments.output, [arguments.input])
     return report | {"outputs": [str(arguments.output)]}

@@ -18,7 +18,7 @@ from microtess import Micromesh, MicrotessError, Palette
 from microtess.cage import Cage
 from microtess.core import Array
 from microtess.identity import identity
-from microtess.micro import file
+from microtess.micro.mtess import file
 from microtess.settings import MAX_TRIANGLES
 from microtess.surface import MicroHeights
 
@@ -43,7 +43,7 @@ class Fit:
     cuts: Array
     """All triangles of the larger faces, so that moving a vertex cannot turn a diagonal."""
     vertices: Array | None = None
-    """The mesh's own at the bake. Imports, and the bakes of release 0.2.0, have none."""
+    """The mesh's own at the bake. The bakes and imports of release 0.2.0 have none."""
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,12 @@ def load(block: Any) -> Stored:
     vertices = (
         np.frombuffer(block["vertices"], "<f4").reshape(-1, 3) if "vertices" in block else None
     )
-    return Stored(model, Fit(block["faces"], corners, cuts, vertices), block["key"])
+    return Stored(
+        model,
+        Fit(block["faces"], corners, cuts, vertices),
+        block["key"],
+        model.base_mesh.unit_scale,
+    )
 
 
 def _palette_block(palette: Palette) -> Any:

@@ -72,8 +72,13 @@ def _read_shape(obj: Any, index: int, as_rendered: bool = False) -> material_cha
     if not obj.evaluated_get(depsgraph).is_evaluated:
         raise ObjectError(obj, "It is disabled in viewports; enable it first.")
     with cage_mesh(obj.evaluated_get(depsgraph), index, depsgraph, as_rendered) as mesh:
+        used = [*mesh.materials, *(slot.material for slot in obj.material_slots)]
+        is_mapped = any(map(material_channels.maps_normals, used))
         return material_channels.Shape(
-            obj, snapshot.take(mesh), arrays.read(mesh.loop_triangles, "loops", np.int32, 3)
+            obj,
+            snapshot.take(mesh),
+            arrays.read(mesh.loop_triangles, "loops", np.int32, 3),
+            arrays.read(mesh.corner_normals, "vector", np.float32, 3) if is_mapped else None,
         )
 
 
@@ -204,30 +209,25 @@ def _source(job: _Job, request: Request) -> Work[tuple[Relief | Dense, micromesh
     relief, settings = inputs.relief, inputs.scene.settings
     surface = inputs.surface.build(cache)
     subdivided = any(each.show_viewport or each.show_render for each in job.subdivisions)
-    # A height along the cage's own directions can hold none of these exactly.
-    traced = (
-        subdivided
-        or surface.has_vectors
-        or np.ptp(relief.unit_scale) > 1e-4 * max(relief.unit_scale)
-        or (settings.phong and settings.mask)
-    )
-    if job.high or traced:
+    if job.high or subdivided:
         surface = showing.surface_inputs(
             modifier, cache, cuts=cuts, skipped=skipped, smooth=True, phong=0.0
         ).posed_surface.build(cache)
     corners = surface.cage.patch_corners[:, :3]
     if job.high:
         shapes = yield from _dense_shapes(job.high)
-    elif traced and (relief.layers or settings.phong):
+    elif subdivided and (relief.layers or settings.phong):
         with scheduler.full_density([modifier]):
             yield from settling.settle([modifier])
             shapes = [_read_shape(obj, index + 1)]
     else:
         shapes = [
-            _read_shape(obj, index, True) if traced else dataclasses.replace(shape, corners=corners)
+            _read_shape(obj, index, True)
+            if subdivided
+            else dataclasses.replace(shape, corners=corners)
         ]
 
-    appearance = yield from material_channels.read(shapes, request.colour, settings, job.notes)
+    appearance = yield from material_channels.read(shapes, obj, request.colour, settings, job.notes)
     shaders = {
         material_channels.surface_shader(material)
         for each in shapes
@@ -243,13 +243,17 @@ def _source(job: _Job, request: Request) -> Work[tuple[Relief | Dense, micromesh
         cuts,
         stack.own_vertices(obj),
     )
-    if job.high or traced:
+    if job.high or subdivided:
         yield 0
         return Dense(
             BaseMesh.of(surface, own_normals=True), *_in_space_of(obj, shapes), appearance, obj.name
         ), fit
     job.notes += relief.notes
-    return Relief(surface, relief.layers, relief.face_layers, appearance), fit
+    unfiltered = None
+    if request.options.level is None and relief.layers:
+        sharp = showing.surface_inputs(modifier, cache, cuts=cuts, skipped=skipped, filter=0.0)
+        unfiltered = sharp.surface.build(cache)
+    return Relief(surface, relief.layers, relief.face_layers, appearance, unfiltered), fit
 
 
 def _finish(job: _Job, baked: Baked, packed: micromeshes.Packed) -> Outcome:

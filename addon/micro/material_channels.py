@@ -14,9 +14,19 @@ import numpy as np
 from microtess import MicrotessError, Settings
 from microtess.core import Array
 from microtess.layers import uv_matrix
-from microtess.micro.appearance import Appearance, CornerValues, Material, Picture, Scaled, Source
+from microtess.micro.appearance import (
+    Appearance,
+    CornerValues,
+    Material,
+    NormalMap,
+    Picture,
+    Scaled,
+    Source,
+    texels_along,
+)
 from microtess.micro.base_mesh import area_vectors
-from microtess.micro.palette import DEFAULTS
+from microtess.micro.palette import DEFAULTS, SAMPLED, TILT
+from microtess.micro.tilts import tangent_frames, unit
 from microtess.progress import Work
 from microtess.srgb import to_linear
 
@@ -26,16 +36,21 @@ from ..inputs.images import ImageCache
 from ..inputs.materials import NotDirect, feeder_of
 from ..inputs.snapshot import Snapshot
 from ..rebuild import runtime
+from . import tilt_nodes
 from .atlas import Atlas
 from .material import INPUTS
 
 RGB, LUMINANCE = ("red", "green", "blue"), np.array([0.2126, 0.7152, 0.0722], np.float32)
 LINEAR_SPACES = ("Non-Color", "Linear Rec.709", "scene_linear")
 INTERPOLATIONS = {"Linear": "bilinear", "Closest": "closest"}
+_GLOSSY = {"color": "Color", "roughness": "Roughness", TILT: "Normal"}
 # For each shader, the input of each channel, and constants for channels that it has no input for.
 SIMPLE_SHADERS: dict[str, tuple[dict[str, str], dict[str, Source]]] = {
     "BSDF_PRINCIPLED": (INPUTS, {}),
-    "BSDF_DIFFUSE": ({"color": "Color"}, {"specular": (0.0,)}),
+    "BSDF_DIFFUSE": ({"color": "Color", TILT: "Normal"}, {"specular": (0.0,)}),
+    "BSDF_GLASS": (_GLOSSY | {"ior": "IOR"}, {"transmission": (1.0,)}),
+    "BSDF_GLOSSY": (_GLOSSY, {"metallic": (1.0,)}),
+    "BSDF_TRANSPARENT": ({}, {"color": DEFAULTS["color"], "alpha": (0.0,)}),
     "EMISSION": ({"emission": "Color"}, {"color": (0.0, 0.0, 0.0), "specular": (0.0,)}),
 }
 
@@ -51,6 +66,11 @@ def surface_shader(material: Any) -> Any:
     return feeder and feeder.node
 
 
+def maps_normals(material: Any) -> bool:
+    shader = surface_shader(material)
+    return bool(shader and "Normal" in shader.inputs and feeder_of(shader.inputs["Normal"]))
+
+
 @dataclass(frozen=True)
 class Shape:
     """An object's mesh, as triangles of its corners."""
@@ -58,6 +78,8 @@ class Shape:
     obj: Any
     snapshot: Snapshot
     corners: Array
+    normals: Array | None
+    """Per corner of the mesh, if one of its materials `maps_normals`."""
 
     @functools.cached_property
     def faces(self) -> Array:
@@ -81,6 +103,11 @@ class Shape:
 
     def used_materials(self) -> list[Any]:
         return list(dict.fromkeys(self.materials[slot] for slot in np.unique(self.slots)))
+
+    def points(self) -> Array:
+        """F x 3 x 3."""
+        vertices = self.snapshot.topology.corner_vertices[self.corners]
+        return np.asarray(self.snapshot.pose.positions[vertices])
 
     def uvs(self, name: str, matrix: Array, user: str) -> Array:
         uvs = self.snapshot.values(name or self.snapshot.roles.render_uv)
@@ -158,6 +185,61 @@ def _read_socket(shape: Shape, socket: Any, width: int) -> Source:
     return CornerValues(values[..., :3] if width == 3 else values[..., :3] @ LUMINANCE[:, None])
 
 
+def _image_texels(shape: Shape, node: Any) -> Array:
+    """The texels along each triangle's longest side, of the finest image that feeds a node."""
+    texels = np.ones(len(shape.corners))
+    for each in materials.upstream(node):
+        if each.type != "TEX_IMAGE" or not each.image:
+            continue
+        try:
+            name, matrix = materials.mapping_of(each.inputs[0])
+        except NotDirect:
+            # Other coordinates mostly lay an image over the mesh about once.
+            name, matrix = "", np.eye(4)
+        if (name or shape.snapshot.roles.render_uv) in shape.snapshot.uv_names():
+            uvs = shape.uvs(name, np.array(matrix)[:2, (0, 1, 3)], each.image.name)
+        else:
+            points = shape.points()
+            uvs = points / max(np.ptp(points.reshape(-1, 3), axis=0).max(), 1e-30)
+        size = each.image.size[:] if uvs.shape[2] == 2 else (max(each.image.size),)
+        texels = np.fmax(texels, texels_along(uvs, size))
+    return texels
+
+
+def _normal_map(shape: Shape, node: Any, to_cage: Array) -> NormalMap:
+    """`to_cage` is the 3 x 3 matrix from the shape's space to the cage's."""
+    if node.type != "NORMAL_MAP" or node.space != "TANGENT" or shape.normals is None:
+        raise NotDirect
+    strength = materials.constant_of(node.inputs["Strength"])
+    picture = _read_socket(shape, node.inputs["Color"], 3)
+    if not isinstance(picture, Picture):
+        raise NotDirect
+    uvs = shape.uvs(node.uv_map, np.eye(2, 3), picture.texture.name)
+    normals = unit(shape.normals[shape.corners] @ np.linalg.pinv(to_cage))
+    frames = tangent_frames(shape.points() @ to_cage.T, normals, uvs)
+    is_mirrored = np.linalg.det(to_cage) < 0
+    if is_mirrored != (getattr(node, "convention", "OPENGL") == "DIRECTX"):
+        frames[..., -1] *= -1
+    return NormalMap(picture, frames, strength)
+
+
+def _emitting_tilt(shader_name: str, to_cage: Array) -> Callable[[Any], None]:
+    """Makes a copy of the material give off the tilt of the shader's normal."""
+
+    def prepare(material: Any) -> None:
+        tree = material.node_tree
+        normal = feeder_of(tree.nodes[shader_name].inputs["Normal"])
+        light = tree.nodes.new("ShaderNodeEmission")
+        tree.links.new(tilt_nodes.tilt_as_colour(tree, normal, to_cage), light.inputs[0])
+        tree.links.new(light.outputs[0], tree.get_output_node("CYCLES").inputs["Surface"])
+
+    return prepare
+
+
+def _is_default(channel: str, source: Source) -> bool:
+    return isinstance(source, tuple) and np.allclose(source, SAMPLED[channel], rtol=1e-6, atol=0)
+
+
 def _emitting(shader_name: str, input_name: str, strength_name: str) -> Callable[[Any], None]:
     """Makes a copy of the material give off that input."""
 
@@ -177,8 +259,9 @@ def _emitting(shader_name: str, input_name: str, strength_name: str) -> Callable
 
 
 class _Reader:
-    def __init__(self, shape: Shape, notes: list[str]) -> None:
+    def __init__(self, shape: Shape, cage: Any, notes: list[str]) -> None:
         self._shape, self._notes = shape, notes
+        self._world_to_cage = np.array(cage.matrix_world.inverted_safe())[:3, :3]
 
     @functools.cached_property
     def _atlas(self) -> Atlas:
@@ -195,12 +278,34 @@ class _Reader:
         )
 
     def _rendered(
-        self, material: Any, kind: str, width: int, prepare: Callable[[Any], None]
-    ) -> Source:
+        self, material: Any, node: Any, kind: str, width: int, prepare: Callable[[Any], None]
+    ) -> Picture:
+        """Has Cycles render the material, as finely as the images that feed the node."""
         slots = [slot for slot, each in enumerate(self._shape.materials) if each == material]
-        return self._atlas.render(material, np.isin(self._shape.slots, slots), kind, width, prepare)
+        chosen, texels = np.isin(self._shape.slots, slots), _image_texels(self._shape, node)
+        picture = self._atlas.render(material, chosen, kind, width, prepare, texels)
+        note = (
+            f"The nodes of '{material.name}' have more detail than can be baked at once, and the "
+            "finest is lost; connect the images straight to the shader, or tile them less."
+        )
+        if self._atlas.is_lowered and note not in self._notes:
+            self._notes.append(note)
+        return picture
+
+    def _tilt(self, material: Any, shader: Any) -> Source:
+        feeder = feeder_of(shader.inputs["Normal"])
+        if feeder is None:
+            return SAMPLED[TILT]
+        to_cage = self._world_to_cage @ np.array(self._shape.obj.matrix_world)[:3, :3]
+        try:
+            return _normal_map(self._shape, feeder.node, to_cage)
+        except NotDirect:
+            prepare = _emitting_tilt(shader.name, self._world_to_cage)
+            return Scaled(self._rendered(material, feeder.node, "EMIT", 3, prepare), 2, -1)
 
     def _channel(self, material: Any, shader: Any, channel: str, name: str) -> Source:
+        if channel == TILT:
+            return self._tilt(material, shader)
         strength, width = "", len(DEFAULTS[channel])
         if channel == "emission":
             strength = "Strength" if shader.type == "EMISSION" else "Emission Strength"
@@ -212,10 +317,12 @@ class _Reader:
                 else DEFAULTS[channel]
             )
         except NotDirect:
-            return self._rendered(material, "EMIT", width, _emitting(shader.name, name, strength))
+            node = shader if strength else feeder_of(shader.inputs[name]).node
+            return self._rendered(
+                material, node, "EMIT", width, _emitting(shader.name, name, strength)
+            )
         if isinstance(source, tuple):
             return tuple(factor * each for each in source)
-        assert not isinstance(source, Scaled)
         return source if factor == 1 else Scaled(source, factor)
 
     def read(self, material: Any, colour: Picture | None) -> Work[Material]:
@@ -235,7 +342,7 @@ class _Reader:
             channels = lacking | channels
             for channel, name in inputs.items():
                 yield 0
-                if channel not in channels:
+                if channel not in channels and name in shader.inputs:
                     channels[channel] = self._channel(material, shader, channel, name)
             kept = (*inputs.values(), "Strength", "Emission Strength")
             if lost := [
@@ -253,28 +360,31 @@ class _Reader:
                 yield 0
                 if channel not in channels:
                     channels[channel] = self._rendered(
-                        material, kind, len(DEFAULTS[channel]), lambda _: None
+                        material, shader, kind, len(DEFAULTS[channel]), lambda _: None
                     )
             self._notes.append(
                 f"'{material.name}' does not end in one Principled BSDF, so only its diffuse "
                 "colour, roughness and emission are baked."
             )
+        output = shader and material.node_tree.get_output_node("CYCLES")
+        if output and feeder_of(output.inputs["Volume"]):
+            self._notes.append(f"The volume of '{material.name}' has no channel, and is left out.")
         return Material(
             material.name if material else shape.obj.name,
             {
                 name: each
                 for name, each in channels.items()
-                if name == "color" or each != DEFAULTS[name]
+                if name == "color" or not _is_default(name, each)
             },
         )
 
 
 def read(
-    shapes: Sequence[Shape], colour: Any, mapping: Settings, notes: list[str]
+    shapes: Sequence[Shape], cage: Any, colour: Any, mapping: Settings, notes: list[str]
 ) -> Work[Appearance | None]:
-    """The channels of the shapes' triangles, one shape after another.
-    `colour` is an image that replaces the base
-    colour, and lies as `mapping` says. None if there is nothing to bake."""
+    """The channels of the shapes' triangles, one shape after another, or None if there is nothing
+    to bake. Tilts are in the space of the object `cage`. `colour` is an image that replaces the
+    base colour, and lies as `mapping` says."""
     found: list[Material] = []
     numbers: list[Array] = []
     starts = []
@@ -287,7 +397,7 @@ def read(
                 shape.uvs(mapping.uv_map, uv_matrix(mapping), colour.name),
                 mapping.extension.replace("auto", "repeat"),
             )
-        used, reader = shape.used_materials(), _Reader(shape, notes)
+        used, reader = shape.used_materials(), _Reader(shape, cage, notes)
         of_slots = np.array([used.index(each) if each in used else 0 for each in shape.materials])
         starts += [sum(map(len, numbers))] * len(used)
         numbers.append(of_slots[shape.slots] + len(found))

@@ -86,7 +86,7 @@ def _as_expanded(model: Micromesh, record: Any) -> Micromesh:
         sharp=np.frombuffer(record["sharp"], bool).reshape(-1, 3),
         flat=np.frombuffer(record["flat"], bool),
     )
-    return dataclasses.replace(model, base_mesh=base_mesh)
+    return model.on(base_mesh)
 
 
 def _painted_values(mesh: Any, canvas: Canvas) -> Array:

@@ -2,16 +2,18 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import bpy
 import numpy as np
 
 from microtess import Micromesh, MicrotessError
+from microtess.core import Array
 from microtess.micro import transforming
-from microtess.micro.base_mesh import BaseMesh
+from microtess.micro.base_mesh import BaseMesh, Polygons
 from microtess.presets import PRESETS
 
+from ..actions.steps import naming
 from ..inputs import applied, micromeshes
 from ..inputs.cage_reader import CageReader
 from ..modifier import hidden, modifiers
@@ -55,6 +57,22 @@ def surface_inputs(modifier: Any, cache: StageCache, **options: Any) -> Gathered
 def current(obj: Any) -> Micromesh:
     """The object's micro-mesh, on the cage as it is posed and placed now. It is in the space of
     its bake, so a transform that was applied since then is part of its matrix."""
+    with naming(obj):
+        return on_cage(obj).model
+
+
+class OnCage(NamedTuple):
+    """What `current` gives, and how that lies on the cage."""
+
+    model: Micromesh
+    vertices: Array
+    """The cage's for each of the model's."""
+    linear: Array
+    """The 3 x 3 matrix that was applied to the mesh since the bake."""
+    polygons: Polygons | None
+
+
+def on_cage(obj: Any) -> OnCage:
     modifier = modifiers.main_modifier(obj)
     if modifier is None or micromeshes.block_of(obj) is None:
         raise MicrotessError("The object has no micro-mesh; bake one first.")
@@ -82,5 +100,20 @@ def current(obj: Any) -> Micromesh:
     live = transforming.flipped_base(live) if is_flipped else live
     positions = model.base_mesh.positions.copy()
     positions[model.base_mesh.triangles] = live.positions[live.triangles]
-    base_mesh = dataclasses.replace(live, positions=positions, triangles=model.base_mesh.triangles)
-    return dataclasses.replace(model, name=obj.name, base_mesh=base_mesh, matrix=matrix)
+    base_mesh = dataclasses.replace(
+        live,
+        positions=positions,
+        triangles=model.base_mesh.triangles,
+        unit_scale=model.base_mesh.unit_scale,
+    )
+    corners = surface.cage.patch_corners[
+        :, transforming.REVERSED_CORNERS if is_flipped else slice(3)
+    ]
+    vertices = np.zeros(len(positions), np.int32)
+    vertices[base_mesh.triangles] = surface.cage.corner_vertices[corners]
+    model = dataclasses.replace(model.on(base_mesh), name=obj.name, matrix=matrix)
+    polygons = None
+    if (np.diff(surface.cage.face_offsets) > 3).any():
+        faces = np.searchsorted(surface.cage.face_offsets, corners[:, 0], "right")
+        polygons = Polygons(faces, surface.custom_normals is not None)
+    return OnCage(model, vertices, np.eye(3) if linear is None else linear, polygons)

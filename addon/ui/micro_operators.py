@@ -6,14 +6,15 @@ from typing import Any, ClassVar
 import bpy
 from bpy import props
 
+import microtess
 from microtess import MicrotessError, Settings
 from microtess.micro.baking import Options
-from microtess.settings import BAKE_OPTIONS, MAX_LEVEL, SETTINGS, SHAPING
+from microtess.settings import BAKE_OPTIONS, MAX_LEVEL, SETTINGS, SHAPING, STORED_TRIANGLES
 
 from ..actions import settling
 from ..actions.steps import Steps, naming
 from ..inputs import micromeshes
-from ..micro import baking, exchange, painting
+from ..micro import baking, characters, exchange, painting
 from ..micro.reports import describe
 from ..modifier import modifiers
 from .stepping import Stepping, given_settings, property_for, selected_meshes
@@ -130,7 +131,7 @@ class MICROTESS_OT_import_mtess(Stepping, bpy.types.Operator):
         "max_triangles": props.IntProperty(
             name="Max Triangles",
             description="A file with more than this is refused",
-            default=Settings.max_triangles,
+            default=STORED_TRIANGLES,
         ),
     }
 
@@ -144,7 +145,7 @@ class MICROTESS_OT_import_mtess(Stepping, bpy.types.Operator):
         if context.mode != "OBJECT":
             bpy.ops.object.mode_set(mode="OBJECT")
         ours = exchange.load(Path(bpy.path.abspath(self.filepath)), self.level, self.max_triangles)
-        for modifier in ours:
+        for modifier in ours if self.max_triangles != STORED_TRIANGLES else ():
             modifiers.write_values(
                 modifier, {"max_triangles": max(self.max_triangles, Settings.max_triangles)}
             )
@@ -152,7 +153,7 @@ class MICROTESS_OT_import_mtess(Stepping, bpy.types.Operator):
 
 
 class MICROTESS_OT_export_mtess(Stepping, bpy.types.Operator):
-    """Save the selected objects' micro-meshes as one .mtess file"""
+    """Save the selected objects' micro-meshes as one .mtess file, with their animation"""
 
     bl_idname = "microtess.export_mtess"
     bl_label = "Export Micro-Mesh"
@@ -181,7 +182,8 @@ class MICROTESS_OT_export_mtess(Stepping, bpy.types.Operator):
         selected = selected_meshes(context)
         objects = [each for each in selected if micromeshes.block_of(each)] or selected
         path = Path(bpy.path.ensure_ext(bpy.path.abspath(self.filepath), exchange.SUFFIX))
-        size, warnings = exchange.save(path, objects)
+        models, warnings = yield from characters.read(objects)
+        size = microtess.save(path, models)
         warnings += [
             f"'{each.name}' has no micro-mesh, and is left out."
             for each in selected

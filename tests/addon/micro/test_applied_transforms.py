@@ -88,6 +88,20 @@ def test_the_result_export_and_canvas_keep_the_shape(name, kind, old, tmp_path):
     assert gap(in_world(obj), shown) < 2e-4
 
 
+@pytest.mark.parametrize("kind", ["cube", "plane"])
+def test_a_bake_on_an_unevenly_scaled_object_keeps_its_shape(kind, tmp_path):
+    obj = primitive(kind, rotation=(np.pi / 2, 0, 0))
+    obj.scale = (3, 1, 0.5)
+    ops.bake(height=image(shapes.hills()).name, strength=0.15, units="WORLD", level=3)
+    change(obj, mode="fixed")
+    before = in_world(obj)
+    ops.export_mtess(filepath=str(tmp_path / "out.mtess"))
+    (model,) = microtess.load(tmp_path / "out.mtess")
+    assert gap(placed(model.expand().vertices, model.matrix), before) < 1e-4
+    bpy.ops.object.transform_apply()
+    assert gap(in_world(obj), before) < 1e-4
+
+
 def test_colours_stay_in_place_on_flipped_faces():
     obj = primitive("cube")
     u, v = shapes.texel_centres(32)

@@ -1,4 +1,3 @@
-import json
 import math
 
 import bpy
@@ -10,13 +9,14 @@ from microtess.micro.tracer import Tracer
 from microtess.progress import finish
 from microtess_addon.actions import editing as actions
 from microtess_addon.actions import files
-from microtess_addon.blender import compat, window
+from microtess_addon.blender import window
 from microtess_addon.inputs import micromeshes
 from microtess_addon.micro import baking
 from microtess_addon.micro.material import shader_of
 from microtess_addon.modifier import modifiers
 from microtess_addon.rebuild import pacing
 from support import shapes
+from support.baking import command, material
 from support.checker import arrays, check_mesh, read
 from support.consumers import dragging
 from support.data import ROOT
@@ -34,7 +34,6 @@ from support.scenes import (
     render_frames,
     reopen,
     result,
-    run_command,
     select,
     set_up_render,
     status,
@@ -50,23 +49,6 @@ ops = bpy.ops.microtess
 def gradient():
     u, v = shapes.texel_centres(64)
     return image(np.dstack([u, v, 0 * u]))
-
-
-def material(obj, **inputs):
-    """Each input is a value, an image, or a function of the node tree that gives a socket."""
-    made = compat.new_node_material("Paint")
-    obj.data.materials.append(made)
-    for name, value in inputs.items():
-        socket, tree = shader_of(made).inputs[name.replace("_", " ")], made.node_tree
-        if isinstance(value, bpy.types.Image):
-            node = tree.nodes.new("ShaderNodeTexImage")
-            node.image = value
-            tree.links.new(node.outputs[0], socket)
-        elif callable(value):
-            tree.links.new(value(tree), socket)
-        else:
-            socket.default_value = value
-    return made
 
 
 def with_colours(obj, name="Color"):
@@ -306,7 +288,7 @@ def test_levels_follow_the_camera_and_kept_meshes_are_not_view_filtered(tmp_path
     plain = with_colours(obj)[1]
     assert filtered[:, 0].std() < 0.8 * plain[:, 0].std()
     ops.set(view_filter=True)
-    ops.apply()
+    ops.apply(every_level=False)
     assert np.array_equal(with_colours(obj)[1], plain) and micromeshes.block_of(obj) is None
 
 
@@ -419,12 +401,6 @@ def test_the_most_turned_go_first_within_the_time_budget_and_none_starves():
             order.append(model)
     assert order[0] == 0.5 and order.count(0.5) > order.count(0.2) > order.count(0) > 0
     assert 0.3 * len(order) == pytest.approx(2000 * pacing.SECONDS_PER_FRAME, abs=0.5)
-
-
-def command(*arguments, status=0):
-    done = run_command(*arguments, "--json")
-    assert done.returncode == status and "Traceback" not in done.stderr, done.stderr
-    return json.loads(done.stdout.splitlines()[-1]) if status < 2 else done.stderr
 
 
 def test_the_command_bakes_maps_and_decodes(tmp_path):
