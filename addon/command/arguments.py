@@ -145,7 +145,7 @@ def _add_bake(commands: Any) -> None:
         "--output",
         required=True,
         type=Path,
-        help="a .mtess file, or a .blend file to keep rigs",
+        help="a .mtess or a .blend file",
     )
     _add_objects(command)
     _add_settings(command, [*BAKE_OPTIONS.values(), *map(SETTINGS.__getitem__, SHAPING)])
