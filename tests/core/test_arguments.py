@@ -9,7 +9,7 @@ import pytest
 import microtess
 from microtess import MicrotessError, View
 from microtess.cage import Cage
-from microtess.micro import file
+from microtess.micro.mtess import file
 from microtess.plan import Attribute, Planning
 from microtess.surface import Surface
 from support import shapes
@@ -108,7 +108,6 @@ CALLS = {
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("name", CALLS)
 def test_each_array_is_understood_or_refused(name, monkeypatch):
-    monkeypatch.setattr("microtess.micro.sources.MEASURED_POINTS", 50)
     call, arguments = CALLS[name]
     expected = call(**arguments)
     refused = 0
