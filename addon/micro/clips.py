@@ -78,6 +78,16 @@ def _strips(block: Any, only_playing: bool = False) -> list[Any]:
     ]
 
 
+def _clip_name(block: Any, action: Any) -> str:
+    """The action's name. Before actions had slots, the glTF importer added the block's to it, and
+    gave the clip's own to an NLA track."""
+    for track in () if animation.HAS_SLOTS else block.animation_data.nla_tracks:
+        is_own = [strip.action for strip in track.strips] == [action]
+        if is_own and action.name.startswith(track.name):
+            return str(track.name)
+    return str(action.name)
+
+
 def takes_of(blocks: list[Any]) -> list[Take]:
     """What the scene plays, and then each other action on the blocks' NLA tracks."""
     scene = bpy.context.scene
@@ -94,18 +104,21 @@ def takes_of(blocks: list[Any]) -> list[Take]:
         spans.append((scene.frame_start, scene.frame_end))
     takes = []
     if spans:
-        name = active[0].action.name if active else scene.name
+        first = next((each for each in blocks if each.animation_data.action), None)
+        name = _clip_name(first, first.animation_data.action) if first else scene.name
         clip = Clip(name, rate, _frames(name, spans, curves), scene.frame_current_final)
         takes.append(Take(clip, None))
-    others: dict[Any, dict[Any, Use]] = {}
+    others: dict[str, dict[Any, Use]] = {}
     for block in blocks:
         for strip in _strips(block):
             if strip.action != block.animation_data.action:
-                others.setdefault(strip.action, {})[block] = animation.use_of(strip)
-    for action, uses in others.items():
+                others.setdefault(_clip_name(block, strip.action), {})[block] = animation.use_of(
+                    strip
+                )
+    for name, uses in others.items():
         curves = [curve for use in uses.values() for curve in animation.curves_in(use)]
-        frames = _frames(action.name, [tuple(action.frame_range)], curves)
-        takes.append(Take(Clip(action.name, rate, frames), uses))
+        frames = _frames(name, [tuple(use.action.frame_range) for use in uses.values()], curves)
+        takes.append(Take(Clip(name, rate, frames), uses))
     return takes
 
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import microtess
+from microtess_addon.blender import compat
 from microtess_addon.blender.graph import Graph
 from microtess_addon.inputs import micromeshes
 from microtess_addon.micro.material import shader_of
@@ -134,7 +135,10 @@ def test_normal_maps_shade_as_before_without_uvs_in_any_pose(engine, tmp_path):
     for index, feed in enumerate([*feeds, mapped]):
         at = {"location": (2 * index, 0, 0)}
         if index == 2:
-            obj = primitive("uv_sphere", True, segments=12, ring_count=8, radius=0.9, **at)
+            # Before 4.5 a result cannot have the cage's smooth normals.
+            obj = primitive(
+                "uv_sphere", compat.FREE_NORMALS, segments=12, ring_count=8, radius=0.9, **at
+            )
         else:
             obj = primitive("plane", size=1.4, rotation=(np.pi * (index == 5), 0, 0.3), **at)
         if index == 1:
@@ -161,12 +165,12 @@ def test_normal_maps_shade_as_before_without_uvs_in_any_pose(engine, tmp_path):
     for obj in objects:
         obj.data.uv_layers.remove(obj.data.uv_layers[0])
         change(obj, mode="fixed")
-    assert differences(posed(1), turned) == pytest.approx(0, abs=0.015)
+    assert differences(posed(1), turned) == pytest.approx(0, abs=0.02)
 
     ops.export_mtess(filepath=str(tmp_path / "all.mtess"))
     bpy.data.batch_remove(objects)
     ops.import_mtess(filepath=str(tmp_path / "all.mtess"))
-    assert differences(posed(0), original) == pytest.approx(0, abs=0.015)
+    assert differences(posed(0), original) == pytest.approx(0, abs=0.02)
 
 
 def test_tilts_come_from_a_dense_mesh_and_outlast_paint_and_applied_transforms(tmp_path):

@@ -51,16 +51,16 @@ def film(objects, frames):
     return shots
 
 
-def every_clip(objects, frames=(2, 9, 15)):
-    """The points at some frames of each action on an NLA track, by the track's name. Blender 4.2
-    adds the object's name to an imported action's."""
-    shots = {}
+def every_clip(objects):
+    """The points at three moments of each action on an NLA track, by the track's name."""
+    render = bpy.context.scene.render
+    shots, frames = {}, np.array([2, 9, 15]) / 24 * render.fps / render.fps_base
     for block in [*bpy.context.scene.objects, *bpy.data.shape_keys]:
         data = block.animation_data
         for track in data.nla_tracks if data else ():
             active = animation.use_of(data)
             animation.assign(data, animation.use_of(track.strips[0]))
-            shots[track.name.split("_Key")[0].split("_root")[0]] = film(objects, frames)
+            shots[track.name] = film(objects, frames)
             animation.assign(data, active)
     return shots
 
@@ -106,7 +106,7 @@ def test_every_clip_comes_back_through_the_panel(name, clips, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "output"),
-    [("fox/Fox.glb", "out.glb"), ("morph/AnimatedMorphSphere.gltf", "out.blend")],
+    [("fox/Fox.glb", "out.glb"), ("morph/AnimatedMorphSphere.gltf", "out.glb")],
 )
 def test_every_clip_comes_back_through_the_command(name, output, tmp_path):
     wanted = every_clip(models.import_model(name, tmp_path))
