@@ -51,6 +51,8 @@ enum {
     MT_MAX_TRIANGLES = 500000000, /* in one result */
     MT_MAX_LEVEL = 13,            /* of a micro-mesh */
     MT_MAX_COMPONENTS = 40,       /* floats in a row of a palette */
+    MT_MAX_REGISTERS = 1024,      /* in a program */
+    MT_MAX_OPERANDS = 8,          /* that an instruction reads, or writes */
     MT_PROGRESS_END = 1000
 };
 
@@ -215,6 +217,131 @@ MT_API mt_status mt_map_sample(const mt_map *map, const float *uvs, const float 
 /* Frees a map. Free the surfaces that use it first. */
 MT_API void mt_map_free(mt_map *map);
 
+/* ---- Programs: a displacement as a list of instructions ---- */
+
+/* What an attribute has one value for. */
+typedef enum { MT_ON_POINTS, MT_ON_EDGES, MT_ON_FACES, MT_ON_CORNERS } mt_element;
+
+/* What an instruction computes for each point, from its arguments a, b and c or those named. The
+ * textures are those of Cycles. Their option 0 is the number of dimensions; where their `weight` is
+ * not above 0 they give 0 and take no time. */
+typedef enum {
+    MT_OP_POINT, /* the mt_point_value in option 0 */
+    MT_OP_INPUT, /* the input in option 0, blended between the patch's corners; see mt_own_input */
+    MT_OP_SLOPE, /* that input's change along the mt_slope_axis in option 1 */
+
+    MT_OP_ABSOLUTE,
+    MT_OP_FLOOR,
+    MT_OP_ROOT, /* 0 for a negative value */
+    MT_OP_SINE,
+    MT_OP_COSINE,
+    MT_OP_EXP2,
+    MT_OP_LOG2,  /* values under 2^-126 count as that */
+    MT_OP_TABLE, /* interpolates at the index a; the options are the table's start and size */
+
+    MT_OP_ADD,
+    MT_OP_SUBTRACT,
+    MT_OP_MULTIPLY,
+    MT_OP_DIVIDE, /* 0 where b is 0 */
+    MT_OP_MODULO, /* with the sign of a; 0 where b is 0 */
+    MT_OP_MINIMUM,
+    MT_OP_MAXIMUM,
+    MT_OP_LESS, /* 1 or 0 */
+    MT_OP_EQUAL,
+    MT_OP_ARCTANGENT, /* the angle of the point (b, a) */
+    MT_OP_WORD_HASH,  /* an object's random number, from the upper and lower half of a word */
+    MT_OP_BRICK_HASH, /* a brick's tint, from its row and column */
+
+    MT_OP_SELECT, /* b where a is not 0, or else c */
+    MT_OP_MIX,    /* from a to b, by the share c */
+
+    MT_OP_IMAGE,       /* (s, t, width, weight): weight times the image in option 0 */
+    MT_OP_WHITE_NOISE, /* (x, y, z, w): red, green and blue */
+    MT_OP_PERLIN,      /* (x, y, z, w, weight): weight times one octave, from about -1 to 1 */
+    /* (x, y, z, w, randomness, smoothness, exponent, weight): a distance, a colour and a site's 4
+     * coordinates. Options 1 to 3 are the mt_feature, the mt_metric, and whether to hash as Blender
+     * 5 does. */
+    MT_OP_VORONOI,
+    /* (x, y, z, frequency, isotropy, azimuth, inclination, weight): the real and imaginary part of
+     * the sum of all impulses. */
+    MT_OP_GABOR
+} mt_operation;
+
+/* What a program knows of a point before displacement, in object space. Vectors take three numbers
+ * in a row. MT_SPACING is the width of the layer's filter. */
+typedef enum { MT_POSITION, MT_NORMAL = 3, MT_SPACING = 6, MT_POINT_VALUES } mt_point_value;
+/* The inputs that every patch has; the description's are numbered from MT_OWN_INPUTS on. The
+ * tangent is that of the layer's UVs, and the handedness is -1 where those are mirrored. */
+typedef enum { MT_FLAT_POSITION, MT_TANGENT = 3, MT_HANDEDNESS = 6, MT_OWN_INPUTS } mt_own_input;
+/* A unit of length along either of two axes at right angles, in the plane of the patch's middle; or
+ * the way from the point to that middle. */
+typedef enum { MT_FIRST_AXIS, MT_SECOND_AXIS, MT_INWARD } mt_slope_axis;
+/* What MT_OP_VORONOI finds, and how it measures. */
+typedef enum {
+    MT_NEAREST,
+    MT_SECOND_NEAREST,
+    MT_SMOOTH_NEAREST,
+    MT_EDGE_DISTANCE,
+    MT_SPHERE_RADIUS
+} mt_feature;
+typedef enum { MT_EUCLIDEAN, MT_MANHATTAN, MT_CHEBYSHEV, MT_MINKOWSKI } mt_metric;
+
+/* One step of a program. An operand is a register's number, or -1 - i for constant i. */
+typedef struct {
+    mt_operation operation;
+    int32_t options[4];
+    int32_t arguments[MT_MAX_OPERANDS]; /* operands */
+    int32_t targets[MT_MAX_OPERANDS];   /* other registers; -1 leaves out one of several results */
+} mt_instruction;
+
+/* One float for each point, face or corner of the cage that the program will displace. */
+typedef struct {
+    mt_element element;
+    const float *values;
+} mt_input;
+
+/* A map, as a program reads it. */
+typedef struct {
+    const mt_map *map;
+    float shift[2];  /* is added to the coordinates */
+    int32_t bicubic; /* nonzero: Catmull-Rom in place of bilinear */
+} mt_image;
+
+/* Instructions over registers of one float a point, and all that they read. */
+typedef struct {
+    const mt_instruction *instructions;
+    const float *constants, *tables;
+    const mt_input *inputs;
+    const mt_image *images;
+    int32_t instruction_count, constant_count, table_size, input_count, image_count, register_count;
+
+    /* The operands that hold a height and an object-space vector, after the first
+     * `offset_instruction_count` instructions. A value that is not finite counts as 0, and each is
+     * then kept between its `low` and `high`. */
+    int32_t offset_instruction_count, outputs[4];
+    float low[4], high[4];
+    /* The operand that holds, after all instructions, how many samples the textures' features need
+     * for each unit of length. */
+    int32_t detail;
+} mt_program_desc;
+
+/* A program that is safe to run. */
+typedef struct mt_program mt_program;
+
+/* Checks a program. It borrows all that the description points to.
+ *
+ * Fails with MT_BAD_ARGUMENT for a count out of range or an input on edges, and MT_NOT_FINITE for
+ * such a `low` or `high`. Fails with MT_BAD_INDEX for an operation, option or operand out of range,
+ * a register that is read before it is written, or a target that is also an argument. */
+MT_API mt_status mt_program_create(const mt_program_desc *desc, mt_program **program);
+/* Writes the 4 outputs at each of `count` xyz positions, where all else that a point knows is 0.
+ *
+ * Fails with MT_BAD_ARGUMENT if the description has inputs. */
+MT_API mt_status mt_program_run(const mt_program *program, const float *positions, size_t count,
+                                mt_job *job, float *outputs);
+/* Frees a program. Free the surfaces that use it first. */
+MT_API void mt_program_free(mt_program *program);
+
 /* ---- Lattice: the samples of a micro-mesh, level after level ---- */
 
 /* Triangles, each divided 1-to-4 as often as its level says. Side 3 * triangle + k leaves corner
@@ -284,6 +411,11 @@ typedef struct {
     float strength, midlevel;
     float filter;    /* width in vertex spacings; 0 samples the full resolution */
     int32_t bicubic; /* nonzero: Catmull-Rom in place of bilinear */
+
+    /* Optional: gives the value in place of maps, and `tile_count` is then 0. Unless the kind is
+     * MT_HEIGHT its vector is added, times strength and mask. A program that reads tangents needs
+     * MT_TANGENT_VECTOR; `uvs` and `transform` serve only for those. */
+    const mt_program *program;
 } mt_layer;
 
 /* One pose of a cage, ready to be evaluated. */
@@ -313,13 +445,19 @@ typedef struct {
  * description points to, with the layers' arrays and maps.
  *
  * Fails with MT_NOT_FINITE for such a position, normal, mask or UV. Fails with MT_BAD_ARGUMENT if
- * the reference is of another cage; if a layer has no tile, or has UDIM numbers or tangent vectors
- * but no UVs; or if a lattice comes with layers, quads or a triangle out of range. */
+ * the reference is of another cage; if a layer has both tiles and a program or neither, or has UDIM
+ * numbers or tangents but no UVs; or if a lattice comes with layers, quads or a triangle out of
+ * range. */
 MT_API mt_status mt_surface_create(const mt_cage *cage, const mt_surface_desc *desc, mt_job *job,
                                    mt_surface **surface);
 /* Returns the control normals as xyz per corner. Only the rows that corner_fans names are valid.
  * The array belongs to the surface. */
 MT_API const float *mt_surface_get_normals(const mt_surface *surface);
+/* Writes for each patch how many cells across it resolve its program's features, and keep chords
+ * within about `tolerance` of the surface, in object units. It is 0 for a patch without a program.
+ * This is found by probing, so a small feature that stands alone may be missed. */
+MT_API mt_status mt_surface_measure_detail(const mt_surface *surface, float tolerance, mt_job *job,
+                                           float *cells);
 /* The arrays of a half-edge table; none is optional. Row 4 * patch + k is the half-edge that leaves
  * corner k of that patch. A triangle's fourth row repeats its third corner. Each array needs 4 *
  * patch_count rows, and `vertices` and `masks` go on with 4 rows for each loose vertex. */
@@ -429,8 +567,6 @@ MT_API mt_status mt_plan_finish(mt_task *task, mt_plan **plan, mt_counts *counts
 
 /* ---- Fill: write the result into the caller's arrays ---- */
 
-/* What an attribute has one value for. */
-typedef enum { MT_ON_POINTS, MT_ON_EDGES, MT_ON_FACES, MT_ON_CORNERS } mt_element;
 /* How the values on points and corners reach new ones. Those on edges and faces are always
  * copied. */
 typedef enum {
@@ -477,9 +613,9 @@ typedef struct {
     const mt_attribute *attributes;
     int32_t attribute_count;
 
-    /* One float per vertex, which takes what plain UV height maps gave inside subpatches. With
-     * `reuse_height_cache` these are read in place of the maps. That suits a plan with the same
-     * digest, whose surface differs only in strength or midlevel. */
+    /* One float per vertex, which takes what plain UV height maps and programs of heights gave
+     * inside subpatches. With `reuse_height_cache` these are read in place of the maps. That suits
+     * a plan with the same digest, whose surface differs only in strength or midlevel. */
     float *height_cache;
     int32_t reuse_height_cache;
 } mt_output;
@@ -517,7 +653,9 @@ typedef struct {
 MT_API mt_layer_sizes mt_preview_layers(const mt_surface *surface, float *texels, float *heights);
 
 /* Writes the coefficients of each patch, as MT_PATCH_TEXELS texels. The optional `uvs`, a pair for
- * each corner, are for shading. */
+ * each corner, are for shading.
+ *
+ * Fails with MT_BAD_ARGUMENT if a layer has a program, which the shaders cannot run. */
 MT_API mt_status mt_preview_patches(const mt_surface *surface, const float *uvs, mt_job *job,
                                     float *patches);
 
