@@ -14,6 +14,7 @@ FOLDERS = [
     "base",
     "cage",
     "texture",
+    "program",
     "lattice",
     "pattern",
     "surface",

@@ -40,6 +40,9 @@ mt_plan_desc random_plan(int trial, const Model *model, const mt_view *view);
 mt_status fill(const mt_plan *plan, mt_counts counts, mt_shading shading, const Model *model,
                mt_output *out, uint32_t *hash);
 
+/* A random program that reads this map and the model's attributes. */
+mt_program_desc random_program(const mt_map *map, const Model *model);
+mt_status stress_program(const mt_program_desc *desc, const Model *model, mt_program **program);
 mt_status stress_surface(int trial, const Model *model, const mt_view *view, uint32_t *hash);
 mt_status stress_map(uint32_t *hash);
 mt_status stress_micromesh(int trial, const Model *model, const mt_view *view, uint32_t *hash);

@@ -128,9 +128,18 @@ mt_status stress_surface(int trial, const Model *model, const mt_view *view, uin
                       NULL,       1,
                       model->uvs, {1, 0, 0, 0, 1, 0},
                       0.1f,       0.5f,
-                      1,          below(2)};
+                      1,          below(2),
+                      NULL};
     if (layer.kind == MT_HEIGHT && below(2))
         layer.uvs = NULL;
+    mt_program *program = NULL;
+    mt_program_desc program_desc = random_program(map, model);
+    /* Error mode would check random programs for too long. */
+    if (plan_desc.mode != MT_ERROR && below(2)) {
+        THEN(stress_program(&program_desc, model, &program));
+        layer.program = program;
+        layer.tile_count = 0;
+    }
     mt_surface_desc surface_desc = {.positions = model->positions,
                                     .mask = below(2) ? model->mask : NULL,
                                     .layers = &layer,
@@ -138,15 +147,17 @@ mt_status stress_surface(int trial, const Model *model, const mt_view *view, uin
                                     .phong = (float)below(2),
                                     .unit_scale = {1, 2, 1}};
     THEN(mt_surface_create(cage, &surface_desc, &job, &surface));
+    THEN(mt_surface_measure_detail(surface, 0.1f, &job, room(2 * FACES, 4)));
     THEN(mt_plan_start(surface, &plan_desc, &job, &task));
     THEN(mt_plan_finish(task, &plan, &counts));
     THEN(fill(plan, counts, mt_cage_get_tables(cage)->shading, model, &(mt_output){0}, hash));
     THEN(write_half_edges(surface, cage));
     if (plan_desc.mode != MT_ERROR && !plan_desc.line_density && !plan_desc.quads &&
-        layer.kind == MT_HEIGHT)
+        layer.kind == MT_HEIGHT && !program)
         THEN(preview(plan, surface, cage, model));
     mt_plan_free(plan);
     mt_surface_free(surface);
+    mt_program_free(program);
     mt_map_free(map);
     mt_cage_free(cage);
     return status;

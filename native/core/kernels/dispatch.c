@@ -14,13 +14,16 @@ static bool uses_avx2(const mt_job *job) {
 }
 
 Kernels choose_kernels(const mt_job *job) {
-    return uses_avx2(job) ? (Kernels){"avx2", evaluate_avx2, perturb_avx2, sample_avx2}
-                          : (Kernels){"sse2", evaluate_baseline, perturb_baseline, sample_baseline};
+    return uses_avx2(job)
+               ? (Kernels){"avx2", evaluate_avx2, perturb_avx2, sample_avx2, interpret_avx2}
+               : (Kernels){"sse2", evaluate_baseline, perturb_baseline, sample_baseline,
+                           interpret_baseline};
 }
 #else
 Kernels choose_kernels(const mt_job *job) {
     (void)job;
-    return (Kernels){"neon", evaluate_baseline, perturb_baseline, sample_baseline};
+    return (Kernels){"neon", evaluate_baseline, perturb_baseline, sample_baseline,
+                     interpret_baseline};
 }
 #endif
 

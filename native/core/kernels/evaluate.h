@@ -95,10 +95,6 @@ static void sample_heights(const PatchCoefficients *coefficients, const Samples 
     float *s = samples->offset[0];
     float *t = samples->offset[1];
     float *widths = samples->offset[2];
-    if (coefficients->reuses_height_cache) {
-        memcpy(samples->height + begin, coefficients->height_cache, (end - begin) * sizeof(float));
-        return;
-    }
     for (size_t i = begin; i < end; i += LANES) {
         Floats u = load(samples->u + i);
         Floats v = load(samples->v + i);
@@ -110,16 +106,52 @@ static void sample_heights(const PatchCoefficients *coefficients, const Samples 
     }
     SAMPLE(coefficients->layer->maps[0], s + begin, t + begin, widths + begin,
            coefficients->layer->bicubic, end - begin, samples->height + begin);
-    if (coefficients->height_cache)
-        memcpy(coefficients->height_cache, samples->height + begin, (end - begin) * sizeof(float));
+}
+
+/* Writes a program's height and vector to the samples' heights and offsets. */
+static void run_program(const PatchCoefficients *coefficients, const Samples *samples, size_t begin,
+                        size_t end) {
+    const mt_program *program = coefficients->layer->program;
+    if (program->reads_position || program->reads_normal) {
+        PatchCoefficients plain = *coefficients;
+        plain.undisplaced = true;
+        EVALUATE(&plain, samples, begin, end);
+    }
+    INTERPRET(coefficients, samples, begin, end, NULL);
+}
+
+/* Writes the values of a program or a plain height map to the samples, through the height cache. */
+static void find_values(const PatchCoefficients *coefficients, const Samples *samples, size_t begin,
+                        size_t end) {
+    float *cache = coefficients->layer->kind == MT_HEIGHT ? coefficients->height_cache : NULL;
+    size_t bytes = (end - begin) * sizeof(float);
+    if (cache && coefficients->reuses_height_cache) {
+        memcpy(samples->height + begin, cache, bytes);
+        return;
+    }
+    if (coefficients->layer->program)
+        run_program(coefficients, samples, begin, end);
+    else
+        sample_heights(coefficients, samples, begin, end);
+    if (cache)
+        memcpy(cache, samples->height + begin, bytes);
+}
+
+/* The vector that a program left in the samples' offsets, at the layer's strength. */
+INLINE Floats3 program_vector(const mt_layer *layer, const Samples *samples, size_t i,
+                              Floats mask) {
+    Floats3 vector = {load(samples->offset[0] + i), load(samples->offset[1] + i),
+                      load(samples->offset[2] + i)};
+    return scale3(vector, layer->strength * mask);
 }
 
 void EVALUATE(const PatchCoefficients *restrict coefficients, const Samples *restrict samples,
               size_t begin, size_t end) {
     const mt_layer *layer = coefficients->layer;
-    bool sampled = layer && !coefficients->undisplaced && is_plain_height(layer) && begin < end;
+    bool sampled = layer && !coefficients->undisplaced &&
+                   (layer->program || is_plain_height(layer)) && begin < end;
     if (sampled)
-        sample_heights(coefficients, samples, begin, end);
+        find_values(coefficients, samples, begin, end);
     for (size_t i = begin; i < end; i += LANES) {
         Floats u = load(samples->u + i);
         Floats v = load(samples->v + i);
@@ -142,6 +174,9 @@ void EVALUATE(const PatchCoefficients *restrict coefficients, const Samples *res
             height = scaled_displacement(layer, load(samples->height + i) - layer->midlevel,
                                          blend(coefficients->mask, u, v));
             offset = scale3(direction, height);
+            if (layer->kind != MT_HEIGHT)
+                offset = add3(offset,
+                              program_vector(layer, samples, i, blend(coefficients->mask, u, v)));
         } else if (coefficients->micro || (layer && layer->kind == MT_HEIGHT)) {
             height = coefficients->micro ? micro_heights(coefficients, u, v)
                                          : displacement(coefficients, 0, u, v, spacing);

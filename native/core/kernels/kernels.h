@@ -25,15 +25,27 @@ typedef void PerturbKernel(const Pattern *pattern, const Samples *samples, const
 typedef void SampleKernel(const mt_map *map, const float *s, const float *t, const float *widths,
                           bool bicubic, size_t count, float *values);
 
+/* Runs the patch's program on the samples from `begin` up to `end`, which must have their bases and
+ * normals if it reads those. Writes its height and, unless the layer is of heights, its vector as
+ * the offset. The optional `details` takes its detail. It may write up to 7 samples further. */
+typedef void InterpretKernel(const PatchCoefficients *coefficients, const Samples *samples,
+                             size_t begin, size_t end, float *details);
+
 typedef struct {
     const char *name;
     EvaluateKernel *evaluate;
     PerturbKernel *perturb;
     SampleKernel *sample;
+    InterpretKernel *interpret;
 } Kernels;
 
 EvaluateKernel evaluate_baseline, evaluate_avx2;
 PerturbKernel perturb_baseline, perturb_avx2;
 SampleKernel sample_baseline, sample_avx2;
+InterpretKernel interpret_baseline, interpret_avx2;
 /* The fastest kernels that this CPU and job allow. */
 Kernels choose_kernels(const mt_job *job);
+
+/* detail.c: mt_surface_measure_detail for one patch, which has a program. */
+mt_status program_cells(Kernels kernels, const PatchCoefficients *coefficients, float tolerance,
+                        Samples *scratch, float *cells);

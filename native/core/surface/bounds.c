@@ -2,6 +2,13 @@
 
 Range layer_range(const mt_layer *layer) {
     Range range = {INFINITY, -INFINITY};
+    const mt_program *program = layer->program;
+    for (int k = 0; program && k < (layer->kind == MT_HEIGHT ? 1 : 4); k++) {
+        /* The midlevel is not taken from a program's vector. */
+        float shift = k ? layer->midlevel : 0;
+        range.low = minf(range.low, program->desc.low[k] + shift);
+        range.high = maxf(range.high, program->desc.high[k] + shift);
+    }
     for (int32_t i = 0; i < layer->tile_count * layer_channels(layer); i++) {
         const mt_map *map = layer->maps[i];
         /* A clipped map gives 0 beyond its border. */
@@ -27,7 +34,7 @@ float displacement_bound(const PatchCoefficients *coefficients) {
     }
     direction /= bent.shortest_normal;
     if (layer->kind != MT_HEIGHT)
-        direction += length(coefficients->inverse_scale);
+        direction += length(layer->program ? (Vec3){1, 1, 1} : coefficients->inverse_scale);
     Range range = layer_range(layer);
     return bent.bulge + maxf(range.high, -range.low) * fabsf(layer->strength) * mask * direction;
 }

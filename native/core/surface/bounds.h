@@ -26,7 +26,7 @@ typedef struct {
     float low, high;
 } Range;
 
-/* The values that a layer's maps can give, less its midlevel. */
+/* The values that a layer's maps or its program can give, less its midlevel. */
 Range layer_range(const mt_layer *layer);
 
 /* How far the surface can lie from the flat patch, in object units. */

@@ -26,6 +26,8 @@ static bool chart_box_side(const PatchCoefficients *coefficients, int axis, floa
 }
 
 int patch_charts(const PatchCoefficients *coefficients, Chart charts[MOST_CHARTS]) {
+    if (has_program(coefficients))
+        return 0;
     if (!coefficients->layer->uvs) {
         int count = 0;
         for (int side = 0; side < MOST_CHARTS; side++)

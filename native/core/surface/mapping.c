@@ -52,13 +52,25 @@ static mt_status measure_patches(void *context, size_t begin, size_t end, int wo
     mt_surface *surface = mapper->surface;
     for (int32_t patch = (int32_t)begin; patch < (int32_t)end; patch++) {
         const mt_layer *layer = patch_layer(surface, patch);
-        if (!layer || !layer->uvs)
+        if (!layer || !layer->uvs || layer->program)
             continue;
         mapper->areas[patch] =
             (Vec2){fabsf(patch_uv_area(surface, patch)), patch_area(surface->cage, patch)};
         surface->least_uv_per_length[patch] = least_scale(surface, layer, patch);
     }
     return MT_OK;
+}
+
+/* Whether a program's inputs are the same at two corners of the patches of these half-edges. */
+static bool inputs_alike(const mt_cage *cage, const mt_program *program, int32_t half_edge_a,
+                         int32_t corner_a, int32_t half_edge_b, int32_t corner_b) {
+    const int32_t *vertices = cage->desc.corner_vertices;
+    Elements a = {{corner_a}, {vertices[corner_a]}, cage->patch_faces[half_edge_a / 4]};
+    Elements b = {{corner_b}, {vertices[corner_b]}, cage->patch_faces[half_edge_b / 4]};
+    for (int32_t i = 0; i < program->desc.input_count; i++)
+        if (input_at(&program->desc.inputs[i], &a, 0) != input_at(&program->desc.inputs[i], &b, 0))
+            return false;
+    return true;
 }
 
 /* Whether two patches are sure to get the same displacement at corners that share a vertex. */
@@ -70,8 +82,12 @@ static inline bool maps_alike(const mt_surface *surface, int32_t half_edge_a, in
     if (!layer)
         return true;
     bool same_fan = surface->cage->corner_fans[corner_a] == surface->cage->corner_fans[corner_b];
+    const mt_program *program = layer->program;
+    if (program &&
+        !inputs_alike(surface->cage, program, half_edge_a, corner_a, half_edge_b, corner_b))
+        return false;
     if (!layer->uvs)
-        return same_fan;
+        return same_fan || (program && !program->reads_normal);
     Vec2 a = load2(layer->uvs, (size_t)corner_a);
     Vec2 b = load2(layer->uvs, (size_t)corner_b);
     if (layer->kind == MT_TANGENT_VECTOR &&
@@ -169,6 +185,7 @@ mt_status prepare_mapping(mt_surface *surface, mt_job *job, Arena *scratch) {
     bool needs_tangents = false;
     for (int32_t i = 0; i < surface->desc.layer_count; i++) {
         surface->has_vectors |= surface->desc.layers[i].kind != MT_HEIGHT;
+        surface->has_programs |= surface->desc.layers[i].program != NULL;
         needs_tangents |= surface->desc.layers[i].kind == MT_TANGENT_VECTOR;
     }
     int32_t tangent_count = needs_tangents ? cage->desc.corner_count : 0;

@@ -58,10 +58,21 @@ static inline void add_uv_mapping(const mt_surface *surface, const Ring *ring,
     coefficients->uv_per_length = bilinear(scales, ring->sides);
 }
 
-/* Adds the coefficients that say where a patch lies in its layer's maps. */
+static inline void add_elements(const mt_cage *cage, const Ring *ring, Elements *elements) {
+    elements->face = cage->patch_faces[ring->patch];
+    for (int k = 0; k < ring->sides; k++) {
+        elements->corners[k] = ring->corners[k];
+        elements->vertices[k] = cage->desc.corner_vertices[ring->corners[k]];
+    }
+}
+
+/* Adds the coefficients that say where a patch lies in its layer's maps, or its program's inputs.
+ */
 static inline void gather_projection(const mt_surface *surface, const Ring *ring,
                                      PatchCoefficients *coefficients) {
-    if (coefficients->layer->uvs)
+    if (coefficients->layer->program)
+        add_elements(surface->cage, ring, &coefficients->elements);
+    else if (coefficients->layer->uvs)
         add_uv_mapping(surface, ring, coefficients);
     else
         add_box_mapping(surface, ring, coefficients);

@@ -1,0 +1,193 @@
+/* Runs a program, each instruction over a whole batch of points. It is compiled once per
+ * instruction set, as INTERPRET, and reads maps through that set's SAMPLE. */
+#include "kernels/kernels.h"
+#include "program/arithmetic.h"
+#include "program/gabor.h"
+#include "program/perlin.h"
+#include "program/voronoi.h"
+
+/* One batch of a patch's points. */
+typedef struct {
+    const mt_program *program;
+    const PatchCoefficients *patch;
+    const Samples *samples;
+    size_t first, count; /* the count is rounded up to whole vectors */
+    size_t points;       /* the count without that rounding */
+    Vec2 steps[2];       /* in (u, v), for a unit of length along two axes at right angles */
+    float *registers;
+} Run;
+
+/* Finds the steps at the patch's middle. They stay 0 on a patch without area. */
+static void find_steps(Run *run) {
+    Vec3 along_u = central_u_tangent(&run->patch->flat);
+    Vec3 along_v = central_v_tangent(&run->patch->flat);
+    float width = length(along_u);
+    float area = length(cross(along_u, along_v));
+    if (!(area > 1e-30f))
+        return;
+    run->steps[0] = (Vec2){1 / width, 0};
+    run->steps[1] = (Vec2){-dot(along_u, along_v) / width / area, width / area};
+}
+
+INLINE Bilinear input_on_patch(const Run *run, int32_t number) {
+    const PatchCoefficients *patch = run->patch;
+    if (number == MT_HANDEDNESS)
+        return (Bilinear){.origin = patch->handedness};
+    if (number < MT_OWN_INPUTS) {
+        const Bilinear3 *vector = number < MT_TANGENT ? &patch->flat : &patch->tangent;
+        return number % 3 == 0 ? vector->x : number % 3 == 1 ? vector->y : vector->z;
+    }
+    int sides = patch->quad ? 4 : 3;
+    float values[4] = {0};
+    for (int k = 0; k < sides; k++)
+        values[k] =
+            input_at(&run->program->desc.inputs[number - MT_OWN_INPUTS], &patch->elements, k);
+    return bilinear(values, sides);
+}
+
+INLINE float *target_of(const Run *run, const mt_instruction *instruction, int k) {
+    return run->registers + (size_t)instruction->targets[k] * run->count;
+}
+
+/* Some of the samples' values. Lanes past the last point repeat it, since whatever they held would
+ * send textures to other cells and texels. */
+INLINE Floats of_points(const Run *run, const float *values, size_t i) {
+    Floats found = load(values + run->first + i);
+    if (i + LANES <= run->points)
+        return found;
+    Ints lanes = {0};
+    EACH_LANE lanes[lane] = lane;
+    return choose(lanes < (int32_t)(run->points - i), found,
+                  splat(values[run->first + run->points - 1]));
+}
+
+static void run_point(const Run *run, const mt_instruction *instruction) {
+    const Samples *samples = run->samples;
+    int32_t value = instruction->options[0];
+    const float *source = value == MT_SPACING  ? samples->spacing
+                          : value >= MT_NORMAL ? samples->normal[value - MT_NORMAL]
+                                               : samples->base[value - MT_POSITION];
+    float factor = value == MT_SPACING ? run->patch->layer->filter : 1;
+    float *result = target_of(run, instruction, 0);
+    EACH_VECTOR(run) store(result + i, of_points(run, source, i) * factor);
+}
+
+static void run_input(const Run *run, const mt_instruction *instruction) {
+    Bilinear input = input_on_patch(run, instruction->options[0]);
+    int32_t axis = instruction->options[1];
+    float *result = target_of(run, instruction, 0);
+    if (instruction->operation == MT_OP_SLOPE && axis != MT_INWARD) {
+        float slope = (input.du + input.duv / 2) * run->steps[axis].u +
+                      (input.dv + input.duv / 2) * run->steps[axis].v;
+        EACH_VECTOR(run) store(result + i, splat(slope));
+        return;
+    }
+    if (instruction->operation == MT_OP_SLOPE) {
+        float middle = run->patch->quad ? 0.5f : 1.0f / 3;
+        input = (Bilinear){bilinear_at(input, middle, middle) - input.origin, -input.du, -input.dv,
+                           -input.duv};
+    }
+    const float *u = run->samples->u;
+    const float *v = run->samples->v;
+    EACH_VECTOR(run) store(result + i, blend(input, of_points(run, u, i), of_points(run, v, i)));
+}
+
+static void run_image(const Run *run, const Operands *operands) {
+    const mt_image *image = &run->program->desc.images[operands->options[0]];
+    float *result = operands->results[0];
+    float s[LARGEST_BATCH], t[LARGEST_BATCH], widths[LARGEST_BATCH];
+    Ints wanted = {0};
+    EACH_VECTOR(operands) wanted |= argument(operands, 3, i) != 0;
+    if (!any(wanted)) {
+        memset(result, 0, operands->count * sizeof *result);
+        return;
+    }
+    EACH_VECTOR(operands) {
+        store(s + i, argument(operands, 0, i) + image->shift[0]);
+        store(t + i, argument(operands, 1, i) + image->shift[1]);
+        store(widths + i, argument(operands, 2, i));
+    }
+    SAMPLE(image->map, s, t, widths, image->bicubic, operands->count, result);
+    EACH_VECTOR(operands) {
+        Floats weight = argument(operands, 3, i);
+        store(result + i, only_where(weight != 0, weight * load(result + i)));
+    }
+}
+
+static __attribute__((noinline)) void run_texture(const Run *run,
+                                                  const mt_instruction *instruction) {
+    mt_operation operation = instruction->operation;
+    Operands operands;
+    operands.options = instruction->options;
+    operands.count = run->count;
+    for (int k = 0; k < argument_count(operation); k++)
+        operands.arguments[k] =
+            operand_of(run->program, run->registers, run->count, instruction->arguments[k]);
+    for (int k = 0; k < result_count(operation); k++)
+        operands.results[k] = instruction->targets[k] < 0 ? NULL : target_of(run, instruction, k);
+    if (operation == MT_OP_IMAGE)
+        run_image(run, &operands);
+    else if (operation == MT_OP_WHITE_NOISE)
+        run_white_noise(&operands);
+    else if (operation == MT_OP_PERLIN)
+        run_perlin(&operands);
+    else if (operation == MT_OP_VORONOI)
+        run_voronoi(&operands);
+    else
+        run_gabor(&operands);
+}
+
+INLINE void run_over(const Run *run, int32_t begin, int32_t end, size_t count) {
+    const mt_program *program = run->program;
+    const mt_instruction *instruction = program->desc.instructions + begin;
+    for (float *registers = run->registers; begin < end; begin++, instruction++) {
+        if (run_arithmetic(program, instruction, registers, count))
+            continue;
+        if (instruction->operation == MT_OP_POINT)
+            run_point(run, instruction);
+        else if (instruction->operation <= MT_OP_SLOPE)
+            run_input(run, instruction);
+        else
+            run_texture(run, instruction);
+    }
+}
+
+/* A dense cage has only a few points on each patch. Their single vector gets code without loops. */
+static void run_instructions(const Run *run, int32_t begin, int32_t end) {
+    if (run->count == LANES)
+        run_over(run, begin, end, LANES);
+    else
+        run_over(run, begin, end, run->count);
+}
+
+/* Copies an operand, within a range. What is not finite counts as 0, as in Cycles. */
+static void write_output(const Run *run, int32_t number, float low, float high, float *target) {
+    Operand operand = operand_of(run->program, run->registers, run->count, number);
+    EACH_VECTOR(run) {
+        Floats value = read_operand(operand, i);
+        store(target + run->first + i,
+              clamp(only_where(magnitude(value) <= FLT_MAX, value), low, high));
+    }
+}
+
+void INTERPRET(const PatchCoefficients *coefficients, const Samples *samples, size_t begin,
+               size_t end, float *details) {
+    _Alignas(64) float registers[REGISTER_FLOATS];
+    const mt_program *program = coefficients->layer->program;
+    const mt_program_desc *desc = &program->desc;
+    Run run = {.program = program, .patch = coefficients, .samples = samples};
+    run.registers = registers;
+    find_steps(&run);
+    for (run.first = begin; run.first < end; run.first += program->batch) {
+        run.points = end - run.first < program->batch ? end - run.first : program->batch;
+        run.count = (run.points + LANES - 1) / LANES * LANES;
+        run_instructions(&run, 0, desc->offset_instruction_count);
+        for (int k = 0; k < (coefficients->layer->kind == MT_HEIGHT ? 1 : 4); k++)
+            write_output(&run, desc->outputs[k], desc->low[k], desc->high[k],
+                         k ? samples->offset[k - 1] : samples->height);
+        if (details) {
+            run_instructions(&run, desc->offset_instruction_count, desc->instruction_count);
+            write_output(&run, desc->detail, 0, FLT_MAX, details);
+        }
+    }
+}
