@@ -150,7 +150,7 @@ mt_status mt_plan_create(const mt_surface *surface, const mt_plan_desc *desc, mt
     Planner planner = {.surface = surface,
                        .desc = desc,
                        .job = job,
-                       .evaluate = choose_kernels(job).evaluate,
+                       .kernels = choose_kernels(job),
                        .allowance = 3 * desc->max_triangles + 1000};
     mt_status status = fit_budget(planner, plan, counts);
     if (status != MT_OK) {

@@ -28,7 +28,7 @@ typedef struct {
     const mt_surface *surface;
     const mt_plan_desc *desc;
     mt_job *job;
-    EvaluateKernel *evaluate;
+    Kernels kernels;
     float scale;
     Method method;
     Pause pause;

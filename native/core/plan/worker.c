@@ -29,7 +29,7 @@ void probe_surface(Worker *worker, int count, float spacing, Probe *probes) {
     const Samples *samples = &worker->samples;
     for (int i = 0; i < count; i++)
         samples->spacing[i] = spacing;
-    worker->planner->evaluate(worker_coefficients(worker), samples, 0, (size_t)count);
+    worker->planner->kernels.evaluate(worker_coefficients(worker), samples, 0, (size_t)count);
     for (int i = 0; i < count; i++)
         probes[i] = (Probe){{samples->u[i], samples->v[i]},
                             sample_position(samples, (size_t)i),

@@ -120,6 +120,7 @@ static mt_status write_patches(void *context, size_t begin, size_t end, int work
 
 mt_status mt_preview_patches(const mt_surface *surface, const float *uvs, mt_job *job,
                              float *patches) {
+    TRY(surface->has_programs ? MT_BAD_ARGUMENT : MT_OK);
     Writer writer = {surface, uvs, (PatchRecord *)patches};
     return parallel_for(job, (size_t)surface->cage->patch_count, 2048, write_patches, &writer);
 }

@@ -179,7 +179,8 @@ static mt_status check(const mt_cage *cage, const mt_surface_desc *desc) {
                   (!desc->mask || all_finite(desc->mask, vertices));
     for (int32_t i = 0; i < desc->layer_count; i++) {
         const mt_layer *layer = &desc->layers[i];
-        if (layer->tile_count < 1 ||
+        if ((layer->program ? layer->tile_count != 0 : layer->tile_count < 1) ||
+            (layer->program && layer->program->reads_tangent && layer->kind != MT_TANGENT_VECTOR) ||
             (!layer->uvs && (layer->tiles || layer->kind == MT_TANGENT_VECTOR)))
             return MT_BAD_ARGUMENT;
         finite &= !layer->uvs || all_finite(layer->uvs, 2 * corners);

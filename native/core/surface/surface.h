@@ -4,6 +4,7 @@
 
 #include "cage/cage.h"
 #include "lattice/lattice.h"
+#include "program/program.h"
 #include "texture/map.h"
 
 static const float LONGEST_MITRE = 3;
@@ -27,7 +28,7 @@ struct mt_surface {
     uint8_t *edge_seams;        /* per edge: its patches may disagree on the height */
     uint8_t *vertex_seams;      /* per vertex: its patches may disagree on the height */
     Vec3 *tangents;             /* per corner, for tangent-space vectors */
-    bool has_vectors;
+    bool has_vectors, has_programs;
 };
 
 /* Pairs of corners that bend a patch: its four sides, then the pair from (1,0) to (0,1), which is
@@ -60,7 +61,8 @@ typedef struct {
     Bilinear3 tangent;
     float handedness; /* -1 where the UVs are mirrored, or else 1 */
     Vec3 inverse_scale;
-    Vec2 low, high; /* bounds of (s, t) */
+    Vec2 low, high;    /* bounds of (s, t) */
+    Elements elements; /* where a program finds its inputs */
 
     bool undisplaced;         /* only bases and normals are wanted */
     float *height_cache;      /* optional: map values, from the first sample evaluated on */
@@ -155,7 +157,11 @@ static inline float uv_scale(const mt_surface *surface, int32_t patch, int32_t v
 
 /* Whether a layer is one height map under UVs, which has faster code than the others. */
 static inline bool is_plain_height(const mt_layer *layer) {
-    return layer->kind == MT_HEIGHT && layer->uvs && !layer->tiles;
+    return layer->kind == MT_HEIGHT && layer->uvs && !layer->tiles && !layer->program;
+}
+
+static inline bool has_program(const PatchCoefficients *coefficients) {
+    return coefficients->layer && coefficients->layer->program;
 }
 
 static inline int layer_channels(const mt_layer *layer) {

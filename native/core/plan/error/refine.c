@@ -7,12 +7,15 @@
 enum { BATCH = 1024, FINEST_GRID = 4096, MOST_EDGE_SAMPLES = 1 << 18 };
 /* What is left of the tolerance covers curvature between samples, and rounding. */
 static const float SAFETY = 0.97f;
+/* A program has no texels to hit, so more is left for what lies between its samples. */
+static const float PROGRAM_SAFETY = 0.75f;
 /* No real surface is displaced so far. The search for a tolerance that fits would take minutes, and
  * squared errors soon overflow. */
 static const float FARTHEST_OFFSET = 1e12f;
 
 static float tolerance(const Planner *planner) {
-    return SAFETY * planner->desc->tolerance / (planner->scale * planner->scale);
+    float safety = planner->surface->has_programs ? PROGRAM_SAFETY : SAFETY;
+    return safety * planner->desc->tolerance / (planner->scale * planner->scale);
 }
 
 static Vec3 to_world(const Planner *planner, Vec3 a) {
@@ -23,8 +26,8 @@ static mt_status open_sampler(Worker *worker, size_t count, Sampler *sampler) {
     TRY(samples_reserve(&worker->samples, count));
     TRY(samples_reserve(&worker->other_side, count));
     memset(worker->samples.spacing, 0, count * sizeof(float));
-    *sampler = (Sampler){worker->planner->surface, worker->planner->evaluate, &worker->samples,
-                         &worker->other_side};
+    *sampler = (Sampler){worker->planner->surface, worker->planner->kernels.evaluate,
+                         &worker->samples, &worker->other_side};
     return MT_OK;
 }
 
@@ -40,7 +43,8 @@ static mt_status check_offsets(const Worker *worker, size_t count) {
 /* How far a patch's smooth curvature can take it from flat, in the world. */
 static float largest_bend(const Planner *planner, const PatchCoefficients *coefficients) {
     float bend = length(twist_of(&coefficients->flat));
-    float bound = displacement_bound(coefficients);
+    /* A program's bound may be far too wide; its curvature is probed instead. */
+    float bound = has_program(coefficients) ? 0 : displacement_bound(coefficients);
     float stretch = largest_scale(planner->desc->to_world);
     for (int i = 0; i < BENDS; i++)
         bend = maxf(bend,
@@ -53,6 +57,20 @@ static float largest_bend(const Planner *planner, const PatchCoefficients *coeff
 static int32_t curvature_cells(const Planner *planner, const PatchCoefficients *coefficients) {
     return (int32_t)clampf(5 * sqrtf(largest_bend(planner, coefficients) / tolerance(planner)) + 1,
                            coefficients->layer ? 5 : 1, FINEST_GRID);
+}
+
+/* Raises `cells` to what a patch needs across, for its curvature and for its program. */
+static mt_status require_cells(Worker *worker, const PatchCoefficients *coefficients,
+                               int32_t *cells) {
+    const Planner *planner = worker->planner;
+    float needed = 0;
+    if (has_program(coefficients))
+        TRY(program_cells(planner->kernels, coefficients,
+                          tolerance(planner) / 4 / largest_scale(planner->desc->to_world),
+                          &worker->samples, &needed));
+    TRY(needed > 2 * FINEST_GRID + 1 ? MT_TOO_MANY_TEXELS : MT_OK);
+    *cells = maxi(*cells, maxi((int32_t)needed, curvature_cells(planner, coefficients)));
+    return MT_OK;
 }
 
 /* Appends the samples that Douglas-Peucker keeps of the evaluated edge. `pending` holds the ends of
@@ -102,7 +120,7 @@ mt_status refine_edge(Worker *worker, int32_t edge, DicedEdge *diced) {
         gather_coefficients(surface, half_edge, &coefficients);
         TRY(largest_bend(worker->planner, &coefficients) > FARTHEST_OFFSET ? MT_TOO_HIGH : MT_OK);
         texels = fmax(texels, texels_along_side(&coefficients));
-        cells = maxi(cells, curvature_cells(worker->planner, &coefficients));
+        TRY(require_cells(worker, &coefficients, &cells));
     }
     TRY(2 * texels > MOST_EDGE_SAMPLES ? MT_TOO_MANY_TEXELS : MT_OK);
     /* A multiple of the half-texels hits each texel of an edge that runs along the grid. */
@@ -252,8 +270,9 @@ static mt_status refine(Worker *worker, const Region *region, Greedy *mesh, Samp
         TRY(add_boundary_side(worker, region, k, &mesh->vertices));
     }
     TRY(spend(planner, (int64_t)mesh->vertices.count - 2));
-    TRY(add_samples(planner->surface, coefficients, curvature_cells(planner, coefficients),
-                    planner->job, samples));
+    int32_t cells = 1;
+    TRY(require_cells(worker, coefficients, &cells));
+    TRY(add_samples(planner->surface, coefficients, cells, planner->job, samples));
     TRY(evaluate_samples(worker, samples->items, samples->count));
     TRY(greedy_begin(mesh, corners, region->sides,
                      to_world(planner, central_u_tangent(&coefficients->flat)),
