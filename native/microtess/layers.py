@@ -1,4 +1,4 @@
-"""How a texture lies on the cage and displaces it."""
+"""What displaces the cage: a texture and how it lies there, or a program."""
 
 import functools
 import math
@@ -12,6 +12,7 @@ from .cage import Cage
 from .core import Array
 from .errors import MicrotessError
 from .keys import key_of
+from .program.assembly import Program
 from .settings import Settings
 from .textures import Cache, Plane, Texture, create_map
 
@@ -42,6 +43,27 @@ class Layer:
         for plane in (plane for planes in self.texture.tiles.values() for plane in planes):
             values += plane.bounds
         return max(abs((each - self.settings.midlevel) * self.settings.strength) for each in values)
+
+
+@dataclass(frozen=True)
+class ProgramLayer:
+    """A program that displaces the cage. The settings give its kind, strength, midlevel and
+    filter."""
+
+    program: Program
+    images: tuple[Layer, ...]
+    """Each tile of each is one of the program's images. Their UVs only help to prepare the maps."""
+    uvs: Array | None
+    """Per corner, for the tangents."""
+    settings: Settings
+    reads_pose: bool
+    """Whether it reads positions or normals."""
+
+    def largest_displacement(self) -> float:
+        """In the height, or in any one component of the vector."""
+        heights, *components = np.array(self.program.ranges)
+        largest = max(np.abs(heights - self.settings.midlevel).max(), np.abs(components).max())
+        return float(largest * abs(self.settings.strength))
 
 
 def uv_matrix(settings: Settings) -> Array:
@@ -104,6 +126,11 @@ class PreparedLayer:
             "filter": settings.filter,
             "bicubic": settings.interpolation == "bicubic",
         }
+
+    def as_images(self) -> list[dict[str, Any]]:
+        """The fields of mt_image for each of its maps."""
+        shift = (self._matrix - self._layer.matrix())[:, 2].tolist()
+        return [{"map": x, "shift": shift, "bicubic": self.fields["bicubic"]} for x in self._maps]
 
     def _mapped(self, uvs: Array) -> Array:
         """The UVs under the matrix, as two rows: numpy reduces those far faster than columns."""
@@ -190,5 +217,34 @@ class PreparedLayer:
             size = plane.values.nbytes + plane.values.size * 4 // 3
             return create_map(name, plane, wraps, smooth, islands), size
 
-        key = (name, part, wraps, self._layout if atlas else None)
+        key = (name, self._layer.settings.channel, part, wraps, self._layout if atlas else None)
         return maps.get(key, make, version=(plane.digest, plane.values.shape, smooth))
+
+
+class PreparedProgram:
+    """PreparedLayer for a program."""
+
+    def __init__(
+        self, layer: ProgramLayer, cage: Cage, faces: Array | None, maps: Cache[Any]
+    ) -> None:
+        sizes = {domain: cage.element_count(domain) for domain in ("point", "face", "corner")}
+        self._uvs = core.optional_array(layer.uvs, np.float32, (sizes["corner"], 2), "the UVs")
+        self._images = [PreparedLayer(each, cage, faces, maps) for each in layer.images]
+        images = [image for each in self._images for image in each.as_images()]
+        self.fields = {
+            "kind": core.constant(KINDS[layer.settings.displacement]),
+            "program": layer.program.create(sizes, images),
+            "uvs": core.pointer(self._uvs),
+            "transform": [1, 0, 0, 0, 1, 0],
+            "strength": layer.settings.strength,
+            "midlevel": layer.settings.midlevel,
+            "filter": layer.settings.filter,
+        }
+
+
+def prepare(
+    layer: Layer | ProgramLayer, cage: Cage, faces: Array | None, maps: Cache[Any]
+) -> PreparedLayer | PreparedProgram:
+    if isinstance(layer, ProgramLayer):
+        return PreparedProgram(layer, cage, faces, maps)
+    return PreparedLayer(layer, cage, faces, maps)
