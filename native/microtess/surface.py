@@ -11,7 +11,7 @@ from . import core
 from .cage import Cage
 from .core import Array
 from .errors import MicrotessError
-from .layers import Layer, PreparedLayer
+from .layers import Layer, ProgramLayer, prepare
 from .textures import Cache
 
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ class Surface:
         corner_normals: ArrayLike | None = None,
         phong: float = 0.0,
         mask: ArrayLike | None = None,
-        layers: Sequence[Layer] = (),
+        layers: Sequence[Layer | ProgramLayer] = (),
         face_layers: ArrayLike | None = None,
         unit_scale: Sequence[float] = (1.0, 1.0, 1.0),
         reference: "Surface | None" = None,
@@ -109,7 +109,7 @@ class Surface:
             face_layers, np.int32, (cage.element_count("face"),), "the face layers"
         )
         self._prepared = [
-            PreparedLayer(
+            prepare(
                 layer,
                 cage,
                 None if self._face_layers is None else self._face_layers == index,
@@ -167,6 +167,15 @@ class Surface:
         # Vectors add a part along the surface, and Phong bulges by less than half the radius.
         longest = (LONGEST_MITRE + 2 * self.has_vectors) / max(min(self.unit_scale), 1e-12)
         return centre, radius * (1 + self.phong / 2) + max(heights, default=0) * mask * longest
+
+    def measure_detail(self, tolerance: float) -> Array:
+        """For each patch, how many cells across it its program needs to stay within a distance."""
+        cells = np.empty(len(self.cage.patch_corners), np.float32)
+        status = core.library().mt_surface_measure_detail(
+            self.handle, tolerance, core.new_job(), core.pointer(cells)
+        )
+        core.check(status, "mesh")
+        return cells
 
     def control_normals(self, corners: Array) -> Array:
         """The normals that these corners are smoothed and displaced by."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core import Array
 from ..errors import MicrotessError
-from ..layers import Layer
+from ..layers import Layer, ProgramLayer
 from ..progress import Work, during
 from ..settings import STORED_TRIANGLES
 from ..surface import Surface
@@ -26,6 +26,8 @@ BATCH = 1 << 18
 LEAST_TRIANGLES = 500_000
 # So many tell whether a surface lies along its base mesh's directions.
 PROBED_TRIANGLES = 100_000
+# A program has no texels. It is sampled to within this share of the model's size.
+PROGRAM_TOLERANCE = 2e-4
 
 
 def batches(count: int) -> Generator[tuple[slice, float], None, None]:
@@ -84,7 +86,7 @@ class Relief:
     def __init__(
         self,
         surface: Surface,
-        layers: Sequence[Layer],
+        layers: Sequence[Layer | ProgramLayer],
         face_layers: Array | None,
         appearance: Appearance | None,
         unfiltered: Surface | None,
@@ -144,7 +146,11 @@ class Relief:
         # Phong's curve is in no height, but it too needs vertices to show.
         shape = np.full(len(self.base_mesh.triangles), 16.0 if self.base_mesh.phong else 1.0)
         for number, layer in enumerate(self._layers):
-            shape = np.maximum(shape, self._texels(number, layer))
+            if isinstance(layer, Layer):
+                shape = np.maximum(shape, self._texels(number, layer))
+        if any(isinstance(layer, ProgramLayer) for layer in self._layers):
+            tolerance = PROGRAM_TOLERANCE * self.base_mesh.diagonal
+            shape = np.maximum(shape, self._surface.measure_detail(tolerance))
         return shape
 
     def _levels(self, budget: int) -> Array:
