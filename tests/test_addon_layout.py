@@ -12,6 +12,7 @@ FOLDERS = (
     "blender",
     "modifier",
     "bump",
+    "shader_nodes",
     "inputs",
     "rebuild",
     "formats",

@@ -1,5 +1,5 @@
-"""Brings results fully up to date, including what handlers may not do: stepping through frames,
-baking and waiting."""
+"""Brings results fully up to date, including what handlers may not do: stepping through frames
+and waiting."""
 
 from typing import Any
 
@@ -8,8 +8,8 @@ import bpy
 from microtess import MicrotessError
 
 from ..blender import window
-from ..inputs import cameras, material_bakes
-from ..inputs.evaluated import Evaluated, cage_mesh
+from ..inputs import cameras
+from ..inputs.evaluated import Evaluated
 from ..modifier import hidden, modifiers
 from ..rebuild import exit_status, runtime, scheduler
 from ..rebuild.update import Occasion
@@ -17,7 +17,7 @@ from .steps import ObjectError, Steps, keeping_frame, naming
 
 
 def settle(ours: list[Any], record_paths: bool = False) -> Steps:
-    """Records and bakes whatever the results need, waits for them, and raises the first error.
+    """Records whatever the results need, waits for them, and raises the first error.
 
     It takes many modifiers at once, since each run of the scheduler evaluates the scene.
     """
@@ -66,8 +66,6 @@ def _catch_up(modifier: Any) -> Steps:
             scheduler.run_now([modifier])
     if "path" in needs:
         yield from _record_path(modifier)
-    if "bake" in needs:
-        bake_materials(modifier)
 
 
 def _record_path(modifier: Any) -> Steps:
@@ -81,13 +79,3 @@ def _record_path(modifier: Any) -> Steps:
             views += cameras.current_views(at, settings)
             yield done / len(frames)
     cameras.save_path(hidden.store(modifier), views, settings, frames)
-
-
-def bake_materials(modifier: Any) -> None:
-    """Bakes the materials that the last update found unbaked or outdated."""
-    with runtime.paused():
-        for part in runtime.current().status(modifier).unbaked:
-            at = Evaluated(modifier, bpy.context.evaluated_depsgraph_get())
-            with cage_mesh(at.obj, at.index, at.depsgraph) as mesh:
-                cage = mesh.copy()
-            material_bakes.bake(at.store, modifier.id_data, cage, part.material, list(part.slots))

@@ -1,33 +1,57 @@
-"""Reads a material's Displacement node, and keeps render engines from applying it again."""
+"""Reads a material's displacement, and finds the nodes that feed a socket."""
 
-import dataclasses
-from collections.abc import Iterator
+import functools
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from mathutils import Euler, Matrix
 
-from microtess import MicrotessError, Settings
+from microtess.program.displacement import Displacement, split
+from microtess.program.expressions import Expr, ordered
+from microtess.program.leaves import NORMAL, POSITION
 
 from ..blender import compat
+from ..shader_nodes.node import Context
+from ..shader_nodes.walk import Walk
+from . import images
 
-DISPLACED = "Microtess Displaced"
-"""A face attribute of results. The material's gate turns its displacement off where it is set."""
 GATE = "Microtess Gate"
-OUTPUT_CHANNELS = {"Red": "red", "Green": "green", "Blue": "blue"}
 
 
 @dataclass(frozen=True)
-class Displacement:
-    """A material's displacement as settings. Without an image node it has to be baked."""
+class Nodes:
+    """What feeds a material's Displacement output, for any object."""
 
-    settings: Settings
-    image_node: Any = None
-    transform: tuple[tuple[float, ...], ...] | None = None
+    offset: Displacement
+    sources: dict[int, images.Source]
+    """The images that count, by the numbers that their pictures have."""
+    is_animated: bool
+    follows_objects: bool
+
+    @functools.cached_property
+    def _leaves(self) -> list[Expr]:
+        return [each for each in ordered(self.offset.parts) if not each.arguments]
+
+    def unknowns(self, kinds: Collection[str]) -> list[Expr]:
+        return [x for x in self._leaves if x.operation == "unknown" and x.options[0] in kinds]
+
+    @property
+    def changes_with_time(self) -> bool:
+        return self.is_animated or any(each.number is not None for each in self.sources.values())
+
+    @property
+    def changes_with_motion(self) -> bool:
+        """Whether moving or deforming an object may change it."""
+        return bool(
+            self.follows_objects
+            or self.unknowns(("matrix", "property"))
+            or not {*POSITION, *NORMAL}.isdisjoint(self._leaves)
+        )
 
 
 class NotDirect(Exception):
-    """The nodes are more than a constant or a mapped image, so Cycles has to bake them."""
+    """The nodes are more than a constant or a mapped image."""
 
 
 def feeder_of(socket: Any, stop_at_gate: bool = False) -> Any:
@@ -93,58 +117,20 @@ def mapping_of(socket: Any) -> tuple[str, Any]:
     return name, (matrix if node.vector_type == "POINT" else matrix.inverted_safe()) @ inner
 
 
-def _read_image(node: Any, settings: Settings) -> Displacement:
-    if node.type not in ("DISPLACEMENT", "VECTOR_DISPLACEMENT"):
-        raise NotDirect
-    is_height = node.type == "DISPLACEMENT"
-    feeder, channel = feeder_of(node.inputs[0]), "luminance"
-    if feeder and is_height and feeder.node.type == "SEPARATE_COLOR" and feeder.node.mode == "RGB":
-        feeder, channel = feeder_of(feeder.node.inputs[0]), OUTPUT_CHANNELS[feeder.name]
-    image = feeder and feeder.node
-    if not image or image.type != "TEX_IMAGE" or not image.image or image.projection != "FLAT":
-        raise NotDirect
-    uv_map, matrix = mapping_of(image.inputs[0])
-    chosen = dataclasses.replace(
-        settings,
-        strength=constant_of(node.inputs["Scale"]),
-        midlevel=constant_of(node.inputs["Midlevel"]),
-        displacement="height" if is_height else "tangent" if node.space == "TANGENT" else "object",
-        units="world" if node.space == "WORLD" else "object",
-        channel="alpha" if feeder.name == "Alpha" else channel,
-        projection="uv",
-        uv_map=uv_map,
-        extension="auto" if image.extension == "REPEAT" else image.extension.lower(),
-        interpolation="bicubic"
-        if image.interpolation in ("Cubic", "Smart")
-        else settings.interpolation,
-    )
-    return Displacement(chosen, image, tuple((row[0], row[1], row[3]) for row in matrix[:2]))
-
-
-def read(material: Any, settings: Settings) -> Displacement | None:
-    """The modifier's settings as the material overrides them, or None if it displaces nothing."""
-    output = displacement_output(material)
-    if output is None:
+def read(material: Any, scene: Any) -> Nodes | None:
+    """None if nothing feeds the output. Both are evaluated copies, so animation counts."""
+    outputs = _outputs(material)
+    if not outputs:
         return None
-    try:
-        return _read_image(output.node, settings)
-    except NotDirect:
-        if output.node.type != "DISPLACEMENT":
-            raise MicrotessError(
-                f"The material '{material.name}' does not end in a Displacement node; "
-                "put one just before its output."
-            ) from None
-    units = "world" if output.node.space == "WORLD" else "object"
-    return Displacement(
-        Settings(
-            strength=1,
-            midlevel=0,
-            units=units,
-            projection="uv",
-            filter=settings.filter,
-            interpolation=settings.interpolation,
-        )
-    )
+    context = Context(material, scene)
+    offset = split(Walk(context, skipped=GATE).value_at(outputs[0]))
+    counted = {x.options[0].image for x in ordered(offset.parts) if x.operation == "picture"}
+    sources = {
+        number: images.source_at(image, scene, user)
+        for number, (image, user) in enumerate(context.images)
+        if number in counted
+    }
+    return Nodes(offset, sources, context.is_animated, context.follows_objects)
 
 
 def upstream(node: Any) -> Iterator[Any]:

@@ -215,6 +215,9 @@ def collect_garbage() -> None:
         if not modifiers.is_readable(modifier):
             return
         used |= {modifiers.get_hidden(modifier, name) for name in OWN_SOCKETS}
+        # Format 1 kept baked maps of materials, which are now evaluated instead.
+        if (records := store(modifier)) and not records.library:
+            records.pop("microtess_bakes", None)
         if frozen := modifiers.get_hidden(modifier, "frozen"):
             used |= {frozen, *frozen.objects}
     blocks = (*bpy.data.objects, *bpy.data.collections)

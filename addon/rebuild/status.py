@@ -9,7 +9,6 @@ from microtess.errors import Cancelled
 from microtess.plan import Planning, budget_warning
 
 from ..inputs.cage_reader import CageReader
-from ..inputs.relief import NeedsBake, Part
 from ..inputs.scene import SceneInputs
 from ..modifier import binding
 from ..modifier.hidden import Pair
@@ -28,7 +27,6 @@ class State(enum.Enum):
     PLANNING = enum.auto()
     """The core is at work behind the window, which still shows the previous result."""
     CANCELLED = enum.auto()
-    NEEDS_BAKE = enum.auto()
     FAILED = enum.auto()
 
 
@@ -57,7 +55,6 @@ class Status:
     notes: list[str] = field(default_factory=list)
     outdated: dict[str, str] = field(default_factory=dict)
     """What the Update operator would record, with a sentence on each."""
-    unbaked: list[Part] = field(default_factory=list)
     settings: Settings | None = None
     """What the last update read; None from the point where it failed."""
     scene: SceneInputs | None = None
@@ -111,7 +108,7 @@ class Status:
 
     def forget_inputs(self) -> None:
         self.settings = self.scene = self.inputs = None
-        self.notes, self.outdated, self.unbaked = [], {}, []
+        self.notes, self.outdated = [], {}
 
     def show(self, source: Source, pair: Pair, is_draft: bool, is_lighter: bool) -> None:
         """`is_lighter` says that the result was made for a lower budget than the lasting one."""
@@ -136,8 +133,7 @@ class Status:
         self.error = ""
 
     def fail(self, error: Exception) -> None:
-        states: dict[type, State] = {Cancelled: State.CANCELLED, NeedsBake: State.NEEDS_BAKE}
-        self.state = states.get(type(error), State.FAILED)
+        self.state = State.CANCELLED if isinstance(error, Cancelled) else State.FAILED
         self.error = message_of(error)
         if self.state is not State.CANCELLED:
             self.drop_plan()

@@ -65,7 +65,7 @@ class MICROTESS_OT_add_to_active(Stepping, bpy.types.Operator):
 
 
 class MICROTESS_OT_set(_WithSettings, bpy.types.Operator):
-    """Bring the result up to date, baking materials and recording the camera's path if need be"""
+    """Bring the result up to date, recording the camera's path if need be"""
 
     bl_idname = "microtess.set"
     bl_label = "Update Microtess"

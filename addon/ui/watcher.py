@@ -7,9 +7,6 @@ from typing import Any, ClassVar
 
 import bpy
 
-from microtess import MicrotessError
-
-from ..actions import settling
 from ..blender import window
 from ..inputs import cameras
 from ..modifier import modifiers
@@ -136,21 +133,6 @@ def _tick_layer(sweep: bool, rested: bool) -> None:
             window.redraw()
     if any(status.planning for status in statuses) and not _seen().showing_progress:
         bpy.ops.microtess.progress("INVOKE_DEFAULT")
-    if sweep and any(status.state is State.NEEDS_BAKE for status in statuses):
-        _bake_what_never_was()
-
-
-def _bake_what_never_was() -> None:
-    """Lets From Material take one click. A bake that fails is not tried again unasked."""
-    for modifier in modifiers.all_modifiers():
-        status = runtime.current().status(modifier)
-        if status.state is State.NEEDS_BAKE:
-            try:
-                settling.bake_materials(modifier)
-                scheduler.mark_dirty([modifier.id_data.session_uid])
-            except MicrotessError as error:
-                status.fail(error)
-            window.redraw()
 
 
 class MICROTESS_OT_progress(bpy.types.Operator):

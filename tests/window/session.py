@@ -173,7 +173,7 @@ def cancel_long_work():
     yield from until(lambda: faces(obj) == 18 and not scenes.status(obj).error)
 
 
-def bake_in_one_click():
+def displace_by_nodes_in_one_click():
     from addon.inputs.test_materials import along_x
 
     obj = scenes.unit_square()
@@ -393,7 +393,7 @@ def session():
         paint,
         follow_the_viewport,
         cancel_long_work,
-        bake_in_one_click,
+        displace_by_nodes_in_one_click,
         render_an_animation,
         render_the_viewport,
         fly_with_the_preview,

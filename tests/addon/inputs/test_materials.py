@@ -3,18 +3,14 @@ import numpy as np
 import pytest
 
 from support import shapes
-from support.consumers import FAILURE, rendered
 from support.scenes import (
     camera,
-    change,
     displacing,
     image,
     points,
     primitive,
     render,
-    reopen,
     set_up_render,
-    status,
     unit_square,
 )
 
@@ -83,33 +79,3 @@ def test_remove_restores_the_material():
 
 def along_x(graph):
     return graph.node("ShaderNodeTexCoord").output("Object").xyz()[0].math("POWER", 2.0)
-
-
-def test_a_procedural_tree_is_baked_and_kept_in_the_file(tmp_path):
-    obj = unit_square()
-    for uv in obj.data.uv_layers[0].uv:
-        uv.vector = uv.vector * 3
-    node = displacing(obj, along_x, scale=3, midlevel=0.5)
-    ops.add(factor=64, from_material=True)
-    x, _, z = points(obj).T
-    assert z == pytest.approx((x**2 - 0.5) * 3, abs=3e-3)
-    own_materials = [each for each in bpy.data.materials if each.name != FAILURE]
-    assert (len(bpy.data.scenes), len(bpy.data.images), len(own_materials)) == (1, 0, 1)
-
-    node.inputs["Scale"].default_value = 1
-    assert "needs baking" in status(obj).outdated["bake"]
-    assert rendered(obj)[0].failed
-    ops.set()
-    reopen(tmp_path)
-    obj = bpy.context.object
-    change(obj, factor=32)
-    x, _, z = points(obj).T
-    assert (z, status(obj).outdated) == (pytest.approx(x**2 - 0.5, abs=2e-3), {})
-
-
-def test_baking_over_overlapping_uvs_is_refused():
-    obj = unit_square()
-    obj.modifiers.new("Array", "ARRAY")
-    displacing(obj, along_x)
-    with pytest.raises(RuntimeError, match="UVs overlap"):
-        ops.add(factor=2, from_material=True)

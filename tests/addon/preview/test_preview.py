@@ -116,7 +116,7 @@ def test_masks_materials_and_tiles_displace_it_alike(drawing, tmp_path):
     for tile, values in ((1001, ROUGH[..., 0]), (1002, shapes.hills(32))):
         scenes.write_png(tmp_path / f"relief.{tile}.png", values)
     tiled = bpy.data.images.load(str(tmp_path / "relief.1001.png"))
-    tiled.source = "TILED"
+    tiled.source, tiled.colorspace_settings.name = "TILED", "Non-Color"
     for each in obj.data.uv_layers[0].data:
         each.uv = (2 * (each.uv.x % 1), each.uv.y)
     for picture in (tiled, image(ROUGH), None):
@@ -420,6 +420,16 @@ def test_what_it_cannot_show_is_named_and_the_real_mesh_shown(name, hinder, rele
     assert faces(obj) == (2 if name == "Error mode" else 50)
     relent(obj)
     assert not entry(obj).fallback_reason and is_hidden(obj)
+
+
+def test_a_procedural_material_shows_the_real_mesh_and_says_why():
+    obj = primitive("plane")
+    scenes.displacing(obj, lambda graph: graph.node("ShaderNodeTexNoise"))
+    ops.add(factor=2, from_material=True)
+    switch(True)
+    change(obj, factor=5)
+    assert "a material that is more than" in entry(obj).fallback_reason and not is_hidden(obj)
+    assert faces(obj) == 50
 
 
 def test_a_bad_setting_shows_its_error():

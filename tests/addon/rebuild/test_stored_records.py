@@ -42,11 +42,15 @@ def test_each_frozen_frame_is_there():
     assert (counts, status(obj).error) == ([2 * 4 * 4, 2 * 12 * 12], "")
 
 
-def test_a_baked_material_needs_no_new_bake():
+def test_a_material_that_was_baked_is_followed_and_its_map_dropped():
     obj = bpy.data.objects["Baked"]
     change(obj, factor=3)
     assert (faces(obj), status(obj).error) == (18, "")
     assert points(obj)[:, 2] == pytest.approx(0.5, abs=1e-3)
+    nodes = obj.data.materials[0].node_tree.nodes
+    next(node for node in nodes if node.type == "DISPLACEMENT").inputs["Scale"].default_value *= 3
+    assert points(obj)[:, 2] == pytest.approx(1.5, abs=1e-3)
+    assert not any("microtess_bakes" in each for each in bpy.data.objects)
 
 
 def test_a_linked_object_keeps_its_path(empty_file):

@@ -1,0 +1,1 @@
+"""Reads shader nodes as expressions of microtess.program, with the meaning that Cycles has."""
