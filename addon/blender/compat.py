@@ -10,6 +10,12 @@ WARNING_NODE: bool = bpy.app.version >= (4, 3)
 INSTANCES_KEEP_GROUPS: bool = bpy.app.version >= (4, 3)
 PLAIN_IS_DIFFUSE: bool = bpy.app.version < (5, 0)
 """Whether Cycles shades faces without a node material as diffuse, rather than as Principled."""
+VORONOI_BY_PCG: bool = bpy.app.version >= (5, 0)
+MAGIC_WRAPS_FIRST: bool = bpy.app.version < (5, 0)
+CYCLES_HEEDS_ALPHA_MODE: bool = bpy.app.version >= (5, 2)
+SHADERS_HAVE_BOOLEANS: bool = bpy.app.version >= (5, 3)
+INLINES_SHADERS: bool = bpy.app.version >= (5, 0)
+"""Blender flattens a material's groups before Cycles sees them, and has its own rules for that."""
 SAVES_IMAGE_COPIES = "save_copy" in bpy.types.Image.bl_rna.functions["save"].parameters
 _INPUTS_ARE_PROPERTIES = "properties" in bpy.types.NodesModifier.bl_rna.properties
 

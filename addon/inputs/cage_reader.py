@@ -1,9 +1,12 @@
 """Reads a modifier's cage again and again, repeating only the work that has to be."""
 
+import dataclasses
+
 import numpy as np
 
 from microtess import MicrotessError
 
+from . import generated
 from . import snapshot as snapshots
 from .evaluated import Evaluated, cage_mesh
 from .snapshot import Snapshot
@@ -29,7 +32,11 @@ class CageReader:
         self._weights = None
 
     def read(
-        self, at: Evaluated, as_rendered: bool = False, skipped: int = 0
+        self,
+        at: Evaluated,
+        as_rendered: bool = False,
+        skipped: int = 0,
+        with_generated: bool = False,
     ) -> tuple[Snapshot, Weights]:
         """`as_rendered` gets a render's cage from the viewport's depsgraph. The last `skipped`
         modifiers above ours are left out."""
@@ -49,4 +56,7 @@ class CageReader:
             raise MicrotessError(
                 "The mesh has coordinates that are not finite; delete or move those vertices."
             )
+        if with_generated:
+            coordinates = generated.read(at, index, as_rendered, snapshot.pose.positions)
+            snapshot = dataclasses.replace(snapshot, generated=coordinates)
         return snapshot, self._weights

@@ -1,6 +1,6 @@
 """One of our modifiers as a depsgraph has evaluated it, and the mesh that enters it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -123,9 +123,14 @@ def _render_levels(evaluated: Any, index: int, scene: Any) -> Iterator[None]:
 
 @contextmanager
 def cage_mesh(
-    evaluated: Any, index: int, depsgraph: Any, as_rendered: bool = False
+    evaluated: Any,
+    index: int,
+    depsgraph: Any,
+    as_rendered: bool = False,
+    left_out: Sequence[int] = (),
 ) -> Iterator[Any]:
     """The mesh above modifier `index`; `as_rendered` gets a render's from the viewport's graph.
+    The modifiers whose numbers are `left_out` do not count.
 
     Only the evaluated copy is touched, so no update follows. Assigning to properties can fail
     during a render, hence foreach_set.
@@ -133,6 +138,7 @@ def cage_mesh(
     flag = "show_render" if depsgraph.mode == "RENDER" else "show_viewport"
     shown = arrays.read(evaluated.modifiers, flag, bool)
     wanted = arrays.read(evaluated.modifiers, "show_render" if as_rendered else flag, bool)
+    wanted[list(left_out)] = False
     arrays.write_flags(evaluated.modifiers, flag, wanted & (np.arange(len(shown)) < index))
     try:
         with _render_levels(evaluated, index if as_rendered else 0, depsgraph.scene_eval):

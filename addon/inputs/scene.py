@@ -60,6 +60,10 @@ class SceneInputs:
     """The block that stores it."""
 
     @property
+    def uses_generated(self) -> bool:
+        return any(part.uses_generated for part in self.parts)
+
+    @property
     def follows_view(self) -> bool:
         """Whether each frame has its own plan, which is then made for that frame's pose."""
         return self.settings.uses_view and self.settings.view != "path"
@@ -73,7 +77,7 @@ def read_scene(
         raise MicrotessError("A micro-mesh has no isolines; choose Faces or Points.")
     if block:
         applied.watch(at)
-    parts = () if block else tuple(relief.find_parts(at, settings, sources.images))
+    parts = () if block else tuple(relief.find_parts(at, settings, sources))
     try:
         views, path_outdated = _views(at, settings, purpose, sources)
     except cameras.NoCamera:
@@ -87,7 +91,7 @@ def read_scene(
         parts=parts,
         views=views,
         path_outdated=path_outdated,
-        scale=scale if any(part.settings.units == "world" for part in parts) else (1, 1, 1),
+        scale=scale if any(part.uses_scale for part in parts) else (1, 1, 1),
         stretch=stretch if settings.mode in ("edge_length", "error") else UNSTRETCHED,
         # Colours that suit one view are for pictures, not for meshes that are kept.
         filters_colour=bool(block)

@@ -96,6 +96,8 @@ class Snapshot:
     """The names of those that cannot be carried over."""
     materials: Materials
     roles: Roles
+    generated: Array | None = None
+    """Generated texture coordinates per vertex, if they were asked for."""
 
     def values(self, name: str) -> Array | None:
         return self.attributes[name].values if name in self.attributes else None

@@ -1,4 +1,4 @@
-"""What has been read from a file's images, micro-meshes and windows, for all modifiers to share."""
+"""What has been read from images, materials, micro-meshes and windows, for all modifiers."""
 
 from typing import Any
 
@@ -8,24 +8,35 @@ from microtess import View
 from microtess.identity import identity
 from microtess.textures import Cache
 
-from . import applied, micromeshes
+from . import applied, materials, micromeshes
 from .evaluated import Evaluated
 from .images import ImageCache
 from .instances import Instances
+from .pictures import Pictures
 from .snapshot import Snapshot
 
 
 class Sources:
     def __init__(self) -> None:
         self.images = ImageCache()
+        self.pictures = Pictures(self.images)
         self.resting_viewport: View | None = None
         """The viewport as it was when navigation last paused."""
         self._micromeshes: Cache[micromeshes.Stored] = Cache(1 << 30)
         self._instances: dict[tuple[int, float], Instances] = {}
+        self._nodes: dict[tuple[int, float, int], materials.Nodes | None] = {}
 
     def begin_run(self) -> None:
         """Call this whenever a depsgraph may have been evaluated since the last reading."""
-        self._instances = {}
+        self._instances, self._nodes = {}, {}
+
+    def nodes_of(self, material: Any, depsgraph: Any) -> materials.Nodes | None:
+        """Reads a material once in a run, for the first modifier that asks."""
+        known, scene = self._nodes, depsgraph.scene_eval
+        key = depsgraph.as_pointer(), scene.frame_float, material.session_uid
+        if key not in known:
+            known[key] = materials.read(material.evaluated_get(depsgraph), scene)
+        return known[key]
 
     def instances(self, depsgraph: Any) -> Instances:
         """Walks the depsgraph once in a run, for the first modifier that asks."""

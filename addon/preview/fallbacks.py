@@ -4,12 +4,13 @@ from typing import Any
 
 import bpy
 
-from microtess import Settings
+from microtess.layers import ProgramLayer
 
 from ..blender import window
 from ..inputs.evaluated import Evaluated
 from ..modifier import hidden, modifiers
 from ..rebuild import runtime
+from ..rebuild.stages import Gathered
 
 
 def of_window() -> str:
@@ -46,7 +47,10 @@ def of_object(modifier: Any, depsgraph: Any, instanced: set[Any]) -> str:
     return next((name for name, applies in found.items() if applies), "")
 
 
-def of_settings(settings: Settings) -> str:
+def of_inputs(inputs: Gathered) -> str:
+    settings = inputs.scene.settings
+    if any(isinstance(layer, ProgramLayer) for layer in inputs.surface.layers):
+        return "a material that is more than one Non-Color image under UVs"
     if settings.mode == "error" and not settings.micromesh:
         return "Error mode"
     return "" if settings.primitive == "faces" else "lines or points"

@@ -74,7 +74,7 @@ class Renderer:
         inputs = status.inputs
         if inputs is None:
             return status.error or _cannot_show("a modifier that is not set up yet")
-        if obstacle := fallbacks.of_settings(inputs.scene.settings):
+        if obstacle := fallbacks.of_inputs(inputs):
             return _cannot_show(obstacle)
         if inputs is entry.inputs:
             return entry.failure

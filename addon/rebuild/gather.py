@@ -73,7 +73,7 @@ def for_keeping(
     if not at.obj.is_evaluated:
         raise MicrotessError("The object is disabled in viewports; enable it first.")
     scene = read_scene(at, dataclasses.replace(at.settings(), **changes), Purpose.EXPORT, sources)
-    snapshot, weights = reader.read(at, as_rendered, skipped)
+    snapshot, weights = reader.read(at, as_rendered, skipped, scene.uses_generated)
     reading = Reading(at, Purpose.EXPORT, scene, snapshot, weights, as_rendered)
     return gather(reading, cache, cuts, smooth)
 
@@ -100,7 +100,7 @@ def gather(
     at_rest = reference.load(reading.at.store, snapshot) or pose
     if smooth:
         pose, at_rest = pose.without_normals(), at_rest.without_normals()
-    displacement = relief.read(scene.parts, scene.scale, snapshot, reading.at.store, sources.images)
+    displacement = relief.read(scene.parts, scene.scale, snapshot, weights, sources)
     mask = per_vertex(settings.mask, weights, snapshot, np.minimum)
     density = per_vertex(settings.density, weights, snapshot, np.maximum)
     cage = CageInputs(
@@ -115,9 +115,10 @@ def gather(
     cage = _unwelded(cage, pose, cache)
     has_normals = cache.get("cage", cage).normal_domain is not None
 
+    is_posed = scene.follows_view or displacement.follows_pose
     surface = SurfaceInputs(
         posed=PosedCage(
-            cage, pose if scene.follows_view else at_rest, mask, compat.FREE_NORMALS and not smooth
+            cage, pose if is_posed else at_rest, mask, compat.FREE_NORMALS and not smooth
         ),
         settings=settings.for_surface(),
         layers=tuple(displacement.layers),
@@ -142,7 +143,7 @@ def gather(
     if reading.purpose is Purpose.EXPORT and needs:
         # A frozen result must also serve what the material may read later.
         needs |= {tables.REST_POSITION, tables.GENERATED}
-    attributes |= marks | shading_attributes(needs, reading.at, surface)
+    attributes |= marks | shading_attributes(needs, reading.at, surface, snapshot.generated)
     carried = Carried(
         attributes=attributes,
         materials=snapshot.materials,
@@ -185,14 +186,17 @@ def _is_worth_turning(surface: SurfaceInputs) -> bool:
 
 
 def shading_attributes(
-    needs: set[str], at: Evaluated, surface: SurfaceInputs
+    needs: set[str], at: Evaluated, surface: SurfaceInputs, generated: Array | None = None
 ) -> dict[str, MeshAttribute]:
-    """What render materials read, on the cage."""
+    """What render materials read, on the cage. `generated` are the displacement's coordinates, if
+    it has such."""
     posed, found = surface.posed, {}
     at_rest = posed.cage.reference.positions
     if tables.REST_POSITION in needs:
         found[tables.REST_POSITION] = posed.pose.positions
-    if tables.GENERATED in needs:
+    if tables.GENERATED in needs and generated is not None:
+        found[tables.GENERATED] = generated
+    elif tables.GENERATED in needs:
         mesh = at.obj.original.data
         found[tables.GENERATED] = (
             (at_rest - mesh.texspace_location) / mesh.texspace_size / 2 + 0.5

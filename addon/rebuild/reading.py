@@ -8,7 +8,6 @@ from microtess.settings import MAX_LEVEL
 
 from ..inputs import reference
 from ..inputs.evaluated import Evaluated
-from ..inputs.relief import NeedsBake
 from ..inputs.scene import Purpose, SceneInputs, read_scene
 from ..modifier import hidden
 from ..modifier.hidden import modifier_id
@@ -27,7 +26,7 @@ def read_inputs(at: Evaluated, status: Status, purpose: Purpose, edited: bool) -
     if edited and settings != previous:
         sources.images.unsaved_may_have_changed()
     status.scene = _scene_now(at, status, purpose)
-    snapshot, weights = status.reader.read(at)
+    snapshot, weights = status.reader.read(at, with_generated=status.scene.uses_generated)
     if not at.is_temporary:
         last_pose, status.pose_identity = status.pose_identity, snapshot.pose.identity
         if not reference.keep(at, snapshot, settings.reference_frame, last_pose, edited):
@@ -38,9 +37,6 @@ def read_inputs(at: Evaluated, status: Status, purpose: Purpose, edited: bool) -
     reading = Reading(at, purpose, status.scene, snapshot, weights, at.in_render)
     inputs = gather(reading, status.cache)
     _note(status, inputs)
-    # The viewport keeps an old bake while the nodes are edited, and asks for Update.
-    if inputs.relief.unbaked or (at.is_temporary and inputs.relief.is_surely_outdated):
-        raise NeedsBake(status.outdated["bake"])
     status.inputs = inputs
     return inputs
 
@@ -49,11 +45,8 @@ def _note(status: Status, inputs: Gathered) -> None:
     texts = inputs.snapshot.text_attributes
     status.notes = [*inputs.relief.notes]
     status.notes += [f"The text attribute '{name}' is left out." for name in texts]
-    status.unbaked = inputs.relief.unbaked + inputs.relief.outdated
     if inputs.scene.path_outdated:
         status.outdated["path"] = "The camera's path is not recorded as it is now; press Update."
-    for part in status.unbaked:
-        status.outdated["bake"] = f"The material '{part.material.name}' needs baking; press Update."
 
 
 def _scene_now(at: Evaluated, status: Status, purpose: Purpose | None = None) -> SceneInputs:

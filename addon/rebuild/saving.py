@@ -103,15 +103,19 @@ def _may_vary(modifier: Any, status: Status, scene: Any) -> bool:
     obj, inputs = modifier.id_data, status.scene
     above = modifiers.above(modifier)
     paths = [curve.data_path for curve in animation.curves_of(obj)]
-    measures = inputs.settings.mode in ("edge_length", "error") or inputs.settings.units == "world"
+    measures = inputs.settings.mode in ("edge_length", "error") or any(
+        part.uses_scale for part in inputs.parts
+    )
+    follows_motion = inputs.follows_view or any(
+        part.nodes and part.nodes.changes_with_motion for part in inputs.parts
+    )
     return (
         any(path.startswith(modifier.path_from_id()) for path in paths)
         or (measures and "scale" in paths)
         or any(each.type in ANIMATING_MODIFIERS for each in above)
         or any(_reads_time(getattr(each, "node_group", None)) for each in above)
-        or any(part.source and part.source.number is not None for part in inputs.parts)
-        or any(part.material and part.material.node_tree.animation_data for part in inputs.parts)
-        or (inputs.follows_view and _has_motion(scene))
+        or any(part.changes_with_time for part in inputs.parts)
+        or (follows_motion and _has_motion(scene))
     )
 
 

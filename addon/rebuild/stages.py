@@ -17,7 +17,7 @@ from microtess import Settings
 from microtess.cage import Cage
 from microtess.core import Array
 from microtess.keys import Keyed, key_of
-from microtess.layers import Layer
+from microtess.layers import Layer, ProgramLayer
 from microtess.plan import HeightCache, Plan, Planning
 from microtess.surface import Surface
 from microtess.textures import Cache
@@ -124,7 +124,7 @@ class SurfaceInputs(Keyed):
 
     posed: PosedCage
     settings: Settings
-    layers: tuple[Layer, ...]
+    layers: tuple[Layer | ProgramLayer, ...]
     face_layers: Array | None
     unit_scale: tuple[float, ...]
     micro: Stored | None
@@ -146,7 +146,7 @@ class SurfaceInputs(Keyed):
             )
 
         # A projected map sticks to the reference pose.
-        is_projected = any(layer.uvs is None for layer in self.layers)
+        is_projected = any(isinstance(layer, Layer) and layer.uvs is None for layer in self.layers)
         has_moved = posed.pose.key != posed.cage.reference.key
         return surface(
             posed.pose,

@@ -16,7 +16,7 @@ from .stepping import mesh_for_panel
 from .widgets import InSidebar, draw_message, draw_setting, length
 
 # What a material's nodes decide in place of the modifier.
-FROM_MATERIAL = ("height", "strength", "midlevel", "displacement", "units", "channel")
+FROM_MATERIAL = ("height", "strength", "midlevel", "displacement", "units", "channel", "srgb")
 MICRO_DENSITY = ("level", "view_filter")
 NOT_FOR_MICROMESHES = ("partition", "inside", "quads")
 NOT_FOR_LINES = ("inside", "quads", "density", *MICRO_DENSITY)

@@ -153,7 +153,7 @@ class Settings:
     )  # fmt: skip
     from_material: bool = _setting(
         False, "bool", "From Material", "Shape",
-        "Take image, scale, midlevel and mapping from each material's Displacement node",
+        "Displace each face as its material's nodes do",
         blender_only=True,
     )  # fmt: skip
     height: Any = _setting(
