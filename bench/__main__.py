@@ -13,6 +13,7 @@ from . import (
     elevation,
     flyover,
     growth,
+    materials,
     micro_filter,
     micro_sizes,
     playback,
@@ -26,6 +27,7 @@ BENCHMARKS = {
         rebuild.sphere,
         rebuild.head,
         rebuild.dense_cage,
+        materials.materials,
         growth.growth,
         playback.fox,
         flyover.flyover,
@@ -39,7 +41,7 @@ BENCHMARKS = {
         micro_filter.micro_checker,
     )
 }
-ON_GENERATED_SCENES = ("sphere", "dense_cage", "growth", "elevation", "micro_checker")
+ON_GENERATED_SCENES = ("sphere", "dense_cage", "materials", "growth", "elevation", "micro_checker")
 
 
 def main() -> None:

@@ -1,7 +1,5 @@
 """Flying 20 m above Mount St. Helens, from a cage of one quad."""
 
-import re
-import time
 from typing import Any
 
 import bpy
@@ -60,19 +58,10 @@ def _visible(vertices: Array, triangles: Array, eye: Array) -> tuple[Array, Arra
 
 
 def _cycles_dicing() -> float:
-    """The seconds between Cycles' own reports of dicing and of the next stage."""
-    scene = scenes.empty_scene()
+    scenes.empty_scene()
     obj, camera = _set_up(32, 46)
     # Cycles measures before it displaces, so the grid must lie at the ground below the camera.
     ground = obj.location.z = camera.location.z - 20
-    scene.render.engine, scene.cycles.samples, scene.cycles.use_denoising = "CYCLES", 1, False
-    scene.cycles.dicing_rate = PIXELS
-    subdivision = obj.modifiers.new("Adaptive", "SUBSURF")
-    subdivision.subdivision_type = "SIMPLE"
-    if bpy.app.version < (5, 0):
-        scene.cycles.feature_set, obj.cycles.use_adaptive_subdivision = "EXPERIMENTAL", True
-    else:
-        subdivision.use_adaptive_subdivision = True
     material = compat.new_node_material("Terrain")
     material.displacement_method = "DISPLACEMENT"
     graph = Graph(material.node_tree)
@@ -82,19 +71,7 @@ def _cycles_dicing() -> float:
         {"Displacement": graph.node("ShaderNodeDisplacement", heights, ground, 1.0)},
     )
     obj.data.materials.append(material)
-
-    reports: list[tuple[float, str]] = []
-    bpy.app.handlers.render_stats.append(
-        lambda text, *_: reports.append((time.perf_counter(), text))
-    )
-    bpy.ops.render.render()
-    bpy.app.handlers.render_stats.pop()
-    stages = [
-        index
-        for index, (_, text) in enumerate(reports)
-        if re.search("Tessellating|Displacement", text)
-    ]
-    return reports[stages[-1] + 1][0] - reports[stages[0]][0]
+    return scenes.cycles_dicing_seconds(obj, PIXELS)
 
 
 def flyover() -> Rows:

@@ -20,15 +20,6 @@ Timing = tuple[int, float, float]
 """Triangles, and the seconds for a new density and for a new strength."""
 
 
-def noise_image(folder: Path) -> Any:
-    image = bpy.data.images.new("Noise", 2048, 2048, is_data=True)
-    image.pixels.foreach_set(
-        np.repeat(np.random.default_rng(0).uniform(size=2048**2).astype(np.float32), 4)
-    )
-    image.save(filepath=str(folder / "noise.png"))
-    return scenes.load_image(folder / "noise.png")
-
-
 def _time(
     obj: Any, set_fine: Callable[[bool], object], set_strength: Callable[[float], object], runs: int
 ) -> Timing:
@@ -111,7 +102,7 @@ def sphere() -> Rows:
     with tempfile.TemporaryDirectory() as folder:
         bpy.ops.mesh.primitive_uv_sphere_add(segments=64, ring_count=32)
         bpy.ops.object.shade_smooth()
-        yield from _compare(bpy.context.object, noise_image(Path(folder)), 32, 5, runs=7)
+        yield from _compare(bpy.context.object, scenes.noise_image(Path(folder)), 32, 5, runs=7)
 
 
 def head() -> Rows:
@@ -127,4 +118,4 @@ def dense_cage() -> Rows:
     with tempfile.TemporaryDirectory() as folder:
         bpy.ops.mesh.primitive_grid_add(x_subdivisions=1000, y_subdivisions=1000)
         bpy.ops.object.shade_smooth()
-        yield from _compare(bpy.context.object, noise_image(Path(folder)), 2, 1, runs=3)
+        yield from _compare(bpy.context.object, scenes.noise_image(Path(folder)), 2, 1, runs=3)

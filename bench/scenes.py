@@ -1,5 +1,6 @@
 """What the benchmarks share: scenes, peers and timing."""
 
+import re
 import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -61,6 +62,16 @@ def load_image(path: Path) -> Any:
     return image
 
 
+def noise_image(folder: Path, seed: int = 0, size: int = 2048) -> Any:
+    path = folder / f"noise{seed}.png"
+    if not path.exists():
+        image = bpy.data.images.new("Noise", size, size, is_data=True)
+        values = np.random.default_rng(seed).uniform(size=size**2).astype(np.float32)
+        image.pixels.foreach_set(np.repeat(values, 4))
+        image.save(filepath=str(path))
+    return load_image(path)
+
+
 def stored_values(path: Path) -> Array:
     return np.ascontiguousarray(read_file(path)[..., 0])
 
@@ -88,6 +99,33 @@ def median_seconds(
         evaluated(obj)
         times.append(time.perf_counter() - started)
     return statistics.median(times[1:])
+
+
+def cycles_dicing_seconds(obj: Any, pixels: float) -> float:
+    """Renders with adaptive subdivision, and times from Cycles' own report of dicing to that of the
+    stage after displacement."""
+    scene = bpy.context.scene
+    scene.render.engine, scene.cycles.samples, scene.cycles.use_denoising = "CYCLES", 1, False
+    scene.cycles.dicing_rate = pixels
+    subdivision = obj.modifiers.new("Adaptive", "SUBSURF")
+    subdivision.subdivision_type = "SIMPLE"
+    if bpy.app.version < (5, 0):
+        scene.cycles.feature_set, obj.cycles.use_adaptive_subdivision = "EXPERIMENTAL", True
+    else:
+        subdivision.use_adaptive_subdivision = True
+
+    reports: list[tuple[float, str]] = []
+    bpy.app.handlers.render_stats.append(
+        lambda text, *_: reports.append((time.perf_counter(), text))
+    )
+    bpy.ops.render.render()
+    bpy.app.handlers.render_stats.pop()
+    stages = [
+        index
+        for index, (_, text) in enumerate(reports)
+        if re.search("Tessellating|Displacement", text)
+    ]
+    return reports[stages[-1] + 1][0] - reports[stages[0]][0]
 
 
 def add_stock_modifiers(obj: Any, image: Any, levels: int, strength: float) -> tuple[Any, Any]:
