@@ -9,15 +9,28 @@ import numpy as np
 from microtess.settings import sized_defaults
 
 from ..blender import arrays
+from ..inputs.evaluated import Evaluated, cage_mesh
+from ..rebuild import runtime
 
 # The area of a mesh with more faces than the first is estimated from as many as the second.
 MEASURED_FACES, SAMPLED_FACES = 50_000, 10_000
 
 
-def sized_settings(obj: Any, units: str) -> dict[str, Any]:
-    """Lengths, factor and strength for a new modifier. `units` are those of the strength."""
+def sized_settings(obj: Any, units: str, modifier: Any = None) -> dict[str, Any]:
+    """Lengths, factor and strength for a new modifier, or for the cage of one that is there.
+    `units` are those of the strength."""
+    if modifier:
+        at = Evaluated(modifier, runtime.quiet_depsgraph())
+        with cage_mesh(at.obj, at.index, at.depsgraph) as mesh:
+            return _sized(obj, mesh, units)
     evaluated = obj.evaluated_get(bpy.context.evaluated_depsgraph_get())
-    mesh = evaluated.to_mesh()
+    try:
+        return _sized(obj, evaluated.to_mesh(), units)
+    finally:
+        evaluated.to_mesh_clear()
+
+
+def _sized(obj: Any, mesh: Any, units: str) -> dict[str, Any]:
     points, faces = arrays.named(mesh, "position", "FLOAT_VECTOR"), len(mesh.polygons)
     count = len(mesh.loops) - 2 * faces
     if faces <= MEASURED_FACES:
@@ -28,7 +41,6 @@ def sized_settings(obj: Any, units: str) -> dict[str, Any]:
         points = points[arrays.named(mesh, ".corner_vert", "INT")[corners.ravel()]]
         triangles = np.arange(corners.size).reshape(-1, 3)
     local = np.nan_to_num(points, posinf=0, neginf=0).astype(float)
-    evaluated.to_mesh_clear()
     scene = bpy.context.scene
     values: dict[str, Any] = {"reference_frame": scene.frame_current}
     if not faces or not np.ptp(local):

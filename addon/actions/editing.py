@@ -1,6 +1,6 @@
 """Adds, configures and removes modifiers."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -9,9 +9,10 @@ import bpy
 from microtess.settings import SETTINGS, SUBDIVIDE, with_implied_mode
 
 from ..inputs import images, reference
+from ..inputs.evaluated import Evaluated
 from ..modifier import hidden, modifiers
 from ..rebuild import runtime, scheduler, shading
-from . import placing
+from . import fitting, placing
 from .defaults import sized_settings
 from .settling import settle
 from .steps import ObjectError, Steps, naming
@@ -43,8 +44,11 @@ def _expire_records(modifier: Any, values: Mapping[str, Any]) -> None:
         images.forget_range(hidden.store(modifier))
 
 
-def configure(ours: list[Any], values: Mapping[str, Any]) -> Steps:
-    """Gives the modifiers these settings. After an error or Esc, the earlier ones return."""
+def configure(
+    ours: list[Any], values: Mapping[str, Any], then: Callable[[Any], None] = lambda _: None
+) -> Steps:
+    """Gives the modifiers these settings, calls `then` for each, and rebuilds them. After an error
+    or Esc, the earlier settings return."""
     for modifier in ours:
         if values and modifiers.is_frozen(modifier):
             raise ObjectError(modifier.id_data, "The modifier is frozen; unfreeze it first.")
@@ -55,14 +59,19 @@ def configure(ours: list[Any], values: Mapping[str, Any]) -> Steps:
                 _subdivide(modifier, SUBDIVIDE.checked(values[SUBDIVIDE.name]))
             modifiers.write_values(modifier, _with_mode(modifier, own))
             _expire_records(modifier, values)
+        for modifier in ours:
+            then(modifier)
         yield from settle(
             ours, record_paths=not values or bool({"view", "camera", "mode"} & set(values))
         )
 
 
-def add(objects: list[Any], values: Mapping[str, Any], another: bool = False) -> Steps:
+def add(
+    objects: list[Any], values: Mapping[str, Any], another: bool = False, refit: bool = False
+) -> Steps:
     """Adds a modifier to each object that has none, or with `another` to all, and gives all of
-    them these settings."""
+    them these settings. A new modifier gets a density and a strength that suit its maps. With
+    `refit` every modifier's density is chosen anew, and Edge Length may give way to Screen."""
     units = values.get("units", SETTINGS["units"].default)
     sized = {
         obj: sized_settings(obj, units)
@@ -80,7 +89,30 @@ def add(objects: list[Any], values: Mapping[str, Any], another: bool = False) ->
             with runtime.paused():
                 scheduler.provide(modifier)
             placing.note_unpinned(modifier, unpinned)
-        yield from configure([modifiers.main_modifier(obj) for obj in objects], values)
+        ours = [modifiers.main_modifier(obj) for obj in objects]
+        yield from configure(
+            ours, values, lambda each: _fit(each, sized.get(each.id_data), values, refit)
+        )
+
+
+def _fit(
+    modifier: Any, sized: dict[str, Any] | None, given: Mapping[str, Any], refit: bool
+) -> None:
+    """`sized` has a new modifier's first settings."""
+    now = modifiers.read_values(modifier)
+    is_displaced = (now["height"] or now["from_material"]) and not now["micromesh"]
+    wants_density = now["mode"] == "edge_length" and "edge_length" not in given
+    wants_strength = sized is not None and not now["from_material"] and "strength" not in given
+    if not (is_displaced and (wants_strength or (wants_density and (sized or refit)))):
+        return
+    if not Evaluated(modifier, runtime.quiet_depsgraph()).is_shown:
+        return
+    first = sized or sized_settings(modifier.id_data, now["units"], modifier)
+    values = fitting.fitted(modifier, first, may_follow_camera=refit and wants_density)
+    kept = {*given, *(() if wants_strength else ("strength", "midlevel"))} - {"mode"}
+    modifiers.write_values(
+        modifier, {name: each for name, each in values.items() if name not in kept}
+    )
 
 
 @contextmanager

@@ -160,12 +160,15 @@ def _open_image(path: Path, first_band: bool = False) -> Raster:
     if first_band:
         layer = Layer(0, (0, spec.alpha_channel) if spec.alpha_channel > 0 else (0,))
     dtype = _dtype(_stored_type(spec, layer))
+    is_whole = len(layer.channels) == spec.nchannels and "." not in "".join(spec.channelnames)
+    is_whole &= layer.part == 0
     return Raster(
         path.name,
         functools.partial(_decode, path, layer),
         unit_of(dtype),
         is_picture=dtype.kind == "u" and dtype.itemsize <= 2,
         orientation=spec.get_int_attribute("Orientation", 1),
+        is_ordinary=is_whole and dtype.name in ("uint8", "uint16", "float16", "float32"),
     )
 
 

@@ -104,6 +104,7 @@ class Copier:
         self._feeders = {link.to_socket: link.from_socket for link in _links(source)}
         self._copies: dict[tuple[Any, Role], Any] = {}
         self._differing: dict[tuple[Any, Role], bool] = {}
+        self._met: set[tuple[Any, Role]] = set()
         self._curves = list(curves_of(source))
         self._owner = source if not source.is_embedded_data else _material_of(source)
 
@@ -119,6 +120,9 @@ class Copier:
     def value(self, socket: Any, role: Role) -> Value | None:
         """The copy of what feeds an input of the source, or None if it keeps its own value."""
         if output := self.feeder(socket):
+            # Each finds its inputs copied already, so a long chain needs no deep recursion.
+            for node in self._upstream(output.node, role):
+                self.copy(node, role)
             return self._output(output, role)
         default = "" if role is Role.PLAIN else _default_of(socket)
         return self._replacement(default, role) if default else None
@@ -135,10 +139,30 @@ class Copier:
         """Copies the ends of a group, and so all that leads to them."""
         for node in self._source.nodes:
             if node.type == "OUTPUT_AOV" or getattr(node, "is_active_output", False):
-                self.copy(node, role)
+                for each in (*self._upstream(node, role), node):
+                    self.copy(each, role)
 
     def differs_anywhere(self, role: Role) -> bool:
-        return any(self._differs(node, role) for node in self._source.nodes)
+        nodes = (
+            each for node in self._source.nodes for each in (*self._upstream(node, role), node)
+        )
+        return any(self._differs(node, role) for node in nodes)
+
+    def _upstream(self, last: Any, role: Role) -> list[Any]:
+        """The nodes before one that were not met yet, each after those that feed it."""
+        order, waiting = [], [(last, False)]
+        while waiting:
+            node, is_ready = waiting.pop()
+            if is_ready:
+                order.append(node)
+            elif (node, role) not in self._met:
+                self._met.add((node, role))
+                feeders = filter(None, (self.feeder(each) for each in node.inputs if each.enabled))
+                waiting += [
+                    (node, True),
+                    *((each.node, False) for each in feeders if not _is_replaced(each, role)),
+                ]
+        return order[:-1]
 
     def _differs(self, node: Any, role: Role) -> bool:
         if role is not Role.PLAIN and (node, role) not in self._differing:
@@ -159,7 +183,10 @@ class Copier:
 
     def _group_differs(self, node: Any, role: Role) -> bool:
         inner = getattr(node, "node_tree", None)
-        return bool(inner) and Copier(inner, self._graph, self._normals).differs_anywhere(role)
+        if inner and (inner, role) not in self._differing:
+            copier = Copier(inner, self._graph, self._normals)
+            self._differing[inner, role] = copier.differs_anywhere(role)
+        return bool(inner) and self._differing[inner, role]
 
     def _output(self, output: Any, role: Role) -> Value:
         node, graph = output.node, self._graph

@@ -137,8 +137,10 @@ def _add(
     by_strength = defaultdict(list)
     for obj in objects:
         by_strength[world_strength(obj) if converts else None].append(obj)
+    refit = bool(arguments.preset) and PRESETS[arguments.preset].refits
     for strength, alike in by_strength.items():
-        finish(editing.add(alike, values | {"strength": strength} if strength else values))
+        given = values | {"strength": strength} if strength else values
+        finish(editing.add(alike, given, refit=refit))
     return [modifiers.main_modifier(obj) for obj in objects]
 
 

@@ -192,7 +192,7 @@ def _unsaved(image: Any) -> Iterator[Raster]:
         return pixels
 
     is_picture = not image.is_float or (image.source == "FILE" and image.file_format == "PNG")
-    yield Raster(image.name, read, is_picture=is_picture)
+    yield Raster(image.name, read, is_picture=is_picture, is_ordinary=True)
 
 
 Opening = AbstractContextManager[Raster]

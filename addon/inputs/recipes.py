@@ -4,25 +4,47 @@ import dataclasses
 from typing import Any
 
 from microtess import MicrotessError, Settings
+from microtess.layers import Layer, fit_to_square
 
 from ..blender import animation
 from ..bump.height import NUMBERS, Height
 from ..bump.materials import Recipe, original_of
-from ..modifier import modifiers
+from ..modifier import hidden, modifiers
 from ..modifier.tables import MOST_RENDER_MATERIALS
 from . import images
 from .materials import displacement_output
-from .snapshot import Snapshot
 
 # After these, faces no longer lie as they did on the undisplaced surface.
 REMODELLING = ("SOLIDIFY", "WIREFRAME", "REMESH", "SKIN", "SCREW")
 MAPPING = ("projection", "extension", "displacement", "units", "channel", "srgb", "interpolation")
+FOUND = "microtess_height_mapping"
+"""A property of the store: the projection and the extension that the Height turned out to have,
+or nothing if engines cannot show it. Frozen and unseen modifiers read no image to find out."""
 
 
-def recipes_for(
-    modifier: Any, settings: Settings, slots: list[Any], cage: Snapshot | None = None
-) -> list[Recipe]:
-    """`slots` are the cage's materials. Without the cage, the object's own mesh stands for it."""
+def note_height(store: Any, layer: Layer) -> None:
+    settings, planes = (
+        layer.settings,
+        [each for tile in layer.texture.tiles.values() for each in tile],
+    )
+    extension = "extend" if settings.extension == "auto" else settings.extension
+    if 0 in layer.texture.tiles:
+        fit = fit_to_square(layer, layer.uvs)
+        is_plain = fit.wraps[0] == fit.wraps[1] and not fit.shift.any()
+        extension, is_shown = fit.wraps[0] if is_plain else "repeat", True
+    else:
+        # Engines know nothing of tiles that we found ourselves, or of a flip within each.
+        is_shown = not layer.texture.notes and settings.uv_scale[1] > 0
+    # A bump would bring back the terraces.
+    is_shown &= all(each.is_as_rendered for each in planes) and not settings.smooth_terraces
+    projection = "uv" if layer.uvs is not None else settings.projection.replace("auto", "triplanar")
+    found = f"{projection} {extension}" if is_shown else ""
+    if store.get(FOUND) != found:
+        store[FOUND] = found
+
+
+def recipes_for(modifier: Any, settings: Settings, slots: list[Any]) -> list[Recipe]:
+    """`slots` are the cage's materials."""
     below = [each for each in modifiers.below(modifier) if each.show_render]
     # The last of ours does the shading for all.
     if settings.primitive != "faces" or any(map(modifiers.is_ours, below)):
@@ -35,7 +57,7 @@ def recipes_for(
         modifiers.read_values(each)["from_material"] for each in upper
     )
     has_bump = settings.bump and not any(each.type in REMODELLING for each in below)
-    height = _height(modifier, settings, cage) if has_bump and not from_material else None
+    height = _height(modifier, settings) if has_bump and not from_material else None
     recipes = []
     for material in dict.fromkeys(map(original_of, slots or [None])):
         displaces = is_applied and material is not None and bool(displacement_output(material))
@@ -52,11 +74,12 @@ def recipes_for(
     return recipes[:MOST_RENDER_MATERIALS]
 
 
-def _height(modifier: Any, settings: Settings, cage: Snapshot | None) -> Height | None:
-    image = settings.height
-    if image is None or settings.micromesh:
+def _height(modifier: Any, settings: Settings) -> Height | None:
+    image, obj, store = settings.height, modifier.id_data, hidden.store(modifier)
+    if image is None or settings.micromesh or not (store and store.get(FOUND)):
         return None
-    obj, shaping = modifier.id_data, _guessed(modifier, settings)
+    projection, extension = store[FOUND].split()
+    shaping = dataclasses.replace(settings, projection=projection, extension=extension)
     paths = {curve.data_path for curve in animation.curves_of(obj)}
     sockets = {name: modifiers.input_path(modifier, name) for name in NUMBERS}
     animated = {name: (obj, path) for name, path in sockets.items() if path in paths}
@@ -70,14 +93,4 @@ def _height(modifier: Any, settings: Settings, cage: Snapshot | None) -> Height 
         is_decoded=image.colorspace_settings.name == "sRGB" and not is_generated_float,
         sequence=images.sequence_range(image),
         animated=tuple(animated.items()),
-    )
-
-
-def _guessed(modifier: Any, settings: Settings) -> Settings:
-    """What Auto comes to, as far as can be told without the cage."""
-    auto = "uv" if modifier.id_data.data.uv_layers else "triplanar"
-    return dataclasses.replace(
-        settings,
-        projection=settings.projection.replace("auto", auto),
-        extension=settings.extension.replace("auto", "repeat"),
     )

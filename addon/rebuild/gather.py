@@ -9,10 +9,11 @@ import numpy as np
 from microtess import MicrotessError
 from microtess.cage import Cage
 from microtess.core import Array
+from microtess.layers import Layer
 from microtess.settings import MAX_LEVEL
 
 from ..blender import compat, window
-from ..inputs import reference, relief
+from ..inputs import generated, recipes, reference, relief
 from ..inputs.cage_reader import WEIGHT_MODIFIERS, CageReader
 from ..inputs.evaluated import Evaluated
 from ..inputs.scene import Purpose, SceneInputs, read_scene
@@ -139,11 +140,14 @@ def gather(
     has_custom_normals = (
         is_shaded and compat.FREE_NORMALS and (not turns or _is_worth_turning(surface))
     )
+    own = None if settings.from_material else next(iter(displacement.layers), None)
+    if isinstance(own, Layer) and settings.bump and not reading.at.is_temporary:
+        recipes.note_height(reading.at.store, own)
     marks, needs = shading.prepare(reading.at, scene.settings, snapshot)
     if reading.purpose is Purpose.EXPORT and needs:
         # A frozen result must also serve what the material may read later.
         needs |= {tables.REST_POSITION, tables.GENERATED}
-    attributes |= marks | shading_attributes(needs, reading.at, surface, snapshot.generated)
+    attributes |= marks | _shading_attributes(needs, reading, surface)
     carried = Carried(
         attributes=attributes,
         materials=snapshot.materials,
@@ -185,22 +189,20 @@ def _is_worth_turning(surface: SurfaceInputs) -> bool:
     return pose.normals is not None or bool(is_curved and not surface.settings.phong)
 
 
-def shading_attributes(
-    needs: set[str], at: Evaluated, surface: SurfaceInputs, generated: Array | None = None
+def _shading_attributes(
+    needs: set[str], reading: Reading, surface: SurfaceInputs
 ) -> dict[str, MeshAttribute]:
-    """What render materials read, on the cage. `generated` are the displacement's coordinates, if
-    it has such."""
-    posed, found = surface.posed, {}
+    """What render materials read, on the cage."""
+    posed, snapshot, at, found = surface.posed, reading.snapshot, reading.at, {}
     at_rest = posed.cage.reference.positions
     if tables.REST_POSITION in needs:
         found[tables.REST_POSITION] = posed.pose.positions
-    if tables.GENERATED in needs and generated is not None:
-        found[tables.GENERATED] = generated
+    if tables.GENERATED in needs and snapshot.generated is not None:
+        found[tables.GENERATED] = snapshot.generated
     elif tables.GENERATED in needs:
-        mesh = at.obj.original.data
-        found[tables.GENERATED] = (
-            (at_rest - mesh.texspace_location) / mesh.texspace_size / 2 + 0.5
-        ).astype(np.float32)
+        found[tables.GENERATED] = generated.read(
+            at, at.index, reading.as_rendered, snapshot.pose.positions
+        )
     if tables.PROJECTED in needs and len(at_rest):
         low, high = at_rest.min(axis=0), at_rest.max(axis=0)
         found[tables.PROJECTED] = (at_rest - (low + high) / 2) / max((high - low).max(), 1e-20)

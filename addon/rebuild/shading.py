@@ -161,7 +161,7 @@ def marks_of_slots(at: Evaluated, settings: Settings, snapshot: Snapshot) -> Arr
     for index, slot in enumerate(at.obj.original.material_slots[: len(slots)]):
         if slot.link == "OBJECT" and slot.material:
             slots[index] = slot.material
-    recipes = recipes_for(at.modifier, settings, slots, snapshot)
+    recipes = recipes_for(at.modifier, settings, slots)
     if not at.is_temporary:
         provide(at.modifier, recipes)
     own, marks = modifiers.render_materials(at.modifier), {}

@@ -58,7 +58,7 @@ class MICROTESS_OT_preset(Stepping, bpy.types.Operator):
                     measures |= terrain.true_heights(land)
                 by_measures[tuple(measures.items())].append(each)
             for own, alike in by_measures.items():
-                yield from editing.add(alike, {**values, **dict(own)})
+                yield from editing.add(alike, {**values, **dict(own)}, refit=PRESETS[task].refits)
             if unbaked:
                 yield from baking.bake(unbaked, baking.Request())
             if task == "farm":

@@ -87,6 +87,42 @@ def _with_same_box(uvs: Array) -> Array:
     return np.concatenate([*(each.reshape(-1, 2) for each in extremes), uvs[whole:]])
 
 
+def _mapped(uvs: Array, matrix: Array) -> Array:
+    """The UVs under the matrix, as two rows: numpy reduces those far faster than columns."""
+    rows = matrix.astype(np.float32)
+    return np.array([uvs[:, 0] * row[0] + uvs[:, 1] * row[1] + row[2] for row in rows])
+
+
+@dataclass(frozen=True)
+class Fit:
+    """How UVs lie on an image without tiles."""
+
+    wraps: tuple[str, str]
+    shift: Array
+    """Brings UVs that lie in one copy of the image to the first."""
+    is_atlas: bool
+    """Whether they lie like islands in a single copy."""
+
+
+def fit_to_square(layer: Layer, given: Array | None) -> Fit:
+    """`given` are those of the layer's UVs that are in use."""
+    matrix = layer.matrix()
+    uvs = np.array([[0, 0], [1, 0], [0, 1], [1, 1]]) if given is None else given
+    if not (matrix[0, 1] or matrix[1, 0]):
+        uvs = _with_same_box(uvs)
+    mapped = _mapped(uvs, matrix) if len(uvs) else np.zeros((2, 1))
+    square = np.floor(mapped.min(axis=1) + SQUARE_SLACK)
+    fits = mapped.max(axis=1) <= square + 1 + SQUARE_SLACK
+    extension = layer.settings.extension
+    if extension not in ("auto", "repeat"):
+        fits &= square == 0
+    # Copies of a wall meet only if a map that was made to tile repeats at its borders.
+    spans = np.ptp(mapped, axis=1) > 1 - SQUARE_SLACK
+    ends = [fits[i] and not (spans[i] and layer.texture.repeats(i)) for i in (0, 1)]
+    u, v = (("extend" if end else "repeat") if extension == "auto" else extension for end in ends)
+    return Fit((u, v), -square * fits, given is not None and bool(fits.all()))
+
+
 class PreparedLayer:
     """A layer as the core takes it: `fields` are those of mt_layer."""
 
@@ -102,8 +138,17 @@ class PreparedLayer:
         if self._uvs is None and (tiled or settings.displacement == "tangent"):
             raise MicrotessError(f"The image '{layer.texture.name}' needs a UV map; choose UV.")
         self._matrix = layer.matrix()
-        wraps, atlas = (("extend", "extend"), True) if tiled else self._fit_to_square()
-        if tiled:
+        wraps, atlas = ("extend", "extend"), True
+        if not tiled:
+            own = (
+                self._uvs
+                if self._uvs is None or self._corners is None
+                else self._uvs[self._corners]
+            )
+            fit = fit_to_square(layer, own)
+            wraps, atlas = fit.wraps, fit.is_atlas
+            self._matrix[:, 2] += fit.shift
+        else:
             self._flip_within_tiles()
             self._check_tiles()
 
@@ -133,32 +178,7 @@ class PreparedLayer:
         return [{"map": x, "shift": shift, "bicubic": self.fields["bicubic"]} for x in self._maps]
 
     def _mapped(self, uvs: Array) -> Array:
-        """The UVs under the matrix, as two rows: numpy reduces those far faster than columns."""
-        matrix = self._matrix.astype(np.float32)
-        return np.array([uvs[:, 0] * row[0] + uvs[:, 1] * row[1] + row[2] for row in matrix])
-
-    def _fit_to_square(self) -> tuple[tuple[str, str], bool]:
-        """The wrap modes, and whether the UVs lie like islands in a single copy of the image."""
-        uvs = np.array([[0, 0], [1, 0], [0, 1], [1, 1]]) if self._uvs is None else self._uvs
-        if self._uvs is not None and self._corners is not None:
-            uvs = uvs[self._corners]
-        if not (self._matrix[0, 1] or self._matrix[1, 0]):
-            uvs = _with_same_box(uvs)
-        mapped = self._mapped(uvs) if len(uvs) else np.zeros((2, 1))
-        square = np.floor(mapped.min(axis=1) + SQUARE_SLACK)
-        fits = mapped.max(axis=1) <= square + 1 + SQUARE_SLACK
-        extension = self._layer.settings.extension
-        if extension in ("auto", "repeat"):
-            self._matrix[:, 2] -= square * fits
-        else:
-            fits &= square == 0
-        # Copies of a wall meet only if a map that was made to tile repeats at its borders.
-        spans = np.ptp(mapped, axis=1) > 1 - SQUARE_SLACK
-        ends = [fits[i] and not (spans[i] and self._layer.texture.repeats(i)) for i in (0, 1)]
-        u, v = (
-            ("extend" if end else "repeat") if extension == "auto" else extension for end in ends
-        )
-        return (u, v), self._uvs is not None and bool(fits.all())
+        return _mapped(uvs, self._matrix)
 
     @functools.cached_property
     def _triangles(self) -> Array:

@@ -10,6 +10,8 @@ class Preset:
     label: str
     description: str
     values: Mapping[str, Any]
+    refits: bool = False
+    """Whether it chooses the density anew, from the maps and the camera."""
 
 
 PRESETS = {
@@ -17,6 +19,7 @@ PRESETS = {
         "PBR Material",
         "Turn the material's Displacement node into real geometry",
         {"from_material": True, "mode": "edge_length"},
+        refits=True,
     ),
     "terrain": Preset(
         "Terrain",

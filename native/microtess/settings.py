@@ -17,6 +17,8 @@ MAX_TRIANGLES = 500_000_000
 MAX_LEVEL = 13
 STORED_TRIANGLES = 40_000_000
 """The default budget for baking and loading a micro-mesh. It has room for a 4K picture."""
+TRIANGLES_PER_SQUARE = 2.5
+"""About what Edge Length mode makes, for a square with that length as its side."""
 MODES = {
     "fixed": "The same number of segments on every edge",
     "distance": "Finer near the camera or another object",
@@ -465,5 +467,8 @@ def with_implied_mode(values: Mapping[str, Any]) -> dict[str, Any]:
 def sized_defaults(area: float, diagonal: float, faces: int) -> dict[str, float]:
     """Lengths that suit a mesh of this size, to two digits."""
     triangles = min(max(200_000, 8 * faces), 2_000_000)
-    lengths = {"edge_length": math.sqrt(2.5 * area / triangles), "tolerance": diagonal / 4000}
+    lengths = {
+        "edge_length": math.sqrt(TRIANGLES_PER_SQUARE * area / triangles),
+        "tolerance": diagonal / 4000,
+    }
     return {name: float(f"{value:.2g}") for name, value in lengths.items() if 1e-9 < value < 1e30}

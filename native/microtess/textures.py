@@ -30,6 +30,8 @@ class Plane:
     """The stored numbers, in one of VALUE_TYPES. A value is such a number divided by `unit`."""
     digest: int
     unit: float = 1
+    is_as_rendered: bool = False
+    """Whether an Image Texture node gives these values too."""
 
     @functools.cached_property
     def bounds(self) -> tuple[float, float]:

@@ -112,6 +112,7 @@ def height_planes(
 ) -> tuple[Plane, ...]:
     """A plane for each of the channels. Adds to `notes` what the user should know of them."""
     pixels, unit = upright(raster.read(), raster.orientation), raster.unit
+    stored, known = pixels, len(notes)
     if channels[0] in ELEVATION_CODES:
         pixels, unit = _decoded(raster, pixels, channels[0], notes), 1
         channels, srgb = ("mean",), False
@@ -119,7 +120,14 @@ def height_planes(
         pixels = _elevations(raster, pixels, notes)
     elif channels[0] in MIXES:
         pixels = _shown(raster, pixels, notes)
-    return tuple(extract_plane(raster.name, pixels, each, srgb, unit) for each in channels)
+    # Engines multiply colours by their alpha.
+    is_opaque = stored.shape[2] % 2 or channels == ("alpha",) or stored[..., -1].min() == unit
+    is_unchanged = len(notes) == known and (pixels.shape[2] > 2) == (stored.shape[2] > 2)
+    as_rendered = bool(
+        raster.is_ordinary and raster.orientation == 1 and is_unchanged and is_opaque
+    )
+    planes = (extract_plane(raster.name, pixels, each, srgb, unit) for each in channels)
+    return tuple(dataclasses.replace(each, is_as_rendered=as_rendered) for each in planes)
 
 
 def land_of(raster: Raster, channel: str) -> Land:

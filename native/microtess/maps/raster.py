@@ -45,6 +45,8 @@ class Raster:
     no_data: float | None = None
     """The stored number that marks a void, as NaN does too. None if the format has no voids."""
     land: Land = Land()
+    is_ordinary: bool = False
+    """Whether render engines read the same numbers from it."""
 
 
 def unit_of(stored: DTypeLike) -> int:

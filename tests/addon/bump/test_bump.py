@@ -422,3 +422,12 @@ def test_an_object_that_only_renders_follows_its_material(tmp_path):
     bpy.context.view_layer.update()
     node.inputs["Scale"].default_value = DEPTH / 2
     assert degrees_off(shading_normals(tmp_path), true_normals(DEPTH / 2)) < 2
+
+
+def test_a_height_that_engines_would_read_otherwise_shades_by_the_mesh(tmp_path):
+    values = heights(*np.meshgrid(*[(np.arange(256) + 0.5) / 256] * 2))
+    # Our mean leaves out empty channels, which would give a third of the slope.
+    image = scenes.image(values[..., None] * (1, 0, 0), is_data=True)
+    obj = own_relief(height=image.name, factor=128)
+    assert not modifiers.render_materials(obj.modifiers[0])
+    assert degrees_off(shading_normals(tmp_path), true_normals()) < 2

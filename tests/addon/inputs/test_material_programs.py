@@ -24,7 +24,6 @@ from support.scenes import (
     unit_square,
     write_png,
 )
-from support.swatches import without_render_materials
 
 ops = bpy.ops.microtess
 
@@ -313,7 +312,6 @@ def test_an_image_needs_uvs_but_a_procedural_does_not_mind_eight_maps():
     assert "needs a UV map" in status(obj).error
 
 
-@without_render_materials()
 def test_a_chain_of_many_nodes():
     def chain(graph):
         value = coordinate(graph).xyz()[0]
