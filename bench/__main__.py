@@ -16,6 +16,7 @@ from . import (
     materials,
     micro_filter,
     micro_sizes,
+    pictures,
     playback,
     rebuild,
     scenes,
@@ -24,6 +25,9 @@ from . import (
 BENCHMARKS = {
     each.__name__: each
     for each in (
+        pictures.pictures,
+        pictures.pictures_in_eevee,
+        pictures.first_sample,
         rebuild.sphere,
         rebuild.head,
         rebuild.dense_cage,

@@ -16,6 +16,7 @@ from PIL import Image
 from microtess.core import Array
 from microtess_addon.blender import compat
 from microtess_addon.blender.graph import Graph, Value
+from microtess_addon.modifier import modifiers
 
 from . import scenes
 from .scenes import ASSETS, Rows
@@ -160,12 +161,14 @@ SHOTS: dict[str, Callable[[], Shot]] = {
 }
 
 
-def _render(engine: str = "CYCLES", samples: int = SAMPLES) -> tuple[Array, float]:
+def _render(
+    engine: str = "CYCLES", samples: int = SAMPLES, size: tuple[int, int] = SIZE
+) -> tuple[Array, float]:
     """The picture in 8-bit steps, and the seconds that it took."""
     scene = bpy.context.scene
     eevee = "BLENDER_EEVEE_NEXT" if bpy.app.version < (5, 0) else "BLENDER_EEVEE"
     scene.render.engine = eevee if engine == "EEVEE" else engine
-    scene.render.resolution_x, scene.render.resolution_y = SIZE
+    scene.render.resolution_x, scene.render.resolution_y = size
     scene.cycles.samples, scene.eevee.taa_render_samples = samples, samples // 4 or 1
     scene.cycles.use_denoising = scene.cycles.use_adaptive_sampling = False
     scene.cycles.max_bounces = 1
@@ -180,7 +183,7 @@ def _render(engine: str = "CYCLES", samples: int = SAMPLES) -> tuple[Array, floa
         return np.array(Image.open(scene.render.filepath).convert("RGB"), float), seconds
 
 
-def _dice(shot: Shot, pixels: float) -> Any:
+def _dice(shot: Shot, pixels: float) -> None:
     """Turns on Cycles' adaptive subdivision."""
     scene, modifier = bpy.context.scene, shot.obj.modifiers.new("Dice", "SUBSURF")
     modifier.subdivision_type, modifier.levels, modifier.render_levels = "SIMPLE", 0, 1
@@ -190,7 +193,6 @@ def _dice(shot: Shot, pixels: float) -> Any:
         shot.obj.cycles.use_adaptive_subdivision = True
     else:
         modifier.use_adaptive_subdivision = True
-    return modifier
 
 
 def _add_ours(shot: Shot, pixels: float | None) -> None:
@@ -218,19 +220,73 @@ def _keep(name: str, *pictures: Array) -> None:
     Image.fromarray(np.hstack(pictures).astype(np.uint8)).save(FOLDER / f"{name}.png")
 
 
+def _picture(
+    make: Callable[[], Shot], pixels: float | None, ours: bool, **options: Any
+) -> tuple[Array, float]:
+    """Of a new scene. Without `pixels`, ours is at 4 or has its preset's density."""
+    shot = _begin(make)
+    if ours:
+        _add_ours(shot, pixels)
+    else:
+        _dice(shot, pixels or 4)
+    return _render(**options)
+
+
 def pictures() -> Rows:
     """RMS error in 8-bit steps, against Cycles' adaptive subdivision at 1 px."""
-    yield "Scene", "Cycles at 4 px", "Microtess", "Ratio"
+    yield "Scene", "Cycles at 4 px", "Microtess at 4 px", "Ratio", "Without the bump"
     for name, make in SHOTS.items():
-        shot = _begin(make)
-        dicing = _dice(shot, 1)
-        reference = _render()[0]
-        bpy.context.scene.cycles.dicing_rate = 4
-        theirs = _render()[0]
-        shot = _begin(make)
-        _add_ours(shot, None)
-        ours = _render()[0]
+        reference, theirs = (_picture(make, pixels, ours=False)[0] for pixels in (1, 4))
+        ours = _picture(make, None, ours=True)[0]
+        bpy.ops.microtess.set(bump=False)
+        errors = [_error(each, reference) for each in (theirs, ours, _render()[0])]
         _keep(name, reference, theirs, ours)
-        errors = _error(theirs, reference), _error(ours, reference)
-        yield name, *(f"{each:.2f}" for each in errors), f"{errors[1] / errors[0]:.2f}"
-        del dicing
+        ratios = (f"{each / errors[0]:.2f}" for each in errors[1:])
+        yield name, f"{errors[0]:.2f}", f"{errors[1]:.2f}", *ratios
+
+
+def pictures_in_eevee() -> Rows:
+    """RMS error in 8-bit steps, against EEVEE on a mesh of 1 px."""
+    yield "Scene", "At 4 px", "Without the bump"
+    for name, make in SHOTS.items():
+        reference = _picture(make, 1, ours=True, engine="EEVEE")[0]
+        bpy.ops.microtess.set(pixels=4)
+        ours = _render("EEVEE")[0]
+        bpy.ops.microtess.set(bump=False)
+        plain = _render("EEVEE")[0]
+        _keep(f"{name} in EEVEE", reference, ours, plain)
+        yield name, *(f"{_error(each, reference):.2f}" for each in (ours, plain))
+
+
+def _first_sample(make: Callable[[], Shot], pixels: float, ours: bool) -> float:
+    """The seconds of a render in Full HD, of one sample in a few pixels. Ours builds its mesh in
+    that time, since the viewport has none."""
+    shot = _begin(make)
+    if ours:
+        _add_ours(shot, 64)
+        shot.obj.modifiers["Microtess"].show_viewport = False
+        modifiers.write_values(shot.obj.modifiers["Microtess"], {"pixels": pixels})
+    else:
+        _dice(shot, pixels)
+    render = bpy.context.scene.render
+    render.use_border = render.use_crop_to_border = True
+    render.border_min_x = render.border_min_y = 0.495
+    render.border_max_x = render.border_max_y = 0.505
+    return min(_render(samples=1, size=(1350, 1080))[1] for _ in range(2))
+
+
+def first_sample() -> Rows:
+    """The time to Cycles' first sample at 1080 lines, at the density that matches its 4 px."""
+    yield "Scene", "Our pixels at equal error", "Cycles", "Microtess", "Ratio"
+    for name, make in SHOTS.items():
+        reference, theirs = (_picture(make, pixels, ours=False)[0] for pixels in (1, 4))
+        pixels = 4.0
+        while _error(_picture(make, pixels, ours=True)[0], reference) > _error(theirs, reference):
+            pixels *= 0.875
+        seconds = _first_sample(make, 4, ours=False), _first_sample(make, pixels, ours=True)
+        yield (
+            name,
+            f"{pixels:.1f}",
+            *(f"{each:.2f} s" for each in seconds),
+            f"{seconds[0] / seconds[1]:.1f}x",
+        )

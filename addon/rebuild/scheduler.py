@@ -140,7 +140,9 @@ def _provide_all(ours: list[Any], depsgraph: Any) -> None:
 
 def provide(modifier: Any) -> bool:
     """Makes sure that a modifier has hidden objects of its own. Says whether it lacked any."""
-    return hidden.provide(modifier, runtime.current().claims)
+    if lacked := hidden.provide(modifier, runtime.current().claims):
+        shading.leave_driven(modifier)
+    return lacked
 
 
 def _due(ours: list[Any], depsgraph: Any, occasion: Occasion) -> list[Any]:

@@ -87,6 +87,13 @@ def _spare(recipe: Recipe, modifier: Any, own: list[Any]) -> Any:
     return None
 
 
+def leave_driven(copy: Any) -> None:
+    """Takes from a copied modifier the materials that may follow its original's keyframes. They
+    would draw that object into the copy's depsgraph, only for it to leave again."""
+    if any(each and each.node_tree.animation_data for each in modifiers.render_materials(copy)):
+        modifiers.set_render_materials(copy, [])
+
+
 def provide_unseen() -> None:
     """Looks after the modifiers that the viewport does not evaluate, and so hears no edits of."""
     state = runtime.current()

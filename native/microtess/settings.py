@@ -247,7 +247,7 @@ class Settings:
         },
     )  # fmt: skip
     filter: float = _setting(
-        1.0, "float", "Filter", "Image",
+        0.6, "float", "Filter", "Image",
         "Width, in vertex spacings, over which finer detail is averaged; 0 turns that off",
         low=0, high=16, modes=BY_FACTOR,
     )  # fmt: skip

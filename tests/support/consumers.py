@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from microtess_addon.blender import window
+from microtess_addon.bump.materials import is_ours, original_of
 
 from .checker import Arrays, arrays, read
 
@@ -18,8 +19,11 @@ FAILURE = ".Microtess failed"
 class Seen:
     mesh: Arrays
     materials: list
-    """The name of each face's."""
+    """The name of each face's, or of the one that its render material stands for."""
     uvs: np.ndarray
+    render_materials: list
+    """The names of those in use."""
+    bump_strengths: list
 
     @property
     def failed(self):
@@ -32,10 +36,20 @@ class Seen:
 
 def seen(evaluated):
     mesh = evaluated.data
-    names = [each and each.name for each in mesh.materials] or [None]
+    originals = [each and original_of(each.original) for each in mesh.materials] or [None]
+    names = [each and each.name for each in originals]
     indices = read(mesh.polygons, "material_index", dtype=np.int32).clip(0, len(names) - 1)
     uvs = read(mesh.uv_layers[0].uv, "vector", 2) if mesh.uv_layers else np.empty((0, 2))
-    return Seen(arrays(mesh), [names[index] for index in indices], uvs)
+    used = [mesh.materials[index] for index in np.unique(indices).tolist() if mesh.materials]
+    ours = [each for each in used if each and is_ours(each)]
+    numbers = filter(None, (each.node_tree.nodes.get("Microtess strength") for each in ours))
+    return Seen(
+        arrays(mesh),
+        [names[index] for index in indices],
+        uvs,
+        [each.name for each in ours],
+        [each.inputs[0].default_value for each in numbers],
+    )
 
 
 def shown(obj):

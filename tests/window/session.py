@@ -183,6 +183,25 @@ def displace_by_nodes_in_one_click():
     yield from until(lambda: points(obj)[:, 2].max() > 0.95, 90)
 
 
+def switch_to_material_preview():
+    from support import consumers
+
+    def shaded():
+        return bool(consumers.shown(bpy.data.objects["Plane"]).render_materials)
+
+    obj = scenes.unit_square()
+    scenes.displacing(obj, lambda graph: graph.node("ShaderNodeUVMap").xyz()[0])
+    ops.add("EXEC_DEFAULT", True, factor=4, from_material=True)
+    assert not shaded()
+    bpy.context.space_data.shading.type = "MATERIAL"
+    yield from until(shaded, 120)
+    ops.set("EXEC_DEFAULT", True, factor=2)
+    bpy.ops.ed.undo()
+    yield from until(lambda: faces(bpy.data.objects["Plane"]) == 32 and shaded(), 120)
+    bpy.context.space_data.shading.type = "SOLID"
+    yield from until(lambda: not shaded(), 120)
+
+
 def drag_a_slider():
     obj = scenes.primitive("uv_sphere", smooth=True)
     obj.display_type = "BOUNDS"
@@ -394,6 +413,7 @@ def session():
         follow_the_viewport,
         cancel_long_work,
         displace_by_nodes_in_one_click,
+        switch_to_material_preview,
         render_an_animation,
         render_the_viewport,
         fly_with_the_preview,

@@ -148,7 +148,7 @@ def test_without_the_bump_the_ripples_are_lost_and_nothing_displaces_again(tmp_p
     ops.set(bump=False)
     assert 10 < degrees_off(shading_normals(tmp_path), true_normals()) < 20
     (seen,) = consumers.rendered(obj)
-    tree = bpy.data.materials[seen.materials[0]].node_tree
+    tree = bpy.data.materials[seen.render_materials[0]].node_tree
     assert not tree.get_output_node("CYCLES").inputs["Displacement"].is_linked
 
 
@@ -357,8 +357,8 @@ def test_the_user_s_material_is_never_changed_and_is_what_others_get():
     scenes.select(obj)
     ops.add(from_material=True, factor=4)
     ours, theirs = consumers.rendered(obj, other)
-    assert set(theirs.materials) == set(consumers.shown(obj).materials) == {"Rough"}
-    assert "Rough" not in ours.materials and described(material) == before
+    assert not theirs.render_materials and not consumers.shown(obj).render_materials
+    assert ours.render_materials and described(material) == before
     ops.remove()
     assert described(material) == before and "Rough" in bpy.data.materials
     assert not [each for each in bpy.data.materials if "displaced" in each.name]

@@ -106,6 +106,27 @@ def test_the_terrain_guide(folder):
     assert obj.dimensions[:2] == pytest.approx((3200, 3200))
 
 
+def test_the_terrain_guide_s_forest_stays_while_the_camera_moves(folder):
+    def trees():
+        instances = bpy.context.evaluated_depsgraph_get().object_instances
+        return np.array(
+            [each.matrix_world.translation[:] for each in instances if each.is_instance]
+        )
+
+    obj = follow("terrain")
+    before, count = trees(), faces(obj)
+    bpy.context.scene.camera.location.y += 900
+    after = trees()
+    assert (
+        len(before) > 1000
+        and faces(obj) != count
+        and 690 < after[:, 2].min() < after[:, 2].max() < 1210
+    )
+    assert (
+        np.abs(after - before)[:, :2].max() < 0.01 and np.median(np.abs(after - before)[:, 2]) < 1
+    )
+
+
 @pytest.mark.parametrize("added_before", [False, True])
 def test_the_terrain_preset_measures_in_the_world_on_a_scaled_plane(folder, added_before):
     camera((0, -6000, 3000))

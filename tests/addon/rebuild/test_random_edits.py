@@ -277,6 +277,11 @@ def check(folder):
         assert not status(obj).error
         assert_same(in_viewport[number], expected[number])
         assert_same(in_render[number], for_render[number])
+        strengths = in_render[number].bump_strengths
+        assert len(strengths) == len(set(in_render[number].materials))
+        assert strengths == pytest.approx(
+            [modifiers.read_values(ours(obj))["strength"]] * len(strengths)
+        )
         matrix = np.array(obj.matrix_world)
         placed = for_render[number].mesh.vertices @ matrix[:3, :3].T + matrix[:3, 3]
         assert np.allclose(in_file[obj.name], placed, rtol=0, atol=1e-3)
