@@ -49,6 +49,7 @@ enum {
     MT_PATTERN_INDICES = 24576,   /* in the largest Direct3D pattern */
     MT_MAX_MAP_SIDE = 32768,      /* in texels */
     MT_MAX_TRIANGLES = 500000000, /* in one result */
+    MT_MAX_SEGMENTS = 262144,     /* on one edge of the cage */
     MT_MAX_LEVEL = 13,            /* of a micro-mesh */
     MT_MAX_COMPONENTS = 40,       /* floats in a row of a palette */
     MT_MAX_REGISTERS = 1024,      /* in a program */
@@ -112,6 +113,10 @@ typedef struct {
     const uint64_t *weld_classes;   /* optional, per vertex: only equal classes are welded */
     int32_t round_flat;             /* treat a wholly flat-shaded cage as a smooth one */
     int32_t split_quads;            /* ngon_triangles cuts the quads too, as a micro-mesh needs */
+
+    int32_t keep_creases;         /* with round_flat: machined parts keep their creases */
+    int32_t find_joints;          /* list the vertices that lie on another face's open edge */
+    const uint8_t *added_corners; /* optional, per corner: it was added to close such a joint */
 } mt_cage_desc;
 
 /* Where the result's normals live. Flat shading has none, and creases need them per corner. */
@@ -133,6 +138,11 @@ typedef struct {
     const int32_t *loose_edges;    /* per loose edge given: its number; -1 if collapsed */
     const int32_t *loose_vertices; /* loose_vertex_count vertices outside every patch */
     const uint8_t *sharp_edges;    /* per edge: to be marked sharp in the result */
+
+    int32_t has_machined_creases;  /* with round_flat: keep_creases makes a difference */
+    const uint8_t *inverted_faces; /* per face: its closed part is inside out; null if none is */
+    int32_t joint_count;
+    const int32_t *joints; /* 2 each, with repeats: a corner, and a vertex on the edge leaving it */
 } mt_cage_tables;
 
 /* A mesh as patches with shared edges. */
@@ -433,6 +443,11 @@ typedef struct {
     float phong;                 /* the strength of Phong smoothing, from 0 to 1 */
     float unit_scale[3];         /* heights are lengths in object space scaled by this; above 0 */
 
+    const uint8_t *spared_faces; /* optional, per face: it stays in place, and coarse */
+    float fade;                  /* the distance over which relief falls to 0 beside those */
+    float up[3];     /* a unit vector or zero; along it, no relief sinks below the lowest vertex */
+    int32_t outward; /* negate the heights on the cage's inverted faces */
+
     /* Optional: a micro-mesh, in place of layers. Every patch must then be a triangle. */
     const mt_lattice *lattice;
     const float *heights;           /* per sample of the lattice */
@@ -444,10 +459,10 @@ typedef struct {
 /* Works out a pose's normals, directions and curves. The surface borrows the cage, and all that the
  * description points to, with the layers' arrays and maps.
  *
- * Fails with MT_NOT_FINITE for such a position, normal, mask or UV. Fails with MT_BAD_ARGUMENT if
- * the reference is of another cage; if a layer has both tiles and a program or neither, or has UDIM
- * numbers or tangents but no UVs; or if a lattice comes with layers, quads or a triangle out of
- * range. */
+ * Fails with MT_NOT_FINITE for such a position, normal, mask, UV, fade or up. Fails with
+ * MT_BAD_ARGUMENT if the reference is of another cage; if a layer has both tiles and a program or
+ * neither, or has UDIM numbers or tangents but no UVs; or if a lattice comes with layers, quads or
+ * a triangle out of range. */
 MT_API mt_status mt_surface_create(const mt_cage *cage, const mt_surface_desc *desc, mt_job *job,
                                    mt_surface **surface);
 /* Returns the control normals as xyz per corner. Only the rows that corner_fans names are valid.
@@ -458,6 +473,13 @@ MT_API const float *mt_surface_get_normals(const mt_surface *surface);
  * This is found by probing, so a small feature that stands alone may be missed. */
 MT_API mt_status mt_surface_measure_detail(const mt_surface *surface, float tolerance, mt_job *job,
                                            float *cells);
+/* Returns for each corner the lowest one of its sector: the corners at a vertex that share an
+ * upright direction. Returns null if no patch has a band or a border. The array belongs to the
+ * surface. */
+MT_API const int32_t *mt_surface_get_sectors(const mt_surface *surface);
+/* Returns for each edge the share of its Phong bulge that was taken away, or null if all are whole.
+ * The array belongs to the surface. */
+MT_API const float *mt_surface_get_stiffness(const mt_surface *surface);
 /* The arrays of a half-edge table; none is optional. Row 4 * patch + k is the half-edge that leaves
  * corner k of that patch. A triangle's fourth row repeats its third corner. Each array needs 4 *
  * patch_count rows, and `vertices` and `masks` go on with 4 rows for each loose vertex. */
@@ -523,6 +545,9 @@ typedef struct {
      * run upright rather than level. Their segments count against the budget. */
     int32_t line_density, upright_lines;
     float line_detail;
+
+    /* Lower the relief where faces would cross. It is not read with levels or isolines. */
+    int32_t avoid_collisions;
 } mt_plan_desc;
 
 /* The size of a plan's result, and what the plan achieved. */
@@ -531,6 +556,9 @@ typedef struct {
     double density_scale; /* below 1 if the budget lowered the density */
     float error;          /* reached in MT_ERROR mode, in world units */
     uint64_t digest;      /* equal for plans that sample the cage at the same points */
+    int32_t capped;       /* somewhere the mode asked for more than MT_MAX_SEGMENTS to an edge */
+    int32_t lowered;      /* avoid_collisions has lowered some relief */
+    int32_t crossings;    /* the triangles that cross another in spite of avoid_collisions */
 } mt_counts;
 
 /* Where a surface is sampled, and the index of every element of the result. */
@@ -588,8 +616,8 @@ typedef struct {
 } mt_attribute;
 
 /* The arrays that mt_fill writes, sized by mt_counts. All but `positions` are optional.
- * `vertex_tangent_offsets` needs `vertex_patch_uvs`; `face_patches` and `corner_patch_uvs` need
- * each other. */
+ * `vertex_tangent_offsets` needs `vertex_patch_uvs`, and `vertex_upright_shares` needs both.
+ * `face_patches` and `corner_patch_uvs` need each other. */
 typedef struct {
     float *positions; /* xyz per vertex */
     float *normals;   /* xyz per vertex or corner, as the cage's shading says; null if flat */
@@ -603,9 +631,12 @@ typedef struct {
     int32_t *vertex_patches;
     float *vertex_patch_uvs; /* per vertex: its u and v in that patch, and its height */
 
-    /* Per vertex: its vector displacement along the patch's u and v tangents, as 2 floats. The
-     * height is then the part along the direction. */
+    /* Per vertex: its displacement along the patch's u and v tangents, as 2 floats. The height is
+     * then the part along the direction that the patch's vertices give. */
     float *vertex_tangent_offsets;
+    /* Per vertex: the share by which that direction is first mixed with the one that the patch's
+     * sectors give. A host that mixes them so needs no bands. */
+    float *vertex_upright_shares;
 
     int32_t *face_patches;   /* per face: the patch that it lies on */
     float *corner_patch_uvs; /* per corner: its u and v in that patch */
@@ -626,13 +657,32 @@ typedef struct {
  * Fails with MT_BAD_ARGUMENT if the outputs or an attribute's size break the rules above. */
 MT_API mt_status mt_fill(const mt_plan *plan, const mt_output *output, mt_job *job);
 
+/* ---- Solid: whether a mesh can be printed ---- */
+
+/* What mt_measure_solid finds. */
+typedef struct {
+    float low[3], high[3]; /* the corners of the triangles' bounding box; 0 without triangles */
+    double volume;         /* negative for a mesh that is inside out */
+    int64_t open_edges;    /* that only one triangle has */
+    int64_t crossings;     /* triangles that pass through another, or overlap it in one plane */
+} mt_solid_measures;
+
+/* Measures a mesh, from xyz for each vertex and 3 vertices for each triangle. Triangles that only
+ * touch, within the rounding of their coordinates, do not cross.
+ *
+ * Fails with MT_BAD_ARGUMENT for a negative count or more than MT_MAX_TRIANGLES, MT_BAD_INDEX for a
+ * vertex out of range, and MT_NOT_FINITE for such a position. */
+MT_API mt_status mt_measure_solid(const float *positions, int32_t vertex_count,
+                                  const int32_t *triangles, int32_t triangle_count, mt_job *job,
+                                  mt_solid_measures *measures);
+
 /* ---- Preview: a surface and a plan as tables for the shaders in microtess/preview ---- */
 
 /* A texel is 4 floats. An index is stored as the float whose bits are index + MT_INDEX_BIAS, since
  * Blender uploads only floats and GPUs may flush denormal ones. */
 enum {
     MT_INDEX_BIAS = 16777216,
-    MT_PATCH_TEXELS = 26,
+    MT_PATCH_TEXELS = 27,
     MT_SUBPATCH_TEXELS = 7,
     MT_BAND_FLOATS = 1048576
 };
@@ -652,8 +702,11 @@ typedef struct {
  * sizes of both. Both are optional, so a first call with neither gives the sizes. */
 MT_API mt_layer_sizes mt_preview_layers(const mt_surface *surface, float *texels, float *heights);
 
-/* Writes the coefficients of each patch, as MT_PATCH_TEXELS texels. The optional `uvs`, a pair for
- * each corner, are for shading.
+/* Returns the number of texels that mt_preview_patches writes. */
+MT_API int64_t mt_preview_patch_texels(const mt_surface *surface);
+
+/* Writes the coefficients of each patch, as MT_PATCH_TEXELS texels, and then their bands and
+ * borders. The optional `uvs`, a pair for each corner, are for shading.
  *
  * Fails with MT_BAD_ARGUMENT if a layer has a program, which the shaders cannot run. */
 MT_API mt_status mt_preview_patches(const mt_surface *surface, const float *uvs, mt_job *job,

@@ -7,11 +7,13 @@ from .micro.mtess.file import load, load_palettes, save
 from .micro.palette import Palette
 from .patterns import Pattern, pattern, process_factors
 from .settings import Settings
+from .solid.measures import Measures, measure
 from .tessellation import Mesh, tessellate
 from .views import View
 
 __version__ = "0.2.0"
 __all__ = [
+    "Measures",
     "Mesh",
     "Micromesh",
     "MicrotessError",
@@ -22,6 +24,7 @@ __all__ = [
     "bake",
     "load",
     "load_palettes",
+    "measure",
     "pattern",
     "process_factors",
     "save",

@@ -16,6 +16,7 @@ from .surface import Surface
 from .views import PlacedView
 
 DOMAINS = {"point": "on_points", "edge": "on_edges", "face": "on_faces", "corner": "on_corners"}
+OUTCOME = ("capped", "lowered", "crossings")
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,8 @@ class Plan:
         self.density_scale: float = counts.density_scale
         self.error: float = counts.error
         self.digest: int = counts.digest
+        self.outcome: dict[str, int] = {name: getattr(counts, name) for name in OUTCOME}
+        """For `outcome_warnings`."""
         self.height_cache: HeightCache | None = None
         self.sizes: dict[str, int] = {
             "point": counts.vertices,
@@ -88,6 +91,7 @@ class Plan:
             "vertex_patches": ("point", np.int32, 1),
             "vertex_patch_uvs": ("point", np.float32, 3),
             "vertex_tangent_offsets": ("point", np.float32, 2),
+            "vertex_upright_shares": ("point", np.float32, 1),
             "face_patches": ("face", np.int32, 1),
             "corner_patch_uvs": ("corner", np.float32, 2),
         }
@@ -217,6 +221,7 @@ class Planning:
             line_density=settings.line_density * settings.makes_lines,
             line_detail=settings.line_detail,
             upright_lines=settings.line_direction == "upright",
+            avoid_collisions=settings.avoid_collisions and settings.primitive == "faces",
         )
         task = core.ffi.new("mt_task **")
         status = core.library().mt_plan_start(surface.handle, self._description, self._job, task)
@@ -269,6 +274,22 @@ class Planning:
     def __del__(self) -> None:
         # Stop the thread first, since it reads arrays that are freed with this object.
         self.cancel()
+
+
+def outcome_warnings(outcome: Mapping[str, int]) -> list[str]:
+    """Where a result is not as it was asked for, by the OUTCOME fields of mt_counts."""
+    sentences = {
+        "capped": (
+            f"The density is capped at {core.constant('max_segments'):,} segments along an edge "
+            "of the cage; subdivide the cage for more."
+        ),
+        "lowered": "The relief was lowered where it would collide.",
+        "crossings": (
+            f"{outcome.get('crossings', 0):,} triangles still cross others, because the model "
+            "crosses itself there; join or repair its parts."
+        ),
+    }
+    return [sentence for name, sentence in sentences.items() if outcome.get(name)]
 
 
 def budget_warning(triangles: int, density_scale: float, budget: int) -> str:

@@ -36,8 +36,15 @@ PRESETS = {
     ),
     "print": Preset(
         "3D Print",
-        "Few triangles for a given accuracy, and relief that never thins a wall",
-        {"mode": "error", "midlevel": 0.0, "units": "world", "smooth_terraces": True},
+        "Few triangles for a given accuracy, a flat base, and relief that never thins or crosses",
+        {
+            "mode": "error",
+            "midlevel": 0.0,
+            "units": "world",
+            "smooth_terraces": True,
+            "skip_bottom": 5.0,
+            "avoid_collisions": True,
+        },
     ),
     "character": Preset(
         "Animated Character",

@@ -351,6 +351,39 @@ class Settings:
         blender_only=True,
     )  # fmt: skip
 
+    skip_bottom: float = _setting(
+        0.0, "float", "Skip Bottom", "Spared Faces",
+        "Faces within this many degrees of facing down stay as they are; 0 turns that off",
+        low=0, high=90,
+    )  # fmt: skip
+    skip_top: float = _setting(
+        0.0, "float", "Skip Top", "Spared Faces",
+        "Faces within this many degrees of facing up stay as they are; 0 turns that off",
+        low=0, high=90,
+    )  # fmt: skip
+    skip_holes: float = _setting(
+        0.0, "length", "Skip Holes", "Spared Faces",
+        "Bores up to this diameter, in world units, stay as they are",
+        low=0,
+    )  # fmt: skip
+    skip_inside: bool = _setting(
+        False, "bool", "Skip Inside", "Spared Faces",
+        "Faces that the model surrounds on all sides, as within a vase, stay as they are",
+    )  # fmt: skip
+    fade: float = _setting(
+        0.0, "length", "Fade", "Spared Faces",
+        "Distance in world units over which relief falls to nothing beside a spared face",
+        low=0,
+    )  # fmt: skip
+    avoid_collisions: bool = _setting(
+        False, "bool", "Avoid Collisions", "Density",
+        "Lower the relief where faces would cross, as in a slot or an inside corner",
+    )  # fmt: skip
+
+    @property
+    def skips_faces(self) -> bool:
+        return bool(self.skip_bottom or self.skip_top or self.skip_holes or self.skip_inside)
+
     @property
     def makes_lines(self) -> bool:
         return self.primitive.startswith("isoline")
@@ -363,6 +396,10 @@ class Settings:
         """The settings that shape the surface, with defaults for the rest. A stage is given only
         what its key covers, so it cannot depend on anything else."""
         return Settings(**{name: getattr(self, name) for name in _OF_SURFACE})
+
+    def for_sparing(self) -> "Settings":
+        """The settings that say which faces stay as they are, with defaults for the rest."""
+        return Settings(**{name: getattr(self, name) for name in SPARING})
 
     def for_plan(self) -> "Settings":
         """The settings that say how the surface is sampled, with defaults for the rest."""
@@ -386,6 +423,8 @@ SHAPING = tuple(
     name for name, each in SETTINGS.items() if each.section in ("Shape", "Mapping", "Image")
 )
 """The settings that say what the surface is, which a bake takes too."""
+
+SPARING = tuple(name for name, each in SETTINGS.items() if each.section == "Spared Faces")
 
 # Blender's own settings reach the stages as what they lead to: pixels, views and weights. The
 # budgets under Output are no input, since a result within one budget may serve another.

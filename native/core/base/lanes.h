@@ -18,6 +18,9 @@ typedef int32_t Ints;
 INLINE Floats choose(Ints mask, Floats yes, Floats no) {
     return mask ? yes : no;
 }
+INLINE bool any(Ints mask) {
+    return mask;
+}
 INLINE Floats to_floats(Ints i) {
     return (float)i;
 }
