@@ -28,6 +28,9 @@ class Cage:
         weld_classes: ArrayLike | None = None,
         round_flat: bool = False,
         split_quads: bool = False,
+        keep_creases: bool = False,
+        find_joints: bool = False,
+        added_corners: ArrayLike | None = None,
         job: Any = None,
     ) -> None:
         self.positions = core.as_array(positions, np.float32, (-1, 3), "the vertices")
@@ -40,7 +43,10 @@ class Cage:
         faces = len(self.face_offsets) - 1
         triangles = core.as_array(ngon_triangles, np.int32, (-1, 3), "the n-gon triangles")
         loose = core.as_array(loose_edges, np.int32, (-1, 2), "the loose edges")
+        self.ngon_triangles = triangles
+        self.added_corners = core.optional_array(added_corners, bool, (corners,), "the corners")
         self._arrays = {
+            "added_corners": self.added_corners,
             "positions": self.positions,
             "face_offsets": self.face_offsets,
             "corner_vertices": self.corner_vertices,
@@ -66,6 +72,8 @@ class Cage:
             loose_edge_count=len(loose),
             round_flat=round_flat,
             split_quads=split_quads,
+            keep_creases=keep_creases,
+            find_joints=find_joints,
             **{name: core.pointer(array) for name, array in self._arrays.items()},
         )
         lib = core.library()
@@ -91,6 +99,11 @@ class Cage:
         self.loose_edges = table("loose_edges", np.int32, len(loose))
         self.loose_vertices = table("loose_vertices", np.int32, tables.loose_vertex_count)
         self.sharp_edges = table("sharp_edges", bool, tables.edge_count)
+        self.joints = table("joints", np.int32, tables.joint_count, 2)
+        self.inverted_faces = (
+            table("inverted_faces", bool, faces) if tables.inverted_faces else np.zeros(faces, bool)
+        )
+        self.has_machined_creases = bool(tables.has_machined_creases)
         self.looks_flat = bool(tables.looks_flat)
         self.weld_tolerance: float = tables.weld_tolerance
 
@@ -110,6 +123,11 @@ class Cage:
     def per_corner(self, face_values: Array) -> Array:
         """Repeats each face's value for its corners."""
         return np.repeat(face_values, np.diff(self.face_offsets), axis=0)
+
+    def triangle_corners(self) -> Array:
+        """The corners of the patches as triangles, of which a quad gives two."""
+        patches = self.patch_corners
+        return np.concatenate([patches[:, :3], patches[patches[:, 3] >= 0][:, [0, 2, 3]]])
 
     def splits_at_welds(self, vertex_values: Array) -> bool:
         """Whether welded vertices disagree, so that only corners can keep both values."""

@@ -99,6 +99,10 @@ static mt_status measure_faces(void *context, size_t first, size_t last, int wor
             heading = onward;
         }
         bool solid = length(area) > 1e-6f * longest;
+        /* A sliver no wider than the rounding of its coordinates may face any way. */
+        float rounding = 1.2e-7f * length(corner_position(desc, desc->positions, begin));
+        solid &=
+            !desc->keep_creases || length(area) > minf(1e-3f * longest, rounding * sqrtf(longest));
         faces->normals[face] = solid ? normal : (Vec3){0};
         memset(faces->cage->corner_solid + begin, solid, (size_t)(end - begin));
     }
@@ -297,7 +301,9 @@ static mt_status build(mt_cage *cage, mt_job *job, Arena *scratch) {
     find_twin_triangles(cage, last_seen);
     find_corner_edges(cage);
     find_loose_vertices(cage, dropped);
-    find_creases(cage, faces.normals);
+    TRY(find_parts(cage, scratch));
+    TRY(find_creases(cage, faces.normals, scratch));
+    TRY(desc->find_joints ? find_joints(cage, scratch) : MT_OK);
     cage->tables = (mt_cage_tables){
         .patch_count = cage->patch_count,
         .edge_count = cage->edge_count,
@@ -314,6 +320,10 @@ static mt_status build(mt_cage *cage, mt_job *job, Arena *scratch) {
         .loose_edges = cage->loose_edges,
         .loose_vertices = cage->loose_vertices,
         .sharp_edges = cage->edge_sharp,
+        .has_machined_creases = cage->has_machined_creases,
+        .inverted_faces = cage->inverted_faces,
+        .joint_count = cage->joint_count,
+        .joints = (const int32_t *)cage->joints,
     };
     return check_cancel(job);
 }

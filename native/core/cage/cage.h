@@ -17,6 +17,7 @@ struct mt_cage {
 
     int32_t *half_edge_corners, *half_edge_vertices, *half_edge_edges; /* per half-edge */
     int32_t *patch_faces;   /* per patch: the face that it is part of */
+    int32_t *patch_parts;   /* per patch: its connected part, of part_count */
     uint8_t *patch_crowded; /* an edge straight across this patch might exist elsewhere too */
 
     Pair *edge_vertices;
@@ -29,6 +30,12 @@ struct mt_cage {
     uint8_t *corner_solid;
     bool looks_flat; /* every face shades flat, so custom normals add nothing */
     mt_shading shading;
+
+    int32_t part_count, joint_count;
+    uint8_t *inverted_faces; /* see mt_cage_tables */
+    Pair *joints;            /* a corner and a vertex each */
+    uint8_t *machined_parts; /* per part; null unless a flat-shaded cage is rounded */
+    bool has_machined_creases;
 
     int32_t *loose_edges, *loose_vertices;
     Vec3 centre, extent; /* of the reference pose's bounding box */
@@ -91,10 +98,37 @@ static inline Vec3 half_edge_direction(const mt_cage *cage, int32_t half_edge) {
             load3(positions, (size_t)cage->half_edge_vertices[half_edge])));
 }
 
+/* A patch's angle at the corner that a half-edge leaves, in the reference pose. */
+static inline float patch_angle(const mt_cage *cage, int32_t half_edge) {
+    Vec3 arriving = half_edge_direction(cage, previous_half_edge(cage, half_edge));
+    return angle_from_cosine(-dot(arriving, half_edge_direction(cage, half_edge)));
+}
+
+/* A patch's normal times twice its area. */
+static inline Vec3 patch_area_vector(const mt_cage *cage, const float *positions, int32_t patch) {
+    const int32_t *vertices = cage->half_edge_vertices + 4 * patch;
+    size_t last = (size_t)vertices[patch_sides(cage, patch) - 1];
+    return cross(sub(load3(positions, (size_t)vertices[2]), load3(positions, (size_t)vertices[0])),
+                 sub(load3(positions, last), load3(positions, (size_t)vertices[1])));
+}
+
 /* A face's normal times twice its area. */
 Vec3 face_area_vector(const mt_cage_desc *desc, const float *positions, int32_t face);
 
 /* weld.c: fills `welded`. */
 mt_status weld_borders(mt_cage *cage, Arena *scratch);
 /* creases.c: marks creased and sharp edges, groups corners into fans and chooses the shading. */
-void find_creases(mt_cage *cage, const Vec3 *face_normals);
+mt_status find_creases(mt_cage *cage, const Vec3 *face_normals, Arena *scratch);
+/* machined.c: finds the machined parts, and marks their creases among the edges. */
+mt_status find_machined_creases(mt_cage *cage, const Vec3 *face_normals, Arena *scratch,
+                                uint8_t *creases);
+/* joints.c: fills `joints`. */
+mt_status find_joints(mt_cage *cage, Arena *scratch);
+
+/* parts.c: numbers the connected parts, and marks the faces of those that are inside out. */
+mt_status find_parts(mt_cage *cage, Arena *scratch);
+/* parts.c: writes for each patch the lowest that it is connected to, across the edges that the
+ * optional `cuts` does not mark. */
+void group_patches(const mt_cage *cage, const uint8_t *cuts, int32_t *groups);
+/* parts.c: the patch itself, or if its face has no area the one whose edge it lies along. */
+int32_t nearest_solid_patch(const mt_cage *cage, int32_t patch);

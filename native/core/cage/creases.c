@@ -85,7 +85,7 @@ static bool shading_splits(const mt_cage *cage, const Vec3 *face_normals, int32_
     return was_split(cage, a, b) && !agree(face_normals[face_a], face_normals[face_b], GENTLE_WELD);
 }
 
-void find_creases(mt_cage *cage, const Vec3 *face_normals) {
+mt_status find_creases(mt_cage *cage, const Vec3 *face_normals, Arena *scratch) {
     const mt_cage_desc *desc = &cage->desc;
     cage->looks_flat = desc->corner_normals ? has_flat_custom_normals(desc, face_normals)
                                             : all_marked_flat(cage) || is_soup(cage);
@@ -94,6 +94,9 @@ void find_creases(mt_cage *cage, const Vec3 *face_normals) {
     bool any_crease = false;
     /* Beside flat custom normals, sharp marks are only how the importer stored those. */
     bool heed_marks = desc->sharp_corners && !(rounding && desc->corner_normals);
+    uint8_t *machined = rounding ? NEW(scratch, uint8_t, cage->surface_edge_count) : NULL;
+    TRY_ARENA(scratch);
+    TRY(rounding ? find_machined_creases(cage, face_normals, scratch, machined) : MT_OK);
     sets_reset(cage->corner_fans, desc->corner_count);
     for (int32_t edge = 0; edge < cage->surface_edge_count; edge++) {
         int32_t a = cage->first_of_edge[edge];
@@ -104,7 +107,9 @@ void find_creases(mt_cage *cage, const Vec3 *face_normals) {
             continue;
         bool manifold =
             cage->next_of_edge[b] < 0 && half_edge_rises(cage, a) != half_edge_rises(cage, b);
-        if (marked || !manifold || (!rounding && shading_splits(cage, face_normals, a, b))) {
+        if (marked || !manifold ||
+            (rounding ? desc->keep_creases && machined[edge]
+                      : shading_splits(cage, face_normals, a, b))) {
             cage->edge_creased[edge] = any_crease = true;
             cage->edge_sharp[edge] |= manifold && !flat_face(cage, a) && !flat_face(cage, b);
         } else {
@@ -125,4 +130,5 @@ void find_creases(mt_cage *cage, const Vec3 *face_normals) {
         any_crease = corner != cage->corner_fans[cage->half_edge_corners[first]];
     }
     cage->shading = flat ? MT_SHADE_FLAT : any_crease ? MT_SHADE_PER_CORNER : MT_SHADE_PER_VERTEX;
+    return MT_OK;
 }

@@ -1,0 +1,158 @@
+/* Groups patches into connected parts, and finds the closed parts that are inside out. */
+#include "base/boxes.h"
+#include "cage/cage.h"
+
+/* After summing this many patches' solid angles, bounding boxes alone say what encloses what. */
+static const int64_t MOST_WORK = 20000000;
+
+void group_patches(const mt_cage *cage, const uint8_t *cuts, int32_t *groups) {
+    sets_reset(groups, cage->patch_count);
+    for (int32_t edge = 0; edge < cage->surface_edge_count; edge++)
+        for (int32_t first = cage->first_of_edge[edge], other = first;
+             !(cuts && cuts[edge]) && (other = cage->next_of_edge[other]) >= 0;)
+            sets_join(groups, first / 4, other / 4);
+    sets_flatten(groups, cage->patch_count);
+}
+
+int32_t nearest_solid_patch(const mt_cage *cage, int32_t patch) {
+    for (int steps = 0; steps < 8 && !cage->corner_solid[cage->half_edge_corners[4 * patch]];
+         steps++) {
+        int32_t longest = cage->half_edge_edges[4 * patch];
+        for (int k = 1; k < patch_sides(cage, patch); k++)
+            if (edge_length(cage, cage->half_edge_edges[4 * patch + k]) >
+                edge_length(cage, longest))
+                longest = cage->half_edge_edges[4 * patch + k];
+        int32_t first = cage->first_of_edge[longest];
+        int32_t second = cage->next_of_edge[first];
+        patch = (first / 4 == patch && second >= 0 ? second : first) / 4;
+    }
+    return patch;
+}
+
+typedef struct {
+    int32_t first_patch;
+    double volume, area;
+    bool open, inside_out, inverted;
+} Part;
+
+typedef struct {
+    const mt_cage *cage;
+    Part *parts;
+    Box *boxes;
+    int32_t count, *next_patches;
+    BoxTree tree;
+    int64_t work;
+} Parts;
+
+static Vec3 patch_point(const mt_cage *cage, int32_t patch, int corner) {
+    return load3(cage->desc.positions, (size_t)cage->half_edge_vertices[4 * patch + corner]);
+}
+
+static void add_patch_to_part(Parts *all, int32_t patch) {
+    const mt_cage *cage = all->cage;
+    int32_t index = cage->patch_parts[patch];
+    Part *part = &all->parts[index];
+    Vec3 origin = patch_point(cage, part->first_patch, 0);
+    Vec3 area = patch_area_vector(cage, cage->desc.positions, patch);
+    Vec3 centre = {0};
+    int sides = patch_sides(cage, patch);
+    for (int k = 0; k < sides; k++) {
+        Vec3 p = patch_point(cage, patch, k);
+        centre = add_scaled(centre, sub(p, origin), 1 / (float)sides);
+        all->boxes[index] = box_union(all->boxes[index], (Box){p, p});
+    }
+    part->volume += (double)dot(centre, area) / 6;
+    part->area += length(area) / 2;
+    if (patch != part->first_patch) {
+        all->next_patches[patch] = all->next_patches[part->first_patch];
+        all->next_patches[part->first_patch] = patch;
+    }
+}
+
+/* Measures the parts, and says whether any is closed around a negative volume. */
+static bool measure_parts(Parts *all) {
+    const mt_cage *cage = all->cage;
+    for (int32_t patch = 0, seen = 0; patch < cage->patch_count; patch++) {
+        all->next_patches[patch] = -1;
+        if (cage->patch_parts[patch] == seen) {
+            all->parts[seen].first_patch = patch;
+            all->boxes[seen++] = (Box){patch_point(cage, patch, 0), patch_point(cage, patch, 0)};
+        }
+        add_patch_to_part(all, patch);
+    }
+    for (int32_t edge = 0; edge < cage->surface_edge_count; edge++) {
+        int balance = 0;
+        for (int32_t half_edge = cage->first_of_edge[edge]; half_edge >= 0;
+             half_edge = cage->next_of_edge[half_edge])
+            balance += half_edge_rises(cage, half_edge) ? 1 : -1;
+        all->parts[cage->patch_parts[cage->first_of_edge[edge] / 4]].open |= balance != 0;
+    }
+    bool any = false;
+    for (Part *part = all->parts; part < all->parts + all->count; part++)
+        any |= part->inside_out = !part->open && part->volume < -cage->weld_tolerance * part->area;
+    return any;
+}
+
+/* Whether a part winds around a point, by its triangles' solid angles (Van Oosterom and Strackee,
+ * The Solid Angle of a Plane Triangle, 1983). That is sound for a part with holes too. */
+static bool winds_around(Parts *all, const Part *part, Vec3 point) {
+    double half_angles = 0;
+    for (int32_t patch = part->first_patch; patch >= 0; patch = all->next_patches[patch]) {
+        for (int k = 2; k < patch_sides(all->cage, patch); k++) {
+            Vec3 a = normalize(sub(patch_point(all->cage, patch, 0), point));
+            Vec3 b = normalize(sub(patch_point(all->cage, patch, k - 1), point));
+            Vec3 c = normalize(sub(patch_point(all->cage, patch, k), point));
+            half_angles += atan2(dot(a, cross(b, c)), 1 + dot(a, b) + dot(b, c) + dot(c, a));
+        }
+        all->work++;
+    }
+    return fabs(half_angles) > 3.14159265;
+}
+
+/* Whether another part encloses this one. With `inverted`, only an inverted one counts. */
+static bool is_enclosed(Parts *all, int32_t index, bool inverted) {
+    const Part *part = &all->parts[index];
+    BoxSearch search = {.tree = &all->tree, .box = all->boxes[index]};
+    for (int32_t i; (i = next_found(&search)) >= 0;) {
+        const Part *outer = &all->parts[i];
+        Box both = box_union(all->boxes[i], all->boxes[index]);
+        if ((outer->inverted || !inverted) && fabs(outer->volume) > fabs(part->volume) &&
+            distance(both.low, all->boxes[i].low) + distance(both.high, all->boxes[i].high) == 0 &&
+            (all->work > MOST_WORK ||
+             winds_around(all, outer, patch_point(all->cage, part->first_patch, 0))))
+            return true;
+    }
+    return false;
+}
+
+/* A cavity rightly has a negative volume, so the outermost part decides for all within it. */
+static mt_status mark_inverted(mt_cage *cage, Parts *all) {
+    TRY(box_tree_build(&all->tree, all->boxes, all->count));
+    bool any = false;
+    for (int32_t i = 0; i < all->count; i++)
+        any |= all->parts[i].inverted = all->parts[i].inside_out && !is_enclosed(all, i, false);
+    if (!any)
+        return MT_OK;
+    for (int32_t i = 0; i < all->count; i++)
+        all->parts[i].inverted = all->parts[i].inverted || is_enclosed(all, i, true);
+    cage->inverted_faces = NEW(&cage->memory, uint8_t, cage->desc.face_count);
+    TRY_ARENA(&cage->memory);
+    for (int32_t patch = 0; patch < cage->patch_count; patch++)
+        cage->inverted_faces[cage->patch_faces[patch]] =
+            all->parts[cage->patch_parts[patch]].inverted;
+    return MT_OK;
+}
+
+mt_status find_parts(mt_cage *cage, Arena *scratch) {
+    int32_t *parts = cage->patch_parts = NEW(&cage->memory, int32_t, cage->patch_count);
+    TRY_ARENA(&cage->memory);
+    group_patches(cage, NULL, parts);
+    for (int32_t patch = 0; patch < cage->patch_count; patch++)
+        parts[patch] = parts[patch] == patch ? cage->part_count++ : parts[parts[patch]];
+    Parts all = {cage, NEW(scratch, Part, cage->part_count), NEW(scratch, Box, cage->part_count),
+                 cage->part_count, .next_patches = NEW(scratch, int32_t, cage->patch_count)};
+    TRY_ARENA(scratch);
+    mt_status status = measure_parts(&all) ? mark_inverted(cage, &all) : MT_OK;
+    box_tree_free(&all.tree);
+    return status;
+}
