@@ -167,6 +167,8 @@ void EVALUATE(const PatchCoefficients *restrict coefficients, const Samples *res
         Floats3 direction = offset_direction(
             blend3(&coefficients->direction, u, v), blend(coefficients->mitre, u, v),
             coefficients->unit_scale, coefficients->bends, weights, BENDS);
+        if (coefficients->bands.count)
+            direction = banded_direction(coefficients, u, v, direction, samples->closeness + i);
         Floats3 offset = {0};
         Floats height = {0};
         Floats spacing = load(samples->spacing + i);
@@ -184,6 +186,8 @@ void EVALUATE(const PatchCoefficients *restrict coefficients, const Samples *res
         } else if (layer) {
             offset = sample_vectors(coefficients, u, v, spacing, direction, normal);
         }
+        if (coefficients->limited)
+            limit_relief(coefficients, u, v, base, &offset, &height);
         store_components(samples->offset, i, offset);
         store_components(samples->direction, i, direction);
         store(samples->height + i, height);

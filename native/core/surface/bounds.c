@@ -33,6 +33,8 @@ float displacement_bound(const PatchCoefficients *coefficients) {
         mask = maxf(mask, fabsf(bilinear_at(coefficients->mask, at.u, at.v)));
     }
     direction /= bent.shortest_normal;
+    if (coefficients->bands.count)
+        direction = maxf(direction, longest_mitre(coefficients->surface));
     if (layer->kind != MT_HEIGHT)
         direction += length(layer->program ? (Vec3){1, 1, 1} : coefficients->inverse_scale);
     Range range = layer_range(layer);

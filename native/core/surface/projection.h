@@ -27,7 +27,7 @@ static inline void add_box_mapping(const mt_surface *surface, const Ring *ring,
             scale(sub(load3(cage->desc.positions, (size_t)ring->vertices[k]), cage->centre), unit);
         Vec3 own = corner_normal(reference, ring->corners[k]);
         Vec3 shared = normalize(reference->directions[ring->vertices[k]]);
-        normals[k] = dot(own, shared) > FACETED_CURVE ? shared : own;
+        normals[k] = dot(own, shared) > FACETED_CURVE || dot(own, own) == 0 ? shared : own;
     }
     coefficients->box = bilinear3(positions, ring->sides);
     coefficients->box_normal = bilinear3(normals, ring->sides);
