@@ -16,6 +16,7 @@ from .textures import Cache
 
 if TYPE_CHECKING:
     from .micro.lattice import Lattice
+    from .solid.sparing import Sparing
 
 
 LONGEST_MITRE = 3
@@ -81,6 +82,8 @@ class Surface:
         unit_scale: Sequence[float] = (1.0, 1.0, 1.0),
         reference: "Surface | None" = None,
         micro: MicroHeights | None = None,
+        sparing: "Sparing | None" = None,
+        outward: bool = True,
         maps: Cache[Any] | None = None,
         job: Any = None,
     ) -> None:
@@ -118,6 +121,9 @@ class Surface:
             for index, layer in enumerate(layers)
         ]
         self._layers = core.ffi.new("mt_layer[]", [layer.fields for layer in self._prepared])
+        self.spared_faces = core.optional_array(
+            sparing.faces if sparing else None, bool, (cage.element_count("face"),), "the faces"
+        )
         description = core.new(
             "mt_surface_desc",
             positions=core.pointer(self.positions),
@@ -129,6 +135,10 @@ class Surface:
             reference=reference.handle if reference else core.ffi.NULL,
             phong=phong,
             unit_scale=list(unit_scale),
+            spared_faces=core.pointer(self.spared_faces),
+            fade=sparing.fade * float(np.mean(unit_scale)) if sparing else 0,
+            up=list(sparing.up if sparing else (0, 0, 0)),
+            outward=outward,
             **(micro.fields(cage) if micro else {}),
         )
         lib = core.library()
@@ -136,6 +146,21 @@ class Surface:
         status = lib.mt_surface_create(cage.handle, description, job or core.new_job(), handle)
         core.check(status, "mesh")
         self.handle: Any = core.ffi.gc(handle[0], lib.mt_surface_free)
+        sectors = lib.mt_surface_get_sectors(self.handle)
+        stiffness = lib.mt_surface_get_stiffness(self.handle)
+        self.sectors = core.lent(sectors, np.int32, (corners,), self.handle) if sectors else None
+        """Per corner, if any patch is upright."""
+        self.stiffness = (
+            core.lent(stiffness, np.float32, (cage.edge_count,), self.handle) if stiffness else None
+        )
+
+    @property
+    def following_outputs(self) -> tuple[str, ...]:
+        """The outputs of a fill, besides patches and patch UVs, that moving it with the cage
+        needs."""
+        if self.sectors is not None:
+            return "vertex_tangent_offsets", "vertex_upright_shares"
+        return ("vertex_tangent_offsets",) if self.has_vectors else ()
 
     def write_half_edges(self, **targets: Array) -> None:
         """Writes the half-edge table to the start of the given arrays, one for each field of

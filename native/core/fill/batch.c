@@ -8,7 +8,9 @@
 
 bool suits_batch(const FillContext *fill, int32_t patch) {
     const mt_layer *layer = patch_layer(fill->surface, patch);
-    return !fill->out->vertex_tangent_offsets && (!layer || is_plain_height(layer));
+    return !has_tangent_offsets(fill, patch) && !fill->plan->nudges &&
+           (!layer || (is_plain_height(layer) && !is_upright(fill->surface, patch) &&
+                       !is_limited(fill->surface, patch) && !is_inverted(fill->surface, patch)));
 }
 
 mt_status flush_batch(const FillContext *fill, Scratch *scratch) {

@@ -157,9 +157,6 @@ void fill_loose(const FillContext *fill) {
         write_vertex(out, vertex, load3(fill->surface->desc.positions, (size_t)source),
                      cage->patch_count + i, (Vec3){0});
         carry_to_loose_vertex(fill, source, numbers[source]);
-        if (out->vertex_tangent_offsets)
-            out->vertex_tangent_offsets[2 * vertex] = out->vertex_tangent_offsets[2 * vertex + 1] =
-                0;
     }
     for (int32_t source = cage->surface_edge_count; source < cage->edge_count; source++) {
         int32_t edge = fill->plan->first_loose_edge + source - cage->surface_edge_count;

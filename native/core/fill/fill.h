@@ -61,6 +61,20 @@ static inline void interleave(float *restrict target, const float *restrict x,
     }
 }
 
+/* Says of a range of vertices that they lie along the direction that the cage's vertices give. */
+static inline void clear_tangent_offsets(const mt_output *out, size_t first, size_t count) {
+    if (out->vertex_tangent_offsets)
+        memset(out->vertex_tangent_offsets + 2 * first, 0, 2 * count * sizeof(float));
+    if (out->vertex_upright_shares)
+        memset(out->vertex_upright_shares + first, 0, count * sizeof(float));
+}
+
+/* Whether tangent offsets are wanted, and a patch's vertices may have any. */
+static inline bool has_tangent_offsets(const FillContext *fill, int32_t patch) {
+    return fill->out->vertex_tangent_offsets &&
+           (fill->surface->has_vectors || is_upright(fill->surface, patch));
+}
+
 /* Writes a vertex's position, and its patch and (u, v, height) if those are wanted. */
 static inline void write_vertex(const mt_output *out, size_t vertex, Vec3 position, int32_t patch,
                                 Vec3 uv_and_height) {
@@ -69,6 +83,7 @@ static inline void write_vertex(const mt_output *out, size_t vertex, Vec3 positi
         out->vertex_patches[vertex] = patch;
     if (out->vertex_patch_uvs)
         store3(out->vertex_patch_uvs, vertex, uv_and_height);
+    clear_tangent_offsets(out, vertex, 1);
 }
 
 /* vertices.c: writes all outputs and attributes of the evaluated samples from `begin` on. */

@@ -145,6 +145,7 @@ static void write_interior(const mt_output *out, const Samples *samples, Points 
     if (out->vertex_patch_uvs)
         interleave(out->vertex_patch_uvs + 3 * vertex, points.u + first, points.v + first,
                    samples->height + first, count);
+    clear_tangent_offsets(out, vertex, count);
     for (int32_t *patch = out->vertex_patches; patch && count; count--)
         patch[vertex++] = points.patch;
 }
@@ -164,7 +165,8 @@ static mt_status evaluate_subpatch(const FillContext *fill, Scratch *scratch, Po
     }
     fill->kernels.evaluate(&coefficients, &scratch->samples, (size_t)boundary,
                            (size_t)points.count);
-    bool plain = !fill->out->vertex_tangent_offsets && !fill->carries_to_points;
+    bool plain =
+        !has_tangent_offsets(fill, points.patch) && !fill->carries_to_points && !fill->plan->nudges;
     TRY(plain ? MT_OK : write_vertices(fill, scratch, points, boundary));
     for (int axis = 0; axis < 3; axis++) {
         float *restrict offsets = scratch->samples.offset[axis];

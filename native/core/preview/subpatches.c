@@ -13,43 +13,17 @@ typedef struct {
 
 _Static_assert(sizeof(SubpatchRecord) == MT_SUBPATCH_TEXELS * sizeof(Texel), "subpatch record");
 
-/* Bounds of any displacement: heights along the direction, and vectors to any side. They hold for
- * all layers, since a seam mixes those. */
-typedef struct {
-    float low, high, sideways;
-} Relief;
-
-static Relief find_relief(const mt_surface *surface) {
-    Relief relief = {0};
-    float most_mask = 1;
-    float least_mask = 0;
-    for (int32_t i = 0; surface->mask && i < surface->cage->desc.vertex_count; i++) {
-        most_mask = maxf(most_mask, surface->mask[i]);
-
-        least_mask = minf(least_mask, surface->mask[i]);
-    }
-    for (int32_t i = 0; i < surface->desc.layer_count; i++) {
-        const mt_layer *layer = &surface->desc.layers[i];
-        Range range = layer_range(layer);
-        for (int k = 0; k < 4; k++) {
-            float height = (k / 2 ? range.high : range.low) * layer->strength *
-                           (k % 2 ? most_mask : least_mask);
-            relief.low = minf(relief.low, height);
-            relief.high = maxf(relief.high, height);
-            if (layer->kind != MT_HEIGHT)
-                relief.sideways =
-                    maxf(relief.sideways, fabsf(height) * length(surface->inverse_scale));
-        }
-    }
-    return relief;
-}
-
 /* Whether any of a region may lie within all the planes. It lies within its corners' prism, widened
  * by the bulge. A prism, unlike a ball, stays narrow for a small part of a high landscape. */
-static bool may_be_seen(const Region *region, const mt_cull_desc *desc, Relief relief) {
+static bool may_be_seen(const Region *region, const mt_cull_desc *desc, const mt_surface *pose) {
+    Relief relief = pose->relief;
+    if (pose->cage->inverted_faces)
+        relief = (Relief){-relief_height(pose), relief_height(pose), relief.sideways};
     const PatchRecord *patch = (const PatchRecord *)desc->patches + region->patch;
     BendBounds bent = bend_bounds(patch->bends);
-    float margin = bent.bulge + relief.sideways;
+    /* A band adds a share of its mitre to a shorter offset along the patch's own direction. */
+    float margin = bent.bulge + relief.sideways +
+                   (patch->band_count ? longest_mitre(pose) * relief_height(pose) : 0);
     float stretch = 1 / bent.shortest_normal;
     Vec3 points[8];
     for (int k = 0; k < region->sides; k++) {
@@ -87,7 +61,7 @@ static bool fits_the_shaders(const Subpatch *subpatch) {
 typedef struct {
     const mt_plan *plan;
     const mt_cull_desc *desc;
-    Relief relief;
+    const mt_surface *pose;
     int32_t *groups; /* per subpatch; -1 if it is not seen */
 } Culling;
 
@@ -103,7 +77,7 @@ static mt_status cull(void *context, size_t begin, size_t end, int worker) {
             return MT_BAD_INDEX;
         if (!fits_the_shaders(subpatch))
             return MT_BAD_ARGUMENT;
-        culling->groups[i] = may_be_seen(&subpatch->region, desc, culling->relief) ? group : -1;
+        culling->groups[i] = may_be_seen(&subpatch->region, desc, culling->pose) ? group : -1;
     }
     return MT_OK;
 }
@@ -178,7 +152,7 @@ mt_status mt_preview_subpatches(const mt_plan *plan, const mt_surface *pose,
     *seen = (mt_seen){0};
     if (pose->cage != plan->surface->cage || desc->group_count < 1)
         return MT_BAD_ARGUMENT;
-    Culling culling = {plan, desc, find_relief(pose), malloc((count + 1) * sizeof(int32_t))};
+    Culling culling = {plan, desc, pose, malloc((count + 1) * sizeof(int32_t))};
     TRY(culling.groups ? MT_OK : MT_NO_MEMORY);
     mt_status status = parallel_for(job, count, 2048, cull, &culling);
     if (status == MT_OK)

@@ -1,7 +1,7 @@
 /* A surface as tables: its patches, its layers and their maps. */
 #include "preview/texels.h"
 
-enum { SCALE_TEXELS = 2, LAYER_TEXELS = 4, MAP_TEXELS = 2 + MAX_LEVELS };
+enum { SURFACE_TEXELS = 3, LAYER_TEXELS = 4, MAP_TEXELS = 2 + MAX_LEVELS };
 enum { BY_UV, BY_TILES, BY_BOX };
 
 static void describe_layer(const mt_layer *layer, int64_t first_map, Texel *texels) {
@@ -27,17 +27,18 @@ static void describe_map(const mt_map *map, int32_t tile, int64_t first_height, 
 mt_layer_sizes mt_preview_layers(const mt_surface *surface, float *floats, float *heights) {
     const mt_surface_desc *desc = &surface->desc;
     Texel *texels = (Texel *)floats;
-    mt_layer_sizes sizes = {.texels = SCALE_TEXELS + LAYER_TEXELS * (int64_t)desc->layer_count};
+    mt_layer_sizes sizes = {.texels = SURFACE_TEXELS + LAYER_TEXELS * (int64_t)desc->layer_count};
     if (texels) {
         Vec3 unit = load3(desc->unit_scale, 0);
         Vec3 inverse = surface->inverse_scale;
-        texels[0] = (Texel){unit.x, unit.y, unit.z, 0};
-        texels[1] = (Texel){inverse.x, inverse.y, inverse.z, 0};
+        texels[0] = (Texel){unit.x, unit.y, unit.z, surface->border_slack};
+        texels[1] = (Texel){inverse.x, inverse.y, inverse.z, floor_slack(surface)};
+        texels[2] = (Texel){desc->up[0], desc->up[1], desc->up[2], surface->floor};
     }
     for (int32_t i = 0; i < desc->layer_count; i++) {
         const mt_layer *layer = &desc->layers[i];
         if (texels)
-            describe_layer(layer, sizes.texels, texels + SCALE_TEXELS + LAYER_TEXELS * i);
+            describe_layer(layer, sizes.texels, texels + SURFACE_TEXELS + LAYER_TEXELS * i);
         for (int32_t k = 0, channels = layer_channels(layer); k < layer->tile_count * channels;
              k++) {
             const mt_map *map = layer->maps[k];
@@ -54,10 +55,55 @@ mt_layer_sizes mt_preview_layers(const mt_surface *surface, float *floats, float
     return sizes;
 }
 
+/* Where one kind of strips lies in the table of patches: their lists, then themselves. */
+typedef struct {
+    const StripIndex *index;
+    const void *strips;
+    int64_t strip_texels, first_list, first_strip, end;
+} StripTable;
+
+static StripTable place_strips(const mt_surface *surface, const StripIndex *index,
+                               const void *strips, size_t size, int64_t first) {
+    int64_t texels = (int64_t)(size / sizeof(Texel));
+    int64_t lists = index->starts ? index->starts[surface->cage->patch_count] : 0;
+    return (StripTable){index, strips,        texels,
+                        first, first + lists, first + lists + texels * index->strip_count};
+}
+
+static StripTable place_bands(const mt_surface *surface) {
+    return place_strips(surface, &surface->band_index, surface->bands, sizeof(Band),
+                        (int64_t)surface->cage->patch_count * MT_PATCH_TEXELS);
+}
+
+static StripTable place_borders(const mt_surface *surface) {
+    return place_strips(surface, &surface->border_index, surface->borders, sizeof(Strip),
+                        place_bands(surface).end);
+}
+
+static void write_strips(StripTable table, Texel *texels) {
+    for (int64_t i = table.first_list; i < table.first_strip; i++) {
+        int64_t strip = table.index->strips[i - table.first_list];
+        texels[i] = (Texel){stored_index(table.first_strip + table.strip_texels * strip), 0, 0, 0};
+    }
+    if (table.index->strip_count)
+        memcpy(texels + table.first_strip, table.strips,
+               (size_t)(table.end - table.first_strip) * sizeof(Texel));
+}
+
+static float stored_list(const StripTable *table, int32_t patch) {
+    return stored_index(table->first_list +
+                        (table->index->starts ? table->index->starts[patch] : 0));
+}
+
+int64_t mt_preview_patch_texels(const mt_surface *surface) {
+    return place_borders(surface).end;
+}
+
 typedef struct {
     const mt_surface *surface;
     const float *uvs;
     PatchRecord *records;
+    StripTable bands, borders;
 } Writer;
 
 static void add_mapping(const PatchCoefficients *coefficients, PatchRecord *record) {
@@ -105,11 +151,15 @@ static mt_status write_patches(void *context, size_t begin, size_t end, int work
                               .normal = coefficients.normal,
                               .mitre = coefficients.mitre,
                               .quad = coefficients.quad,
-                              .layer = -1};
+                              .layer = -1,
+                              .band_list = stored_list(&writer->bands, patch),
+                              .band_count = (float)coefficients.bands.count,
+                              .border_list = stored_list(&writer->borders, patch),
+                              .border_count = (float)coefficients.borders.count};
         memcpy(record.bends, coefficients.bends, sizeof record.bends);
         if (coefficients.layer) {
-            record.layer = (float)(SCALE_TEXELS + LAYER_TEXELS * (coefficients.layer -
-                                                                  writer->surface->desc.layers));
+            record.layer = (float)(SURFACE_TEXELS + LAYER_TEXELS * (coefficients.layer -
+                                                                    writer->surface->desc.layers));
             add_mapping(&coefficients, &record);
         }
         add_shading(writer, patch, &record);
@@ -121,6 +171,9 @@ static mt_status write_patches(void *context, size_t begin, size_t end, int work
 mt_status mt_preview_patches(const mt_surface *surface, const float *uvs, mt_job *job,
                              float *patches) {
     TRY(surface->has_programs ? MT_BAD_ARGUMENT : MT_OK);
-    Writer writer = {surface, uvs, (PatchRecord *)patches};
+    Writer writer = {surface, uvs, (PatchRecord *)patches, place_bands(surface),
+                     place_borders(surface)};
+    write_strips(writer.bands, (Texel *)patches);
+    write_strips(writer.borders, (Texel *)patches);
     return parallel_for(job, (size_t)surface->cage->patch_count, 2048, write_patches, &writer);
 }

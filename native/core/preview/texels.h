@@ -27,6 +27,8 @@ typedef struct {
     };
     Bilinear shading_u, shading_v;
     float quad, layer, handedness, shades_flat;
+    /* A list is a run of texels, each of which has a strip's first texel as its x. */
+    float band_list, band_count, border_list, border_count;
 } PatchRecord;
 
 _Static_assert(sizeof(PatchRecord) == MT_PATCH_TEXELS * sizeof(Texel), "patch record");

@@ -5,14 +5,21 @@
 /* Takes each side's bend from its edge, so that neighbours agree, and derives that of a quad's
  * diagonals. */
 static void add_bends(const mt_surface *surface, const Ring *ring, const Vec3 *p, const Vec3 *n,
-                      PatchCoefficients *coefficients) {
+                      bool upright, PatchCoefficients *coefficients) {
     static const int TRIANGLE_BENDS[3] = {0, ACROSS, 3};
     memset(coefficients->bends, 0, sizeof coefficients->bends);
+    float stiffness = surface->edge_stiffness ? 1 : 0;
     for (int k = 0; k < ring->sides; k++) {
         int bend = ring->sides == 3 ? TRIANGLE_BENDS[k] : k;
         if (coefficients->curved)
             coefficients->bends[bend].bulge = surface->edge_bulges[ring->edges[k]];
         coefficients->bends[bend].spread = surface->edge_spreads[ring->edges[k]];
+        /* On a banded crease the band makes the sides agree, so each has its own spread. */
+        if (upright && surface->edge_banded[ring->edges[k]])
+            coefficients->bends[bend].spread = spread_between(
+                scaled_normal(surface, n[k]), scaled_normal(surface, n[(k + 1) % ring->sides]));
+        if (stiffness)
+            stiffness = minf(stiffness, surface->edge_stiffness[ring->edges[k]]);
     }
     for (int a = 0, b = 2; ring->sides == 4 && a < 2; a++, b++) {
         coefficients->bends[ACROSS].spread +=
@@ -21,13 +28,14 @@ static void add_bends(const mt_surface *surface, const Ring *ring, const Vec3 *p
             continue;
         Vec3 chord = sub(p[b], p[a]);
         Vec3 bulge = sub(scale(n[b], dot(chord, n[b])), scale(n[a], dot(chord, n[a])));
-        coefficients->bends[ACROSS].bulge = add_scaled(coefficients->bends[ACROSS].bulge, bulge,
-                                                       phong_strength(surface, ring->vertices, 4));
+        coefficients->bends[ACROSS].bulge =
+            add_scaled(coefficients->bends[ACROSS].bulge, bulge,
+                       phong_strength(surface, ring->vertices, 4) * (1 - stiffness));
     }
 }
 
-void gather_coefficients(const mt_surface *surface, int32_t half_edge,
-                         PatchCoefficients *coefficients) {
+static void gather(const mt_surface *surface, int32_t half_edge, bool upright,
+                   PatchCoefficients *coefficients) {
     const mt_cage *cage = surface->cage;
     int32_t patch = half_edge / 4;
     Ring ring = {.sides = patch_sides(cage, patch), .patch = patch};
@@ -44,8 +52,9 @@ void gather_coefficients(const mt_surface *surface, int32_t half_edge,
         ring.edges[k] = cage->half_edge_edges[half_edge];
         p[k] = load3(surface->desc.positions, (size_t)ring.vertices[k]);
         n[k] = corner_normal(surface, ring.corners[k]);
-        d[k] = surface->directions[ring.vertices[k]];
-        mitres[k] = mitre_length(surface, ring.vertices[k]);
+        d[k] = upright ? surface->uprights[surface->corner_sectors[ring.corners[k]]]
+                       : surface->directions[ring.vertices[k]];
+        mitres[k] = length(mul(d[k], coefficients->unit_scale));
         mask[k] = vertex_mask(surface, ring.vertices[k]);
     }
     coefficients->quad = ring.sides == 4;
@@ -55,7 +64,11 @@ void gather_coefficients(const mt_surface *surface, int32_t half_edge,
     coefficients->direction = bilinear3(d, ring.sides);
 
     coefficients->mitre = bilinear(mitres, ring.sides);
-    add_bends(surface, &ring, p, n, coefficients);
+    add_bends(surface, &ring, p, n, upright, coefficients);
+    coefficients->surface = surface;
+    coefficients->bands = upright ? strips_of(&surface->band_index, patch) : (StripList){0};
+    coefficients->borders = strips_of(&surface->border_index, patch);
+    coefficients->limited = is_limited(surface, patch);
 
     coefficients->micro = surface->desc.lattice ? &surface->desc : NULL;
     if (coefficients->micro) {
@@ -69,6 +82,8 @@ void gather_coefficients(const mt_surface *surface, int32_t half_edge,
     coefficients->layer = patch_layer(surface, patch);
     if (!coefficients->layer)
         return;
+    for (int k = 0; k < 4 && is_inverted(surface, patch); k++)
+        mask[k] *= coefficients->layer->kind == MT_HEIGHT ? -1 : 1;
     coefficients->mask = bilinear(mask, ring.sides);
 
     coefficients->inverse_scale = surface->inverse_scale;
@@ -81,8 +96,17 @@ void gather_coefficients(const mt_surface *surface, int32_t half_edge,
     }
 }
 
+void gather_coefficients(const mt_surface *surface, int32_t half_edge,
+                         PatchCoefficients *coefficients) {
+    gather(surface, half_edge, is_upright(surface, half_edge / 4), coefficients);
+}
+
+void gather_blended(const mt_surface *surface, int32_t patch, PatchCoefficients *coefficients) {
+    gather(surface, 4 * patch, false, coefficients);
+}
+
 mt_status samples_reserve(Samples *samples, size_t count) {
-    enum { ARRAYS = 16, WIDEST_VECTOR = 8 };
+    enum { ARRAYS = 17, WIDEST_VECTOR = 8 };
     /* An odd number of cache lines keeps the arrays from sharing cache sets. */
     size_t stride = ((count + WIDEST_VECTOR) / 32 * 2 + 3) * 16;
     if (ARRAYS * stride <= samples->storage.capacity)
@@ -94,6 +118,7 @@ mt_status samples_reserve(Samples *samples, size_t count) {
     samples->v = next += stride;
     samples->spacing = next += stride;
     samples->height = next += stride;
+    samples->closeness = next += stride;
     for (int axis = 0; axis < 3; axis++) {
         samples->base[axis] = next += stride;
         samples->offset[axis] = next += stride;

@@ -1,49 +1,16 @@
 /* The controls of one pose: a normal per fan, a direction per vertex, a curve per edge.
  * Phong smoothing is from Boubekeur and Alexa, Phong Tessellation, 2008. */
-#include "surface/surface.h"
+#include "surface/bounds.h"
+#include "surface/mitres.h"
 
-static const float DAMPING = 0.01f;
-enum { REFINEMENTS = 4 };
-
-/* Least squares over conditions x . normal = value. */
-typedef struct {
-    Vec3 rows[3], target;
-} Conditions;
-
-static void add_condition(Conditions *c, Vec3 normal, float value, float weight) {
-    Vec3 weighted = scale(normal, weight);
-    c->rows[0] = add_scaled(c->rows[0], weighted, normal.x);
-    c->rows[1] = add_scaled(c->rows[1], weighted, normal.y);
-    c->rows[2] = add_scaled(c->rows[2], weighted, normal.z);
-    c->target = add_scaled(c->target, weighted, value);
-}
-
-/* Solves the conditions by iterated damping. That is exact where the normals span a direction well,
- * and gives zero where they hardly do. */
-static Vec3 solve(const Conditions *c) {
-    float trace = c->rows[0].x + c->rows[1].y + c->rows[2].z;
-    float unit = trace > 1e-20f ? 1 / trace : 0;
-    Vec3 a = scale(c->rows[0], unit);
-    Vec3 b = scale(c->rows[1], unit);
-    Vec3 d = scale(c->rows[2], unit);
-    Vec3 damped_a = add(a, (Vec3){DAMPING, 0, 0});
-    Vec3 damped_b = add(b, (Vec3){0, DAMPING, 0});
-    Vec3 damped_d = add(d, (Vec3){0, 0, DAMPING});
-    Vec3 x = {0};
-    Vec3 bd = cross(damped_b, damped_d);
-    Vec3 da = cross(damped_d, damped_a);
-    Vec3 ab = cross(damped_a, damped_b);
-    for (int i = 0; i < REFINEMENTS; i++) {
-        Vec3 rest = sub(scale(c->target, unit), (Vec3){dot(a, x), dot(b, x), dot(d, x)});
-        x = add_scaled(x, (Vec3){dot(bd, rest), dot(da, rest), dot(ab, rest)},
-                       1 / dot(damped_a, bd));
-    }
-    return x;
-}
+/* At the tip of a needle the angle rounds to 0, which would leave that corner without a normal. */
+static const float LEAST_ANGLE = 1e-4f;
+/* An added corner counts only where its fan has no other, since the node tree does not see it. */
+static const float WEIGHT_OF_ADDED_CORNER = 1e-9f;
 
 typedef struct {
     mt_surface *surface;
-    float *weights;
+    float *angles, *weights; /* per corner */
     Vec3 *weighted_normals;
 } Builder;
 
@@ -65,8 +32,11 @@ static mt_status weigh_corners(void *context, size_t first, size_t last, int wor
             Vec3 leaving =
                 normalize(sub(corner_position(desc, positions, next_corner(desc, face, corner)),
                               corner_position(desc, positions, corner)));
-            float angle = angle_from_cosine(-dot(arriving, leaving));
-            builder->weights[corner] = cage->corner_solid[corner] ? angle : 0;
+            float angle = maxf(angle_from_cosine(-dot(arriving, leaving)), LEAST_ANGLE);
+            bool added = desc->added_corners && desc->added_corners[corner];
+            builder->angles[corner] = cage->corner_solid[corner] ? angle : 0;
+            builder->weights[corner] =
+                builder->angles[corner] * (added ? WEIGHT_OF_ADDED_CORNER : 1);
             builder->weighted_normals[corner] =
                 scale(custom ? load3(custom, (size_t)corner) : normal, builder->weights[corner]);
             arriving = leaving;
@@ -116,11 +86,8 @@ static mt_status find_directions(Builder *builder, Arena *scratch) {
                           builder->weights[corner]);
     }
     for (int32_t vertex = 0; vertex < cage->desc.vertex_count; vertex++) {
-        Vec3 direction = surface->directions[vertex];
-        if (fans[vertex] > 1) {
-            direction = solve(&mitres[mitre_of[vertex]]);
-            direction = scale(direction, LONGEST_MITRE / maxf(length(direction), LONGEST_MITRE));
-        }
+        Vec3 direction =
+            fans[vertex] > 1 ? solve_mitre(&mitres[mitre_of[vertex]]) : surface->directions[vertex];
         surface->directions[vertex] = mul(direction, surface->inverse_scale);
     }
     return MT_OK;
@@ -176,7 +143,8 @@ static mt_status check(const mt_cage *cage, const mt_surface_desc *desc) {
             return MT_BAD_ARGUMENT;
     bool finite = all_finite(desc->positions, 3 * vertices) &&
                   (!desc->corner_normals || all_finite(desc->corner_normals, 3 * corners)) &&
-                  (!desc->mask || all_finite(desc->mask, vertices));
+                  (!desc->mask || all_finite(desc->mask, vertices)) && all_finite(&desc->fade, 1) &&
+                  all_finite(desc->up, 3);
     for (int32_t i = 0; i < desc->layer_count; i++) {
         const mt_layer *layer = &desc->layers[i];
         if ((layer->program ? layer->tile_count != 0 : layer->tile_count < 1) ||
@@ -186,6 +154,30 @@ static mt_status check(const mt_cage *cage, const mt_surface_desc *desc) {
         finite &= !layer->uvs || all_finite(layer->uvs, 2 * corners);
     }
     return finite ? MT_OK : MT_NOT_FINITE;
+}
+
+static Relief measure_relief(const mt_surface *surface) {
+    Relief relief = {0};
+    float most_mask = 1;
+    float least_mask = 0;
+    for (int32_t i = 0; surface->mask && i < surface->cage->desc.vertex_count; i++) {
+        most_mask = maxf(most_mask, surface->mask[i]);
+        least_mask = minf(least_mask, surface->mask[i]);
+    }
+    for (int32_t i = 0; i < surface->desc.layer_count; i++) {
+        const mt_layer *layer = &surface->desc.layers[i];
+        Range range = layer_range(layer);
+        for (int k = 0; k < 4; k++) {
+            float height = (k / 2 ? range.high : range.low) * layer->strength *
+                           (k % 2 ? most_mask : least_mask);
+            relief.low = minf(relief.low, height);
+            relief.high = maxf(relief.high, height);
+            if (layer->kind != MT_HEIGHT)
+                relief.sideways =
+                    maxf(relief.sideways, fabsf(height) * length(surface->inverse_scale));
+        }
+    }
+    return relief;
 }
 
 static mt_status build(mt_surface *surface, mt_job *job, Arena *scratch) {
@@ -200,7 +192,8 @@ static mt_status build(mt_surface *surface, mt_job *job, Arena *scratch) {
     surface->edge_bulges = NEW(memory, Vec3, cage->edge_count);
     surface->edge_spreads = NEW(memory, float, cage->edge_count);
     surface->mask = desc->mask ? NEW(memory, float, cage->desc.vertex_count) : NULL;
-    Builder builder = {surface, NEW(scratch, float, cage->desc.corner_count), surface->fan_normals};
+    Builder builder = {surface, NEW(scratch, float, cage->desc.corner_count),
+                       NEW(scratch, float, cage->desc.corner_count), surface->fan_normals};
     TRY_ARENA(memory);
     TRY_ARENA(scratch);
     for (int32_t vertex = 0; desc->mask && vertex < cage->desc.vertex_count; vertex++) {
@@ -212,7 +205,13 @@ static mt_status build(mt_surface *surface, mt_job *job, Arena *scratch) {
     sum_fans(&builder);
     TRY(find_directions(&builder, scratch));
     TRY(parallel_for(job, (size_t)cage->surface_edge_count, 4096, bend_edges, surface));
-    return desc->layer_count > 0 ? prepare_mapping(surface, job, scratch) : MT_OK;
+    TRY(stiffen_edges(surface));
+    if (desc->layer_count <= 0)
+        return MT_OK;
+    TRY(prepare_mapping(surface, job, scratch));
+    surface->relief = measure_relief(surface);
+    TRY(find_borders(surface, job, scratch));
+    return find_bands(surface, builder.angles, job, scratch);
 }
 
 mt_status mt_surface_create(const mt_cage *cage, const mt_surface_desc *desc, mt_job *job,
@@ -236,6 +235,14 @@ mt_status mt_surface_create(const mt_cage *cage, const mt_surface_desc *desc, mt
 
 const float *mt_surface_get_normals(const mt_surface *surface) {
     return (const float *)surface->fan_normals;
+}
+
+const int32_t *mt_surface_get_sectors(const mt_surface *surface) {
+    return surface->corner_sectors;
+}
+
+const float *mt_surface_get_stiffness(const mt_surface *surface) {
+    return surface->edge_stiffness;
 }
 
 void mt_surface_free(mt_surface *surface) {

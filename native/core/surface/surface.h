@@ -5,11 +5,51 @@
 #include "cage/cage.h"
 #include "lattice/lattice.h"
 #include "program/program.h"
+#include "surface/ceilings.h"
 #include "texture/map.h"
 
 static const float LONGEST_MITRE = 3;
 /* A direction is divided by a normal's length, whose square counts as at least this. */
 static const float LEAST_SQUARED_NORMAL = 0.01f;
+
+/* Bounds of any displacement: heights along the direction, and vectors to any side. They hold for
+ * all layers, since a seam mixes those. An inverted patch has the heights negated. */
+typedef struct {
+    float low, high, sideways;
+} Relief;
+
+/* What lies within a width of one edge of the flat cage, in the space where heights are measured.
+ */
+typedef struct {
+    Vec3 start;
+    float inverse_width;
+    Vec3 along;           /* to the edge's other end */
+    float inverse_square; /* of the edge's length */
+} Strip;
+
+/* The strip along a crease, in which the direction turns from upright to the crease's mitre. */
+typedef struct {
+    Strip strip;
+    struct {
+        Vec3 mitre;      /* of the crease's own sides */
+        float steepness; /* the turn is gone after the reciprocal of this share of the crease */
+        Vec3 turn;       /* from that mitre to the one of all faces at the vertex */
+        float unused;
+    } ends[2];
+    Vec3 arch;    /* what curved sides add to the mitre, times t (1 - t) */
+    float length; /* in widths */
+} Band;
+
+/* For each patch, the strips that reach it. `starts` is null if there are none. */
+typedef struct {
+    int32_t *starts, *strips;
+    int32_t strip_count;
+} StripIndex;
+
+typedef struct {
+    const int32_t *items;
+    int32_t count;
+} StripList;
 
 struct mt_surface {
     Arena memory;
@@ -21,6 +61,7 @@ struct mt_surface {
     float *mask;        /* per vertex, the least of those welded; may be null */
     Vec3 *edge_bulges;  /* per edge: see Bend */
     float *edge_spreads;
+    float *edge_stiffness; /* the share of each bulge that was taken away; may be null */
 
     /* The rest exists only where there are layers. */
     float *uv_per_length;       /* per vertex: UV units for each object unit */
@@ -29,6 +70,23 @@ struct mt_surface {
     uint8_t *vertex_seams;      /* per vertex: its patches may disagree on the height */
     Vec3 *tangents;             /* per corner, for tangent-space vectors */
     bool has_vectors, has_programs;
+    Relief relief;
+
+    /* bands.c. The arrays are null without bands or borders. */
+    Band *bands;
+    StripIndex band_index;
+    uint8_t *edge_banded;
+    int32_t *corner_sectors; /* see mt_surface_get_sectors */
+    Vec3 *uprights;          /* per corner; only each sector's lowest has one */
+
+    /* borders.c */
+    Strip *borders; /* along the spared faces; relief fades within them */
+    StripIndex border_index;
+    float border_slack; /* the share of a border's width that absorbs rounding */
+    bool has_floor;
+    float floor; /* the least product of a vertex with desc.up */
+
+    Ceilings ceilings; /* only in the copy of a surface that a plan owns */
 };
 
 /* Pairs of corners that bend a patch: its four sides, then the pair from (1,0) to (0,1), which is
@@ -50,6 +108,10 @@ typedef struct {
     Bilinear mitre; /* the length of the corners' directions */
     Vec3 unit_scale;
     Bend bends[BENDS];
+
+    const mt_surface *surface;
+    StripList bands, borders;
+    bool limited; /* by borders, the floor or ceilings */
 
     const mt_surface_desc *micro; /* null unless the heights are a micro-mesh's */
     int32_t triangle, turn; /* its triangle of the lattice, and the corner that lies at (0,0) */
@@ -79,11 +141,14 @@ typedef struct {
  * and runs along v = 0, where rounding errors vanish. */
 void gather_coefficients(const mt_surface *surface, int32_t half_edge,
                          PatchCoefficients *coefficients);
+/* gather_coefficients for a whole patch, with the vertices' directions and without bands. */
+void gather_blended(const mt_surface *surface, int32_t patch, PatchCoefficients *coefficients);
 
 /* Points of one patch. The position is base + offset. */
 typedef struct {
     float *u, *v, *spacing; /* inputs; the spacing of vertices sets the filter's width */
     float *base[3], *offset[3], *direction[3], *normal[3], *height;
+    float *closeness; /* 1 on a crease and 0 beyond its band; written only if the patch has bands */
     LIST(float) storage;
 } Samples;
 
@@ -121,11 +186,76 @@ void evaluate_edge(Sampler sampler, int32_t edge, int32_t count);
 /* Evaluates a vertex of the cage, as the first sample. */
 void evaluate_vertex(Sampler sampler, int32_t vertex, float spacing);
 
+static inline bool is_spared(const mt_surface *surface, int32_t patch) {
+    const uint8_t *spared = surface->desc.spared_faces;
+    return spared && spared[surface->cage->patch_faces[patch]];
+}
+
+/* The first half-edge of an edge that is spared, or that is not; -1 if it has none. */
+static inline int32_t find_side(const mt_surface *surface, int32_t edge, bool spared) {
+    int32_t half_edge = surface->cage->first_of_edge[edge];
+    while (half_edge >= 0 && is_spared(surface, half_edge / 4) != spared)
+        half_edge = surface->cage->next_of_edge[half_edge];
+    return half_edge;
+}
+
+/* Whether an edge lies between a spared face and another. */
+static inline bool is_border(const mt_surface *surface, int32_t edge) {
+    return find_side(surface, edge, true) >= 0 && find_side(surface, edge, false) >= 0;
+}
+
+/* Whether a patch's heights are negated, because its normals point into its part. */
+static inline bool is_inverted(const mt_surface *surface, int32_t patch) {
+    const uint8_t *inverted = surface->cage->inverted_faces;
+    return inverted && surface->desc.outward && inverted[surface->cage->patch_faces[patch]];
+}
+
+static inline StripList strips_of(const StripIndex *index, int32_t patch) {
+    if (!index->starts)
+        return (StripList){0};
+    return (StripList){index->strips + index->starts[patch],
+                       index->starts[patch + 1] - index->starts[patch]};
+}
+
+/* Whether a patch's corners have their sectors' directions, rather than their vertices'. */
+static inline bool is_upright(const mt_surface *surface, int32_t patch) {
+    return strips_of(&surface->band_index, patch).count ||
+           strips_of(&surface->border_index, patch).count;
+}
+
+/* Whether anything but the mask may lower a patch's relief. */
+static inline bool is_limited(const mt_surface *surface, int32_t patch) {
+    return surface->has_floor || surface->ceilings.cells ||
+           strips_of(&surface->border_index, patch).count;
+}
+
+/* How far relief goes from the surface, either way. */
+static inline float relief_height(const mt_surface *surface) {
+    return maxf(surface->relief.high, -surface->relief.low);
+}
+
+/* The most that a direction within a band measures, in object units. */
+static inline float longest_mitre(const mt_surface *surface) {
+    Vec3 s = surface->inverse_scale;
+    return LONGEST_MITRE * maxf(maxf(s.x, s.y), s.z);
+}
+
+/* Relief may sink this far anywhere, so that level relief on the floor is not lost to rounding. */
+static inline float floor_slack(const mt_surface *surface) {
+    return minf(1e-6f * relief_height(surface), surface->cage->weld_tolerance);
+}
+
+/* A vertex in the space where heights are measured. */
+static inline Vec3 scaled_vertex(const mt_surface *surface, int32_t vertex) {
+    return mul(load3(surface->desc.positions, (size_t)vertex), load3(surface->desc.unit_scale, 0));
+}
+
 /* The layer that displaces a patch, or null. */
 static inline const mt_layer *patch_layer(const mt_surface *surface, int32_t patch) {
     const mt_surface_desc *desc = &surface->desc;
     int32_t layer = desc->face_layers ? desc->face_layers[surface->cage->patch_faces[patch]] : 0;
-    return layer >= 0 && layer < desc->layer_count ? &desc->layers[layer] : NULL;
+    bool exists = layer >= 0 && layer < desc->layer_count;
+    return exists && !is_spared(surface, patch) ? &desc->layers[layer] : NULL;
 }
 
 /* The height of the stored sample nearest to (u, v). */
@@ -200,6 +330,23 @@ static inline Vec2 transformed_uv(const mt_layer *layer, int32_t corner) {
     Vec2 uv = load2(layer->uvs, (size_t)corner);
     return (Vec2){TRANSFORMED(m, uv.u, uv.v), TRANSFORMED(m + 3, uv.u, uv.v)};
 }
+
+/* stiffness.c: takes back the bulges that would move a spared face or spoil a machined part. */
+mt_status stiffen_edges(mt_surface *surface);
+
+/* strips.c: the strip of this width between two vertices. */
+Strip make_strip(const mt_surface *surface, Pair ends, float width);
+/* strips.c: finds the patches that each of `count` strips reaches. Those lie `stride` bytes apart.
+ * Each spreads from the patches at its edge, or from those at vertex ~seed if its seed is negative,
+ * and crosses neither spared patches nor the optional `barriers`. */
+mt_status index_strips(mt_surface *surface, const Strip *strips, size_t stride,
+                       const int32_t *seeds, int32_t count, const uint8_t *barriers, mt_job *job,
+                       StripIndex *index);
+/* borders.c: finds the floor, and the strips in which relief fades beside spared faces. */
+mt_status find_borders(mt_surface *surface, mt_job *job, Arena *scratch);
+/* bands.c: finds the bands and the upright directions, given each corner's angle. It needs the
+ * borders. */
+mt_status find_bands(mt_surface *surface, const float *angles, mt_job *job, Arena *scratch);
 
 /* mapping.c: twice the signed area of a patch's transformed UVs. */
 float patch_uv_area(const mt_surface *surface, int32_t patch);

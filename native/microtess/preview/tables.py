@@ -77,7 +77,7 @@ def layers(surface: Surface) -> Array:
 def patches(surface: Surface, uvs: Array | None, job: Any) -> Array:
     cage = surface.cage
     uvs = core.optional_array(uvs, np.float32, (cage.element_count("corner"), 2), "the UVs")
-    table = _table(len(cage.patch_corners) * constant("patch_texels"), 4, "mesh")
+    table = _table(library().mt_preview_patch_texels(surface.handle), 4, "mesh")
     status = library().mt_preview_patches(
         surface.handle, core.pointer(uvs), job, core.pointer(table)
     )

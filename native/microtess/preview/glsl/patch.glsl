@@ -15,6 +15,7 @@
 #define BOX_NORMAL 20
 #define SHADING_UV 23
 #define METADATA 25
+#define STRIPS 26
 
 /* The current patch's record. It is not in shared memory, which Blender 5 does not let a script
  * declare. */
