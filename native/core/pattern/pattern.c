@@ -98,12 +98,13 @@ static void add_band(Pattern *pattern, const Chain *outers, const Chain *inners,
     int32_t i = 0;
     bool quads = pattern->shape.quads;
     bool corners = quads && suits_corner_quad(outer, inner);
-    if (corners && suits_corner_quad(outers[before], inners[before])) {
+    int32_t cut = outers[0].first ? 0 : pattern->shape.cut_corners; /* only in the outer ring */
+    if (corners && suits_corner_quad(outers[before], inners[before]) && !(cut >> side & 1)) {
         pattern_add_face(pattern, chain_at(outers[before], outers[before].segments - 1),
                          outer.first, chain_at(outer, 1), inner.first);
         s = o = 1;
     }
-    if (corners && suits_corner_quad(outers[after], inners[after]))
+    if (corners && suits_corner_quad(outers[after], inners[after]) && !(cut >> after & 1))
         count--;
     for (; s < count; s++) {
         int32_t a = chain_at(outer, o);

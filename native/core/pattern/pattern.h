@@ -12,7 +12,8 @@ typedef struct {
     int32_t sides, quads;
     int32_t even_bands; /* stitch rows by nearness; Direct3D's ruler order skews unequal ones */
     int32_t edge[4], inside[2];
-    int32_t dyadic; /* the micro-mesh's pattern; all counts are powers of two */
+    int32_t dyadic;      /* the micro-mesh's pattern; all counts are powers of two */
+    int32_t cut_corners; /* with quads, a bit for each corner that gets two triangles instead */
 } Shape;
 
 /* The faces and edges of one Shape. Edges are numbered round the boundary first, then inside. */

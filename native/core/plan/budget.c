@@ -133,8 +133,8 @@ static mt_status fit_budget(Planner planner, mt_plan **best, mt_counts *counts) 
     return MT_OK;
 }
 
-mt_status mt_plan_create(const mt_surface *surface, const mt_plan_desc *desc, mt_job *job,
-                         mt_plan **plan, mt_counts *counts) {
+mt_status plan_within_budget(const mt_surface *surface, const mt_plan_desc *desc, mt_job *job,
+                             mt_plan **plan, mt_counts *counts) {
     *plan = NULL;
     *counts = (mt_counts){0};
     bool needs_view = !desc->line_density && (desc->mode == MT_DISTANCE || desc->mode == MT_SCREEN);

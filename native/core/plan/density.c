@@ -63,7 +63,10 @@ void span_factors(const Planner *planner, bool quad, const Span *spans, int coun
         float factor = desc->mode == MT_SCREEN
                            ? factors[i]
                            : unscaled_factor(desc, share, spans[i].a, spans[i].b);
-        factors[i] = minf(clampf(factor, 0, 1e30f) * planner->scale, share * FINEST_FACTOR);
+        factor = clampf(factor, 0, 1e30f) * planner->scale;
+        factors[i] = minf(factor, share * FINEST_FACTOR);
+        if (factor > 1.01f * factors[i] && share > 0 && planner->plan)
+            __atomic_store_n(&planner->plan->counts.capped, 1, __ATOMIC_RELAXED);
     }
 }
 

@@ -17,6 +17,7 @@ typedef struct {
     bool quad;
     float flat_length;
     int32_t least_segments;
+    bool spared; /* it lies within spared faces, and so gets no more segments than it must */
 } Walk;
 
 /* A part of that edge, from `start` to `end` of 0 to 1, and the factor that it asks for. */
@@ -44,7 +45,8 @@ static mt_status add_row(Walk *walk, Stretch stretch) {
     TRY(RESERVE(*edge_samples, row.segments));
     if (memcmp(&row, &worker->last_row, sizeof row))
         row_points(worker->last_row = row, worker->row.items);
-    float spacing = filtered_length(walk, stretch) / row_factor(row);
+    /* A spacing of 0 does not widen the filter at the vertices that raised faces share. */
+    float spacing = walk->spared ? 0 : filtered_length(walk, stretch) / row_factor(row);
     EdgeSample *previous = &edge_samples->items[edge_samples->count - 1];
     previous->spacing = stretch.start > 0 ? (previous->spacing + spacing) / 2 : spacing;
     for (int32_t i = 1; i <= row.segments; i++) {
@@ -128,11 +130,11 @@ static mt_status halve(Walk *walk, Stretch stretch, int depth, Stretch *pending)
 
 static mt_status dice(Walk *walk, float chord_factor, DicedEdge *diced) {
     EdgeSamples *edge_samples = &walk->worker->layout->edge_samples;
-    Stretch last = {0, 1, chord_factor, 0};
+    Stretch last = {0, 1, walk->spared ? 1 : chord_factor, 0};
     TRY(RESERVE(*edge_samples, 1));
     diced->first = (int32_t)edge_samples->count;
     PUSH(*edge_samples) = new_edge_sample(0, 0, 0);
-    if (walk->worker->planner->adaptive) {
+    if (walk->worker->planner->adaptive && !walk->spared) {
         last = (Stretch){0};
         TRY(halve(walk, (Stretch){0, 1, chord_factor, 0}, 0, &last));
     }
@@ -176,8 +178,9 @@ mt_status dice_cage_edge(Worker *worker, int32_t edge, DicedEdge *diced) {
         factor = span_factor(planner, true, &a, &b);
     }
     /* Filter widths come from the reference pose. */
-    Walk walk = {worker, {0, 0}, {1, 0}, true, edge_length(cage, edge), 1};
-    if (planner->adaptive && edge_is_open(cage, edge))
+    bool spared = find_side(planner->surface, edge, false) < 0;
+    Walk walk = {worker, {0, 0}, {1, 0}, true, edge_length(cage, edge), 1, spared};
+    if (planner->adaptive && !spared && edge_is_open(cage, edge))
         return dice_border(&walk, half_edge_direction(cage, half_edge), factor, diced);
     return dice(&walk, factor, diced);
 }
@@ -187,7 +190,13 @@ mt_status dice_split_edge(Worker *worker, Vec2 from, Vec2 to, DicedEdge *diced) 
     const PatchCoefficients *coefficients = worker_coefficients(worker);
     float flat_length = flat_distance(coefficients, from, to);
     /* A split edge of one segment could repeat an edge of a neighbour. */
-    Walk walk = {worker, from, to, coefficients->quad != 0, flat_length, 2};
+    Walk walk = {worker,
+                 from,
+                 to,
+                 coefficients->quad != 0,
+                 flat_length,
+                 2,
+                 is_spared(planner->surface, worker->half_edge / 4)};
     Probe ends[2];
     worker->samples.u[0] = from.u;
     worker->samples.v[0] = from.v;
@@ -195,7 +204,7 @@ mt_status dice_split_edge(Worker *worker, Vec2 from, Vec2 to, DicedEdge *diced) 
     worker->samples.v[1] = to.v;
     probe_surface(worker, 2, flat_length, ends);
     float factor = span_factor(planner, walk.quad, &ends[0], &ends[1]);
-    if (planner->adaptive)
+    if (planner->adaptive || walk.spared)
         return dice(&walk, factor, diced);
 
     /* With one factor all over, a split edge continues the grid that the cage's edges began. */

@@ -2,9 +2,12 @@
 #include "plan/plan.h"
 
 Shape subpatch_shape(const mt_plan *plan, const Subpatch *subpatch) {
-    Shape shape = {subpatch->region.sides, plan->quads, plan->even_bands,
+    Shape shape = {subpatch->region.sides,
+                   plan->quads,
+                   plan->even_bands,
                    .inside = {subpatch->inside[0].segments, subpatch->inside[1].segments},
-                   .dyadic = plan->levels != NULL};
+                   .dyadic = plan->levels != NULL,
+                   .cut_corners = subpatch->cut_corners};
     for (int k = 0; k < shape.sides; k++)
         shape.edge[k] = side_segments(subpatch->region.side[k]);
     return shape;
@@ -62,8 +65,16 @@ const uint8_t *mt_plan_get_levels(const mt_plan *plan) {
     return plan->levels;
 }
 
+void lowered_surface_free(mt_surface *lowered) {
+    if (lowered)
+        free(lowered->ceilings.cells);
+    free(lowered);
+}
+
 void mt_plan_free(mt_plan *plan) {
     if (plan) {
+        lowered_surface_free(plan->lowered);
+        free(plan->nudges);
         layout_free(&plan->layout);
         arena_free(&plan->memory);
     }

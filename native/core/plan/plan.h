@@ -51,6 +51,7 @@ typedef struct {
 typedef struct {
     Region region;
     Row inside[2];
+    uint8_t cut_corners; /* see Shape */
     Refinement *refinement;
     /* These are counts until the plan is numbered, and then the first of its own elements. */
     int32_t vertices, edges, faces, corners;
@@ -79,6 +80,8 @@ enum { USED = 0 };
 struct mt_plan {
     Arena memory;
     const mt_surface *surface;
+    mt_surface *lowered; /* null, or the same as `surface`: a copy of the caller's with ceilings */
+    Vec3 *nudges; /* optional, per vertex of the result: added to its position, to untangle faces */
     bool quads, even_bands;
     bool uniform;           /* each subpatch is a whole patch, and all edges are diced alike */
     uint8_t *levels;        /* per patch, if it is divided 1-to-4 */
@@ -129,6 +132,11 @@ Shape subpatch_shape(const mt_plan *plan, const Subpatch *subpatch);
 /* A whole patch as a region. The cage's edges must be diced by now. */
 Region whole_patch(const mt_plan *plan, int32_t patch);
 void layout_free(Layout *layout);
+/* Frees a shallow copy of a surface and its ceilings. It accepts null. */
+void lowered_surface_free(mt_surface *lowered);
+/* budget.c: mt_plan_create, but for collisions. */
+mt_status plan_within_budget(const mt_surface *surface, const mt_plan_desc *desc, mt_job *job,
+                             mt_plan **plan, mt_counts *counts);
 /* numbering.c: gives each element its index in the result. `whole` says that subpatches cover all
  * patches. */
 mt_status number_plan(mt_plan *plan, bool whole, mt_job *job);

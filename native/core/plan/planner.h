@@ -4,7 +4,7 @@
 #include "plan/plan.h"
 
 /* The largest factor. Float coordinates cannot tell finer vertices apart within one patch. */
-static const float FINEST_FACTOR = 1 << 18;
+static const float FINEST_FACTOR = MT_MAX_SEGMENTS;
 
 /* When splitting defers a region to the next pass: once it is `splits` deeper and has at most
  * `outline` segments around it. With no `splits`, it never does. */

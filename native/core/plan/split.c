@@ -15,7 +15,7 @@ typedef struct {
     float measures[4];
     int32_t segments[4];
     int longest;
-    float boost[2]; /* how much finer the inside must be than the sides suggest */
+    float boost[2]; /* how much finer the inside must be than the sides suggest; 0 if spared */
     float finest;   /* the largest factor that any part of the inside asks for */
     bool uneven;
 } Survey;
@@ -173,7 +173,9 @@ static Survey survey_region(Worker *worker, const Region *region) {
             survey.longest = k;
     }
     int32_t size = survey.segments[survey.longest];
-    if (!worker->planner->adaptive || size > MAX_FACTOR || size < 2)
+    if (is_spared(worker->planner->surface, region->patch))
+        survey.boost[0] = survey.boost[1] = 0;
+    if (!worker->planner->adaptive || size > MAX_FACTOR || size < 2 || !survey.boost[0])
         return survey;
     survey.uneven = region->sides == 3 && triangle_is_thin(&survey);
     for (int k = 0; k < region->sides; k++)
@@ -183,6 +185,32 @@ static Survey survey_region(Worker *worker, const Region *region) {
         survey_inside(worker, region, &survey);
     survey.uneven &= size >= SMALLEST_SPLIT || survey.finest >= 1.5f * SMALLEST_SPLIT;
     return survey;
+}
+
+/* The share of a side that lies between one of its ends and the next sample. */
+static float end_segment(const Worker *worker, Side side, bool last) {
+    Side inward = last ? (Side){side.to, side.from} : side;
+    return share_of_length(worker, inward, inward.from + side_step(inward));
+}
+
+/* Marks the corners where a quad across the outer ring would not be convex, because the first inner
+ * point lies too near, between the neighbours on the two sides. */
+static uint8_t find_cut_corners(const Worker *worker, const Subpatch *subpatch) {
+    const float LEAST_DEPTH = 1.2f; /* 1 is on the line between those neighbours */
+    const Region *region = &subpatch->region;
+    float insets[2];
+    for (int axis = 0; axis < 2; axis++) {
+        float points[MAX_FACTOR + 1];
+        row_points(subpatch->inside[axis], points);
+        insets[axis] = points[1] * (region->sides == 4 ? 1 : 2.0f / 3);
+    }
+    uint8_t cut = 0;
+    for (int k = 0, before = region->sides - 1; k < region->sides; before = k++) {
+        float depth = insets[k % 2] / end_segment(worker, region->side[k], false) +
+                      insets[before % 2] / end_segment(worker, region->side[before], true);
+        cut |= (depth < LEAST_DEPTH) << k;
+    }
+    return cut;
 }
 
 /* Chooses a region's inside rows, counts its elements and appends it. */
@@ -213,6 +241,8 @@ static mt_status add_subpatch(Worker *worker, const Region *region, Survey *surv
             subpatch.inside[axis] =
                 fractional ? mesh_row(1 + 1.0f / 16, partition) : uniform_row(2);
 
+    if (planner->plan->quads)
+        subpatch.cut_corners = find_cut_corners(worker, &subpatch);
     Shape shape = subpatch_shape(planner->plan, &subpatch);
     int32_t boundary = shape_boundary_count(&shape);
     count_triangulation(&subpatch, boundary, shape_interior_count(&shape));

@@ -18,7 +18,7 @@ static Row row_of(const Planner *planner) {
 
 bool is_uniform(const Planner *planner) {
     return planner->desc->mode == MT_FIXED && !planner->desc->density &&
-           row_of(planner).segments <= MAX_FACTOR;
+           !planner->surface->desc.spared_faces && row_of(planner).segments <= MAX_FACTOR;
 }
 
 /* A patch's kind, by whether it is a quad and whether it is crowded. */

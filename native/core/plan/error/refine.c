@@ -1,6 +1,7 @@
 /* Error mode: vertices only where the mesh would otherwise leave the tolerance. The error is the
  * world distance between mesh and true surface at the same (u, v), checked at every texel. */
 #include "plan/error/refine.h"
+#include "plan/error/outlines.h"
 #include "plan/error/samples.h"
 #include "surface/bounds.h"
 
@@ -121,6 +122,7 @@ mt_status refine_edge(Worker *worker, int32_t edge, DicedEdge *diced) {
         TRY(largest_bend(worker->planner, &coefficients) > FARTHEST_OFFSET ? MT_TOO_HIGH : MT_OK);
         texels = fmax(texels, texels_along_side(&coefficients));
         TRY(require_cells(worker, &coefficients, &cells));
+        cells = maxi(cells, outline_cells(&coefficients));
     }
     TRY(2 * texels > MOST_EDGE_SAMPLES ? MT_TOO_MANY_TEXELS : MT_OK);
     /* A multiple of the half-texels hits each texel of an edge that runs along the grid. */
@@ -146,6 +148,8 @@ mt_status refine_edge(Worker *worker, int32_t edge, DicedEdge *diced) {
 
         offset[2][k * last] = ends[k].z;
     }
+    if (is_foot_of_wall(surface, edge))
+        evaluate_top_of_wall(sampler, edge, last + 1);
     TRY(check_offsets(worker, (size_t)last + 1));
     int32_t *pending = malloc(((size_t)last + 1) * sizeof *pending);
     diced->first = (int32_t)worker->layout->edge_samples.count;
@@ -273,6 +277,7 @@ static mt_status refine(Worker *worker, const Region *region, Greedy *mesh, Samp
     int32_t cells = 1;
     TRY(require_cells(worker, coefficients, &cells));
     TRY(add_samples(planner->surface, coefficients, cells, planner->job, samples));
+    TRY(add_outline_samples(coefficients, samples));
     TRY(evaluate_samples(worker, samples->items, samples->count));
     TRY(greedy_begin(mesh, corners, region->sides,
                      to_world(planner, central_u_tangent(&coefficients->flat)),

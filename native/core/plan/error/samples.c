@@ -75,8 +75,7 @@ mt_status check_texel_count(const mt_surface *surface) {
     return MT_OK;
 }
 
-/* Appends a sample at (u, v), unless it is on or beyond the boundary, which has its own. */
-static mt_status add_sample(SampleList *samples, int sides, double u, double v) {
+mt_status add_sample(SampleList *samples, int sides, double u, double v) {
     double x = u * DOMAIN_SIZE + 0.5;
     double y = v * DOMAIN_SIZE + 0.5;
     if (!(x >= MARGIN && y >= MARGIN &&

@@ -12,3 +12,5 @@ mt_status check_texel_count(const mt_surface *surface);
  * least `cells` across. */
 mt_status add_samples(const mt_surface *surface, const PatchCoefficients *coefficients,
                       int32_t cells, mt_job *job, SampleList *samples);
+/* Appends a sample at (u, v), unless it is on or beyond the boundary, which has its own. */
+mt_status add_sample(SampleList *samples, int sides, double u, double v);
