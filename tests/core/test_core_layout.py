@@ -22,11 +22,13 @@ FOLDERS = [
     "plan",
     "plan/error",
     "fill",
+    "solid",
     "preview",
     "micro",
 ]
 # The budget search stands above all the planners, of which Error mode's has a folder of its own.
-STANDS_WITH = {"plan/budget.c": "plan/error", "plan/task.c": "plan/error"}
+# A task makes a whole plan, which may include the search for collisions.
+STANDS_WITH = {"plan/budget.c": "plan/error", "plan/task.c": "solid"}
 MOST_FILES = 20
 
 # Each file's code, without its comments.

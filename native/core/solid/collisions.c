@@ -1,0 +1,311 @@
+/* Makes a plan whose faces do not cross. It plans, untangles what sampling has turned over, lowers
+ * the ceilings of a copy of the surface where faces still cross, and plans again. */
+#include "solid/trial.h"
+
+/* After MOST_PLANS, the plan stays and only its vertices sink. That always ends, since the cage
+ * itself is free of the crossings that are heeded. */
+enum { MOST_PLANS = 8, MOST_ROUNDS = 48, MOST_UNTANGLINGS = 3 };
+/* The share of its height that relief keeps in each round in which it still crosses. */
+static const float KEPT_SHARE = 0.8f;
+/* These are shares of the relief's height: what counts as none, the size of the ceilings' cells,
+ * and the limits of the gap that each side of a collision leaves. */
+static const float NO_RELIEF = 0.02f, CELL_SIZE = 0.5f, LEAST_GAP = 0.03f, MOST_GAP = 0.15f;
+/* The share of the tolerance that untangling may use, or in other modes of the relief's height. */
+static const float NUDGE_OF_TOLERANCE = 0.5f, NUDGE_OF_HEIGHT = 0.1f;
+/* Cells are larger where the cage's area would take more than this many. */
+static const float MOST_CELLS = 1e6f;
+
+typedef struct {
+    const mt_plan_desc *desc;
+    mt_job *job;
+    mt_surface *lowered;
+    Arena memory;
+    Trial trial;
+    uint8_t *crossed; /* per triangle of the trial: it crosses one that it can be parted from */
+    uint8_t *tangled_patches, *tangled_parts;
+    Findings *findings; /* per worker */
+    bool sinks_vertices;
+    float gap, longest_nudge;
+    bool changed; /* the ceilings, in this round */
+
+    /* The patches whose clearance is to be checked in this round, of which `checked` are done. */
+    uint8_t *queued;
+    int32_t *queue, queue_count, checked;
+} Search;
+
+static Lowering lowering_of(const Search *search, int32_t triangle, Vec3 base, float reach) {
+    float kept = KEPT_SHARE * fabsf(reach);
+    return (Lowering){base, kept > NO_RELIEF * search->trial.highest ? kept : 0, reach < 0,
+                      search->trial.patches[triangle]};
+}
+
+/* The (u, v) in a triangle of a point on or near it. */
+static Vec2 locate_in(const TriangleMesh *mesh, int32_t triangle, Vec3 point) {
+    Vec3 origin = triangle_corner(mesh, triangle, 0);
+    Vec3 along_u = sub(triangle_corner(mesh, triangle, 1), origin);
+    Vec3 along_v = sub(triangle_corner(mesh, triangle, 2), origin);
+    Vec3 area = cross(along_u, along_v);
+    Vec3 turned = cross(area, sub(point, origin));
+    float u = clampf(dot(turned, along_v) / dot(area, area), 0, 1);
+    return (Vec2){u, clampf(-dot(turned, along_u) / dot(area, area), 0, 1 - u)};
+}
+
+static mt_status note_triangle(const Search *search, int32_t triangle, Vec3 point,
+                               Findings *findings) {
+    const Trial *trial = &search->trial;
+    const int32_t *vertices = trial->mesh.triangles + 3 * (size_t)triangle;
+    float farthest = 0;
+    TRY(RESERVE(findings->lowerings, 3));
+    for (int k = 0; k < 3; k++) {
+        float reach = trial->reaches[vertices[k]];
+        farthest = fabsf(reach) > fabsf(farthest) ? reach : farthest;
+    }
+    if (farthest && !search->sinks_vertices) {
+        Vec3 base = base_under(trial, triangle, locate_in(&trial->mesh, triangle, point));
+        PUSH(findings->lowerings) = lowering_of(search, triangle, base, farthest);
+    }
+    for (int k = 0; search->sinks_vertices && k < 3; k++) {
+        float reach = trial->reaches[vertices[k]];
+        if (fabsf(reach) > KEPT_SHARE * fabsf(farthest))
+            PUSH(findings->lowerings) =
+                lowering_of(search, triangle, trial->bases[vertices[k]], reach);
+    }
+    return MT_OK;
+}
+
+static mt_status note_crossing(void *context, int32_t a, int32_t b, Vec3 point, int worker) {
+    const Search *search = context;
+    if (!can_be_parted(&search->trial, search->trial.patches[a], search->trial.patches[b]))
+        return MT_OK;
+    __atomic_store_n(&search->crossed[a], 1, __ATOMIC_RELAXED);
+    __atomic_store_n(&search->crossed[b], 1, __ATOMIC_RELAXED);
+    TRY(note_triangle(search, a, point, &search->findings[worker]));
+    return note_triangle(search, b, point, &search->findings[worker]);
+}
+
+/* Queues a patch and all that touch it. */
+static void queue_around(Search *search, int32_t patch) {
+    enum { QUEUED = 1, WITH_NEIGHBOURS = 2 };
+    const mt_cage *cage = search->lowered->cage;
+    for (int k = 0; search->queued[patch] != WITH_NEIGHBOURS && k < patch_sides(cage, patch); k++) {
+        for (int32_t half_edge = cage->first_of_vertex[cage->half_edge_vertices[4 * patch + k]];
+             half_edge >= 0; half_edge = cage->next_of_vertex[half_edge]) {
+            if (!search->queued[half_edge / 4]) {
+                search->queued[half_edge / 4] = QUEUED;
+                search->queue[search->queue_count++] = half_edge / 4;
+            }
+        }
+    }
+    search->queued[patch] = WITH_NEIGHBOURS;
+}
+
+/* Empties the workers' lists, into the ceilings if `heeded`, and queues the patches around them.
+ * The outcome does not depend on their order. */
+static mt_status take_findings(Search *search, bool heeded) {
+    Vec3 unit = load3(search->lowered->desc.unit_scale, 0);
+    for (int worker = 0; worker < worker_count(search->job); worker++) {
+        Findings *findings = &search->findings[worker];
+        for (; findings->lowerings.count; findings->lowerings.count--) {
+            const Lowering *found = &findings->lowerings.items[findings->lowerings.count - 1];
+            queue_around(search, found->patch);
+            if (heeded)
+                TRY(lower_ceiling(&search->lowered->ceilings, mul(found->base, unit), found->inward,
+                                  found->reach, &search->changed));
+        }
+    }
+    return MT_OK;
+}
+
+static mt_status check_queued(void *context, size_t begin, size_t end, int worker) {
+    const Search *search = context;
+    EvaluateKernel *evaluate = choose_kernels(search->job).evaluate;
+    for (size_t i = begin; i < end; i++)
+        TRY(check_clearance(&search->trial, search->queue[(size_t)search->checked + i], search->gap,
+                            evaluate, search->job, &search->findings[worker]));
+    return MT_OK;
+}
+
+/* Checks the clearance of the queued patches, and goes on outward for as long as any lacks it. */
+static mt_status lower_to_clearance(Search *search) {
+    while (search->checked < search->queue_count) {
+        size_t count = (size_t)(search->queue_count - search->checked);
+        TRY(parallel_for(search->job, count, count / 256 + 1, check_queued, search));
+        search->checked = search->queue_count;
+        TRY(take_findings(search, true));
+    }
+    return MT_OK;
+}
+
+/* Sizes the ceilings and the gap to the first result. */
+static void choose_sizes(Search *search) {
+    mt_surface *surface = search->lowered;
+    const mt_cage *cage = surface->cage;
+    Vec3 unit = load3(surface->desc.unit_scale, 0);
+    float stretch = maxf(maxf(unit.x, unit.y), unit.z);
+    float height = search->trial.highest;
+    double area = 0;
+    for (int32_t patch = 0; patch < cage->patch_count; patch++)
+        area += length(patch_area_vector(cage, surface->desc.positions, patch)) / 2;
+    float least = stretch * maxf(sqrtf((float)area / MOST_CELLS), 1e-5f * length(cage->extent));
+    /* A program's bound may be far too wide. */
+    float bound = relief_height(surface) * (surface->has_vectors ? 3 : 1);
+    surface->ceilings = (Ceilings){.origin = scaled_vertex(surface, cage->half_edge_vertices[0]),
+                                   .cell_size = maxf(CELL_SIZE * height, maxf(least, 1e-30f)),
+                                   .top = minf(bound, 2 * height)};
+    /* The mesh may lie as far from the surface as the tolerance allows. */
+    const mt_plan_desc *desc = search->desc;
+    float tolerance =
+        desc->mode == MT_ERROR ? desc->tolerance * stretch / largest_scale(desc->to_world) : 0;
+    search->gap = clampf(tolerance, LEAST_GAP * height, MOST_GAP * height);
+    search->longest_nudge =
+        (tolerance ? NUDGE_OF_TOLERANCE * tolerance : NUDGE_OF_HEIGHT * height) / stretch;
+}
+
+/* Counts the trial's crossings and notes them, in place of any earlier findings. */
+static mt_status note_crossings(Search *search, int32_t *count) {
+    for (int worker = 0; worker < worker_count(search->job); worker++)
+        search->findings[worker].lowerings.count = 0;
+    memset(search->crossed, 0, (size_t)search->trial.mesh.count);
+    return find_crossings(&search->trial.mesh, search->job, note_crossing, search, count);
+}
+
+static bool has_findings(const Search *search) {
+    return memchr(search->crossed, 1, (size_t)search->trial.mesh.count) != NULL;
+}
+
+/* Makes the plan's result, untangles it, and notes the crossings that are left. */
+static mt_status try_plan(Search *search, mt_plan *plan, bool is_first) {
+    Trial *trial = &search->trial;
+    trial_free(trial);
+    TRY(trial_build(trial, plan, search->job));
+    trial->tangled_patches = search->tangled_patches;
+    trial->tangled_parts = search->tangled_parts;
+    search->crossed = NEW(&trial->memory, uint8_t, trial->mesh.count);
+    TRY_ARENA(&trial->memory);
+    if (is_first)
+        choose_sizes(search);
+    int32_t *count = &plan->counts.crossings;
+    TRY(note_crossings(search, count));
+    /* Where it does not halve the crossings, they are real ones. */
+    for (int32_t i = 0, before = INT32_MAX;
+         i < MOST_UNTANGLINGS && *count <= before / 2 && has_findings(search); i++) {
+        before = *count;
+        TRY(untangle(trial, search->crossed, search->longest_nudge));
+        TRY(note_crossings(search, count));
+    }
+    return MT_OK;
+}
+
+/* Tries a plan, and lowers the ceilings where it has crossings, unless this is the last round. */
+static mt_status run_round(Search *search, mt_plan *plan, int round) {
+    search->changed = false;
+    search->sinks_vertices = round >= MOST_PLANS - 1;
+    TRY(try_plan(search, plan, !round));
+    if (round == MOST_ROUNDS || !has_findings(search))
+        return MT_OK;
+    memset(search->queued, 0, (size_t)plan->surface->cage->patch_count);
+    search->queue_count = search->checked = 0;
+    /* The first crossings only say where to look, since clearance lowers no more than it must. */
+    TRY(take_findings(search, round > 0));
+    TRY(search->sinks_vertices ? MT_OK : lower_to_clearance(search));
+    if (round || search->changed)
+        return MT_OK;
+    TRY(note_crossings(search, &plan->counts.crossings));
+    return take_findings(search, true);
+}
+
+static float world_length(const Search *search, Vec3 a) {
+    return search->desc->mode == MT_ERROR ? length(transform_direction(search->desc->to_world, a))
+                                          : 0;
+}
+
+/* What the trial's nudges may add to the error. */
+static float nudge_error(const Search *search) {
+    float farthest = 0;
+    for (int32_t i = 0; search->trial.nudges && i < search->trial.vertex_count; i++)
+        farthest = maxf(farthest, world_length(search, search->trial.nudges[i]));
+    return farthest;
+}
+
+/* Runs the rounds that keep the plan. Its error grows by as much as any vertex sinks in them. */
+static mt_status sink_vertices(Search *search, mt_plan *plan) {
+    size_t count = (size_t)search->trial.vertex_count;
+    float *before = NEW(&search->memory, float, 3 * count);
+    TRY_ARENA(&search->memory);
+    memcpy(before, search->trial.positions, 3 * count * sizeof *before);
+    for (int round = MOST_PLANS; search->changed; round++)
+        TRY(run_round(search, plan, round));
+    float farthest = 0;
+    for (size_t i = 0; i < count; i++)
+        farthest =
+            maxf(farthest,
+                 world_length(search, sub(load3(search->trial.positions, i), load3(before, i))));
+    plan->counts.error += farthest;
+    return MT_OK;
+}
+
+/* Plans until nothing crosses, and the nudges leave the error within the tolerance. */
+static mt_status plan_repeatedly(Search *search, mt_plan **plan, mt_counts *counts) {
+    mt_plan_desc desc = *search->desc;
+    float wanted = desc.tolerance;
+    for (int round = 0; round < MOST_PLANS; round++) {
+        mt_plan_free(*plan);
+        trial_free(&search->trial);
+        TRY(plan_within_budget(search->lowered, &desc, search->job, plan, counts));
+        TRY(run_round(search, *plan, round));
+        if (search->changed)
+            continue;
+        float nudged = nudge_error(search);
+        if (!nudged || counts->density_scale < 1 || counts->error + nudged <= wanted)
+            break;
+        desc.tolerance = maxf(minf(wanted - 2 * nudged, 0.9f * desc.tolerance),
+                              (1 - NUDGE_OF_TOLERANCE) * wanted);
+    }
+    return MT_OK;
+}
+
+static mt_status plan_apart(Search *search, mt_plan **plan, mt_counts *counts) {
+    const mt_cage *cage = search->lowered->cage;
+    search->tangled_patches = NEW(&search->memory, uint8_t, cage->patch_count);
+    search->tangled_parts = NEW(&search->memory, uint8_t, cage->part_count);
+    search->findings = NEW(&search->memory, Findings, worker_count(search->job));
+    search->queued = NEW(&search->memory, uint8_t, cage->patch_count);
+    search->queue = NEW(&search->memory, int32_t, cage->patch_count);
+    TRY_ARENA(&search->memory);
+    TRY(find_tangles(search->lowered, search->job, search->tangled_patches, search->tangled_parts));
+    TRY(plan_repeatedly(search, plan, counts));
+    TRY(search->changed ? sink_vertices(search, *plan) : MT_OK);
+    (*plan)->counts.error += nudge_error(search);
+    (*plan)->nudges = search->trial.nudges;
+    search->trial.nudges = NULL;
+    (*plan)->counts.lowered = search->lowered->ceilings.cells != NULL;
+    *counts = (*plan)->counts;
+    return MT_OK;
+}
+
+mt_status mt_plan_create(const mt_surface *surface, const mt_plan_desc *desc, mt_job *job,
+                         mt_plan **plan, mt_counts *counts) {
+    if (!desc->avoid_collisions || desc->levels || desc->line_density ||
+        surface->desc.layer_count <= 0 || !surface->cage->patch_count)
+        return plan_within_budget(surface, desc, job, plan, counts);
+    *plan = NULL;
+    *counts = (mt_counts){0};
+    Search search = {desc, job, .lowered = malloc(sizeof *surface)};
+    TRY(search.lowered ? MT_OK : MT_NO_MEMORY);
+    *search.lowered = *surface;
+    mt_status status = plan_apart(&search, plan, counts);
+    for (int worker = 0; search.findings && worker < worker_count(job); worker++) {
+        free(search.findings[worker].lowerings.items);
+        samples_free(&search.findings[worker].samples);
+    }
+    trial_free(&search.trial);
+    arena_free(&search.memory);
+    if (status == MT_OK) {
+        (*plan)->lowered = search.lowered;
+    } else {
+        mt_plan_free(*plan);
+        *plan = NULL;
+        lowered_surface_free(search.lowered);
+    }
+    return status;
+}
