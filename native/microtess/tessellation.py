@@ -14,8 +14,10 @@ from .core import Array
 from .errors import MicrotessError
 from .layers import Layer, choose_uvs
 from .origins import local_origin
-from .plan import Attribute, Plan, Planning, budget_warning
+from .plan import Attribute, Plan, Planning, budget_warning, outcome_warnings
 from .settings import SETTINGS, Settings, sized_defaults, with_implied_mode
+from .solid.joints import Joints
+from .solid.sparing import mask_at_vertices, spare, sparing_notes
 from .surface import Surface
 from .textures import Texture, channels_for, extract_plane
 from .views import View
@@ -53,6 +55,7 @@ def tessellate(
     flat: bool = False,
     height: ArrayLike | Mapping[int, ArrayLike] | None = None,
     mask: ArrayLike | None = None,
+    face_mask: ArrayLike | None = None,
     density: ArrayLike | None = None,
     view: View | Sequence[View] = (),
     matrix: ArrayLike | None = None,
@@ -64,6 +67,7 @@ def tessellate(
     `faces` is F x 3, or F x 4 where a triangle ends in -1. `uvs` and `normals` have a row for each
     vertex, or for each entry of `faces`. `height` has its first row at v = 0; a dictionary holds
     UDIM tiles. `mask` and `density` are per vertex, and `matrix` places the mesh in the world.
+    `face_mask` is per face: those with 0 stay as they are, and the others get that share of relief.
     """
     exact = core.as_array(vertices, np.float64, (-1, 3), "the vertices")
     origin = local_origin(exact)
@@ -84,17 +88,22 @@ def tessellate(
     chosen = _settings(settings, positions @ to_world[:3, :3].T, table)
     job = core.new_job(threads)
 
-    corner_uvs = corner_values(uvs, 2, len(positions), table, "the UVs")
-    corner_normals = corner_values(normals, 3, len(positions), table, "the normals")
-    cage = Cage(
+    by_face = core.optional_array(face_mask, np.float32, (len(table),), "the face mask")
+    cage, corner_uvs, corner_normals = _joined_cage(
         positions,
-        np.concatenate([[0], np.cumsum(used.sum(axis=1))]),
-        table[used],
-        corner_normals=corner_normals,
+        table,
+        corner_values(uvs, 2, len(positions), table, "the UVs"),
+        corner_values(normals, 3, len(positions), table, "the normals"),
         flat_faces=np.full(len(table), flat),
         round_flat=chosen.phong > 0,
+        keep_creases=True,
         job=job,
     )
+    sparing = spare(cage, chosen, to_world[:3, :3], by_face)
+    if by_face is not None:
+        shares = mask_at_vertices(cage.corner_vertices, cage.per_corner(by_face), len(positions))
+        given = core.optional_array(mask, np.float32, shares.shape, "the mask")
+        mask = shares if given is None else shares * given
     layers = height_layers(height, corner_uvs, chosen)
     scale = np.linalg.norm(to_world[:3, :3], axis=0) if chosen.units == "world" else np.ones(3)
     surface = Surface(
@@ -104,12 +113,43 @@ def tessellate(
         mask=mask,
         layers=layers,
         unit_scale=scale.tolist(),
+        sparing=sparing,
         job=job,
     )
     views = [(each, to_world) for each in ([view] if isinstance(view, View) else view)]
     planning = Planning(surface, chosen, to_world=to_world, views=views, density=density, job=job)
-    mesh = _filled(planning.result(), chosen, corner_uvs, job)
+    notes = sparing_notes(cage, sparing, outward=True) if layers else []
+    mesh = _filled(planning.result(), chosen, corner_uvs, notes, job)
     return replace(mesh, vertices=mesh.vertices + origin) if origin.any() else mesh
+
+
+def _joined_cage(
+    positions: Array,
+    faces: Array,
+    uvs: Array | None,
+    normals: Array | None,
+    **options: Any,
+) -> tuple[Cage, Array | None, Array | None]:
+    """The cage with its T-junctions closed, and the corners' UVs and normals to suit it."""
+    used = faces >= 0
+    offsets = np.concatenate([[0], np.cumsum(used.sum(axis=1))])
+    cage = Cage(
+        positions, offsets, faces[used], corner_normals=normals, find_joints=True, **options
+    )
+    if not len(cage.joints):
+        return cage, uvs, normals
+    joints = Joints(cage)
+    uvs, normals = (None if each is None else joints.corner_values(each) for each in (uvs, normals))
+    cage = Cage(
+        positions,
+        joints.face_offsets,
+        joints.corner_vertices,
+        ngon_triangles=joints.ngon_triangles,
+        corner_normals=normals,
+        added_corners=joints.added,
+        **options,
+    )
+    return cage, uvs, normals
 
 
 def _settings(values: Mapping[str, Any], positions: Array, faces: Array) -> Settings:
@@ -165,7 +205,7 @@ def height_layers(
     ]
 
 
-def _filled(plan: Plan, settings: Settings, uvs: Array | None, job: Any) -> Mesh:
+def _filled(plan: Plan, settings: Settings, uvs: Array | None, notes: list[str], job: Any) -> Mesh:
     """Fills a plan, and arranges its arrays as a Mesh."""
     cage = plan.surface.cage
     corner_count = plan.sizes["corner"]
@@ -200,5 +240,5 @@ def _filled(plan: Plan, settings: Settings, uvs: Array | None, job: Any) -> Mesh
         else arrays.get("normals"),
         source_faces=source_faces,
         error=plan.error,
-        warnings=(limited,) if plan.density_scale < 1 else (),
+        warnings=(*[limited] * (plan.density_scale < 1), *outcome_warnings(plan.outcome), *notes),
     )

@@ -1,0 +1,1 @@
+"""What machined and printed parts need: joints, spared faces and measures."""
