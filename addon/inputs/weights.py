@@ -9,9 +9,10 @@ import numpy as np
 from microtess import MicrotessError
 from microtess.core import Array
 from microtess.keys import key_of
+from microtess.solid.sparing import mask_at_vertices
 
 from ..blender import arrays
-from .snapshot import Snapshot
+from .snapshot import MeshAttribute, Snapshot
 
 # Blender takes one weight per call, so vertices are sorted into this many.
 WEIGHT_STEPS = 4096
@@ -100,6 +101,24 @@ class Weights:
                     group.add(vertices[start:end], step / WEIGHT_STEPS, "REPLACE")
 
 
+def _numbers(attribute: MeshAttribute) -> Array:
+    """One number for each element. A colour counts as the mean of its red, green and blue."""
+    values = attribute.values.astype(np.float32) / (
+        255 if attribute.data_type == "BYTE_COLOR" else 1
+    )
+    return np.asarray(values[:, :3].mean(axis=1) if values.ndim > 1 else values)
+
+
+def masks(name: str, weights: Weights, snapshot: Snapshot) -> tuple[Array | None, Array | None]:
+    """The Mask for each vertex, and for each face too if it is an attribute of faces."""
+    attribute = None if name in weights.names else snapshot.attributes.get(name)
+    if attribute is None or attribute.domain != "face":
+        return per_vertex(name, weights, snapshot, np.minimum), None
+    values, topology = _numbers(attribute), snapshot.topology
+    at_corners = np.repeat(values, np.diff(topology.face_offsets))
+    return mask_at_vertices(topology.corner_vertices, at_corners, weights.vertex_count), values
+
+
 def per_vertex(name: str, weights: Weights, snapshot: Snapshot, combine: np.ufunc) -> Array | None:
     """A vertex group or attribute as a value for each vertex, or None for an empty name.
     `combine` settles between the faces, edges or corners that meet at a vertex."""
@@ -110,12 +129,9 @@ def per_vertex(name: str, weights: Weights, snapshot: Snapshot, combine: np.ufun
     if name not in snapshot.attributes:
         raise MicrotessError(f"There is no vertex group or attribute '{name}'; choose another.")
     attribute = snapshot.attributes[name]
-    values = attribute.values.astype(np.float32) / (
-        255 if attribute.data_type == "BYTE_COLOR" else 1
-    )
-    values = values[:, :3].mean(axis=1) if values.ndim > 1 else values
+    values = _numbers(attribute)
     if attribute.domain == "point":
-        return np.asarray(values)
+        return values
     vertices = (
         snapshot.topology.edge_vertices.ravel()
         if attribute.domain == "edge"

@@ -8,10 +8,11 @@ import numpy as np
 from microtess import core
 from microtess.cage import Cage
 from microtess.core import Array
+from microtess.keys import key_of
 from microtess.surface import Surface
 
 from ..blender import arrays
-from .tables import COLUMNS, METADATA, REQUEST, attribute_name
+from .tables import COLUMNS, METADATA, RARE_COLUMNS, REQUEST, attribute_name
 
 TABLES_KEY = "tables_key"
 ROW_BYTES = 64
@@ -29,22 +30,27 @@ def _make_rows(mesh: Any, rows: int) -> None:
     mesh.edges.foreach_set("vertices", (0, 1))
 
 
-def has_tables(mesh: Any, key: int) -> bool:
-    return tuple(arrays.named(mesh, TABLES_KEY, "INT32_2D").ravel()) == _halves(key)
+def _tables_key(surface: Surface, key: int) -> tuple[int, int]:
+    """`key` is that of the posed cage. The rare columns also depend on the relief."""
+    return _halves(key_of(key, surface.sectors, surface.stiffness))
+
+
+def has_tables(mesh: Any, surface: Surface, key: int) -> bool:
+    return tuple(arrays.named(mesh, TABLES_KEY, "INT32_2D").ravel()) == _tables_key(surface, key)
 
 
 def write_tables(mesh: Any, surface: Surface, key: int) -> None:
     """Does nothing if the tables have this key already. Otherwise the metadata goes too."""
-    if has_tables(mesh, key):
+    if has_tables(mesh, surface, key):
         return
-    cage = surface.cage
+    cage, live = surface.cage, _live_corners(surface.cage)
     given = {
         "position": surface.positions,
         "welded": cage.welded,
-        "vertex": cage.corner_vertices,
-        "face": cage.per_corner(np.arange(cage.element_count("face"), dtype=np.int32)),
-        "fan": cage.corner_fans,
-        "solid": cage.corner_solid,
+        "vertex": cage.corner_vertices[live],
+        "face": cage.per_corner(np.arange(cage.element_count("face"), dtype=np.int32))[live],
+        "fan": cage.corner_fans[live],
+        "solid": cage.corner_solid[live],
     }
     rows = max(2, cage.half_edge_count, *map(len, given.values()))
     core.require_memory(rows * ROW_BYTES)
@@ -64,7 +70,37 @@ def write_tables(mesh: Any, surface: Surface, key: int) -> None:
         masks=columns["half_edge_mask"],
         normals=columns["half_edge_normal"],
     )
-    arrays.new_attribute(mesh, TABLES_KEY, "INT32_2D", "edge")[0] = _halves(key)
+    rare = {}
+    if surface.sectors is not None:
+        rare["sector"] = surface.sectors[live]
+    if surface.stiffness is not None:
+        rare["half_edge_stiffness"] = surface.stiffness[cage.patch_edges.ravel()]
+    if cage.added_corners is not None:
+        corners = columns["half_edge_corner"][: cage.patch_corners.size]
+        for_normals, for_directions = _stand_ins(cage, cage.added_corners)
+        rare["half_edge_joint"] = ((for_directions + 1) * cage.added_corners)[corners]
+        corners[:] = for_normals[corners]
+    for name, values in rare.items():
+        arrays.new_attribute(mesh, name, RARE_COLUMNS[name], "point")[: len(values)] = values
+    arrays.new_attribute(mesh, TABLES_KEY, "INT32_2D", "edge")[0] = _tables_key(surface, key)
+
+
+def _live_corners(cage: Cage) -> Array | slice:
+    """Picks the corners that Blender's cage has too."""
+    return slice(None) if cage.added_corners is None else ~cage.added_corners
+
+
+def _stand_ins(cage: Cage, added: Array) -> tuple[Array, Array]:
+    """For each corner, one of Blender's that has its normal, and one that has its vertex. An added
+    corner whose fan has no other takes the normal of the one before it in its face."""
+    numbers = np.cumsum(~added) - 1
+
+    def alike(groups: Array) -> Array:
+        members = np.full(groups.max() + 1, -1)
+        members[groups[~added]] = numbers[~added]
+        return np.where(added & (members[groups] >= 0), members[groups], numbers)
+
+    return alike(cage.corner_fans), alike(cage.welded[cage.corner_vertices])
 
 
 def patch_vertices(mesh: Any, cage: Cage) -> Array:
@@ -85,14 +121,15 @@ def write_metadata(mesh: Any, surface: Surface, of_result: Mapping[str, Any]) ->
     values = {
         "built": True,
         "vertex_count": cage.element_count("point"),
-        "corner_count": cage.element_count("corner"),
+        "corner_count": len(cage.corner_vertices[_live_corners(cage)]),
         "patch_count": cage.half_edge_count // 4,
         "phong": surface.phong,
         "inverse_scale": 1 / np.maximum(surface.unit_scale, 1e-12),
         "unweld_distance": cage.unweld_distance,
         "custom_normals": surface.custom_normals is not None,
         "creased": cage.normal_domain != "point",
-        "tangent_offsets": surface.has_vectors,
+        "tangent_offsets": bool(surface.following_outputs),
+        "upright": surface.sectors is not None,
         **of_result,
     }
     for name, data_type in METADATA.items():

@@ -85,9 +85,13 @@ def _diagonal_bulge(half_edges: Value) -> Value:
     first, second = (
         n[b] * (p[b] - p[a]).dot(n[b]) - n[a] * (p[b] - p[a]).dot(n[a]) for a, b in ((0, 2), (1, 3))
     )
-    return (first + second) * phong_strength(
-        half_edges, _corners(half_edges, column(half_edges.graph, "half_edge_mask"))
+    masks, (stiffness, *others) = (
+        _corners(half_edges, column(half_edges.graph, f"half_edge_{name}"))
+        for name in ("mask", "stiffness")
     )
+    for other in others:
+        stiffness = stiffness.math("MINIMUM", other)
+    return (first + second) * (phong_strength(half_edges, masks) * (1.0 - stiffness))
 
 
 @subgroup

@@ -1,15 +1,16 @@
 """The surface rule on the live cage, as native/core/surface/ has it.
 
 The outcome is the binding with these for each half-edge: p (position), n (normal), d (direction),
-and the spread and bulge of its edge.
+e (upright direction, if the result has any), and the spread and bulge of its edge.
 """
 
 from ..blender.graph import Value, subgroup
 from .tables import column, metadata, row
 
-DAMPING, REFINEMENTS, LONGEST_MITRE = 0.01, 4, 3.0
+DAMPING, REFINEMENTS, LONGEST_MITRE, LEAST_ANGLE = 0.01, 4, 3.0, 1e-4
 AXES = ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0))
 WEIGHT, NORMAL, DIRECTION = "microtess_weight", "microtess_normal", "microtess_direction"
+UPRIGHT = "microtess_upright"
 
 
 @subgroup
@@ -67,7 +68,7 @@ def _with_normals(cage: Value, binding: Value) -> Value:
         - graph.position
         for step in (-1, 1)
     )
-    angle = before.unit().dot(after.unit()).math("ARCCOSINE")
+    angle = before.unit().dot(after.unit()).math("ARCCOSINE").math("MAXIMUM", LEAST_ANGLE)
     cage = cage.store(WEIGHT, angle * row(binding, "solid", graph.index), "CORNER")
     shading = graph.node("GeometryNodeInputNormal")
     of_face = graph.node(
@@ -82,15 +83,27 @@ def _with_normals(cage: Value, binding: Value) -> Value:
 
 
 @subgroup
-def _with_directions(cage: Value, binding: Value) -> Value:
-    graph, inverse_scale = cage.graph, metadata(binding, "inverse_scale")
+def _mitre(binding: Value, group: Value) -> Value:
+    """The direction that a group of corners shares."""
+    graph, inverse_scale = binding.graph, metadata(binding, "inverse_scale")
     normal = (graph.attribute(NORMAL) * inverse_scale).unit()
-    vertex = row(binding, "welded", row(binding, "vertex", graph.index))
-    mitre = _solve(normal, _one(cage), graph.attribute(WEIGHT, "FLOAT"), vertex, domain="CORNER")
+    mitre = _solve(normal, _one(binding), graph.attribute(WEIGHT, "FLOAT"), group, domain="CORNER")
     mitre = mitre * LONGEST_MITRE / mitre.length().math("MAXIMUM", LONGEST_MITRE)
-    return cage.store(
-        DIRECTION, metadata(binding, "creased").choose(mitre, normal) * inverse_scale, "CORNER"
-    )
+    return metadata(binding, "creased").choose(mitre, normal) * inverse_scale
+
+
+@subgroup
+def _with_directions(cage: Value, binding: Value) -> Value:
+    vertex = row(binding, "welded", row(binding, "vertex", cage.graph.index))
+    return cage.store(DIRECTION, _mitre(binding, vertex), "CORNER")
+
+
+@subgroup
+def _with_uprights(half_edges: Value, cage: Value, binding: Value) -> Value:
+    graph = cage.graph
+    cage = cage.store(UPRIGHT, _mitre(binding, row(binding, "sector", graph.index)), "CORNER")
+    corner = column(graph, "half_edge_corner")
+    return half_edges.store("e", cage.sample(graph.attribute(UPRIGHT), corner, "CORNER"))
 
 
 @subgroup
@@ -121,9 +134,9 @@ def _with_bulges(half_edges: Value) -> Value:
         )
         for end in ends
     )
-    return half_edges.store(
-        "bulge", (high - low) * phong_strength(half_edges, [mask, mask.at(following)])
-    )
+    strength = phong_strength(half_edges, [mask, mask.at(following)])
+    suppleness = 1.0 - column(graph, "half_edge_stiffness")
+    return half_edges.store("bulge", (high - low) * (strength * suppleness))
 
 
 @subgroup
@@ -131,10 +144,14 @@ def controls(cage: Value, binding: Value) -> Value:
     graph = cage.graph
     cage = _with_directions(_with_normals(cage, binding), binding)
     half_edges = binding.store("p", cage.sample(graph.position, column(graph, "half_edge_vertex")))
-    for name, source in (("n", NORMAL), ("d", DIRECTION)):
-        half_edges = half_edges.store(
-            name, cage.sample(graph.attribute(source), column(graph, "half_edge_corner"), "CORNER")
-        )
+    corner = column(graph, "half_edge_corner")
+    joint = column(graph, "half_edge_joint")
+    at_vertex = joint.compare("EQUAL", 0).choose(corner, joint - 1.0)
+    for name, source, index in (("n", NORMAL, corner), ("d", DIRECTION, at_vertex)):
+        half_edges = half_edges.store(name, cage.sample(graph.attribute(source), index, "CORNER"))
+    half_edges = metadata(binding, "upright").choose(
+        _with_uprights(half_edges, cage, binding), half_edges
+    )
     half_edges = _with_spreads(half_edges)
     return (
         metadata(binding, "phong")

@@ -33,6 +33,13 @@ HALF_EDGE_COLUMNS = {
     "half_edge_normal": "FLOAT_VECTOR",
 }
 COLUMNS = VERTEX_COLUMNS | CORNER_COLUMNS | HALF_EDGE_COLUMNS
+# These are written only where they are needed, and read as zeros elsewhere.
+RARE_COLUMNS = {
+    "sector": "INT",  # Per corner.
+    "half_edge_stiffness": "FLOAT",
+    # Where the corner was added at a joint: 1 more than a corner of the live cage at its vertex.
+    "half_edge_joint": "INT",
+}
 METADATA = {
     "built": "BOOLEAN",
     "vertex_count": "INT",
@@ -48,12 +55,16 @@ METADATA = {
     "tangent_offsets": "BOOLEAN",
     "base_normals": "INT",
     "turned_normals": "BOOLEAN",
+    "upright": "BOOLEAN",
     # The rest is for Python.
     "limited": "BOOLEAN",
     "triangles": "INT",
     "budget": "INT",
     "density_scale": "FLOAT",
     "error": "FLOAT",
+    "capped": "INT",
+    "lowered": "INT",
+    "crossings": "INT",
     "seconds": "FLOAT",
     "key": "INT32_2D",
     "layout_key": "INT32_2D",
@@ -78,6 +89,7 @@ COORDINATES = {
     "vertex_patches": "INT",
     "vertex_patch_uvs": "FLOAT_VECTOR",
     "vertex_tangent_offsets": "FLOAT2",
+    "vertex_upright_shares": "FLOAT",
     "face_patches": "INT",
     "corner_patch_uvs": "FLOAT2",
 }
@@ -127,7 +139,7 @@ def request(binding: Value, name: str) -> Value:
 
 def column(graph: Graph, name: str) -> Value:
     """A column as a field, to be evaluated on the binding itself."""
-    return graph.attribute(attribute_name(name), COLUMNS[name])
+    return graph.attribute(attribute_name(name), (COLUMNS | RARE_COLUMNS)[name])
 
 
 def row(binding: Value, name: str, index: Value) -> Value:
@@ -136,5 +148,5 @@ def row(binding: Value, name: str, index: Value) -> Value:
 
 def coordinate(graph: Graph, name: str) -> Value:
     """One of the COORDINATES as a field, to be evaluated on the result."""
-    data_type = "INT" if COORDINATES[name] == "INT" else "FLOAT_VECTOR"
+    data_type = "FLOAT_VECTOR" if COORDINATES[name] == "FLOAT2" else COORDINATES[name]
     return graph.attribute(attribute_name(name), data_type)

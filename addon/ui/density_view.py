@@ -1,5 +1,5 @@
-"""Colours the active object by the size of its triangles. It is drawn over the viewport, so the
-mesh, its materials and exports stay as they are."""
+"""Colours the active object by the size of its triangles, and its spared faces grey. It is drawn
+over the viewport, so the mesh, its materials and exports stay as they are."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,8 +11,11 @@ from bpy.app.handlers import persistent
 from gpu_extras.batch import batch_for_shader
 
 from microtess.core import Array
+from microtess.micro.base_mesh import area_vectors
+from microtess.micro.tracer import Tracer
 from microtess.preview.drawing import even_range
 from microtess.preview.shaders import DENSITY_RAMP
+from microtess.solid.faces import unit
 
 from ..blender import arrays
 from ..modifier import modifiers
@@ -20,6 +23,8 @@ from ..modifier.hidden import modifier_id
 from ..rebuild import runtime
 
 RAMP = np.array(DENSITY_RAMP)
+SPARED = (0.55, 0.55, 0.55)
+LIGHT = (0.35, -0.45, 0.82)
 
 
 @dataclass
@@ -59,6 +64,27 @@ def legend() -> tuple[float, float] | None:
     return _drawing().lengths if _drawing().batch else None
 
 
+def spared_triangles(modifier: Any, positions: Array, triangles: Array) -> Array:
+    """Marks the evaluated mesh's triangles whose middles lie on a spared face of the cage."""
+    status, spared = runtime.current().peek(modifier), np.zeros(len(triangles), bool)
+    if status.inputs is None:
+        return spared
+    surface = status.inputs.surface
+    faces = status.cache.get("sparing", surface.sparing).faces
+    cage = status.cache.get("cage", surface.posed.cage)
+    corners = cage.triangle_corners()
+    if faces is None or not len(corners := corners[cage.per_corner(faces)[corners[:, 0]]]):
+        return spared
+    tracer = Tracer(status.inputs.snapshot.pose.positions, cage.corner_vertices[corners])
+    gaps = tracer.nearest(positions[triangles].mean(axis=1)).distances
+    return np.asarray(gaps <= 2 * cage.weld_tolerance)
+
+
+def _shaded(rgb: Array, normals: Array) -> Array:
+    light = 0.45 + 0.55 * np.abs(normals @ LIGHT)
+    return np.column_stack([rgb * light[:, None], np.ones(len(rgb))]).astype(np.float32)
+
+
 def _build(evaluated: Any, shader: Any) -> Any:
     mesh = evaluated.data
     if not mesh.polygons:
@@ -68,11 +94,15 @@ def _build(evaluated: Any, shader: Any) -> Any:
     rgb, _drawing().lengths = colours(
         positions @ linear.T, arrays.read(mesh.edges, "vertices", np.int32, 2)
     )
-    light = np.abs(arrays.read(mesh.vertex_normals, "vector", np.float32, 3) @ (0.35, -0.45, 0.82))
-    rgba = np.column_stack([rgb * (0.45 + 0.55 * light[:, None]), np.ones(len(rgb))]).astype(
-        np.float32
-    )
+    rgba = _shaded(rgb, arrays.read(mesh.vertex_normals, "vector", np.float32, 3))
     triangles = arrays.read(mesh.loop_triangles, "vertices", np.int32, 3)
+    # Spared triangles get vertices of their own, so that their grey ends sharply.
+    spared = spared_triangles(modifiers.main_modifier(evaluated.original), positions, triangles)
+    corners = triangles[spared].ravel()
+    normals = np.repeat(unit(area_vectors(positions, triangles[spared])), 3, axis=0)
+    triangles[spared] = len(positions) + np.arange(len(corners)).reshape(-1, 3)
+    positions = np.concatenate([positions, positions[corners]])
+    rgba = np.concatenate([rgba, _shaded(np.tile(SPARED, (len(corners), 1)), normals)])
     return batch_for_shader(shader, "TRIS", {"pos": positions, "color": rgba}, indices=triangles)
 
 
@@ -114,7 +144,8 @@ def _after_change(_scene: Any, depsgraph: Any) -> None:
 
 def register() -> None:
     bpy.types.WindowManager.microtess_density_view = bpy.props.BoolProperty(
-        name="Density View", description="Colour the active object by the size of its triangles"
+        name="Density View",
+        description="Colour the active object by the size of its triangles, and spared faces grey",
     )
     if not bpy.app.background:
         _handles.append(bpy.types.SpaceView3D.draw_handler_add(_draw, (), "WINDOW", "POST_VIEW"))
