@@ -20,6 +20,7 @@ from .sources import Sources
 
 Rows = tuple[tuple[float, ...], ...]
 UNSTRETCHED: Rows = tuple(map(tuple, np.eye(4).tolist()))
+UNPLACED: Rows = tuple(row[:3] for row in UNSTRETCHED[:3])
 
 
 class Purpose(enum.Enum):
@@ -53,6 +54,8 @@ class SceneInputs:
     """The object's, if any strength is in world units."""
     stretch: Rows
     """The object's matrix without turn and place, if the mode measures lengths."""
+    placement: Rows
+    """The object's 3 x 3 matrix, if that decides what is spared."""
     filters_colour: bool
     """Whether a micro-mesh's colours are filtered for the first view."""
     micromesh_identity: str | None
@@ -87,6 +90,7 @@ def read_scene(
         settings = dataclasses.replace(settings, mode="fixed", level=MAX_LEVEL)
     scale, stretch = _metric(tuple(tuple(row[:3]) for row in at.obj.matrix_world[:3]))
     return SceneInputs(
+        placement=_placement(at) if settings.skips_faces or settings.fade else UNPLACED,
         settings=settings,
         parts=parts,
         views=views,
@@ -133,6 +137,10 @@ def _metric(rows: Rows) -> tuple[tuple[float, ...], Rows]:
     stretch[:3, :3] = _rounded(upper * np.where(np.diag(upper) < 0, -1, 1)[:, None])
     scale = _rounded(np.linalg.norm(linear, axis=0))
     return tuple(scale.tolist()), tuple(map(tuple, stretch.tolist()))
+
+
+def _placement(at: Evaluated) -> Rows:
+    return tuple(map(tuple, _rounded(np.array(at.obj.matrix_world)[:3, :3]).tolist()))
 
 
 def _rounded(values: Array) -> Array:

@@ -209,22 +209,22 @@ def _source(job: _Job, request: Request) -> Work[tuple[Relief | Dense, micromesh
     relief, settings = inputs.relief, inputs.scene.settings
     surface = inputs.surface.build(cache)
     subdivided = any(each.show_viewport or each.show_render for each in job.subdivisions)
-    if job.high or subdivided:
+    # A micro-mesh's own Phong would round a machined part all over.
+    traced = subdivided or surface.cage.has_machined_creases
+    if job.high or traced:
         surface = showing.surface_inputs(
             modifier, cache, cuts=cuts, skipped=skipped, smooth=True, phong=0.0
         ).posed_surface.build(cache)
     corners = surface.cage.patch_corners[:, :3]
     if job.high:
         shapes = yield from _dense_shapes(job.high)
-    elif subdivided and (relief.layers or settings.phong):
+    elif traced and (relief.layers or settings.phong):
         with scheduler.full_density([modifier]):
             yield from settling.settle([modifier])
             shapes = [_read_shape(obj, index + 1)]
     else:
         shapes = [
-            _read_shape(obj, index, True)
-            if subdivided
-            else dataclasses.replace(shape, corners=corners)
+            _read_shape(obj, index, True) if traced else dataclasses.replace(shape, corners=corners)
         ]
 
     appearance = yield from material_channels.read(shapes, obj, request.colour, settings, job.notes)
@@ -243,7 +243,7 @@ def _source(job: _Job, request: Request) -> Work[tuple[Relief | Dense, micromesh
         cuts,
         stack.own_vertices(obj),
     )
-    if job.high or subdivided:
+    if job.high or traced:
         yield 0
         return Dense(
             BaseMesh.of(surface, own_normals=True), *_in_space_of(obj, shapes), appearance, obj.name

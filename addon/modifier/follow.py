@@ -37,12 +37,14 @@ def _position(half_edges: Value) -> Value:
         each.dot(of_patch(spread))
         for each, spread in zip(pairs, coefficients.spreads(half_edges), strict=True)
     )
-    flat, direction = (
+    flat, direction, upright = (
         of_patch(coefficients.bilinear(half_edges, graph.attribute(name))).transform(
             _bilinear_terms(patch_uvs)
         )
-        for name in "pd"
+        for name in "pde"
     )
+    turn = (upright - direction) * coordinate(graph, "vertex_upright_shares")
+    direction = metadata(half_edges, "upright").choose(direction + turn, direction)
     mitre = of_patch(coefficients.mitres(half_edges)).transform(_bilinear_terms(patch_uvs)).xyz()[0]
     share = (direction / metadata(half_edges, "inverse_scale")).length() / mitre
     squared_length = (1.0 - first - last).math("MAXIMUM", share * share).math("MAXIMUM", 0.01)

@@ -53,4 +53,6 @@ def of_inputs(inputs: Gathered) -> str:
         return "a material that is more than one Non-Color image under UVs"
     if settings.mode == "error" and not settings.micromesh:
         return "Error mode"
+    if settings.avoid_collisions and not settings.micromesh:
+        return "Avoid Collisions"
     return "" if settings.primitive == "faces" else "lines or points"

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from microtess import MicrotessError
+from microtess import MicrotessError, Settings
 from microtess.cage import Cage
 from microtess.core import Array
 from microtess.layers import Layer
@@ -18,9 +18,10 @@ from ..inputs.cage_reader import WEIGHT_MODIFIERS, CageReader
 from ..inputs.evaluated import Evaluated
 from ..inputs.scene import Purpose, SceneInputs, read_scene
 from ..inputs.snapshot import MeshAttribute, Pose, Snapshot
-from ..inputs.weights import Weights, mix, per_vertex
+from ..inputs.weights import Weights, masks, mix, per_vertex
 from ..modifier import modifiers, tables
 from . import colours, runtime, shading
+from .joining import joined
 from .stages import (
     CageInputs,
     Carried,
@@ -28,6 +29,7 @@ from .stages import (
     Gathered,
     PlanInputs,
     PosedCage,
+    SparingInputs,
     StageCache,
     SurfaceInputs,
 )
@@ -89,30 +91,30 @@ def gather(
     into triangles, and `smooth` ignores the cage's shading. A micro-mesh brings both along."""
     scene, snapshot, weights = reading.scene, reading.snapshot, reading.weights
     settings, sources = scene.settings, runtime.current().sources
-    attributes = dict(snapshot.attributes)
     micro = sources.micromesh_on(scene.micromesh, reading.at, snapshot) if scene.micromesh else None
     if micro:
         cuts = micro.fit.cuts
         smooth = micro.model.base_mesh.own_normals
         settings = dataclasses.replace(settings, phong=micro.model.base_mesh.phong, mask="")
-        attributes = colours.cage_attributes(snapshot, scene.micromesh.get("material"), smooth)
 
-    pose = snapshot.pose
-    at_rest = reference.load(reading.at.store, snapshot) or pose
-    if smooth:
-        pose, at_rest = pose.without_normals(), at_rest.without_normals()
-    displacement = relief.read(scene.parts, scene.scale, snapshot, weights, sources)
-    mask = per_vertex(settings.mask, weights, snapshot, np.minimum)
+    at_rest = reference.load(reading.at.store, snapshot) or snapshot.pose
+    mask, face_mask = masks(settings.mask, weights, snapshot)
     density = per_vertex(settings.density, weights, snapshot, np.maximum)
     cage = CageInputs(
         topology=snapshot.topology,
-        reference=at_rest,
+        reference=at_rest.without_normals() if smooth else at_rest,
         flat_faces=None if smooth else snapshot.values("sharp_face"),
         sharp_edges=None if smooth else snapshot.values("sharp_edge"),
         weld_classes=weights.weld_classes((scene.settings.mask, settings.density)),
         round_flat=settings.phong > 0 or smooth,
         cuts=cuts,
     )
+    cage, snapshot = joined(cage, snapshot, cache)
+    pose, at_rest = snapshot.pose.without_normals() if smooth else snapshot.pose, cage.reference
+    displacement = relief.read(scene.parts, scene.scale, snapshot, weights, sources)
+    attributes = dict(snapshot.attributes)
+    if micro:
+        attributes = colours.cage_attributes(snapshot, scene.micromesh.get("material"), smooth)
     cage = _unwelded(cage, pose, cache)
     has_normals = cache.get("cage", cage).normal_domain is not None
 
@@ -126,6 +128,10 @@ def gather(
         face_layers=displacement.face_layers,
         unit_scale=micro.unit_scale if micro else displacement.unit_scale,
         micro=micro,
+        sparing=SparingInputs(
+            cage, Settings() if micro else settings.for_sparing(), scene.placement, face_mask
+        ),
+        outward=not settings.from_material,
     )
     plan = PlanInputs(
         surface=surface,

@@ -5,6 +5,7 @@ import dataclasses
 from microtess import MicrotessError
 from microtess.core import Array
 from microtess.settings import MAX_LEVEL
+from microtess.solid.sparing import sparing_notes
 
 from ..inputs import reference
 from ..inputs.evaluated import Evaluated
@@ -45,6 +46,11 @@ def _note(status: Status, inputs: Gathered) -> None:
     texts = inputs.snapshot.text_attributes
     status.notes = [*inputs.relief.notes]
     status.notes += [f"The text attribute '{name}' is left out." for name in texts]
+    if (surface := inputs.surface).layers:
+        cage = status.cache.get("cage", surface.posed.cage)
+        status.notes += sparing_notes(
+            cage, status.cache.get("sparing", surface.sparing), surface.outward
+        )
     if inputs.scene.path_outdated:
         status.outdated["path"] = "The camera's path is not recorded as it is now; press Update."
 

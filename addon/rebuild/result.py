@@ -36,7 +36,13 @@ BUILT_IN = {
 ADDED = {"normals": ("custom_normal", "FLOAT_VECTOR")} | {
     name: (attribute_name(name), kind) for name, kind in COORDINATES.items()
 }
-SURFACE = ("positions", "normals", "vertex_patch_uvs", "vertex_tangent_offsets")
+SURFACE = (
+    "positions",
+    "normals",
+    "vertex_patch_uvs",
+    "vertex_tangent_offsets",
+    "vertex_upright_shares",
+)
 AT_CAGE_VERTICES = ("crease_vert", "bevel_weight_vert")
 BLENDED = ("FLOAT", "FLOAT2", "FLOAT_VECTOR", "FLOAT4", "FLOAT_COLOR")
 
@@ -93,6 +99,7 @@ def write(
         "seconds": time.perf_counter() - started,
         "key": fill.key,
         "layout_key": layout,
+        **plan.outcome,
     }
     binding.write_metadata(pair.binding.data, plan.surface, metadata)
 
@@ -160,9 +167,7 @@ def _base_normals(plan: Plan, topology: Topology) -> Attribute:
 def _outputs(plan: Plan, carried: Carried) -> list[str]:
     """The names of the core's outputs that the result stores."""
     names = [name for name in BUILT_IN if name in plan.outputs()]
-    names += ["vertex_patches", "vertex_patch_uvs"]
-    if plan.surface.has_vectors:
-        names.append("vertex_tangent_offsets")
+    names += ["vertex_patches", "vertex_patch_uvs", *plan.surface.following_outputs]
     if carried.normals:
         names.append("normals")
     if (carried.normals or carried.base_normals) and _base_domain(plan) != "point":
@@ -186,7 +191,7 @@ def _write_surface(
     too. Returns all that were."""
     mesh, carried, posed = pair.result.data, fill.carried, fill.plan.surface.posed
     attributes = []
-    if carried.base_normals and not binding.has_tables(pair.binding.data, posed.key):
+    if carried.base_normals and not binding.has_tables(pair.binding.data, plan.surface, posed.key):
         target = arrays.named(mesh, REST_NORMAL, "FLOAT_VECTOR")
         attributes.append((_base_normals(plan, posed.cage.topology), target))
     names = [name for name in _outputs(plan, carried) if name in SURFACE]

@@ -19,6 +19,7 @@ from microtess.core import Array
 from microtess.keys import Keyed, key_of
 from microtess.layers import Layer, ProgramLayer
 from microtess.plan import HeightCache, Plan, Planning
+from microtess.solid.sparing import Sparing, spare
 from microtess.surface import Surface
 from microtess.textures import Cache
 from microtess.views import PlacedView
@@ -88,7 +89,9 @@ class CageInputs(Keyed):
     weld_classes: Array | None
     round_flat: bool
     cuts: Array | None
-    """The triangles of all larger faces, for a micro-mesh."""
+    """The triangles of all larger faces, for a micro-mesh. Its cage stays as the file format
+    has it: without joints, and rounded all over."""
+    added_corners: Array | None = None
 
     def build(self, cache: StageCache) -> Cage:
         topology, sharp = self.topology, self.sharp_edges
@@ -104,7 +107,24 @@ class CageInputs(Keyed):
             sharp_corners=None if sharp is None else sharp[topology.corner_edges],
             weld_classes=self.weld_classes,
             round_flat=self.round_flat,
+            keep_creases=self.cuts is None,
+            find_joints=self.cuts is None and self.added_corners is None,
+            added_corners=self.added_corners,
         )
+
+
+@dataclass(frozen=True, eq=False)
+class SparingInputs(Keyed):
+    """What decides which faces stay as they are. Like the cage, that is the same in every pose."""
+
+    cage: CageInputs
+    settings: Settings
+    placement: Rows
+    face_mask: Array | None
+
+    def build(self, cache: StageCache) -> Sparing:
+        cage = cache.get("cage", self.cage)
+        return spare(cage, self.settings, np.array(self.placement), self.face_mask)
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,6 +148,9 @@ class SurfaceInputs(Keyed):
     face_layers: Array | None
     unit_scale: tuple[float, ...]
     micro: Stored | None
+    sparing: SparingInputs
+    outward: bool
+    """Whether relief grows out of a part that is inside out. A material's follows Cycles."""
 
     def in_pose(self, pose: Pose) -> SurfaceInputs:
         return dataclasses.replace(self, posed=dataclasses.replace(self.posed, pose=pose))
@@ -156,6 +179,8 @@ class SurfaceInputs(Keyed):
             face_layers=self.face_layers,
             reference=surface(posed.cage.reference) if is_projected and has_moved else None,
             micro=self.micro.heights_on(cage) if self.micro else None,
+            sparing=cache.get("sparing", self.sparing),
+            outward=self.outward,
             maps=cache.maps,
         )
 
@@ -237,7 +262,8 @@ class FillInputs(Keyed):
         """Equal for results that differ only in positions, normals and a micro-mesh's colours.
         The plan's digest stands for all that moved or displaced the surface."""
         cage = self.plan.surface.posed.cage
-        return key_of(cage, self.plan.settings, self.carried, plan.digest, plan.surface.has_vectors)
+        outputs = plan.surface.following_outputs
+        return key_of(cage, self.plan.settings, self.carried, plan.digest, outputs)
 
     def height_cache(self, cache: StageCache, plan: Plan) -> HeightCache | None:
         """Lets a new strength or midlevel skip the maps. There is none where the filter's widths,

@@ -6,7 +6,7 @@ from typing import Any
 
 from microtess import Settings, core
 from microtess.errors import Cancelled
-from microtess.plan import Planning, budget_warning
+from microtess.plan import Planning, budget_warning, outcome_warnings
 
 from ..inputs.cage_reader import CageReader
 from ..inputs.scene import SceneInputs
@@ -97,7 +97,12 @@ class Status:
     @property
     def warnings(self) -> list[str]:
         """What the user should know of the result, short of an error."""
-        return [*filter(None, [self.budget_note]), *self.notes, *self.outdated.values()]
+        return [
+            *filter(None, [self.budget_note]),
+            *outcome_warnings(self.metadata),
+            *self.notes,
+            *self.outdated.values(),
+        ]
 
     @property
     def message(self) -> str:

@@ -16,6 +16,7 @@ from ..actions import applying, editing, exporting, files, freezing, terrain
 from ..actions.steps import Steps
 from ..modifier import modifiers
 from ..rebuild import runtime
+from .masking import MICROTESS_OT_mask_selected
 from .presets import MICROTESS_OT_preset
 from .stepping import Stepping, given_settings, property_for, selected_meshes, selected_modifiers
 
@@ -237,6 +238,7 @@ CLASSES = (
     MICROTESS_OT_add,
     MICROTESS_OT_add_to_active,
     MICROTESS_OT_set,
+    MICROTESS_OT_mask_selected,
     MICROTESS_OT_apply,
     MICROTESS_OT_remove,
     MICROTESS_OT_freeze,

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import bpy
 
 from microtess import MicrotessError
-from microtess.settings import SETTINGS, SHAPING, Setting
+from microtess.settings import SETTINGS, SHAPING, SPARING, Setting
 
 from ..actions import freezing
 from ..modifier import hidden, modifiers
@@ -18,7 +18,7 @@ from .widgets import InSidebar, draw_message, draw_setting, length
 # What a material's nodes decide in place of the modifier.
 FROM_MATERIAL = ("height", "strength", "midlevel", "displacement", "units", "channel", "srgb")
 MICRO_DENSITY = ("level", "view_filter")
-NOT_FOR_MICROMESHES = ("partition", "inside", "quads")
+NOT_FOR_MICROMESHES = ("partition", "inside", "quads", "avoid_collisions", *SPARING)
 NOT_FOR_LINES = ("inside", "quads", "density", *MICRO_DENSITY)
 
 
@@ -122,6 +122,8 @@ class MICROTESS_PT_main(InSidebar, bpy.types.Panel):
             return
         layout.separator()
         _draw_section(layout, modifier, "Shape")
+        if context.mode == "EDIT_MESH":
+            layout.operator("microtess.mask_selected", icon="FACESEL")
         layout.prop(
             context.window_manager, "microtess_density_view", toggle=True, icon="SHADING_WIRE"
         )
@@ -149,6 +151,10 @@ class _Section(InSidebar):
 
     def draw(self, context: Any) -> None:
         _draw_section(self.layout, modifiers.main_modifier(context.active_object), self.bl_label)
+
+
+class MICROTESS_PT_spared(_Section, bpy.types.Panel):
+    bl_label = "Spared Faces"
 
 
 class MICROTESS_PT_mapping(_Section, bpy.types.Panel):
@@ -193,6 +199,7 @@ class MICROTESS_PT_output(_Section, bpy.types.Panel):
 
 CLASSES = (
     MICROTESS_PT_main,
+    MICROTESS_PT_spared,
     MICROTESS_PT_mapping,
     MICROTESS_PT_image,
     MICROTESS_PT_pattern,
