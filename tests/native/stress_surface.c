@@ -23,6 +23,7 @@ mt_status fill(const mt_plan *plan, mt_counts counts, mt_shading shading, const 
                        .corner_patch_uvs = room(c, 8),
                        .attributes = attributes,
                        .attribute_count = 2};
+    out->vertex_upright_shares = out->vertex_tangent_offsets ? room(v, 4) : NULL;
     mt_status status = mt_fill(plan, out, &job);
     for (int64_t i = 0; status == MT_OK && i < c; i++) {
         int32_t vertex = out->corner_vertices[i];
@@ -68,15 +69,14 @@ static mt_status write_half_edges(const mt_surface *surface, const mt_cage *cage
     return mt_surface_write_half_edges(surface, &half_edges, &job);
 }
 
-static mt_status preview(const mt_plan *plan, const mt_surface *surface, const mt_cage *cage,
-                         const Model *model) {
+static mt_status preview(const mt_plan *plan, const mt_surface *surface, const Model *model) {
     static float bands[MT_BAND_FLOATS];
     static int has_bands;
     mt_status status = has_bands ? MT_OK : mt_preview_bands(bands);
     has_bands = status == MT_OK;
     mt_layer_sizes layers = mt_preview_layers(surface, NULL, NULL);
     mt_preview_layers(surface, room(layers.texels, 16), room(layers.heights, 4));
-    float *patches = room(mt_cage_get_tables(cage)->patch_count, 16 * MT_PATCH_TEXELS);
+    float *patches = room(mt_preview_patch_texels(surface), 16);
     mt_plan_sizes sizes = mt_preview_sizes(plan);
     mt_cull_desc cull = {bands, patches, (float[]){1, 0, 0, -1}, 1, NULL, 1};
     THEN(mt_preview_patches(surface, model->uvs, &job, patches));
@@ -84,6 +84,67 @@ static mt_status preview(const mt_plan *plan, const mt_surface *surface, const m
     return THEN(mt_preview_subpatches(plan, surface, &cull, &job,
                                       room(sizes.subpatches, 16 * MT_SUBPATCH_TEXELS), room(2, 4),
                                       &(mt_seen){0}));
+}
+
+/* A closed prism, right side out or not, whose relief collides in its notch. One face has a vertex
+ * on another's edge in every other trial. */
+static mt_status stress_solid(int trial, const mt_map *map) {
+    static const float POSITIONS[] = {0, 0, 0,     2, -0.3f, 0, 1, 0, 0,    2, 0.3f, 0, 0,   0,
+                                      1, 2, -0.3f, 1, 1,     0, 1, 2, 0.3f, 1, 0,    0, 0.5f};
+    int32_t corners[] = {3, 2, 1, 0, 4, 5, 6, 7, 0, 1, 5, 4, 1, 2,
+                         6, 5, 2, 3, 7, 6, 3, 0, 4, 7, 8, 4, 7};
+    int32_t offsets[] = {0, 4, 8, 12, 16, 20, 24, 27};
+    int has_joint = trial % 2;
+    corners[22] = has_joint ? 8 : 4;
+    for (int face = 0, reverses = below(2); reverses && face < 6; face++) {
+        int32_t second = corners[4 * face + 1];
+        corners[4 * face + 1] = corners[4 * face + 3];
+        corners[4 * face + 3] = second;
+    }
+    mt_cage_desc cage_desc = {9,
+                              6 + has_joint,
+                              offsets[6 + has_joint],
+                              .positions = POSITIONS,
+                              .face_offsets = offsets,
+                              .corner_vertices = corners,
+                              .flat_faces = (uint8_t[]){1, 1, 1, 1, 1, 1, 1},
+                              .round_flat = 1,
+                              .keep_creases = 1,
+                              .find_joints = 1};
+    mt_layer layer = {MT_HEIGHT, &map, NULL, 1, NULL, {0.1f, 0, 0, 0, 0.1f, 0}, 0.3f, -1, 1, 0};
+    mt_surface_desc surface_desc = {.positions = POSITIONS,
+                                    .layers = &layer,
+                                    .layer_count = 1,
+                                    .phong = 0.5f,
+                                    .unit_scale = {1, 1, 1},
+                                    .spared_faces = (uint8_t[7]){1},
+                                    .up = {0, 0, 1},
+                                    .outward = 1};
+    mt_plan_desc plan_desc = {.mode = below(2) ? MT_ERROR : MT_FIXED,
+                              .factor = 4,
+                              .tolerance = 0.2f,
+                              .to_world = {1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0},
+                              .max_triangles = 9000,
+                              .avoid_collisions = 1};
+    mt_cage *cage = NULL;
+    mt_surface *surface = NULL;
+    mt_plan *plan = NULL;
+    mt_counts counts = {0};
+    mt_solid_measures measures = {0};
+    mt_status status = mt_cage_create(&cage_desc, &job, &cage);
+    THEN(mt_surface_create(cage, &surface_desc, &job, &surface));
+    THEN(mt_plan_create(surface, &plan_desc, &job, &plan, &counts));
+    mt_output out = {.positions = room(counts.vertices, 12),
+                     .corner_vertices = room(counts.corners, 4)};
+    THEN(mt_fill(plan, &out, &job));
+    THEN(mt_measure_solid(out.positions, (int32_t)counts.vertices, out.corner_vertices,
+                          (int32_t)counts.faces, &job, &measures));
+    REQUIRE(status != MT_OK || measures.crossings == counts.crossings);
+    REQUIRE(status != MT_OK || (mt_cage_get_tables(cage)->joint_count > 0) == has_joint);
+    mt_plan_free(plan);
+    mt_surface_free(surface);
+    mt_cage_free(cage);
+    return status;
 }
 
 mt_status stress_surface(int trial, const Model *model, const mt_view *view, uint32_t *hash) {
@@ -98,6 +159,7 @@ mt_status stress_surface(int trial, const Model *model, const mt_view *view, uin
     cage_desc.flat_faces = below(2) ? model->flat : NULL;
     cage_desc.sharp_corners = below(2) ? model->sharp : NULL;
     cage_desc.round_flat = below(2);
+    cage_desc.keep_creases = cage_desc.find_joints = below(2);
     mt_map_desc map_desc = {model->values,
                             below(3) ? MAP : 1 + below(MAP),
                             below(3) ? MAP : 1 + below(MAP),
@@ -146,6 +208,11 @@ mt_status stress_surface(int trial, const Model *model, const mt_view *view, uin
                                     .layer_count = 1,
                                     .phong = (float)below(2),
                                     .unit_scale = {1, 2, 1}};
+    if (below(2)) {
+        surface_desc.spared_faces = model->sharp;
+        surface_desc.fade = (float)below(2);
+        surface_desc.up[2] = (float)below(2);
+    }
     THEN(mt_surface_create(cage, &surface_desc, &job, &surface));
     THEN(mt_surface_measure_detail(surface, 0.1f, &job, room(2 * FACES, 4)));
     THEN(mt_plan_start(surface, &plan_desc, &job, &task));
@@ -154,7 +221,9 @@ mt_status stress_surface(int trial, const Model *model, const mt_view *view, uin
     THEN(write_half_edges(surface, cage));
     if (plan_desc.mode != MT_ERROR && !plan_desc.line_density && !plan_desc.quads &&
         layer.kind == MT_HEIGHT && !program)
-        THEN(preview(plan, surface, cage, model));
+        THEN(preview(plan, surface, model));
+    if (trial % 3 == 0)
+        THEN(stress_solid(trial, map));
     mt_plan_free(plan);
     mt_surface_free(surface);
     mt_program_free(program);

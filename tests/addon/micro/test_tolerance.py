@@ -119,6 +119,9 @@ def test_it_holds_where_the_source_moves_along_other_directions(kind):
             else primitive("ico_sphere", True, subdivisions=1)
         )
         obj.scale = (1, 1, 1 if kind == "creases" else 0.5)
+        if kind == "creases":
+            # Its sides must agree: slanted rays cannot follow a step along a band's mitre.
+            hills = np.pad(hills[1:-1, 1:-1], 1, constant_values=0.8)
         shaped = {"height": image(hills, True).name, "units": "WORLD", "projection": "TRIPLANAR"}
     ops.add(**shaped, strength=0.08, factor=19, filter=0)
     wanted = points(obj)

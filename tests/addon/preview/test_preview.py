@@ -99,6 +99,7 @@ def cube():
         (cube, {"factor": 70, "filter": 4}),
         (cube, {"factor": 9, "displacement": "OBJECT", "units": "WORLD"}),
         (cube, {"edge_length": 0.08, "projection": "TRIPLANAR", "phong": 0.6}),
+        (cube, {"factor": 24, "skip_bottom": 30, "skip_top": 30, "fade": 0.4, "units": "WORLD"}),
         (cube, {"pixels": 40, "outside": "DELETE"}),
     ],
     ids=lambda each: "-".join(map(str, each.values())) if isinstance(each, dict) else None,

@@ -331,4 +331,6 @@ def test_a_mask_keeps_a_print_s_base_flat_and_a_group_sets_the_density():
         "value", [f.normal.z > -0.5 for f in obj.data.polygons]
     )
     ops.set(density="", mask="Sides")
-    assert (points(obj)[:, 2] == -1).sum() == 81
+    mesh = check_mesh(result(obj))
+    base = (mesh.vertices[mesh.triangles, 2] == -1).all(axis=1)
+    assert area_vectors(mesh)[base, 2].sum() == pytest.approx(-4) and base.sum() == 32

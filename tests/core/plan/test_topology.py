@@ -222,3 +222,28 @@ def test_neighbours_get_the_same_uvs_to_the_bit(settings):
     of_vertices = np.empty((len(mesh.vertices), 2), np.float32)
     of_vertices[mesh.faces] = mesh.uvs
     assert np.array_equal(of_vertices[mesh.faces], mesh.uvs)
+
+
+@pytest.mark.parametrize("partition", ["integer", "fractional_odd", "fractional_even"])
+def test_quads_are_convex_on_a_flat_cage(partition):
+    random = np.random.default_rng(1)
+    for trial in range(120):
+        vertices, faces = shapes.SQUARE if trial % 2 else shapes.TRIANGLE
+        vertices = (vertices + random.uniform(-0.15, 0.15, vertices.shape)) * (1, 1, 0)
+        density = {
+            "factor": {
+                "factor": random.uniform(1, 9),
+                "density": random.uniform(0.3, 2, len(vertices)),
+            },
+            "length": {"edge_length": random.uniform(0.05, 0.8)},
+        }["factor" if trial % 4 < 2 else "length"]
+        mesh = tessellate(vertices, faces, quads=True, partition=partition, **density)
+        quads = mesh.vertices[mesh.faces[mesh.faces[:, 3] >= 0]].astype(float)
+        sides = np.roll(quads, -1, axis=1) - quads
+        assert (np.cross(np.roll(sides, 1, axis=1), sides)[..., 2] > 0).all(), (trial, density)
+
+
+def test_a_cap_on_segments_is_said():
+    needle = np.array([(0, 0, 0), (1, 0, 0), (1, 3e-6, 0), (0, 3e-6, 0)])
+    mesh = tessellate(needle, [range(4)], edge_length=3.5e-6)
+    assert len(mesh.warnings) == 1 and "capped at 262,144 segments" in mesh.warnings[0]
