@@ -111,7 +111,11 @@ static mt_status stress_solid(int trial, const mt_map *map) {
                               .round_flat = 1,
                               .keep_creases = 1,
                               .find_joints = 1};
-    mt_layer layer = {MT_HEIGHT, &map, NULL, 1, NULL, {0.1f, 0, 0, 0, 0.1f, 0}, 0.3f, -1, 1, 0};
+    mt_layer layer = {.maps = &map,
+                      .tile_count = 1,
+                      .transform = {0.1f, 0, 0, 0, 0.1f, 0},
+                      .strength = 0.3f,
+                      .midlevel = -1};
     mt_surface_desc surface_desc = {.positions = POSITIONS,
                                     .layers = &layer,
                                     .layer_count = 1,

@@ -208,10 +208,13 @@ static mt_status run_round(Search *search, mt_plan *plan, int round) {
     /* The first crossings only say where to look, since clearance lowers no more than it must. */
     TRY(take_findings(search, round > 0));
     TRY(search->sinks_vertices ? MT_OK : lower_to_clearance(search));
-    if (round || search->changed)
-        return MT_OK;
-    TRY(note_crossings(search, &plan->counts.crossings));
-    return take_findings(search, true);
+    /* If that did nothing, lower the crossings themselves, or else their triangles' vertices. */
+    for (int step = round > 0; step < 2 && !search->changed; step++) {
+        search->sinks_vertices = step;
+        TRY(note_crossings(search, &plan->counts.crossings));
+        TRY(take_findings(search, true));
+    }
+    return MT_OK;
 }
 
 static float world_length(const Search *search, Vec3 a) {
