@@ -5,7 +5,7 @@
 enum { MOST_CELLS = 1 << 15, MOST_STEPS = 1 << 13, AROUND_END = 8 };
 /* The distances of the rows of samples from a strip's edge, in widths. The last is surely beyond
  * the strip. */
-static const float ROWS[] = {0.5f, 1.02f};
+static const float ROWS[] = {0.5f, 1.05f};
 
 int32_t outline_cells(const PatchCoefficients *coefficients) {
     const mt_surface *surface = coefficients->surface;
@@ -39,7 +39,10 @@ static mt_status add_sample_near(const Target *target, Vec3 point) {
         u += dot(turned, along_v) / dot(area, area);
         v -= dot(turned, along_u) / dot(area, area);
     }
-    return add_sample(target->samples, target->sides, u, v);
+    /* Rows meet, and samples that differ by rounding alone would make triangles without area. */
+    const float STEPS = 1 << 17;
+    return add_sample(target->samples, target->sides, rintf(u * STEPS) / STEPS,
+                      rintf(v * STEPS) / STEPS);
 }
 
 /* Appends a row on either side of a strip's edge, at most `spacing` apart, and a ring round each
@@ -56,8 +59,8 @@ static mt_status add_rows(const Target *target, const Strip *strip, float radius
         Vec3 start = add(end, outward);
         for (float along = 0; along < size / 2; along += minf(maxf(along, radius), spacing))
             TRY(add_sample_near(target, add_scaled(start, onward, along)));
-        TRY(add_sample_near(target, add_scaled(start, onward, size / 2)));
-        for (int i = 0; i < AROUND_END / 2; i++) {
+        TRY(k < 2 ? add_sample_near(target, add_scaled(start, onward, size / 2)) : MT_OK);
+        for (int i = k % 2; i < AROUND_END / 2; i++) {
             Vec3 spoke = lerp3(scale(onward, -radius), outward, (float)i / (AROUND_END / 2));
             TRY(add_sample_near(target, add_scaled(end, normalize(spoke), radius)));
         }
