@@ -44,15 +44,19 @@ static mt_status queue_neighbours(Untangler *work, int32_t triangle) {
     return MT_OK;
 }
 
-/* Moves a vertex, but no farther from the surface than the limit. Says whether that held it back.
+/* Moves a vertex, but no farther from the surface than the limit, and not below the floor. Says
+ * whether the limit held it back.
  */
 static bool nudge(const Untangler *work, int32_t vertex, Vec3 step) {
     Trial *trial = work->trial;
     Vec3 total = add(trial->nudges[vertex], step);
     bool held = length(total) > work->limit;
     total = held ? scale(normalize(total), work->limit) : total;
-    Vec3 position = load3(trial->positions, (size_t)vertex);
-    store3(trial->positions, (size_t)vertex, add(position, sub(total, trial->nudges[vertex])));
+    Vec3 on_surface = sub(load3(trial->positions, (size_t)vertex), trial->nudges[vertex]);
+    Vec3 up = load3(trial->surface->desc.up, 0);
+    float room = maxf(dot(on_surface, up) - trial->surface->floor, 0);
+    total = add_scaled(total, up, maxf(-dot(total, up) - room, 0));
+    store3(trial->positions, (size_t)vertex, add(on_surface, total));
     trial->nudges[vertex] = total;
     return held;
 }

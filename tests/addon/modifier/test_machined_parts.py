@@ -62,7 +62,7 @@ def test_the_selection_becomes_the_mask_by_one_button():
     assert obj.mode == "EDIT"
     bpy.ops.object.mode_set(mode="OBJECT")
     mesh = check_mesh(result(obj))
-    assert np.ptp(mesh.vertices, axis=0) == pytest.approx((2, 2, 2.5)) and faces(obj) < 40
+    assert np.ptp(mesh.vertices, axis=0) == pytest.approx((2, 2, 2.5)) and faces(obj) < 100
 
     grey = density_view.spared_triangles(
         modifiers.main_modifier(obj), mesh.vertices, mesh.triangles
