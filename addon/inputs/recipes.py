@@ -56,7 +56,9 @@ def recipes_for(modifier: Any, settings: Settings, slots: list[Any]) -> list[Rec
     is_applied = from_material or any(
         modifiers.read_values(each)["from_material"] for each in upper
     )
-    has_bump = settings.bump and not any(each.type in REMODELLING for each in below)
+    # A shader cannot know where relief was lowered, and a print is to look as it will.
+    has_bump = settings.bump and not settings.avoid_collisions
+    has_bump &= not any(each.type in REMODELLING for each in below)
     height = _height(modifier, settings) if has_bump and not from_material else None
     recipes = []
     for material in dict.fromkeys(map(original_of, slots or [None])):

@@ -13,14 +13,14 @@ from microtess.layers import Layer
 from microtess.settings import MAX_LEVEL
 
 from ..blender import compat, window
-from ..inputs import generated, recipes, reference, relief
+from ..inputs import recipes, reference, relief
 from ..inputs.cage_reader import WEIGHT_MODIFIERS, CageReader
 from ..inputs.evaluated import Evaluated
 from ..inputs.scene import Purpose, SceneInputs, read_scene
-from ..inputs.snapshot import MeshAttribute, Pose, Snapshot
+from ..inputs.snapshot import Pose, Snapshot
 from ..inputs.weights import Weights, masks, mix, per_vertex
 from ..modifier import modifiers, tables
-from . import colours, runtime, shading
+from . import colours, result, runtime, shading
 from .joining import joined
 from .stages import (
     CageInputs,
@@ -116,7 +116,7 @@ def gather(
     if micro:
         attributes = colours.cage_attributes(snapshot, scene.micromesh.get("material"), smooth)
     cage = _unwelded(cage, pose, cache)
-    has_normals = cache.get("cage", cage).normal_domain is not None
+    made: Cage = cache.get("cage", cage)
 
     is_posed = scene.follows_view or displacement.follows_pose
     surface = SurfaceInputs(
@@ -141,7 +141,7 @@ def gather(
         density=density,
         finest_level=settings.level if settings.mode == "fixed" else MAX_LEVEL,
     )
-    is_shaded = settings.primitive == "faces" and has_normals and not smooth
+    is_shaded = settings.primitive == "faces" and made.normal_domain is not None and not smooth
     turns = _is_reshaped_below(reading)
     has_custom_normals = (
         is_shaded and compat.FREE_NORMALS and (not turns or _is_worth_turning(surface))
@@ -153,7 +153,12 @@ def gather(
     if reading.purpose is Purpose.EXPORT and needs:
         # A frozen result must also serve what the material may read later.
         needs |= {tables.REST_POSITION, tables.GENERATED}
-    attributes |= marks | _shading_attributes(needs, reading, surface)
+    is_whole = mask is None and not made.inverted_faces.any()
+    if is_whole and cache.get("sparing", surface.sparing).faces is None:
+        needs.discard(tables.SPARED)
+    attributes |= marks | shading.cage_attributes(
+        needs, reading.at, snapshot, at_rest, reading.as_rendered
+    )
     carried = Carried(
         attributes=attributes,
         materials=snapshot.materials,
@@ -161,7 +166,8 @@ def gather(
         weights=None if _is_fleeting(reading) else weights,
         normals=has_custom_normals,
         turned_normals=has_custom_normals and turns,
-        base_normals=tables.REST_NORMAL in needs,
+        smooths_flat=_smooths_flat(settings, displacement, made),
+        for_shading=tuple(name for name in result.FOR_SHADING if name in needs),
         micromesh=micro,
     )
     return Gathered(FillInputs(plan, carried, scene.filters_colour), scene, snapshot, displacement)
@@ -195,31 +201,10 @@ def _is_worth_turning(surface: SurfaceInputs) -> bool:
     return pose.normals is not None or bool(is_curved and not surface.settings.phong)
 
 
-def _shading_attributes(
-    needs: set[str], reading: Reading, surface: SurfaceInputs
-) -> dict[str, MeshAttribute]:
-    """What render materials read, on the cage."""
-    posed, snapshot, at, found = surface.posed, reading.snapshot, reading.at, {}
-    at_rest = posed.cage.reference.positions
-    if tables.REST_POSITION in needs:
-        found[tables.REST_POSITION] = posed.pose.positions
-    if tables.GENERATED in needs and snapshot.generated is not None:
-        found[tables.GENERATED] = snapshot.generated
-    elif tables.GENERATED in needs:
-        found[tables.GENERATED] = generated.read(
-            at, at.index, reading.as_rendered, snapshot.pose.positions
-        )
-    if tables.PROJECTED in needs and len(at_rest):
-        low, high = at_rest.min(axis=0), at_rest.max(axis=0)
-        found[tables.PROJECTED] = (at_rest - (low + high) / 2) / max((high - low).max(), 1e-20)
-    attributes = {
-        name: MeshAttribute("point", "FLOAT_VECTOR", each) for name, each in found.items()
-    }
-    if tables.SPARED in needs and posed.mask is not None:
-        attributes[tables.SPARED] = MeshAttribute(
-            "point", "FLOAT", (1 - posed.mask).astype(np.float32)
-        )
-    return attributes
+def _smooths_flat(settings: Settings, displacement: relief.Relief, cage: Cage) -> bool:
+    """Error mode's long triangles would smear the shading of a hard surface."""
+    is_hard = settings.mode == "error" and cage.folded_edges.any()
+    return bool(displacement.layers and (cage.looks_flat or cage.flat_faces.any()) and not is_hard)
 
 
 def _is_fleeting(reading: Reading) -> bool:

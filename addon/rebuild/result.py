@@ -17,7 +17,7 @@ from microtess.plan import Attribute, Plan
 
 from ..blender import arrays
 from ..inputs.snapshot import MeshAttribute, Topology
-from ..modifier import binding, hidden
+from ..modifier import binding, hidden, tables
 from ..modifier.hidden import Pair
 from ..modifier.tables import COORDINATES, NORMAL_DOMAINS, REST_NORMAL, attribute_name
 from . import colours
@@ -36,7 +36,18 @@ BUILT_IN = {
 ADDED = {"normals": ("custom_normal", "FLOAT_VECTOR")} | {
     name: (attribute_name(name), kind) for name, kind in COORDINATES.items()
 }
+# For each attribute that render materials may read, the core's output.
+FOR_SHADING = {
+    tables.REST_NORMAL: "vertex_base_normals",
+    tables.REST_POSITION: "vertex_bases",
+    tables.SPARED: "vertex_spared_shares",
+}
+ADDED |= {
+    output: (name, "FLOAT" if name == tables.SPARED else "FLOAT_VECTOR")
+    for name, output in FOR_SHADING.items()
+}
 SURFACE = (
+    *FOR_SHADING.values(),
     "positions",
     "normals",
     "vertex_patch_uvs",
@@ -90,7 +101,8 @@ def write(
         "point_normals": domain == "point",
         "corner_normals": domain == "corner",
         "turned_normals": carried.turned_normals,
-        "base_normals": (NORMAL_DOMAINS.index(_base_domain(plan)) + 1) * carried.base_normals,
+        "base_normals": (NORMAL_DOMAINS.index(_base_domain(plan)) + 1)
+        * (REST_NORMAL in carried.for_shading),
         "limited": plan.density_scale < 1,
         "triangles": plan.cost,
         "budget": budget,
@@ -119,9 +131,7 @@ def _for_core(name: str, attribute: MeshAttribute, topology: Topology, plan: Pla
     domain, values, cage = attribute.domain, attribute.values, plan.surface.cage
     carry = "blend_floats" if attribute.data_type in BLENDED else "copy_nearest"
     carry = "blend_srgb_bytes" if attribute.data_type == "BYTE_COLOR" else carry
-    if name == "sharp_edge":
-        values = cage.sharp_edges
-    elif domain == "edge":
+    if domain == "edge" and name != "sharp_edge":
         values = cage.edge_values(values[topology.corner_edges], values[topology.loose_edges])
     elif name in AT_CAGE_VERTICES:
         carry = "copy_exact"
@@ -131,13 +141,29 @@ def _for_core(name: str, attribute: MeshAttribute, topology: Topology, plan: Pla
     return Attribute(domain, values, carry)
 
 
+def _sharp_edges(carried: Carried, plan: Plan) -> core.Array:
+    cage, spared = plan.surface.cage, plan.surface.spared_faces
+    if not carried.smooths_flat:
+        return cage.sharp_edges
+    # Without flat faces, marks are only how an importer stored flat shading.
+    sharp = cage.folded_edges | (cage.sharp_edges & cage.flat_faces.any())
+    if spared is None:
+        return np.asarray(sharp)
+    # A spared face stays coarse, so the relief beside it must not tilt its normals.
+    loose = np.zeros(len(cage.loose_edges), bool)
+    inside, outside = (
+        cage.edge_values(cage.per_corner((spared != 0) == side), loose) for side in (True, False)
+    )
+    return np.asarray(sharp | (inside & outside))
+
+
 def _needed_attributes(carried: Carried, plan: Plan) -> dict[str, MeshAttribute]:
     """Those that the result has a domain and a use for, in the order in which to make them."""
-    sharp = MeshAttribute("edge", "BOOLEAN", plan.surface.cage.sharp_edges)
+    sharp = MeshAttribute("edge", "BOOLEAN", _sharp_edges(carried, plan))
     needed = {
         name: attribute
         for name, attribute in {**carried.attributes, "sharp_edge": sharp}.items()
-        if attribute.domain in plan.domains
+        if attribute.domain in plan.domains and not (name == "sharp_face" and carried.smooths_flat)
     }
     for name in ("sharp_edge", "sharp_face", "material_index"):
         if name in needed and not needed[name].values.any():
@@ -148,19 +174,27 @@ def _needed_attributes(carried: Carried, plan: Plan) -> dict[str, MeshAttribute]
 
 
 def _base_domain(plan: Plan) -> str:
-    return plan.surface.cage.normal_domain or "face"
+    """The coarsest that can hold the undisplaced surface's normals."""
+    cage = plan.surface.cage
+    if cage.normal_domain:
+        return cage.normal_domain
+    if cage.is_rounded:
+        return "corner" if cage.folded_edges.any() else "point"
+    return "face"
+
+
+def _has_blended_normals(carried: Carried, plan: Plan) -> bool:
+    """Whether base normals are carried over like an attribute. The core writes only vertices'."""
+    return REST_NORMAL in carried.for_shading and _base_domain(plan) != "point"
 
 
 def _base_normals(plan: Plan, topology: Topology) -> Attribute:
-    """The cage's normals, which the core blends as it does for the surface."""
-    domain, cage = _base_domain(plan), plan.surface.cage
-    corners = np.arange(len(cage.corner_vertices))
-    if domain == "point":
-        of_vertices = np.zeros(topology.vertex_count, np.intp)
-        of_vertices[cage.corner_vertices] = corners
-        corners = of_vertices
-    elif domain == "face":
-        corners = topology.face_offsets[:-1]
+    domain = _base_domain(plan)
+    corners = (
+        np.arange(len(topology.corner_vertices))
+        if domain == "corner"
+        else topology.face_offsets[:-1]
+    )
     return Attribute(domain, plan.surface.control_normals(corners), "blend_floats")
 
 
@@ -170,7 +204,10 @@ def _outputs(plan: Plan, carried: Carried) -> list[str]:
     names += ["vertex_patches", "vertex_patch_uvs", *plan.surface.following_outputs]
     if carried.normals:
         names.append("normals")
-    if (carried.normals or carried.base_normals) and _base_domain(plan) != "point":
+    names += [FOR_SHADING[name] for name in carried.for_shading]
+    if _has_blended_normals(carried, plan):
+        names.remove(FOR_SHADING[REST_NORMAL])
+    if _has_blended_normals(carried, plan) or (carried.normals and _base_domain(plan) == "corner"):
         names += ["face_patches", "corner_patch_uvs"]
     return names
 
@@ -191,7 +228,9 @@ def _write_surface(
     too. Returns all that were."""
     mesh, carried, posed = pair.result.data, fill.carried, fill.plan.surface.posed
     attributes = []
-    if carried.base_normals and not binding.has_tables(pair.binding.data, plan.surface, posed.key):
+    if _has_blended_normals(carried, plan) and not binding.has_tables(
+        pair.binding.data, plan.surface, posed.key
+    ):
         target = arrays.named(mesh, REST_NORMAL, "FLOAT_VECTOR")
         attributes.append((_base_normals(plan, posed.cage.topology), target))
     names = [name for name in _outputs(plan, carried) if name in SURFACE]
@@ -220,7 +259,7 @@ def _write_all(
     needed = _needed_attributes(carried, plan)
     sources = {name: _for_core(name, each, topology, plan) for name, each in needed.items()}
     kinds = {name: each.data_type for name, each in needed.items()}
-    if carried.base_normals:
+    if _has_blended_normals(carried, plan):
         sources[REST_NORMAL], kinds[REST_NORMAL] = _base_normals(plan, topology), "FLOAT_VECTOR"
     names = _outputs(plan, carried)
     size = plan.bytes_for(names) + 4 * sizes["face"]

@@ -13,9 +13,10 @@ from microtess.core import Array
 from ..blender import arrays, window
 from ..bump import materials
 from ..bump.materials import Recipe
+from ..inputs import generated
 from ..inputs.evaluated import Evaluated
 from ..inputs.recipes import recipes_for
-from ..inputs.snapshot import MeshAttribute, Snapshot
+from ..inputs.snapshot import MeshAttribute, Pose, Snapshot
 from ..modifier import hidden, modifiers, tables
 from ..modifier.engines import MATERIAL_SOCKETS
 from ..modifier.hidden import ModifierId, modifier_id
@@ -182,6 +183,21 @@ def marks_of_slots(at: Evaluated, settings: Settings, snapshot: Snapshot) -> Arr
                 "in the viewport once."
             )
     return np.array([marks.get(each, 0) for each in slots], np.int8)
+
+
+def cage_attributes(
+    needs: set[str], at: Evaluated, snapshot: Snapshot, at_rest: Pose, as_rendered: bool
+) -> dict[str, MeshAttribute]:
+    """Those of the `needs` that are blended from the cage."""
+    found = {}
+    if tables.GENERATED in needs and snapshot.generated is not None:
+        found[tables.GENERATED] = snapshot.generated
+    elif tables.GENERATED in needs:
+        found[tables.GENERATED] = generated.read(at, at.index, as_rendered, snapshot.pose.positions)
+    if tables.PROJECTED in needs and len(points := at_rest.positions):
+        low, high = points.min(axis=0), points.max(axis=0)
+        found[tables.PROJECTED] = (points - (low + high) / 2) / max((high - low).max(), 1e-20)
+    return {name: MeshAttribute("point", "FLOAT_VECTOR", each) for name, each in found.items()}
 
 
 def is_for_engine(at: Evaluated) -> bool:

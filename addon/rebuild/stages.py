@@ -240,8 +240,10 @@ class Carried(Keyed):
     """Whether it gets custom normals."""
     turned_normals: bool
     """Whether those must follow the modifiers below."""
-    base_normals: bool
-    """Whether it gets the undisplaced surface's normals too, for render materials."""
+    smooths_flat: bool
+    """Whether the relief on flat faces shades smooth."""
+    for_shading: tuple[str, ...]
+    """Those of the attributes that render materials read which the core writes."""
     micromesh: Stored | None
     """The one whose colours it gets."""
 
@@ -262,7 +264,7 @@ class FillInputs(Keyed):
         """Equal for results that differ only in positions, normals and a micro-mesh's colours.
         The plan's digest stands for all that moved or displaced the surface."""
         cage = self.plan.surface.posed.cage
-        outputs = plan.surface.following_outputs
+        outputs = plan.surface.following_outputs, plan.surface.spared_faces
         return key_of(cage, self.plan.settings, self.carried, plan.digest, outputs)
 
     def height_cache(self, cache: StageCache, plan: Plan) -> HeightCache | None:

@@ -138,6 +138,7 @@ typedef struct {
     const int32_t *loose_edges;    /* per loose edge given: its number; -1 if collapsed */
     const int32_t *loose_vertices; /* loose_vertex_count vertices outside every patch */
     const uint8_t *sharp_edges;    /* per edge: to be marked sharp in the result */
+    const uint8_t *folded_edges;   /* per edge: the same, where flat faces are to shade smooth */
 
     int32_t has_machined_creases;  /* with round_flat: keep_creases makes a difference */
     const uint8_t *inverted_faces; /* per face: its closed part is inside out; null if none is */
@@ -637,6 +638,11 @@ typedef struct {
     /* Per vertex: the share by which that direction is first mixed with the one that the patch's
      * sectors give. A host that mixes them so needs no bands. */
     float *vertex_upright_shares;
+
+    /* For a host that shades by the undisplaced surface. Per vertex: its position there, as xyz;
+     * the normal there, as xyz, which on a crease is one side's; and the share of the layer's
+     * displacement that masks, spared faces and fading take away. */
+    float *vertex_bases, *vertex_base_normals, *vertex_spared_shares;
 
     int32_t *face_patches;   /* per face: the patch that it lies on */
     float *corner_patch_uvs; /* per corner: its u and v in that patch */

@@ -99,6 +99,8 @@ class Cage:
         self.loose_edges = table("loose_edges", np.int32, len(loose))
         self.loose_vertices = table("loose_vertices", np.int32, tables.loose_vertex_count)
         self.sharp_edges = table("sharp_edges", bool, tables.edge_count)
+        self.folded_edges = table("folded_edges", bool, tables.edge_count)
+        self.is_rounded = round_flat
         self.joints = table("joints", np.int32, tables.joint_count, 2)
         self.inverted_faces = (
             table("inverted_faces", bool, faces) if tables.inverted_faces else np.zeros(faces, bool)

@@ -92,6 +92,9 @@ class Plan:
             "vertex_patch_uvs": ("point", np.float32, 3),
             "vertex_tangent_offsets": ("point", np.float32, 2),
             "vertex_upright_shares": ("point", np.float32, 1),
+            "vertex_bases": ("point", np.float32, 3),
+            "vertex_base_normals": ("point", np.float32, 3),
+            "vertex_spared_shares": ("point", np.float32, 1),
             "face_patches": ("face", np.int32, 1),
             "corner_patch_uvs": ("corner", np.float32, 2),
         }

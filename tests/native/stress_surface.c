@@ -24,6 +24,9 @@ mt_status fill(const mt_plan *plan, mt_counts counts, mt_shading shading, const 
                        .attributes = attributes,
                        .attribute_count = 2};
     out->vertex_upright_shares = out->vertex_tangent_offsets ? room(v, 4) : NULL;
+    out->vertex_bases = room(v, 12);
+    out->vertex_base_normals = room(v, 12);
+    out->vertex_spared_shares = out->vertex_tangent_offsets ? room(v, 4) : NULL;
     mt_status status = mt_fill(plan, out, &job);
     for (int64_t i = 0; status == MT_OK && i < c; i++) {
         int32_t vertex = out->corner_vertices[i];

@@ -293,6 +293,7 @@ static mt_status build(mt_cage *cage, mt_job *job, Arena *scratch) {
     cage->next_of_vertex = NEW(memory, int32_t, 4 * cage->patch_count);
     cage->edge_creased = NEW(memory, uint8_t, cage->edge_count);
     cage->edge_sharp = NEW(memory, uint8_t, cage->edge_count);
+    cage->edge_folded = NEW(memory, uint8_t, cage->edge_count);
     TRY_ARENA(memory);
     chain_half_edges(cage, cage->half_edge_edges, cage->edge_count, cage->first_of_edge,
                      cage->next_of_edge);
@@ -320,6 +321,7 @@ static mt_status build(mt_cage *cage, mt_job *job, Arena *scratch) {
         .loose_edges = cage->loose_edges,
         .loose_vertices = cage->loose_vertices,
         .sharp_edges = cage->edge_sharp,
+        .folded_edges = cage->edge_folded,
         .has_machined_creases = cage->has_machined_creases,
         .inverted_faces = cage->inverted_faces,
         .joint_count = cage->joint_count,

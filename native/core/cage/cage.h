@@ -24,7 +24,7 @@ struct mt_cage {
     int32_t *first_of_edge, *next_of_edge; /* each edge's half-edges, rising; -1 ends them */
     int32_t *first_of_vertex,
         *next_of_vertex; /* the half-edges that leave each vertex, in the same way */
-    uint8_t *edge_creased, *edge_sharp;
+    uint8_t *edge_creased, *edge_sharp, *edge_folded;
 
     int32_t *corner_fans, *corner_edges; /* see mt_cage_tables */
     uint8_t *corner_solid;

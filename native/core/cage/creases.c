@@ -85,6 +85,13 @@ static bool shading_splits(const mt_cage *cage, const Vec3 *face_normals, int32_
     return was_split(cage, a, b) && !agree(face_normals[face_a], face_normals[face_b], GENTLE_WELD);
 }
 
+/* Whether two sides of an edge shade flat, and alike. */
+static bool is_one_plane(const mt_cage *cage, const Vec3 *face_normals, int32_t a, int32_t b) {
+    return (cage->looks_flat || (flat_face(cage, a) && flat_face(cage, b))) &&
+           agree(face_normals[cage->patch_faces[a / 4]], face_normals[cage->patch_faces[b / 4]],
+                 SAME_NORMAL);
+}
+
 mt_status find_creases(mt_cage *cage, const Vec3 *face_normals, Arena *scratch) {
     const mt_cage_desc *desc = &cage->desc;
     cage->looks_flat = desc->corner_normals ? has_flat_custom_normals(desc, face_normals)
@@ -112,6 +119,7 @@ mt_status find_creases(mt_cage *cage, const Vec3 *face_normals, Arena *scratch) 
                       : shading_splits(cage, face_normals, a, b))) {
             cage->edge_creased[edge] = any_crease = true;
             cage->edge_sharp[edge] |= manifold && !flat_face(cage, a) && !flat_face(cage, b);
+            cage->edge_folded[edge] = manifold && !is_one_plane(cage, face_normals, a, b);
         } else {
             Pair at_a = corners_at_ends(cage, a);
             Pair at_b = corners_at_ends(cage, b);

@@ -9,6 +9,7 @@
 bool suits_batch(const FillContext *fill, int32_t patch) {
     const mt_layer *layer = patch_layer(fill->surface, patch);
     return !has_tangent_offsets(fill, patch) && !fill->plan->nudges &&
+           !fill->out->vertex_spared_shares &&
            (!layer || (is_plain_height(layer) && !is_upright(fill->surface, patch) &&
                        !is_limited(fill->surface, patch) && !is_inverted(fill->surface, patch)));
 }
@@ -29,6 +30,7 @@ mt_status flush_batch(const FillContext *fill, Scratch *scratch) {
             height = scaled_displacement(layer, height - layer->midlevel, batch->masks[i]);
         write_vertex(out, vertex, add_scaled(batch->bases[i], batch->directions[i], height),
                      batch->patches[i], (Vec3){batch->u[i], batch->v[i], height});
+        write_base(out, vertex, batch->bases[i], batch->normals[i]);
     }
     for (int32_t i = 0; fill->carries_to_points && i < count; i++)
         TRY(carry_to_points(
@@ -104,6 +106,12 @@ mt_status add_to_batch(const FillContext *fill, Scratch *scratch, int32_t half_e
     add_shapes(fill->surface, batch, half_edge, next, points->u, points->count);
     if (layer)
         add_mapping(fill->surface, batch, half_edge, next, points);
+    for (int32_t k = 0; fill->out->vertex_base_normals && k < points->count; k++) {
+        const int32_t *corners = fill->cage->half_edge_corners;
+        batch->normals[batch->count + k] =
+            normalize(lerp3(corner_normal(fill->surface, corners[half_edge]),
+                            corner_normal(fill->surface, corners[next]), points->u[k]));
+    }
     Vec2 from = domain_corner(half_edge % 4, sides);
     Vec2 to = domain_corner(next % 4, sides);
     for (int32_t k = 0; k < points->count; k++) {

@@ -156,6 +156,9 @@ void fill_loose(const FillContext *fill) {
         size_t vertex = (size_t)numbers[source];
         write_vertex(out, vertex, load3(fill->surface->desc.positions, (size_t)source),
                      cage->patch_count + i, (Vec3){0});
+        write_base(out, vertex, load3(out->positions, vertex), (Vec3){0});
+        if (out->vertex_spared_shares)
+            out->vertex_spared_shares[vertex] = 1;
         carry_to_loose_vertex(fill, source, numbers[source]);
     }
     for (int32_t source = cage->surface_edge_count; source < cage->edge_count; source++) {

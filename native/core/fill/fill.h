@@ -13,7 +13,7 @@ typedef struct {
     int32_t count, vertices[BATCH_SIZE], patches[BATCH_SIZE];
     float u[BATCH_SIZE], v[BATCH_SIZE], s[BATCH_SIZE], t[BATCH_SIZE];
     float widths[BATCH_SIZE], masks[BATCH_SIZE], heights[BATCH_SIZE];
-    Vec3 bases[BATCH_SIZE], directions[BATCH_SIZE];
+    Vec3 bases[BATCH_SIZE], directions[BATCH_SIZE], normals[BATCH_SIZE];
 } Batch;
 
 /* One thread's memory for the points of one subpatch or edge. */
@@ -84,6 +84,14 @@ static inline void write_vertex(const mt_output *out, size_t vertex, Vec3 positi
     if (out->vertex_patch_uvs)
         store3(out->vertex_patch_uvs, vertex, uv_and_height);
     clear_tangent_offsets(out, vertex, 1);
+}
+
+/* Writes a vertex's point of the undisplaced surface, if that is wanted. */
+static inline void write_base(const mt_output *out, size_t vertex, Vec3 base, Vec3 normal) {
+    if (out->vertex_bases)
+        store3(out->vertex_bases, vertex, base);
+    if (out->vertex_base_normals)
+        store3(out->vertex_base_normals, vertex, normal);
 }
 
 /* vertices.c: writes all outputs and attributes of the evaluated samples from `begin` on. */

@@ -145,6 +145,12 @@ static void write_interior(const mt_output *out, const Samples *samples, Points 
     if (out->vertex_patch_uvs)
         interleave(out->vertex_patch_uvs + 3 * vertex, points.u + first, points.v + first,
                    samples->height + first, count);
+    if (out->vertex_bases)
+        interleave(out->vertex_bases + 3 * vertex, samples->base[0] + first,
+                   samples->base[1] + first, samples->base[2] + first, count);
+    if (out->vertex_base_normals)
+        interleave(out->vertex_base_normals + 3 * vertex, samples->normal[0] + first,
+                   samples->normal[1] + first, samples->normal[2] + first, count);
     clear_tangent_offsets(out, vertex, count);
     for (int32_t *patch = out->vertex_patches; patch && count; count--)
         patch[vertex++] = points.patch;
@@ -165,8 +171,8 @@ static mt_status evaluate_subpatch(const FillContext *fill, Scratch *scratch, Po
     }
     fill->kernels.evaluate(&coefficients, &scratch->samples, (size_t)boundary,
                            (size_t)points.count);
-    bool plain =
-        !has_tangent_offsets(fill, points.patch) && !fill->carries_to_points && !fill->plan->nudges;
+    bool plain = !has_tangent_offsets(fill, points.patch) && !fill->carries_to_points &&
+                 !fill->plan->nudges && !fill->out->vertex_spared_shares;
     TRY(plain ? MT_OK : write_vertices(fill, scratch, points, boundary));
     for (int axis = 0; axis < 3; axis++) {
         float *restrict offsets = scratch->samples.offset[axis];

@@ -42,13 +42,20 @@ static void write_tangent_offset(const FillContext *fill, const PatchCoefficient
              : dot(offset, direction) / maxf(dot(direction, direction), 1e-20f);
 }
 
+static float spared_share(const PatchCoefficients *coefficients, int32_t patch, float u, float v) {
+    if (!coefficients->layer)
+        return is_spared(coefficients->surface, patch);
+    return 1 - bilinear_at(coefficients->mask, u, v) *
+                   faded_share(coefficients, scaled_point(coefficients, u, v));
+}
+
 mt_status write_vertices(const FillContext *fill, Scratch *scratch, Points points, int32_t begin) {
     const mt_output *out = fill->out;
     const Samples *samples = &scratch->samples;
     bool splits = has_tangent_offsets(fill, points.patch);
     bool upright = splits && is_upright(fill->surface, points.patch);
     PatchCoefficients coefficients, blended;
-    if (splits)
+    if (splits || out->vertex_spared_shares)
         gather_coefficients(fill->surface, 4 * points.patch, &coefficients);
     if (upright)
         gather_blended(fill->surface, points.patch, &blended);
@@ -60,6 +67,10 @@ mt_status write_vertices(const FillContext *fill, Scratch *scratch, Points point
             samples->offset[axis][i] += ((const float *)&fill->plan->nudges[vertex])[axis];
         write_vertex(out, vertex, sample_position(samples, i), points.patch,
                      (Vec3){points.u[i], points.v[i], samples->height[i]});
+        write_base(out, vertex, sample3(samples->base, i), sample3(samples->normal, i));
+        if (out->vertex_spared_shares)
+            out->vertex_spared_shares[vertex] =
+                spared_share(&coefficients, points.patch, points.u[i], points.v[i]);
         if (!splits)
             continue;
         Vec3 direction = sample3(samples->direction, i);

@@ -137,7 +137,7 @@ static void add_shading(const Writer *writer, int32_t patch, PatchRecord *record
     }
     record->shading_u = bilinear(u, sides);
     record->shading_v = bilinear(v, sides);
-    record->shades_flat = cage->shading == MT_SHADE_FLAT;
+    record->shades_flat = cage->shading == MT_SHADE_FLAT && record->layer < 0;
 }
 
 static mt_status write_patches(void *context, size_t begin, size_t end, int worker) {

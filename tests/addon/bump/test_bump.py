@@ -11,7 +11,7 @@ from mathutils import Vector
 
 from microtess_addon.blender import compat
 from microtess_addon.blender.graph import Graph, Value
-from microtess_addon.modifier import modifiers
+from microtess_addon.modifier import modifiers, tables
 from support import consumers, scenes
 
 ops = bpy.ops.microtess
@@ -431,3 +431,20 @@ def test_a_height_that_engines_would_read_otherwise_shades_by_the_mesh(tmp_path)
     obj = own_relief(height=image.name, factor=128)
     assert not modifiers.render_materials(obj.modifiers[0])
     assert degrees_off(shading_normals(tmp_path), true_normals()) < 2
+
+
+@pytest.mark.parametrize("own", [False, True])
+def test_a_spared_face_gets_no_bump(tmp_path, own):
+    obj = own_relief() if own else relief()[0]
+    obj.data.attributes.new("None", "BOOLEAN", "FACE")
+    ops.set(mask="None")
+    assert degrees_off(shading_normals(tmp_path), true_normals(0)) < 0.5
+
+
+def test_a_procedural_is_read_where_phong_has_put_the_surface():
+    obj = scenes.primitive("ico_sphere", smooth=True, subdivisions=1)
+    scenes.displacing(obj, from_formula("Object"))
+    ops.add(from_material=True, phong=0.5, factor=5)
+    read_at = scenes.values_of(scenes.result(obj), tables.REST_POSITION)
+    ops.set(from_material=False)
+    assert read_at == pytest.approx(scenes.points(obj), abs=1e-5)

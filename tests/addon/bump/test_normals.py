@@ -1,12 +1,13 @@
 """The mesh's own normals, which Solid shading, modifiers below and exporters get."""
 
+import json
 import math
 
 import bpy
 import numpy as np
 import pytest
 
-from support import consumers, scenes
+from support import consumers, scenes, shapes
 
 ops = bpy.ops.microtess
 
@@ -47,3 +48,21 @@ def test_the_cage_s_normals_turn_with_a_deformer_below(custom):
     bpy.context.scene.frame_set(2)
     turned = before @ np.array(hook.object.matrix_world.to_3x3()).T
     assert degrees_between(scenes.corner_normals(scenes.result(obj)), turned).max() < 1
+
+
+@pytest.mark.parametrize("density", [{"factor": 32}, {"tolerance": 0.002}])
+@pytest.mark.parametrize("kind", ["plane", "grid"])
+def test_relief_on_a_flat_cage_shades_smooth_and_exports_unsplit(tmp_path, kind, density):
+    obj = scenes.primitive(kind)
+    ops.add(height=scenes.image(shapes.hills(64)).name, **density)
+    bpy.ops.export_scene.gltf(filepath=str(tmp_path / "out.glb"), export_apply=True)
+    data = (tmp_path / "out.glb").read_bytes()
+    document = json.loads(data[20 : 20 + int.from_bytes(data[12:16], "little")])
+    positions = document["meshes"][0]["primitives"][0]["attributes"]["POSITION"]
+    assert document["accessors"][positions]["count"] < 1.1 * len(scenes.points(obj))
+
+
+def test_a_flat_cube_keeps_its_edges_sharp():
+    obj = scenes.primitive("cube")
+    ops.add(height=scenes.image(np.ones((2, 2))).name, factor=8)
+    assert np.abs(scenes.corner_normals(scenes.result(obj))).max(axis=1).min() > 0.9999

@@ -167,8 +167,8 @@ struct Vertex {
     vec3 normal;
 };
 
-/* The shading normal is the cage's, plus the change that displacement makes to the geometric one
- * between points one vertex spacing away. */
+/* The shading normal is the cage's, perturbed as kernels/perturb.h does, by points one vertex
+ * spacing away. */
 Vertex surface_vertex(vec2 at, float spacing)
 {
     vec3 here = blend3(FLAT, at);
@@ -189,7 +189,15 @@ Vertex surface_vertex(vec2 at, float spacing)
         offset_u += side.x * point.offset;
         offset_v += side.y * point.offset;
     }
-    vec3 change = unit(cross(base_u + offset_u, base_v + offset_v)) - unit(cross(base_u, base_v));
-    result.normal = smooth_shaded ? unit(unit(blend3(NORMAL, at)) + change) : vec3(0.0);
+    vec3 normal = unit(blend3(NORMAL, at)), along = base_u + offset_u, up = base_v + offset_v;
+    if (perturbed && int(FETCH(layers, int(coefficients[METADATA].y) + 1).x) == HEIGHT) {
+        float upright = dot(normal, cross(along, up));
+        vec3 rise = along * dot(normal, offset_v) - up * dot(normal, offset_u);
+        normal = normal * max(abs(upright), 1e-18) + cross(rise, normal) * sign(upright);
+    }
+    else {
+        normal += unit(cross(along, up)) - unit(cross(base_u, base_v));
+    }
+    result.normal = smooth_shaded ? unit(normal) : vec3(0.0);
     return result;
 }
