@@ -9,7 +9,7 @@ from typing import Any
 
 import bpy
 
-from . import rebuild, scenes
+from . import scenes
 from .scenes import Rows
 
 
@@ -65,7 +65,7 @@ def growth() -> Rows:
     with tempfile.TemporaryDirectory() as folder:
         bpy.ops.mesh.primitive_uv_sphere_add(segments=64, ring_count=32)
         bpy.ops.object.shade_smooth()
-        image = rebuild.noise_image(Path(folder))
+        image = scenes.noise_image(Path(folder))
         bpy.ops.microtess.add(factor=1, height=image.name, strength=0.02, max_triangles=50_000_000)
         yield (
             "Triangles",

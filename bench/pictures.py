@@ -98,7 +98,7 @@ def _plane(size: float) -> Any:
 
 def _rock() -> Shot:
     obj = _plane(2)
-    _material(obj, 0.15, **_maps("Rock020_1K"))
+    _material(obj, 0.15, 1, **_maps("Rock020_1K"))
     _look((0.3, -2, 1.3), (0, -0.1, 0))
     return Shot(obj)
 
@@ -124,7 +124,7 @@ def _bricks() -> Shot:
     bpy.ops.object.shade_smooth()
     bevel = obj.modifiers.new("Bevel", "BEVEL")
     bevel.width, bevel.segments = 0.02, 2
-    _material(obj, 0.06, normal=_brick_normals(1.5, 0.06), **_maps("Bricks066_2K"))
+    _material(obj, 0.06, 1, normal=_brick_normals(1.5, 0.06), **_maps("Bricks066_2K"))
     _look((-2.9, -2.1, 1.6), (-1.3, 0, 0.55))
     return Shot(obj)
 

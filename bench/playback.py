@@ -6,8 +6,7 @@ from pathlib import Path
 import bpy
 
 from . import scenes
-from .rebuild import noise_image
-from .scenes import Rows
+from .scenes import Rows, noise_image
 
 
 def fox() -> Rows:

@@ -104,11 +104,19 @@ def load(path: Path) -> list[str]:
         bpy.app.handlers.load_post.remove(after_load)
 
 
+def why_one_frame() -> str:
+    """Names a blocked driver, if there is any."""
+    held = runtime.current().front_end(_Held)
+    if not held.names:
+        return ""
+    return (
+        f"The driver on {held.names[0]} needs Python, which the command never runs, so only "
+        f"frame {held.frame:g} is known; bake it to keyframes, or make it a simple expression."
+    )
+
+
 def refuse_steps(coming: Iterable[int] | None = None) -> None:
     """Raises if a driver is blocked, and another frame was visited or is among those `coming`."""
     held = runtime.current().front_end(_Held)
     if held.names and (held.has_stepped or any(frame != held.frame for frame in coming or ())):
-        raise MicrotessError(
-            f"The driver on {held.names[0]} needs Python, which the command never runs, so only "
-            f"frame {held.frame:g} is known; bake it to keyframes, or make it a simple expression."
-        )
+        raise MicrotessError(why_one_frame())

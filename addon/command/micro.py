@@ -78,8 +78,9 @@ def _bake(arguments: argparse.Namespace, announce: Announce) -> Report:
     baked = [each for each in bpy.context.selected_objects if micromeshes.block_of(each)]
     warnings = [f"'{each.obj.name}': {warning}" for each in outcomes for warning in each.warnings]
     if target.suffix.lower() == exchange.SUFFIX:
-        animated, more = finish(characters.read(baked))
-        drivers.refuse_steps()
+        blocked = drivers.why_one_frame()
+        animated, more = finish(characters.read(baked, with_clips=not blocked))
+        more += [f"The animation is left out. {blocked}"] if blocked else []
         microtess.save(target, animated)
         warnings += more
     else:

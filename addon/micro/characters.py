@@ -96,14 +96,16 @@ class _Character:
         return float(max(gaps) / max(size, 1e-30))
 
 
-def read(objects: Sequence[Any]) -> Work[tuple[list[Micromesh], list[str]]]:
+def read(
+    objects: Sequence[Any], with_clips: bool = True
+) -> Work[tuple[list[Micromesh], list[str]]]:
     """The objects' micro-meshes with their animation, and warnings. It steps through the frames of
     each clip, and leaves the scene as it was."""
     characters, warnings = [], []
     known_rigs: dict[Any, Rig] = {}
     recorders: list[_Recorder] = []
     blocks = clips.movers_of(objects)
-    takes = clips.takes_of(blocks)
+    takes = clips.takes_of(blocks) if with_clips else []
     if not takes and not any(rigs.armature_of(obj) or rigs.keys_of(obj) for obj in objects):
         return [showing.current(obj) for obj in objects], []
     with runtime.paused(), ExitStack() as stack:

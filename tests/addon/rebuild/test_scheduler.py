@@ -28,7 +28,8 @@ def test_a_chain_of_results_is_built_once_each_from_its_far_end(builds):
     planes = chain(6)
     builds.clear()
     change(planes[-1], factor=2)
-    assert ([faces(each) for each in planes], len(builds)) == ([18, 16, 14, 12, 10, 8], 6)
+    # The last one's midpoint is joined to its neighbour, which so gets a third triangle.
+    assert ([faces(each) for each in planes], len(builds)) == ([19, 17, 15, 13, 11, 8], 6)
 
 
 def test_a_result_feeds_through_other_objects_but_not_through_its_scene():
