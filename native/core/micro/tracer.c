@@ -109,6 +109,7 @@ void mt_tracer_free(mt_tracer *tracer) {
 typedef struct {
     Vec3 origin, direction, inverse;
     float facing, bound, distance;
+    float enough; /* the search ends once the bound is below this */
     const Triangle *triangle;
     Vec2 uv;
     Vec3 gap; /* to a nearest point */
@@ -187,7 +188,7 @@ static inline void search(const mt_tracer *tracer, Query *query,
     } stack[STACK];
     stack[0].node = tracer->nodes;
     stack[0].distance = 0;
-    for (int size = 1; size;) {
+    for (int size = 1; size && !(query->bound < query->enough);) {
         const Node *node = stack[--size].node;
         if (!(stack[size].distance <= query->bound))
             continue;
@@ -214,6 +215,12 @@ Gap gap_to_mesh(const mt_tracer *tracer, Vec3 point) {
     Query query = {.origin = point, .bound = 1e30f};
     search(tracer, &query, point_to_box, point_to_triangle);
     return (Gap){query.gap, query.triangle};
+}
+
+float squared_gap_or(const mt_tracer *tracer, Vec3 point, float least) {
+    Query query = {.origin = point, .bound = 1e30f, .enough = least};
+    search(tracer, &query, point_to_box, point_to_triangle);
+    return maxf(query.bound, least);
 }
 
 typedef struct {

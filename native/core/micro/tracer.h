@@ -30,3 +30,5 @@ typedef struct {
 
 Gap gap_to_triangle(const Triangle *triangle, Vec3 point);
 Gap gap_to_mesh(const mt_tracer *tracer, Vec3 point);
+/* The squared distance from the mesh, or `least` if that is more, which is quicker to find. */
+float squared_gap_or(const mt_tracer *tracer, Vec3 point, float least);
