@@ -843,6 +843,98 @@ typedef struct {
  * with MT_BAD_INDEX for a vertex or patch out of range, or a patch that is no triangle. */
 MT_API mt_status mt_measure(const mt_measure_desc *desc, mt_job *job);
 
+/* ---- Levels of detail: a mesh on fewer of its own vertices ---- */
+
+/* A mesh of triangles, and the values on it. A difference in values counts as a distance. Scale all
+ * of them so that the mesh is about 1 across. */
+typedef struct {
+    int32_t vertex_count, triangle_count;
+    const float *positions;   /* xyz per vertex */
+    const int32_t *triangles; /* 3 vertices each */
+
+    /* A row of `corner_width` values per corner, of which the first two are UVs. Only the first
+     * `measured_width` count as errors. A seam lies wherever any differ by over `seam_tolerance`.
+     */
+    const float *corner_values;
+    int32_t corner_width, measured_width;
+    float seam_tolerance;
+
+    const float *vertex_values; /* a row of `vertex_width` values per vertex */
+    int32_t vertex_width;
+} mt_simplify_desc;
+
+/* A mesh on its way through ever smaller levels. Unlike other objects, it changes. */
+typedef struct mt_simplifier mt_simplifier;
+
+/* Starts from the given mesh, less the triangles that name a vertex twice. The simplifier borrows
+ * the description's arrays.
+ *
+ * Fails with MT_BAD_ARGUMENT for a negative or huge count, for no triangles, or unless 2 <=
+ * measured_width <= corner_width. Fails with MT_BAD_INDEX for a vertex out of range, and
+ * MT_NOT_FINITE for such a position or value. */
+MT_API mt_status mt_simplifier_create(const mt_simplify_desc *desc, mt_simplifier **simplifier);
+/* Takes one pass towards `target` triangles, with the least largest error from the given mesh that
+ * it finds, and writes how many are left. Call it with the same values until it returns nonzero.
+ * More are then left only if no collapse is within `max_error`, which must not fall from one level
+ * to the next. Parts, holes and handles stay, and no step turns a triangle over, in space or in its
+ * UVs. */
+MT_API int32_t mt_simplifier_sweep(mt_simplifier *simplifier, int32_t target, float max_error,
+                                   int32_t *triangle_count);
+
+/* The arrays of a level, each sized by the triangles that are left. */
+typedef struct {
+    int32_t *sources;  /* per triangle: the given one that it stands for */
+    int32_t *vertices; /* 3 per triangle */
+    int32_t *corners;  /* 3 per triangle: the given corner whose values it has */
+    float *positions;  /* 3 xyz per triangle: its vertices, moved to fit better */
+} mt_lod;
+
+/* Writes the mesh as it is now. */
+MT_API void mt_simplifier_write(const mt_simplifier *simplifier, const mt_lod *level);
+/* Frees a simplifier. */
+MT_API void mt_simplifier_free(mt_simplifier *simplifier);
+
+/* ---- Normal maps ---- */
+
+/* Finds for each texel of a repeating square map the first triangle that covers its centre. `uvs`
+ * holds 3 (u, v) pairs per triangle; one with a UV that is not within 30000 of 0 is left out.
+ * `owners` takes that triangle or -1, and `tiles` the whole u and v of the repeat in which it
+ * does so. Both go in rows from v = 0 up.
+ *
+ * Fails with MT_BAD_ARGUMENT for a size outside 1 to MT_MAX_MAP_SIDE. */
+MT_API mt_status mt_rasterise(const float *uvs, int32_t triangle_count, int32_t size, mt_job *job,
+                              int32_t *owners, int16_t *tiles);
+
+/* Writes the displaced surface's shading normal, as xyz, at each of `count` points. A point is one
+ * of `patches` and one pair of `uvs`, in a UV map that has a pair of `corner_uvs` for each corner
+ * of the cage. Each normal is the mean over a square of the side `texel` in that map.
+ *
+ * Fails with MT_BAD_INDEX for a patch out of range, and MT_BAD_ARGUMENT for a micro-mesh. */
+MT_API mt_status mt_surface_normals(const mt_surface *surface, const float *corner_uvs, float texel,
+                                    const int32_t *patches, const float *uvs, size_t count,
+                                    mt_job *job, float *normals);
+
+/* Triangles with a tangent frame at each corner. */
+typedef struct {
+    int32_t triangle_count;
+    const float *uvs;      /* 3 (u, v) pairs per triangle */
+    const float *normals;  /* 3 xyz per triangle */
+    const float *tangents; /* 3 per triangle: xyz, and the sign of the bitangent */
+} mt_frames;
+
+/* Replaces `count` normals by the unit vectors that give them back in MikkTSpace. Each lies on one
+ * of `triangles`, at one pair of `uvs`. Where there is no frame or no normal, that is (0, 0, 1).
+ *
+ * Fails with MT_BAD_INDEX for a triangle out of range. */
+MT_API mt_status mt_to_tangent_space(const mt_frames *frames, const int32_t *triangles,
+                                     const float *uvs, size_t count, mt_job *job, float *normals);
+
+/* Spreads the colours of a square RGBA image from the texels whose alpha is 255 into all others,
+ * which must have an alpha of 0, and makes those opaque too.
+ *
+ * Fails with MT_BAD_ARGUMENT for a size outside 1 to MT_MAX_MAP_SIDE. */
+MT_API mt_status mt_fill_margins(uint8_t *pixels, int32_t size);
+
 /* ---- The codes of .mtess files: see docs/mtess.md. Any input is safe to unpack. ---- */
 
 /* A triangle mesh with whole-number positions, and its code as a walk across its sides. */
