@@ -223,6 +223,7 @@ mt_status stress_surface(int trial, const Model *model, const mt_view *view, uin
     THEN(mt_plan_finish(task, &plan, &counts));
     THEN(fill(plan, counts, mt_cage_get_tables(cage)->shading, model, &(mt_output){0}, hash));
     THEN(write_half_edges(surface, cage));
+    THEN(stress_normal_map(surface, mt_cage_get_tables(cage)->patch_count, model));
     if (plan_desc.mode != MT_ERROR && !plan_desc.line_density && !plan_desc.quads &&
         layer.kind == MT_HEIGHT && !program)
         THEN(preview(plan, surface, model));

@@ -1,0 +1,1 @@
+"""What games need of a result: levels of detail, and normal maps."""
