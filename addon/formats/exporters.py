@@ -35,6 +35,7 @@ def write(path: Path, failure: str, selected: bool, frames: range | None, posed:
             use_selection=selected,
             use_mesh_modifiers_render=False,
             use_mesh_edges=loose,
+            use_tspace=shown.has_normal_map(shown.objects(selected)),
             add_leaf_bones=False,
             path_mode="COPY",
             embed_textures=True,

@@ -1,5 +1,6 @@
 """Writes glTF through Blender's exporter, which looks for `Hooks` in every enabled add-on."""
 
+import re
 from collections.abc import Hashable
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,6 @@ import bpy
 import numpy as np
 from bpy.app.handlers import persistent
 
-from ..blender import compat
 from ..blender.animation import curves_of
 from ..modifier import modifiers
 from ..rebuild import runtime, scheduler
@@ -63,18 +63,13 @@ def write(path: Path, failure: str, selected: bool, posed: bool, loose: bool) ->
             # In other scenes custom properties are mostly the private data of add-ons.
             export_extras="gltf" in formats,
             export_copyright="; ".join({each.copyright: 0 for each in sources if each.copyright}),
-            export_tangents=any(each.has_tangents for each in sources) or _has_normal_map(objects),
+            export_tangents=any(each.has_tangents for each in sources)
+            or shown.has_normal_map(objects),
             export_all_influences=any(each.has_many_weights for each in sources),
             export_gpu_instances=any(each.has_gpu_instances for each in sources),
         )
     finally:
         state.source, state.keeps_rigs, state.scale = None, False, 1.0
-
-
-def _has_normal_map(objects: list[Any]) -> bool:
-    materials = {slot.material for obj in objects for slot in obj.material_slots}
-    trees = filter(None, map(compat.shader_tree, materials))
-    return any(node.type == "NORMAL_MAP" for tree in trees for node in tree.nodes)
 
 
 def _needs_sampling(objects: list[Any]) -> bool:
@@ -98,6 +93,9 @@ class Hooks:
 
     def __init__(self) -> None:
         self._meshes: dict[Hashable, Any] = {}
+        self._rig: Any = None
+        """The armature of the mesh that is being written."""
+        self._normals: Any = None
         self._own = runtime.current().front_end(_OwnExport)
 
     def pre_export_hook(self, export_settings: Any) -> None:
@@ -106,6 +104,8 @@ class Hooks:
 
     def gather_node_mesh_hook(self, _option: Any, obj: Any, export_settings: Any) -> None:
         """Applies modifiers only where there are any, since applying drops shape keys."""
+        stack = getattr(obj, "modifiers", ()) if export_settings["gltf_skins"] else ()
+        self._rig = next((each.object for each in stack if each.type == "ARMATURE"), None)
         if self._own.keeps_rigs:
             is_plain = isinstance(obj, bpy.types.Object) and obj.type == "MESH"
             export_settings["gltf_apply"] = not is_plain or any(
@@ -134,8 +134,12 @@ class Hooks:
 
     def gather_attribute_change(self, name: str, data: Any, *_: Any) -> None:
         """Where UVs have no area Blender's tangents are zero, which glTF forbids."""
+        if name == "NORMAL":
+            self._normals = data["data"]
         if name == "TANGENT":
             tangents = data["data"]
+            if self._rig and self._own.keeps_rigs:
+                _turn_with_rig(tangents[:, :3], self._normals, self._rig)
             tangents[~(np.linalg.norm(tangents[:, :3], axis=1) > 0.5)] = 1, 0, 0, 1
 
     def gather_scene_hook(self, scene: Any, *_: Any) -> None:
@@ -148,6 +152,7 @@ class Hooks:
         """The exporter animates shape keys that it has dropped, which makes the file invalid."""
         for animation in animations:
             animation.channels = [each for each in animation.channels if _has_target(each.target)]
+        _join_levels(animations)
         animations[:] = [each for each in animations if each.channels]
 
     def gather_gltf_extensions_hook(self, gltf: Any, *_: Any) -> None:
@@ -156,6 +161,35 @@ class Hooks:
             each.extras = {k: v for k, v in extras if not k.startswith(PRIVATE)} or None
         if self._own.source:
             gltf.asset.extras, gltf.extras = self._own.source.asset_extras, self._own.source.extras
+
+
+def _turn_with_rig(tangents: Any, normals: Any, rig: Any) -> None:
+    """The exporter turns a skinned mesh's normals by its armature's rotation, but not its tangents.
+    One that did would leave them at right angles, which this then keeps."""
+    y_up = np.array([(1, 0, 0), (0, 0, 1), (0, -1, 0)])
+    turn = y_up @ np.array(rig.matrix_world.to_quaternion().to_matrix()) @ y_up.T
+    turned = tangents @ turn.T
+    before, after = (np.abs((each * normals).sum(axis=1)).mean() for each in (tangents, turned))
+    if after < before + 1e-3:
+        tangents[:] = turned
+
+
+def _join_levels(animations: list[Any]) -> None:
+    """Blender 4.2 makes a clip for each object that has an action, but levels must play as one."""
+    firsts: dict[Hashable, Any] = {}
+    for clip in animations:
+        nodes = {
+            re.sub(r"_LOD\d$", "", each.target.node.name)
+            for each in clip.channels
+            if each.target.node
+        }
+        first = firsts.setdefault((clip.name, frozenset(nodes)), clip)
+        if first is not clip and nodes:
+            for channel in clip.channels:
+                channel.sampler += len(first.samplers)
+            first.channels += clip.channels
+            first.samplers += clip.samplers
+            clip.channels = []
 
 
 def _has_target(target: Any) -> bool:

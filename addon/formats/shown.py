@@ -8,6 +8,8 @@ import numpy as np
 
 from microtess.core import Array
 
+from ..blender import compat
+
 
 def _instances(selected: bool) -> Iterator[Any]:
     for instance in bpy.context.evaluated_depsgraph_get().object_instances:
@@ -21,6 +23,12 @@ def objects(selected: bool) -> list[Any]:
     own = bpy.context.selected_objects if selected else bpy.context.scene.objects
     instanced = [each.object.original for each in _instances(selected) if each.is_instance]
     return list(dict.fromkeys([*own, *instanced]))
+
+
+def has_normal_map(objects: list[Any]) -> bool:
+    materials = {slot.material for obj in objects for slot in obj.material_slots}
+    trees = filter(None, map(compat.shader_tree, materials))
+    return any(node.type == "NORMAL_MAP" for tree in trees for node in tree.nodes)
 
 
 def placed_meshes(selected: bool) -> Iterator[tuple[Any, Array]]:
