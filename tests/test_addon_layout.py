@@ -16,6 +16,7 @@ FOLDERS = (
     "inputs",
     "rebuild",
     "formats",
+    "game",
     "actions",
     "micro",
     "ui",

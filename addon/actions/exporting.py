@@ -1,8 +1,9 @@
 """Exports results at full density. The panel and the command both come through here."""
 
+import dataclasses
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from microtess.writing import is_same_file
 from ..formats.calls import ANIMATED
 from ..modifier import hidden, modifiers
 from ..rebuild import scheduler
-from . import files, settling
+from . import files, for_games, settling
 
 
 @dataclass(frozen=True)
@@ -32,22 +33,35 @@ class Request:
     """Files that must not be overwritten."""
     copies: Mapping[Any, Any] = field(default_factory=dict)
     """Objects without a modifier, each with the object whose result it shares."""
+    game: for_games.Options = field(default_factory=for_games.Options)
 
 
 @dataclass
 class Outcome:
     paths: list[Path] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    lod_triangles: list[int] = field(default_factory=list)
 
 
 def export(
     ours: list[Any], request: Request, when_built: Callable[[], None] = lambda: None
 ) -> Work[Outcome]:
     """Builds the results, calls `when_built`, and writes them. The scene is left as it was."""
+    request.game.check(files.format_of(request.path), request.frames is not None)
     with _in_object_mode(), as_rendered(ours), scheduler.full_density(ours, request.every_level):
         yield from settling.settle(ours)
         when_built()
-        return _write(request)
+        return (yield from _write_for_games(request)) if request.game else _write(request)
+
+
+def _write_for_games(request: Request) -> Work[Outcome]:
+    files.refuse_failures(request.selected)
+    with ExitStack() as undoing:
+        prepared = yield from for_games.prepare(
+            request.game, request.path, request.selected, request.copies, undoing
+        )
+        written = _write(dataclasses.replace(request, copies=prepared.copies))
+    return Outcome(written.paths, prepared.warnings + written.warnings, prepared.triangles)
 
 
 def _write(request: Request) -> Outcome:

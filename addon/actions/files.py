@@ -73,7 +73,7 @@ def add(path: Path, warnings: list[str] | None = None) -> list[Any]:
     return objects
 
 
-def _refuse_failures(selected: bool) -> None:
+def refuse_failures(selected: bool) -> None:
     """Raises the error of any exported result that failed, in whichever depsgraph."""
     state = runtime.current()
     for modifier in modifiers.all_modifiers(bpy.context.selected_objects if selected else None):
@@ -159,10 +159,10 @@ def save(
             runtime.current().output_errors.clear()
             if kind in SHARING and not posed:
                 objects = shown.objects(selected)
-                _refuse_failures(selected)
+                refuse_failures(selected)
                 warnings = stack.enter_context(stand_ins(objects, copies or {}))
             exporters.write(draft, failure, selected, frames, posed)
-            _refuse_failures(selected)
+            refuse_failures(selected)
     except OSError as error:
         raise write_failure(path, error) from None
     return warnings

@@ -29,12 +29,23 @@ def stand_ins(objects: list[Any], copies: Mapping[Any, Any]) -> Iterator[list[st
                     raise ObjectError(copy, f"It cannot share the mesh of '{model.name}'.")
                 meshes[copy] = meshes[model]
             for obj, mesh in meshes.items():
-                assign(undoing, obj, "data", mesh)
-                for modifier in obj.modifiers:
-                    if modifier.type != "ARMATURE":
-                        assign(undoing, modifier, "show_viewport", False)
-                        assign(undoing, modifier, "show_render", False)
+                swap_in(obj, mesh, undoing)
         yield warnings
+
+
+def swap_in(obj: Any, mesh: Any, undoing: ExitStack) -> None:
+    """Has a plain mesh replace the object's own, and all its modifiers but armatures."""
+    assign(undoing, obj, "data", mesh)
+    for modifier in obj.modifiers:
+        if modifier.type != "ARMATURE":
+            assign(undoing, modifier, "show_viewport", False)
+            assign(undoing, modifier, "show_render", False)
+
+
+def stop_posing(obj: Any, undoing: ExitStack) -> None:
+    for modifier in obj.modifiers:
+        if modifier.type == "ARMATURE":
+            assign(undoing, modifier, "show_viewport", False)
 
 
 def _needs_stand_in(obj: Any) -> bool:
@@ -53,11 +64,11 @@ def _plain_meshes(objects: list[Any], undoing: ExitStack) -> tuple[dict[Any, Any
     meshes, warnings, lenders = {}, [], set()
     made: dict[Hashable, Any] = {}
     for obj in objects:
-        key = _sharing_key(obj)
+        key = sharing_key(obj)
         if key not in made:
             try:
-                made[key] = dense.in_likeness(_at_rest(obj), obj)
-            except _Unfit as error:
+                made[key] = dense.in_likeness(at_rest(obj), obj)
+            except Unfit as error:
                 if obj.data.shape_keys:
                     warnings.append(f"'{obj.name}': The shape keys are left out. {error}")
                 continue
@@ -69,7 +80,7 @@ def _plain_meshes(objects: list[Any], undoing: ExitStack) -> tuple[dict[Any, Any
     return meshes, warnings
 
 
-def _sharing_key(obj: Any) -> Hashable:
+def sharing_key(obj: Any) -> Hashable:
     """Equal for objects that share a mesh and get the same result from it."""
     if list(obj.modifiers) != modifiers.modifiers_of(obj):
         return obj
@@ -80,21 +91,20 @@ def _sharing_key(obj: Any) -> Hashable:
     return obj.data, tuple(slot.material for slot in obj.material_slots), shape
 
 
-class _Unfit(Exception):
+class Unfit(Exception):
     """Why an object can have no stand-in."""
 
 
-def _at_rest(obj: Any) -> dense.Captured:
+def at_rest(obj: Any) -> dense.Captured:
+    """Call it while the handlers are paused."""
     if obj.library or obj.override_library or obj.mode != "OBJECT":
-        raise _Unfit("The object is linked, or not in Object Mode.")
+        raise Unfit("The object is linked, or not in Object Mode.")
     count = dense.vertex_count(obj)
     with ExitStack() as undoing:
-        for modifier in obj.modifiers:
-            if modifier.type == "ARMATURE":
-                assign(undoing, modifier, "show_viewport", False)
+        stop_posing(obj, undoing)
         if dense.vertex_count(obj) != count:
-            raise _Unfit("The pose changes the number of vertices that the modifiers make.")
+            raise Unfit("The pose changes the number of vertices that the modifiers make.")
         try:
             return dense.capture(obj)
         except dense.ShapesDiffer as error:
-            raise _Unfit(str(error)) from None
+            raise Unfit(str(error)) from None

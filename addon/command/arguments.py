@@ -118,6 +118,20 @@ def _add_tessellate(commands: Any) -> None:
         help="one Alembic or USD file, or else a numbered file for each frame",
     )
     add(
+        "--lods",
+        type=int,
+        default=1,
+        metavar="N",
+        help="levels of detail of each mesh, each with a quarter of the triangles of the last",
+    )
+    add(
+        "--normal-map",
+        type=int,
+        default=0,
+        metavar="SIZE",
+        help="bake the relief into normal maps of this many pixels a side",
+    )
+    add(
         "--apply",
         action="store_true",
         help="in a .blend file, leave plain meshes in place of modifiers",

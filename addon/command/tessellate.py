@@ -11,11 +11,13 @@ from typing import Any
 import bpy
 import numpy as np
 
+from microtess import MicrotessError
+from microtess.command.usage import UsageError
 from microtess.presets import PRESETS
 from microtess.progress import finish
 from microtess.settings import BY_VIEW, KEYWORDS, SETTINGS, with_implied_mode
 
-from ..actions import applying, editing, exporting, files, freezing, settling
+from ..actions import applying, editing, exporting, files, for_games, freezing, settling
 from ..modifier import modifiers
 from ..rebuild import runtime, scheduler
 from ..ui.presets import world_strength
@@ -29,6 +31,10 @@ IN_WORLD = ("tile_size", "skip_bottom", "skip_top", "skip_holes", "fade")
 
 
 def jobs(arguments: argparse.Namespace) -> list[Job]:
+    try:
+        _for_games(arguments).check(None, arguments.frames is not None)
+    except MicrotessError as error:
+        raise UsageError(str(error)) from None
     found = pairings(arguments)
     inputs = [each.source for each in found]
     return [
@@ -37,11 +43,16 @@ def jobs(arguments: argparse.Namespace) -> list[Job]:
     ]
 
 
+def _for_games(arguments: argparse.Namespace) -> for_games.Options:
+    return for_games.Options(arguments.lods, arguments.normal_map)
+
+
 def _process(
     pairing: Pairing, arguments: argparse.Namespace, inputs: list[Path], announce: Announce
 ) -> Report:
     if pairing.obstacle:
         raise pairing.obstacle
+    _for_games(arguments).check(files.format_of(pairing.target), arguments.frames is not None)
     warnings, kind = drivers.load(pairing.source), files.format_of(pairing.target)
     values, scene = _values(arguments, warnings), bpy.context.scene
     if arguments.frames:
@@ -64,6 +75,7 @@ def _process(
         frames=arguments.frames,
         protected=[*inputs, *files.side_files(pairing.source)],
         copies=copies,
+        game=_for_games(arguments),
     )
     report: Report = {}
 
@@ -79,6 +91,10 @@ def _process(
         outcome = finish(exporting.export(ours, request, when_built))
     announce({"triangles": 0, "warnings": outcome.warnings})
     report["warnings"] += outcome.warnings
+    if outcome.lod_triangles:
+        report["lod_triangles"] = outcome.lod_triangles
+        counts = (f"LOD{number} {each:,}" for number, each in enumerate(outcome.lod_triangles))
+        report["details"] = [", ".join(counts)]
     return report | {"outputs": [str(path) for path in outcome.paths]}
 
 

@@ -12,7 +12,7 @@ from microtess.maps import grids, udim
 from microtess.maps.raster import Land
 from microtess.settings import KEYWORDS
 
-from ..actions import applying, editing, exporting, files, freezing, terrain
+from ..actions import applying, editing, exporting, files, for_games, freezing, terrain
 from ..actions.steps import Steps
 from ..modifier import modifiers
 from ..rebuild import runtime
@@ -28,6 +28,30 @@ def _every_level() -> Any:
         default=True,
         options={"SKIP_SAVE"},
     )
+
+
+def _export_options() -> dict[str, Any]:
+    """They have no hard limits, as Blender would clamp silently."""
+    return {
+        "filepath": props.StringProperty(subtype="FILE_PATH"),
+        "every_level": _every_level(),
+        "lods": props.IntProperty(
+            name="Levels of Detail",
+            description="Levels of each mesh, each with a quarter of the triangles of the last",
+            default=1,
+            soft_min=1,
+            soft_max=for_games.MOST_LODS,
+            options={"SKIP_SAVE"},
+        ),
+        "normal_map": props.IntProperty(
+            name="Normal Map",
+            description="Bake the relief into normal maps of this size; 0 bakes none",
+            subtype="PIXEL",
+            soft_min=0,
+            soft_max=8192,
+            options={"SKIP_SAVE"},
+        ),
+    }
 
 
 class _WithSettings(Stepping):
@@ -135,9 +159,7 @@ class MICROTESS_OT_export(Stepping, bpy.types.Operator):
     bl_idname = "microtess.export"
     bl_label = "Export at Full Density"
     bl_options: ClassVar[set[str]] = {"REGISTER"}
-    __annotations__ = {
-        "filepath": props.StringProperty(subtype="FILE_PATH"),
-        "every_level": _every_level(),
+    __annotations__ = _export_options() | {
         "check_existing": props.BoolProperty(default=True, options={"HIDDEN"}),
         "filter_glob": props.StringProperty(
             default=";".join(f"*{end}" for end in files.FORMATS[1:]), options={"HIDDEN"}
@@ -154,9 +176,8 @@ class MICROTESS_OT_export(Stepping, bpy.types.Operator):
 
     def execute(self, context: Any) -> set[str]:
         if getattr(self, "_from_window", False):
-            bpy.ops.microtess.export_now(
-                "INVOKE_DEFAULT", filepath=self.filepath, every_level=self.every_level
-            )
+            given = {name: getattr(self, name) for name in _export_options()}
+            bpy.ops.microtess.export_now("INVOKE_DEFAULT", **given)
             return {"FINISHED"}
         return super().execute(context)
 
@@ -164,7 +185,8 @@ class MICROTESS_OT_export(Stepping, bpy.types.Operator):
         path, ours = Path(bpy.path.abspath(self.filepath)), selected_modifiers(context)
         if files.format_of(path) == ".blend":
             raise MicrotessError("Use Freeze and File > Save for a .blend file.")
-        request = exporting.Request(path, selected=True, every_level=self.every_level)
+        game = for_games.Options(self.lods, self.normal_map)
+        request = exporting.Request(path, selected=True, every_level=self.every_level, game=game)
         outcome = yield from exporting.export(ours, request)
         for warning in outcome.warnings:
             self.report({"WARNING"}, warning)
@@ -176,10 +198,7 @@ class MICROTESS_OT_export_now(Stepping, bpy.types.Operator):
     bl_idname = "microtess.export_now"
     bl_label = MICROTESS_OT_export.bl_label
     bl_options: ClassVar[set[str]] = {"INTERNAL"}
-    __annotations__ = {
-        "filepath": props.StringProperty(subtype="FILE_PATH"),
-        "every_level": _every_level(),
-    }
+    __annotations__ = _export_options()
     steps = MICROTESS_OT_export.steps
 
 
