@@ -237,7 +237,8 @@ class Copier:
         own = node.texture_mapping
         placed = (point, *map(tuple, (own.translation, own.rotation, own.scale)))
         point = graph.node("ShaderNodeMapping", *placed, vector_type=own.vector_type)
-        normal = groups.rest_normal(graph)[0]
+        # Cycles' bump ignores how the sides' weights change.
+        normal = groups.face_normal(graph)[0]
         weights, *points = groups.box_sides(graph, point, normal, node.projection_blend)
         sides = []
         for at, weight in zip(points, weights.xyz(), strict=True):

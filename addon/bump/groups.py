@@ -95,6 +95,13 @@ def rest_normal(graph: Graph) -> tuple[Value, ...]:
     return normal, to_world(normal, "NORMAL").unit()
 
 
+@_shared()
+def face_normal(graph: Graph) -> tuple[Value, ...]:
+    """The rest normal in the object, as a bump's three samples all see it."""
+    stored = attribute(graph, tables.FACE_NORMAL)
+    return (_or_else(stored.unit(), graph.node("ShaderNodeTexCoord").output("Normal"), stored),)
+
+
 def _gradient(value: Value, facet: Value) -> Value:
     """A value's gradient along the facet, which no node but Bump can measure."""
     distance = 0.1

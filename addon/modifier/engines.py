@@ -25,7 +25,8 @@ def with_base_normals(result: Value, binding: Value, half_edges: Value, posed: V
     for number, domain in enumerate(tables.NORMAL_DOMAINS, start=1):
         stored = _with_base_normals(result, half_edges, posed, domain=domain)
         chosen = metadata(binding, "base_normals").compare("EQUAL", number).choose(stored, chosen)
-    return chosen
+    by_face = chosen.store(tables.FACE_NORMAL, result.graph.attribute(tables.REST_NORMAL), "FACE")
+    return metadata(binding, "face_normals").choose(by_face, chosen)
 
 
 @subgroup

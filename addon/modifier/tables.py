@@ -54,6 +54,7 @@ METADATA = {
     "corner_normals": "BOOLEAN",
     "tangent_offsets": "BOOLEAN",
     "base_normals": "INT",
+    "face_normals": "BOOLEAN",
     "turned_normals": "BOOLEAN",
     "upright": "BOOLEAN",
     # The rest is for Python.
@@ -99,6 +100,8 @@ MARK = ".microtess_material"
 """Per face: its render material's number from 1, negated unless that has the modifier's Height."""
 REST_NORMAL = ".microtess_rest_normal"
 """The undisplaced surface's normal, in the pose that the result was built for."""
+FACE_NORMAL = ".microtess_face_normal"
+"""The same for each face, and so without a gradient for a bump to see."""
 REST_POSITION = ".microtess_rest_position"
 GENERATED = ".microtess_generated"
 PROJECTED = ".microtess_projected"
@@ -107,7 +110,7 @@ SPARED = ".microtess_spared"
 """The share of the displacement that masks take away."""
 BASE_NORMAL, STORED_POSITION = ".microtess_base_normal", ".microtess_position"
 """The undisplaced surface's normal and the displaced position, as they leave the modifier."""
-SHADING_ATTRIBUTES = (REST_NORMAL, REST_POSITION, GENERATED, PROJECTED, SPARED)
+SHADING_ATTRIBUTES = (REST_NORMAL, FACE_NORMAL, REST_POSITION, GENERATED, PROJECTED, SPARED)
 NORMAL_DOMAINS = ("point", "corner", "face")
 """The metadata's "base_normals" counts these from 1."""
 MOST_RENDER_MATERIALS = 32

@@ -20,7 +20,7 @@ from ..inputs.scene import Purpose, SceneInputs, read_scene
 from ..inputs.snapshot import Pose, Snapshot
 from ..inputs.weights import Weights, masks, mix, per_vertex
 from ..modifier import modifiers, tables
-from . import colours, result, runtime, shading
+from . import colours, runtime, shading
 from .joining import joined
 from .stages import (
     CageInputs,
@@ -167,7 +167,7 @@ def gather(
         normals=has_custom_normals,
         turned_normals=has_custom_normals and turns,
         smooths_flat=_smooths_flat(settings, displacement, made),
-        for_shading=tuple(name for name in result.FOR_SHADING if name in needs),
+        for_shading=tuple(sorted(needs)),
         micromesh=micro,
     )
     return Gathered(FillInputs(plan, carried, scene.filters_colour), scene, snapshot, displacement)

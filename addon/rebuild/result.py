@@ -100,6 +100,7 @@ def write(
     metadata = {
         "point_normals": domain == "point",
         "corner_normals": domain == "corner",
+        "face_normals": tables.FACE_NORMAL in carried.for_shading,
         "turned_normals": carried.turned_normals,
         "base_normals": (NORMAL_DOMAINS.index(_base_domain(plan)) + 1)
         * (REST_NORMAL in carried.for_shading),
@@ -204,7 +205,7 @@ def _outputs(plan: Plan, carried: Carried) -> list[str]:
     names += ["vertex_patches", "vertex_patch_uvs", *plan.surface.following_outputs]
     if carried.normals:
         names.append("normals")
-    names += [FOR_SHADING[name] for name in carried.for_shading]
+    names += [output for name, output in FOR_SHADING.items() if name in carried.for_shading]
     if _has_blended_normals(carried, plan):
         names.remove(FOR_SHADING[REST_NORMAL])
     if _has_blended_normals(carried, plan) or (carried.normals and _base_domain(plan) == "corner"):

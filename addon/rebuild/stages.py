@@ -243,7 +243,7 @@ class Carried(Keyed):
     smooths_flat: bool
     """Whether the relief on flat faces shades smooth."""
     for_shading: tuple[str, ...]
-    """Those of the attributes that render materials read which the core writes."""
+    """The attributes that its render materials read."""
     micromesh: Stored | None
     """The one whose colours it gets."""
 
