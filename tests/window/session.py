@@ -46,12 +46,12 @@ def press(key):
         window().event_simulate(key, value, x=400, y=400)
 
 
-def until(condition, seconds=30):
+def until(condition, seconds=30, pause=0.1):
     """Lets Blender run until the condition holds, and fails after that many seconds."""
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "waited in vain"
-        yield 0.1
+        yield pause
 
 
 def megabytes():
@@ -212,7 +212,9 @@ def drag_a_slider():
     for step in range(50):
         # The event loop evaluates this, as it does after a slider has moved.
         change(obj, strength=0.05 + step / 1000)
-        yield 0.02
+        # On a busy machine even a draft is planned behind the window.
+        old = status.metadata["key"]
+        yield from until(lambda old=old: status.metadata["key"] != old, pause=0.02)
         drafts += status.metadata["triangles"] <= 1_200_000
         bpy.ops.ed.undo_push()
         if step % 10 == 9:
