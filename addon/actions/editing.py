@@ -45,9 +45,9 @@ def _expire_records(modifier: Any, values: Mapping[str, Any]) -> None:
 
 
 def configure(
-    ours: list[Any], values: Mapping[str, Any], then: Callable[[Any], None] = lambda _: None
+    ours: list[Any], values: Mapping[str, Any], then: Callable[[], None] = lambda: None
 ) -> Steps:
-    """Gives the modifiers these settings, calls `then` for each, and rebuilds them. After an error
+    """Gives the modifiers these settings, calls `then`, and rebuilds them. After an error
     or Esc, the earlier settings return."""
     for modifier in ours:
         if values and modifiers.is_frozen(modifier):
@@ -59,8 +59,7 @@ def configure(
                 _subdivide(modifier, SUBDIVIDE.checked(values[SUBDIVIDE.name]))
             modifiers.write_values(modifier, _with_mode(modifier, own))
             _expire_records(modifier, values)
-        for modifier in ours:
-            then(modifier)
+        then()
         yield from settle(
             ours, record_paths=not values or bool({"view", "camera", "mode"} & set(values))
         )
@@ -90,29 +89,35 @@ def add(
                 scheduler.provide(modifier)
             placing.note_unpinned(modifier, unpinned)
         ours = [modifiers.main_modifier(obj) for obj in objects]
-        yield from configure(
-            ours, values, lambda each: _fit(each, sized.get(each.id_data), values, refit)
-        )
+
+        def fit() -> None:
+            # All are read before any is changed, so the scene is evaluated once.
+            depsgraph = runtime.quiet_depsgraph()
+            runtime.current().sources.begin_run()
+            found = [
+                _fitted(Evaluated(each, depsgraph), sized.get(each.id_data), values, refit)
+                for each in ours
+            ]
+            for modifier, own in zip(ours, found, strict=True):
+                modifiers.write_values(modifier, own)
+
+        yield from configure(ours, values, fit)
 
 
-def _fit(
-    modifier: Any, sized: dict[str, Any] | None, given: Mapping[str, Any], refit: bool
-) -> None:
-    """`sized` has a new modifier's first settings."""
-    now = modifiers.read_values(modifier)
-    is_displaced = (now["height"] or now["from_material"]) and not now["micromesh"]
+def _fitted(
+    at: Evaluated, sized: dict[str, Any] | None, given: Mapping[str, Any], refit: bool
+) -> dict[str, Any]:
+    """Those settings that go by the maps and were not given. `sized` has a new modifier's first."""
+    now = modifiers.read_values(at.modifier)
+    is_displaced = at.is_shown and (now["height"] or now["from_material"]) and not now["micromesh"]
     wants_density = now["mode"] == "edge_length" and "edge_length" not in given
     wants_strength = sized is not None and not now["from_material"] and "strength" not in given
     if not (is_displaced and (wants_strength or (wants_density and (sized or refit)))):
-        return
-    if not Evaluated(modifier, runtime.quiet_depsgraph()).is_shown:
-        return
-    first = sized or sized_settings(modifier.id_data, now["units"], modifier)
-    values = fitting.fitted(modifier, first, may_follow_camera=refit and wants_density)
+        return {}
+    first = sized or sized_settings(at.modifier.id_data, now["units"], at.modifier)
+    values = fitting.fitted(at, first, may_follow_camera=refit and wants_density)
     kept = {*given, *(() if wants_strength else ("strength", "midlevel"))} - {"mode"}
-    modifiers.write_values(
-        modifier, {name: each for name, each in values.items() if name not in kept}
-    )
+    return {name: each for name, each in values.items() if name not in kept}
 
 
 @contextmanager

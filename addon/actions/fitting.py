@@ -14,11 +14,12 @@ from microtess.layers import Layer, ProgramLayer
 from microtess.settings import TRIANGLES_PER_SQUARE
 from microtess.textures import Plane
 
-from ..inputs import cameras
+from ..inputs import cameras, relief
 from ..inputs.evaluated import Evaluated
+from ..inputs.scene import Purpose, read_scene
+from ..inputs.snapshot import Snapshot
 from ..inputs.stack import Stack
-from ..rebuild import gather, runtime
-from ..rebuild.stages import Gathered
+from ..rebuild import runtime
 from . import placing
 
 # A first result of an even density has no more triangles than this.
@@ -29,6 +30,8 @@ EDGES_PER_REPEAT = 256
 # Scanned materials at their true depth have about this RMS slope, at that many edges.
 USUAL_SLOPE = 0.35
 SAMPLES = 10_000
+
+Layers = list[Layer | ProgramLayer]
 
 
 @dataclass(frozen=True)
@@ -42,14 +45,14 @@ class _Triangles:
     total_area: float
 
 
-def _triangles(gathered: Gathered, to_world: Array) -> _Triangles:
-    offsets = gathered.snapshot.topology.face_offsets
+def _triangles(snapshot: Snapshot, to_world: Array) -> _Triangles:
+    offsets = snapshot.topology.face_offsets
     ends = np.cumsum(np.diff(offsets) - 2)
     chosen = np.arange(ends[-1])[:: -(-int(ends[-1]) // SAMPLES)]
     faces = np.searchsorted(ends, chosen, side="right")
     second = offsets[faces + 1] - 1 - (ends[faces] - chosen)
     corners = np.column_stack([offsets[faces], second, second + 1])
-    local = gathered.snapshot.pose.positions[gathered.snapshot.topology.corner_vertices[corners]]
+    local = snapshot.pose.positions[snapshot.topology.corner_vertices[corners]]
     points = np.einsum("ijk,lk->ijl", local, to_world[:3, :3]) + to_world[:3, 3]
     areas = _areas(points)
     return _Triangles(corners, points, areas, float(areas.mean() * ends[-1]))
@@ -61,8 +64,8 @@ def _areas(points: Array) -> Array:
     return np.asarray(np.linalg.norm(np.cross(b - a, c - a), axis=1) / 2)
 
 
-def _images(gathered: Gathered) -> Iterator[Layer]:
-    for layer in gathered.relief.layers:
+def _images(layers: Layers) -> Iterator[Layer]:
+    for layer in layers:
         yield from layer.images if isinstance(layer, ProgramLayer) else (layer,)
 
 
@@ -107,44 +110,44 @@ def _pixel_size(at: Evaluated, triangles: _Triangles) -> float | None:
     return float(depths[seen].min()) / view.focal if seen.any() else None
 
 
-def fitted(modifier: Any, first: dict[str, Any], may_follow_camera: bool) -> dict[str, Any]:
+def fitted(at: Evaluated, first: dict[str, Any], may_follow_camera: bool) -> dict[str, Any]:
     """Corrects the `first` edge length and strength, which go by the object's size alone."""
-    status = runtime.current().status(modifier)
+    state = runtime.current()
     try:
-        gathered = gather.for_keeping(modifier, status.reader, status.cache, mode="edge_length")
+        settings = dataclasses.replace(at.settings(), mode="edge_length")
+        scene = read_scene(at, settings, Purpose.EXPORT, state.sources)
+        snapshot, weights = state.status_in(at).reader.read(at, False, 0, scene.uses_generated)
+        layers = relief.read(scene.parts, scene.scale, snapshot, weights, state.sources).layers
     except MicrotessError:
         # The rebuild meets the same error, and reports it.
         return {}
-    if not (gathered.relief.layers and gathered.snapshot.topology.face_count):
+    if not (layers and snapshot.topology.face_count):
         return {}
-    at = Evaluated(modifier, runtime.quiet_depsgraph())
-    triangles = _triangles(gathered, np.array(at.obj.matrix_world))
+    triangles = _triangles(snapshot, np.array(at.obj.matrix_world))
     if not 0 < triangles.total_area < math.inf or "edge_length" not in first:
         return {}
-    settings = dataclasses.replace(gathered.scene.settings, **first)
-    values = _density(at, gathered, triangles, settings, may_follow_camera)
+    settings = dataclasses.replace(scene.settings, **first)
+    values = _density(at, layers, triangles, settings, may_follow_camera)
     if settings.from_material:
         return values
-    layer = next(_images(gathered))
-    if placing.subdivision_levels(modifier) and _holds_distances(layer):
+    layer = next(_images(layers))
+    if placing.subdivision_levels(at.modifier) and _holds_distances(layer):
         return values | {"strength": 1.0, "midlevel": 0.0}
     return values | {"strength": _strength(at, layer, triangles, settings)}
 
 
 def _density(
     at: Evaluated,
-    gathered: Gathered,
+    layers: Layers,
     triangles: _Triangles,
     settings: Settings,
     may_follow_camera: bool,
 ) -> dict[str, Any]:
-    maps = [
-        (_repeat(each, triangles), max(_plane(each).values.shape)) for each in _images(gathered)
-    ]
+    maps = [(_repeat(each, triangles), max(_plane(each).values.shape)) for each in _images(layers)]
     pixel = _pixel_size(at, triangles)
     repeat = min((width for width, _ in maps), default=math.inf)
     wanted = PIXELS * pixel if pixel else repeat / EDGES_PER_REPEAT
-    if not any(isinstance(each, ProgramLayer) for each in gathered.relief.layers):
+    if not any(isinstance(each, ProgramLayer) for each in layers):
         wanted = max(wanted, min(width / texels for width, texels in maps))
     budget = min(FIRST_BUDGET, settings.max_triangles)
     affordable = math.sqrt(TRIANGLES_PER_SQUARE * triangles.total_area / budget)

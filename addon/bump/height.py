@@ -17,7 +17,19 @@ CHANNELS = {
     "blue": (0.0, 0.0, 1.0),
     "luminance": (0.2126, 0.7152, 0.0722),
 }
-NUMBERS = ("strength", "midlevel", "uv_scale", "uv_offset", "uv_rotation")
+DEPTH, PLACING = ("strength", "midlevel"), ("uv_scale", "uv_offset", "uv_rotation")
+NUMBERS = (*DEPTH, *PLACING)
+SHAPING = (
+    *PLACING,
+    "projection",
+    "extension",
+    "displacement",
+    "units",
+    "channel",
+    "srgb",
+    "interpolation",
+)
+"""The other settings that the nodes depend on."""
 # Less than this of a side's weight counts for nothing, as in the core's projection.
 TRIPLANAR_CUTOFF = 0.02
 
@@ -61,6 +73,14 @@ def displacement(graph: Redraw, height: Height) -> Value:
     strength = _number(graph, height, "strength")
     space = settings.units.upper()
     return graph.node("ShaderNodeDisplacement", value, 0.0, strength, normals[1], space=space)
+
+
+def set_depth(tree: Any, height: Height) -> None:
+    """Changes those numbers in nodes that were drawn before."""
+    for name in DEPTH:
+        node = tree.nodes.get(f"Microtess {name}")
+        if node and name not in dict(height.animated):
+            assign(node.inputs[0], "default_value", getattr(height.settings, name))
 
 
 def _number(graph: Redraw, height: Height, name: str) -> Value:

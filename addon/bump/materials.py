@@ -5,7 +5,6 @@ normal and all of the displacement as bump, as Cycles does after dicing. The use
 is never changed.
 """
 
-import dataclasses
 import functools
 import math
 from collections.abc import Iterable, Iterator
@@ -41,14 +40,21 @@ class Recipe:
     height: Height | None = None
 
     @functools.cached_property
-    def key(self) -> str:
-        """Equal for recipes that give the same nodes from one material."""
+    def shape(self) -> str:
+        """Equal for recipes that give one material the same nodes, but for the Height's depth."""
         own = self.height and (
             self.height.image.name_full,
-            repr(dataclasses.replace(self.height, image=None, animated=())),
+            (self.height.uv_map, self.height.is_decoded, self.height.sequence),
+            [getattr(self.height.settings, name) for name in height.SHAPING],
             [(name, block.name_full, path) for name, (block, path) in self.height.animated],
         )
         return identity(__version__, self.is_applied, self.has_bump, repr(own))
+
+    @functools.cached_property
+    def key(self) -> str:
+        """Equal where the depth is too."""
+        depth = [getattr(self.height.settings, name) for name in height.DEPTH if self.height]
+        return f"{self.shape} {depth}"
 
 
 def is_ours(material: Any) -> bool:
@@ -72,6 +78,16 @@ def attributes_of(material: Any) -> set[str]:
 def new(recipe: Recipe) -> Any:
     stem = recipe.material.name[:48] if recipe.material else "Material"
     return compat.new_node_material(f".{stem} displaced")
+
+
+def set_depth(material: Any, recipe: Recipe) -> bool:
+    """Suits a material that is up to date to a recipe which differs only in the Height's depth, as
+    while Strength is dragged. Says whether it could."""
+    if not recipe.height or material[KEY].split()[0] != recipe.shape:
+        return False
+    height.set_depth(material.node_tree, recipe.height)
+    material[KEY] = recipe.key
+    return True
 
 
 def draw(material: Any, recipe: Recipe) -> None:

@@ -7,7 +7,7 @@ from microtess import MicrotessError, Settings
 from microtess.layers import Layer, fit_to_square
 
 from ..blender import animation
-from ..bump.height import NUMBERS, Height
+from ..bump.height import DEPTH, NUMBERS, SHAPING, Height
 from ..bump.materials import Recipe, original_of
 from ..modifier import hidden, modifiers
 from ..modifier.tables import MOST_RENDER_MATERIALS
@@ -16,7 +16,6 @@ from .materials import displacement_output
 
 # After these, faces no longer lie as they did on the undisplaced surface.
 REMODELLING = ("SOLIDIFY", "WIREFRAME", "REMESH", "SKIN", "SCREW")
-MAPPING = ("projection", "extension", "displacement", "units", "channel", "srgb", "interpolation")
 FOUND = "microtess_height_mapping"
 """A property of the store: the projection and the extension that the Height turned out to have,
 or nothing if engines cannot show it. Frozen and unseen modifiers read no image to find out."""
@@ -86,7 +85,7 @@ def _height(modifier: Any, settings: Settings) -> Height | None:
     sockets = {name: modifiers.input_path(modifier, name) for name in NUMBERS}
     animated = {name: (obj, path) for name, path in sockets.items() if path in paths}
     # What has no effect on the nodes is left out, so that more modifiers share a material.
-    kept = {name: getattr(shaping, name) for name in (*NUMBERS, *MAPPING) if name not in animated}
+    kept = {name: getattr(shaping, name) for name in (*DEPTH, *SHAPING) if name not in animated}
     is_generated_float = image.source == "GENERATED" and image.use_generated_float
     return Height(
         image=image,

@@ -54,6 +54,7 @@ def run(depsgraph: Any, occasion: Occasion) -> None:
         _tidy(ours, depsgraph)
         _provide_all(ours, depsgraph)
         _update_in_order(_due(ours, depsgraph, occasion), ours, depsgraph, occasion)
+        shading.tidy()
 
 
 def run_temporary(depsgraph: Any, only_lacking: bool = False) -> None:

@@ -31,6 +31,7 @@ class Book:
     recipes: dict[ModifierId, list[Recipe]] = field(default_factory=dict)
     drawn: set[int] = field(default_factory=set)
     """Those that are up to date with their originals."""
+    has_garbage: bool = False
     touched: set[int] = field(default_factory=set)
     """Those that were drawn since the last undo."""
     edited: set[int] = field(default_factory=set)
@@ -55,7 +56,7 @@ def provide(modifier: Any, recipes: list[Recipe]) -> None:
     book().last_used[modifier.id_data.session_uid] = [each.session_uid for each in now]
     if now != before:
         modifiers.set_render_materials(modifier, now)
-        collect_garbage()
+        book().has_garbage |= any(before)
 
 
 def _material_for(recipe: Recipe, modifier: Any, own: list[Any]) -> Any:
@@ -72,6 +73,8 @@ def _material_for(recipe: Recipe, modifier: Any, own: list[Any]) -> Any:
     if material and (material.session_uid in book().drawn or material.library):
         return material
     material = material or _spare(recipe, modifier, own) or materials.new(recipe)
+    if material.session_uid in book().drawn and materials.set_depth(material, recipe):
+        return material
     book().drawn.discard(material.session_uid)
     book().touched.add(material.session_uid)
     materials.draw(material, recipe)
@@ -288,7 +291,14 @@ def _adopt_leftovers(meshes: set[int]) -> None:
             adopt(obj, [blocks.get(uid) for uid in book().last_used.get(obj.session_uid, ())])
 
 
+def tidy() -> None:
+    """Call this once after many modifiers were provided for."""
+    if book().has_garbage:
+        collect_garbage()
+
+
 def collect_garbage() -> None:
+    book().has_garbage = False
     ours = list(modifiers.all_modifiers())
     if all(map(modifiers.is_readable, ours)):
         used = {each for modifier in ours for each in modifiers.render_materials(modifier)}
