@@ -578,6 +578,10 @@ MT_API mt_status mt_plan_create(const mt_surface *surface, const mt_plan_desc *d
 /* Returns the level chosen for each patch, or null if the description had no levels. The array
  * belongs to the plan. */
 MT_API const uint8_t *mt_plan_get_levels(const mt_plan *plan);
+/* Says where avoid_collisions has lowered relief, to within about half its height. Returns a number
+ * of small boxes around those parts of the flat cage. Unless `boxes` is null, writes six floats for
+ * each in no set order: its low and its high corner, in object space. */
+MT_API size_t mt_plan_get_lowered(const mt_plan *plan, float *boxes);
 /* Frees a plan. */
 MT_API void mt_plan_free(mt_plan *plan);
 

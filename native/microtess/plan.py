@@ -80,6 +80,13 @@ class Plan:
             raise MicrotessError("Only the plan of a micro-mesh has levels.")
         return core.view_of(address, np.uint8, (len(self.surface.cage.patch_corners),)).copy()
 
+    def lowered_points(self) -> Array:
+        """Points that outline where relief was lowered, in the object's space."""
+        list_boxes = core.library().mt_plan_get_lowered
+        points = np.empty((2 * list_boxes(self.handle, core.ffi.NULL), 3), np.float32)
+        list_boxes(self.handle, core.pointer(points))
+        return points
+
     def outputs(self) -> dict[str, tuple[str, type, int]]:
         """The domain, type and width of each array of mt_output that this plan can fill."""
         outputs: dict[str, tuple[str, type, int]] = {

@@ -147,6 +147,10 @@ static mt_status stress_solid(int trial, const mt_map *map) {
     THEN(mt_measure_solid(out.positions, (int32_t)counts.vertices, out.corner_vertices,
                           (int32_t)counts.faces, &job, &measures));
     REQUIRE(status != MT_OK || measures.crossings == counts.crossings);
+    size_t lowered = status == MT_OK ? mt_plan_get_lowered(plan, NULL) : 0;
+    float *boxes = room((int64_t)lowered, 24);
+    REQUIRE(status != MT_OK || mt_plan_get_lowered(plan, boxes) == lowered);
+    REQUIRE(status != MT_OK || (lowered > 0) == counts.lowered);
     REQUIRE(status != MT_OK || (mt_cage_get_tables(cage)->joint_count > 0) == has_joint);
     mt_plan_free(plan);
     mt_surface_free(surface);

@@ -38,6 +38,18 @@ float ceiling_at(const Ceilings *ceilings, Vec3 point, bool inward) {
                  lerpf(lerpf(h[4], h[5], at[0]), lerpf(h[6], h[7], at[0]), at[1]), at[2]);
 }
 
+bool is_lowered_cell(const Ceilings *ceilings, size_t place, Vec3 *corner) {
+    const CeilingCell *cell = &ceilings->cells[place];
+    float at[3];
+    for (int axis = 0; axis < 3; axis++)
+        at[axis] = (float)(cell->key >> AXIS_BITS * axis & (2 * MIDDLE - 1)) - MIDDLE;
+    *corner = add_scaled(ceilings->origin, load3(at, 0), ceilings->cell_size);
+    bool lowered[2] = {true, true};
+    for (int k = 0; k < 16; k++)
+        lowered[k / 8] &= cell->heights[k / 8][k % 8] < ceilings->top;
+    return cell->key && (lowered[0] || lowered[1]);
+}
+
 /* Makes room for a cell and all its neighbours, with the table at most half full. */
 static mt_status make_room(Ceilings *ceilings) {
     if (2 * (ceilings->count + 27) <= ceilings->capacity)

@@ -20,5 +20,7 @@ typedef struct {
 
 /* The limit at a point, or infinity far from all that was lowered. */
 float ceiling_at(const Ceilings *ceilings, Vec3 point, bool inward);
+/* Says whether the cell at a place of the table is lowered all over, and writes its low corner. */
+bool is_lowered_cell(const Ceilings *ceilings, size_t place, Vec3 *corner);
 /* Lowers the limit all over the cell around a point. Sets `changed` if it was higher. */
 mt_status lower_ceiling(Ceilings *ceilings, Vec3 point, bool inward, float height, bool *changed);
