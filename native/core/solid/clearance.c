@@ -11,7 +11,7 @@ enum { BATCH = 3 * 128 };
 /* A triangle faces a point if the cosine between its normal and that point's direction is less. */
 static const float FACING = -0.1f;
 /* Relief that goes the first share of the way to where its lines meet is lowered to the second. */
-static const float NEAR_FOCUS = 0.85f, SAFE_FROM_FOCUS = 0.7f;
+static const float NEAR_FOCUS = 0.95f, SAFE_FROM_FOCUS = 0.9f;
 
 /* One point's line. Along it, lengths count in heights. */
 typedef struct {
@@ -36,6 +36,9 @@ static float clear_height(const Trial *trial, const Line *line, int32_t triangle
     Vec2 at = {dot(turned, along_v) / slope, -dot(turned, along_u) / slope};
     if (!(at.u >= 0 && at.v >= 0 && at.u + at.v <= 1) ||
         !can_be_parted(trial, line->patch, trial->patches[triangle]))
+        return INFINITY;
+    /* A fold is no obstacle, since it goes when its own relief is lowered. */
+    if (dot(normal, rise_of(trial, triangle)) < 0)
         return INFINITY;
     /* What rises from behind is the other side of a wall, and what rises from beside is our own. */
     float space = dot(sub(base_under(trial, triangle, at), line->base), line->height_axis);

@@ -196,12 +196,13 @@ static mt_status try_plan(Search *search, mt_plan *plan, bool is_first) {
     return MT_OK;
 }
 
-/* Tries a plan, and lowers the ceilings where it has crossings, unless this is the last round. */
+/* Tries a plan, and lowers the ceilings where it has crossings, if that is wanted and this is not
+ * the last round. */
 static mt_status run_round(Search *search, mt_plan *plan, int round) {
     search->changed = false;
     search->sinks_vertices = round >= MOST_PLANS - 1;
     TRY(try_plan(search, plan, !round));
-    if (round == MOST_ROUNDS || !has_findings(search))
+    if (!search->desc->avoid_collisions || round == MOST_ROUNDS || !has_findings(search))
         return MT_OK;
     memset(search->queued, 0, (size_t)plan->surface->cage->patch_count);
     search->queue_count = search->checked = 0;
@@ -282,14 +283,23 @@ static mt_status plan_apart(Search *search, mt_plan **plan, mt_counts *counts) {
     (*plan)->nudges = search->trial.nudges;
     search->trial.nudges = NULL;
     (*plan)->counts.lowered = search->lowered->ceilings.cells != NULL;
+    /* Where collisions are allowed, they are no news. */
+    (*plan)->counts.crossings *= search->desc->avoid_collisions != 0;
     *counts = (*plan)->counts;
     return MT_OK;
 }
 
+/* Whether a plan's result must be made and looked at. Error mode's long triangles can turn over in
+ * a band, so it is untangled in any case. That would take the other modes several times as long. */
+static bool needs_trial(const mt_surface *surface, const mt_plan_desc *desc) {
+    bool may_tangle = desc->mode == MT_ERROR && surface->band_index.strip_count;
+    return (desc->avoid_collisions || may_tangle) && !desc->levels && !desc->line_density &&
+           surface->desc.layer_count > 0 && surface->cage->patch_count;
+}
+
 mt_status mt_plan_create(const mt_surface *surface, const mt_plan_desc *desc, mt_job *job,
                          mt_plan **plan, mt_counts *counts) {
-    if (!desc->avoid_collisions || desc->levels || desc->line_density ||
-        surface->desc.layer_count <= 0 || !surface->cage->patch_count)
+    if (!needs_trial(surface, desc))
         return plan_within_budget(surface, desc, job, plan, counts);
     *plan = NULL;
     *counts = (mt_counts){0};
@@ -311,4 +321,22 @@ mt_status mt_plan_create(const mt_surface *surface, const mt_plan_desc *desc, mt
         lowered_surface_free(search.lowered);
     }
     return status;
+}
+
+size_t mt_plan_get_lowered(const mt_plan *plan, float *boxes) {
+    const Ceilings *ceilings = &plan->surface->ceilings;
+    float size = ceilings->cell_size;
+    size_t count = 0;
+    for (size_t place = 0; place < ceilings->capacity; place++) {
+        Vec3 low;
+        if (!is_lowered_cell(ceilings, place, &low))
+            continue;
+        if (boxes) {
+            Vec3 high = add(low, (Vec3){size, size, size});
+            store3(boxes, 2 * count, mul(low, plan->surface->inverse_scale));
+            store3(boxes, 2 * count + 1, mul(high, plan->surface->inverse_scale));
+        }
+        count++;
+    }
+    return count;
 }

@@ -82,6 +82,27 @@ static bool has_parting_side(const Triangle *t, const Triangle *other, double ro
     return false;
 }
 
+static bool is_same(Point a, Point b) {
+    return a.x == b.x && a.y == b.y && a.z == b.z;
+}
+
+/* Whether another triangle shares a side of this one, and lies back on it within 45 degrees.
+ * Shared corners are exact, so this finds a fold that is narrower than the rounding too. */
+static bool is_folded_onto(const Triangle *t, const Triangle *other) {
+    for (int k = 0, before = 2; k < 3; before = k++) {
+        for (int i = 0; i < 3; i++) {
+            Point a = other->corners[(i + 1) % 3];
+            Point b = other->corners[(i + 2) % 3];
+            if (!(is_same(a, t->corners[k]) && is_same(b, t->corners[before])))
+                continue;
+            Point inward = outer(t->normal, minus(a, b));
+            Point apex = minus(other->corners[i], a);
+            return inner(apex, inward) > fabs(inner(apex, t->normal)) * sqrt(inner(inward, inward));
+        }
+    }
+    return false;
+}
+
 /* `large` has at least the area of `small`, and so the surer plane. */
 static bool triangles_cross(const Triangle *large, const Triangle *small, double rounding,
                             Point *point) {
@@ -90,8 +111,9 @@ static bool triangles_cross(const Triangle *large, const Triangle *small, double
     if (!sides) {
         *point =
             between(between(small->corners[0], small->corners[1], 0.5), small->corners[2], 1.0 / 3);
-        return !has_parting_side(large, small, rounding) &&
-               !has_parting_side(small, large, rounding);
+        return (!has_parting_side(large, small, rounding) &&
+                !has_parting_side(small, large, rounding)) ||
+               is_folded_onto(large, small);
     }
     if (sides != (ABOVE | BELOW) ||
         sides_of_plane(large, small, rounding, large_heights) != (ABOVE | BELOW))

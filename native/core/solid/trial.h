@@ -58,6 +58,19 @@ static inline Vec3 base_under(const Trial *trial, int32_t triangle, Vec2 at) {
                       sub(trial->bases[vertices[2]], a), at.v);
 }
 
+/* The sum of the offsets at a triangle's vertices, each as if its relief went outward. */
+static inline Vec3 rise_of(const Trial *trial, int32_t triangle) {
+    Vec3 sum = {0};
+    for (int k = 0; k < 3; k++) {
+        int32_t vertex = trial->mesh.triangles[3 * (size_t)triangle + (size_t)k];
+        Vec3 point = load3(trial->positions, (size_t)vertex);
+        point = trial->nudges ? sub(point, trial->nudges[vertex]) : point;
+        float reach = trial->reaches[vertex];
+        sum = add_scaled(sum, sub(point, trial->bases[vertex]), (float)((reach > 0) - (reach < 0)));
+    }
+    return sum;
+}
+
 /* untangle.c: rights the overturned triangles around those that are `crossed`. No vertex moves by
  * more than `limit`, in object units. */
 mt_status untangle(Trial *trial, const uint8_t *crossed, float limit);

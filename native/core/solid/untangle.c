@@ -66,15 +66,11 @@ static bool right_triangle(const Untangler *work, int32_t triangle) {
     const Trial *trial = work->trial;
     const int32_t *vertices = trial->mesh.triangles + 3 * triangle;
     Vec3 p[3], bases[3], slopes[3];
-    Vec3 direction = {0};
     for (int k = 0; k < 3; k++) {
         p[k] = triangle_corner(&trial->mesh, triangle, k);
         bases[k] = trial->bases[vertices[k]];
-        Vec3 offset = sub(sub(p[k], trial->nudges[vertices[k]]), bases[k]);
-        float reach = trial->reaches[vertices[k]];
-        direction = add_scaled(direction, offset, (float)((reach > 0) - (reach < 0)));
     }
-    direction = normalize(direction);
+    Vec3 direction = normalize(rise_of(trial, triangle));
     Vec3 normal = normalize(patch_area_vector(trial->surface->cage, trial->surface->desc.positions,
                                               trial->patches[triangle]));
     float flat = dot(cross(sub(bases[1], bases[0]), sub(bases[2], bases[0])), direction);

@@ -27,6 +27,9 @@ def test_a_slot_s_walls_stop_short_of_each_other_and_the_rest_keeps_its_height()
     gaps = np.abs(mesh.vertices[mesh.faces[walls[mesh.source_faces]]].reshape(-1, 3) - (10, 10, 15))
     middle = gaps[(gaps[:, 1] < 9) & (gaps[:, 2] < 4.9), 0]
     assert 0 < middle.min() <= middle.max() < 0.25
+    # Where the floor meets an end face, relief is about as high as the slot's half width allows.
+    x, y, z = mesh.vertices.T
+    assert y[(y < 0) & (np.abs(x - 10) < 2) & (z > 5) & (z < 8.4)].max() < -0.45
 
 
 @pytest.mark.parametrize("density", [{"tolerance": 0.1}, {"mode": "edge_length", "edge_length": 3}])
@@ -45,6 +48,13 @@ def test_relief_that_does_not_collide_is_left_alone():
     free = tessellate(*solids.slotted(1.6), **given | {"avoid_collisions": False})
     assert not len(crossings(mesh)) and not mesh.warnings and mesh.error <= 0.05
     assert volume(mesh) == pytest.approx(volume(free), rel=2e-3)
+
+
+@pytest.mark.parametrize("kind", ["bore", "fillets", "tube"])
+def test_no_sliver_turns_over_in_a_band_even_where_collisions_are_allowed(kind):
+    part = solids.random_solid(np.random.default_rng(1), kind)
+    mesh = tessellate(*part, **PRINT | {"avoid_collisions": False}, height=WHITE, strength=0.2)
+    assert not len(crossings(mesh)) and not mesh.warnings and mesh.error <= 0.05
 
 
 def test_engraving_does_not_break_through_a_thin_wall():
@@ -88,6 +98,8 @@ def test_measures_worked_by_hand():
         ([(0, 0, 0), (-1, -1, 1), (-1, -1, -1)], 0),
         ([(4, 0, 0), (0, 0, 0), (1, 1, 0)], 2),
         ([(4, 0, 0), (0, 0, 0), (1, -1, 0)], 0),
+        ([(4, 0, 0), (0, 0, 0), (1, 1e-7, 0)], 2),
+        ([(4, 0, 0), (0, 0, 0), (1, -1e-7, 0)], 0),
     ],
 )
 def test_piercing_and_folding_are_crossings_but_touching_is_not(other, expected):

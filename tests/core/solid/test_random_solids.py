@@ -19,7 +19,8 @@ def random_map(random):
     return (np.ones((2, 2)), shapes.hills(16, random.integers(99)), studs * 1.0)[random.integers(3)]
 
 
-@pytest.mark.parametrize("seed", range(SOLIDS))
+# The last two have had a fold that was a few steps of a float wide.
+@pytest.mark.parametrize("seed", sorted({*range(SOLIDS), 364, 1143}))
 def test_a_print_is_closed_and_uncrossed_and_its_spared_faces_stay(seed):
     random = np.random.default_rng(seed)
     vertices, faces = solids.random_solid(random, solids.KINDS[seed % len(solids.KINDS)])
