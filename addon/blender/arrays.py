@@ -118,3 +118,10 @@ def set_materials(mesh: Any, materials: list[Any]) -> None:
     mesh.materials.clear()
     for material in materials:
         mesh.materials.append(material)
+
+
+def triangles(mesh: Any) -> Array:
+    """The vertices of the mesh's triangles. The array may be the mesh's own."""
+    if len(mesh.loops) == 3 * len(mesh.polygons):
+        return named(mesh, ".corner_vert", "INT").reshape(-1, 3)
+    return read(mesh.loop_triangles, "vertices", np.int32, 3)

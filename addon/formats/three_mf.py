@@ -95,10 +95,7 @@ def read(path: Path) -> list[str]:
 
 def _shape_of(obj: Any, scale: float) -> Shape:
     mesh = obj.data
-    if len(mesh.loops) == 3 * len(mesh.polygons):
-        triangles = arrays.named(mesh, ".corner_vert", "INT").reshape(-1, 3)
-    else:
-        triangles = arrays.read(mesh.loop_triangles, "vertices", np.int32, 3)
+    triangles = arrays.triangles(mesh)
     materials = tuple(_material_of(slot.material) for slot in obj.material_slots)
     slots = np.zeros(len(triangles), np.int32)
     if len(materials) > 1:

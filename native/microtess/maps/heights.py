@@ -130,12 +130,13 @@ def height_planes(
     return tuple(dataclasses.replace(each, is_as_rendered=as_rendered) for each in planes)
 
 
-def land_of(raster: Raster, channel: str) -> Land:
-    """Reads the pixels only if the header leaves open whether they are metres."""
+def land_of(raster: Raster, channel: str, plane: Plane | None = None) -> Land:
+    """Reads the pixels only if the header leaves open whether they are metres, and their `plane` is
+    not given."""
     if channel in ELEVATION_CODES:
         return Land(raster.land.size, 1)
     if raster.land.height_unit is None and raster.unit == 1 and not raster.is_picture:
-        (plane,) = height_planes(raster, (channel,), False, [])
+        plane = plane or height_planes(raster, (channel,), False, [])[0]
         if max(map(abs, plane.bounds)) > LEAST_METRES:
             return dataclasses.replace(raster.land, height_unit=1)
     return raster.land
