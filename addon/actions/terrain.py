@@ -48,12 +48,16 @@ def at_true_size(obj: Any, land: Land) -> Iterator[None]:
     positions = arrays.named(obj.data, "position", "FLOAT_VECTOR")
     if land.size and len(positions) and not obj.library:
         extent = np.ptp(positions, axis=0)
-        if extent[2] < 1e-4 * extent[:2].min():
-            bpy.context.view_layer.update()
-            scale = np.linalg.norm(np.array(obj.matrix_world)[:3, :3], axis=0)
-            wanted = np.multiply(land.size, _metre()) / extent[:2]
-            # Z too, since filtering judges slopes in the object's own space.
-            wanted = np.append(wanted, np.sqrt(wanted.prod()))
+        bpy.context.view_layer.update()
+        linear = np.array(obj.matrix_world)[:3, :3]
+        # OBJ and FBX files come in turned, with the object's own Y up.
+        up = 1 if extent[1] < extent[2] and np.abs(linear[2]).argmax() == 1 else 2
+        sides = np.delete(extent, up)
+        if extent[up] < 1e-4 * sides.min():
+            scale = np.linalg.norm(linear, axis=0)
+            wanted = np.multiply(land.size, _metre()) / sides
+            # Upward too, since filtering judges slopes in the object's own space.
+            wanted = np.insert(wanted, up, np.sqrt(wanted.prod()))
             obj.scale = np.multiply(before, wanted / np.maximum(scale, 1e-30))
     try:
         yield
