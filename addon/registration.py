@@ -8,13 +8,14 @@ import bpy
 from . import command, preview
 from .formats import gltf_export
 from .rebuild import handlers
-from .ui import density_view, explorer, importing, micro_panel, operators, panel, watcher
+from .ui import density_view, explorer, importing, micro_panel, operators, panel, printing, watcher
 
 CLASSES = (*operators.CLASSES, watcher.MICROTESS_OT_progress, *panel.CLASSES)
 PARTS = (
     handlers,
     operators,
     importing,
+    printing,
     gltf_export,
     watcher,
     density_view,

@@ -19,6 +19,7 @@ FOLDERS = (
     "game",
     "actions",
     "micro",
+    "tasks",
     "ui",
     "preview",
     "command",

@@ -14,16 +14,18 @@ from microtess.command import pattern_command
 from microtess.command.usage import UsageError
 
 from ..rebuild.status import message_of
-from . import micro, tessellate
+from . import micro, relief, tessellate
 from .arguments import given_settings, parser
 from .inputs import Job, Report, Skipped
 
 COMMANDS = {
     "tessellate": tessellate.jobs,
+    "relief": relief.jobs,
     "bake": micro.bake_jobs,
     "decode": micro.decode_jobs,
 }
 SUMMED = ("triangles", "vertices", "warnings", "bytes", "rays", "missed_rays")
+OF_PRINTS = ("volume", "open_edges", "crossings", "lowered")
 LARGEST = ("error", "rms_error", "max_error")
 SLOW_TO_WRITE = 2_000_000
 
@@ -67,10 +69,12 @@ def _run(jobs: list[Job], summary: Report, log: TextIO) -> None:
         details = report.pop("details", ())
         summary["files"].append({"input": str(job.source), **report})
         for name, value in report.items():
-            if name in SUMMED:
+            if name in SUMMED + OF_PRINTS:
                 summary[name] = summary[name] + value if name in summary else value
             elif name in LARGEST:
                 summary[name] = max(summary.get(name, 0), value)
+            elif name == "size":
+                summary[name] = list(map(max, summary.get(name, (0, 0, 0)), value))
         seconds = time.perf_counter() - started
         for line in (f"{_made(report)} -> {job.target} ({seconds:.1f} s)", *details):
             print(f"  {line}", file=log, flush=True)

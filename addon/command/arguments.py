@@ -12,8 +12,10 @@ from microtess.command import pattern_command
 from microtess.command.usage import Parser, UsageError
 from microtess.presets import PRESETS
 from microtess.settings import BAKE_OPTIONS, KEYWORDS, SETTINGS, SHAPING, Setting
+from microtess.solid import relief
 
 IN_WINDOW_ONLY = ("viewport_triangles", "light_viewport")
+OWN_OPTIONS = {"bake": BAKE_OPTIONS, "relief": relief.OPTIONS}
 
 
 def _frames(text: str) -> range:
@@ -144,6 +146,20 @@ def _add_tessellate(commands: Any) -> None:
     _add_settings(command, (each for name, each in KEYWORDS.items() if name not in IN_WINDOW_ONLY))
 
 
+def _add_relief(commands: Any) -> None:
+    command = _add_command(
+        commands,
+        "relief",
+        "IMAGE -o OUTPUT",
+        "make a terrain model or a lithophane from a picture",
+        "The model is closed, with upright walls and a flat base. An elevation model gets its true "
+        "proportions, and a photograph becomes a lithophane.",
+    )
+    command.add_argument("input", type=Path, metavar="IMAGE")
+    command.add_argument("-o", "--output", required=True, type=Path, help="a model file")
+    _add_settings(command, relief.OPTIONS.values())
+
+
 def _add_bake(commands: Any) -> None:
     command = _add_command(
         commands,
@@ -183,14 +199,14 @@ def parser() -> argparse.ArgumentParser:
     main = Parser(prog="microtess", description="Tessellate, displace and bake meshes.")
     main.add_argument("--version", action="version", version=f"microtess {__version__}")
     commands = main.add_subparsers(dest="command", required=True)
-    for add in (_add_tessellate, _add_bake, _add_decode):
+    for add in (_add_tessellate, _add_relief, _add_bake, _add_decode):
         add(commands)
     commands.add_parser("pattern", help=pattern_command.SUMMARY)
     return main
 
 
 def given_settings(arguments: argparse.Namespace) -> dict[str, Any]:
-    values, declared = {}, KEYWORDS | (BAKE_OPTIONS if arguments.command == "bake" else {})
+    values, declared = {}, KEYWORDS | OWN_OPTIONS.get(arguments.command, {})
     for name, value in vars(arguments).items():
         if setting := declared.get(name):
             if setting.kind == "pair":

@@ -27,12 +27,15 @@ CHOICES = (
 )
 
 
-def warnings(arguments: argparse.Namespace, ours: list[Any], kind: str) -> Iterator[str]:
-    """For a file with these modifiers, and an output of this format."""
+def warnings(
+    arguments: argparse.Namespace, ours: list[Any], kind: str, baked: bool
+) -> Iterator[str]:
+    """For a file with these modifiers, and an output of this format. If they were just `baked`, the
+    flags that shape the surface went into that."""
     all_values = [modifiers.read_values(each) for each in ours]
     for name in given_settings(arguments):
         reasons = [_why_idle(name, values) for values in all_values]
-        if all(reasons):
+        if all(reasons) and not (baked and name in SHAPING):
             yield f"{flag(name)} has no effect {reasons[0]}."
     if arguments.freeze and arguments.apply:
         yield "--apply has no effect with --freeze."

@@ -13,6 +13,7 @@ from microtess import MicrotessError
 from microtess.maps import udim
 
 from ..modifier import hidden, modifiers
+from ..tasks.checking import Check
 
 Report = dict[str, Any]
 Announce = Callable[[Report], None]
@@ -28,6 +29,16 @@ class Job:
 
 class Skipped(MicrotessError):
     """Why something in a folder is passed over. It is listed, but is no failure."""
+
+
+def with_check(report: Report, check: Check) -> Report:
+    """The report of a print, with its measures."""
+    return {
+        **report,
+        **check.as_json(),
+        "warnings": report["warnings"] + check.warnings(),
+        "details": report.get("details", []) + check.lines(),
+    }
 
 
 def _first_frame(path: Path) -> Path | None:

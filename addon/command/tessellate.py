@@ -13,17 +13,16 @@ import numpy as np
 
 from microtess import MicrotessError
 from microtess.command.usage import UsageError
-from microtess.presets import PRESETS
 from microtess.progress import finish
-from microtess.settings import BY_VIEW, KEYWORDS, SETTINGS, with_implied_mode
+from microtess.settings import BY_VIEW, SETTINGS, with_implied_mode
 
 from ..actions import applying, editing, exporting, files, for_games, freezing, settling
 from ..modifier import modifiers
 from ..rebuild import runtime, scheduler
-from ..ui.presets import world_strength
+from ..tasks import checking, presets
 from . import budget, drivers, idle_flags
 from .arguments import given_settings
-from .inputs import Announce, Job, Report, chosen_objects, load_image
+from .inputs import Announce, Job, Report, chosen_objects, load_image, with_check
 from .targets import Pairing, pairings
 
 # Settings under which the relief depends on how an object is turned or scaled.
@@ -54,20 +53,24 @@ def _process(
         raise pairing.obstacle
     _for_games(arguments).check(files.format_of(pairing.target), arguments.frames is not None)
     warnings, kind = drivers.load(pairing.source), files.format_of(pairing.target)
-    values, scene = _values(arguments, warnings), bpy.context.scene
+    given, preset, scene = _given(arguments, warnings), arguments.preset, bpy.context.scene
+    values = presets.values_of(preset, given) if preset else given
     if arguments.frames:
         # Never narrowed, so that a camera path is the same for every share of a shot.
         scene.frame_start = min(scene.frame_start, arguments.frames[0])
         scene.frame_end = max(scene.frame_end, arguments.frames[-1])
     objects = chosen_objects(arguments.objects)
-    copies = _copies(objects, values) if kind in files.SHARING and not arguments.frames else {}
+    # These presets scale or replace each object that they are given.
+    may_share = not arguments.frames and preset not in ("terrain", "micromesh")
+    copies = _copies(objects, values) if kind in files.SHARING and may_share else {}
     objects = [each for each in objects if each not in copies]
     total = _file_budget(objects, values, kind)
-    ours = _add(objects, values, arguments, total)
+    added = _add(objects, given, preset, total)
+    ours = [modifiers.main_modifier(obj) for obj in added.objects]
     if total:
         with exporting.as_rendered(ours):
             budget.share(ours, copies, total)
-    warnings += idle_flags.warnings(arguments, ours, kind)
+    warnings += [*added.warnings, *idle_flags.warnings(arguments, ours, kind, added.baked)]
     request = exporting.Request(
         pairing.target,
         # A micro-mesh keeps every level, unless a flag asks for a density.
@@ -82,6 +85,8 @@ def _process(
     def when_built() -> None:
         report.update(results_of(ours, copies, total))
         report["warnings"][:0] = warnings
+        if preset == "print" or checking.is_for_print(ours):
+            report.update(with_check(report, checking.check(False, kind, copies)))
         announce(report)
         drivers.refuse_steps(None if kind == ".blend" else arguments.frames)
 
@@ -94,28 +99,24 @@ def _process(
     if outcome.lod_triangles:
         report["lod_triangles"] = outcome.lod_triangles
         counts = (f"LOD{number} {each:,}" for number, each in enumerate(outcome.lod_triangles))
-        report["details"] = [", ".join(counts)]
+        report.setdefault("details", []).append(", ".join(counts))
     return report | {"outputs": [str(path) for path in outcome.paths]}
 
 
-def _values(arguments: argparse.Namespace, warnings: list[str]) -> dict[str, Any]:
-    """The settings of the flags over those of the preset, for the open scene."""
-    values = given_settings(arguments)
-    if "height" in values:
-        values["height"] = load_image(values["height"])
-    if "camera" in values:
-        values["camera"] = modifiers.find_block("object", values["camera"])
-    if not arguments.preset:
-        return values
-    preset = dict(PRESETS[arguments.preset].values)
-    mode = preset.get("mode")
-    has_camera = bpy.context.scene.camera or values.get("camera")
-    if mode and not all(mode in KEYWORDS[name].modes for name in values):
-        values = with_implied_mode(values)
-    if mode in BY_VIEW and not has_camera and "mode" not in values:
-        values["mode"] = "fixed" if preset.get("micromesh") else "error"
-        warnings.append(f"The file has no camera, so the preset's mode is {values['mode']}.")
-    return preset | values
+def _given(arguments: argparse.Namespace, warnings: list[str]) -> dict[str, Any]:
+    """The settings of the flags, for the open scene."""
+    given = given_settings(arguments)
+    if "height" in given:
+        given["height"] = load_image(given["height"])
+    if "camera" in given:
+        given["camera"] = modifiers.find_block("object", given["camera"])
+    has_camera = bpy.context.scene.camera or given.get("camera")
+    if arguments.preset and not has_camera and "mode" not in given:
+        values = presets.values_of(arguments.preset, given)
+        if values.get("mode") in BY_VIEW and "mode" not in with_implied_mode(given):
+            given["mode"] = "fixed" if values.get("micromesh") else "error"
+            warnings.append(f"The file has no camera, so the preset's mode is {given['mode']}.")
+    return given
 
 
 def _copies(objects: list[Any], values: Mapping[str, Any]) -> dict[Any, Any]:
@@ -144,20 +145,14 @@ def _file_budget(objects: list[Any], values: Mapping[str, Any], kind: str) -> in
 
 
 def _add(
-    objects: list[Any], values: dict[str, Any], arguments: argparse.Namespace, total: int
-) -> list[Any]:
+    objects: list[Any], given: dict[str, Any], preset: str | None, total: int
+) -> presets.Outcome:
     if total:
-        values = values | {"max_triangles": budget.for_measuring(objects, total)}
-    # As in the panel, a preset's new units leave an earlier relief as deep as it was.
-    converts = "units" in values and "units" not in arguments and "strength" not in values
-    by_strength = defaultdict(list)
-    for obj in objects:
-        by_strength[world_strength(obj) if converts else None].append(obj)
-    refit = bool(arguments.preset) and PRESETS[arguments.preset].refits
-    for strength, alike in by_strength.items():
-        given = values | {"strength": strength} if strength else values
-        finish(editing.add(alike, given, refit=refit))
-    return [modifiers.main_modifier(obj) for obj in objects]
+        given = given | {"max_triangles": budget.for_measuring(objects, total)}
+    if preset:
+        return finish(presets.set_up(preset, objects, given))
+    finish(editing.add(objects, given))
+    return presets.Outcome(objects)
 
 
 def _save_blend(
@@ -167,7 +162,8 @@ def _save_blend(
     when_built: Callable[[], None],
 ) -> exporting.Outcome:
     scene, frames = bpy.context.scene, arguments.frames
-    freezes = arguments.freeze or (arguments.preset == "farm" and not arguments.apply)
+    shot = presets.frames_to_freeze(arguments.preset)
+    freezes = arguments.freeze or (bool(shot) and not arguments.apply)
     applies = arguments.apply and not freezes
     with (
         exporting.as_rendered(ours),
@@ -178,11 +174,9 @@ def _save_blend(
         if applies:
             finish(applying.apply(ours, request.every_level))
     if freezes:
-        if arguments.preset == "farm":
-            frames = frames or range(scene.frame_start, scene.frame_end + 1)
         thawed = [each for each in ours if not modifiers.is_frozen(each)]
         now = range(scene.frame_current, scene.frame_current + 1)
-        finish(freezing.freeze(thawed, frames or now))
+        finish(freezing.freeze(thawed, frames or shot or now))
     drivers.refuse_steps()
     files.save(request.path)
     return exporting.Outcome([request.path])

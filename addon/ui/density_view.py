@@ -77,7 +77,8 @@ def spared_triangles(modifier: Any, positions: Array, triangles: Array) -> Array
         return spared
     tracer = Tracer(status.inputs.snapshot.pose.positions, cage.corner_vertices[corners])
     gaps = tracer.nearest(positions[triangles].mean(axis=1)).distances
-    return np.asarray(gaps <= 2 * cage.weld_tolerance)
+    # On a sliver the nearest point is off by several times the rounding.
+    return np.asarray(gaps <= 10 * cage.weld_tolerance)
 
 
 def _shaded(rgb: Array, normals: Array) -> Array:
@@ -121,6 +122,8 @@ def _draw() -> None:
     if drawing.owner != obj.session_uid:
         drawing.owner = obj.session_uid
         drawing.batch = _build(obj.evaluated_get(context.evaluated_depsgraph_get()), shader)
+        # The sidebar has the legend.
+        next(each for each in context.area.regions if each.type == "UI").tag_redraw()
     if drawing.batch is None:
         return
     # Slightly nearer than the mesh itself.

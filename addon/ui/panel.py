@@ -11,7 +11,8 @@ from ..actions import freezing
 from ..modifier import hidden, modifiers
 from ..rebuild import runtime
 from ..rebuild.status import Status
-from . import density_view
+from ..tasks import checking
+from . import density_view, printing
 from .stepping import mesh_for_panel
 from .widgets import InSidebar, draw_message, draw_setting, length
 
@@ -110,6 +111,9 @@ class MICROTESS_PT_main(InSidebar, bpy.types.Panel):
             if not row.enabled:
                 layout.label(text="Select a mesh.", icon="INFO")
                 layout.operator("microtess.import_model", text="Import...", icon="IMPORT")
+            layout.operator("microtess.relief", text="Relief from Picture...", icon="IMAGE_DATA")
+            if printing.draw_check(layout, context):
+                layout.operator("microtess.export", text="Export...", icon="EXPORT")
             return
         row = layout.row(align=True)
         row.operator("microtess.apply", text="Apply", icon="CHECKMARK")
@@ -117,6 +121,9 @@ class MICROTESS_PT_main(InSidebar, bpy.types.Panel):
         row.operator_menu_enum("microtess.preset", "task", text="Presets")
         try:
             _draw_status(layout, context, modifier)
+            if checking.is_for_print([modifier]):
+                layout.operator("microtess.check_print", text="Check Print", icon="VIEWZOOM")
+            printing.draw_check(layout, context)
             _draw_section(layout, modifier, "Density")
         except MicrotessError:
             return

@@ -73,3 +73,17 @@ PRESETS = {
         {"view": "path"},
     ),
 }
+
+# A part whose diagonal is not within these millimetres will be scaled, most likely to the last.
+SMALLEST_PRINT, LARGEST_PRINT, USUAL_PRINT = 8, 800, 80
+
+
+def print_lengths(diagonal: float, millimetre: float, strength: float | None) -> dict[str, float]:
+    """A strength, unless one is given, and a tolerance that suit a printed part. All lengths are in
+    world units. Relief under a nozzle's 0.4 mm is lost, and an error of 0.05 mm does not show."""
+    if not SMALLEST_PRINT <= diagonal / millimetre <= LARGEST_PRINT:
+        millimetre = float(f"{diagonal / USUAL_PRINT:.1g}")
+    if strength is None:
+        strength = round(min(max(diagonal / millimetre / 80, 0.4), 1.2), 1) * millimetre
+    tolerance = min(max(abs(strength) / 10, 0.01 * millimetre), 0.05 * millimetre)
+    return {"strength": strength, "tolerance": max(float(f"{tolerance:.2g}"), 1e-9)}

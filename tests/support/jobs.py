@@ -6,12 +6,12 @@ from microtess_addon import command
 from microtess_addon.command.arguments import parser
 
 
-def summary_of(*words):
-    """What `microtess tessellate --json` would print."""
+def summary_of(*words, name="tessellate"):
+    """What `microtess NAME --json` would print."""
     summary = {"triangles": 0, "warnings": [], "errors": [], "skipped": [], "files": []}
-    arguments = parser().parse_args(["tessellate", *map(str, words)])
+    arguments = parser().parse_args([name, *map(str, words)])
     log = io.StringIO()
-    command._run(command.COMMANDS["tessellate"](arguments), summary, log)
+    command._run(command.COMMANDS[name](arguments), summary, log)
     return summary | {"log": log.getvalue()}
 
 

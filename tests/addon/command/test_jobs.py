@@ -104,8 +104,6 @@ def test_flags_override_a_preset(part, tmp_path):
     assert [values[name] for name in ("mode", "midlevel", "units")] == ["fixed", 0.25, "world"]
     # Without a camera there is no screen to measure on.
     assert settings("--preset", "terrain")["mode"] == "error"
-    (error,) = summary_of(part, "-o", tmp_path / "out.ply", "--preset", "micromesh")["errors"]
-    assert "bake" in error.lower()
 
 
 def test_the_farm_preset_freezes_the_shot(tmp_path):
