@@ -16,6 +16,8 @@ from ..actions import applying, editing, exporting, files, for_games, freezing, 
 from ..actions.steps import Steps
 from ..modifier import modifiers
 from ..rebuild import runtime
+from ..tasks import checking
+from . import printing
 from .masking import MICROTESS_OT_mask_selected
 from .presets import MICROTESS_OT_preset
 from .stepping import Stepping, given_settings, property_for, selected_meshes, selected_modifiers
@@ -167,9 +169,10 @@ class MICROTESS_OT_export(Stepping, bpy.types.Operator):
     }
 
     def invoke(self, context: Any, _event: Any) -> set[str]:
-        self.filepath: str = (
-            self.filepath or f"{bpy.path.clean_name(context.active_object.name)}.glb"
-        )
+        obj = context.active_object
+        ours = modifiers.modifiers_of(obj)
+        suffix = ".glb" if ours and not checking.is_for_print(ours) else ".stl"
+        self.filepath: str = self.filepath or bpy.path.clean_name(obj.name) + suffix
         self._from_window = True
         context.window_manager.fileselect_add(self)
         return {"RUNNING_MODAL"}
@@ -182,12 +185,21 @@ class MICROTESS_OT_export(Stepping, bpy.types.Operator):
         return super().execute(context)
 
     def steps(self, context: Any) -> Steps:
-        path, ours = Path(bpy.path.abspath(self.filepath)), selected_modifiers(context)
+        path = Path(bpy.path.abspath(self.filepath))
+        ours = [each for obj in selected_meshes(context) if (each := modifiers.main_modifier(obj))]
         if files.format_of(path) == ".blend":
             raise MicrotessError("Use Freeze and File > Save for a .blend file.")
         game = for_games.Options(self.lods, self.normal_map)
         request = exporting.Request(path, selected=True, every_level=self.every_level, game=game)
-        outcome = yield from exporting.export(ours, request)
+        checks: list[checking.Check] = []
+
+        def when_built() -> None:
+            if checking.is_for_print(ours):
+                checks.append(checking.check(selected=True, kind=files.format_of(path)))
+
+        outcome = yield from exporting.export(ours, request, when_built)
+        for check in checks:
+            printing.show(self, context, check)
         for warning in outcome.warnings:
             self.report({"WARNING"}, warning)
 

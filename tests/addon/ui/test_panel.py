@@ -3,6 +3,7 @@
 from types import SimpleNamespace
 
 import bpy
+import numpy as np
 import pytest
 
 from microtess.settings import SETTINGS
@@ -69,7 +70,7 @@ def drawn():
 def test_only_the_mode_s_own_values_show(mode, own):
     primitive("plane")
     camera((0, -60, 9))
-    assert drawn() == ["Add", "Presets"]
+    assert drawn() == ["Add", "Presets", "Relief from Picture..."]
     bpy.ops.microtess.add(mode=mode)
     texts = drawn()
     assert {"Factor", "Near", "Far", "Edge Length", "Pixels", "Tolerance"} & set(texts) == own
@@ -81,7 +82,7 @@ def test_a_selected_mesh_is_enough_when_an_importer_left_its_parent_active():
     bpy.ops.object.empty_add()
     assert "Select a mesh." in drawn()
     obj.select_set(True)
-    assert drawn() == ["Add", "Presets"]
+    assert drawn() == ["Add", "Presets", "Relief from Picture..."]
 
 
 def test_an_opened_image_is_used_and_named_once_it_is_gone(tmp_path):
@@ -94,6 +95,25 @@ def test_an_opened_image_is_used_and_named_once_it_is_gone(tmp_path):
     change(obj, factor=3)
     assert status(obj).error in drawn()
     assert len(bpy.data.images) == 1
+
+
+def test_a_print_s_measures_show_until_it_changes(tmp_path):
+    obj = primitive("cube", size=20)
+    bpy.ops.microtess.preset(task="PRINT")
+    measures = {"20 x 20 x 20 mm, 8 cm3", "0 open edges, 0 crossing triangles"}
+    assert "Check Print" in drawn() and not measures & set(drawn())
+    bpy.ops.microtess.check_print()
+    assert measures <= set(drawn())
+    obj.scale.z = 2
+    bpy.context.view_layer.update()
+    assert not measures & set(drawn())
+    bpy.ops.microtess.export(filepath=str(tmp_path / "cube.stl"))
+    bpy.context.view_layer.update()
+    assert "20 x 20 x 40 mm, 16 cm3" in drawn()
+    bpy.ops.microtess.relief(filepath=str(write_png(tmp_path / "black.png", np.zeros((2, 4)), 8)))
+    assert "100 x 50 x 3 mm, 15 cm3" in drawn() and "Export..." in drawn()
+    bpy.ops.microtess.export(filepath=str(tmp_path / "black.3mf"))
+    assert (tmp_path / "black.3mf").exists()
 
 
 def test_every_setting_has_a_tooltip_in_the_modifier():
