@@ -19,6 +19,7 @@ from . import (
     micro_sizes,
     pictures,
     playback,
+    printing,
     rebuild,
     scenes,
 )
@@ -42,6 +43,8 @@ BENCHMARKS = {
         accuracy.head_error,
         levels.lods,
         levels.normal_map,
+        printing.knob,
+        printing.large_prints,
         micro_sizes.micro_head,
         micro_sizes.micro_scaling,
         micro_sizes.micro_skull,
@@ -49,6 +52,7 @@ BENCHMARKS = {
     )
 }
 ON_GENERATED_SCENES = ("sphere", "dense_cage", "materials", "growth", "elevation", "micro_checker")
+ON_GENERATED_SCENES += ("knob", "large_prints")
 
 
 def main() -> None:

@@ -13,13 +13,13 @@ from . import scenes
 from .scenes import Rows
 
 
-def _resident(field: str) -> int:
+def resident(field: str) -> int:
     match = re.search(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())
     assert match
     return int(match[1]) * 1024
 
 
-def _forget_peak() -> None:
+def forget_peak() -> None:
     """Also returns freed memory to the system, or the next result would seem to need none."""
     ctypes.CDLL(None).malloc_trim(0)
     if "libtbbmalloc_proxy" in Path("/proc/self/maps").read_text():
@@ -38,8 +38,8 @@ def _measure(obj: Any, factor: int) -> Sequence[str]:
     )
     ops.set(factor=1)
     scenes.evaluated(obj)
-    _forget_peak()
-    before, peaks = _resident("VmRSS"), []
+    forget_peak()
+    before, peaks = resident("VmRSS"), []
     rounds: list[list[dict[str, float]]] = [
         [{"factor": factor}],
         [{"strength": factor / 1000}, {"factor": factor - 1}, {"factor": factor}],
@@ -48,7 +48,7 @@ def _measure(obj: Any, factor: int) -> Sequence[str]:
         for change in changes:
             ops.set(**change)
             count = scenes.triangle_count(scenes.evaluated(obj))
-        peaks.append(_resident("VmHWM") - before)
+        peaks.append(resident("VmHWM") - before)
     pair = scenes.live_pair(obj)
     size = scenes.mesh_bytes(pair.result.data) + scenes.mesh_bytes(pair.binding.data)
     times = (f"{1000 * each:,.0f} ms, {1e9 * each / count:.0f} ns each" for each in (fresh, reused))
