@@ -44,6 +44,7 @@ def stand_ins(empty_file, tmp_path_factory):
     folder = tmp_path_factory.mktemp("manual")
     for name in ("bricks", "paint", "weave", "elevation", "skin"):
         write_png(folder / f"{name}.png", shapes.hills(32))
+    write_png(folder / "photo.png", shapes.hills(8), depth=8)
     write_tiff(folder / "elevation.tif", 700 + 500 * shapes.hills(32), tags=geo_tags(100))
     makers = {
         ("wall.glb", "models/a.obj", "models/b.ply"): unit_square,
@@ -144,7 +145,8 @@ def test_the_terrain_preset_measures_in_the_world_on_a_scaled_plane(folder, adde
 def test_the_print_guide(folder):
     obj = follow("print")
     check_mesh(result(obj))
-    assert points(obj)[:, 2].min() == -40 and points(obj)[:, 2].max() > 41
+    x, y, z = points(obj).T
+    assert (z.min(), z.max()) == (-40, 40) and np.hypot(x, y).max() > 31
     assert (folder / "textured.stl").stat().st_size == 84 + 50 * faces(obj)
 
 
