@@ -136,7 +136,8 @@ def as_array(values: ArrayLike, dtype: DTypeLike, shape: tuple[int, ...], name: 
         expected = " x ".join("N" if size < 0 else str(size) for size in shape)
         raise MicrotessError(f"The shape of {name} must be {expected}, not {array.shape}.")
     if array.dtype.kind not in ("biuf" if wanted.kind == "f" else "biu"):
-        raise MicrotessError(f"The values of {name} must fit {wanted}, not be {array.dtype}.")
+        kind = "numbers" if wanted.kind == "f" else "whole numbers"
+        raise MicrotessError(f"The values of {name} must be {kind}, not {array.dtype}.")
     with np.errstate(over="ignore"):
         result = np.ascontiguousarray(array, wanted)
     if wanted.kind in "iu" and array.dtype != wanted and not np.array_equal(array, result):

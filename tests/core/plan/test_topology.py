@@ -190,11 +190,11 @@ def test_an_empty_mesh_stays_empty():
     [
         ({"vertices": [[0, 0, np.nan], [1, 0, 0], [1, 1, 0], [0, 1, 0]]}, "not finite"),
         ({"vertices": np.zeros((4, 2))}, "N x 3"),
-        ({"vertices": [["a"] * 3] * 4}, "float32"),
+        ({"vertices": [["a"] * 3] * 4}, "vertices must be numbers"),
         ({"faces": [[0, 1, 2, 4]]}, "out of range"),
         ({"faces": [[0, -1, 2, 3]]}, "out of range"),
         ({"faces": [[0, 1, 2, 2**32]]}, "too large"),
-        ({"faces": [[0.0, 1.0, 2.0]]}, "int32"),
+        ({"faces": [[0.0, 1.0, 2.0]]}, "whole numbers"),
         ({"faces": [[0, 1, 2, 3, 0]]}, "3 or 4 corners"),
         ({"uvs": np.zeros((3, 2))}, "UVs must be 4 x 2"),
         ({"mask": [1, 2]}, "mask must be 4"),
