@@ -42,6 +42,8 @@ STILL_MODIFIERS = (
     "WELD",
     "WIREFRAME",
 )
+# Pairs of settings that are two names for one number, so that a curve on either moves both.
+ALIASES = {"SIMPLE_DEFORM": ("angle", "factor"), "BEVEL": ("width", "width_pct")}
 # The properties that all modifiers have are for the interface, but for the two switches.
 _NOT_SETTINGS = frozenset(bpy.types.Modifier.bl_rna.properties.keys()) - {
     "show_viewport",
@@ -198,6 +200,9 @@ class Stack:
         animated = {each.data_path for each in self._curves}
         parts: list[Any] = []
         for modifier in self._above:
+            aliases = {_path(modifier, name) for name in ALIASES.get(modifier.type, ())}
+            if aliases & animated:
+                animated |= aliases
             settings = [
                 (name, _plain(value))
                 for name, path, value in _settings(modifier)
