@@ -96,8 +96,14 @@ def distinct_rows(rows: Array) -> tuple[Array, Array]:
         if int(codes.max()) >= 1 << 30:
             codes = np.unique(codes, return_inverse=True)[1]
         codes = codes * (int(np.ptp(column)) + 1) + (column - column.min())
-    _, firsts, numbers = np.unique(codes, return_index=True, return_inverse=True)
-    return rows[firsts], numbers.astype(np.int32)
+    if codes.max(initial=0) >= 8 * len(codes):
+        _, firsts, numbers = np.unique(codes, return_index=True, return_inverse=True)
+        return rows[firsts], numbers.astype(np.int32)
+    # A picture's many samples have few codes, and a table of those needs no sorting.
+    examples = np.full(codes.max() + 1, -1, np.int32)
+    examples[codes] = np.arange(len(codes), dtype=np.int32)
+    used = examples >= 0
+    return rows[examples[used]], (np.cumsum(used, dtype=np.int32) - 1)[codes]
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,6 +11,9 @@ from ...core import Array
 from ...errors import MicrotessError
 
 FILTERS = [{"id": lzma.FILTER_LZMA2, "dict_size": 1 << 20, "lc": 0, "lp": 0, "pb": 0}]
+# For a long list. This search is three times as fast, and costs about 3% in size.
+QUICK_FILTERS = [FILTERS[0] | {"mf": lzma.MF_HC4, "depth": 4}]
+LONG_LIST = 1 << 20
 LENGTH = struct.Struct("<I")
 LEAST_EXPONENT, LARGEST_REAL = -100, 1e9
 _SYMBOLS = np.arange(128, dtype=np.int64)
@@ -31,7 +34,8 @@ def pack(values: ArrayLike) -> bytes:
     symbols[large] = np.searchsorted(BASES, folded[large], "right") - 1
     bits = np.unpackbits(folded[large].astype("<u4").view(np.uint8), bitorder="little")
     kept = np.arange(32) < EXTRA_BITS[symbols[large], None]
-    packed = lzma.compress(symbols.tobytes(), lzma.FORMAT_RAW, filters=FILTERS)
+    filters = QUICK_FILTERS if len(symbols) > LONG_LIST else FILTERS
+    packed = lzma.compress(symbols.tobytes(), lzma.FORMAT_RAW, filters=filters)
     return (
         LENGTH.pack(len(packed))
         + packed
