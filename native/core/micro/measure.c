@@ -37,6 +37,12 @@ typedef struct {
     Gap gap;
 } Memo;
 
+/* The gap at the middle of a side, kept for the cell across it. */
+typedef struct {
+    Vec3 point;
+    Gap gap;
+} SideMemo;
+
 /* One thread's scratch. Probe 3 * i + k belongs to cell i of the batch. */
 typedef struct {
     Face faces[BATCH];
@@ -45,6 +51,7 @@ typedef struct {
     Vec3 points[3 * BATCH];
     Gap gaps[3 * BATCH];
     Memo memos[MEMOS];
+    SideMemo side_memos[MEMOS];
     Samples samples, other_side;
     PatchCoefficients coefficients;
     float largest; /* in this run of faces */
@@ -84,18 +91,31 @@ static Vec3 probed_point(const Gauge *gauge, int32_t probe) {
     return add(gauge->points[probe], triangle_point(&face->bridge, gauge->probes[probe]));
 }
 
+/* A distance up to this changes neither the largest nor a face's verdict, so none less is sought.
+ */
+static float near_enough(const mt_measure_desc *desc, const Gauge *gauge) {
+    return minf(desc->tolerance, gauge->largest);
+}
+
 static Gap corner_gap(const mt_measure_desc *desc, Gauge *gauge, int32_t probe) {
     const Triangle *face = &gauge->faces[probe / 3].triangle;
     if (!desc->target)
         return gap_to_triangle(face, probed_point(gauge, probe));
-    int32_t vertex = desc->faces[3 * (size_t)face->index + (size_t)(probe % 3)];
-    Memo *memo = &gauge->memos[vertex % MEMOS];
-    if (memo->vertex != vertex)
-        *memo = (Memo){vertex, gap_to_mesh(desc->target, probed_point(gauge, probe))};
+    const int32_t *vertices = desc->faces + 3 * (size_t)face->index;
+    Memo *memo = &gauge->memos[vertices[probe % 3] % MEMOS];
+    if (memo->vertex == vertices[probe % 3])
+        return memo->gap;
+    Gap nearby[2];
+    int count = 0;
+    for (int k = 0; k < 3; k++)
+        if (k != probe % 3 && gauge->memos[vertices[k] % MEMOS].vertex == vertices[k])
+            nearby[count++] = gauge->memos[vertices[k] % MEMOS].gap;
+    *memo = (Memo){vertices[probe % 3], gap_to_mesh(desc->target, probed_point(gauge, probe),
+                                                    near_enough(desc, gauge), nearby, count)};
     return memo->gap;
 }
 
-static Gap middle_gap(const mt_measure_desc *desc, const Gauge *gauge, int32_t probe) {
+static Gap middle_gap(const mt_measure_desc *desc, Gauge *gauge, int32_t probe) {
     const Cell *cell = &gauge->batch[probe / 3];
     Vec3 point = probed_point(gauge, probe);
     if (!desc->target)
@@ -103,9 +123,19 @@ static Gap middle_gap(const mt_measure_desc *desc, const Gauge *gauge, int32_t p
     /* The middle of a straight side is no farther from a triangle than its ends are, so a search
      * for a nearer one could not change the largest distance. */
     const Triangle *shared = cell->gaps[probe % 3].triangle;
-    if (!desc->surface && shared && shared == cell->gaps[(probe + 1) % 3].triangle)
-        return gap_to_triangle(shared, point);
-    return gap_to_mesh(desc->target, point);
+    if (!desc->surface && shared && shared == cell->gaps[(probe + 1) % 3].triangle) {
+        Gap gap = gap_to_triangle(shared, point);
+        gap.leaf = cell->gaps[probe % 3].leaf;
+        return gap;
+    }
+    uint32_t bits[3];
+    memcpy(bits, &point, sizeof bits);
+    uint32_t hash = ((bits[0] * 0x9E3779B1u + bits[1]) * 0x9E3779B1u + bits[2]) * 0x9E3779B1u;
+    SideMemo *memo = &gauge->side_memos[(hash >> 16) % MEMOS];
+    if (!memo->gap.triangle || memcmp(&memo->point, &point, sizeof point))
+        *memo = (SideMemo){
+            point, gap_to_mesh(desc->target, point, near_enough(desc, gauge), cell->gaps, 3)};
+    return memo->gap;
 }
 
 /* Finds the gaps of the batch's probes, and notes the largest of each face. */
@@ -284,8 +314,10 @@ static mt_status measure_faces(void *context, size_t begin, size_t end, int work
     TRY(samples_reserve(&gauge->samples, 3 * BATCH));
     TRY(samples_reserve(&gauge->other_side, 1));
     gauge->largest = 0;
-    for (int i = 0; i < MEMOS; i++)
+    for (int i = 0; i < MEMOS; i++) {
         gauge->memos[i].vertex = -1;
+        gauge->side_memos[i].gap.triangle = NULL;
+    }
     for (int32_t first = (int32_t)begin, count; first < (int32_t)end; first += count) {
         for (count = 1; count < mini((int32_t)end - first, BATCH); count++)
             if (desc->surface && desc->face_patches[first + count] != desc->face_patches[first])

@@ -15,6 +15,7 @@ struct mt_tracer {
     Arena memory;
     Triangle *triangles;
     Node *nodes;
+    int32_t *parents; /* per pair of children, which are nodes 2i + 1 and 2i + 2 */
     int32_t node_count;
 };
 
@@ -54,6 +55,7 @@ static void build_node(mt_tracer *tracer, Node *node, int32_t first, int32_t cou
         int32_t half = depth < DEEPEST_BY_POSITION ? partition(triangles, count) : 0;
         half = half > 0 && half < count ? half : count / 2;
         Node *children = &tracer->nodes[node->first = tracer->node_count];
+        tracer->parents[tracer->node_count / 2] = (int32_t)(node - tracer->nodes);
         tracer->node_count += 2;
         build_node(tracer, &children[0], first, half, depth + 1);
         build_node(tracer, &children[1], first + half, count - half, depth + 1);
@@ -86,6 +88,7 @@ mt_status mt_tracer_create(const float *positions, int32_t vertex_count, const i
     TRY(tracer ? MT_OK : MT_NO_MEMORY);
     tracer->triangles = NEW(&tracer->memory, Triangle, triangle_count);
     tracer->nodes = NEW(&tracer->memory, Node, 2 * triangle_count);
+    tracer->parents = NEW(&tracer->memory, int32_t, triangle_count);
     if (tracer->memory.failed) {
         mt_tracer_free(tracer);
         return MT_NO_MEMORY;
@@ -111,9 +114,15 @@ typedef struct {
     float facing, bound, distance;
     float enough; /* the search ends once the bound is below this */
     const Triangle *triangle;
+    int32_t leaf;
     Vec2 uv;
-    Vec3 gap; /* to a nearest point */
+    Vec3 gap;          /* to a nearest point */
+    float enough_over; /* in place of `enough`, for a triangle that the point lies right over */
 } Query;
+
+static inline bool goes_on(const Query *query) {
+    return !(query->bound < query->enough);
+}
 
 static float ray_to_box(const Query *query, const Node *node) {
     Vec3 a = mul(sub(node->low, query->origin), query->inverse);
@@ -170,6 +179,8 @@ static void point_to_triangle(Query *query, const Triangle *triangle) {
     float v = -dot(turned, a) / area;
     if (u >= 0 && v >= 0 && u + v <= 1) {
         consider(query, triangle, (Vec2){u, v});
+        if (query->triangle == triangle && query->bound < query->enough_over)
+            query->enough = query->enough_over;
         return;
     }
     float share = clampf(dot(sub(offset, a), across) / dot(across, across), 0, 1);
@@ -178,24 +189,29 @@ static void point_to_triangle(Query *query, const Triangle *triangle) {
     consider(query, triangle, (Vec2){1 - share, share});
 }
 
-/* Walks the tree, nearer child first, and skips the boxes that lie beyond the bound. */
-static inline void search(const mt_tracer *tracer, Query *query,
+/* Walks the tree below a node, nearer child first, and skips the boxes that lie beyond the bound.
+ */
+static inline void search(const mt_tracer *tracer, int32_t top, Query *query,
                           float (*to_box)(const Query *, const Node *),
                           void (*to_triangle)(Query *, const Triangle *)) {
     struct {
         const Node *node;
         float distance;
     } stack[STACK];
-    stack[0].node = tracer->nodes;
+    stack[0].node = tracer->nodes + top;
     stack[0].distance = 0;
-    for (int size = 1; size && !(query->bound < query->enough);) {
+    for (int size = 1; size && goes_on(query);) {
         const Node *node = stack[--size].node;
         if (!(stack[size].distance <= query->bound))
             continue;
-        for (int32_t i = 0; i < node->count; i++)
-            to_triangle(query, &tracer->triangles[node->first + i]);
-        if (node->count)
+        if (node->count) {
+            const Triangle *before = query->triangle;
+            for (int32_t i = 0; i < node->count && goes_on(query); i++)
+                to_triangle(query, &tracer->triangles[node->first + i]);
+            if (query->triangle != before)
+                query->leaf = (int32_t)(node - tracer->nodes);
             continue;
+        }
         const Node *children = &tracer->nodes[node->first];
         float distances[2] = {to_box(query, children), to_box(query, children + 1)};
         for (int k = 0, child = distances[0] < distances[1]; k < 2; k++, child = !child, size++) {
@@ -208,18 +224,32 @@ static inline void search(const mt_tracer *tracer, Query *query,
 Gap gap_to_triangle(const Triangle *triangle, Vec3 point) {
     Query query = {.origin = point, .bound = 1e30f};
     point_to_triangle(&query, triangle);
-    return (Gap){query.gap, query.triangle};
+    return (Gap){query.gap, 0, query.triangle};
 }
 
-Gap gap_to_mesh(const mt_tracer *tracer, Vec3 point) {
-    Query query = {.origin = point, .bound = 1e30f};
-    search(tracer, &query, point_to_box, point_to_triangle);
-    return (Gap){query.gap, query.triangle};
+Gap gap_to_mesh(const mt_tracer *tracer, Vec3 point, float reach, const Gap *nearby, int count) {
+    Query query = {.origin = point, .bound = 1e30f, .enough_over = reach * reach};
+    for (int i = 0; i < count && goes_on(&query); i++) {
+        if (!nearby[i].triangle || nearby[i].triangle == query.triangle)
+            continue;
+        point_to_triangle(&query, nearby[i].triangle);
+        if (query.triangle == nearby[i].triangle)
+            query.leaf = nearby[i].leaf;
+    }
+    /* From that leaf, or else the root, it climbs and searches each sibling on the way. */
+    int32_t node = query.leaf;
+    search(tracer, node, &query, point_to_box, point_to_triangle);
+    for (; node && goes_on(&query); node = tracer->parents[(node - 1) / 2]) {
+        int32_t sibling = node % 2 ? node + 1 : node - 1;
+        if (point_to_box(&query, &tracer->nodes[sibling]) <= query.bound)
+            search(tracer, sibling, &query, point_to_box, point_to_triangle);
+    }
+    return (Gap){query.gap, query.leaf, query.triangle};
 }
 
 float squared_gap_or(const mt_tracer *tracer, Vec3 point, float least) {
     Query query = {.origin = point, .bound = 1e30f, .enough = least};
-    search(tracer, &query, point_to_box, point_to_triangle);
+    search(tracer, 0, &query, point_to_box, point_to_triangle);
     return maxf(query.bound, least);
 }
 
@@ -243,9 +273,9 @@ static mt_status trace_some(void *context, size_t begin, size_t end, int worker)
             query.inverse = (Vec3){inverse_of(d.x), inverse_of(d.y), inverse_of(d.z)};
             query.bound = minf(desc->max_distances[i], 1e30f);
             query.facing = (float)desc->facing;
-            search(batch->tracer, &query, ray_to_box, ray_to_triangle);
+            search(batch->tracer, 0, &query, ray_to_box, ray_to_triangle);
         } else {
-            search(batch->tracer, &query, point_to_box, point_to_triangle);
+            search(batch->tracer, 0, &query, point_to_box, point_to_triangle);
             query.distance = length(query.gap);
         }
         desc->triangles[i] = query.triangle ? query.triangle->index : -1;

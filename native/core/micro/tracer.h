@@ -25,10 +25,13 @@ static inline Vec3 triangle_point(const Triangle *triangle, Vec2 at) {
 /* The way from a point to the nearest point of a mesh, and the triangle that this lies on. */
 typedef struct {
     Vec3 way;
+    int32_t leaf;             /* of the tree, at or near the triangle */
     const Triangle *triangle; /* null if the point is not finite */
 } Gap;
 
 Gap gap_to_triangle(const Triangle *triangle, Vec3 point);
-Gap gap_to_mesh(const mt_tracer *tracer, Vec3 point);
+/* The search ends early at a triangle that the point lies right over, within `reach`. It starts
+ * from the best of `count` gaps nearby. */
+Gap gap_to_mesh(const mt_tracer *tracer, Vec3 point, float reach, const Gap *nearby, int count);
 /* The squared distance from the mesh, or `least` if that is more, which is quicker to find. */
 float squared_gap_or(const mt_tracer *tracer, Vec3 point, float least);
