@@ -440,7 +440,7 @@ typedef struct {
     const mt_layer *layers;
     int32_t layer_count;
     const int32_t *face_layers;  /* optional, per face: its layer, or -1; null means layer 0 */
-    const mt_surface *reference; /* optional: the pose that triplanar maps stick to */
+    const mt_surface *reference; /* optional: the pose that triplanar maps and strips stick to */
     float phong;                 /* the strength of Phong smoothing, from 0 to 1 */
     float unit_scale[3];         /* heights are lengths in object space scaled by this; above 0 */
 
@@ -455,12 +455,21 @@ typedef struct {
     float height_bound;             /* no height's absolute value is larger */
     const int32_t *patch_triangles; /* per patch: the lattice's triangle, corner for corner */
     int32_t own_normals; /* shade by the displaced surface alone, not from the cage's normals */
+    /* Optional: its bands, as mt_surface_write_bands gives them, with 3 for each of the lattice's
+     * triangles. Its spared faces only shape directions, since the heights hold the fade. */
+    const int8_t *side_bands;
+    float band_relief[2];
+    int32_t keeps_normals; /* use corner_normals even on a cage that looks flat */
 } mt_surface_desc;
 
 /* Works out a pose's normals, directions and curves. The surface borrows the cage, and all that the
  * description points to, with the layers' arrays and maps.
  *
- * Fails with MT_NOT_FINITE for such a position, normal, mask, UV, fade or up. Fails with
+ * If the reference is displaced and spared alike, bands and borders lie where they do there, and
+ * directions are carried from it as mt_output tells a host to. MT_ERROR mode needs a surface that
+ * has its own instead.
+ *
+ * Fails with MT_NOT_FINITE for such a position, normal, mask, UV, fade, up or relief. Fails with
  * MT_BAD_ARGUMENT if the reference is of another cage; if a layer has both tiles and a program or
  * neither, or has UDIM numbers or tangents but no UVs; or if a lattice comes with layers, quads or
  * a triangle out of range. */
@@ -478,6 +487,11 @@ MT_API mt_status mt_surface_measure_detail(const mt_surface *surface, float tole
  * upright direction. Returns null if no patch has a band or a border. The array belongs to the
  * surface. */
 MT_API const int32_t *mt_surface_get_sectors(const mt_surface *surface);
+/* Writes what a micro-mesh needs to have the same bands. `half_edge_bands` has 4 for each patch: 0
+ * if that side has no band, -1 if it has one and its heights are negated, or else 1. `relief` takes
+ * the least and the greatest height of the layers, which the bands make room for. */
+MT_API void mt_surface_write_bands(const mt_surface *surface, int8_t *half_edge_bands,
+                                   float *relief);
 /* Returns for each edge the share of its Phong bulge that was taken away, or null if all are whole.
  * The array belongs to the surface. */
 MT_API const float *mt_surface_get_stiffness(const mt_surface *surface);
@@ -621,7 +635,7 @@ typedef struct {
 } mt_attribute;
 
 /* The arrays that mt_fill writes, sized by mt_counts. All but `positions` are optional.
- * `vertex_tangent_offsets` needs `vertex_patch_uvs`, and `vertex_upright_shares` needs both.
+ * `vertex_tangent_offsets` needs `vertex_patch_uvs`, and `vertex_band_terms` needs both.
  * `face_patches` and `corner_patch_uvs` need each other. */
 typedef struct {
     float *positions; /* xyz per vertex */
@@ -639,9 +653,12 @@ typedef struct {
     /* Per vertex: its displacement along the patch's u and v tangents, as 2 floats. The height is
      * then the part along the direction that the patch's vertices give. */
     float *vertex_tangent_offsets;
-    /* Per vertex: the share by which that direction is first mixed with the one that the patch's
-     * sectors give. A host that mixes them so needs no bands. */
-    float *vertex_upright_shares;
+    /* 3 floats per vertex, with which a host needs no bands. The last is the share by which that
+     * direction is first mixed with the one that the patch's sectors give. The rest of the
+     * displacement then heads along A + unit direction x B, where the tangent offsets give A and
+     * the first 2 floats give B, as multiples of the tangents at the vertex. Its length is that of
+     * those 4 numbers. */
+    float *vertex_band_terms;
 
     /* For a host that shades by the undisplaced surface. Per vertex: its position there, as xyz;
      * the normal there, as xyz, which on a crease is one side's; and the share of the layer's
@@ -847,7 +864,7 @@ typedef struct {
 
 /* Measures distances, between the vertices too. The search goes on until it has the largest of all
  * faces to about 1%, and knows of each face whether it keeps the tolerance. A face's own `largest`
- * may fall short of the truth where neither is in doubt.
+ * may be off either way where neither is in doubt.
  *
  * Fails with MT_BAD_ARGUMENT for a negative count, no precision, or neither surface nor target, and
  * with MT_BAD_INDEX for a vertex or patch out of range, or a patch that is no triangle. */
