@@ -25,6 +25,22 @@ def _pairs_of_weights(patch_uvs: Value, quad: Value) -> tuple[Value, Value]:
 
 
 @subgroup
+def _slide(flat: Value, direction: Value, u: Value, v: Value) -> Value:
+    """The slide of native/core/surface/carrying.h. `flat` is the matrix of the bilinear patch."""
+    graph = flat.graph
+    along, across = (
+        coordinate(graph, name) for name in ("vertex_tangent_offsets", "vertex_band_terms")
+    )
+    twist, (a, b, _), (c, d, _) = graph.vector(v, u), along.xyz(), across.xyz()
+    first, second = (
+        graph.node("FunctionNodeTransformDirection", graph.vector(*multiples), flat)
+        for multiples in ((a, b, along.dot(twist)), (c, d, across.dot(twist)))
+    )
+    heading = (first + direction.unit().cross(second)).unit()
+    return heading * graph.vector(c, d, along.length()).length()
+
+
+@subgroup
 def _position(half_edges: Value) -> Value:
     graph, patches = half_edges.graph, _patches(half_edges)
 
@@ -37,18 +53,22 @@ def _position(half_edges: Value) -> Value:
         each.dot(of_patch(spread))
         for each, spread in zip(pairs, coefficients.spreads(half_edges), strict=True)
     )
-    flat, direction, upright = (
-        of_patch(coefficients.bilinear(half_edges, graph.attribute(name))).transform(
-            _bilinear_terms(patch_uvs)
-        )
-        for name in "pde"
-    )
-    turn = (upright - direction) * coordinate(graph, "vertex_upright_shares")
-    direction = metadata(half_edges, "upright").choose(direction + turn, direction)
-    mitre = of_patch(coefficients.mitres(half_edges)).transform(_bilinear_terms(patch_uvs)).xyz()[0]
+    has_bands = metadata(half_edges, "upright")
+    terms, (u, v, height) = _bilinear_terms(patch_uvs), patch_uvs.xyz()
+    matrices = [
+        of_patch(coefficients.bilinear(half_edges, graph.attribute(name))) for name in "pde"
+    ]
+    flat, direction, upright = (each.transform(terms) for each in matrices)
+    turn = (upright - direction) * coordinate(graph, "vertex_band_terms").xyz()[2]
+    direction = has_bands.choose(direction + turn, direction)
+    mitre = of_patch(coefficients.mitres(half_edges)).transform(terms).xyz()[0]
     share = (direction / metadata(half_edges, "inverse_scale")).length() / mitre
-    squared_length = (1.0 - first - last).math("MAXIMUM", share * share).math("MAXIMUM", 0.01)
-    position = flat + direction * (patch_uvs.xyz()[2] * squared_length.math("INVERSE_SQRT"))
+    least = (share * share).math("MINIMUM", 1.0).math("MAXIMUM", 0.01)
+    lengthened = height * (1.0 - first - last).math("MAXIMUM", least).math("INVERSE_SQRT")
+    # Flat faces need no lengthening. Skipping it makes up for the time that slides take.
+    spread = graph.attribute("spread", "FLOAT")
+    has_spreads = half_edges.anywhere(spread.math("GREATER_THAN", 1e-9), "POINT")
+    position = flat + direction * has_bands.choose(has_spreads, 1.0).choose(lengthened, height)
     first, last = (
         of_patch(bulge).transform(each)
         for each, bulge in zip(pairs, coefficients.bulges(half_edges), strict=True)
@@ -61,6 +81,7 @@ def _position(half_edges: Value) -> Value:
     tangent_offset = of_patch(coefficients.tangents(half_edges)).transform(
         coordinate(graph, "vertex_tangent_offsets")
     )
+    tangent_offset = has_bands.choose(_slide(matrices[0], direction, u, v), tangent_offset)
     return metadata(half_edges, "tangent_offsets").choose(position + tangent_offset, position)
 
 

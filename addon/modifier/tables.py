@@ -90,7 +90,7 @@ COORDINATES = {
     "vertex_patches": "INT",
     "vertex_patch_uvs": "FLOAT_VECTOR",
     "vertex_tangent_offsets": "FLOAT2",
-    "vertex_upright_shares": "FLOAT",
+    "vertex_band_terms": "FLOAT_VECTOR",
     "face_patches": "INT",
     "corner_patch_uvs": "FLOAT2",
 }

@@ -52,7 +52,7 @@ SURFACE = (
     "normals",
     "vertex_patch_uvs",
     "vertex_tangent_offsets",
-    "vertex_upright_shares",
+    "vertex_band_terms",
 )
 AT_CAGE_VERTICES = ("crease_vert", "bevel_weight_vert")
 BLENDED = ("FLOAT", "FLOAT2", "FLOAT_VECTOR", "FLOAT4", "FLOAT_COLOR")

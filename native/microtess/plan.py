@@ -98,7 +98,7 @@ class Plan:
             "vertex_patches": ("point", np.int32, 1),
             "vertex_patch_uvs": ("point", np.float32, 3),
             "vertex_tangent_offsets": ("point", np.float32, 2),
-            "vertex_upright_shares": ("point", np.float32, 1),
+            "vertex_band_terms": ("point", np.float32, 3),
             "vertex_bases": ("point", np.float32, 3),
             "vertex_base_normals": ("point", np.float32, 3),
             "vertex_spared_shares": ("point", np.float32, 1),

@@ -153,6 +153,14 @@ mt_status stress_micromesh(int trial, const Model *model, const mt_view *view, u
                                     .height_bound = 0.05f,
                                     .patch_triangles = identity,
                                     .own_normals = below(2)};
+    int8_t side_bands[SIDES];
+    for (int i = 0; i < SIDES; i++)
+        side_bands[i] = (int8_t)(below(3) - 1);
+    if (below(2)) {
+        surface_desc.side_bands = side_bands;
+        surface_desc.band_relief[1] = (float)below(3);
+        surface_desc.spared_faces = below(2) ? splits : NULL;
+    }
     THEN(mt_cage_create(&cage_desc, &job, &cage));
     THEN(mt_surface_create(cage, &surface_desc, &job, &surface));
     THEN(mt_plan_create(surface, &plan_desc, &job, &plan, &counts));

@@ -23,10 +23,10 @@ mt_status fill(const mt_plan *plan, mt_counts counts, mt_shading shading, const 
                        .corner_patch_uvs = room(c, 8),
                        .attributes = attributes,
                        .attribute_count = 2};
-    out->vertex_upright_shares = out->vertex_tangent_offsets ? room(v, 4) : NULL;
+    out->vertex_band_terms = out->vertex_tangent_offsets ? room(v, 12) : NULL;
     out->vertex_bases = room(v, 12);
     out->vertex_base_normals = room(v, 12);
-    out->vertex_spared_shares = out->vertex_tangent_offsets ? room(v, 4) : NULL;
+    out->vertex_spared_shares = out->vertex_tangent_offsets ? room(v, 12) : NULL;
     mt_status status = mt_fill(plan, out, &job);
     for (int64_t i = 0; status == MT_OK && i < c; i++) {
         int32_t vertex = out->corner_vertices[i];
@@ -224,7 +224,13 @@ mt_status stress_surface(int trial, const Model *model, const mt_view *view, uin
         surface_desc.fade = (float)below(2);
         surface_desc.up[2] = (float)below(2);
     }
+    mt_surface *rest = NULL;
+    if (plan_desc.mode != MT_ERROR && below(2))
+        THEN(mt_surface_create(cage, &surface_desc, &job, &rest));
+    surface_desc.reference = rest;
     THEN(mt_surface_create(cage, &surface_desc, &job, &surface));
+    if (status == MT_OK)
+        mt_surface_write_bands(surface, room(mt_cage_get_tables(cage)->patch_count, 4), room(2, 4));
     THEN(mt_surface_measure_detail(surface, 0.1f, &job, room(2 * FACES, 4)));
     THEN(mt_plan_start(surface, &plan_desc, &job, &task));
     THEN(mt_plan_finish(task, &plan, &counts));
@@ -238,6 +244,7 @@ mt_status stress_surface(int trial, const Model *model, const mt_view *view, uin
         THEN(stress_solid(trial, map));
     mt_plan_free(plan);
     mt_surface_free(surface);
+    mt_surface_free(rest);
     mt_program_free(program);
     mt_map_free(map);
     mt_cage_free(cage);

@@ -9,9 +9,9 @@
 bool suits_batch(const FillContext *fill, int32_t patch) {
     const mt_layer *layer = patch_layer(fill->surface, patch);
     return !has_tangent_offsets(fill, patch) && !fill->plan->nudges &&
-           !fill->out->vertex_spared_shares &&
-           (!layer || (is_plain_height(layer) && !is_upright(fill->surface, patch) &&
-                       !is_limited(fill->surface, patch) && !is_inverted(fill->surface, patch)));
+           !fill->out->vertex_spared_shares && !is_upright(fill->surface, patch) &&
+           (!layer || (is_plain_height(layer) && !is_limited(fill->surface, patch) &&
+                       !is_inverted(fill->surface, patch)));
 }
 
 mt_status flush_batch(const FillContext *fill, Scratch *scratch) {

@@ -69,7 +69,7 @@ mt_status mt_fill(const mt_plan *plan, const mt_output *out, mt_job *job) {
     if (!out->positions || (out->normals && plan->surface->cage->shading == MT_SHADE_FLAT) ||
         !out->face_patches != !out->corner_patch_uvs ||
         (out->vertex_tangent_offsets && !out->vertex_patch_uvs) ||
-        (out->vertex_upright_shares && !out->vertex_tangent_offsets))
+        (out->vertex_band_terms && !out->vertex_tangent_offsets))
         return MT_BAD_ARGUMENT;
     return run_fill(plan, plan->surface, out, job, false);
 }

@@ -65,8 +65,8 @@ static inline void interleave(float *restrict target, const float *restrict x,
 static inline void clear_tangent_offsets(const mt_output *out, size_t first, size_t count) {
     if (out->vertex_tangent_offsets)
         memset(out->vertex_tangent_offsets + 2 * first, 0, 2 * count * sizeof(float));
-    if (out->vertex_upright_shares)
-        memset(out->vertex_upright_shares + first, 0, count * sizeof(float));
+    if (out->vertex_band_terms)
+        memset(out->vertex_band_terms + 3 * first, 0, 3 * count * sizeof(float));
 }
 
 /* Whether tangent offsets are wanted, and a patch's vertices may have any. */

@@ -1,8 +1,8 @@
 /* Applies the surface rule and the projections to the points of a patch, LANES at once. It is
  * compiled once per instruction set, as EVALUATE. */
 #include "kernels/kernels.h"
+#include "surface/carrying.h"
 #include "surface/projection.h"
-#include "surface/rule.h"
 #include "texture/sampling.h"
 
 /* A UDIM layer's value. A tile that is missing gives the midlevel. */
@@ -167,7 +167,9 @@ void EVALUATE(const PatchCoefficients *restrict coefficients, const Samples *res
         Floats3 direction = offset_direction(
             blend3(&coefficients->direction, u, v), blend(coefficients->mitre, u, v),
             coefficients->unit_scale, coefficients->bends, weights, BENDS);
-        if (coefficients->bands.count)
+        if (coefficients->carried)
+            direction = carried_direction(coefficients, u, v, samples->closeness + i);
+        else if (coefficients->bands.count)
             direction = banded_direction(coefficients, u, v, direction, samples->closeness + i);
         Floats3 offset = {0};
         Floats height = {0};

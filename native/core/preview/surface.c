@@ -95,8 +95,13 @@ static float stored_list(const StripTable *table, int32_t patch) {
                         (table->index->starts ? table->index->starts[patch] : 0));
 }
 
+static bool has_carriers(const mt_surface *surface) {
+    return surface->rest && surface->corner_sectors;
+}
+
 int64_t mt_preview_patch_texels(const mt_surface *surface) {
-    return place_borders(surface).end;
+    return place_borders(surface).end +
+           (has_carriers(surface) ? CARRIER_TEXELS * (int64_t)surface->cage->patch_count : 0);
 }
 
 typedef struct {
@@ -140,6 +145,21 @@ static void add_shading(const Writer *writer, int32_t patch, PatchRecord *record
     record->shades_flat = cage->shading == MT_SHADE_FLAT && record->layer < 0;
 }
 
+/* Writes a patch's carrier after the strips, and points its first listed strip to that. */
+static void add_carrier(const Writer *writer, int32_t patch,
+                        const PatchCoefficients *coefficients) {
+    Texel *texels = (Texel *)writer->records;
+    int64_t first = writer->borders.end + CARRIER_TEXELS * (int64_t)patch;
+    memcpy(texels + first, coefficients->carried ? &coefficients->carrier : &(Carrier){0},
+           sizeof(Carrier));
+    if (!coefficients->carried)
+        return;
+    const StripTable *table = coefficients->bands.count ? &writer->bands : &writer->borders;
+    Texel *listed = &texels[table->first_list + table->index->starts[patch]];
+    listed->y = stored_index(first);
+    listed->z = 1;
+}
+
 static mt_status write_patches(void *context, size_t begin, size_t end, int worker) {
     (void)worker;
     const Writer *writer = context;
@@ -163,6 +183,8 @@ static mt_status write_patches(void *context, size_t begin, size_t end, int work
             add_mapping(&coefficients, &record);
         }
         add_shading(writer, patch, &record);
+        if (has_carriers(writer->surface))
+            add_carrier(writer, patch, &coefficients);
         writer->records[patch] = record;
     }
     return MT_OK;

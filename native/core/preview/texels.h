@@ -27,11 +27,15 @@ typedef struct {
     };
     Bilinear shading_u, shading_v;
     float quad, layer, handedness, shades_flat;
-    /* A list is a run of texels, each of which has a strip's first texel as its x. */
+    /* A list is a run of texels, each of which has a strip's first texel as its x. If the
+     * patch is carried, its first such texel has that of its Carrier as y, and 1 as z. */
     float band_list, band_count, border_list, border_count;
 } PatchRecord;
 
 _Static_assert(sizeof(PatchRecord) == MT_PATCH_TEXELS * sizeof(Texel), "patch record");
+
+enum { CARRIER_TEXELS = 30 };
+_Static_assert(sizeof(Carrier) == CARRIER_TEXELS * sizeof(Texel), "carrier, as in bands.glsl");
 
 /* The floats of one band. A subpatch is drawn as one triangle strip, made of rungs of two points. A
  * band holds its number of rungs, and then for each its outer point times BAND_FLOATS plus its

@@ -21,6 +21,7 @@ typedef struct {
     uint8_t *bendings;    /* per edge */
     float *longest_edges; /* per vertex */
     int32_t *seeds;       /* per band: its edge */
+    Relief relief;        /* what the bands make room for */
 } Builder;
 
 /* The normal at a corner of a half-edge's patch. One without area takes its neighbour's. */
@@ -60,6 +61,22 @@ static mt_status measure_bendings(void *context, size_t begin, size_t end, int w
     return MT_OK;
 }
 
+/* Finds the longest edge at each vertex, and makes room for the seeds. */
+static mt_status prepare_choice(Builder *builder, Arena *scratch) {
+    const mt_surface *surface = builder->surface;
+    const mt_cage *cage = surface->cage;
+    float *longest = builder->longest_edges = NEW(scratch, float, cage->desc.vertex_count);
+    builder->seeds = NEW(scratch, int32_t, cage->surface_edge_count);
+    TRY_ARENA(scratch);
+    for (int32_t edge = 0; edge < cage->surface_edge_count; edge++) {
+        Pair ends = cage->edge_vertices[edge];
+        float size = distance(scaled_vertex(surface, ends.low), scaled_vertex(surface, ends.high));
+        longest[ends.low] = maxf(longest[ends.low], size);
+        longest[ends.high] = maxf(longest[ends.high], size);
+    }
+    return MT_OK;
+}
+
 static float longest_at_ends(const Builder *builder, int32_t edge) {
     Pair ends = builder->surface->cage->edge_vertices[edge];
     return maxf(builder->longest_edges[ends.low], builder->longest_edges[ends.high]);
@@ -88,8 +105,6 @@ static void measure_sheets(const Builder *builder, const int32_t *groups, Sheet 
     for (int32_t edge = 0; edge < cage->surface_edge_count; edge++) {
         Pair ends = cage->edge_vertices[edge];
         float size = distance(scaled_vertex(surface, ends.low), scaled_vertex(surface, ends.high));
-        builder->longest_edges[ends.low] = maxf(builder->longest_edges[ends.low], size);
-        builder->longest_edges[ends.high] = maxf(builder->longest_edges[ends.high], size);
         for (int32_t half_edge = cage->first_of_edge[edge];
              builder->bendings[edge] && half_edge >= 0; half_edge = cage->next_of_edge[half_edge])
             sheets[groups[half_edge / 4]].outline += size;
@@ -117,20 +132,52 @@ static bool needs_band(const Builder *builder, const int32_t *groups, const Shee
                                              : is_long && is_wide;
 }
 
-/* Marks and lists the edges that get a band, and counts them. */
-static mt_status choose_edges(Builder *builder, Arena *scratch, int32_t *count) {
+/* Lists the edges that get a band, and counts them. */
+static mt_status choose_edges(Builder *builder, mt_job *job, Arena *scratch, int32_t *count) {
     const mt_cage *cage = builder->surface->cage;
+    size_t edges = (size_t)cage->surface_edge_count;
+    if (cage->shading == MT_SHADE_PER_VERTEX || !(relief_height(builder->surface) > 0))
+        return MT_OK;
+    builder->bendings = NEW(scratch, uint8_t, edges);
+    TRY_ARENA(scratch);
+    TRY(parallel_for(job, edges, 8192, measure_bendings, builder));
+    if (!memchr(builder->bendings, GENTLE, edges) && !memchr(builder->bendings, STRONG, edges))
+        return MT_OK;
     int32_t *groups = NEW(scratch, int32_t, cage->patch_count);
     Sheet *sheets = NEW(scratch, Sheet, cage->patch_count);
-    builder->longest_edges = NEW(scratch, float, cage->desc.vertex_count);
-    builder->seeds = NEW(scratch, int32_t, cage->surface_edge_count);
-    TRY_ARENA(scratch);
+    TRY(prepare_choice(builder, scratch));
     group_patches(cage, builder->bendings, groups);
     measure_sheets(builder, groups, sheets);
     for (int32_t edge = 0; edge < cage->surface_edge_count; edge++)
         if (needs_band(builder, groups, sheets, edge))
             builder->seeds[(*count)++] = edge;
     return MT_OK;
+}
+
+/* What a micro-mesh stores for a half-edge: see mt_surface_write_bands. */
+static int stored_band(const mt_surface *surface, int32_t half_edge) {
+    const mt_surface_desc *desc = &surface->desc;
+    return desc->side_bands[3 * (size_t)desc->patch_triangles[half_edge / 4] + half_edge % 4];
+}
+
+/* Lists the edges that a micro-mesh has a band on, and counts them. It stores the choice, which
+ * another pose or a file's rounding could turn. */
+static mt_status list_stored_edges(Builder *builder, Arena *scratch, int32_t *count) {
+    const mt_cage *cage = builder->surface->cage;
+    TRY(prepare_choice(builder, scratch));
+    for (int32_t edge = 0; edge < cage->surface_edge_count; edge++) {
+        int32_t side = cage->first_of_edge[edge];
+        while (side >= 0 && !stored_band(builder->surface, side))
+            side = cage->next_of_edge[side];
+        if (side >= 0)
+            builder->seeds[(*count)++] = edge;
+    }
+    return MT_OK;
+}
+
+static bool is_negated(const mt_surface *surface, int32_t half_edge) {
+    return surface->desc.lattice ? stored_band(surface, half_edge) < 0
+                                 : is_inverted(surface, half_edge / 4);
 }
 
 /* The half-edges around a vertex, or those of an edge at a share `t` along it. */
@@ -156,6 +203,17 @@ static bool is_like_raised_side(const mt_surface *surface, Meeting meeting, Vec3
     return false;
 }
 
+/* patch_angle in the surface's own pose, since a micro-mesh's cage may be made in any. */
+static float posed_angle(const mt_surface *surface, int32_t half_edge) {
+    const mt_cage *cage = surface->cage;
+    int32_t ring[3] = {previous_half_edge(cage, half_edge), half_edge,
+                       next_half_edge(cage, half_edge)};
+    Vec3 p[3];
+    for (int k = 0; k < 3; k++)
+        p[k] = load3(surface->desc.positions, (size_t)cage->half_edge_vertices[ring[k]]);
+    return angle_from_cosine(-dot(normalize(sub(p[1], p[0])), normalize(sub(p[2], p[1]))));
+}
+
 /* The mitre that lifts each raised side by 1, and stays in the plane of each spared one. It could
  * not do both for sides that are nearly parallel, so there the spared one does not count. */
 static Vec3 meeting_mitre(const mt_surface *surface, Meeting meeting) {
@@ -165,16 +223,17 @@ static Vec3 meeting_mitre(const mt_surface *surface, Meeting meeting) {
         bool spared = is_spared(surface, side / 4);
         if (!spared || !is_like_raised_side(surface, meeting, normal))
             add_condition(&conditions, normal, !spared,
-                          meeting.at_vertex ? patch_angle(surface->cage, side) : 1);
+                          meeting.at_vertex ? posed_angle(surface, side) : 1);
     }
     return solve_mitre(&conditions);
 }
 
-/* The width that relief needs on a patch, if a height of 1 pushes it this far into that patch. */
-static float room_for(const mt_surface *surface, int32_t patch, float push) {
-    push *= is_inverted(surface, patch) ? -1 : 1;
-    return maxf(relief_height(surface),
-                ROOM_FOR_PUSH * maxf(push * surface->relief.high, push * surface->relief.low));
+/* The width that relief needs beside a half-edge, if a height of 1 pushes it so far that way. */
+static float room_for(const Builder *builder, int32_t half_edge, float push) {
+    Relief relief = builder->relief;
+    push *= is_negated(builder->surface, half_edge) ? -1 : 1;
+    return maxf(maxf(relief.high, -relief.low),
+                ROOM_FOR_PUSH * maxf(push * relief.high, push * relief.low));
 }
 
 static Band make_band(const Builder *builder, int32_t edge) {
@@ -193,7 +252,7 @@ static Band make_band(const Builder *builder, int32_t edge) {
         Vec3 inward = cross(normal_along(surface, side, 0.5f),
                             scale(heading, half_edge_rises(cage, side) ? 1 : -1));
         if (!is_spared(surface, side / 4))
-            width = maxf(width, room_for(surface, side / 4, dot(mitres[1], inward)));
+            width = maxf(width, room_for(builder, side, dot(mitres[1], inward)));
     }
     width = maxf(minf(width, MOST_EDGES_WIDE * longest_at_ends(builder, edge)), 1e-20f);
 
@@ -204,7 +263,7 @@ static Band make_band(const Builder *builder, int32_t edge) {
         Meeting vertex = {cage->first_of_vertex[k ? ends.high : ends.low], cage->next_of_vertex,
                           true, 0};
         Vec3 turn = sub(meeting_mitre(surface, vertex), mitres[2 * k]);
-        float reach = room_for(surface, first / 4, dot(turn, heading) * (k ? -1 : 1));
+        float reach = room_for(builder, first, dot(turn, heading) * (k ? -1 : 1));
         band.ends[k].mitre = mul(mitres[2 * k], surface->inverse_scale);
         band.ends[k].turn = mul(turn, surface->inverse_scale);
         band.ends[k].steepness = clampf(length(along) / reach, 1, 1e12f);
@@ -282,21 +341,25 @@ static mt_status find_uprights(mt_surface *surface, const float *angles, Arena *
 }
 
 mt_status find_bands(mt_surface *surface, const float *angles, mt_job *job, Arena *scratch) {
-    const mt_cage *cage = surface->cage;
-    size_t edges = (size_t)cage->surface_edge_count;
-    Builder builder = {.surface = surface};
+    if (surface->rest) {
+        surface->bands = surface->rest->bands;
+        surface->band_index = surface->rest->band_index;
+        surface->edge_banded = surface->rest->edge_banded;
+        return surface->edge_banded ? find_uprights(surface, angles, scratch) : MT_OK;
+    }
+    const mt_surface_desc *desc = &surface->desc;
+    Builder builder = {.surface = surface, .relief = surface->relief};
     int32_t count = 0;
-    if (cage->shading != MT_SHADE_PER_VERTEX && relief_height(surface) > 0) {
-        builder.bendings = NEW(scratch, uint8_t, edges);
-        TRY_ARENA(scratch);
-        TRY(parallel_for(job, edges, 8192, measure_bendings, &builder));
-        if (memchr(builder.bendings, GENTLE, edges) || memchr(builder.bendings, STRONG, edges))
-            TRY(choose_edges(&builder, scratch, &count));
+    if (desc->lattice) {
+        builder.relief = (Relief){desc->band_relief[0], desc->band_relief[1], 0};
+        TRY(list_stored_edges(&builder, scratch, &count));
+    } else {
+        TRY(choose_edges(&builder, job, scratch, &count));
     }
     if (!count && !surface->border_index.strip_count)
         return MT_OK;
     surface->bands = NEW(&surface->memory, Band, count);
-    surface->edge_banded = NEW(&surface->memory, uint8_t, edges);
+    surface->edge_banded = NEW(&surface->memory, uint8_t, surface->cage->surface_edge_count);
     TRY_ARENA(&surface->memory);
     TRY(parallel_for(job, (size_t)count, 512, make_bands, &builder));
     for (int32_t i = 0; i < count; i++)
@@ -304,4 +367,15 @@ mt_status find_bands(mt_surface *surface, const float *angles, mt_job *job, Aren
     TRY(index_strips(surface, &surface->bands->strip, sizeof(Band), builder.seeds, count,
                      surface->edge_banded, job, &surface->band_index));
     return find_uprights(surface, angles, scratch);
+}
+
+void mt_surface_write_bands(const mt_surface *surface, int8_t *half_edge_bands, float *relief) {
+    const mt_cage *cage = surface->cage;
+    for (int32_t half_edge = 0; half_edge < 4 * cage->patch_count; half_edge++) {
+        int32_t edge = cage->half_edge_edges[half_edge];
+        bool banded = edge >= 0 && surface->edge_banded && surface->edge_banded[edge];
+        half_edge_bands[half_edge] = !banded ? 0 : is_negated(surface, half_edge) ? -1 : 1;
+    }
+    relief[0] = surface->relief.low;
+    relief[1] = surface->relief.high;
 }

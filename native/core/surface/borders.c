@@ -44,7 +44,12 @@ static int32_t list_seeds(const mt_surface *surface, uint8_t *vertex_flags, int3
 mt_status find_borders(mt_surface *surface, mt_job *job, Arena *scratch) {
     const mt_cage *cage = surface->cage;
     find_floor(surface);
-    if (!surface->desc.spared_faces)
+    if (surface->rest) {
+        surface->borders = surface->rest->borders;
+        surface->border_index = surface->rest->border_index;
+        surface->border_slack = surface->rest->border_slack;
+    }
+    if (surface->rest || !surface->desc.spared_faces)
         return MT_OK;
     uint8_t *vertex_flags = NEW(scratch, uint8_t, cage->desc.vertex_count);
     int32_t *seeds = NEW(scratch, int32_t, cage->surface_edge_count + cage->desc.vertex_count);

@@ -34,15 +34,15 @@ static void add_bends(const mt_surface *surface, const Ring *ring, const Vec3 *p
     }
 }
 
-static void gather(const mt_surface *surface, int32_t half_edge, bool upright,
-                   PatchCoefficients *coefficients) {
+/* Gathers what needs no layer: the flat patch, its normals, directions and bends. */
+static inline Ring gather_shape(const mt_surface *surface, int32_t half_edge, bool upright,
+                                PatchCoefficients *coefficients) {
     const mt_cage *cage = surface->cage;
     int32_t patch = half_edge / 4;
     Ring ring = {.sides = patch_sides(cage, patch), .patch = patch};
     Vec3 p[4] = {0};
     Vec3 n[4] = {0};
     Vec3 d[4] = {0};
-    float mask[4] = {1, 1, 1, 1};
     float mitres[4] = {0};
     coefficients->unit_scale = load3(surface->desc.unit_scale, 0);
     for (int k = 0; k < ring.sides; k++, half_edge = next_half_edge(cage, half_edge)) {
@@ -55,7 +55,6 @@ static void gather(const mt_surface *surface, int32_t half_edge, bool upright,
         d[k] = upright ? surface->uprights[surface->corner_sectors[ring.corners[k]]]
                        : surface->directions[ring.vertices[k]];
         mitres[k] = length(mul(d[k], coefficients->unit_scale));
-        mask[k] = vertex_mask(surface, ring.vertices[k]);
     }
     coefficients->quad = ring.sides == 4;
     coefficients->curved = surface->desc.phong != 0;
@@ -65,10 +64,42 @@ static void gather(const mt_surface *surface, int32_t half_edge, bool upright,
 
     coefficients->mitre = bilinear(mitres, ring.sides);
     add_bends(surface, &ring, p, n, upright, coefficients);
+    return ring;
+}
+
+static Directions directions_of(const PatchCoefficients *shape) {
+    Directions directions = {.corners = shape->direction, .mitre = shape->mitre};
+    memcpy(directions.bends, shape->bends, sizeof directions.bends);
+    return directions;
+}
+
+Directions gather_blended(const mt_surface *surface, int32_t half_edge) {
+    PatchCoefficients shape;
+    gather_shape(surface, half_edge, false, &shape);
+    return directions_of(&shape);
+}
+
+static void gather_carrier(const mt_surface *surface, int32_t half_edge, Carrier *carrier) {
+    PatchCoefficients rest;
+    gather_shape(surface->rest, half_edge, true, &rest);
+    carrier->rest_flat = rest.flat;
+    carrier->rest_upright = directions_of(&rest);
+    carrier->rest_blended = gather_blended(surface->rest, half_edge);
+    carrier->blended = gather_blended(surface, half_edge);
+}
+
+void gather_coefficients(const mt_surface *surface, int32_t half_edge,
+                         PatchCoefficients *coefficients) {
+    int32_t patch = half_edge / 4;
+    bool upright = is_upright(surface, patch);
+    Ring ring = gather_shape(surface, half_edge, upright, coefficients);
     coefficients->surface = surface;
-    coefficients->bands = upright ? strips_of(&surface->band_index, patch) : (StripList){0};
+    coefficients->bands = strips_of(&surface->band_index, patch);
     coefficients->borders = strips_of(&surface->border_index, patch);
     coefficients->limited = is_limited(surface, patch);
+    coefficients->carried = upright && surface->rest;
+    if (coefficients->carried)
+        gather_carrier(surface, half_edge, &coefficients->carrier);
 
     coefficients->micro = surface->desc.lattice ? &surface->desc : NULL;
     if (coefficients->micro) {
@@ -82,6 +113,9 @@ static void gather(const mt_surface *surface, int32_t half_edge, bool upright,
     coefficients->layer = patch_layer(surface, patch);
     if (!coefficients->layer)
         return;
+    float mask[4] = {1, 1, 1, 1};
+    for (int k = 0; k < ring.sides; k++)
+        mask[k] = vertex_mask(surface, ring.vertices[k]);
     for (int k = 0; k < 4 && is_inverted(surface, patch); k++)
         mask[k] *= coefficients->layer->kind == MT_HEIGHT ? -1 : 1;
     coefficients->mask = bilinear(mask, ring.sides);
@@ -89,20 +123,12 @@ static void gather(const mt_surface *surface, int32_t half_edge, bool upright,
     coefficients->inverse_scale = surface->inverse_scale;
     gather_projection(surface, &ring, coefficients);
     if (coefficients->layer->kind == MT_TANGENT_VECTOR) {
+        Vec3 tangents[4] = {0};
         for (int k = 0; k < ring.sides; k++)
-            d[k] = surface->tangents[ring.corners[k]];
-        coefficients->tangent = bilinear3(d, ring.sides);
+            tangents[k] = surface->tangents[ring.corners[k]];
+        coefficients->tangent = bilinear3(tangents, ring.sides);
         coefficients->handedness = patch_uv_area(surface, patch) < 0 ? -1 : 1;
     }
-}
-
-void gather_coefficients(const mt_surface *surface, int32_t half_edge,
-                         PatchCoefficients *coefficients) {
-    gather(surface, half_edge, is_upright(surface, half_edge / 4), coefficients);
-}
-
-void gather_blended(const mt_surface *surface, int32_t patch, PatchCoefficients *coefficients) {
-    gather(surface, 4 * patch, false, coefficients);
 }
 
 mt_status samples_reserve(Samples *samples, size_t count) {

@@ -62,6 +62,13 @@ INLINE Floats3 scaled_point(const PatchCoefficients *coefficients, Floats u, Flo
     return mul3(blend3(&coefficients->flat, u, v), coefficients->unit_scale);
 }
 
+/* scaled_point in the pose that the patch's strips were found in. */
+INLINE Floats3 strip_point(const PatchCoefficients *coefficients, Floats u, Floats v) {
+    const Bilinear3 *flat =
+        coefficients->carried ? &coefficients->carrier.rest_flat : &coefficients->flat;
+    return mul3(blend3(flat, u, v), coefficients->unit_scale);
+}
+
 /* The mitre at a share `t` along a crease. */
 INLINE Floats3 band_mitre(const Band *band, Floats t) {
     Floats3 mitre = times(band->arch, t * (1 - t));
@@ -80,7 +87,7 @@ INLINE Floats3 band_mitre(const Band *band, Floats t) {
 INLINE Floats3 banded_direction(const PatchCoefficients *coefficients, Floats u, Floats v,
                                 Floats3 upright, float *stored_closeness) {
     Vec3 unit = coefficients->unit_scale;
-    Floats3 point = scaled_point(coefficients, u, v);
+    Floats3 point = strip_point(coefficients, u, v);
     Floats3 gauge = mul3(mul3(upright, unit), unit);
     gauge = scale3(gauge, 1 / at_least(dot3(gauge, upright), 1e-30f));
     Floats3 sum = {0};
@@ -130,9 +137,9 @@ INLINE Floats relief_reach(Floats3 offset, Floats height, Vec3 unit_scale) {
 INLINE void limit_relief(const PatchCoefficients *coefficients, Floats u, Floats v, Floats3 base,
                          Floats3 *offset, Floats *height) {
     const mt_surface *surface = coefficients->surface;
-    Floats3 point = scaled_point(coefficients, u, v);
-    Floats share = faded_share(coefficients, point);
+    Floats share = faded_share(coefficients, strip_point(coefficients, u, v));
     if (surface->ceilings.cells) {
+        Floats3 point = scaled_point(coefficients, u, v);
         float x[LANES], y[LANES], z[LANES], heights[LANES], ceilings[LANES];
         store_components((float *[]){x, y, z}, 0, point);
         store(heights, *height);

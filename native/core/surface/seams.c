@@ -19,11 +19,15 @@ static void mix_in(Sampler sampler, int32_t half_edge, bool reversed, int32_t co
     }
     sampler.samples = other;
     evaluate_patch(sampler, half_edge, count);
+    /* Carried directions differ a little between sides, and the node tree knows only the first. */
+    bool keeps_direction =
+        sampler.surface->rest && sampler.surface->corner_sectors && !sampler.surface->has_vectors;
     for (int32_t i = 0; i < count; i++) {
         samples->height[i] = lerpf(samples->height[i], other->height[i], share);
         for (int axis = 0; axis < 3; axis++)
             samples->offset[axis][i] =
-                lerpf(samples->offset[axis][i], other->offset[axis][i], share);
+                keeps_direction ? samples->direction[axis][i] * samples->height[i]
+                                : lerpf(samples->offset[axis][i], other->offset[axis][i], share);
     }
 }
 

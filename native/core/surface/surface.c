@@ -21,7 +21,8 @@ static mt_status weigh_corners(void *context, size_t first, size_t last, int wor
     const mt_cage *cage = builder->surface->cage;
     const mt_cage_desc *desc = &cage->desc;
     const float *positions = builder->surface->desc.positions;
-    const float *custom = cage->looks_flat ? NULL : builder->surface->desc.corner_normals;
+    bool are_ignored = cage->looks_flat && !builder->surface->desc.keeps_normals;
+    const float *custom = are_ignored ? NULL : builder->surface->desc.corner_normals;
     for (int32_t face = (int32_t)first; face < (int32_t)last; face++) {
         int32_t begin = desc->face_offsets[face];
         int32_t end = desc->face_offsets[face + 1];
@@ -144,7 +145,7 @@ static mt_status check(const mt_cage *cage, const mt_surface_desc *desc) {
     bool finite = all_finite(desc->positions, 3 * vertices) &&
                   (!desc->corner_normals || all_finite(desc->corner_normals, 3 * corners)) &&
                   (!desc->mask || all_finite(desc->mask, vertices)) && all_finite(&desc->fade, 1) &&
-                  all_finite(desc->up, 3);
+                  all_finite(desc->up, 3) && all_finite(desc->band_relief, 2);
     for (int32_t i = 0; i < desc->layer_count; i++) {
         const mt_layer *layer = &desc->layers[i];
         if ((layer->program ? layer->tile_count != 0 : layer->tile_count < 1) ||
@@ -180,6 +181,17 @@ static Relief measure_relief(const mt_surface *surface) {
     return relief;
 }
 
+/* Whether another surface has strips of its own, for the same kind of relief and spared faces. */
+static bool lends_strips(const mt_surface *other, const mt_surface_desc *desc) {
+    if (!other || other->rest || other->desc.layer_count != desc->layer_count ||
+        !other->desc.side_bands != !desc->side_bands)
+        return false;
+    const uint8_t *spared = other->desc.spared_faces;
+    if (!spared || !desc->spared_faces)
+        return spared == desc->spared_faces;
+    return !memcmp(spared, desc->spared_faces, (size_t)other->cage->desc.face_count);
+}
+
 static mt_status build(mt_surface *surface, mt_job *job, Arena *scratch) {
     const mt_cage *cage = surface->cage;
     const mt_surface_desc *desc = &surface->desc;
@@ -206,10 +218,13 @@ static mt_status build(mt_surface *surface, mt_job *job, Arena *scratch) {
     TRY(find_directions(&builder, scratch));
     TRY(parallel_for(job, (size_t)cage->surface_edge_count, 4096, bend_edges, surface));
     TRY(stiffen_edges(surface));
-    if (desc->layer_count <= 0)
+    if (desc->layer_count > 0) {
+        TRY(prepare_mapping(surface, job, scratch));
+        surface->relief = measure_relief(surface);
+    } else if (!desc->lattice || !desc->side_bands) {
         return MT_OK;
-    TRY(prepare_mapping(surface, job, scratch));
-    surface->relief = measure_relief(surface);
+    }
+    surface->rest = lends_strips(desc->reference, desc) ? desc->reference : NULL;
     TRY(find_borders(surface, job, scratch));
     return find_bands(surface, builder.angles, job, scratch);
 }

@@ -72,6 +72,9 @@ struct mt_surface {
     bool has_vectors, has_programs;
     Relief relief;
 
+    /* The reference, if this pose has its bands and borders. They are then in that pose's space. */
+    const mt_surface *rest;
+
     /* bands.c. The arrays are null without bands or borders. */
     Band *bands;
     StripIndex band_index;
@@ -100,6 +103,19 @@ typedef struct {
     float spread; /* by which the square of the blended normal falls short of 1 */
 } Bend;
 
+/* What offset_direction needs of a patch, for its vertices' directions or for its sectors'. */
+typedef struct {
+    Bilinear3 corners;
+    Bilinear mitre;
+    Bend bends[BENDS];
+} Directions;
+
+/* What carries an upright patch's directions from the reference pose to another. */
+typedef struct {
+    Bilinear3 rest_flat;
+    Directions rest_blended, rest_upright, blended;
+} Carrier;
+
 /* One patch as polynomials in (u, v). */
 typedef struct {
     float quad;  /* 1 for a quad, 0 for a triangle */
@@ -112,6 +128,7 @@ typedef struct {
     const mt_surface *surface;
     StripList bands, borders;
     bool limited; /* by borders, the floor or ceilings */
+    bool carried; /* it is upright, and its strips are those of the reference pose */
 
     const mt_surface_desc *micro; /* null unless the heights are a micro-mesh's */
     int32_t triangle, turn; /* its triangle of the lattice, and the corner that lies at (0,0) */
@@ -129,6 +146,8 @@ typedef struct {
     bool undisplaced;         /* only bases and normals are wanted */
     float *height_cache;      /* optional: map values, from the first sample evaluated on */
     bool reuses_height_cache; /* the cache is read, not written */
+
+    Carrier carrier; /* only if `carried` */
 } PatchCoefficients;
 
 /* A patch's corners in order, from the one at (0,0), with the edge that leaves each. */
@@ -141,14 +160,14 @@ typedef struct {
  * and runs along v = 0, where rounding errors vanish. */
 void gather_coefficients(const mt_surface *surface, int32_t half_edge,
                          PatchCoefficients *coefficients);
-/* gather_coefficients for a whole patch, with the vertices' directions and without bands. */
-void gather_blended(const mt_surface *surface, int32_t patch, PatchCoefficients *coefficients);
+/* The directions that the vertices of a half-edge's patch give, whatever bands it has. */
+Directions gather_blended(const mt_surface *surface, int32_t half_edge);
 
 /* Points of one patch. The position is base + offset. */
 typedef struct {
     float *u, *v, *spacing; /* inputs; the spacing of vertices sets the filter's width */
     float *base[3], *offset[3], *direction[3], *normal[3], *height;
-    float *closeness; /* 1 on a crease and 0 beyond its band; written only if the patch has bands */
+    float *closeness; /* 1 on a crease and 0 beyond its band; only with bands, or if carried */
     LIST(float) storage;
 } Samples;
 
@@ -226,7 +245,7 @@ static inline bool is_upright(const mt_surface *surface, int32_t patch) {
 /* Whether anything but the mask may lower a patch's relief. */
 static inline bool is_limited(const mt_surface *surface, int32_t patch) {
     return surface->has_floor || surface->ceilings.cells ||
-           strips_of(&surface->border_index, patch).count;
+           (!surface->desc.lattice && strips_of(&surface->border_index, patch).count);
 }
 
 /* How far relief goes from the surface, either way. */
@@ -342,7 +361,8 @@ Strip make_strip(const mt_surface *surface, Pair ends, float width);
 mt_status index_strips(mt_surface *surface, const Strip *strips, size_t stride,
                        const int32_t *seeds, int32_t count, const uint8_t *barriers, mt_job *job,
                        StripIndex *index);
-/* borders.c: finds the floor, and the strips in which relief fades beside spared faces. */
+/* borders.c: finds the floor, and the strips in which relief fades beside spared faces. A surface
+ * with a `rest` takes them from that, as it does in find_bands. */
 mt_status find_borders(mt_surface *surface, mt_job *job, Arena *scratch);
 /* bands.c: finds the bands and the upright directions, given each corner's angle. It needs the
  * borders. */

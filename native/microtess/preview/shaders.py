@@ -73,7 +73,7 @@ def _source(files: tuple[str, ...], **defines: object) -> str:
 def tessellating() -> Program:
     """The compute program that turns subpatches into points and strips."""
     source = _source(
-        ("maps", "patch", "surface", "pattern", "tessellate"),
+        ("maps", "patch", "bands", "surface", "pattern", "tessellate"),
         SUBPATCH_TEXELS=constant("subpatch_texels"),
     )
     return Program(
@@ -88,7 +88,7 @@ def tessellating() -> Program:
 def posing() -> Program:
     """The compute program that moves a micro-mesh's points to a pose."""
     return Program(
-        {"compute": _source(("patch", "pose"))},
+        {"compute": _source(("patch", "bands", "pose"))},
         given={"counts": "ivec4"},  # Points.
         samplers=("layers", "patches", "rest_patches", "patch_uvs", "normals"),
         images={"points": 4},

@@ -36,18 +36,24 @@ vec3 blend3(int row, vec2 at)
     return vec3(blend2(row, at), bilinear(coefficients[row + 2], at));
 }
 
+/* The sum of five bends, by their weights at a point of the current patch. */
+vec4 weigh_bends(vec2 at, vec4 a, vec4 b, vec4 c, vec4 d, vec4 across)
+{
+    float w2 = coefficients[METADATA].x * at.x * at.y, w1 = at.x - w2, w3 = at.y - w2, w0 = (1.0 - at.x) - w3;
+    return w0 * w1 * a + w1 * w2 * b + w2 * w3 * c + w3 * w0 * d + w1 * w3 * across;
+}
+
 /* The bulge, and how much shorter than 1 the square of the blended normal is. */
 vec4 bend_at(vec2 at)
 {
-    float w2 = coefficients[METADATA].x * at.x * at.y, w1 = at.x - w2, w3 = at.y - w2, w0 = (1.0 - at.x) - w3;
-    return w0 * w1 * coefficients[BENDS] + w1 * w2 * coefficients[BENDS + 1] + w2 * w3 * coefficients[BENDS + 2] +
-           w3 * w0 * coefficients[BENDS + 3] + w1 * w3 * coefficients[BENDS + 4];
+    return weigh_bends(at, coefficients[BENDS], coefficients[BENDS + 1], coefficients[BENDS + 2],
+                       coefficients[BENDS + 3], coefficients[BENDS + 4]);
 }
 
-vec3 direction_at(vec2 at, vec4 bend)
+/* The corners' blended directions, divided by the length of their blended normals. */
+vec3 offset_direction(vec3 blended, float mitre, vec4 bend)
 {
-    vec3 direction = blend3(DIRECTION, at), scaled = direction * FETCH(layers, 0).xyz;
-    float mitre = bilinear(coefficients[MITRE], at);
+    vec3 scaled = blended * FETCH(layers, 0).xyz;
     float least = max(dot(scaled, scaled) / max(mitre * mitre, 1e-37), 0.01);
-    return direction * inversesqrt(max(1.0 - bend.w, least));
+    return blended * inversesqrt(max(1.0 - bend.w, least));
 }

@@ -25,6 +25,7 @@ void main()
         coefficients[row] = FETCH(patches, record + row);
     }
     vec4 bend = bend_at(patch_uv.xy);
-    vec3 position = blend3(FLAT, patch_uv.xy) + bend.xyz + direction_at(patch_uv.xy, bend) * patch_uv.z;
+    vec3 point, direction = direction_at(patch_uv.xy, bend, point);
+    vec3 position = blend3(FLAT, patch_uv.xy) + bend.xyz + direction * patch_uv.z;
     imageStore(points, in_blocks(number), vec4(position, stored_normal(frame_at(patch_uv.xy) * local_normal)));
 }

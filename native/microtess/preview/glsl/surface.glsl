@@ -4,7 +4,6 @@
 #define TANGENT_VECTOR 1
 #define BY_TILES 1
 #define BY_BOX 2
-#define LONGEST_MITRE 3.0
 
 /* Where a map is read, and how much that counts. */
 struct Tap {
@@ -67,53 +66,6 @@ vec3 displacement(int layer, vec2 at, float spacing)
     return values * options.x * bilinear(coefficients[MASK], at);
 }
 
-/* The first texel of a list's strip. Bands and borders follow the records in `patches`. */
-int listed_strip(float list, int i)
-{
-    return as_index(FETCH(patches, as_index(list) + i).x);
-}
-
-/* How far a point lies from a strip's edge in its widths, and the nearest share along that edge. */
-vec2 strip_distance(int strip, vec3 point)
-{
-    vec4 start = FETCH(patches, strip), along = FETCH(patches, strip + 1);
-    float t = clamp(dot(point - start.xyz, along.xyz) * along.w, 0.0, 1.0);
-    return vec2(length(point - start.xyz - t * along.xyz) * start.w, t);
-}
-
-/* Turns the upright direction towards the mitres of the patch's bands. */
-vec3 banded_direction(vec3 point, vec3 upright)
-{
-    if (coefficients[STRIPS].y == 0.0) {
-        return upright;
-    }
-    vec3 scale = FETCH(layers, 0).xyz, gauge = upright * scale * scale, sum = vec3(0.0);
-    gauge /= max(dot(gauge, upright), 1e-30);
-    float weights = 0.0, closeness = 0.0;
-    for (int i = 0; i < int(coefficients[STRIPS].y); i++) {
-        int band = listed_strip(coefficients[STRIPS].x, i);
-        vec2 found = strip_distance(band, point);
-        float x = found.x, t = found.y;
-        if (x >= 1.0) {
-            continue;
-        }
-        vec4 arch = FETCH(patches, band + 6); /* and the length */
-        vec3 mitre = arch.xyz * t * (1.0 - t);
-        for (int k = 0; k < 2; k++) {
-            vec4 end = FETCH(patches, band + 2 + 2 * k); /* mitre and steepness */
-            float away = k == 0 ? t : 1.0 - t;
-            mitre += end.xyz * (1.0 - away) + FETCH(patches, band + 3 + 2 * k).xyz * max(1.0 - away * end.w, 0.0);
-        }
-        float weight = (1.0 - x) * arch.w / ((x + 1e-7) * (arch.w + 1.5 * x));
-        float shortfall = (1.0 - dot(mitre, gauge)) * min(x * (4.0 + 4.0 / arch.w), 1.0);
-        sum += (mitre + upright * shortfall) * weight;
-        weights += weight;
-        closeness = max(closeness, 1.0 - x);
-    }
-    vec3 direction = upright * (1.0 - closeness) + sum * (closeness / max(weights, 1e-30));
-    return direction * LONGEST_MITRE / max(length(direction * scale), LONGEST_MITRE);
-}
-
 /* The share of an offset that is left beside spared faces and above the floor. */
 float relief_share(vec3 point, vec3 base, vec3 offset)
 {
@@ -142,8 +94,7 @@ SurfacePoint evaluate(vec2 at, float spacing)
     if (layer < 0) {
         return point;
     }
-    vec3 scaled = blend3(FLAT, at) * FETCH(layers, 0).xyz;
-    vec3 direction = banded_direction(scaled, direction_at(at, bend));
+    vec3 scaled, direction = direction_at(at, bend, scaled);
     vec3 values = displacement(layer, at, spacing), inverse_scale = FETCH(layers, 1).xyz;
     int kind = int(FETCH(layers, layer + 1).x);
     if (kind == HEIGHT) {
