@@ -69,9 +69,13 @@ class Stored:
         triangles = order.take(np.searchsorted(ours, theirs, sorter=order), mode="clip")
         if (ours[triangles] != theirs).any():
             raise MicrotessError(CHANGED)
-        model = self.model
+        model, base_mesh = self.model, self.model.base_mesh
         return MicroHeights(
-            model.lattice, model.lengths, triangles.astype(np.int32), model.base_mesh.own_normals
+            model.lattice,
+            model.lengths,
+            triangles.astype(np.int32),
+            base_mesh.own_normals,
+            base_mesh.bands,
         )
 
 

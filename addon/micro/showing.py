@@ -105,6 +105,7 @@ def on_cage(obj: Any) -> OnCage:
         positions=positions,
         triangles=model.base_mesh.triangles,
         unit_scale=model.base_mesh.unit_scale,
+        bands=model.base_mesh.bands,
     )
     corners = surface.cage.patch_corners[
         :, transforming.REVERSED_CORNERS if is_flipped else slice(3)

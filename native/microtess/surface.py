@@ -15,6 +15,7 @@ from .layers import Layer, ProgramLayer, prepare
 from .textures import Cache
 
 if TYPE_CHECKING:
+    from .micro.base_mesh import Bands
     from .micro.lattice import Lattice
     from .solid.sparing import Sparing
 
@@ -42,6 +43,16 @@ class MicroHeights:
     values: Array
     patch_triangles: Array
     own_normals: bool
+    bands: "Bands | None" = None
+
+    def spared_faces(self, cage: Cage) -> Array | None:
+        if not (self.bands and self.bands.spared.any()):
+            return None
+        spared = np.zeros(cage.element_count("face"), bool)
+        spared[cage.per_corner(np.arange(len(spared)))[cage.patch_corners[:, 0]]] = (
+            self.bands.spared[self.patch_triangles]
+        )
+        return spared
 
     def fields(self, cage: Cage) -> dict[str, Any]:
         """The micro-mesh's fields of mt_surface_desc."""
@@ -54,6 +65,8 @@ class MicroHeights:
             for array, dtype, size in wanted
         ):
             raise MicrotessError("The heights and their triangles must be plain 32-bit arrays.")
+        if self.bands and len(self.bands.sides) != len(self.lattice.levels):
+            raise MicrotessError("The bands are not for the micro-mesh's triangles.")
         return {
             "lattice": self.lattice.handle,
             "heights": core.pointer(self.values),
@@ -62,6 +75,8 @@ class MicroHeights:
             ),
             "patch_triangles": core.pointer(self.patch_triangles),
             "own_normals": self.own_normals,
+            "side_bands": core.pointer(self.bands.sides if self.bands else None),
+            "band_relief": list(self.bands.relief if self.bands else (0, 0)),
         }
 
 
@@ -84,6 +99,7 @@ class Surface:
         micro: MicroHeights | None = None,
         sparing: "Sparing | None" = None,
         outward: bool = True,
+        keeps_normals: bool = False,
         maps: Cache[Any] | None = None,
         job: Any = None,
     ) -> None:
@@ -99,8 +115,9 @@ class Surface:
             (vertices, 3),
             "the vertices",
         )
+        are_ignored = cage.looks_flat and not keeps_normals
         self.custom_normals = core.optional_array(
-            None if cage.looks_flat else corner_normals, np.float32, (corners, 3), "the normals"
+            None if are_ignored else corner_normals, np.float32, (corners, 3), "the normals"
         )
         self.mask = core.optional_array(mask, np.float32, (vertices,), "the mask")
         if self.mask is not None and not np.abs(self.mask).max(initial=0) < 1e9:
@@ -121,8 +138,9 @@ class Surface:
             for index, layer in enumerate(layers)
         ]
         self._layers = core.ffi.new("mt_layer[]", [layer.fields for layer in self._prepared])
+        spared = micro.spared_faces(cage) if micro else sparing.faces if sparing else None
         self.spared_faces = core.optional_array(
-            sparing.faces if sparing else None, bool, (cage.element_count("face"),), "the faces"
+            spared, bool, (cage.element_count("face"),), "the faces"
         )
         description = core.new(
             "mt_surface_desc",
@@ -139,6 +157,7 @@ class Surface:
             fade=sparing.fade * float(np.mean(unit_scale)) if sparing else 0,
             up=list(sparing.up if sparing else (0, 0, 0)),
             outward=outward,
+            keeps_normals=keeps_normals,
             **(micro.fields(cage) if micro else {}),
         )
         lib = core.library()
@@ -159,7 +178,7 @@ class Surface:
         """The outputs of a fill, besides patches and patch UVs, that moving it with the cage
         needs."""
         if self.sectors is not None:
-            return "vertex_tangent_offsets", "vertex_upright_shares"
+            return "vertex_tangent_offsets", "vertex_band_terms"
         return ("vertex_tangent_offsets",) if self.has_vectors else ()
 
     def write_half_edges(self, **targets: Array) -> None:

@@ -127,3 +127,19 @@ def hinged(points, clip, frame):
     x, y, _ = points.T
     flap, turn = (x - 0.5).clip(0), frame / 10
     return np.column_stack([x - flap + flap * np.cos(turn), y * (1 + turn), flap * np.sin(turn)])
+
+
+def grown_cube(height=None, level=3):
+    """A flat-shaded cube from -1 to 1. By default it is raised by a half all over, which is what
+    tests/files/format_1_cube.mtess and format_2_cube.mtess hold."""
+    return microtess.bake(
+        shapes.CUBE[0],
+        triangulated(shapes.CUBE[1]),
+        flat=True,
+        height=np.ones((2, 2)) if height is None else height,
+        projection="triplanar",
+        midlevel=0,
+        strength=0.5,
+        level=level,
+        color=(0.5, 0.25, 0),
+    ).micromesh

@@ -232,13 +232,9 @@ def posed_corners(data, clip_index, frame):
     return (points @ place(rig["places"], saved).T)[vertices, :3]
 
 
-def read(data):
-    """For the first model: its corners' positions, and for each triangle the heights and values
-    of its own level, in rows of rising j. Tilts follow the palette's values."""
-    table, blocks = opened(data)
-    metadata = table["models"][0]
+def shape_lists(metadata, cage):
+    """The cage's block up to its palettes: positions, corners and levels."""
     count = metadata["triangles"]
-    cage = blocks[metadata["blocks"][0]]
     positions, vertices = walk(metadata, cage)
     levels = cage.take(count)
     _flat = cage.take(count)
@@ -247,6 +243,33 @@ def read(data):
         distinct = len(set(zip(vertices, cage.take(3 * count), strict=True)))
         cage.take(distinct)
         cage.take(distinct)
+    return positions, vertices, levels
+
+
+def bands(data):
+    """For the first model: the relief of its bands, its sides' signs, its spared triangles, and
+    the bands' own corners."""
+    table, blocks = opened(data)
+    metadata = table["models"][0]
+    count, cage = metadata["triangles"], blocks[metadata["blocks"][0]]
+    positions, vertices, _ = shape_lists(metadata, cage)
+    if metadata["palettes"]:
+        cage.take(count)
+        cage.take(3 * count)
+    sides, spared = cage.take(3 * count), cage.take(count)
+    if metadata["bands"]["pose"]:
+        positions = cage.reals(metadata["vertices"], 3)
+    return metadata["bands"]["relief"], list(sides), list(spared), np.array(positions)[vertices]
+
+
+def read(data):
+    """For the first model: its corners' positions, and for each triangle the heights and values
+    of its own level, in rows of rising j. Tilts follow the palette's values."""
+    table, blocks = opened(data)
+    metadata = table["models"][0]
+    count = metadata["triangles"]
+    cage = blocks[metadata["blocks"][0]]
+    positions, vertices, levels = shape_lists(metadata, cage)
     numbers = cage.take(count)
     splits = cage.take(3 * count)
 

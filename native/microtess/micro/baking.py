@@ -230,7 +230,7 @@ def _within_tolerance(
         if not risen.any():
             break
         before = largest.copy()
-        changed = np.isin(base_mesh.triangles, base_mesh.triangles[risen]).any(axis=1)
+        changed = base_mesh.around(risen)
     warnings = []
     if largest.max() > tolerance:
         warnings.append(_beyond_tolerance(model, largest, stuck, budget))

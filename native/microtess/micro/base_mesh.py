@@ -18,6 +18,8 @@ from ..surface import MicroHeights, Surface
 from .lattice import Lattice
 from .tracer import FARTHEST
 
+HIGHEST_RELIEF = 1e12
+
 
 def area_vectors(positions: Array, triangles: Array) -> Array:
     a, b, c = positions[triangles.T]
@@ -34,6 +36,97 @@ def blend(corners: Array, patch_uvs: Array) -> Array:
     each."""
     u, v = patch_uvs[:, :1], patch_uvs[:, 1:2]
     return np.asarray((1 - u - v) * corners[:, 0] + u * corners[:, 1] + v * corners[:, 2])
+
+
+@dataclass(frozen=True, eq=False)
+class Bands:
+    """All that decides the upright directions of F triangles. The bands are found in the pose that
+    `positions` and `normals` give, and carried from there to any other."""
+
+    sides: Array
+    """F x 3: 0 without a band, -1 with one where the relief's heights are negated, or else 1."""
+    spared: Array
+    """F: mitres stay in this triangle's plane."""
+    relief: tuple[float, float]
+    """The least and the greatest height that the bands make room for."""
+    positions: Array
+    """F x 3 x 3."""
+    normals: Array | None
+    """F x 3 x 3 custom normals."""
+
+    def __post_init__(self) -> None:
+        sides = core.as_array(self.sides, np.int8, (-1, 3), "the banded sides")
+        shape = (*sides.shape, 3)
+        vars(self).update(
+            sides=sides,
+            spared=core.as_array(self.spared, bool, shape[:1], "the spared triangles"),
+            positions=core.as_array(self.positions, np.float32, shape, "the bands' corners"),
+            normals=core.optional_array(self.normals, np.float32, shape, "the bands' normals"),
+        )
+
+    @classmethod
+    def of(cls, surface: Surface, positions: Array, normals: Array | None) -> "Bands | None":
+        """The bands of a surface's layers, for triangles that are its patches and have those
+        corners. None if no patch is upright."""
+        if surface.sectors is None:
+            return None
+        cage = surface.cage
+        sides, relief = np.empty(cage.patch_corners.shape, np.int8), np.empty(2, np.float32)
+        core.library().mt_surface_write_bands(
+            surface.handle, core.pointer(sides), core.pointer(relief)
+        )
+        spared = np.zeros(len(sides), bool)
+        if surface.spared_faces is not None:
+            spared = cage.per_corner(surface.spared_faces)[cage.patch_corners[:, 0]]
+        low, high = relief.clip(-HIGHEST_RELIEF, HIGHEST_RELIEF).tolist()
+        return cls(sides[:, :3], spared, (low, high), positions, normals)
+
+    def rearranged(self, corners: Array, sides: Array | None = None) -> "Bands":
+        """For the triangles in another order, or turned. `corners` gives ours for each of theirs.
+        So does `sides`, if a side no longer leaves the same corner."""
+        return Bands(
+            self.sides.ravel()[corners if sides is None else sides],
+            self.spared[corners[:, 0] // 3],
+            self.relief,
+            self.positions.reshape(-1, 3)[corners],
+            None if self.normals is None else self.normals.reshape(-1, 3)[corners],
+        )
+
+    def scaled(self, factor: float) -> "Bands":
+        """For heights that are multiplied by a factor, which may be negative."""
+        low, high = (float(each * abs(factor)) for each in self.relief)
+        sides = self.sides if factor > 0 else -self.sides
+        return dataclasses.replace(self, sides=sides, relief=(low, high))
+
+    def has_pose(
+        self, positions: Array, normals: Array | None, slack: float = 0, normal_slack: float = 0
+    ) -> bool:
+        """Whether these corners are in the bands' own pose, but for so much along each axis."""
+        if np.abs(positions - self.positions).max() > slack:
+            return False
+        if normals is None or self.normals is None:
+            return normals is self.normals
+        return bool(np.abs(normals - self.normals).max() <= normal_slack)
+
+
+def in_band_pose(cage: Cage, micro: MicroHeights, unit_scale: Sequence[float]) -> Surface:
+    """A micro-mesh in the pose of its bands, as the reference for its other poses."""
+    assert micro.bands
+    bands, corners = micro.bands, cage.patch_corners[:, :3]
+    positions, vertices = cage.positions.copy(), cage.corner_vertices[corners]
+    positions[vertices] = positions[cage.welded[vertices]] = bands.positions[micro.patch_triangles]
+    normals = None
+    if bands.normals is not None:
+        normals = np.zeros((cage.element_count("corner"), 3), np.float32)
+        normals[corners] = bands.normals[micro.patch_triangles]
+    return Surface(
+        cage,
+        positions=positions,
+        corner_normals=normals,
+        keeps_normals=True,
+        unit_scale=unit_scale,
+        micro=micro,
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +148,8 @@ class BaseMesh:
     """The result is shaded by its own shape alone, as a sculpt is."""
     unit_scale: tuple[float, ...] = (1.0, 1.0, 1.0)
     """Heights are lengths in the cage's space scaled by this, as on an unevenly scaled object."""
+    bands: Bands | None = None
+    """Without them, the vertices' directions are blended over whole triangles."""
 
     def __post_init__(self) -> None:
         positions = core.as_array(self.positions, np.float32, (-1, 3), "the cage's vertices")
@@ -111,7 +206,12 @@ class BaseMesh:
             sharp=self.sharp.ravel()[corners],
             flat=self.flat[corners[:, 0] // 3],
             normals=None if self.normals is None else self.normals.reshape(-1, 3)[corners],
+            bands=self.bands and self.bands.rearranged(corners),
         )
+
+    def around(self, chosen: Array) -> Array:
+        """Which triangles share a vertex with a chosen one."""
+        return np.asarray(np.isin(self.triangles, self.triangles[chosen]).any(axis=1))
 
     @functools.cached_property
     def areas(self) -> Array:
@@ -144,12 +244,18 @@ class BaseMesh:
         self, lattice: Lattice, heights: Array, unit_scale: Sequence[float] | None = None
     ) -> Surface:
         patches = np.arange(len(self.triangles), dtype=np.int32)
+        micro = MicroHeights(lattice, heights, patches, self.own_normals, self.bands)
+        unit_scale, reference = unit_scale or self.unit_scale, None
+        if self.bands and not self.bands.has_pose(self.positions[self.triangles], self.normals):
+            reference = in_band_pose(self._cage, micro, unit_scale)
         return Surface(
             self._cage,
             corner_normals=None if self.normals is None else self.normals.reshape(-1, 3),
             phong=self.phong,
-            unit_scale=unit_scale or self.unit_scale,
-            micro=MicroHeights(lattice, heights, patches, self.own_normals),
+            unit_scale=unit_scale,
+            reference=reference,
+            keeps_normals=self.bands is not None,
+            micro=micro,
         )
 
     def rays(

@@ -38,8 +38,19 @@ class Faces:
     def only(self, chosen: Array | slice) -> "Faces":
         if not isinstance(chosen, slice) and chosen.all():
             return self
-        rest = (None if each is None else each[chosen] for each in (self.patches, self.patch_uvs))
-        return Faces(self.positions, self.triangles[chosen], *rest)
+
+        def part(rows: Array) -> Array:
+            return rows[chosen] if isinstance(chosen, slice) else rows.compress(chosen, axis=0)
+
+        rest = (None if each is None else part(each) for each in (self.patches, self.patch_uvs))
+        return Faces(self.positions, part(self.triangles), *rest)
+
+    def beside(self, some: "Faces") -> "Faces":
+        """The faces that share a vertex with some of ours."""
+        used = np.zeros(len(self.positions), bool)
+        used[some.triangles] = True
+        a, b, c = used[self.triangles].T
+        return self.only(a | b | c)
 
 
 @dataclass(frozen=True)

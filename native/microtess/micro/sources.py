@@ -14,7 +14,7 @@ from ..progress import Work, during
 from ..settings import STORED_TRIANGLES
 from ..surface import Surface
 from .appearance import Appearance, Picture
-from .base_mesh import BaseMesh, area_vectors, blend, side_lengths, vertices_at
+from .base_mesh import Bands, BaseMesh, area_vectors, blend, side_lengths, vertices_at
 from .lattice import Lattice
 from .levels import for_segments
 from .measuring import Errors, Faces, measure
@@ -99,6 +99,10 @@ class Relief:
         if layers and np.ptp(surface.unit_scale) > 1e-5 * self._least_scale:
             ratios = tuple(max(float(each / self._least_scale), 1) for each in surface.unit_scale)
             self.base_mesh = dataclasses.replace(self.base_mesh, unit_scale=ratios)
+        corners = self.base_mesh.positions[self.base_mesh.triangles]
+        if bands := Bands.of(surface, corners, self.base_mesh.normals):
+            bands = bands.scaled(1 / self._least_scale)
+            self.base_mesh = dataclasses.replace(self.base_mesh, bands=bands)
         self.appearance = appearance
         self._surface = surface
         self._layers = layers
@@ -260,9 +264,16 @@ class Relief:
         surface, levels = self._surface, self._levels(STORED_TRIANGLES)
         if self._traced is None:
             chosen = changed[ours.patches]
-            found, _ = yield from measure(
-                ours.only(chosen), tolerance, surface=surface, levels=levels
+            faces = ours.only(chosen)
+            found, _ = yield from during(
+                0, 0.7, measure(faces, tolerance, surface=surface, levels=levels)
             )
+            # A band slides points along the surface, so one may lie over the face beside its own.
+            if self.base_mesh.bands and (doubtful := found.largest > tolerance).any():
+                faces = faces.only(doubtful)
+                target = Tracer(ours.positions, ours.beside(faces).triangles)
+                again = measure(faces, tolerance, surface=surface, levels=levels, target=target)
+                found.replace(doubtful, (yield from during(0.7, 1, again))[0])
             self._errors.replace(changed, found.by_owner(ours.patches[chosen], count).only(changed))
             return self._errors
         target = Tracer(ours.positions, ours.triangles)
@@ -302,6 +313,8 @@ class Dense:
                 "The faces of the dense mesh or the cage have no area; choose another."
             )
         self._outward = Errors.zeros(len(base_mesh.triangles))
+        self._measured_faces = np.zeros(len(base_mesh.triangles), int)
+        self._cast: tuple[Lattice, Array] | None = None
         self._inward = Errors.zeros(len(self._areas))
         # For each dense face, the cage's triangle that its largest error leads to.
         self._owners = np.zeros(len(self._areas), np.int32)
@@ -347,13 +360,11 @@ class Dense:
         by_area = LEAST_TRIANGLES * base_mesh.areas / base_mesh.areas.sum()
         return np.sqrt(np.maximum(8 * faces, by_area)), np.sqrt(finest)
 
-    def heights(self, lattice: Lattice) -> Work[Heights]:
-        """Casts a ray for each sample. One that misses leaves its sample at the mean of its
-        parents."""
-        samples, origins, directions = self.base_mesh.rays(lattice)
-        max_distances = self._max_distances[lattice.patch_uvs[0][samples]]
-        found = np.full(len(samples), np.nan, np.float32)
-        for batch, progress in batches(len(samples)):
+    def _distances(self, origins: Array, directions: Array, triangles: Array) -> Work[Array]:
+        """How far each ray from the cage's triangles goes to the dense mesh, or NaN."""
+        max_distances = self._max_distances[triangles]
+        found = np.full(len(origins), np.nan, np.float32)
+        for batch, progress in batches(len(origins)):
             yield progress
             hits = self._tracer.cast(
                 origins[batch], directions[batch], max_distances[batch], self._facing
@@ -366,9 +377,26 @@ class Dense:
                 origins[lost], directions[lost], np.minimum(1.5 * nearest, max_distances[lost])
             )
             found[lost] = np.where(hits.triangles < 0, np.nan, hits.distances)
+        return found
+
+    def heights(self, lattice: Lattice) -> Work[Heights]:
+        """Casts a ray for each sample that the last call lacked. One that misses leaves its sample
+        at the mean of its parents."""
+        samples, origins, directions = self.base_mesh.rays(lattice)
+        triangles, patch_uvs = (each[samples] for each in lattice.patch_uvs)
+        found = np.zeros(len(samples), np.float32)
+        new = np.ones(len(samples), bool)
+        if self._cast:
+            earlier, distances = self._cast
+            found = distances[earlier.locate(triangles, patch_uvs)]
+            # A sample on the grid of its triangle's earlier level was there before.
+            steps = np.ldexp(patch_uvs, earlier.levels[triangles, None].astype(np.int32))
+            new = (steps != np.floor(steps)).any(axis=1)
+        found[new] = yield from self._distances(origins[new], directions[new], triangles[new])
         values = np.zeros(lattice.size, np.float32)
         values[samples] = found
         lattice.copy_upward(values)
+        self._cast = lattice, values.copy()
         np.nan_to_num(values[lattice.tiers[0]], copy=False)
         for tier, a, b in lattice.descending():
             values[tier] = np.where(
@@ -398,12 +426,19 @@ class Dense:
         """For each of the model's triangles, the distances from it to the dense mesh and back.
         Those that have not `changed` since the last call are not measured again."""
         yield 0
-        ours, dense = _expanded(model), self._tracer
+        ours, dense = dataclasses.replace(_expanded(model), patch_uvs=None), self._tracer
         assert ours.patches is not None
-        outward = yield from during(0, 0.6, _distances_to(dense, ours, changed, tolerance))
-        self._outward.replace(changed, outward.only(changed))
+        # Rays give the same heights at any level, so only a triangle with more faces is different.
+        counts = model.lattice.face_counts(model.levels)
+        divided, self._measured_faces = counts != self._measured_faces, counts
+        outward = yield from during(0, 0.6, _distances_to(dense, ours, divided, tolerance))
+        self._outward.replace(divided, outward.only(divided))
         chosen = changed[self._owners]
         faces = Faces(dense.positions, dense.triangles).only(chosen)
+        # Those faces lead to the changed triangles, or to ones near them.
+        near = self.base_mesh.around(self.base_mesh.around(changed))
+        ours = ours.only(near[ours.patches])
+        assert ours.patches is not None
         target = Tracer(ours.positions, ours.triangles)
         inward, nearest = yield from during(0.7, 1, measure(faces, tolerance, target=target))
         self._inward.replace(chosen, inward)

@@ -7,7 +7,7 @@ import numpy as np
 from ..core import Array
 from ..errors import MicrotessError
 from . import tilts
-from .base_mesh import BaseMesh, plan_levels, vertices_at
+from .base_mesh import Bands, BaseMesh, plan_levels, vertices_at
 from .lattice import Lattice
 from .micromesh import SUBSTEPS, Micromesh
 from .tracer import Tracer
@@ -24,12 +24,27 @@ def mapped_normals(normals: Array, linear: Array) -> Array:
     return np.asarray(mapped / np.maximum(lengths, 1e-30), np.float32)
 
 
+def _mapped_bands(bands: Bands, linear: Array, stretch: float) -> Bands:
+    return dataclasses.replace(
+        bands.scaled(stretch if np.linalg.det(linear) > 0 else -stretch),
+        positions=bands.positions @ linear.T,
+        normals=None if bands.normals is None else mapped_normals(bands.normals, linear),
+    )
+
+
+def _flipped_bands(bands: Bands) -> Bands:
+    own = np.arange(bands.sides.size).reshape(-1, 3)
+    bands = bands.rearranged(own[:, REVERSED_CORNERS], own[:, REVERSED_SIDES]).scaled(-1)
+    return dataclasses.replace(bands, normals=None if bands.normals is None else -bands.normals)
+
+
 def flipped_base(base: BaseMesh) -> BaseMesh:
     return dataclasses.replace(
         base,
         triangles=base.triangles[:, REVERSED_CORNERS],
         sharp=base.sharp[:, REVERSED_SIDES],
         normals=None if base.normals is None else -base.normals[:, REVERSED_CORNERS],
+        bands=base.bands and _flipped_bands(base.bands),
     )
 
 
@@ -74,6 +89,7 @@ def transformed(model: Micromesh, linear: Array) -> tuple[Micromesh, tuple[float
             base,
             positions=base.positions @ linear.T,
             normals=None if base.normals is None else mapped_normals(base.normals, linear),
+            bands=base.bands and _mapped_bands(base.bands, linear, stretches[0]),
         ),
         heights=model.heights if np.linalg.det(linear) > 0 else -model.heights,
         step=model.step * float(stretches[0]),

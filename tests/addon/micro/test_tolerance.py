@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import microtess
+from microtess.micro import sources
 from microtess_addon.inputs import micromeshes
 from support import shapes
 from support.baking import distances
@@ -119,9 +120,6 @@ def test_it_holds_where_the_source_moves_along_other_directions(kind):
             else primitive("ico_sphere", True, subdivisions=1)
         )
         obj.scale = (1, 1, 1 if kind == "creases" else 0.5)
-        if kind == "creases":
-            # Its sides must agree: slanted rays cannot follow a step along a band's mitre.
-            hills = np.pad(hills[1:-1, 1:-1], 1, constant_values=0.8)
         shaped = {"height": image(hills, True).name, "units": "WORLD", "projection": "TRIPLANAR"}
     ops.add(**shaped, strength=0.08, factor=19, filter=0)
     wanted = points(obj)
@@ -129,3 +127,23 @@ def test_it_holds_where_the_source_moves_along_other_directions(kind):
     change(obj, mode="fixed")
     gaps = distances(result(obj), wanted)
     assert gaps.max() <= micromeshes.block_of(obj)["report"]["max_error"] * 1.05 <= 0.002
+
+
+@pytest.mark.parametrize("kind", ["default", "inside out", "spared"])
+def test_a_flat_shaded_cube_keeps_it_without_rays(kind, monkeypatch):
+    monkeypatch.delattr(sources.Relief, "_trace")
+    obj = primitive("cube")
+    if kind == "inside out":
+        obj.data.flip_normals()
+    shaped = {"skip_bottom": 10, "fade": 0.5} if kind == "spared" else {}
+    # The sides agree, since each mesh bridges a jump over its own spacing.
+    values = image(np.pad(shapes.hills(4), 1, constant_values=0.8), True)
+    shaped |= {"projection": "TRIPLANAR", "strength": 0.01 if kind == "default" else 0.04}
+    ops.add(height=values.name, midlevel=0.2, factor=47, filter=0, **shaped)
+    wanted = points(obj)
+    ops.bake(**({} if kind == "default" else {"tolerance": 1e-3}))
+    change(obj, mode="fixed")
+    report = micromeshes.block_of(obj)["report"]
+    tolerance = 12**0.5 / 1e4 if kind == "default" else 1e-3
+    assert distances(result(obj), wanted).max() <= report["max_error"] * 1.05 <= tolerance
+    assert report["triangles"] < 3e5

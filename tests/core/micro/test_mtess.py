@@ -306,7 +306,7 @@ def places_in(value):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("name", ["format_1.mtess", "format_2.mtess"])
+@pytest.mark.parametrize("name", ["format_1.mtess", "format_2.mtess", "format_2_cube.mtess"])
 def test_fuzzed_files_load_or_are_refused_in_little_memory_and_time(name, monkeypatch):
     """Each has a value of its table, a byte of a block or some decoded numbers spoilt."""
     data = (ROOT / "tests/files" / name).read_bytes()

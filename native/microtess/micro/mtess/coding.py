@@ -13,14 +13,15 @@ import numpy as np
 from ... import core
 from ...core import Array
 from ...settings import MAX_LEVEL
-from ..base_mesh import BaseMesh
+from ..base_mesh import Bands, BaseMesh
 from ..colouring import Colouring
 from ..lattice import Lattice
 from ..micromesh import SUBSTEPS, Micromesh
 from ..palette import Palette, distinct_rows, width_of
 from ..quantising import tilt_steps
 from ..tilts import TILT_STEP
-from .numbers import Reader, changes, pack, sums, within
+from .numbers import Reader, changes, pack, pack_reals, sums, within
+from .table import real, reals, typed
 
 COARSEST_NORMALS, FINEST_NORMALS = 2047, 32767
 
@@ -115,12 +116,11 @@ def _from_octahedral(pairs: Array, unit: int) -> Array:
     return np.asarray(normals / np.linalg.norm(normals, axis=1, keepdims=True))
 
 
-def _normal_lists(base_mesh: BaseMesh, unit: int) -> Iterator[Array]:
+def _normal_lists(triangles: Array, normals: Array, unit: int) -> Iterator[Array]:
     """Each corner's rank among its vertex's distinct normals, then those normals."""
-    assert base_mesh.normals is not None
-    vertices = base_mesh.triangles.ravel()
+    vertices = triangles.ravel()
     rows, numbers = distinct_rows(
-        np.column_stack([vertices, _octahedral(base_mesh.normals.reshape(-1, 3), unit)])
+        np.column_stack([vertices, _octahedral(normals.reshape(-1, 3), unit)])
     )
     yield numbers - np.searchsorted(rows[:, 0], vertices)
     yield from changes(rows[:, 1:]).T
@@ -135,6 +135,50 @@ def _take_normals(reader: Reader, triangles: Array, vertex_count: int, unit: int
     normals = _from_octahedral(np.column_stack([sums(reader.take(total)) for _ in range(2)]), unit)
     return np.take(normals, (np.cumsum(counts) - counts)[vertices] + ranks, axis=0).reshape(
         -1, 3, 3
+    )
+
+
+def _encode_bands(
+    model: Micromesh, triangles: Array, normal_unit: int
+) -> tuple[dict[str, Any] | None, bytes]:
+    """The metadata and the lists of a model's bands. `triangles` has the file's vertices."""
+    base_mesh, bands = model.base_mesh, model.base_mesh.bands
+    if not bands:
+        return None, b""
+    # A cage that was read from a file is as far from its source as that file rounded it.
+    corners, slack = base_mesh.positions[base_mesh.triangles], slack_of(model)
+    has_own_pose = not bands.has_pose(corners, base_mesh.normals, slack, 4 / normal_unit)
+    normals = bands.normals if has_own_pose else None
+    parts = [pack(bands.sides), pack(bands.spared)]
+    if has_own_pose:
+        positions = np.zeros((triangles.max() + 1, 3))
+        positions[triangles] = bands.positions
+        parts.append(pack_reals(positions, slack))
+    if normals is not None:
+        parts += map(pack, _normal_lists(triangles, normals, normal_unit))
+    metadata = {"relief": list(bands.relief), "pose": has_own_pose, "normals": normals is not None}
+    return metadata, b"".join(parts)
+
+
+def _take_bands(
+    reader: Reader,
+    metadata: dict[str, Any],
+    triangles: Array,
+    positions: Array,
+    normals: Array | None,
+) -> Bands | None:
+    """The bands of a cage, which have its own pose unless they come with another."""
+    if (stored := metadata["bands"]) is None:
+        return None
+    low, high = reals(stored["relief"], 2)
+    sides = within(reader.take(triangles.size), 1, -1).reshape(-1, 3)
+    spared = reader.take(len(triangles)) != 0
+    if typed(stored["pose"], bool):
+        positions, normals = reader.take_reals(len(positions), 3), None
+    if typed(stored["normals"], bool):
+        normals = _take_normals(reader, triangles, len(positions), metadata["normal_unit"])
+    return Bands(
+        sides, spared, (real(low, most=0), real(high, least=0)), positions[triangles], normals
     )
 
 
@@ -170,7 +214,8 @@ def encode_model(model: Micromesh) -> tuple[dict[str, Any], list[bytes], Array]:
         base_mesh.flat,
         base_mesh.sharp,
     ]
-    lists += _normal_lists(base_mesh, normal_unit) if base_mesh.normals is not None else ()
+    if base_mesh.normals is not None:
+        lists += _normal_lists(base_mesh.triangles, base_mesh.normals, normal_unit)
     planes = []
     if colouring:
         assert colouring.lattice.splits is not None
@@ -184,7 +229,8 @@ def encode_model(model: Micromesh) -> tuple[dict[str, Any], list[bytes], Array]:
             planes += map(colouring.lattice.residuals, steps.T)
     heights = lattice.residuals(model.heights) // SUBSTEPS
     new = np.not_equal(*lattice.parents.T)
-    blocks = [b"".join(map(pack, lists))]
+    bands, band_lists = _encode_bands(model, walk["triangles"], normal_unit)
+    blocks = [b"".join(map(pack, lists)) + band_lists]
     counts = []
     for level, tier in enumerate(lattice.tiers):
         lists = [heights[tier][new[tier]] if level else heights[tier]]
@@ -205,6 +251,7 @@ def encode_model(model: Micromesh) -> tuple[dict[str, Any], list[bytes], Array]:
         "normal_unit": normal_unit,
         "own_normals": base_mesh.own_normals,
         "unit_scale": [float(each) for each in base_mesh.unit_scale],
+        "bands": bands,
         "height_step": float(model.step),
         "heights": counts,
         "tolerance": float(model.tolerance),
@@ -239,6 +286,7 @@ def decode_cage(
     )
     numbers = within(reader.take(count), palettes - 1) if palettes else np.zeros(count, np.int32)
     splits = reader.take(3 * count).reshape(-1, 3) != 0 if palettes else np.zeros_like(sharp)
+    bands = _take_bands(reader, metadata, arrays["triangles"], positions, normals)
     reader.end()
     base_mesh = BaseMesh(
         positions,
@@ -249,6 +297,7 @@ def decode_cage(
         metadata["phong"],
         metadata["own_normals"],
         tuple(metadata["unit_scale"]),
+        bands,
     )
     return base_mesh, levels, numbers, splits
 

@@ -40,6 +40,7 @@ FORMAT_1_TABLE: dict[str, Any] = {"clips": [], "rigs": []}
 FORMAT_1_MODEL = {
     "normal_unit": 2047,
     "unit_scale": [1, 1, 1],
+    "bands": None,
     "tolerance": 0,
     "tilts": False,
     "animation": None,
