@@ -132,6 +132,7 @@ def gather(
             cage, Settings() if micro else settings.for_sparing(), scene.placement, face_mask
         ),
         outward=not settings.from_material,
+        follows_pose=displacement.follows_pose,
     )
     plan = PlanInputs(
         surface=surface,

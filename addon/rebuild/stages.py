@@ -18,6 +18,7 @@ from microtess.cage import Cage
 from microtess.core import Array
 from microtess.keys import Keyed, key_of
 from microtess.layers import Layer, ProgramLayer
+from microtess.micro.base_mesh import in_band_pose
 from microtess.plan import HeightCache, Plan, Planning
 from microtess.solid.sparing import Sparing, spare
 from microtess.surface import Surface
@@ -138,6 +139,24 @@ class PosedCage(Keyed):
     """Before 4.5 the node tree cannot read them, and the core must agree with it."""
 
 
+def _reference(cache: StageCache, inputs: Inputs[Surface], cage: Cage) -> Surface:
+    """The surface that others of this cage stick to. One kept for an equal cage will not do."""
+    kept = cache.get("reference surface", inputs)
+    return kept if kept.cage is cage else inputs.build(cache)
+
+
+@dataclass(frozen=True, eq=False)
+class _BandPoseInputs(Keyed):
+    """A micro-mesh's bands stick to the pose of its bake."""
+
+    cage: CageInputs
+    micro: Stored
+
+    def build(self, cache: StageCache) -> Surface:
+        cage = cache.get("cage", self.cage)
+        return in_band_pose(cage, self.micro.heights_on(cage), self.micro.unit_scale)
+
+
 @dataclass(frozen=True, eq=False)
 class SurfaceInputs(Keyed):
     """One pose of the cage, and what smooths and displaces it."""
@@ -151,6 +170,8 @@ class SurfaceInputs(Keyed):
     sparing: SparingInputs
     outward: bool
     """Whether relief grows out of a part that is inside out. A material's follows Cycles."""
+    follows_pose: bool
+    """Whether the relief is made anew for each pose. Its bands and borders then are too."""
 
     def in_pose(self, pose: Pose) -> SurfaceInputs:
         return dataclasses.replace(self, posed=dataclasses.replace(self.posed, pose=pose))
@@ -168,18 +189,26 @@ class SurfaceInputs(Keyed):
                 **more,
             )
 
-        # A projected map sticks to the reference pose.
+        # Projected maps, bands and borders stick to the reference pose.
+        sparing, reference = cache.get("sparing", self.sparing), None
         is_projected = any(isinstance(layer, Layer) and layer.uvs is None for layer in self.layers)
         has_moved = posed.pose.key != posed.cage.reference.key
+        has_strips = self.layers and (cage.normal_domain != "point" or sparing.faces is not None)
+        if self.micro and self.micro.model.base_mesh.bands:
+            reference = _reference(cache, _BandPoseInputs(posed.cage, self.micro), cage)
+        elif has_moved and has_strips and not self.follows_pose:
+            reference = _reference(cache, self.in_pose(posed.cage.reference), cage)
+        elif has_moved and is_projected:
+            reference = surface(posed.cage.reference)
         return surface(
             posed.pose,
             phong=self.settings.phong,
             mask=posed.mask,
             layers=self.layers,
             face_layers=self.face_layers,
-            reference=surface(posed.cage.reference) if is_projected and has_moved else None,
+            reference=reference,
             micro=self.micro.heights_on(cage) if self.micro else None,
-            sparing=cache.get("sparing", self.sparing),
+            sparing=sparing,
             outward=self.outward,
             maps=cache.maps,
         )

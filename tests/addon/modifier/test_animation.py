@@ -13,6 +13,7 @@ from support.checker import arrays, check_mesh, open_edges
 from support.scenes import (
     animate,
     animate_setting,
+    camera,
     change,
     corner_normals,
     faces,
@@ -65,7 +66,7 @@ def compare_with_the_core(obj, frame, **settings):
 
 
 @pytest.mark.parametrize("phong", [0, 0.7])
-@pytest.mark.parametrize("kind", ["smooth", "flat", "creased", "masked"])
+@pytest.mark.parametrize("kind", ["smooth", "flat", "creased", "masked", "world units"])
 def test_the_node_tree_gives_the_core_s_surface(kind, phong):
     obj = (
         primitive("cone", vertices=12, radius2=0.6, end_fill_type="TRIFAN")
@@ -87,12 +88,12 @@ def test_the_node_tree_gives_the_core_s_surface(kind, phong):
         "strength": 0.05,
         "filter": 0,
     }
-    settings |= {"mask": "Upper", "units": "WORLD"} if kind == "masked" else {}
+    settings |= {"mask": "Upper"} if kind in ("masked", "world units") else {}
+    settings |= {"units": "WORLD"} if kind == "world units" else {}
     _, gap, turns = compare_with_the_core(twisting(obj), 10, **settings)
-    # Within a band the sideways part of the offset stretches with the patch.
-    assert gap < (2e-3 if kind in ("flat", "creased") else 3e-6)
-    # The mask's steep ramps are where the carried normal is least exact.
-    assert np.percentile(turns, 99) < (4 if kind == "masked" else 2)
+    assert gap < 1e-6
+    # In an unevenly scaled space, turning a face changes the slopes of its relief.
+    assert np.percentile(turns, 99) < (4 if kind == "world units" else 2)
 
 
 @pytest.mark.parametrize(
@@ -122,6 +123,54 @@ def test_rigs_and_shape_keys_are_followed_and_stay_closed(name, frame):
     assert np.abs(followed.vertices.mean(axis=0) - rest.mean(axis=0)).max() > 0
     assert gap < 2e-5
     assert np.percentile(turns, 99) < 2
+
+
+@pytest.mark.parametrize("kind", ["map", "spared", "micro-mesh"])
+def test_bands_are_the_same_in_whichever_pose_they_are_built(kind):
+    """Distance mode builds each frame, and the node tree follows from the last one built."""
+    obj = twisting(primitive("cylinder", vertices=5))
+    camera((0, -6, 0))
+    bpy.context.scene.frame_set(1)
+    spared = {"skip_bottom": 10, "fade": 0.5} if kind == "spared" else {}
+    ops.add(height=image(shapes.hills(16)).name, strength=0.3, filter=0, **spared)
+    if kind == "micro-mesh":
+        ops.bake(level=3)
+    change(obj, mode="DISTANCE", factor=8, near=50, far=100)
+    found = []
+    for built in (10, 1, 5):
+        bpy.context.scene.frame_set(built)
+        with paused():
+            bpy.context.scene.frame_set(10)
+            found.append(points(obj))
+    # A result that was built in a pose measures its slides there. New bands would be off by 0.015.
+    assert np.abs(np.subtract(found[1:], found[0])).max() < 5e-4
+
+
+def test_bands_keep_their_mitres_on_a_box_that_is_stretched_and_sheared():
+    obj = primitive("cube")
+    obj.shape_key_add()
+    key = obj.shape_key_add()
+    key.value = 0
+    ops.add(factor=20)
+    places = points(obj)
+    change(obj, height=image(np.ones((2, 2))), strength=0.3, midlevel=0)
+    offsets = points(obj) - places
+
+    def moved(linear):
+        with paused():
+            for point, vertex in zip(key.data, obj.data.vertices, strict=True):
+                point.co = linear @ vertex.co
+            key.value = 1
+            return points(obj) - places @ linear.T
+
+    assert moved(3 * np.eye(3)) == pytest.approx(offsets, abs=1e-5)
+    shear = np.array([(3, 0.5, 0), (0, 1, 0.2), (0, 0, 0.5)])
+    normals = np.linalg.inv(shear)
+    lifts = moved(shear) @ (normals / np.linalg.norm(normals, axis=1, keepdims=True)).T
+    on_faces = np.abs(places) > 0.9999
+    on_creases = on_faces & (on_faces.sum(axis=1, keepdims=True) > 1)
+    assert (lifts * places)[on_creases] == pytest.approx(0.3, abs=1e-4)
+    assert (lifts * places)[on_faces] == pytest.approx(0.3, rel=0.03)
 
 
 def test_vector_displacement_turns_with_the_cage():

@@ -135,15 +135,20 @@ def test_masks_materials_and_tiles_displace_it_alike(drawing, tmp_path):
     assert_is_the_modifier_s_surface(obj)
 
 
-def test_it_follows_the_posed_cage(drawing):
-    obj = ball()
+@pytest.mark.parametrize("kind", ["smooth", "banded", "spared", "micro-mesh"])
+def test_it_follows_the_posed_cage(drawing, kind):
+    obj = ball() if kind == "smooth" else cube()
     obj.shape_key_add()
     key = obj.shape_key_add()
     for each in key.data:
-        each.co.x += 0.5 * each.co.z**2
+        each.co.x += 0.5 * each.co.z * (each.co.z + each.co.y)
     scenes.animate(key, "value", {1: 0, 5: 1})
     bpy.context.scene.frame_set(1)
-    ops.add(edge_length=0.1, phong=1, height=image(ROUGH).name)
+    settings = {"smooth": {"phong": 1}, "spared": {"skip_top": 10, "fade": 0.3}}.get(kind, {})
+    ops.add(edge_length=0.1, height=image(ROUGH).name, strength=0.25, **settings)
+    if kind == "micro-mesh":
+        ops.bake(level=4)
+        change(obj, mode="fixed")
     switch(True)
     at_rest = preview(OUTSIDE)[1]
     bpy.context.scene.frame_set(5)
