@@ -140,6 +140,10 @@ class Status:
     def fail(self, error: Exception) -> None:
         self.state = State.CANCELLED if isinstance(error, Cancelled) else State.FAILED
         self.error = message_of(error)
+        # A traceback in a cycle would hold large arrays, and the calling script's open files.
+        cause: BaseException | None = error
+        while cause:
+            cause = cause.with_traceback(None).__context__
         if self.state is not State.CANCELLED:
             self.drop_plan()
 

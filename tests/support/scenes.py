@@ -22,6 +22,13 @@ from .data import asset
 needs_free_normals = pytest.mark.skipif(not compat.FREE_NORMALS, reason="needs Blender 4.5")
 
 
+def need_format(name):
+    """Skips a test of Alembic or USD in a Blender that was built without it."""
+    option = "alembic" if "abc" in name else "usd" if "usd" in name else ""
+    if option and not getattr(bpy.app.build_options, option):
+        pytest.skip("this Blender lacks the format")
+
+
 def select(*objects):
     for each in bpy.context.view_layer.objects:
         if each:

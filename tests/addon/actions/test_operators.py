@@ -16,6 +16,7 @@ from support.scenes import (
     change,
     faces,
     image,
+    need_format,
     points,
     primitive,
     reopen,
@@ -102,8 +103,7 @@ def test_the_command_reports_what_it_writes_for_a_modifier_that_only_renders(nam
 
 @pytest.mark.parametrize("name", ["out.abc", "out.usdc"])
 def test_frozen_frames_export_as_one_animated_mesh(name, tmp_path):
-    if not getattr(bpy.app.build_options, "alembic" if "abc" in name else "usd"):
-        pytest.skip("this Blender lacks the format")
+    need_format(name)
     obj = primitive("plane")
     ops.add(factor=2, height=image(np.ones((2, 2))).name, midlevel=0)
     animate_setting(obj, "strength", {1: 1, 2: 2, 3: 3})

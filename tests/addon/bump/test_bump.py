@@ -15,7 +15,7 @@ from microtess_addon.modifier import modifiers, tables
 from support import consumers, scenes
 
 ops = bpy.ops.microtess
-SIZE, DEPTH = 48, 0.3
+SIZE, DEPTH = 128, 0.3
 
 
 def heights(x, y):

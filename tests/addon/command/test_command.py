@@ -15,6 +15,7 @@ from support.data import asset
 from support.models import POSED_FRAME, bend_like_the_worm, write_model
 from support.scenes import (
     faces,
+    need_format,
     points,
     primitive,
     reopen,
@@ -56,10 +57,7 @@ def in_world(obj):
     [".blend", ".GLB", ".gltf", ".obj", ".ply", ".stl", ".3mf", ".fbx", ".usdc", ".usdz", ".abc"],
 )
 def test_every_format_is_written_with_the_right_surface(suffix, square, tmp_path):
-    if not getattr(
-        bpy.app.build_options, {".abc": "alembic", ".usd": "usd"}.get(suffix[:4], "cycles")
-    ):
-        pytest.skip("this Blender lacks the format")
+    need_format(suffix)
     height, output = (
         write_png(tmp_path / "Höhe 1.PNG", shapes.ramp()),
         tmp_path / "new folder" / f"out{suffix}",

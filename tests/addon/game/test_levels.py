@@ -13,7 +13,16 @@ from support.engine import Z_UP, Engine
 from support.gltf import validator_errors
 from support.jobs import summary_of, tessellate
 from support.models import SWELLING, worm_weights, write_model
-from support.scenes import animate, faces, image, primitive, select, unit_square, write_png
+from support.scenes import (
+    animate,
+    faces,
+    image,
+    need_format,
+    primitive,
+    select,
+    unit_square,
+    write_png,
+)
 
 ops = bpy.ops.microtess
 
@@ -157,6 +166,7 @@ def test_instanced_collections_and_frozen_results_get_levels(tmp_path):
 
 @pytest.mark.parametrize("kind", ["fbx", "obj", "usdc", "abc"])
 def test_other_formats_have_the_levels_in_their_place(tmp_path, kind):
+    need_format(kind)
     full, path = faces(rough_ball(location=(5, 0, 0))), tmp_path / f"out.{kind}"
     ops.export(filepath=str(path), lods=2)
     bpy.data.batch_remove(bpy.data.objects)

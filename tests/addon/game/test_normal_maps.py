@@ -12,7 +12,7 @@ from support import shapes
 from support.engine import Engine, degrees
 from support.gltf import validator_errors
 from support.models import rigged_worm
-from support.scenes import displacing, image, primitive, select, unit_square
+from support.scenes import displacing, image, need_format, primitive, select, unit_square
 
 ops = bpy.ops.microtess
 STRENGTH, TAU = 0.05, 2 * np.pi
@@ -234,6 +234,7 @@ def test_a_micro_mesh_gives_its_normals_to_the_lower_levels(tmp_path):
 
 @pytest.mark.parametrize("kind", ["fbx", "obj", "usdc", "gltf"])
 def test_other_formats_carry_the_map(tmp_path, kind):
+    need_format(kind)
     paint(unit_square())
     displace(factor=4)
     path = tmp_path / f"out.{kind}"

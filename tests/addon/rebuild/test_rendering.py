@@ -14,6 +14,7 @@ from support.scenes import (
     camera,
     faces,
     image,
+    need_format,
     pixels_of,
     points,
     primitive,
@@ -105,8 +106,7 @@ def test_motion_blur_matches_a_plain_mesh(settings, tmp_path):
 
 @pytest.mark.parametrize("name", ["out.abc", "out.usdc"])
 def test_animated_exports_hold_each_frame(name, tmp_path):
-    if not getattr(bpy.app.build_options, "alembic" if "abc" in name else "usd"):
-        pytest.skip("this Blender lacks the format")
+    need_format(name)
     growing_ball()
     files.save(tmp_path / name, frames=range(1, 4))
     files.load(tmp_path / name)
