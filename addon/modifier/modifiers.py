@@ -52,12 +52,12 @@ def below(modifier: Any) -> list[Any]:
 
 
 def refresh_group(tree: Any) -> None:
-    """Brings the group up to date, and gives its modifiers the defaults of new settings. Blender
+    """Brings the group up to date, and gives its modifiers values for the new settings. Blender
     adds a new input to them before the input has its default."""
     added = group.refresh(tree)
     for modifier in all_modifiers() if added else ():
         if modifier.node_group == tree:
-            write_values(modifier, {name: SETTINGS[name].default for name in added})
+            write_values(modifier, {name: SETTINGS[name].if_missing for name in added})
 
 
 def add(obj: Any) -> Any:
@@ -146,7 +146,7 @@ def make_current(modifier: Any) -> None:
         lacking = [name for name in SETTINGS if not has_input(modifier, name)]
         refresh_group(tree := group.shared_group())
         modifier.node_group = tree
-        write_values(modifier, {name: SETTINGS[name].default for name in lacking})
+        write_values(modifier, {name: SETTINGS[name].if_missing for name in lacking})
     refresh_group(modifier.node_group)
     for curve in animation.curves_of(modifier.id_data):
         path = compat.own_input_path(curve.data_path)
@@ -177,7 +177,7 @@ def read_values(modifier: Any) -> dict[str, Any]:
     for name, setting in SETTINGS.items():
         if name not in sockets:
             # A linked group cannot be given the inputs that were added after it was saved.
-            values[name] = setting.default
+            values[name] = setting.if_missing
             continue
         if setting.kind == "choice":
             value: Any = list(setting.choices)[

@@ -34,13 +34,12 @@
 /* The outcome of a call. */
 typedef enum {
     MT_OK,
-    MT_BAD_ARGUMENT,    /* a count is out of range, or arguments do not go together */
-    MT_BAD_INDEX,       /* an index in an array is out of range */
-    MT_NOT_FINITE,      /* an array holds an infinity or a NaN */
-    MT_NO_MEMORY,       /* an allocation failed */
-    MT_OVER_BUDGET,     /* even the coarsest result is too large */
-    MT_TOO_MANY_TEXELS, /* Error mode would have too many texels to check */
-    MT_TOO_HIGH,        /* Error mode met a displacement too large to measure */
+    MT_BAD_ARGUMENT, /* a count is out of range, or arguments do not go together */
+    MT_BAD_INDEX,    /* an index in an array is out of range */
+    MT_NOT_FINITE,   /* an array holds an infinity or a NaN */
+    MT_NO_MEMORY,    /* an allocation failed */
+    MT_OVER_BUDGET,  /* even the coarsest result is too large */
+    MT_TOO_HIGH,     /* Error mode met a displacement too large to measure */
     MT_CANCELLED
 } mt_status;
 
@@ -266,7 +265,9 @@ typedef enum {
     MT_OP_SELECT, /* b where a is not 0, or else c */
     MT_OP_MIX,    /* from a to b, by the share c */
 
-    MT_OP_IMAGE,       /* (s, t, width, weight): weight times the image in option 0 */
+    /* (s, t, width, weight): weight times the image in option 0. Option 1 reads it as a cubic
+     * B-spline, and option 2 takes the texels beyond its border as 0. */
+    MT_OP_IMAGE,
     MT_OP_WHITE_NOISE, /* (x, y, z, w): red, green and blue */
     MT_OP_PERLIN,      /* (x, y, z, w, weight): weight times one octave, from about -1 to 1 */
     /* (x, y, z, w, randomness, smoothness, exponent, weight): a distance, a colour and a site's 4
@@ -410,6 +411,13 @@ MT_API void mt_lattice_free(mt_lattice *lattice);
 /* What a layer's maps hold: a height along the normal, or a vector in tangent or object space. */
 typedef enum { MT_HEIGHT, MT_TANGENT_VECTOR, MT_OBJECT_VECTOR } mt_displacement;
 
+/* How a layer without UVs finds the two coordinates that it transforms, from a point (x, y, z) in
+ * its frame. MT_TRIPLANAR blends three views along the axes, and adds 0.5 to the coordinates. The
+ * others take the angle about z in turns, from -0.5 to 0.5 with 0 at -y. MT_CYLINDER then takes z,
+ * and MT_SPHERE the latitude in half turns. Unless the map ends, a turn must lead to whole periods
+ * of it. */
+typedef enum { MT_TRIPLANAR, MT_CYLINDER, MT_SPHERE } mt_mapping;
+
 /* The maps that displace some faces, and how they lie on them. The displacement is (value -
  * midlevel) * strength * mask. */
 typedef struct {
@@ -417,7 +425,7 @@ typedef struct {
     const mt_map *const *maps; /* for each tile: one map, or three for vectors */
     const int32_t *tiles;      /* optional, per tile: its UDIM number */
     int32_t tile_count;        /* 1 without UDIM tiles */
-    const float *uvs;          /* optional, (u, v) per corner; null projects from three sides */
+    const float *uvs;          /* optional, (u, v) per corner; null projects, by `mapping` */
     float transform[6];        /* rows of the 2x3 matrix applied to those coordinates */
     float strength, midlevel;
     float filter;    /* width in vertex spacings; 0 samples the full resolution */
@@ -427,6 +435,11 @@ typedef struct {
      * MT_HEIGHT its vector is added, times strength and mask. A program that reads tangents needs
      * MT_TANGENT_VECTOR; `uvs` and `transform` serve only for those. */
     const mt_program *program;
+
+    mt_mapping mapping;
+    /* Rows of the 3x3 matrix that gives a point's place for `mapping`, from its way from the middle
+     * of the cage's bounds. Zeros divide by the longest side of those. */
+    float frame[9];
 } mt_layer;
 
 /* One pose of a cage, ready to be evaluated. */
@@ -569,7 +582,7 @@ typedef struct {
 typedef struct {
     int64_t vertices, edges, faces, corners, triangles;
     double density_scale; /* below 1 if the budget lowered the density */
-    float error;          /* reached in MT_ERROR mode, in world units */
+    float error;          /* MT_ERROR: a close bound on it everywhere, in world units */
     uint64_t digest;      /* equal for plans that sample the cage at the same points */
     int32_t capped;       /* somewhere the mode asked for more than MT_MAX_SEGMENTS to an edge */
     int32_t lowered;      /* avoid_collisions has lowered some relief */
@@ -583,8 +596,7 @@ typedef struct mt_plan mt_plan;
  * writes the result's size to `counts`. The plan borrows the surface, but nothing of `desc`.
  *
  * Fails with MT_OVER_BUDGET if no density fits; counts->triangles is then the least that the cage
- * needs. Fails with MT_TOO_MANY_TEXELS if MT_ERROR cannot check them all, and with MT_TOO_HIGH if
- * it meets a displacement of 1e12 or more. Fails with
+ * needs. Fails with MT_TOO_HIGH if MT_ERROR meets a displacement of 1e12 or more. Fails with
  * MT_BAD_ARGUMENT if a mode lacks its view, the budget or line_density is out of range, or `levels`
  * breaks its rules. */
 MT_API mt_status mt_plan_create(const mt_surface *surface, const mt_plan_desc *desc, mt_job *job,

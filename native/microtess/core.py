@@ -102,10 +102,6 @@ def check(status: int, subject: str) -> None:
             "The surface is displaced too far for Error mode to measure; remove huge values from "
             "the map, or lower the strength or the scale."
         ),
-        "too_many_texels": (
-            "The mesh covers more texels than Error mode can check; use a smaller image, "
-            "tile it less or choose another mode."
-        ),
     }
     raise MicrotessError(next(text for name, text in messages.items() if constant(name) == status))
 

@@ -34,6 +34,7 @@ PARTITIONS = {
 }
 BY_FACTOR = ("fixed", "distance", "edge_length", "screen")
 BY_VIEW = ("distance", "screen")
+BY_UVS = ("auto", "uv")
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,13 @@ class Setting:
     choices: Mapping[str, str] = dataclasses.field(default_factory=dict)
     modes: tuple[str, ...] = tuple(MODES)
     blender_only: bool = False
+    former: Any = None
+    """The value that keeps what files got before the setting existed, unless the default does."""
+
+    @property
+    def if_missing(self) -> Any:
+        """The value for a modifier that was saved without it."""
+        return self.default if self.former is None else self.former
 
     def checked(self, value: Any) -> Any:
         """The value in its canonical form."""
@@ -181,6 +189,9 @@ class Settings:
             "auto": "By the UV map, or triplanar where there is none",
             "uv": "By the UV map",
             "triplanar": "From three sides; at scale 1 the image spans the mesh's longest side",
+            "planar": "Along the axis; at scale 1 the image covers the mesh once",
+            "cylinder": "Around the axis, a whole number of times",
+            "sphere": "Around the axis a whole number of times, and from pole to pole",
         },
     )  # fmt: skip
     uv_map: str = _setting(
@@ -379,6 +390,26 @@ class Settings:
         False, "bool", "Avoid Collisions", "Density",
         "Lower the relief where faces would cross, as in a slot or an inside corner",
     )  # fmt: skip
+
+    axis: str = _setting(
+        "z", "choice", "Axis", "Mapping",
+        "The object's axis for Planar, Cylinder and Sphere, through the middle of the mesh",
+        choices={"x": "The object's X", "y": "The object's Y", "z": "The object's Z"},
+    )  # fmt: skip
+    tile_size: float = _setting(
+        0.0, "length", "Tile Size", "Mapping",
+        "Width of one repeat of a projected image, in world units; 0 fits it to the mesh",
+        low=0,
+    )  # fmt: skip
+    keep_aspect: bool = _setting(
+        True, "bool", "Keep Aspect", "Mapping",
+        "Keep a projected image's proportions, rather than stretch it to a square or the mesh",
+        former=False,
+    )  # fmt: skip
+
+    @property
+    def reads_uvs(self) -> bool:
+        return self.projection in BY_UVS
 
     @property
     def skips_faces(self) -> bool:

@@ -203,6 +203,7 @@ def test_a_file_of_format_1_opens_whole():
     live, frozen = bpy.data.objects["Live"], bpy.data.objects["Frozen"]
     assert live.modifiers[0].node_group["microtess_sockets"].to_dict() == fresh
     values = modifiers.read_values(live.modifiers[0])
+    assert values["keep_aspect"] is False
     assert [values[name] for name in ("mode", "factor", "partition", "uv_scale")] == [
         "fixed",
         3,
@@ -210,7 +211,7 @@ def test_a_file_of_format_1_opens_whole():
         (2, -1),
     ]
     later = list(SETTINGS)[list(SETTINGS).index("primitive") :]
-    assert [values[name] for name in later] == [SETTINGS[name].default for name in later]
+    assert [values[name] for name in later] == [SETTINGS[name].if_missing for name in later]
     assert (faces(live), faces(frozen), status(live).error) == (12 * 16, 12 * 4, "")
     assert points(live).max() == pytest.approx(1.25)
     change(live, strength=1)
