@@ -92,25 +92,57 @@ static void run_input(const Run *run, const mt_instruction *instruction) {
     EACH_VECTOR(run) store(result + i, blend(input, of_points(run, u, i), of_points(run, v, i)));
 }
 
+/* The two coordinates whose linear samples make a cubic B-spline, and the second one's share (Sigg
+ * and Hadwiger, Fast Third-Order Texture Filtering, 2005). Returns one of them, and scales the
+ * weight by its share. */
+INLINE Floats spline_tap(Floats x, float size, bool second, Floats *weight) {
+    Floats texel = round_down(x * size - 0.5f);
+    Floats f = clamp(x * size - 0.5f - texel, 0, 1);
+    Floats share = ((f * (-1.0f / 3) + 0.5f) * f + 0.5f) * f + 1.0f / 6;
+    *weight *= second ? share : 1 - share;
+    return (second ? texel + 1.5f + f * f * f / (6 * share)
+                   : texel + 0.5f - (1 - f) * (1 - f) * (1 - f) / (6 * (1 - share))) /
+           size;
+}
+
+/* How much of the filter lies on the image, along one axis. */
+INLINE Floats covered(Floats x, Floats width, float size) {
+    return clamp(lesser(x, 1 - x) / at_least(width, 1 / size) + 0.5f, 0, 1);
+}
+
 static void run_image(const Run *run, const Operands *operands) {
     const mt_image *image = &run->program->desc.images[operands->options[0]];
+    bool is_spline = operands->options[1];
+    Vec2 size = {(float)image->map->levels[0].width, (float)image->map->levels[0].height};
     float *result = operands->results[0];
     float s[LARGEST_BATCH], t[LARGEST_BATCH], widths[LARGEST_BATCH];
+    float weights[LARGEST_BATCH], values[LARGEST_BATCH];
+    memset(result, 0, operands->count * sizeof *result);
     Ints wanted = {0};
     EACH_VECTOR(operands) wanted |= argument(operands, 3, i) != 0;
-    if (!any(wanted)) {
-        memset(result, 0, operands->count * sizeof *result);
-        return;
-    }
-    EACH_VECTOR(operands) {
-        store(s + i, argument(operands, 0, i) + image->shift[0]);
-        store(t + i, argument(operands, 1, i) + image->shift[1]);
-        store(widths + i, argument(operands, 2, i));
-    }
-    SAMPLE(image->map, s, t, widths, image->bicubic, operands->count, result);
-    EACH_VECTOR(operands) {
-        Floats weight = argument(operands, 3, i);
-        store(result + i, only_where(weight != 0, weight * load(result + i)));
+    for (int tap = 0; any(wanted) && tap < (is_spline ? 4 : 1); tap++) {
+        EACH_VECTOR(operands) {
+            Floats x = argument(operands, 0, i) + image->shift[0];
+            Floats y = argument(operands, 1, i) + image->shift[1];
+            Floats width = argument(operands, 2, i);
+            Floats weight = argument(operands, 3, i);
+            if (is_spline) {
+                x = spline_tap(x, size.u, tap % 2, &weight);
+                y = spline_tap(y, size.v, tap / 2, &weight);
+            }
+            if (operands->options[2])
+                weight *= covered(x, width, size.u) * covered(y, width, size.v);
+            store(s + i, x);
+            store(t + i, y);
+            store(widths + i, width);
+            store(weights + i, weight);
+        }
+        SAMPLE(image->map, s, t, widths, image->bicubic && !is_spline, operands->count, values);
+        EACH_VECTOR(operands) {
+            Floats weight = load(weights + i);
+            store(result + i,
+                  load(result + i) + only_where(weight != 0, weight * load(values + i)));
+        }
     }
 }
 

@@ -3,3 +3,12 @@
 #define INTERPRET interpret_baseline
 #define SAMPLE sample_baseline
 #include "kernels/interpret.h"
+
+void interpret_one(const PatchCoefficients *coefficients, const Samples *samples, int32_t index,
+                   float *registers) {
+    const mt_program *program = coefficients->layer->program;
+    Run run = {program, coefficients, samples, .count = 8, .points = 8, .registers = registers};
+    if (program->desc.instructions[index].operation == MT_OP_SLOPE)
+        find_steps(&run);
+    run_instructions(&run, index, index + 1);
+}

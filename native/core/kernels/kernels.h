@@ -46,6 +46,7 @@ InterpretKernel interpret_baseline, interpret_avx2;
 /* The fastest kernels that this CPU and job allow. */
 Kernels choose_kernels(const mt_job *job);
 
-/* detail.c: mt_surface_measure_detail for one patch, which has a program. */
-mt_status program_cells(Kernels kernels, const PatchCoefficients *coefficients, float tolerance,
-                        Samples *scratch, float *cells);
+/* Runs one instruction of the patch's program on 8 samples, of which it reads only (u, v). Each
+ * register has 8 floats. The instruction must not be MT_OP_POINT. */
+void interpret_one(const PatchCoefficients *coefficients, const Samples *samples, int32_t index,
+                   float *registers);

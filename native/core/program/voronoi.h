@@ -49,6 +49,16 @@ static void list_neighbours(Neighbours *near, int reach) {
     }
 }
 
+/* Lists the neighbours that an instruction with these options needs. */
+static void choose_neighbours(Neighbours *near, const int32_t *options, bool coloured) {
+    mt_feature feature = (mt_feature)options[1];
+    near->dimensions = options[0];
+    near->metric = feature >= MT_EDGE_DISTANCE ? MT_EUCLIDEAN : (mt_metric)options[2];
+    near->by_pcg = options[3];
+    near->coloured = coloured;
+    list_neighbours(near, feature == MT_SMOOTH_NEAREST || feature == MT_SPHERE_RADIUS ? 2 : 1);
+}
+
 static void hash_neighbours(Neighbours *near, const float middle[4]) {
     int dimensions = near->dimensions;
     bool by_pcg = near->by_pcg && dimensions > 1;
@@ -267,14 +277,10 @@ static void answer_cell(const Operands *operands, Neighbours *near, float cells[
     }
 }
 
-static __attribute__((noinline)) void run_voronoi(const Operands *operands) {
-    mt_feature feature = (mt_feature)operands->options[1];
+static __attribute__((noinline, unused)) void run_voronoi(const Operands *operands) {
     Neighbours near;
-    near.dimensions = operands->options[0];
-    near.metric = feature >= MT_EDGE_DISTANCE ? MT_EUCLIDEAN : (mt_metric)operands->options[2];
-    near.by_pcg = operands->options[3];
-    near.coloured = operands->results[1] || operands->results[2] || operands->results[3];
-    list_neighbours(&near, feature == MT_SMOOTH_NEAREST || feature == MT_SPHERE_RADIUS ? 2 : 1);
+    choose_neighbours(&near, operands->options,
+                      operands->results[1] || operands->results[2] || operands->results[3]);
 
     float cells[4][LARGEST_BATCH];
     Ints waiting[LARGEST_BATCH / LANES];

@@ -196,7 +196,9 @@ mt_status mt_map_create(const mt_map_desc *desc, mt_job *job, mt_map **result) {
 }
 
 void mt_map_free(mt_map *map) {
-    if (map)
+    if (map) {
         free(map->texels);
+        free(map->blocks);
+    }
     free(map);
 }

@@ -14,6 +14,8 @@ typedef struct {
     int32_t stride, width, height;
 } Level;
 
+typedef struct Blocks Blocks;
+
 struct mt_map {
     /* The padded levels. Level 0 comes last, and is left out if it is `stored`. */
     float *texels;
@@ -26,7 +28,11 @@ struct mt_map {
     int32_t level_count;
     mt_wrap wrap_u, wrap_v;
     float low, high; /* the least and the greatest value */
+    Blocks *blocks;  /* see blocks.h; null until Error mode needs them */
 };
+
+/* MT_CLIP begins this far beyond the border, so that rounding clips nothing on it. */
+static const float CLIP_SLACK = 1e-5f;
 
 /* Whether a map ends at its border, rather than going on. */
 static inline bool map_ends(mt_wrap wrap) {

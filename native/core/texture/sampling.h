@@ -208,7 +208,8 @@ INLINE Floats sample_inlined(const mt_map *map, Floats s, Floats t, Floats width
     Level full = map->levels[0];
     Ints outside = {0};
     if (map->wrap_u == MT_CLIP)
-        outside = (s < -1e-5f) | (s > 1.00001f) | (t < -1e-5f) | (t > 1.00001f);
+        outside =
+            (s < -CLIP_SLACK) | (s > 1 + CLIP_SLACK) | (t < -CLIP_SLACK) | (t > 1 + CLIP_SLACK);
     s = wrap(s, map->wrap_u, full.width);
     t = wrap(t, map->wrap_v, full.height);
     /* The exponent of the width in texels is the level, and its mantissa the next one's share. */

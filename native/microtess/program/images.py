@@ -1,16 +1,13 @@
 """Lookups in one channel of an image, with Cycles' interpolations, extensions and UDIM tiles."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from ..textures import Texture
 from .expressions import ONE, ZERO, Expr, Number, make
 from .footprints import INWARD, Slopes
-from .functions import clamp, equal, floor, less, maximum, minimum, mix, select
+from .functions import clamp, equal, floor, less, select
 from .intervals import Interval
-
-Tap = Callable[[Expr, Expr, Expr], Expr]
-"""The bilinear value at two coordinates, times a weight."""
 
 
 @dataclass(frozen=True)
@@ -45,40 +42,14 @@ def lookup(sampling: Sampling, s: Expr, t: Expr, needed: Number = 1) -> Expr:
     return make("lookup", s, t, needed, options=(sampling,), span=(low, high))
 
 
-def _spline_taps(x: Expr, size: int) -> tuple[Expr, Expr, Expr]:
-    """Two coordinates whose linear samples make a cubic B-spline, and the second one's share
-    (Sigg and Hadwiger, Fast Third-Order Texture Filtering, 2005)."""
-    texel = floor(x * size - 0.5)
-    f = x * size - 0.5 - texel
-    first, last = (1 - f) * (1 - f) * (1 - f) * (1 / 6), f * f * f * (1 / 6)
-    share = ((f * (-1 / 3) + 0.5) * f + 0.5) * f + 1 / 6
-    return (texel + 0.5 - first / (1 - share)) / size, (texel + 1.5 + last / share) / size, share
-
-
-def _interpolated(
-    sampling: Sampling, tile: int, tap: Tap, s: Expr, t: Expr, width: Expr, weight: Expr
-) -> Expr:
+def _nearest(sampling: Sampling, tile: int, s: Expr, t: Expr, width: Expr) -> tuple[Expr, Expr]:
+    """The middle of the texel. Texels that are finer than the mesh are averaged all the same."""
     rows, columns = sampling.texture.tiles[tile][0].values.shape
-
-    def covered(x: Expr, size: int) -> Expr:
-        """How much of the filter lies on a clipped image."""
-        if sampling.extension != "clip":
-            return ONE
-        return clamp(minimum(x, 1 - x) / maximum(width, 1 / size) + 0.5)
-
-    def linear(x: Expr, y: Expr) -> Expr:
-        return tap(x, y, weight * covered(x, columns) * covered(y, rows))
-
-    if sampling.interpolation == "closest":
-        # Texels that are finer than the mesh are averaged all the same.
-        is_large = less(width, (rows * columns) ** -0.5)
-        s = select(is_large, (floor(s * columns) + 0.5) / columns, s)
-        t = select(is_large, (floor(t * rows) + 0.5) / rows, t)
-    if sampling.interpolation != "cubic":
-        return linear(s, t)
-    (left, right, across), (low, high, up) = _spline_taps(s, columns), _spline_taps(t, rows)
-    below, above = (mix(linear(left, y), linear(right, y), across) for y in (low, high))
-    return mix(below, above, up)
+    is_large = less(width, (rows * columns) ** -0.5)
+    return (
+        select(is_large, (floor(s * columns) + 0.5) / columns, s),
+        select(is_large, (floor(t * rows) + 0.5) / rows, t),
+    )
 
 
 def expanded(
@@ -91,11 +62,11 @@ def expanded(
         # A point on a tile's border belongs to the tile that its patch lies in.
         column, row = (floor(x + clamp(slopes.along(INWARD, x), -1e-4, 1e-4)) for x in (s, t))
     for image, tile in enumerate(sampling.texture.tiles, first_image):
-
-        def tap(x: Expr, y: Expr, weight: Expr, image: int = image) -> Expr:
-            return make("image", x, y, width, weight, options=(image,))
-
         tile_row, tile_column = divmod(max(tile - 1001, 0), 10)
         weight = needed * equal(column, tile_column) * equal(row, tile_row)
-        value += _interpolated(sampling, tile, tap, s - column, t - row, width, weight)
+        at = s - column, t - row
+        if sampling.interpolation == "closest":
+            at = _nearest(sampling, tile, *at, width)
+        options = image, int(sampling.interpolation == "cubic"), int(sampling.extension == "clip")
+        value += make("image", *at, width, weight, options=options)
     return value
