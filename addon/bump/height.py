@@ -1,9 +1,11 @@
 """The modifier's own Height as shader nodes."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 from microtess import Settings
+from microtess.maps.projection import ROUND
 
 from ..blender.graph import Value
 from ..blender.redraw import Redraw, Source, assign
@@ -30,6 +32,7 @@ SHAPING = (
     "interpolation",
 )
 """The other settings that the nodes depend on."""
+MIDDLE = (0.5, 0.5, 0.0)
 # Less than this of a side's weight counts for nothing, as in the core's projection.
 TRIPLANAR_CUTOFF = 0.02
 
@@ -41,6 +44,8 @@ class Height:
     image: Any
     settings: Settings
     uv_map: str
+    aspect: float
+    """The projection's."""
     is_decoded: bool
     """Whether shaders get the image's values converted from sRGB."""
     sequence: tuple[int, int] | None
@@ -52,7 +57,7 @@ class Height:
 def is_missing(graph: Redraw, height: Height) -> Value:
     """1 if the image's file is gone, which engines answer with magenta. A frozen or applied mesh
     needs no map for its shape, and then shades by that."""
-    point = graph.node("ShaderNodeUVMap", uv_map=height.uv_map)
+    point = _mapped(graph, height, graph.node("ShaderNodeUVMap", uv_map=height.uv_map))
     colour = groups.as_vector(_texture(graph, height, point))
     return colour.math("DISTANCE", (1.0, 0.0, 1.0)).math("LESS_THAN", 1e-6)
 
@@ -61,10 +66,10 @@ def displacement(graph: Redraw, height: Height) -> Value:
     """The offset in the world."""
     settings, normals = height.settings, groups.rest_normal(graph)
     midlevel = _number(graph, height, "midlevel")
-    if settings.projection == "uv":
-        values = _sample(graph, height, graph.node("ShaderNodeUVMap", uv_map=height.uv_map))
-    else:
+    if settings.projection == "triplanar":
         values = _triplanar(graph, height, normals[0])
+    else:
+        values = _sample(graph, height, _place(graph, height))
     if settings.displacement == "object":
         value = (values - midlevel).dot(normals[0])
     else:
@@ -99,14 +104,38 @@ def _number(graph: Redraw, height: Height, name: str) -> Value:
     return vector if len(parts) > 1 else vector.xyz()[0]
 
 
-def _texture(graph: Redraw, height: Height, point: Value) -> Value:
-    """The image at a point, after the Mapping settings."""
-    settings, offset = height.settings, _number(graph, height, "uv_offset")
+def _mapped(graph: Redraw, height: Height, point: Value) -> Value:
+    """Where two coordinates lie in the image, under the Mapping settings."""
+    offset, scale = (_number(graph, height, name) for name in ("uv_offset", "uv_scale"))
     rotation = graph.vector(0.0, 0.0, _number(graph, height, "uv_rotation"))
-    scale = _number(graph, height, "uv_scale")
+    if height.aspect == 1:
+        return graph.node("ShaderNodeMapping", point, offset, rotation, scale)
+    centred = graph.node("ShaderNodeMapping", point, (-0.5, -0.5, 0.0), rotation, scale)
+    return centred * (1.0, height.aspect, 1.0) + MIDDLE + offset
+
+
+def _place(graph: Redraw, height: Height) -> Value:
+    """The point in the image, for the projections that have only one. `surface/projection.h` in the
+    core has the round ones."""
+    projection = height.settings.projection
+    if projection == "uv":
+        return _mapped(graph, height, graph.node("ShaderNodeUVMap", uv_map=height.uv_map))
+    point = groups.attribute(graph, tables.PROJECTED)
+    if projection not in ROUND:
+        return _mapped(graph, height, point + MIDDLE)
+    x, y, up = point.xyz()
+    if projection == "sphere":
+        up = up.math("ARCTAN2", (x * x + y * y).math("SQRT")) / math.pi
+    around = x.math("ARCTAN2", y * -1.0) / math.tau
+    turn, rise = (groups.attribute(graph, name) for name in (tables.TURN, tables.RISE))
+    return turn * around + rise * up + MIDDLE + _number(graph, height, "uv_offset")
+
+
+def _texture(graph: Redraw, height: Height, point: Value) -> Value:
+    settings = height.settings
     texture = graph.node(
         "ShaderNodeTexImage",
-        graph.node("ShaderNodeMapping", point, offset, rotation, scale),
+        point,
         image=height.image,
         extension=settings.extension.upper(),
         interpolation="Cubic" if settings.interpolation == "bicubic" else "Linear",
@@ -145,5 +174,5 @@ def _triplanar(graph: Redraw, height: Height, normal: Value) -> Value:
         squared = facing * facing
         weights.append((squared * squared - TRIPLANAR_CUTOFF).math("MAXIMUM", 0.0))
         point = graph.vector(across * facing.math("SIGN") + 0.5, up + 0.5)
-        values.append(_sample(graph, height, point) * weights[-1])
+        values.append(_sample(graph, height, _mapped(graph, height, point)) * weights[-1])
     return (values[0] + values[1] + values[2]) / (weights[0] + weights[1] + weights[2])

@@ -1,7 +1,6 @@
 """What displaces the cage: a texture and how it lies there, or a program."""
 
 import functools
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +11,7 @@ from .cage import Cage
 from .core import Array
 from .errors import MicrotessError
 from .keys import key_of
+from .maps.projection import ROUND, Projection, project, uv_matrix
 from .program.assembly import Program
 from .settings import Settings
 from .textures import Cache, Plane, Texture, create_map
@@ -27,12 +27,26 @@ class Layer:
 
     texture: Texture
     uvs: Array | None
-    """Per corner. None projects from three sides."""
+    """Per corner. None projects, as the settings say."""
     settings: Settings
     transform: Array | None = None
     """2 x 3, in place of the settings' scale, rotation and offset."""
+    object_scale: tuple[float, ...] = (1, 1, 1)
+    """For a tile's size in the world."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The rows and columns of its first tile."""
+        return tuple(next(iter(self.texture.tiles.values()))[0].values.shape)
+
+    def projection(self, positions: Array) -> Projection | None:
+        """On a cage with this reference pose; None if UVs or a program say where it lies."""
+        if self.uvs is not None or self.settings.projection == "uv":
+            return None
+        return project(self.settings, self.shape, positions, self.object_scale)
 
     def matrix(self) -> Array:
+        """For UVs. A projection has its own."""
         if self.transform is not None:
             return np.array(self.transform, np.float64)
         return uv_matrix(self.settings)
@@ -66,17 +80,11 @@ class ProgramLayer:
         return float(largest * abs(self.settings.strength))
 
 
-def uv_matrix(settings: Settings) -> Array:
-    cos, sin = math.cos(settings.uv_rotation), math.sin(settings.uv_rotation)
-    linear = np.array([[cos, -sin], [sin, cos]]).round(7) * settings.uv_scale
-    return np.column_stack([linear, settings.uv_offset])
-
-
 def choose_uvs(settings: Settings, uvs: Array | None, owner: str) -> Array | None:
     if uvs is None and (settings.projection == "uv" or settings.displacement == "tangent"):
         remedy = "use another type" if settings.displacement == "tangent" else "choose Triplanar"
         raise MicrotessError(f"{owner} has no UV map; unwrap it, or {remedy}.")
-    return None if settings.projection == "triplanar" else uvs
+    return uvs if settings.reads_uvs else None
 
 
 def _with_same_box(uvs: Array) -> Array:
@@ -104,10 +112,11 @@ class Fit:
     """Whether they lie like islands in a single copy."""
 
 
-def fit_to_square(layer: Layer, given: Array | None) -> Fit:
+def fit_to_square(layer: Layer, given: Array | None, projection: Projection | None) -> Fit:
     """`given` are those of the layer's UVs that are in use."""
-    matrix = layer.matrix()
+    matrix = projection.matrix if projection else layer.matrix()
     uvs = np.array([[0, 0], [1, 0], [0, 1], [1, 1]]) if given is None else given
+    uvs = projection.corners if projection else uvs
     if not (matrix[0, 1] or matrix[1, 0]):
         uvs = _with_same_box(uvs)
     mapped = _mapped(uvs, matrix) if len(uvs) else np.zeros((2, 1))
@@ -116,6 +125,9 @@ def fit_to_square(layer: Layer, given: Array | None) -> Fit:
     extension = layer.settings.extension
     if extension not in ("auto", "repeat"):
         fits &= square == 0
+    if projection and projection.kind in ROUND:
+        # A turn ends where it began, so the image goes on in the direction that it runs in.
+        fits &= np.abs(matrix[:, 0]) < 0.5
     # Copies of a wall meet only if a map that was made to tile repeats at its borders.
     spans = np.ptp(mapped, axis=1) > 1 - SQUARE_SLACK
     ends = [fits[i] and not (spans[i] and layer.texture.repeats(i)) for i in (0, 1)]
@@ -137,7 +149,8 @@ class PreparedLayer:
         settings, tiled = layer.settings, 0 not in layer.texture.tiles
         if self._uvs is None and (tiled or settings.displacement == "tangent"):
             raise MicrotessError(f"The image '{layer.texture.name}' needs a UV map; choose UV.")
-        self._matrix = layer.matrix()
+        projection = layer.projection(cage.positions)
+        self._matrix = projection.matrix.copy() if projection else layer.matrix()
         wraps, atlas = ("extend", "extend"), True
         if not tiled:
             own = (
@@ -145,12 +158,15 @@ class PreparedLayer:
                 if self._uvs is None or self._corners is None
                 else self._uvs[self._corners]
             )
-            fit = fit_to_square(layer, own)
+            fit = fit_to_square(layer, own, projection)
             wraps, atlas = fit.wraps, fit.is_atlas
             self._matrix[:, 2] += fit.shift
         else:
             self._flip_within_tiles()
             self._check_tiles()
+        if projection and projection.kind == "planar":
+            # It is linear on each face, so UVs say it exactly.
+            self._uvs = projection.planar_uvs(cage.positions)[cage.welded[cage.corner_vertices]]
 
         self._maps = [
             self._cached_map(maps, (tile, index), plane, wraps, atlas)
@@ -171,6 +187,9 @@ class PreparedLayer:
             "filter": settings.filter,
             "bicubic": settings.interpolation == "bicubic",
         }
+        if projection and self._uvs is None:
+            self.fields["mapping"] = core.constant(projection.kind)
+            self.fields["frame"] = projection.frame.ravel().tolist()
 
     def as_images(self) -> list[dict[str, Any]]:
         """The fields of mt_image for each of its maps."""

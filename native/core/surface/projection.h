@@ -1,10 +1,13 @@
 /* Projections: where in its layer's maps a point of a patch lies.
  *
- * This is their one home in C. kernels/evaluate.h reads the maps at these coordinates, and Error
- * mode finds its texels through charts.c. */
+ * This is their one home in C. kernels/evaluate.h reads the maps at these coordinates, and
+ * enclosure/layer.c bounds them. */
 #pragma once
 
 #include "base/lanes.h"
+#if LANES > 1
+#include "program/functions.h"
+#endif
 #include "surface/surface.h"
 
 /* ---- Once for each patch ---- */
@@ -12,19 +15,25 @@
 /* Faces this close to their vertex's direction belong to a curved surface: about 25 degrees. */
 static const float FACETED_CURVE = 0.9f;
 
-/* Gathers the triplanar coordinates and normals, which stick to the reference pose. At scale 1 the
- * map spans the cage's longest side once. */
+/* Gathers the points and normals that a layer without UVs is projected by. They stick to the
+ * reference pose. */
 static inline void add_box_mapping(const mt_surface *surface, const Ring *ring,
                                    PatchCoefficients *coefficients) {
     const mt_cage *cage = surface->cage;
     const mt_surface *reference = surface->desc.reference ? surface->desc.reference : surface;
     const float *m = coefficients->layer->transform;
     float unit = 1 / maxf(maxf(cage->extent.x, cage->extent.y), maxf(cage->extent.z, 1e-20f));
+    Vec3 rows[3] = {{unit, 0, 0}, {0, unit, 0}, {0, 0, unit}};
+    const float *frame = coefficients->layer->frame;
+    if (frame[0] || frame[1] || frame[2]) {
+        memcpy(rows, frame, sizeof rows);
+        unit = length(rows[0]) / 3 + length(rows[1]) / 3 + length(rows[2]) / 3;
+    }
     Vec3 positions[4] = {0};
     Vec3 normals[4] = {0};
     for (int k = 0; k < ring->sides; k++) {
-        positions[k] =
-            scale(sub(load3(cage->desc.positions, (size_t)ring->vertices[k]), cage->centre), unit);
+        Vec3 p = sub(load3(cage->desc.positions, (size_t)ring->vertices[k]), cage->centre);
+        positions[k] = (Vec3){dot(rows[0], p), dot(rows[1], p), dot(rows[2], p)};
         Vec3 own = corner_normal(reference, ring->corners[k]);
         Vec3 shared = normalize(reference->directions[ring->vertices[k]]);
         normals[k] = dot(own, shared) > FACETED_CURVE || dot(own, own) == 0 ? shared : own;
@@ -114,19 +123,33 @@ INLINE BoxView box_view(Floats3 position, Floats3 normal, int axis) {
                        : (BoxView){normal.z, position.x, position.y};
 }
 
-/* How much a view counts. The cutoff spares sampling those that hardly show. */
+/* This spares sampling the views that hardly show. */
+static const float BOX_CUTOFF = 0.02f;
+
+/* How much a view counts. */
 INLINE Floats box_weight(BoxView view) {
-    const float CUTOFF = 0.02f;
     Floats squared = view.facing * view.facing;
-    return at_least(squared * squared - CUTOFF, 0);
+    return at_least(squared * squared - BOX_CUTOFF, 0);
 }
 
-/* One coordinate in the map, whose middle lies at the box's. It is a macro, so that it serves
- * doubles too. */
-#define BOX_TO_MAP(row, across, up) TRANSFORMED(row, 0.5f + (across), 0.5f + (up))
-
+/* The map's middle lies at the box's. */
 INLINE MapPoint project_by_box(const mt_layer *layer, BoxView view) {
-    Floats across = choose(view.facing < 0, -view.across, view.across);
-    return (MapPoint){BOX_TO_MAP(layer->transform, across, view.up),
-                      BOX_TO_MAP(layer->transform + 3, across, view.up)};
+    Floats across = 0.5f + choose(view.facing < 0, -view.across, view.across);
+    return (MapPoint){TRANSFORMED(layer->transform, across, 0.5f + view.up),
+                      TRANSFORMED(layer->transform + 3, across, 0.5f + view.up)};
 }
+
+#if LANES > 1
+/* Projects from the frame's z axis or its origin. A turn is the shorter the nearer a point is to
+ * those, so this also scales the filter's width. */
+INLINE MapPoint project_around(const mt_layer *layer, Floats3 p, Floats *width) {
+    Floats around = arctangent(p.x, -p.y) * (0.5f / HALF_TURN);
+    Floats radius = root(p.x * p.x + p.y * p.y);
+    bool is_sphere = layer->mapping == MT_SPHERE;
+    Floats up = is_sphere ? arctangent(p.z, radius) * (1 / HALF_TURN) : p.z;
+    Floats area = 2 * HALF_TURN * (is_sphere ? HALF_TURN * dot3(p, p) : radius);
+    *width /= root(at_least(area, 1e-12f));
+    return (MapPoint){TRANSFORMED(layer->transform, around, up),
+                      TRANSFORMED(layer->transform + 3, around, up)};
+}
+#endif

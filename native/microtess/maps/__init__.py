@@ -1,1 +1,1 @@
-"""Height maps as files hold them: elevation formats, their places on Earth, and UDIM names."""
+"""Height maps and their places: elevation formats, the Earth, UDIM names and projections."""

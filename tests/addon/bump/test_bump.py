@@ -228,6 +228,25 @@ def test_the_modifier_s_own_height_shades_likewise(tmp_path, settings):
     assert degrees_off(shading_normals(tmp_path), true_normals()) < 2
 
 
+@pytest.mark.parametrize("projection", ["TRIPLANAR", "PLANAR", "CYLINDER", "SPHERE"])
+def test_a_projected_height_shades_as_its_dense_mesh_does(tmp_path, projection):
+    u, v = np.meshgrid((np.arange(256) + 0.5) / 256, (np.arange(128) + 0.5) / 128)
+    waves = 0.5 + 0.25 * (np.sin(2 * np.pi * u) + np.sin(2 * np.pi * v + 1))
+    image = bpy.data.images.load(str(scenes.write_png(tmp_path / "waves.png", waves)))
+    axis = "Z" if projection == "PLANAR" else "X"
+    mapping = {"projection": projection, "axis": axis, "tile_size": 0.6, "uv_rotation": 0.3}
+    obj = own_relief(height=image.name, strength=0.02, uv_offset=(0.1, 0.2), **mapping)
+    # A vertex far below keeps the axis off the square.
+    obj.data.vertices.add(1)
+    obj.data.vertices[-1].co = (0.5, 0.5, -2)
+    obj.data.update()
+    bumped = shading_normals(tmp_path)
+    ops.set(factor=200, bump=False)
+    dense = shading_normals(tmp_path)
+    ops.set(strength=0)
+    assert degrees_off(bumped, dense) < 0.25 * degrees_off(shading_normals(tmp_path), dense)
+
+
 def test_a_map_s_colour_space_changes_neither_shape_nor_shading(tmp_path):
     values = heights(*np.meshgrid(*[(np.arange(512) + 0.5) / 512] * 2))
     image = bpy.data.images.load(str(scenes.write_png(tmp_path / "height.png", values)))
