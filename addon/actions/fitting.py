@@ -43,6 +43,10 @@ class _Triangles:
     """In the world."""
     areas: Array
     total_area: float
+    positions: Array
+    """All the cage's, in its own space."""
+    scale: float
+    """The largest of the object's."""
 
 
 def _triangles(snapshot: Snapshot, to_world: Array) -> _Triangles:
@@ -55,7 +59,9 @@ def _triangles(snapshot: Snapshot, to_world: Array) -> _Triangles:
     local = snapshot.pose.positions[snapshot.topology.corner_vertices[corners]]
     points = np.einsum("ijk,lk->ijl", local, to_world[:3, :3]) + to_world[:3, 3]
     areas = _areas(points)
-    return _Triangles(corners, points, areas, float(areas.mean() * ends[-1]))
+    scale = float(np.linalg.norm(to_world[:3, :3], axis=0).max())
+    total_area = float(areas.mean() * ends[-1])
+    return _Triangles(corners, points, areas, total_area, snapshot.pose.positions, scale)
 
 
 def _areas(points: Array) -> Array:
@@ -71,6 +77,8 @@ def _images(layers: Layers) -> Iterator[Layer]:
 
 def _repeat(layer: Layer, triangles: _Triangles) -> float:
     """The width of one copy of a map, in the world."""
+    if projection := layer.projection(triangles.positions):
+        return triangles.scale / max(float(projection.repeats[0]), 1e-30)
     tiling = abs(np.linalg.det(layer.matrix()[:, :2]))
     if layer.uvs is None:
         covered = np.ptp(triangles.points.reshape(-1, 3), axis=0).max() ** 2

@@ -22,6 +22,7 @@ CHOICES = (
     ("from_material", False),
     *(("mode", mode) for mode in SETTINGS["mode"].choices),
     ("projection", "uv"),
+    ("projection", "planar"),
     ("displacement", "height"),
     ("view", "camera"),
 )

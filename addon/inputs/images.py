@@ -158,7 +158,7 @@ def height_source(at: Evaluated, image: Any) -> Source | None:
 
 def for_uvs(source: Source, settings: Settings, uvs: Array | None) -> Source:
     """One tile's file stands for its whole set only where the UVs reach into other tiles."""
-    if source.tile_set and uvs is not None and len(uvs) and settings.projection in ("auto", "uv"):
+    if source.tile_set and uvs is not None and len(uvs) and settings.reads_uvs:
         leaves_square = np.abs(uvs - 0.5).max() > 0.5 + SQUARE_SLACK
         if leaves_square and uvs[:, 0].min() >= -SQUARE_SLACK:
             return source

@@ -5,6 +5,7 @@ from typing import Any
 
 from microtess import MicrotessError, Settings
 from microtess.layers import Layer, fit_to_square
+from microtess.maps.projection import Projection
 
 from ..blender import animation
 from ..bump.height import DEPTH, NUMBERS, SHAPING, Height
@@ -17,18 +18,18 @@ from .materials import displacement_output
 # After these, faces no longer lie as they did on the undisplaced surface.
 REMODELLING = ("SOLIDIFY", "WIREFRAME", "REMESH", "SKIN", "SCREW")
 FOUND = "microtess_height_mapping"
-"""A property of the store: the projection and the extension that the Height turned out to have,
-or nothing if engines cannot show it. Frozen and unseen modifiers read no image to find out."""
+"""A property of the store: the projection, extension and aspect that the Height turned out to
+have, or nothing if engines cannot show it. Frozen and unseen modifiers read no image for those."""
 
 
-def note_height(store: Any, layer: Layer) -> None:
+def note_height(store: Any, layer: Layer, projection: Projection | None) -> None:
     settings, planes = (
         layer.settings,
         [each for tile in layer.texture.tiles.values() for each in tile],
     )
     extension = "extend" if settings.extension == "auto" else settings.extension
     if 0 in layer.texture.tiles:
-        fit = fit_to_square(layer, layer.uvs)
+        fit = fit_to_square(layer, layer.uvs, projection)
         is_plain = fit.wraps[0] == fit.wraps[1] and not fit.shift.any()
         extension, is_shown = fit.wraps[0] if is_plain else "repeat", True
     else:
@@ -36,8 +37,8 @@ def note_height(store: Any, layer: Layer) -> None:
         is_shown = not layer.texture.notes and settings.uv_scale[1] > 0
     # A bump would bring back the terraces.
     is_shown &= all(each.is_as_rendered for each in planes) and not settings.smooth_terraces
-    projection = "uv" if layer.uvs is not None else settings.projection.replace("auto", "triplanar")
-    found = f"{projection} {extension}" if is_shown else ""
+    kind, aspect = (projection.kind, projection.aspect) if projection else ("uv", 1)
+    found = f"{kind} {extension} {aspect:.7g}" if is_shown else ""
     if store.get(FOUND) != found:
         store[FOUND] = found
 
@@ -79,7 +80,7 @@ def _height(modifier: Any, settings: Settings) -> Height | None:
     image, obj, store = settings.height, modifier.id_data, hidden.store(modifier)
     if image is None or settings.micromesh or not (store and store.get(FOUND)):
         return None
-    projection, extension = store[FOUND].split()
+    projection, extension, *aspect = store[FOUND].split()
     shaping = dataclasses.replace(settings, projection=projection, extension=extension)
     paths = {curve.data_path for curve in animation.curves_of(obj)}
     sockets = {name: modifiers.input_path(modifier, name) for name in NUMBERS}
@@ -91,6 +92,7 @@ def _height(modifier: Any, settings: Settings) -> Height | None:
         image=image,
         settings=Settings(**kept),
         uv_map=settings.uv_map,
+        aspect=float(*aspect) or 1.0,
         is_decoded=image.colorspace_settings.name == "sRGB" and not is_generated_float,
         sequence=images.sequence_range(image),
         animated=tuple(animated.items()),

@@ -42,10 +42,10 @@ class Part:
 
     @property
     def uses_scale(self) -> bool:
-        """Whether any height is in world units."""
+        """Whether any height or tile is measured in world units."""
         if self.nodes:
             return self.nodes.offset.world_height is not ZERO
-        return self.settings.units == "world"
+        return self.settings.units == "world" or self.settings.tile_size > 0
 
     @property
     def uses_generated(self) -> bool:
@@ -123,7 +123,7 @@ def read(
     """`scale` is the object's."""
     if any(part.nodes for part in parts):
         return _of_materials(parts, scale, snapshot, weights, sources)
-    relief = Relief(scale)
+    relief = Relief(scale if any(x.settings.units == "world" for x in parts) else (1, 1, 1))
     for part in parts:
         assert part.source
         settings, uvs = part.settings, _uvs_of(part.settings, snapshot)
@@ -136,13 +136,15 @@ def read(
         texture = sources.images.texture(source, channels, settings.srgb)
         relief.notes += texture.notes
         uvs = choose_uvs(settings, uvs, "The mesh")
-        relief.layers.append(Layer(texture, uvs, settings.for_surface()))
+        if uvs is not None and settings.tile_size and settings.projection == "auto":
+            relief.notes.append("Tile Size has no effect on a UV map; choose a Projection.")
+        relief.layers.append(Layer(texture, uvs, settings.for_surface(), object_scale=scale))
     return relief
 
 
 def _uvs_of(settings: Settings, snapshot: Snapshot) -> Array | None:
     chosen = settings.uv_map
-    if chosen and settings.projection != "triplanar" and chosen not in snapshot.uv_names():
+    if chosen and settings.reads_uvs and chosen not in snapshot.uv_names():
         raise MicrotessError(f"There is no UV map '{chosen}'; choose another.")
     return snapshot.values(chosen or snapshot.roles.render_uv)
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from microtess import MicrotessError, Settings
 from microtess.core import Array
-from microtess.layers import uv_matrix
+from microtess.maps.projection import uv_matrix
 from microtess.micro.appearance import (
     Appearance,
     CornerValues,

@@ -106,11 +106,22 @@ REST_POSITION = ".microtess_rest_position"
 GENERATED = ".microtess_generated"
 PROJECTED = ".microtess_projected"
 """The point that the Height's projections start from."""
+TURN, RISE = ".microtess_turn", ".microtess_rise"
+"""Under Cylinder and Sphere: the way in the image for a unit of each of their coordinates."""
 SPARED = ".microtess_spared"
 """The share of the displacement that masks take away."""
 BASE_NORMAL, STORED_POSITION = ".microtess_base_normal", ".microtess_position"
 """The undisplaced surface's normal and the displaced position, as they leave the modifier."""
-SHADING_ATTRIBUTES = (REST_NORMAL, FACE_NORMAL, REST_POSITION, GENERATED, PROJECTED, SPARED)
+SHADING_ATTRIBUTES = (
+    REST_NORMAL,
+    FACE_NORMAL,
+    REST_POSITION,
+    GENERATED,
+    PROJECTED,
+    TURN,
+    RISE,
+    SPARED,
+)
 NORMAL_DOMAINS = ("point", "corner", "face")
 """The metadata's "base_normals" counts these from 1."""
 MOST_RENDER_MATERIALS = 32

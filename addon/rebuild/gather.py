@@ -148,8 +148,9 @@ def gather(
         is_shaded and compat.FREE_NORMALS and (not turns or _is_worth_turning(surface))
     )
     own = None if settings.from_material else next(iter(displacement.layers), None)
+    projection = own.projection(at_rest.positions) if isinstance(own, Layer) else None
     if isinstance(own, Layer) and settings.bump and not reading.at.is_temporary:
-        recipes.note_height(reading.at.store, own)
+        recipes.note_height(reading.at.store, own, projection)
     marks, needs = shading.prepare(reading.at, scene.settings, snapshot)
     if reading.purpose is Purpose.EXPORT and needs:
         # A frozen result must also serve what the material may read later.
@@ -158,7 +159,7 @@ def gather(
     if is_whole and cache.get("sparing", surface.sparing).faces is None:
         needs.discard(tables.SPARED)
     attributes |= marks | shading.cage_attributes(
-        needs, reading.at, snapshot, at_rest, reading.as_rendered
+        needs, reading.at, snapshot, at_rest, reading.as_rendered, projection
     )
     carried = Carried(
         attributes=attributes,

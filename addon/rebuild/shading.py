@@ -9,6 +9,7 @@ import numpy as np
 
 from microtess import MicrotessError, Settings
 from microtess.core import Array
+from microtess.maps.projection import Projection
 
 from ..blender import arrays, window
 from ..bump import materials
@@ -189,7 +190,12 @@ def marks_of_slots(at: Evaluated, settings: Settings, snapshot: Snapshot) -> Arr
 
 
 def cage_attributes(
-    needs: set[str], at: Evaluated, snapshot: Snapshot, at_rest: Pose, as_rendered: bool
+    needs: set[str],
+    at: Evaluated,
+    snapshot: Snapshot,
+    at_rest: Pose,
+    as_rendered: bool,
+    projection: Projection | None,
 ) -> dict[str, MeshAttribute]:
     """Those of the `needs` that are blended from the cage."""
     found = {}
@@ -197,9 +203,11 @@ def cage_attributes(
         found[tables.GENERATED] = snapshot.generated
     elif tables.GENERATED in needs:
         found[tables.GENERATED] = generated.read(at, at.index, as_rendered, snapshot.pose.positions)
-    if tables.PROJECTED in needs and len(points := at_rest.positions):
-        low, high = points.min(axis=0), points.max(axis=0)
-        found[tables.PROJECTED] = (points - (low + high) / 2) / max((high - low).max(), 1e-20)
+    if tables.PROJECTED in needs and projection:
+        found[tables.PROJECTED] = points = projection.points(at_rest.positions)
+        for name, way in zip((tables.TURN, tables.RISE), projection.matrix.T, strict=False):
+            if name in needs:
+                found[name] = np.full(points.shape, (*way, 0), np.float32)
     return {name: MeshAttribute("point", "FLOAT_VECTOR", each) for name, each in found.items()}
 
 

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import bpy
 
 from microtess import MicrotessError
-from microtess.settings import SETTINGS, SHAPING, SPARING, Setting
+from microtess.settings import BY_UVS, SETTINGS, SHAPING, SPARING, Setting
 
 from ..actions import freezing
 from ..modifier import hidden, modifiers
@@ -41,7 +41,9 @@ def applies(setting: Setting, values: dict[str, Any]) -> bool:
     needs = {
         "factor": not (values["micromesh"] and values["mode"] == "fixed"),
         "camera": values["view"] != "viewport",
-        "uv_map": values["projection"] != "triplanar",
+        "uv_map": values["projection"] in BY_UVS,
+        "axis": values["projection"] not in (*BY_UVS, "triplanar"),
+        **dict.fromkeys(("tile_size", "keep_aspect"), values["projection"] != "uv"),
         "channel": values["displacement"] == "height",
         **dict.fromkeys(MICRO_DENSITY, values["micromesh"]),
         **dict.fromkeys(("line_density", "line_detail", "line_direction"), lines),

@@ -104,15 +104,15 @@ def tessellate(
         shares = mask_at_vertices(cage.corner_vertices, cage.per_corner(by_face), len(positions))
         given = core.optional_array(mask, np.float32, shares.shape, "the mask")
         mask = shares if given is None else shares * given
-    layers = height_layers(height, corner_uvs, chosen)
-    scale = np.linalg.norm(to_world[:3, :3], axis=0) if chosen.units == "world" else np.ones(3)
+    scale = tuple(np.linalg.norm(to_world[:3, :3], axis=0).tolist())
+    layers = height_layers(height, corner_uvs, chosen, scale)
     surface = Surface(
         cage,
         corner_normals=corner_normals,
         phong=chosen.phong,
         mask=mask,
         layers=layers,
-        unit_scale=scale.tolist(),
+        unit_scale=scale if chosen.units == "world" else (1, 1, 1),
         sparing=sparing,
         job=job,
     )
@@ -195,14 +195,16 @@ def height_texture(height: ArrayLike | Mapping[int, ArrayLike], settings: Settin
 
 
 def height_layers(
-    height: ArrayLike | Mapping[int, ArrayLike] | None, uvs: Array | None, settings: Settings
+    height: ArrayLike | Mapping[int, ArrayLike] | None,
+    uvs: Array | None,
+    settings: Settings,
+    object_scale: tuple[float, ...] = (1, 1, 1),
 ) -> list[Layer]:
     """One layer for a caller's height map, or none if there is no map."""
     if height is None:
         return []
-    return [
-        Layer(height_texture(height, settings), choose_uvs(settings, uvs, "The mesh"), settings)
-    ]
+    texture, uvs = height_texture(height, settings), choose_uvs(settings, uvs, "The mesh")
+    return [Layer(texture, uvs, settings, object_scale=object_scale)]
 
 
 def _filled(plan: Plan, settings: Settings, uvs: Array | None, notes: list[str], job: Any) -> Mesh:

@@ -43,6 +43,15 @@ static Floats sample_box(const PatchCoefficients *coefficients, int channel, Flo
     return sum / at_least(total, 1e-20f);
 }
 
+/* The value under a cylindrical or spherical projection, less the midlevel. */
+static Floats sample_around(const PatchCoefficients *coefficients, int channel, Floats u, Floats v,
+                            Floats width) {
+    const mt_layer *layer = coefficients->layer;
+    MapPoint point = project_around(layer, blend3(&coefficients->box, u, v), &width);
+    return sample_map(layer->maps[channel], point.s, point.t, width, layer->bicubic) -
+           layer->midlevel;
+}
+
 /* One channel of any layer's displacement. */
 INLINE Floats displacement(const PatchCoefficients *coefficients, int channel, Floats u, Floats v,
                            Floats spacing) {
@@ -55,8 +64,10 @@ INLINE Floats displacement(const PatchCoefficients *coefficients, int channel, F
                     ? sample_tiles(coefficients, channel, point.s, point.t, width)
                     : sample_map(layer->maps[channel], point.s, point.t, width, layer->bicubic);
         value -= layer->midlevel;
-    } else {
+    } else if (layer->mapping == MT_TRIPLANAR) {
         value = sample_box(coefficients, channel, u, v, width);
+    } else {
+        value = sample_around(coefficients, channel, u, v, width);
     }
     return scaled_displacement(layer, value, blend(coefficients->mask, u, v));
 }

@@ -2,11 +2,12 @@
 #include "preview/texels.h"
 
 enum { SURFACE_TEXELS = 3, LAYER_TEXELS = 4, MAP_TEXELS = 2 + MAX_LEVELS };
+/* The other values of mt_mapping follow BY_BOX. */
 enum { BY_UV, BY_TILES, BY_BOX };
 
 static void describe_layer(const mt_layer *layer, int64_t first_map, Texel *texels) {
     const float *m = layer->transform;
-    int mapping = !layer->uvs ? BY_BOX : layer->tiles ? BY_TILES : BY_UV;
+    int mapping = !layer->uvs ? BY_BOX + (int)layer->mapping : layer->tiles ? BY_TILES : BY_UV;
     texels[0] = (Texel){layer->strength, layer->midlevel, layer->filter, layer->bicubic != 0};
     texels[1] =
         (Texel){(float)layer->kind, (float)mapping, (float)first_map, (float)layer->tile_count};

@@ -87,7 +87,7 @@ static inline bool maps_alike(const mt_surface *surface, int32_t half_edge_a, in
         !inputs_alike(surface->cage, program, half_edge_a, corner_a, half_edge_b, corner_b))
         return false;
     if (!layer->uvs)
-        return same_fan || (program && !program->reads_normal);
+        return same_fan || (program ? !program->reads_normal : layer->mapping != MT_TRIPLANAR);
     Vec2 a = load2(layer->uvs, (size_t)corner_a);
     Vec2 b = load2(layer->uvs, (size_t)corner_b);
     if (layer->kind == MT_TANGENT_VECTOR &&

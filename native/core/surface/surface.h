@@ -136,7 +136,7 @@ typedef struct {
     const mt_layer *layer; /* null: not displaced by a map */
     Bilinear mask, uv_per_length;
     Bilinear s, t;             /* the transformed UVs */
-    Bilinear3 box, box_normal; /* triplanar coordinates and what blends them */
+    Bilinear3 box, box_normal; /* the points that are projected, and what blends three sides */
     Bilinear3 tangent;
     float handedness; /* -1 where the UVs are mirrored, or else 1 */
     Vec3 inverse_scale;
@@ -372,13 +372,3 @@ mt_status find_bands(mt_surface *surface, const float *angles, mt_job *job, Aren
 float patch_uv_area(const mt_surface *surface, int32_t patch);
 /* mapping.c: finds the layers' scales, seams and tangents. */
 mt_status prepare_mapping(mt_surface *surface, mt_job *job, Arena *scratch);
-
-/* Where a patch's corners lie in a map. A triangle repeats its last corner. */
-typedef struct {
-    double x[4], y[4];
-} Chart;
-
-enum { MOST_CHARTS = 6 };
-/* charts.c: writes a displaced patch's charts in UV units, and returns how many there are. A UV
- * map gives one, and triplanar projection one for each side of the box that shows on the patch. */
-int patch_charts(const PatchCoefficients *coefficients, Chart charts[MOST_CHARTS]);

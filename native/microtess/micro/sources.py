@@ -114,15 +114,12 @@ class Relief:
         cage = self._surface.cage
         base_mesh = self.base_mesh
         corners = cage.patch_corners[:, :3]
-        if layer.uvs is None:
-            sides = (
-                base_mesh.positions[base_mesh.triangles] / np.ptp(base_mesh.positions, axis=0).max()
-            )
-            spans = side_lengths(sides).max(axis=1)
-            uvs = spans[:, None, None] * np.array([(0, 0), (1, 0), (0, 0)])
+        if projection := layer.projection(cage.positions):
+            sides = side_lengths(base_mesh.positions[base_mesh.triangles]).max(axis=1)
+            texels = sides * (projection.repeats * layer.shape[::-1]).max()
         else:
-            uvs = layer.uvs[corners]
-        texels = Picture(layer.texture, uvs @ layer.matrix()[:, :2].T).texels()
+            assert layer.uvs is not None
+            texels = Picture(layer.texture, layer.uvs[corners] @ layer.matrix()[:, :2].T).texels()
         # A magnified image still has slopes that turn between its texels.
         texels = np.maximum(texels, np.minimum(8 * texels, np.sqrt(LEAST_TRIANGLES / len(texels))))
         return (

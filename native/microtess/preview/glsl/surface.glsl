@@ -4,6 +4,8 @@
 #define TANGENT_VECTOR 1
 #define BY_TILES 1
 #define BY_BOX 2
+#define BY_SPHERE 4
+#define HALF_TURN 3.14159265
 
 /* Where a map is read, and how much that counts. */
 struct Tap {
@@ -38,6 +40,18 @@ Tap box_tap(Tap tap, int layer, int axis, vec2 at)
     return tap;
 }
 
+/* Projects from an axis or a point, and scales the filter's width to suit. */
+Tap round_tap(Tap tap, int layer, bool is_sphere, vec2 at, inout float width)
+{
+    vec3 p = blend3(BOX, at);
+    float radius = length(p.xy);
+    vec3 st = vec3(radius > 0.0 ? atan(p.x, -p.y) * (0.5 / HALF_TURN) : 0.0,
+                   is_sphere ? atan(p.z, max(radius, 1e-20)) / HALF_TURN : p.z, 1.0);
+    width *= inversesqrt(max(2.0 * HALF_TURN * (is_sphere ? HALF_TURN * dot(p, p) : radius), 1e-12));
+    tap.st = vec2(dot(FETCH(layers, layer + 2).xyz, st), dot(FETCH(layers, layer + 3).xyz, st));
+    return tap;
+}
+
 /* A layer's one or three displacements. All taps go through one call, which keeps the compiled
  * shader small. */
 vec3 displacement(int layer, vec2 at, float spacing)
@@ -57,6 +71,9 @@ vec3 displacement(int layer, vec2 at, float spacing)
         }
         else if (parts.y == BY_BOX) {
             tap = box_tap(tap, layer, axis, at);
+        }
+        else if (parts.y > BY_BOX) {
+            tap = round_tap(tap, layer, parts.y == BY_SPHERE, at, width);
         }
         for (int channel = 0; channel < channels && tap.weight > 0.0; channel++) {
             float value = sample_map(tap.map + channel * MAP_TEXELS, tap.st, width, options.w > 0.0);
