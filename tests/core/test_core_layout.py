@@ -19,6 +19,7 @@ FOLDERS = [
     "pattern",
     "surface",
     "kernels",
+    "enclosure",
     "plan",
     "plan/error",
     "fill",

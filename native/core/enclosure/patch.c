@@ -1,0 +1,130 @@
+/* Encloses the surface rule, step by step as kernels/evaluate.h applies it. */
+#include "enclosure/cell.h"
+#include "surface/rule.h"
+#include "texture/blocks.h"
+
+mt_status prepare_enclosures(const mt_surface *surface, mt_job *job) {
+    for (int32_t i = 0; i < surface->desc.layer_count; i++) {
+        const mt_layer *layer = &surface->desc.layers[i];
+        for (int32_t k = 0; k < layer->tile_count * layer_channels(layer); k++)
+            TRY(require_blocks(layer->maps[k], job));
+        for (int32_t k = 0; layer->program && k < layer->program->desc.image_count; k++)
+            TRY(require_blocks(layer->program->desc.images[k].map, job));
+    }
+    return MT_OK;
+}
+
+bool may_have_steps(const PatchCoefficients *coefficients) {
+    const mt_layer *layer = coefficients->layer;
+    return layer && (layer->program || layer->tiles || layer->maps[0]->wrap_u == MT_CLIP ||
+                     (!layer->uvs && layer->mapping != MT_TRIPLANAR));
+}
+
+/* The weights of the bends, which are quadratic on a triangle and products of two such on a quad.
+ */
+static void enclose_weights(const Cell *cell, float quad, Model weights[BENDS]) {
+    Floats corners[BENDS], middles[BENDS];
+    bend_weights(quad, cell->u.corners, cell->v.corners, corners);
+    bend_weights(quad, cell->u.middles, cell->v.middles, middles);
+    float rise = largest_rise(cell->u) + largest_rise(cell->v);
+    float sag = quad * largest_rise(cell->u) * largest_rise(cell->v) / 4;
+    for (int k = 0; k < BENDS; k++)
+        weights[k] = (Model){corners[k], middles[k], beyond_quadratic(rise, sag, rise, sag)};
+}
+
+static float variation(Bilinear b) {
+    return fabsf(b.du) + fabsf(b.dv) + fabsf(b.duv);
+}
+
+/* Whether the direction is the same all over the patch, but for rounding. */
+static bool has_one_direction(const PatchCoefficients *coefficients) {
+    const Bilinear3 *d = &coefficients->direction;
+    float spread = 0;
+    for (int k = 0; k < BENDS; k++)
+        spread += coefficients->bends[k].spread;
+    Vec3 change = {variation(d->x), variation(d->y), variation(d->z)};
+    return spread < 1e-7f && length(mul(change, coefficients->unit_scale)) < 1e-6f &&
+           coefficients->mitre.origin > 0;
+}
+
+static Model3 enclose_direction(const Cell *cell, const PatchCoefficients *coefficients,
+                                const Model weights[BENDS]) {
+    Model squared_length = constant(1);
+    for (int k = 0; k < BENDS; k++)
+        squared_length = minus(squared_length, scaled(weights[k], coefficients->bends[k].spread));
+    Model3 direction = blended3(cell, &coefficients->direction);
+    Model3 measured = scaled3(direction, coefficients->unit_scale);
+    Model mitre = blended(cell, coefficients->mitre);
+    Model floor =
+        narrowed(quotient(dot_product(measured, measured), product(mitre, mitre)), (Range){0, 1});
+    squared_length = maximum(maximum(squared_length, floor), constant(LEAST_SQUARED_NORMAL));
+    return product3(direction, reciprocal(square_root(squared_length)));
+}
+
+/* vector_offset of surface/rule.h, but for the part along the direction. */
+static Model3 enclose_vector(const Cell *cell, const PatchCoefficients *coefficients,
+                             const Model values[3]) {
+    Model3 offset = {values[0], values[1], values[2]};
+    if (coefficients->layer->kind == MT_TANGENT_VECTOR) {
+        Model3 normal = normalized(blended3(cell, &coefficients->normal));
+        Model3 bitangent =
+            normalized(cross_product(normal, blended3(cell, &coefficients->tangent)));
+        offset = plus3(product3(cross_product(bitangent, normal), values[0]),
+                       product3(bitangent, scaled(values[2], coefficients->handedness)));
+    }
+    return scaled3(offset, coefficients->inverse_scale);
+}
+
+void enclose_patch(Cell *cell, const PatchCoefficients *coefficients, Model3 *base,
+                   Model3 *offset) {
+    const mt_layer *layer = coefficients->layer;
+    bool is_straight = !layer || has_one_direction(coefficients);
+    Model weights[BENDS];
+    if (coefficients->curved || !is_straight)
+        enclose_weights(cell, coefficients->quad, weights);
+    *base = blended3(cell, &coefficients->flat);
+    for (int k = 0; coefficients->curved && k < BENDS; k++)
+        *base = plus3(*base, along(coefficients->bends[k].bulge, weights[k]));
+    if (!layer) {
+        *offset = constant3((Vec3){0});
+        return;
+    }
+    Vec3 first = bilinear3_at(&coefficients->direction, 0, 0);
+    Model3 direction =
+        is_straight ? constant3(first) : enclose_direction(cell, coefficients, weights);
+    if (coefficients->bands.count)
+        direction = enclose_bands(cell, coefficients, direction);
+
+    Model strength = scaled(blended(cell, coefficients->mask), layer->strength);
+    float gain = most(magnitude(strength.corners)) *
+                 sqrtf(most(dot3(corners_of(direction), corners_of(direction))));
+    Model values[4];
+    Model3 vector;
+    if (is_zero(strength)) {
+        *offset = constant3((Vec3){0});
+        return;
+    } else if (layer->program) {
+        enclose_program(cell, coefficients, *base, values);
+        values[0] = product(shifted(values[0], -layer->midlevel), strength);
+        if (layer->kind != MT_HEIGHT)
+            vector = product3((Model3){values[1], values[2], values[3]}, strength);
+    } else if (layer->kind == MT_HEIGHT) {
+        values[0] = product(enclose_maps(cell, coefficients, 0, gain), strength);
+    } else {
+        for (int k = 0; k < 3; k++)
+            values[k] = product(enclose_maps(cell, coefficients, k, 0), strength);
+        vector = enclose_vector(cell, coefficients, values);
+        if (layer->kind == MT_TANGENT_VECTOR)
+            vector = plus3(vector, product3(direction, values[1]));
+        values[0] = constant(0);
+    }
+    if (coefficients->limited) {
+        *offset = enclose_limited(cell, coefficients, *base, direction, values[0],
+                                  layer->kind == MT_HEIGHT ? NULL : &vector);
+        return;
+    }
+    *offset = is_straight && !coefficients->bands.count ? along(first, values[0])
+                                                        : product3(direction, values[0]);
+    if (layer->kind != MT_HEIGHT)
+        *offset = plus3(*offset, vector);
+}
