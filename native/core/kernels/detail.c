@@ -1,5 +1,5 @@
-/* Finds how finely a program's surface must be sampled. Its textures say how large their features
- * are. Probes then find what those do not tell: finer octaves, steep ramps and creases. */
+/* Finds how finely a micro-mesh must sample a program's surface. Its textures say how large their
+ * features are. Probes then find what those do not tell: finer octaves, steep ramps and creases. */
 #include "kernels/kernels.h"
 
 enum { MOST_PROBES = 512, FEWEST_CELLS = 3, MOST_PROBED_CELLS = 2048, SURVEYED_POINTS = 16 };
@@ -56,8 +56,8 @@ static float largest_sag(Kernels kernels, const PatchCoefficients *coefficients,
     return sag;
 }
 
-mt_status program_cells(Kernels kernels, const PatchCoefficients *coefficients, float tolerance,
-                        Samples *scratch, float *cells) {
+static mt_status program_cells(Kernels kernels, const PatchCoefficients *coefficients,
+                               float tolerance, Samples *scratch, float *cells) {
     TRY(samples_reserve(scratch, 3 * MOST_PROBES));
     float size = maxf(length(central_u_tangent(&coefficients->flat)),
                       length(central_v_tangent(&coefficients->flat)));

@@ -1,224 +1,227 @@
-/* Error mode: vertices only where the mesh would otherwise leave the tolerance. The error is the
- * world distance between mesh and true surface at the same (u, v), checked at every texel. */
+/* Error mode: vertices only where the mesh would otherwise leave the tolerance. Each edge of the
+ * cage is divided first (Douglas and Peucker, 1973), and then each patch is refined within those.
+ */
 #include "plan/error/refine.h"
-#include "plan/error/outlines.h"
-#include "plan/error/samples.h"
-#include "surface/bounds.h"
+#include "enclosure/cell.h"
+#include "plan/error/greedy.h"
 
-enum { BATCH = 1024, FINEST_GRID = 4096, MOST_EDGE_SAMPLES = 1 << 18 };
-/* What is left of the tolerance covers curvature between samples, and rounding. */
-static const float SAFETY = 0.97f;
-/* A program has no texels to hit, so more is left for what lies between its samples. */
-static const float PROGRAM_SAFETY = 0.75f;
-/* No real surface is displaced so far. The search for a tolerance that fits would take minutes, and
- * squared errors soon overflow. */
-static const float FARTHEST_OFFSET = 1e12f;
+/* What is left of the tolerance covers rounding. Edges keep more in hand, since the triangles
+ * beside them can do no better than they do. */
+static const float PATCH_SHARE = 0.995f, EDGE_SHARE = 0.95f;
+/* The reach of a step as a share of the tolerance, and its limits as shares of the cage's size. */
+static const float REACH = 0.25f, LEAST_REACH = 4e-6f, MOST_REACH = 0.01f;
 
-static float tolerance(const Planner *planner) {
-    float safety = planner->surface->has_programs ? PROGRAM_SAFETY : SAFETY;
-    return safety * planner->desc->tolerance / (planner->scale * planner->scale);
-}
+/* One thread's means of measuring an edge or a patch. */
+typedef struct {
+    Worker *worker;
+    float to_world[12];
+    float tolerance;
+    Gauge gauge;
+    Probing probing;
+} Meter;
 
-static Vec3 to_world(const Planner *planner, Vec3 a) {
-    return transform_direction(planner->desc->to_world, a);
-}
-
-static mt_status open_sampler(Worker *worker, size_t count, Sampler *sampler) {
-    TRY(samples_reserve(&worker->samples, count));
-    TRY(samples_reserve(&worker->other_side, count));
-    memset(worker->samples.spacing, 0, count * sizeof(float));
-    *sampler = (Sampler){worker->planner->surface, worker->planner->kernels.evaluate,
-                         &worker->samples, &worker->other_side};
-    return MT_OK;
-}
-
-/* Fails if any of the first `count` evaluated samples is displaced too far. */
-static mt_status check_offsets(const Worker *worker, size_t count) {
-    for (size_t i = 0; i < count; i++) {
-        Vec3 offset = to_world(worker->planner, sample3(worker->samples.offset, i));
-        TRY(dot(offset, offset) < FARTHEST_OFFSET * FARTHEST_OFFSET ? MT_OK : MT_TOO_HIGH);
-    }
-    return MT_OK;
-}
-
-/* How far a patch's smooth curvature can take it from flat, in the world. */
-static float largest_bend(const Planner *planner, const PatchCoefficients *coefficients) {
-    float bend = length(twist_of(&coefficients->flat));
-    /* A program's bound may be far too wide; its curvature is probed instead. */
-    float bound = has_program(coefficients) ? 0 : displacement_bound(coefficients);
-    float stretch = largest_scale(planner->desc->to_world);
-    for (int i = 0; i < BENDS; i++)
-        bend = maxf(bend,
-                    length(coefficients->bends[i].bulge) + bound * coefficients->bends[i].spread);
-    return bend * stretch;
-}
-
-/* How many grid cells a patch needs across for its smooth curvature to hide under the safety
- * margin. */
-static int32_t curvature_cells(const Planner *planner, const PatchCoefficients *coefficients) {
-    return (int32_t)clampf(5 * sqrtf(largest_bend(planner, coefficients) / tolerance(planner)) + 1,
-                           coefficients->layer ? 5 : 1, FINEST_GRID);
-}
-
-/* Raises `cells` to what a patch needs across, for its curvature and for its program. */
-static mt_status require_cells(Worker *worker, const PatchCoefficients *coefficients,
-                               int32_t *cells) {
-    const Planner *planner = worker->planner;
-    float needed = 0;
-    if (has_program(coefficients))
-        TRY(program_cells(planner->kernels, coefficients,
-                          tolerance(planner) / 4 / largest_scale(planner->desc->to_world),
-                          &worker->samples, &needed));
-    TRY(needed > 2 * FINEST_GRID + 1 ? MT_TOO_MANY_TEXELS : MT_OK);
-    *cells = maxi(*cells, maxi((int32_t)needed, curvature_cells(planner, coefficients)));
-    return MT_OK;
-}
-
-/* Appends the samples that Douglas-Peucker keeps of the evaluated edge. `pending` holds the ends of
- * the stretches that are still to do. */
-static mt_status simplify(Worker *worker, int32_t last, int32_t *pending) {
-    const Samples *samples = &worker->samples;
-    EdgeSamples *edge_samples = &worker->layout->edge_samples;
-    int32_t start = 0;
-    int32_t depth = 0;
-    TRY(RESERVE(*edge_samples, last + 1));
-    PUSH(*edge_samples) = new_edge_sample(0, 0, 0);
-    for (pending[depth++] = last; depth;) {
-        int32_t end = pending[depth - 1];
-        int32_t worst = start;
-        Vec3 a = sample_position(samples, (size_t)start);
-        Vec3 b = sample_position(samples, (size_t)end);
-        float error = 0;
-        for (int32_t i = start + 1; i < end; i++) {
-            Vec3 chord = lerp3(a, b, (float)(i - start) / (float)(end - start));
-            float miss =
-                length(to_world(worker->planner, sub(sample_position(samples, (size_t)i), chord)));
-            if (miss > error) {
-                error = miss;
-                worst = i;
-            }
+/* Writes the triangular matrix that gives the same lengths as the object's. */
+static void remove_turn(const float *matrix, float *upper) {
+    Vec3 axes[3];
+    memset(upper, 0, 12 * sizeof *upper);
+    for (int column = 0; column < 3; column++) {
+        Vec3 rest = {matrix[column], matrix[4 + column], matrix[8 + column]};
+        for (int row = 0; row < column; row++) {
+            upper[4 * row + column] = dot(rest, axes[row]);
+            rest = add_scaled(rest, axes[row], -upper[4 * row + column]);
         }
-        if (error > tolerance(worker->planner)) {
-            pending[depth++] = worst;
+        upper[5 * column] = length(rest);
+        axes[column] = normalize(rest);
+    }
+}
+
+/* Sets up for the worker's current patch, whose samples it borrows. */
+static mt_status open_meter(Meter *meter, Worker *worker) {
+    const Planner *planner = worker->planner;
+    meter->worker = worker;
+    meter->probing = (Probing){worker->samples, worker->other_side};
+    mt_status status = probing_reserve(&meter->probing);
+    worker->samples = meter->probing.samples;
+    worker->other_side = meter->probing.other_side;
+    remove_turn(planner->desc->to_world, meter->to_world);
+    meter->tolerance = minf(planner->desc->tolerance / (planner->scale * planner->scale), 1e15f);
+    float size = length(transform_direction(meter->to_world, planner->surface->cage->extent));
+    meter->gauge = (Gauge){worker_coefficients(worker),
+                           planner->kernels.evaluate,
+                           planner->job,
+                           meter->to_world,
+                           clampf(REACH * meter->tolerance, LEAST_REACH * size, MOST_REACH * size),
+                           .seam = -1};
+    meter->gauge.reach = minf(meter->gauge.reach, 2 * REACH * meter->tolerance);
+    return status;
+}
+
+static Sampler sampler_of(const Meter *meter) {
+    return (Sampler){meter->worker->planner->surface, meter->gauge.evaluate,
+                     &meter->probing.samples, &meter->probing.other_side};
+}
+
+static Vec3 world_position(const Meter *meter, size_t sample) {
+    return transform_direction(meter->to_world, sample_position(&meter->probing.samples, sample));
+}
+
+/* Writes the final position of the vertex that a half-edge leaves. */
+static mt_status locate_vertex(const Meter *meter, int32_t half_edge, Vec3 *position) {
+    Sampler sampler = sampler_of(meter);
+    evaluate_vertex(sampler, sampler.surface->cage->half_edge_vertices[half_edge], 0);
+    *position = world_position(meter, 0);
+    return check_offset(transform_direction(meter->to_world, sample3(sampler.samples->offset, 0)));
+}
+
+/* Whether the surface may jump at the vertex that a half-edge leaves. Beside a spared face it does
+ * not, since all relief fades there. */
+static bool starts_on_seam(const mt_surface *surface, int32_t half_edge) {
+    const mt_cage *cage = surface->cage;
+    int32_t vertex = cage->half_edge_vertices[half_edge];
+    bool jumps = surface->vertex_seams && surface->vertex_seams[vertex];
+    for (int32_t side = cage->first_of_vertex[vertex]; jumps && side >= 0;
+         side = cage->next_of_vertex[side])
+        jumps = !is_spared(surface, side / 4);
+    return jumps;
+}
+
+static bool is_seam(const mt_surface *surface, int32_t edge) {
+    return surface->edge_seams && surface->edge_seams[edge] && find_side(surface, edge, true) < 0;
+}
+
+/* Whether relief rises steeply beside an edge that itself stays in place. That edge needs vertices
+ * below those on top of the wall, or the wall's triangles would stand out like fins. */
+static bool is_foot_of_wall(const mt_surface *surface, int32_t edge) {
+    return surface->border_index.strip_count && is_border(surface, edge) &&
+           relief_height(surface) * surface->borders->inverse_width > 2;
+}
+
+/* Judges the top of the wall above a segment of its foot, as if the relief did not fade. */
+static mt_status judge_top_of_wall(const Meter *meter, int32_t edge, const Piece *foot,
+                                   Verdict *verdict) {
+    const mt_surface *surface = meter->worker->planner->surface;
+    const mt_cage *cage = surface->cage;
+    int32_t side = find_side(surface, edge, false);
+    bool reversed = half_edge_rises(cage, side) != half_edge_rises(cage, cage->first_of_edge[edge]);
+    PatchCoefficients coefficients;
+    gather_coefficients(surface, side, &coefficients);
+    mt_surface without_floor = *surface;
+    without_floor.has_floor = false;
+    coefficients.surface = &without_floor;
+    coefficients.borders.count = 0;
+    Gauge gauge = meter->gauge;
+    gauge.coefficients = &coefficients;
+    gauge.seam = -1;
+    gauge.seam_sides = 0;
+    Piece top = {.fixed_sides = 0};
+    for (int k = 0; k < 2; k++) {
+        top.corners[k].x = reversed ? DOMAIN_SIZE - foot->corners[1 - k].x : foot->corners[k].x;
+        TRY(locate_sample(&gauge, &meter->probing, &top.corners[k]));
+    }
+    top.corners[2] = top.corners[1];
+    TRY(judge_piece(&gauge, &meter->probing, &top, EDGE_SHARE * meter->tolerance, verdict));
+    verdict->worst.x = reversed ? DOMAIN_SIZE - verdict->worst.x : verdict->worst.x;
+    return verdict->has_room ? locate_sample(&meter->gauge, &meter->probing, &verdict->worst)
+                             : MT_OK;
+}
+
+/* Appends the edge's samples. `pending` holds the ends of the segments that are still to do. */
+static mt_status divide_edge(const Meter *meter, int32_t edge, SampleList *pending) {
+    Worker *worker = meter->worker;
+    const mt_surface *surface = worker->planner->surface;
+    EdgeSamples *edge_samples = &worker->layout->edge_samples;
+    int32_t owner = surface->cage->first_of_edge[edge];
+    Sample start = {0};
+    TRY(RESERVE(*pending, 1));
+    PUSH(*pending) = (Sample){.x = DOMAIN_SIZE};
+    TRY(locate_vertex(meter, owner, &start.position));
+    TRY(locate_vertex(meter, next_half_edge(surface->cage, owner), &pending->items->position));
+    TRY(RESERVE(*edge_samples, 1));
+    PUSH(*edge_samples) = new_edge_sample(0, 0, 0);
+    while (pending->count) {
+        Sample end = pending->items[pending->count - 1];
+        Piece segment = {{start, end, end}, 0};
+        Verdict verdict, of_top = {0};
+        TRY(judge_piece(&meter->gauge, &meter->probing, &segment, EDGE_SHARE * meter->tolerance,
+                        &verdict));
+        if (!verdict.has_room && is_foot_of_wall(surface, edge))
+            TRY(judge_top_of_wall(meter, edge, &segment, &of_top));
+        if (verdict.has_room || of_top.has_room) {
+            TRY(worker_spend(worker, 1));
+            TRY(RESERVE(*pending, 1));
+            PUSH(*pending) = verdict.has_room ? verdict.worst : of_top.worst;
             continue;
         }
-        worker->layout->error = maxf(worker->layout->error, error);
-        PUSH(*edge_samples) = new_edge_sample(samples->u[end], 0, 0);
+        TRY(include_error(&meter->gauge, &meter->probing, &segment, verdict.error,
+                          &worker->layout->error));
+        TRY(RESERVE(*edge_samples, 1));
+        PUSH(*edge_samples) = new_edge_sample((float)end.x / DOMAIN_SIZE, 0, 0);
         start = end;
-        depth--;
+        pending->count--;
     }
-    return MT_OK;
+    return check_cancel(worker->planner->job);
 }
 
-mt_status refine_edge(Worker *worker, int32_t edge, DicedEdge *diced) {
+static mt_status refine_edge(Worker *worker, int32_t edge, DicedEdge *diced) {
     const mt_surface *surface = worker->planner->surface;
-    const mt_cage *cage = surface->cage;
-    double texels = 1;
-    int32_t cells = 1;
-    int32_t owner = cage->first_of_edge[edge];
-    for (int32_t half_edge = owner; half_edge >= 0; half_edge = cage->next_of_edge[half_edge]) {
-        PatchCoefficients coefficients;
-        gather_coefficients(surface, half_edge, &coefficients);
-        TRY(largest_bend(worker->planner, &coefficients) > FARTHEST_OFFSET ? MT_TOO_HIGH : MT_OK);
-        texels = fmax(texels, texels_along_side(&coefficients));
-        TRY(require_cells(worker, &coefficients, &cells));
-        cells = maxi(cells, outline_cells(&coefficients));
-    }
-    TRY(2 * texels > MOST_EDGE_SAMPLES ? MT_TOO_MANY_TEXELS : MT_OK);
-    /* A multiple of the half-texels hits each texel of an edge that runs along the grid. */
-    int32_t halves = 2 * (int32_t)(texels + 0.5);
-    int32_t last = halves * (maxi(cells, mini(4 * halves, FINEST_GRID)) / halves + 1);
-    Sampler sampler;
-    TRY(open_sampler(worker, (size_t)last + 1, &sampler));
-    Vec3 ends[2];
-    for (int32_t k = 0, half_edge = owner; k < 2;
-         k++, half_edge = next_half_edge(cage, half_edge)) {
-        evaluate_vertex(sampler, cage->half_edge_vertices[half_edge], 0);
-        ends[k] = sample3(worker->samples.offset, 0);
-    }
-    for (int32_t i = 0; i <= last; i++) {
-        worker->samples.u[i] = (float)i / (float)last;
-        worker->samples.v[i] = 0;
-    }
-    evaluate_edge(sampler, edge, last + 1);
-    for (int32_t k = 0; k < 2; k++) {
-        float *const *offset = worker->samples.offset;
-        offset[0][k * last] = ends[k].x;
-        offset[1][k * last] = ends[k].y;
-
-        offset[2][k * last] = ends[k].z;
-    }
-    if (is_foot_of_wall(surface, edge))
-        evaluate_top_of_wall(sampler, edge, last + 1);
-    TRY(check_offsets(worker, (size_t)last + 1));
-    int32_t *pending = malloc(((size_t)last + 1) * sizeof *pending);
+    int32_t owner = surface->cage->first_of_edge[edge];
+    Meter meter;
+    TRY(open_meter(&meter, worker));
+    meter.gauge.is_on_edge = true;
+    meter.gauge.seam = is_seam(surface, edge) ? edge : -1;
+    meter.gauge.seam_sides = (unsigned)starts_on_seam(surface, owner) << 3 |
+                             (unsigned)starts_on_seam(surface, next_half_edge(surface->cage, owner))
+                                 << 1;
+    /* What an edge leaves out must lie well within what its patches do. */
+    meter.gauge.reach /= 2;
+    SampleList pending = {0};
     diced->first = (int32_t)worker->layout->edge_samples.count;
-    mt_status status = pending ? simplify(worker, last, pending) : MT_NO_MEMORY;
-    free(pending);
-    TRY(status);
+    mt_status status = divide_edge(&meter, edge, &pending);
+    free(pending.items);
     diced->segments = (int32_t)worker->layout->edge_samples.count - diced->first - 1;
-    return spend(worker->planner, diced->segments - 1);
+    return status;
 }
 
 /* Appends the vertices of one side of the patch, with their final positions. */
-static mt_status add_boundary_side(Worker *worker, const Region *region, int k,
+static mt_status add_boundary_side(const Meter *meter, const Region *region, int k,
                                    SampleList *samples) {
-    const mt_cage *cage = worker->planner->surface->cage;
-    const EdgeSample *edge_samples = worker->planner->plan->layout.edge_samples.items;
+    enum { BATCH = 32 };
+    const Planner *planner = meter->worker->planner;
+    const mt_cage *cage = planner->surface->cage;
+    const EdgeSample *edge_samples = planner->plan->layout.edge_samples.items;
     int32_t half_edge = 4 * region->patch + k;
     int32_t edge = cage->half_edge_edges[half_edge];
     Side side = region->side[k];
-    int32_t count = side_segments(side);
-    int32_t step = side_step(side);
     Vec2 from = region->corner[k];
     Vec2 to = region->corner[(k + 1) % region->sides];
-    Sampler sampler;
-    TRY(open_sampler(worker, (size_t)count, &sampler));
+    int32_t count = side_segments(side);
     TRY(RESERVE(*samples, count));
-    evaluate_vertex(sampler, cage->half_edge_vertices[half_edge], 0);
-    Vec3 corner = sample_position(&worker->samples, 0);
+    Sample *added = samples->items + samples->count;
     for (int32_t i = 0; i < count; i++) {
-        float t = edge_samples[side.from + i * step].t;
-        worker->samples.u[i] = half_edge_rises(cage, cage->first_of_edge[edge]) ? t : 1 - t;
-
-        worker->samples.v[i] = 0;
+        float t = edge_samples[side.from + i * side_step(side)].t;
+        int32_t along = (int32_t)(fabsf(t - edge_samples[side.from].t) * DOMAIN_SIZE);
+        PUSH(*samples) =
+            (Sample){.x = (int32_t)from.u * DOMAIN_SIZE + (int32_t)(to.u - from.u) * along,
+                     .y = (int32_t)from.v * DOMAIN_SIZE + (int32_t)(to.v - from.v) * along};
     }
-    evaluate_edge(sampler, edge, count);
-    for (int32_t i = 0; i < count; i++) {
-        /* This is even, so that the middle between two of these lies exactly on their chord. */
-        int32_t along =
-            ~1 & (int32_t)(fabsf(edge_samples[side.from + i * step].t - edge_samples[side.from].t) *
-                           DOMAIN_SIZE);
-        PUSH(*samples) = (Sample){
-            (int32_t)from.u * DOMAIN_SIZE + (int32_t)(to.u - from.u) * along,
-            (int32_t)from.v * DOMAIN_SIZE + (int32_t)(to.v - from.v) * along,
-            to_world(worker->planner, i ? sample_position(&worker->samples, (size_t)i) : corner)};
-    }
-    return MT_OK;
-}
-
-/* Fills in the samples' positions, in the world. */
-static mt_status evaluate_samples(Worker *worker, Sample *samples, size_t count) {
-    Sampler sampler;
-    TRY(open_sampler(worker, BATCH, &sampler));
-    for (size_t batch; count; samples += batch, count -= batch) {
-        batch = count < BATCH ? count : BATCH;
-        for (size_t i = 0; i < batch; i++) {
-            worker->samples.u[i] = (float)samples[i].x / DOMAIN_SIZE;
-
-            worker->samples.v[i] = (float)samples[i].y / DOMAIN_SIZE;
+    Sampler sampler = sampler_of(meter);
+    for (int32_t first = 1; first < count; first += BATCH) {
+        int32_t batch = mini(count - first, BATCH);
+        for (int32_t i = 0; i < batch; i++) {
+            float t = edge_samples[side.from + (first + i) * side_step(side)].t;
+            sampler.samples->u[i] = half_edge_rises(cage, cage->first_of_edge[edge]) ? t : 1 - t;
+            sampler.samples->v[i] = 0;
         }
-        sampler.evaluate(worker_coefficients(worker), &worker->samples, 0, batch);
-        TRY(check_offsets(worker, batch));
-        for (size_t i = 0; i < batch; i++)
-            samples[i].position = to_world(worker->planner, sample_position(&worker->samples, i));
+        evaluate_edge(sampler, edge, batch);
+        for (int32_t i = 0; i < batch; i++)
+            added[first + i].position = world_position(meter, (size_t)i);
     }
-    return MT_OK;
+    return locate_vertex(meter, half_edge, &added->position);
 }
 
 /* Inserts vertices until no face has only boundary vertices and no inner edge connects two of them.
  * In a crowded patch, such a face or edge might exist twice. */
-static mt_status break_chords(Worker *worker, Greedy *mesh) {
+static mt_status break_chords(const Meter *meter, Delaunay *mesh) {
     size_t before = mesh->vertices.count;
     for (int32_t side = 0; side < 3 * (int32_t)mesh->triangles.count; side++) {
         const Triangle *triangle = &mesh->triangles.items[side / 3];
@@ -232,15 +235,15 @@ static mt_status break_chords(Worker *worker, Greedy *mesh) {
         Sample sample = {alone ? DOMAIN_SIZE / 3 : (a->x + b->x) / 2,
                          alone ? DOMAIN_SIZE / 3 : (a->y + b->y) / 2,
                          {0, 0, 0}};
-        TRY(evaluate_samples(worker, &sample, 1));
-        TRY(greedy_insert(mesh, side / 3, sample));
-        TRY(spend(worker->planner, 2));
+        TRY(locate_sample(&meter->gauge, &meter->probing, &sample));
+        TRY(delaunay_insert(mesh, side / 3, sample));
+        TRY(worker_spend(meter->worker, 2));
     }
     /* An insertion can move a chord to a triangle that was passed already. */
-    return mesh->vertices.count > before ? break_chords(worker, mesh) : MT_OK;
+    return mesh->vertices.count > before ? break_chords(meter, mesh) : MT_OK;
 }
 
-static mt_status add_refined_subpatch(Worker *worker, const Region *region, const Greedy *mesh) {
+static mt_status add_refined_subpatch(Worker *worker, const Region *region, const Delaunay *mesh) {
     int32_t inside = (int32_t)mesh->vertices.count - mesh->boundary_count;
     int32_t faces = (int32_t)mesh->triangles.count;
     TRY(RESERVE(worker->layout->subpatches, 1));
@@ -265,47 +268,45 @@ static mt_status add_refined_subpatch(Worker *worker, const Region *region, cons
     return MT_OK;
 }
 
-static mt_status refine(Worker *worker, const Region *region, Greedy *mesh, SampleList *samples) {
-    Planner *planner = worker->planner;
-    const PatchCoefficients *coefficients = worker_coefficients(worker);
+static mt_status refine(Meter *meter, const Region *region, Delaunay *mesh) {
+    Worker *worker = meter->worker;
+    const mt_surface *surface = worker->planner->surface;
+    const Bilinear3 *flat = &meter->gauge.coefficients->flat;
     int32_t corners[4];
     for (int k = 0; k < region->sides; k++) {
+        int32_t half_edge = 4 * region->patch + k;
         corners[k] = (int32_t)mesh->vertices.count;
-        TRY(add_boundary_side(worker, region, k, &mesh->vertices));
+        TRY(add_boundary_side(meter, region, k, &mesh->vertices));
+        /* A seam's mean differs from the patch's own surface, on an edge or only at one end. */
+        if (is_seam(surface, surface->cage->half_edge_edges[half_edge]) ||
+            starts_on_seam(surface, half_edge) ||
+            starts_on_seam(surface, next_half_edge(surface->cage, half_edge)))
+            meter->gauge.seam_sides |= 1u << k;
     }
-    TRY(spend(planner, (int64_t)mesh->vertices.count - 2));
-    int32_t cells = 1;
-    TRY(require_cells(worker, coefficients, &cells));
-    TRY(add_samples(planner->surface, coefficients, cells, planner->job, samples));
-    TRY(add_outline_samples(coefficients, samples));
-    TRY(evaluate_samples(worker, samples->items, samples->count));
-    TRY(greedy_begin(mesh, corners, region->sides,
-                     to_world(planner, central_u_tangent(&coefficients->flat)),
-                     to_world(planner, central_v_tangent(&coefficients->flat))));
-    if (planner->surface->cage->patch_crowded[region->patch])
-        TRY(break_chords(worker, mesh));
-    TRY(greedy_take_samples(mesh, samples));
-    free(samples->items);
-    *samples = (SampleList){0};
-    for (int32_t worst; (worst = greedy_worst(mesh)) >= 0;) {
-        const Triangle *triangle = &mesh->triangles.items[worst];
-        float error = sqrtf(triangle->squared_error);
-        if (!(error > tolerance(planner))) {
-            worker->layout->error = maxf(worker->layout->error, error);
-            break;
-        }
-        TRY(spend(planner, 2));
-        TRY(greedy_insert(mesh, worst, triangle->samples[triangle->worst]));
-    }
+    /* The edges have spent one triangle for each of their own vertices. */
+    TRY(worker_spend(worker, region->sides - 2));
+    TRY(delaunay_begin(mesh, corners, region->sides,
+                       transform_direction(meter->to_world, central_u_tangent(flat)),
+                       transform_direction(meter->to_world, central_v_tangent(flat))));
+    if (surface->cage->patch_crowded[region->patch])
+        TRY(break_chords(meter, mesh));
+    TRY(refine_mesh(worker->planner, &meter->gauge, &meter->probing, mesh,
+                    PATCH_SHARE * meter->tolerance, &worker->layout->error));
     return add_refined_subpatch(worker, region, mesh);
 }
 
-mt_status refine_patch(Worker *worker, const Region *region, int depth) {
+/* Appends one subpatch with a triangulation of its own. The region is always a whole patch. */
+static mt_status refine_patch(Worker *worker, const Region *region, int depth) {
     (void)depth;
-    Greedy mesh = {0};
-    SampleList samples = {0};
-    mt_status status = refine(worker, region, &mesh, &samples);
-    greedy_free(&mesh);
-    free(samples.items);
+    Meter meter;
+    TRY(open_meter(&meter, worker));
+    Delaunay mesh = {0};
+    mt_status status = refine(&meter, region, &mesh);
+    delaunay_free(&mesh);
     return status;
+}
+
+mt_status lay_out_to_tolerance(Planner *planner) {
+    TRY(prepare_enclosures(planner->surface, planner->job));
+    return lay_out_in_passes(planner, (Method){refine_edge, refine_patch});
 }
