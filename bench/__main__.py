@@ -40,6 +40,7 @@ BENCHMARKS = {
         flyover.dolly,
         elevation.elevation,
         accuracy.terrains,
+        accuracy.terrain_speed,
         accuracy.head_error,
         levels.lods,
         levels.normal_map,

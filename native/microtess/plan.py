@@ -265,7 +265,11 @@ class Planning:
                 f"{self._budget:,}; raise Max Triangles."
             )
         core.check(status, "plan")
-        return Plan(self._surface, handle, counts, self._primitive)
+        plan = Plan(self._surface, handle, counts, self._primitive)
+        # A plan over the budget says so already.
+        tolerance = self._description.tolerance
+        plan.outcome["missed"] = int(plan.density_scale == 1 and plan.error > tolerance)
+        return plan
 
     def cancel(self) -> None:
         if self._task is not None:
@@ -287,11 +291,15 @@ class Planning:
 
 
 def outcome_warnings(outcome: Mapping[str, int]) -> list[str]:
-    """Where a result is not as it was asked for, by the OUTCOME fields of mt_counts."""
+    """Where a result is not as it was asked for, by the `outcome` of its Plan."""
     sentences = {
         "capped": (
             f"The density is capped at {core.constant('max_segments'):,} segments along an edge "
             "of the cage; subdivide the cage for more."
+        ),
+        "missed": (
+            "The error is beyond the tolerance in places, where the relief is too fine for 32-bit "
+            "positions or faces would cross; raise the tolerance."
         ),
         "lowered": "The relief was lowered where it would collide.",
         "crossings": (

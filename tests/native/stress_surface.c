@@ -197,18 +197,24 @@ mt_status stress_surface(int trial, const Model *model, const mt_view *view, uin
     mt_status status = mt_cage_create(&cage_desc, &job, &cage);
     THEN(mt_map_create(&map_desc, &job, &map));
     THEN(mt_map_sample(map, model->uvs, model->mask, 13, below(2), &job, room(13, 4)));
-    mt_layer layer = {below(3),   (const mt_map *[]){map, map, map},
-                      NULL,       1,
-                      model->uvs, {1, 0, 0, 0, 1, 0},
-                      0.1f,       0.5f,
-                      1,          below(2),
-                      NULL};
+    mt_layer layer = {below(3),
+                      (const mt_map *[]){map, map, map},
+                      NULL,
+                      1,
+                      model->uvs,
+                      {1, 0, 0, 0, 1, 0},
+                      0.1f,
+                      0.5f,
+                      1,
+                      below(2),
+                      .mapping = below(3)};
     if (layer.kind == MT_HEIGHT && below(2))
         layer.uvs = NULL;
     mt_program *program = NULL;
     mt_program_desc program_desc = random_program(map, model);
-    /* Error mode would check random programs for too long. */
-    if (plan_desc.mode != MT_ERROR && below(2)) {
+    if (below(2)) {
+        /* A random program may have detail at any scale, which Error mode would follow for long. */
+        plan_desc.tolerance *= 30;
         THEN(stress_program(&program_desc, model, &program));
         layer.program = program;
         layer.tile_count = 0;

@@ -1,7 +1,6 @@
 /* The budget search: plans at lower scales of density until the result fits. It stands above all
  * the planners, and chooses among them. */
 #include "plan/error/refine.h"
-#include "plan/error/samples.h"
 #include "plan/planner.h"
 
 enum { MOST_ATTEMPTS = 24 };
@@ -14,7 +13,7 @@ static mt_status run_planner(Planner *planner) {
     if (desc->line_density)
         return lay_out_isolines(planner);
     if (desc->mode == MT_ERROR)
-        return lay_out_in_passes(planner, (Method){refine_edge, refine_patch});
+        return lay_out_to_tolerance(planner);
     if (is_uniform(planner))
         return lay_out_uniform(planner);
     return lay_out_in_passes(planner, (Method){dice_cage_edge, split_region});
@@ -75,7 +74,7 @@ static mt_status attempt(Planner planner, double scale, mt_plan **result) {
 static double first_scale(Planner planner) {
     const mt_cage *cage = planner.surface->cage;
     const float SMALL = 0x1p-40f;
-    if (planner.desc->mode == MT_ERROR || planner.desc->levels || planner.desc->line_density)
+    if (planner.desc->levels || planner.desc->line_density)
         return 1;
     planner.scale = SMALL;
     int32_t step = cage->patch_count / 4096 + 1;
@@ -92,6 +91,14 @@ static double first_scale(Planner planner) {
     }
     triangles /= (double)SMALL * SMALL;
     return triangles > 16 * budget ? sqrt(budget / triangles) : 1;
+}
+
+/* Makes the plan at a scale of 0. It fails if even that is over the budget. */
+static mt_status plan_coarsest(Planner planner, mt_plan **plan, mt_counts *counts) {
+    planner.allowance = INT64_MAX;
+    TRY(attempt(planner, 0, plan));
+    counts->triangles = *plan ? plan_cost(*plan) : INT64_MAX;
+    return counts->triangles > planner.desc->max_triangles ? MT_OVER_BUDGET : MT_OK;
 }
 
 /* Searches for the largest scale that fits. Triangles grow roughly with the square of the scale;
@@ -115,19 +122,60 @@ static mt_status fit_budget(Planner planner, mt_plan **best, mt_counts *counts) 
             mt_plan_free(plan);
             exceeds = scale;
         }
-        if (!*best) {
-            Planner unbounded = planner;
-            unbounded.allowance = INT64_MAX;
-            TRY(attempt(unbounded, 0, best));
-            counts->triangles = *best ? plan_cost(*best) : INT64_MAX;
-            TRY((double)counts->triangles > budget ? MT_OVER_BUDGET : MT_OK);
-        }
+        if (!*best)
+            TRY(plan_coarsest(planner, best, counts));
         if (exceeds < 1.02 * fits)
             break;
         double step = 0.98 * sqrt(budget / fmax(triangles, 1));
         scale = fmin(scale * (fits == 0 && tries > 1 ? fmin(step, 0.7) : fmin(step, 16)), 1);
         if (fits > 0 && exceeds < INFINITY && (tries > 3 || scale <= fits || scale >= exceeds))
             scale = sqrt(fits * exceeds);
+    }
+    *counts = (*best)->counts;
+    return MT_OK;
+}
+
+/* fit_budget for Error mode, whose attempts are dear, and whose triangles grow at no known rate. It
+ * comes from below, along secants in the reciprocal of the tolerance, which is the squared scale.
+ */
+static mt_status fit_tolerance(Planner planner, mt_plan **best, mt_counts *counts) {
+    const double FULL = 0.98, AIM = 0.992, LONGEST_STEP = 8;
+    double budget = (double)planner.desc->max_triangles;
+    planner.allowance = planner.desc->max_triangles * 5 / 4 + 1000;
+    double fits = 0, exceeds = INFINITY, fineness = 1;
+    double known[2] = {0, 0}, costs[2] = {0, 0}; /* the last two attempts that were finished */
+    for (int tries = 0; tries < MOST_ATTEMPTS; tries++) {
+        mt_plan *plan;
+        TRY(attempt(planner, sqrt(fineness), &plan));
+        double cost = plan ? (double)plan_cost(plan) : INFINITY;
+        if (cost <= budget) {
+            mt_plan_free(*best);
+            *best = plan;
+            fits = fineness;
+        } else {
+            mt_plan_free(plan);
+            exceeds = fineness;
+        }
+        if (!*best) {
+            TRY(plan_coarsest(planner, best, counts));
+            costs[1] = (double)plan_cost(*best);
+        }
+        if (fits == 1 || (cost <= budget && cost > FULL * budget) || exceeds < 1.005 * fits)
+            break;
+        if (cost < INFINITY) {
+            known[0] = known[1];
+            costs[0] = costs[1];
+            known[1] = fineness;
+            costs[1] = cost;
+        }
+        fineness =
+            known[1] + (AIM * budget - costs[1]) * (known[1] - known[0]) / (costs[1] - costs[0]);
+        /* A hundredth of the coarsest plan's error is soon tried. */
+        double coarse = 100 * planner.desc->tolerance / (*best)->counts.error;
+        if (!(fineness > fits && fineness < exceeds))
+            fineness = fits ? sqrt(fits * exceeds) : fmin(exceeds / LONGEST_STEP, coarse);
+        if (fits)
+            fineness = fmin(fineness, LONGEST_STEP * fits);
     }
     *counts = (*best)->counts;
     return MT_OK;
@@ -145,14 +193,14 @@ mt_status plan_within_budget(const mt_surface *surface, const mt_plan_desc *desc
         desc->max_triangles > MT_MAX_TRIANGLES || desc->line_density < 0 ||
         desc->line_density > FINEST_FACTOR || (surface->desc.lattice && !desc->levels))
         return MT_BAD_ARGUMENT;
-    if (desc->mode == MT_ERROR && !desc->line_density)
-        TRY(check_texel_count(surface));
     Planner planner = {.surface = surface,
                        .desc = desc,
                        .job = job,
                        .kernels = choose_kernels(job),
                        .allowance = 3 * desc->max_triangles + 1000};
-    mt_status status = fit_budget(planner, plan, counts);
+    mt_status status = desc->mode == MT_ERROR && !desc->line_density
+                           ? fit_tolerance(planner, plan, counts)
+                           : fit_budget(planner, plan, counts);
     if (status != MT_OK) {
         mt_plan_free(*plan);
         *plan = NULL;

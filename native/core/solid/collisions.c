@@ -4,7 +4,7 @@
 
 /* After MOST_PLANS, the plan stays and only its vertices sink. That always ends, since the cage
  * itself is free of the crossings that are heeded. */
-enum { MOST_PLANS = 8, MOST_ROUNDS = 48, MOST_UNTANGLINGS = 3 };
+enum { MOST_PLANS = 14, MOST_ROUNDS = 48, MOST_UNTANGLINGS = 3 };
 /* The share of its height that relief keeps in each round in which it still crosses. */
 static const float KEPT_SHARE = 0.8f;
 /* These are shares of the relief's height: what counts as none, the size of the ceilings' cells,
