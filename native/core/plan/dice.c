@@ -89,9 +89,11 @@ static bool measure(Walk *walk, Stretch *stretch) {
         between[i - 1] = (Span){&probes[i - 1], &probes[i]};
     span_factors(planner, walk->quad, between, count - 1, factors);
     stretch->factor = stretch->length = 0;
+    Vec3 chord = flat_chord(worker_coefficients(worker), walk->from, walk->to);
     for (int i = 1; i < count; i++) {
         float factor = factors[i - 1];
-        stretch->length += distance(probes[i - 1].position, probes[i].position);
+        stretch->length +=
+            sloped_length(planner, chord, sub(probes[i].position, probes[i - 1].position));
         stretch->factor += factor;
         most = maxf(most, factor);
         least = minf(least, factor);

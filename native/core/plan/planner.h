@@ -34,6 +34,7 @@ typedef struct {
     Pause pause;
     bool adaptive;             /* factors are measured along the surface, and vary within a patch */
     int64_t *spent, allowance; /* an attempt that runs far over the budget is abandoned */
+    int32_t busy_patches;      /* that Error mode is measuring on threads of their own */
 } Planner;
 
 /* One thread's part of an attempt. Its edge samples are numbered after those that the plan has
@@ -62,10 +63,27 @@ static inline float fixed_factor(const Planner *planner) {
     return minf(planner->desc->factor * planner->scale, FINEST_FACTOR);
 }
 
-/* The distance between two points of a patch, without smoothing or displacement. */
+/* The way between two points of a patch, without smoothing or displacement. */
+static inline Vec3 flat_chord(const PatchCoefficients *coefficients, Vec2 from, Vec2 to) {
+    return sub(bilinear3_at(&coefficients->flat, to.u, to.v),
+               bilinear3_at(&coefficients->flat, from.u, from.v));
+}
+
 static inline float flat_distance(const PatchCoefficients *coefficients, Vec2 from, Vec2 to) {
-    return distance(bilinear3_at(&coefficients->flat, from.u, from.v),
-                    bilinear3_at(&coefficients->flat, to.u, to.v));
+    return length(flat_chord(coefficients, from, to));
+}
+
+/* The length of a displaced `way`, in the units of the flat chord below it. Its slope is that in
+ * the world, where an object that is scaled unevenly has other slopes than in its own space. */
+static inline float sloped_length(const Planner *planner, Vec3 chord, Vec3 way) {
+    const mt_plan_desc *desc = planner->desc;
+    const float *unit = planner->surface->desc.unit_scale;
+    const float of_heights[12] = {[0] = unit[0], [5] = unit[1], [10] = unit[2]};
+    const float *metric = desc->mode == MT_EDGE_LENGTH ? desc->to_world
+                          : desc->view_count           ? desc->views->to_camera
+                                                       : of_heights;
+    float stretch = length(transform_direction(metric, chord)) / length(chord);
+    return stretch > 0 ? length(transform_direction(metric, way)) / stretch : length(way);
 }
 
 static inline bool deletes_unseen(const mt_plan_desc *desc) {

@@ -110,7 +110,8 @@ static void survey_inside(Worker *worker, const Region *region, Survey *survey) 
     Vec2 to = region->corner[(survey->longest + 1) % sides];
     float side_length = flat_distance(coefficients, from, to);
     probe_surface(worker, 2, side_length, probes);
-    float target = distance(probes[0].position, probes[1].position) /
+    float target = sloped_length(worker->planner, flat_chord(coefficients, from, to),
+                                 sub(probes[1].position, probes[0].position)) /
                    span_factor(worker->planner, coefficients->quad != 0, &probes[0], &probes[1]);
     float widest = maxf(minf(target, side_length), side_length / (float)cells);
     probe_surface(worker, count, maxf(spacing / (float)sides, widest / 2), probes);

@@ -169,8 +169,8 @@ def test_error_mode_holds_at_every_texel(tolerance, faces, uvs):
 
 
 @pytest.mark.parametrize("projected", [False, True])
-def test_error_mode_counts_only_the_texels_that_slivers_cover(projected):
-    """CAD programs write such slivers. Their bounding boxes hold far more texels than the limit."""
+def test_error_mode_finds_one_texel_among_slivers(projected):
+    """CAD programs write such slivers."""
     count = 2000
     size = 1024
     rim = np.column_stack([np.ones(count + 1), np.linspace(0, 1, count + 1)])
@@ -219,6 +219,15 @@ def test_the_budget_lowers_the_density_and_says_so(settings):
     check_mesh(mesh)
     assert 3500 < len(mesh.faces) <= 5000
     assert "budget of 5,000" in mesh.warnings[0]
+
+
+@pytest.mark.parametrize("units", ["world", "object"])
+def test_a_plane_that_is_scaled_along_itself_is_filtered_as_one_of_that_size(units):
+    given = {"uvs": shapes.SQUARE_UVS, "height": shapes.hills(), "strength": 50, "edge_length": 20}
+    built = tessellate(VERTICES * 1000, FACES, **given)
+    scaled = tessellate(VERTICES, FACES, matrix=np.diag([1000, 1000, 1, 1]), units=units, **given)
+    assert len(scaled.faces) == pytest.approx(len(built.faces), rel=0.02)
+    assert np.std(scaled.vertices[:, 2]) == pytest.approx(np.std(built.vertices[:, 2]), rel=0.01)
 
 
 def test_a_budget_that_is_just_enough_changes_nothing():
