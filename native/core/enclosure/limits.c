@@ -10,12 +10,15 @@ typedef struct {
     float unevenness;
 } Footing;
 
-static Footing footing_of(const Cell *cell, const PatchCoefficients *coefficients) {
-    Model3 p = scaled3(blended3(cell, &coefficients->flat), coefficients->unit_scale);
+/* Strips lie in the pose that they were found in, and ceilings in the present one. */
+static Footing footing_of(const Cell *cell, const PatchCoefficients *coefficients, bool of_strips) {
+    const Bilinear3 *flat =
+        of_strips && coefficients->carried ? &coefficients->carrier.rest_flat : &coefficients->flat;
+    Model3 p = scaled3(blended3(cell, flat), coefficients->unit_scale);
     Vec3 sum = {0};
     for (int k = 0; k < 3; k++)
         sum = add(sum, (Vec3){p.x.corners[k], p.y.corners[k], p.z.corners[k]});
-    Vec3 twist = mul(twist_of(&coefficients->flat), coefficients->unit_scale);
+    Vec3 twist = mul(twist_of(flat), coefficients->unit_scale);
     return (Footing){p, scale(sum, 1.0f / 3),
                      length(twist) * largest_rise(cell->u) * largest_rise(cell->v) / 3};
 }
@@ -74,7 +77,7 @@ static Model tempered_weight(const Band *band, Model x) {
 
 Model3 enclose_bands(Cell *cell, const PatchCoefficients *coefficients, Model3 upright) {
     const Band *bands = coefficients->surface->bands;
-    Footing footing = footing_of(cell, coefficients);
+    Footing footing = footing_of(cell, coefficients, true);
     const Band *nearest = NULL;
     Model x, nearest_x = constant(1), least_x = constant(1);
     for (int32_t i = 0; i < coefficients->bands.count; i++) {
@@ -217,9 +220,11 @@ static Model share_under_ceilings(const PatchCoefficients *coefficients, const F
 Model3 enclose_limited(Cell *cell, const PatchCoefficients *coefficients, Model3 base,
                        Model3 direction, Model height, const Model3 *vector) {
     const mt_surface *surface = coefficients->surface;
-    Footing footing = footing_of(cell, coefficients);
+    Footing footing = footing_of(cell, coefficients, true);
     Model ceiling, fade = enclose_fade(cell, coefficients, &footing);
     height = product(height, fade);
+    if (coefficients->carried)
+        footing = footing_of(cell, coefficients, false);
     Range range = range_of(height);
     if (!vector && enclose_ceiling(&surface->ceilings, &footing, false, range.high, &ceiling))
         height = minimum(height, ceiling);

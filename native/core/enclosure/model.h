@@ -39,6 +39,10 @@ INLINE Floats between(Floats corners) {
 INLINE Floats sags(Model a) {
     return a.middles - between(a.corners);
 }
+/* The quadratic at a share of the way along each side. */
+INLINE Floats along_sides(Model a, float share) {
+    return mix(a.corners, following(a.corners), splat(share)) + 4 * share * (1 - share) * sags(a);
+}
 INLINE float largest_sag(Model a) {
     return most(magnitude(sags(a)));
 }

@@ -1,6 +1,6 @@
 /* Encloses the surface rule, step by step as kernels/evaluate.h applies it. */
 #include "enclosure/cell.h"
-#include "surface/rule.h"
+#include "surface/carrying.h"
 #include "texture/blocks.h"
 
 mt_status prepare_enclosures(const mt_surface *surface, mt_job *job) {
@@ -61,6 +61,31 @@ static Model3 enclose_direction(const Cell *cell, const PatchCoefficients *coeff
     return product3(direction, reciprocal(square_root(squared_length)));
 }
 
+static Floats3 carried_at(const PatchCoefficients *coefficients, Floats u, Floats v) {
+    return carried_direction(coefficients, u, v, (float[LANES]){0});
+}
+
+/* The carried direction's radius is an estimate, and no bound. It is twice what the bands have in
+ * the reference pose, which finds their kinks, plus twice what six more points show. */
+static Model3 estimate_carried(Cell *cell, const PatchCoefficients *coefficients) {
+    Model u = cell->u;
+    Model v = cell->v;
+    Model3 found = through(carried_at(coefficients, u.corners, v.corners),
+                           carried_at(coefficients, u.middles, v.middles));
+    Model3 at_rest = blended3(cell, &coefficients->carrier.rest_upright.corners);
+    at_rest = enclose_bands(cell, coefficients, at_rest);
+    float radius = length((Vec3){at_rest.x.radius, at_rest.y.radius, at_rest.z.radius});
+    float strayed = 0;
+    for (float share = 0.25f; share < 1; share += 0.5f) {
+        Floats3 truth = carried_at(coefficients, along_sides(u, share), along_sides(v, share));
+        Floats3 gap = {truth.x - along_sides(found.x, share), truth.y - along_sides(found.y, share),
+                       truth.z - along_sides(found.z, share)};
+        strayed = maxf(strayed, sqrtf(most(dot3(gap, gap))));
+    }
+    found.x.radius = found.y.radius = found.z.radius = 2 * (radius + strayed);
+    return found;
+}
+
 /* vector_offset of surface/rule.h, but for the part along the direction. */
 static Model3 enclose_vector(const Cell *cell, const PatchCoefficients *coefficients,
                              const Model values[3]) {
@@ -92,7 +117,9 @@ void enclose_patch(Cell *cell, const PatchCoefficients *coefficients, Model3 *ba
     Vec3 first = bilinear3_at(&coefficients->direction, 0, 0);
     Model3 direction =
         is_straight ? constant3(first) : enclose_direction(cell, coefficients, weights);
-    if (coefficients->bands.count)
+    if (coefficients->carried)
+        direction = estimate_carried(cell, coefficients);
+    else if (coefficients->bands.count)
         direction = enclose_bands(cell, coefficients, direction);
 
     Model strength = scaled(blended(cell, coefficients->mask), layer->strength);
@@ -123,8 +150,9 @@ void enclose_patch(Cell *cell, const PatchCoefficients *coefficients, Model3 *ba
                                   layer->kind == MT_HEIGHT ? NULL : &vector);
         return;
     }
-    *offset = is_straight && !coefficients->bands.count ? along(first, values[0])
-                                                        : product3(direction, values[0]);
+    *offset = is_straight && !coefficients->bands.count && !coefficients->carried
+                  ? along(first, values[0])
+                  : product3(direction, values[0]);
     if (layer->kind != MT_HEIGHT)
         *offset = plus3(*offset, vector);
 }

@@ -95,6 +95,16 @@ def test_so_are_tiles_that_do_not_meet():
     assert_holds(displaced(SQUARE, tiles, uv_scale=1.7), 0.015, 241, 0.02)
 
 
+def test_so_are_bands_that_are_carried_to_another_pose():
+    rest = displaced(shapes.CUBE, shapes.hills(16), flat=True, projection="planar")
+    x, y, z = shapes.CUBE[0].T
+    positions = np.column_stack([x + 0.2 * y * z, y - 0.2 * x * z, 1.3 * z])
+    layers = height_layers(
+        shapes.hills(16), None, Settings(filter=0, strength=0.2, projection="planar")
+    )
+    assert_holds(Surface(rest.cage, positions=positions, layers=layers, reference=rest), 0.004, 97)
+
+
 def test_the_tolerance_is_in_the_world():
     matrix = np.array([(1, 0.5, 1, 3), (-0.4, 2, 0, 0), (0.3, 0, 3, 1), (0, 0, 0, 1)])
     assert_holds(displaced(TWISTED, ROUGH), 0.03, 241, to_world=matrix)
