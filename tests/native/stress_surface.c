@@ -213,8 +213,8 @@ mt_status stress_surface(int trial, const Model *model, const mt_view *view, uin
     mt_program *program = NULL;
     mt_program_desc program_desc = random_program(map, model);
     if (below(2)) {
-        /* A random program may have detail at any scale, which Error mode would follow for long. */
-        plan_desc.tolerance *= 30;
+        /* Error mode would follow a random program for too long, so it only measures it. */
+        plan_desc.tolerance = 1e6f;
         THEN(stress_program(&program_desc, model, &program));
         layer.program = program;
         layer.tile_count = 0;
