@@ -213,12 +213,14 @@ mt_status stress_surface(int trial, const Model *model, const mt_view *view, uin
     mt_program *program = NULL;
     mt_program_desc program_desc = random_program(map, model);
     if (below(2)) {
-        /* Error mode would follow a random program for too long, so it only measures it. */
-        plan_desc.tolerance = 1e6f;
         THEN(stress_program(&program_desc, model, &program));
         layer.program = program;
         layer.tile_count = 0;
     }
+    /* Error mode would be slow on a random program, or on faces that hold a projection's axis. So
+     * it only measures those. */
+    if (layer.program || (!layer.uvs && layer.mapping != MT_TRIPLANAR))
+        plan_desc.tolerance = 1e6f;
     mt_surface_desc surface_desc = {.positions = model->positions,
                                     .mask = below(2) ? model->mask : NULL,
                                     .layers = &layer,

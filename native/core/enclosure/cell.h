@@ -60,7 +60,8 @@ void hint_at_zero(Cell *cell, Model function);
 Model enclose_angle(Model y, Model x);
 /* The origin, where all angles meet. It is no line, so it is never straight. */
 Step step_at_origin(const Cell *cell, Model y, Model x, int32_t order);
-/* Where the angle jumps from a half turn to its negative. */
+/* Whether the angle may jump from a half turn to its negative, and where. */
+bool angle_may_jump(Model y, Model x);
 Step step_of_angle(const Cell *cell, Model y, Model x, int32_t order);
 
 /* ---- lookup.c ---- */

@@ -117,7 +117,7 @@ static Model read_around(Cell *cell, const PatchCoefficients *coefficients, int 
     /* A map that goes on has whole repeats in a turn, so that any branch serves. */
     if (map_ends(map->wrap_u)) {
         add_step(cell, step_of_angle(cell, p.x, front, ORDER));
-        angle.radius = largest_in(range) > HALF_TURN ? UNKNOWN : angle.radius;
+        angle.radius = angle_may_jump(p.x, front) ? UNKNOWN : angle.radius;
     }
     if (angle.radius > HALF_TURN)
         return any_value(layer);

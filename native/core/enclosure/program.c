@@ -236,9 +236,7 @@ static Value enclose_operation(Machine *machine, const Call *call) {
     case MT_OP_ARCTANGENT: {
         Model angle = enclose_angle(a, b);
         Range turn = {-HALF_TURN, HALF_TURN};
-        bool may_jump =
-            range_of(b).low <= 0 && !is_zero(a) && range_of(a).low <= 0 && range_of(a).high >= 0;
-        return (Value){may_jump ? anywhere_in(turn) : narrowed(angle, turn),
+        return (Value){angle_may_jump(a, b) ? anywhere_in(turn) : narrowed(angle, turn),
                        step_of_angle(cell, a, b, call->order)};
     }
     default:

@@ -77,6 +77,10 @@ Step step_at_origin(const Cell *cell, Model y, Model x, int32_t order) {
     return (Step){.blur = UNKNOWN, .order = is_near ? order : 0};
 }
 
+bool angle_may_jump(Model y, Model x) {
+    return range_of(x).low <= 0 && !is_zero(y) && range_of(y).low <= 0 && range_of(y).high >= 0;
+}
+
 Step step_of_angle(const Cell *cell, Model y, Model x, int32_t order) {
     return range_of(x).low > 0 ? (Step){0} : step_at_zero(cell, y, order);
 }
