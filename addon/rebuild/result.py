@@ -228,13 +228,12 @@ def _write_surface(
     """Moves a mesh that has this plan's topology and attributes. The `scratch` arrays are filled
     too. Returns all that were."""
     mesh, carried, posed = pair.result.data, fill.carried, fill.plan.surface.posed
-    attributes = []
-    if _has_blended_normals(carried, plan) and not binding.has_tables(
-        pair.binding.data, plan.surface, posed.key
-    ):
+    attributes, has_moved = [], not binding.has_tables(pair.binding.data, plan.surface, posed.key)
+    if _has_blended_normals(carried, plan) and has_moved:
         target = arrays.named(mesh, REST_NORMAL, "FLOAT_VECTOR")
         attributes.append((_base_normals(plan, posed.cage.topology), target))
-    names = [name for name in _outputs(plan, carried) if name in SURFACE]
+    unchanged = () if has_moved else (FOR_SHADING[REST_NORMAL],)
+    names = [name for name in _outputs(plan, carried) if name in SURFACE and name not in unchanged]
     core.require_memory(plan.bytes_for(names))
     # Blender would copy the arrays that the evaluated mesh still shares, and hold both.
     if len(mesh.loops) > LARGE_CORNER_COUNT:
