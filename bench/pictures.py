@@ -241,7 +241,7 @@ def pictures() -> Rows:
         bpy.ops.microtess.set(bump=False)
         errors = [_error(each, reference) for each in (theirs, ours, _render()[0])]
         _keep(name, reference, theirs, ours)
-        ratios = (f"{each / errors[0]:.2f}" for each in errors[1:])
+        ratios = f"**{errors[1] / errors[0]:.2f}**", f"{errors[2] / errors[0]:.2f}"
         yield name, f"{errors[0]:.2f}", f"{errors[1]:.2f}", *ratios
 
 
@@ -259,7 +259,7 @@ def pictures_in_eevee() -> Rows:
 
 
 def _first_sample(make: Callable[[], Shot], pixels: float, ours: bool) -> float:
-    """The seconds of a render in Full HD, of one sample in a few pixels. Ours builds its mesh in
+    """The seconds of a render at 1080 lines, of one sample in a few pixels. Ours builds its mesh in
     that time, since the viewport has none."""
     shot = _begin(make)
     if ours:
@@ -277,16 +277,26 @@ def _first_sample(make: Callable[[], Shot], pixels: float, ours: bool) -> float:
 
 def first_sample() -> Rows:
     """The time to Cycles' first sample at 1080 lines, at the density that matches its 4 px."""
-    yield "Scene", "Our pixels at equal error", "Cycles", "Microtess", "Ratio"
+    yield (
+        "Scene",
+        "Cycles at 4 px",
+        "Microtess at 4 px",
+        "Pixels for equal error",
+        "Its time",
+        "Speed",
+    )
     for name, make in SHOTS.items():
         reference, theirs = (_picture(make, pixels, ours=False)[0] for pixels in (1, 4))
         pixels = 4.0
         while _error(_picture(make, pixels, ours=True)[0], reference) > _error(theirs, reference):
             pixels *= 0.875
-        seconds = _first_sample(make, 4, ours=False), _first_sample(make, pixels, ours=True)
+        dicing = _first_sample(make, 4, ours=False)
+        alike, equal = (_first_sample(make, each, ours=True) for each in (4, pixels))
         yield (
             name,
+            f"{dicing:.2f} s",
+            f"{alike:.2f} s",
             f"{pixels:.1f}",
-            *(f"{each:.2f} s" for each in seconds),
-            f"{seconds[0] / seconds[1]:.1f}x",
+            f"{equal:.2f} s",
+            f"**{dicing / equal:.1f}x**",
         )
