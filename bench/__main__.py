@@ -52,8 +52,16 @@ BENCHMARKS = {
         micro_filter.micro_checker,
     )
 }
-ON_GENERATED_SCENES = ("sphere", "dense_cage", "materials", "growth", "elevation", "micro_checker")
-ON_GENERATED_SCENES += ("knob", "large_prints")
+ON_GENERATED_SCENES = (
+    "sphere",
+    "dense_cage",
+    "materials",
+    "growth",
+    "elevation",
+    "micro_checker",
+    "knob",
+    "large_prints",
+)
 
 
 def main() -> None:
