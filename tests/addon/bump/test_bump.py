@@ -62,6 +62,10 @@ def shading_normals(folder, engine="CYCLES"):
             0,
         )
     scene.cycles.filter_width = scene.render.filter_size = 0.01
+    # Software OpenGL's anisotropic filter steepens the slopes between texels.
+    for owner in (bpy.context.preferences.system, scene.render):
+        if hasattr(owner, "anisotropic_filter"):
+            owner.anisotropic_filter = "FILTER_0"
     scene.world = scene.world or bpy.data.worlds.new("Black")
     scene.world.color = 0, 0, 0
     scene.cycles.max_bounces = 0
@@ -138,9 +142,7 @@ def described(material):
 )
 def test_all_of_the_relief_shades_once_at_any_density(tmp_path, engine, method, factor):
     relief(factor=factor, method=method)
-    assert degrees_off(shading_normals(tmp_path, engine), true_normals()) < (
-        8 if engine == "EEVEE" else 2
-    )
+    assert degrees_off(shading_normals(tmp_path, engine), true_normals()) < 2
 
 
 def test_without_the_bump_the_ripples_are_lost_and_nothing_displaces_again(tmp_path):
