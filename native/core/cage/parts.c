@@ -14,15 +14,22 @@ void group_patches(const mt_cage *cage, const uint8_t *cuts, int32_t *groups) {
     sets_flatten(groups, cage->patch_count);
 }
 
+static bool has_area(const mt_cage *cage, int32_t patch) {
+    return cage->corner_solid[cage->half_edge_corners[4 * patch]];
+}
+
 int32_t nearest_solid_patch(const mt_cage *cage, int32_t patch) {
-    for (int steps = 0; steps < 8 && !cage->corner_solid[cage->half_edge_corners[4 * patch]];
-         steps++) {
+    for (int steps = 0; steps < 8 && !has_area(cage, patch); steps++) {
         int32_t longest = cage->half_edge_edges[4 * patch];
         for (int k = 1; k < patch_sides(cage, patch); k++)
             if (edge_length(cage, cage->half_edge_edges[4 * patch + k]) >
                 edge_length(cage, longest))
                 longest = cage->half_edge_edges[4 * patch + k];
         int32_t first = cage->first_of_edge[longest];
+        /* Two slivers that lie on each other would hand the search back and forth. */
+        for (int32_t side = first; side >= 0; side = cage->next_of_edge[side])
+            if (has_area(cage, side / 4))
+                return side / 4;
         int32_t second = cage->next_of_edge[first];
         patch = (first / 4 == patch && second >= 0 ? second : first) / 4;
     }
