@@ -39,7 +39,7 @@ typedef enum {
     MT_NOT_FINITE,   /* an array holds an infinity or a NaN */
     MT_NO_MEMORY,    /* an allocation failed */
     MT_OVER_BUDGET,  /* even the coarsest result is too large */
-    MT_TOO_HIGH,     /* Error mode met a displacement too large to measure */
+    MT_TOO_HIGH,     /* Error mode met a point too far out to measure */
     MT_CANCELLED
 } mt_status;
 
@@ -596,7 +596,7 @@ typedef struct mt_plan mt_plan;
  * writes the result's size to `counts`. The plan borrows the surface, but nothing of `desc`.
  *
  * Fails with MT_OVER_BUDGET if no density fits; counts->triangles is then the least that the cage
- * needs. Fails with MT_TOO_HIGH if MT_ERROR meets a displacement of 1e12 or more. Fails with
+ * needs. Fails with MT_TOO_HIGH if MT_ERROR meets a coordinate of 1e12 or more. Fails with
  * MT_BAD_ARGUMENT if a mode lacks its view, the budget or line_density is out of range, or `levels`
  * breaks its rules. */
 MT_API mt_status mt_plan_create(const mt_surface *surface, const mt_plan_desc *desc, mt_job *job,

@@ -99,8 +99,8 @@ def check(status: int, subject: str) -> None:
         "not_finite": f"The {subject} has values that are not finite; remove or repair them.",
         "no_memory": OUT_OF_MEMORY,
         "too_high": (
-            "The surface is displaced too far for Error mode to measure; remove huge values from "
-            "the map, or lower the strength or the scale."
+            "The surface lies or is displaced too far for Error mode to measure; remove huge "
+            "values from the mesh and the map, or lower the strength or the scale."
         ),
     }
     raise MicrotessError(next(text for name, text in messages.items() if constant(name) == status))

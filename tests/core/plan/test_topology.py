@@ -109,7 +109,7 @@ def test_split_vertices_are_welded(settings):
     check_mesh(tessellate(*shapes.soup(vertices, faces), **common))
 
 
-@pytest.mark.parametrize("width", [1e-3, 1e-5, 0])
+@pytest.mark.parametrize("width", [1e-3, 1e-5, 1e-6, 1e-9, 0])
 def test_error_mode_ends_on_a_sliver_that_lies_on_another(width):
     """Game levels have these. The two may share no inner edge, so each of those gets a vertex."""
     vertices = [(0, 0, 0), (1, 0, 0), (0.37, width, 0), (0.5, -1, 0)]
@@ -121,6 +121,14 @@ def test_error_mode_ends_on_a_sliver_that_lies_on_another(width):
         max_triangles=100_000,
     )
     assert mesh.warnings == () and mesh.error <= 0.0005
+
+
+def test_slivers_that_lie_on_each_other_leave_their_neighbour_level():
+    vertices = [(0, 0, 0), (1, 0, 0), (0.37, 0, 0), (0.5, -1, 0)]
+    mesh = tessellate(
+        vertices, [(0, 1, 2), (0, 1, 2), (1, 0, 3)], height=np.ones((8, 8)), strength=0.1, factor=37
+    )
+    assert mesh.vertices[mesh.vertices[:, 1] < -1e-4, 2] == pytest.approx(0.05)
 
 
 def test_closed_parts_that_touch_stay_apart():
@@ -201,7 +209,7 @@ def test_an_empty_mesh_stays_empty():
         ({"height": np.full((4, 4), np.inf)}, "not finite"),
         ({"height": np.zeros((0, 4))}, "1 to 32768"),
         ({"height": np.zeros((4, 4)), "projection": "uv"}, "no UV map"),
-        ({"height": np.zeros((99, 99)), "uv_scale": 999, "tolerance": 1}, "more texels than"),
+        ({"vertices": np.multiply(shapes.SQUARE[0], 3e38), "tolerance": 1}, "too far for Error"),
         ({"mode": "screen"}, "needs a camera"),
         ({"factor": -1}, "at least 1"),
         ({"factor": float("nan")}, "finite number"),

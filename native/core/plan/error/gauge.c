@@ -78,8 +78,8 @@ static mt_status locate_samples(const Gauge *gauge, const Probing *probing, Samp
     else
         gauge->evaluate(gauge->coefficients, samples, 0, (size_t)count);
     for (size_t i = 0; i < (size_t)count; i++) {
-        TRY(check_offset(transform_direction(gauge->to_world, sample3(samples->offset, i))));
         points[i].position = transform_direction(gauge->to_world, sample_position(samples, i));
+        TRY(check_position(points[i].position));
     }
     return MT_OK;
 }

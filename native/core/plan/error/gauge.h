@@ -40,7 +40,7 @@ typedef struct {
     Sample worst;  /* if it fails: the vertex to add, which lies within it */
 } Verdict;
 
-/* Fills in a sample's position. It fails with MT_TOO_HIGH if that is displaced absurdly far. */
+/* Fills in a sample's position. It fails with MT_TOO_HIGH if that lies absurdly far out. */
 mt_status locate_sample(const Gauge *gauge, const Probing *probing, Sample *sample);
 /* Proves that a piece lies within the tolerance, or finds a point where it does not or only just
  * does. */
@@ -51,8 +51,8 @@ mt_status judge_piece(const Gauge *gauge, const Probing *probing, const Piece *p
 mt_status include_error(const Gauge *gauge, const Probing *probing, const Piece *piece, float bound,
                         float *error);
 
-/* Fails with MT_TOO_HIGH for an offset that no real surface has. The search for a tolerance that
+/* Fails with MT_TOO_HIGH for a position that no real surface has. The search for a tolerance that
  * fits would take minutes, and squared errors soon overflow. */
-static inline mt_status check_offset(Vec3 offset) {
-    return dot(offset, offset) < 1e24f ? MT_OK : MT_TOO_HIGH;
+static inline mt_status check_position(Vec3 position) {
+    return dot(position, position) < 1e24f ? MT_OK : MT_TOO_HIGH;
 }

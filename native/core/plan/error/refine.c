@@ -70,7 +70,7 @@ static mt_status locate_vertex(const Meter *meter, int32_t half_edge, Vec3 *posi
     Sampler sampler = sampler_of(meter);
     evaluate_vertex(sampler, sampler.surface->cage->half_edge_vertices[half_edge], 0);
     *position = world_position(meter, 0);
-    return check_offset(transform_direction(meter->to_world, sample3(sampler.samples->offset, 0)));
+    return check_position(*position);
 }
 
 /* Whether the surface may jump at the vertex that a half-edge leaves. Beside a spared face it does
