@@ -344,6 +344,10 @@ class _Reader:
                 yield 0
                 if channel not in channels and name in shader.inputs:
                     channels[channel] = self._channel(material, shader, channel, name)
+            # These show nothing without a weight, and the scale's default differs between Blenders.
+            if _is_default("subsurface", channels.get("subsurface", (0.0,))):
+                channels.pop("subsurface_radius", None)
+                channels.pop("subsurface_scale", None)
             kept = (*inputs.values(), "Strength", "Emission Strength")
             if lost := [
                 each.name for each in shader.inputs if each.name not in kept and feeder_of(each)
