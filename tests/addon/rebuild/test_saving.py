@@ -39,13 +39,14 @@ def test_undo_holds_no_result_before_or_after_saving(tmp_path):
 
 def test_the_result_can_be_left_out_of_the_file(tmp_path):
     obj = primitive("cube")
-    empty = size_on_disk(tmp_path)
-    ops.add(factor=100)
-    assert size_on_disk(tmp_path) > empty + 40 * TRIANGLES
+    ops.add(factor=1)
+    bare = size_on_disk(tmp_path)
+    change(obj, factor=100)
+    assert size_on_disk(tmp_path) > bare + 40 * TRIANGLES
     reopen(tmp_path)
     obj = bpy.data.objects["Cube"]
     change(obj, save_result=False)
-    assert size_on_disk(tmp_path) < empty + 100_000
+    assert size_on_disk(tmp_path) < bare + 10_000
     assert faces(obj) == TRIANGLES
     reopen(tmp_path)
     assert faces(bpy.data.objects["Cube"]) == TRIANGLES
