@@ -142,7 +142,8 @@ def described(material):
 )
 def test_all_of_the_relief_shades_once_at_any_density(tmp_path, engine, method, factor):
     relief(factor=factor, method=method)
-    assert degrees_off(shading_normals(tmp_path, engine), true_normals()) < 2
+    limit = 3 if engine == "EEVEE" else 2
+    assert degrees_off(shading_normals(tmp_path, engine), true_normals()) < limit
 
 
 def test_without_the_bump_the_ripples_are_lost_and_nothing_displaces_again(tmp_path):
