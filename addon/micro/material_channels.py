@@ -344,9 +344,8 @@ class _Reader:
                 yield 0
                 if channel not in channels and name in shader.inputs:
                     channels[channel] = self._channel(material, shader, channel, name)
-            # These show nothing without a weight, and the scale's default differs between Blenders.
+            # The scale shows nothing without a weight, and its default differs between Blenders.
             if _is_default("subsurface", channels.get("subsurface", (0.0,))):
-                channels.pop("subsurface_radius", None)
                 channels.pop("subsurface_scale", None)
             kept = (*inputs.values(), "Strength", "Emission Strength")
             if lost := [
