@@ -9,10 +9,10 @@ from bpy import props
 from ..actions import files
 from ..actions.steps import Steps
 from ..blender import meshes
-from .stepping import Stepping
+from .stepping import Importing
 
 
-class MICROTESS_OT_import_model(Stepping, bpy.types.Operator):
+class MICROTESS_OT_import_model(Importing, bpy.types.Operator):
     """Import a 3MF file, or another model with checks for damage and with far coordinates intact"""
 
     bl_idname = "microtess.import_model"
@@ -24,17 +24,9 @@ class MICROTESS_OT_import_model(Stepping, bpy.types.Operator):
         ),
     }
 
-    def invoke(self, context: Any, _event: Any) -> set[str]:
-        if self.properties.is_property_set("filepath"):
-            return self.execute(context)
-        context.window_manager.fileselect_add(self)
-        return {"RUNNING_MODAL"}
-
-    def steps(self, context: Any) -> Steps:
-        if context.mode != "OBJECT":
-            bpy.ops.object.mode_set(mode="OBJECT")
+    def load(self, context: Any, path: Path) -> Steps:
         warnings: list[str] = []
-        objects = files.add(Path(bpy.path.abspath(self.filepath)), warnings)
+        objects = files.add(path, warnings)
         context.view_layer.update()
         if visible := [each for each in objects if each.visible_get()]:
             meshes.select_only(sorted(visible, key=lambda each: each.type != "MESH"))

@@ -17,7 +17,7 @@ from ..inputs import micromeshes
 from ..micro import baking, characters, exchange, painting
 from ..micro.reports import describe
 from ..modifier import modifiers
-from .stepping import Stepping, given_settings, property_for, selected_meshes
+from .stepping import Importing, Stepping, given_settings, property_for, selected_meshes
 
 
 class MICROTESS_OT_bake(Stepping, bpy.types.Operator):
@@ -113,7 +113,7 @@ _FILE_PROPERTIES = {
 }
 
 
-class MICROTESS_OT_import_mtess(Stepping, bpy.types.Operator):
+class MICROTESS_OT_import_mtess(Importing, bpy.types.Operator):
     """Load the micro-meshes of a .mtess file"""
 
     bl_idname = "microtess.import_mtess"
@@ -135,16 +135,8 @@ class MICROTESS_OT_import_mtess(Stepping, bpy.types.Operator):
         ),
     }
 
-    def invoke(self, context: Any, _event: Any) -> set[str]:
-        if self.properties.is_property_set("filepath"):
-            return self.execute(context)
-        context.window_manager.fileselect_add(self)
-        return {"RUNNING_MODAL"}
-
-    def steps(self, context: Any) -> Steps:
-        if context.mode != "OBJECT":
-            bpy.ops.object.mode_set(mode="OBJECT")
-        ours = exchange.load(Path(bpy.path.abspath(self.filepath)), self.level, self.max_triangles)
+    def load(self, _context: Any, path: Path) -> Steps:
+        ours = exchange.load(path, self.level, self.max_triangles)
         for modifier in ours if self.max_triangles != STORED_TRIANGLES else ():
             modifiers.write_values(
                 modifier, {"max_triangles": max(self.max_triangles, Settings.max_triangles)}

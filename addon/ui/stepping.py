@@ -4,6 +4,7 @@ progress and stop at Esc."""
 import math
 import time
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, ClassVar
 
 import bpy
@@ -106,6 +107,27 @@ class Stepping:
         self._steps.close()
         context.window_manager.event_timer_remove(self._timer)
         context.workspace.status_text_set(None)
+
+
+class Importing(Stepping):
+    """Asks for a file unless it was given one, and loads it in Object Mode."""
+
+    filepath: str
+    properties: Any
+
+    def load(self, context: Any, path: Path) -> Steps:
+        raise NotImplementedError
+
+    def invoke(self, context: Any, _event: Any) -> set[str]:
+        if self.properties.is_property_set("filepath"):
+            return self.execute(context)
+        context.window_manager.fileselect_add(self)
+        return {"RUNNING_MODAL"}
+
+    def steps(self, context: Any) -> Steps:
+        if context.mode != "OBJECT":
+            bpy.ops.object.mode_set(mode="OBJECT")
+        return self.load(context, Path(bpy.path.abspath(self.filepath)))
 
 
 def given_settings(operator: Any, declared: Mapping[str, Setting]) -> dict[str, Any]:
