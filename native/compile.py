@@ -1,6 +1,8 @@
 """Compiles the core with Zig's C compiler, which needs no system toolchain and builds for any
 platform. This is also the hook through which pip builds the wheel."""
 
+import contextlib
+import io
 import platform
 import re
 import subprocess
@@ -11,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import cffi
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 CORE = Path(__file__).parent / "core"
@@ -64,10 +67,29 @@ def compile_library(target: Target, folder: Path) -> Path:
     return folder / target.library
 
 
+def write_declarations(folder: Path) -> Path:
+    """Writes the header as a Python module. Parsing it at each start would take a tenth of a
+    second."""
+    ffi, path = cffi.FFI(), folder / "_declarations.py"
+    ffi.cdef(re.sub(r"^#.*|MT_API", "", HEADER.read_text(encoding="utf-8"), flags=re.MULTILINE))
+    ffi.cdef("const char *mt_build_stamp(void);")
+    ffi.set_source(path.stem, None)
+    text: Any = io.StringIO()
+    with contextlib.redirect_stdout(io.StringIO()):
+        ffi.emit_python_code(text)
+    path.write_text(f"{text.getvalue()}STAMP = {build_stamp()!r}\n", encoding="utf-8")
+    return path
+
+
+def built_files(target: Target, folder: Path) -> list[Path]:
+    """What the library's package needs besides its sources."""
+    return [compile_library(target, folder), write_declarations(folder), HEADER]
+
+
 class CoreHook(BuildHookInterface[Any]):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         target = TARGETS[host_platform()]
         self._folder = tempfile.TemporaryDirectory()
-        for file in (compile_library(target, Path(self._folder.name)), HEADER):
+        for file in built_files(target, Path(self._folder.name)):
             build_data["force_include"][str(file)] = f"microtess/{file.name}"
         build_data.update(tag=f"py3-none-{target.wheel_tag}", pure_python=False)

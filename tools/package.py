@@ -11,7 +11,7 @@ from pathlib import Path
 
 from wheel.wheelfile import WheelFile
 
-from native.compile import HEADER, TARGETS, Target, compile_library, host_platform
+from native.compile import TARGETS, Target, built_files, host_platform
 
 ROOT = Path(__file__).resolve().parents[1]
 BLENDER_PLATFORMS = ("linux-x64", "windows-x64", "windows-arm64", "macos-x64", "macos-arm64")
@@ -30,7 +30,7 @@ def core_wheel(target: Target, version: str, folder: Path) -> Path:
     package = ROOT / "native" / "microtess"
     sources = sorted([*package.rglob("*.py"), *package.rglob("*.glsl")])
     files = {file.relative_to(package).as_posix(): file for file in sources}
-    files |= {file.name: file for file in (HEADER, compile_library(target, folder))}
+    files |= {file.name: file for file in built_files(target, folder)}
     with WheelFile(path, "w") as wheel:
         for name, file in files.items():
             wheel.write(str(file), f"microtess/{name}")

@@ -18,7 +18,7 @@
  * Results have the same bits for any thread count and instruction set. No call changes a setting of
  * the host's process.
  *
- * The Python binding reads its declarations from this file, so keep to what cffi can parse. */
+ * The Python binding's declarations are made from this file, so keep to what cffi can parse. */
 #ifndef MICROTESS_H
 #define MICROTESS_H
 

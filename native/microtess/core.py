@@ -4,16 +4,15 @@ import ctypes
 import functools
 import math
 import os
-import re
 import sys
-import zlib
 from pathlib import Path
 from typing import Any
 
-import cffi
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from ._declarations import STAMP
+from ._declarations import ffi as _ffi
 from .errors import Cancelled, MicrotessError
 
 Array = NDArray[Any]
@@ -22,16 +21,7 @@ LIBRARY_NAME = {"win32": "microtess.dll", "darwin": "libmicrotess.dylib"}.get(
 )
 OUT_OF_MEMORY = "There is not enough memory; lower the density or Max Triangles."
 
-ffi: Any = cffi.FFI()
-
-
-def _stamp_of(path: Path) -> bytes | None:
-    """The library's build stamp (see native/stamp.c), or None if it has none. It uses an FFI of its
-    own, which keeps `ffi` clean for another try."""
-    probe: Any = cffi.FFI()
-    probe.cdef("const char *mt_build_stamp(void);")
-    loaded = probe.dlopen(str(path))
-    return probe.string(loaded.mt_build_stamp()) if hasattr(loaded, "mt_build_stamp") else None
+ffi: Any = _ffi
 
 
 @functools.cache
@@ -39,22 +29,23 @@ def library() -> Any:
     """The loaded core. It is refused unless it was built from this version and header."""
     from . import __version__
 
-    folder = Path(__file__).parent
     try:
-        header = (folder / "microtess.h").read_text(encoding="utf-8")
-        stamp = _stamp_of(folder / LIBRARY_NAME)
+        loaded = ffi.dlopen(str(Path(__file__).parent / LIBRARY_NAME))
     except OSError as error:
         raise MicrotessError(
             f"Microtess cannot load its core ({error}); install it again for this platform."
         ) from None
+    try:
+        stamp = ffi.string(loaded.mt_build_stamp()).decode()
+    except ffi.error:
+        stamp = ""
     # After an update, the system hands back the library that it loaded before from this path.
-    if stamp != f"{__version__} {zlib.crc32(header.encode())}".encode():
+    if stamp != STAMP or not stamp.startswith(f"{__version__} "):
         raise MicrotessError(
             "Microtess's core is from another version; restart Blender or Python, and install "
             "Microtess again if that does not help."
         )
-    ffi.cdef(re.sub(r"^#.*|MT_API", "", header, flags=re.MULTILINE))
-    return ffi.dlopen(str(folder / LIBRARY_NAME))
+    return loaded
 
 
 @functools.cache

@@ -28,7 +28,10 @@ def replace_in(path, old, new):
     ("damage", "answer"),
     [
         (lambda copy: None, "3"),
-        (lambda copy: replace_in(copy / "microtess.h", "int32_t", "int64_t"), "restart Blender"),
+        (
+            lambda copy: replace_in(copy / "_declarations.py", "STAMP = ", "STAMP = 2 * "),
+            "restart Blender",
+        ),
         (lambda copy: replace_in(copy / "__init__.py", '__ = "', '__ = "9'), "restart Blender"),
         (lambda copy: (copy / LIBRARY_NAME).write_text("junk"), "cannot load its core"),
     ],
