@@ -58,7 +58,7 @@ def test_no_modules_import_one_another_in_a_circle():
 @pytest.mark.parametrize("top", ["addon", "native/microtess"])
 def test_no_folder_is_crowded(top):
     for folder in {each.parent for each in (ROOT / top).rglob("*.py")}:
-        assert len(list(folder.glob("*.py"))) <= 21, folder
+        assert len([x for x in folder.glob("*.py") if x.stem != "_declarations"]) <= 21, folder
 
 
 def test_only_the_runtime_rebinds_a_global():

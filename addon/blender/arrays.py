@@ -43,7 +43,7 @@ BUILT_IN = {
 }
 
 
-def _unknown_layout() -> MicrotessError:
+def unknown_layout() -> MicrotessError:
     return MicrotessError(
         f"Blender {bpy.app.version_string} stores meshes in a way that this Microtess "
         "does not know; update the add-on."
@@ -59,21 +59,21 @@ def _view(items: Any, dtype: type, width: int, stored_as: str | None = None) -> 
         return np.empty(shape, dtype)
     first, last = items[0].as_pointer(), items[count - 1]
     if not first or last.as_pointer() - first != (count - 1) * width * np.dtype(dtype).itemsize:
-        raise _unknown_layout()
+        raise unknown_layout()
     view = core.view_of(first, dtype, shape)
     # New arrays hold any bits, signalling NaNs included.
     with np.errstate(invalid="ignore"):
         if stored_as and not np.array_equal(
             view[-1], np.array(getattr(last, stored_as, ()), np.float64), equal_nan=True
         ):
-            raise _unknown_layout()
+            raise unknown_layout()
     return view
 
 
 def of_attribute(attribute: Any) -> Array:
     data_type = attribute.data_type
     if data_type not in LAYOUTS:
-        raise _unknown_layout()
+        raise unknown_layout()
     return _view(attribute.data, *LAYOUTS[data_type], STORED_AS.get(data_type))
 
 
@@ -82,10 +82,10 @@ def named(mesh: Any, name: str, data_type: str) -> Array:
     attribute = mesh.attributes.get(name)
     if not attribute:
         if name in BUILT_IN and len(getattr(mesh, BUILT_IN[name])):
-            raise _unknown_layout()
+            raise unknown_layout()
         return _view((), *LAYOUTS[data_type])
     if attribute.data_type != data_type:
-        raise _unknown_layout()
+        raise unknown_layout()
     return of_attribute(attribute)
 
 

@@ -28,7 +28,7 @@ class CageReader:
         self._weights: Weights | None = None
 
     def forget_weights(self) -> None:
-        """Call this when the object's mesh was edited. Weights are too slow to read each time."""
+        """Call this when the mesh was edited. Its shape keys are too large to read each time."""
         self._weights = None
 
     def read(

@@ -1,21 +1,17 @@
 """Vertex groups and shape keys: what decides whether two vertices deform alike."""
 
-import itertools
-from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
 from microtess import MicrotessError
 from microtess.core import Array
-from microtess.keys import key_of
+from microtess.keys import key_of, unchanging
 from microtess.solid.sparing import mask_at_vertices
 
-from ..blender import arrays
+from ..blender import arrays, deform_verts
 from .snapshot import MeshAttribute, Snapshot
 
-# Blender takes one weight per call, so vertices are sorted into this many.
-WEIGHT_STEPS = 4096
 MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -31,17 +27,10 @@ class Weights:
     def __init__(self, obj: Any, cage: Any) -> None:
         self.names: list[str] = [each.name for each in obj.vertex_groups]
         self.vertex_count = len(cage.vertices)
-        # Blender has no bulk access to weights, so callers keep this object between frames.
-        entries = [
-            (v.index, g.group, g.weight)
-            for v in (cage.vertices if self.names else ())
-            for g in v.groups
-        ]
-        table = np.array(entries, float).reshape(-1, 3)
-        self._vertices, self._groups = table[:, :2].T.astype(np.int64)
-        self._weights = table[:, 2].astype(np.float32)
+        self._groups = deform_verts.read(cage, len(self.names))
         self._shape_hashes = self._hash_shape_keys(obj.data)
-        self.key = key_of(self.names, table, self._shape_hashes)
+        self._classes: dict[tuple[str, ...], Array] = {}
+        self.key = key_of(self.names, self._groups, self._shape_hashes)
 
     def _hash_shape_keys(self, mesh: Any) -> Array | None:
         if not mesh.shape_keys or len(mesh.vertices) != self.vertex_count or not self.vertex_count:
@@ -57,48 +46,37 @@ class Weights:
         return hashes
 
     def of_group(self, name: str) -> Array:
-        chosen = self._groups == self.names.index(name)
+        entries = self._groups.weights
+        chosen = np.flatnonzero(entries["group"] == self.names.index(name))
         weights = np.zeros(self.vertex_count, np.float32)
-        weights[self._vertices[chosen]] = self._weights[chosen]
+        weights[np.searchsorted(self._groups.starts, chosen, "right") - 1] = entries["weight"][
+            chosen
+        ]
         return weights
 
-    def weld_classes(self, ignored: Collection[str]) -> Array | None:
+    def weld_classes(self, ignored: tuple[str, ...]) -> Array | None:
         """A number for each vertex, equal for those that deform alike, or None if all do. The
         `ignored` groups deform nothing."""
         if not self.names:
             return self._shape_hashes
-        steps = np.round(self._weights * 1e4)
-        counted = (steps > 0) & ~np.isin(
-            self._groups, [i for i, name in enumerate(self.names) if name in ignored]
-        )
-        classes = (
-            np.zeros(self.vertex_count, np.uint64)
-            if self._shape_hashes is None
-            else self._shape_hashes.copy()
-        )
-        entries = mix(mix(np.zeros(len(steps), np.uint64), self._groups + 1), steps)
-        np.add.at(classes, self._vertices[counted], entries[counted])
-        return classes
+        if ignored not in self._classes:
+            groups = self._groups.weights["group"]
+            steps = np.round(self._groups.weights["weight"] * 1e4)
+            counted = (steps > 0) & np.array([name not in ignored for name in self.names])[groups]
+            entries = mix(mix(np.zeros(len(steps), np.uint64), groups + 1), steps) * counted
+            sums = np.concatenate([np.zeros(1, np.uint64), np.cumsum(entries)])
+            classes = np.diff(sums[self._groups.starts])
+            shapes = self._shape_hashes
+            self._classes[ignored] = unchanging(classes if shapes is None else classes + shapes)
+        return self._classes[ignored]
 
     def write(self, target: Any, patch_vertices: Array, patches: Array, patch_uvs: Array) -> None:
         """Gives a result's object the groups, blended at its vertices."""
-        for name in self.names:
-            group = target.vertex_groups.new(name=name)
-            corners = self.of_group(name)[patch_vertices]
-            touched = np.flatnonzero(corners.any(axis=1)[patches])
-            a, b, c, d = corners.T
-            twists = np.where(patch_vertices[:, 2] != patch_vertices[:, 3], c - d - b + a, 0)
-            a, du, dv, duv = np.column_stack([a, b - a, d - a, twists])[patches[touched]].T
-            u, v = patch_uvs[touched, :2].T
-            steps = np.round((a + u * du + v * (dv + u * duv)).clip(0, 1) * WEIGHT_STEPS).astype(
-                np.uint16
-            )
-            order = np.argsort(steps, kind="stable")
-            vertices = touched[order].tolist()
-            bounds = np.searchsorted(steps[order], np.arange(1, WEIGHT_STEPS + 2)).tolist()
-            for step, (start, end) in enumerate(itertools.pairwise(bounds), 1):
-                if start < end:
-                    group.add(vertices[start:end], step / WEIGHT_STEPS, "REPLACE")
+        deform_verts.write(
+            target,
+            self.names,
+            lambda rows: self._groups.blended(rows, patch_vertices, patches, patch_uvs),
+        )
 
 
 def _numbers(attribute: MeshAttribute) -> Array:

@@ -10,9 +10,10 @@ import gpu
 import numpy as np
 from gpu_extras.batch import batch_for_shader
 
-from microtess import Pattern, pattern, pattern_figure
+from microtess import Pattern, pattern
 from microtess.core import Array
-from microtess.pattern_figure import FACTOR_NAMES, Figure
+from microtess.patterns import drawing
+from microtess.patterns.drawing import FACTOR_NAMES, Figure
 from microtess.settings import PARTITIONS
 
 from ..blender import window
@@ -56,7 +57,7 @@ def _stroke(lines: Array, colour: str, width: float) -> None:
 
 def _write(text: str, centre: Array, degrees: float, size: float) -> None:
     blf.size(0, size)
-    blf.color(0, *_rgb(pattern_figure.INK))
+    blf.color(0, *_rgb(drawing.INK))
     angle = -math.radians(degrees)
     start = complex(-blf.dimensions(0, text)[0] / 2, -0.35 * size) * np.exp(1j * angle)
     blf.enable(0, blf.ROTATION)
@@ -68,7 +69,7 @@ def _write(text: str, centre: Array, degrees: float, size: float) -> None:
 
 def draw_figure(figure: Figure, centre: tuple[float, float], side: float) -> None:
     """In pixels, of which the domain's side takes `side`."""
-    left, top, width, height = pattern_figure.FRAME
+    left, top, width, height = drawing.FRAME
 
     def placed(points: Any) -> Array:
         middle = (left + width / 2, top + height / 2)
@@ -79,16 +80,16 @@ def draw_figure(figure: Figure, centre: tuple[float, float], side: float) -> Non
     turns = np.linspace(0, 2 * np.pi, 13)
     rim = side * figure.point_radius * np.column_stack([np.cos(turns), np.sin(turns)])
     gpu.state.blend_set("ALPHA")
-    _fill(placed(np.add(frame, (left, top))), pattern_figure.PAPER)
-    _stroke(placed([*figure.outline, figure.outline[0]])[None], pattern_figure.FAINT, 1.5)
+    _fill(placed(np.add(frame, (left, top))), drawing.PAPER)
+    _stroke(placed([*figure.outline, figure.outline[0]])[None], drawing.FAINT, 1.5)
     for winding, triangles in figure.triangles.items():
-        _fill(points[triangles], pattern_figure.FILLS[winding])
-    _stroke(points[figure.edges], pattern_figure.INK, 0.7 * thickness)
-    _stroke(placed(figure.arrows), pattern_figure.ARROW, 0.5 * thickness)
+        _fill(points[triangles], drawing.FILLS[winding])
+    _stroke(points[figure.edges], drawing.INK, 0.7 * thickness)
+    _stroke(placed(figure.arrows), drawing.ARROW, 0.5 * thickness)
     disc = np.stack([0 * rim[1:], rim[:-1], rim[1:]], axis=1)
-    _fill(points[:, None, None] + disc, pattern_figure.INK)
+    _fill(points[:, None, None] + disc, drawing.INK)
     for each in figure.labels:
-        _write(each.text, placed(each.centre), each.degrees, 0.8 * side * pattern_figure.TEXT_SIZE)
+        _write(each.text, placed(each.centre), each.degrees, 0.8 * side * drawing.TEXT_SIZE)
     gpu.state.blend_set("NONE")
 
 
@@ -102,7 +103,7 @@ def _draw() -> None:
     height = context.region.height - overlap * sum(
         covered[kind].height for kind in ("HEADER", "TOOL_HEADER")
     )
-    side = min(np.divide((width - MARGIN, height - MARGIN), pattern_figure.FRAME[2:]))
+    side = min(np.divide((width - MARGIN, height - MARGIN), drawing.FRAME[2:]))
     if side > MARGIN:
         figure = chosen_pattern(context.window_manager.microtess_explorer).figure
         draw_figure(figure, (left + width / 2, height / 2), side)

@@ -696,6 +696,41 @@ typedef struct {
  * Fails with MT_BAD_ARGUMENT if the outputs or an attribute's size break the rules above. */
 MT_API mt_status mt_fill(const mt_plan *plan, const mt_output *output, mt_job *job);
 
+/* A vertex's weight in one vertex group. */
+typedef struct {
+    int32_t group;
+    float weight;
+} mt_weight;
+
+/* All weights of one vertex. `weights` is null if it has none. */
+typedef struct {
+    mt_weight *weights;
+    int32_t count, unused;
+} mt_vertex_weights;
+
+/* Copies the weights of `count` vertices into one array, in their order. */
+MT_API void mt_weights_pack(const mt_vertex_weights *vertices, int32_t count, mt_weight *weights);
+
+/* A cage's vertex groups, and where a result's vertices lie on it. Indices are not checked. */
+typedef struct {
+    int32_t group_count;
+    const int64_t *starts;         /* per vertex of the cage, and one more: its first weight */
+    const mt_weight *weights;      /* whose groups are below `group_count` */
+    const int32_t *patch_vertices; /* the `vertices` of mt_half_edges */
+    int32_t vertex_count;          /* of the result */
+    const int32_t *patches;        /* the `vertex_patches` of mt_output */
+    const float *patch_uvs;        /* its `vertex_patch_uvs` */
+} mt_weights_desc;
+
+/* Holds the weights of a result. */
+typedef struct mt_weights mt_weights;
+
+/* Blends the weights at each vertex of the result, and points `vertices` at those above 0, by
+ * rising group. They last until the object is freed. It borrows nothing. */
+MT_API mt_status mt_weights_create(const mt_weights_desc *desc, mt_job *job,
+                                   mt_vertex_weights *vertices, mt_weights **weights);
+MT_API void mt_weights_free(mt_weights *weights);
+
 /* ---- Solid: whether a mesh can be printed ---- */
 
 /* What mt_measure_solid finds. */

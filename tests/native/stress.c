@@ -83,6 +83,7 @@ static mt_status run(int trial, uint32_t *hash) {
         below(3), {1, 0, 0, -1, 0, 1, 0, -1, 0, 0, 1, -2}, -0.4f, 0.4f, -0.3f, 0.3f, 150, 0.1f};
     mt_status status = stress_surface(trial, &model, &view, hash);
     THEN(stress_map(hash));
+    THEN(stress_weights(hash));
     THEN(stress_levels(hash));
     THEN(stress_micromesh(trial, &model, &view, hash));
     while (block_count)

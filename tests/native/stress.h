@@ -45,6 +45,7 @@ mt_program_desc random_program(const mt_map *map, const Model *model);
 mt_status stress_program(const mt_program_desc *desc, const Model *model, mt_program **program);
 mt_status stress_surface(int trial, const Model *model, const mt_view *view, uint32_t *hash);
 mt_status stress_map(uint32_t *hash);
+mt_status stress_weights(uint32_t *hash);
 mt_status stress_levels(uint32_t *hash);
 mt_status stress_normal_map(const mt_surface *surface, int32_t patch_count, const Model *model);
 mt_status stress_micromesh(int trial, const Model *model, const mt_view *view, uint32_t *hash);

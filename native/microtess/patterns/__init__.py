@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import core
-from .core import Array
-from .errors import MicrotessError
-from .pattern_figure import FACTOR_NAMES, Figure, as_svg, figure
-from .settings import SETTINGS
+from .. import core
+from ..core import Array
+from ..errors import MicrotessError
+from ..settings import SETTINGS
+from .drawing import FACTOR_NAMES, Figure, as_svg, figure
 
 FACTOR_COUNTS = {domain: len(names) for domain, names in FACTOR_NAMES.items()}
 INDEX_COUNTS = {"cw": 3, "ccw": 3, "line": 2, "point": 1}

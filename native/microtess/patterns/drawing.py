@@ -6,10 +6,10 @@ from xml.sax.saxutils import escape
 
 import numpy as np
 
-from .core import Array
+from ..core import Array
 
 if TYPE_CHECKING:
-    from .patterns import Pattern
+    from . import Pattern
 
 FACTOR_NAMES = {
     "tri": ("u = 0", "v = 0", "w = 0", "inside"),
