@@ -20,7 +20,7 @@ from .steps import ObjectError, Steps, naming
 
 def _with_mode(modifier: Any, values: Mapping[str, Any]) -> dict[str, Any]:
     """The values, with the mode that they imply if the modifier's own has no use for them."""
-    mode = modifiers.read_values(modifier)["mode"]
+    mode = modifiers.read_value(modifier, "mode")
     fits = all(mode in SETTINGS[name].modes for name in values)
     return dict(values) if fits else with_implied_mode(values)
 
@@ -29,14 +29,14 @@ def _subdivide(modifier: Any, levels: int) -> None:
     with naming(modifier.id_data):
         placing.subdivide(modifier, (levels, levels))
     # With this much Phong, the subdivided cage lies on the limit surface.
-    if levels and not modifiers.read_values(modifier)["phong"]:
+    if levels and not modifiers.read_value(modifier, "phong"):
         modifiers.write_values(modifier, {"phong": 0.5})
 
 
 def _expire_records(modifier: Any, values: Mapping[str, Any]) -> None:
     """Update, which has no values, records the reference pose anew. New values do so only at the
     reference frame, since going there would discard an unkeyed pose."""
-    frame = modifiers.read_values(modifier)["reference_frame"]
+    frame = modifiers.read_value(modifier, "reference_frame")
     renews = not values or frame == bpy.context.scene.frame_current
     if renews and not modifiers.is_frozen(modifier):
         reference.expire(hidden.store(modifier))

@@ -61,7 +61,7 @@ def _catch_up(modifier: Any) -> Steps:
     needs = set(runtime.current().status(modifier).outdated)
     if "reference" in needs:
         with keeping_frame(bpy.context.scene):
-            bpy.context.scene.frame_set(modifiers.read_values(modifier)["reference_frame"])
+            bpy.context.scene.frame_set(modifiers.read_value(modifier, "reference_frame"))
             # A cage that is the same at both frames is not read unasked.
             scheduler.run_now([modifier])
     if "path" in needs:

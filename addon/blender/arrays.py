@@ -61,11 +61,10 @@ def _view(items: Any, dtype: type, width: int, stored_as: str | None = None) -> 
     if not first or last.as_pointer() - first != (count - 1) * width * np.dtype(dtype).itemsize:
         raise unknown_layout()
     view = core.view_of(first, dtype, shape)
-    # New arrays hold any bits, signalling NaNs included.
-    with np.errstate(invalid="ignore"):
-        if stored_as and not np.array_equal(
-            view[-1], np.array(getattr(last, stored_as, ()), np.float64), equal_nan=True
-        ):
+    if stored_as:
+        stated = getattr(last, stored_as, ())
+        # As text, since new arrays may hold NaNs.
+        if repr(view[-1].tolist()) != repr(list(stated) if hasattr(stated, "__len__") else stated):
             raise unknown_layout()
     return view
 

@@ -1,6 +1,7 @@
 """Everything that differs between Blender 4.2 and the newest version."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 import bpy
@@ -34,10 +35,16 @@ def own_input_path(path: str) -> str:
     return re.sub(r"\]\.properties\.inputs\.(\w+)\.value$", r']["\1"]', path)
 
 
-def get_input(modifier: Any, identifier: str) -> Any:
+def input_reader(modifier: Any) -> Callable[[str], Any]:
+    """Gives an input's value by its identifier. A menu's is its item's label or number."""
     if _INPUTS_ARE_PROPERTIES:
-        return getattr(modifier.properties.inputs, identifier).value
-    return modifier.get(identifier)
+        inputs = modifier.properties.inputs
+        return lambda identifier: getattr(inputs, identifier).value
+    return modifier.get
+
+
+def get_input(modifier: Any, identifier: str) -> Any:
+    return input_reader(modifier)(identifier)
 
 
 def set_input(modifier: Any, identifier: str, value: Any) -> None:
@@ -47,11 +54,6 @@ def set_input(modifier: Any, identifier: str, value: Any) -> None:
         modifier[identifier][:] = value
     else:
         modifier[identifier] = value
-
-
-def get_menu(modifier: Any, identifier: str, labels: list[str]) -> int:
-    value = get_input(modifier, identifier)
-    return labels.index(value) if _INPUTS_ARE_PROPERTIES else int(value)
 
 
 def set_menu(modifier: Any, identifier: str, labels: list[str], index: int) -> None:

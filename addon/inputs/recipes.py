@@ -1,6 +1,5 @@
 """Says which of a result's materials need a render material, and what goes into it."""
 
-import dataclasses
 from typing import Any
 
 from microtess import MicrotessError, Settings
@@ -22,7 +21,8 @@ FOUND = "microtess_height_mapping"
 have, or nothing if engines cannot show it. Frozen and unseen modifiers read no image for those."""
 
 
-def note_height(store: Any, layer: Layer, projection: Projection | None) -> None:
+def height_mapping(layer: Layer, projection: Projection | None) -> str:
+    """What to keep as FOUND."""
     settings, planes = (
         layer.settings,
         [each for tile in layer.texture.tiles.values() for each in tile],
@@ -38,9 +38,12 @@ def note_height(store: Any, layer: Layer, projection: Projection | None) -> None
     # A bump would bring back the terraces.
     is_shown &= all(each.is_as_rendered for each in planes) and not settings.smooth_terraces
     kind, aspect = (projection.kind, projection.aspect) if projection else ("uv", 1)
-    found = f"{kind} {extension} {aspect:.7g}" if is_shown else ""
-    if store.get(FOUND) != found:
-        store[FOUND] = found
+    return f"{kind} {extension} {aspect:.7g}" if is_shown else ""
+
+
+def note_height(store: Any, mapping: str) -> None:
+    if store.get(FOUND) != mapping:
+        store[FOUND] = mapping
 
 
 def recipes_for(modifier: Any, settings: Settings, slots: list[Any]) -> list[Recipe]:
@@ -53,9 +56,7 @@ def recipes_for(modifier: Any, settings: Settings, slots: list[Any]) -> list[Rec
         each for each in modifiers.above(modifier) if modifiers.is_ours(each) and each.show_render
     ]
     from_material = settings.from_material and not settings.micromesh
-    is_applied = from_material or any(
-        modifiers.read_values(each)["from_material"] for each in upper
-    )
+    is_applied = from_material or any(modifiers.read_value(each, "from_material") for each in upper)
     # A shader cannot know where relief was lowered, and a print is to look as it will.
     has_bump = settings.bump and not settings.avoid_collisions
     has_bump &= not any(each.type in REMODELLING for each in below)
@@ -81,16 +82,15 @@ def _height(modifier: Any, settings: Settings) -> Height | None:
     if image is None or settings.micromesh or not (store and store.get(FOUND)):
         return None
     projection, extension, *aspect = store[FOUND].split()
-    shaping = dataclasses.replace(settings, projection=projection, extension=extension)
     paths = {curve.data_path for curve in animation.curves_of(obj)}
-    sockets = {name: modifiers.input_path(modifier, name) for name in NUMBERS}
+    sockets = {name: modifiers.input_path(modifier, name) for name in NUMBERS if paths}
     animated = {name: (obj, path) for name, path in sockets.items() if path in paths}
     # What has no effect on the nodes is left out, so that more modifiers share a material.
-    kept = {name: getattr(shaping, name) for name in (*DEPTH, *SHAPING) if name not in animated}
+    kept = tuple(name for name in (*DEPTH, *SHAPING) if name not in animated)
     is_generated_float = image.source == "GENERATED" and image.use_generated_float
     return Height(
         image=image,
-        settings=Settings(**kept),
+        settings=settings.only(kept, projection=projection, extension=extension),
         uv_map=settings.uv_map,
         aspect=float(*aspect) or 1.0,
         is_decoded=image.colorspace_settings.name == "sRGB" and not is_generated_float,

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from microtess.keys import Keyed, unchanging
 from ..blender import arrays
 from ..modifier import tables
 
+Part = TypeVar("Part")
 # The core makes these itself. Other names with a dot are topology or the state of editors.
 NOT_CARRIED = ("position", "custom_normal")
 HIDDEN_BUT_CARRIED: tuple[str, ...] = (".uv_seam", ".sculpt_face_set", ".sculpt_mask")
@@ -32,6 +33,10 @@ class Topology(Keyed):
     @property
     def face_count(self) -> int:
         return len(self.face_offsets) - 1
+
+    @functools.cached_property
+    def has_ngons(self) -> bool:
+        return bool((np.diff(self.face_offsets) > 4).any())
 
     @functools.cached_property
     def loose_edges(self) -> Array:
@@ -61,7 +66,7 @@ class Pose(Keyed):
 
 
 @dataclass(frozen=True, eq=False)
-class MeshAttribute:
+class MeshAttribute(Keyed):
     domain: str
     data_type: str
     values: Array
@@ -119,15 +124,11 @@ def take(mesh: Any, earlier: Snapshot | None = None) -> Snapshot:
     """Arrays that are the same as in `earlier` are shared with it, and not hashed again."""
     topology = _topology(mesh, earlier.topology if earlier else None)
     attributes = {
-        each.name: MeshAttribute(
-            each.domain.lower(),
-            each.data_type,
-            unchanging(arrays.of_attribute(each), earlier.values(each.name) if earlier else None),
-        )
-        for each in mesh.attributes
-        if each.data_type in arrays.LAYOUTS
-        and each.name not in NOT_CARRIED
-        and (not each.name.startswith(".") or each.name in HIDDEN_BUT_CARRIED)
+        name: _attribute(each, earlier.attributes.get(name) if earlier else None)
+        for name, each in mesh.attributes.items()
+        if (not name.startswith(".") or name in HIDDEN_BUT_CARRIED)
+        and name not in NOT_CARRIED
+        and each.data_type in arrays.LAYOUTS
     }
     return Snapshot(
         topology,
@@ -144,6 +145,11 @@ def take(mesh: Any, earlier: Snapshot | None = None) -> Snapshot:
     )
 
 
+def _attribute(attribute: Any, earlier: MeshAttribute | None) -> MeshAttribute:
+    values = unchanging(arrays.of_attribute(attribute), earlier.values if earlier else None)
+    return _reused(MeshAttribute(attribute.domain.lower(), attribute.data_type, values), earlier)
+
+
 def _topology(mesh: Any, earlier: Topology | None) -> Topology:
     found = {
         "face_offsets": np.append(arrays.face_starts(mesh), np.int32(len(mesh.loops))),
@@ -152,7 +158,7 @@ def _topology(mesh: Any, earlier: Topology | None) -> Topology:
         "edge_vertices": arrays.named(mesh, ".edge_verts", "INT32_2D"),
     }
     kept = {name: unchanging(each, getattr(earlier, name, None)) for name, each in found.items()}
-    return Topology(len(mesh.vertices), **kept)
+    return _reused(Topology(len(mesh.vertices), **kept), earlier)
 
 
 def _pose(mesh: Any, topology: Topology, earlier: Pose | None) -> Pose:
@@ -161,9 +167,20 @@ def _pose(mesh: Any, topology: Topology, earlier: Pose | None) -> Pose:
     if mesh.has_custom_normals:
         normals = arrays.read(mesh.corner_normals, "vector", np.float32, 3)
         normals = unchanging(normals, earlier.normals if earlier else None)
-    sizes = np.diff(topology.face_offsets)
     triangles: Array = np.empty((0, 3), np.int32)
-    if (sizes > 4).any():
+    if topology.has_ngons:
+        sizes = np.diff(topology.face_offsets)
         triangles = arrays.read(mesh.loop_triangles, "loops", np.int32, 3)
         triangles = triangles[np.repeat(sizes > 4, sizes - 2)]
-    return Pose(unchanging(positions, earlier.positions if earlier else None), normals, triangles)
+    positions = unchanging(positions, earlier.positions if earlier else None)
+    triangles = unchanging(triangles, earlier.ngon_triangles if earlier else None)
+    return _reused(Pose(positions, normals, triangles), earlier)
+
+
+def _reused(new: Part, earlier: Part | None) -> Part:
+    """The earlier one if it has the very same arrays, since it has worked out its key already."""
+    for name, value in vars(new).items():
+        old = getattr(earlier, name, None)
+        if value is not old and (isinstance(value, np.ndarray) or value is None or value != old):
+            return new
+    return earlier or new

@@ -1,6 +1,6 @@
 """Writes and reads a binding: what the node tree needs to move a result with the cage."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from microtess.keys import key_of
 from microtess.surface import Surface
 
 from ..blender import arrays
-from .tables import COLUMNS, METADATA, RARE_COLUMNS, REQUEST, attribute_name
+from .tables import COLUMNS, FOR_PYTHON, METADATA, RARE_COLUMNS, REQUEST, attribute_name
 
 TABLES_KEY = "tables_key"
 ROW_BYTES = 64
@@ -138,26 +138,22 @@ def write_metadata(mesh: Any, surface: Surface, of_result: Mapping[str, Any]) ->
 
 def _write_item(mesh: Any, name: str, data_type: str, value: Any) -> None:
     """Sets an attribute of the binding's single edge."""
-    if name not in mesh.attributes:
-        mesh.attributes.new(name, data_type, "EDGE")
-    numbers = _halves(value) if data_type == "INT32_2D" else value
-    mesh.attributes[name].data.foreach_set(
-        "vector" if data_type == "FLOAT_VECTOR" else "value",
-        np.ravel(numbers).tolist(),
-    )
+    attribute = mesh.attributes.get(name) or mesh.attributes.new(name, data_type, "EDGE")
+    if data_type == "FLOAT_VECTOR":
+        attribute.data.foreach_set("vector", value.tolist())
+    else:
+        attribute.data.foreach_set("value", _halves(value) if data_type == "INT32_2D" else (value,))
 
 
-def read_metadata(mesh: Any) -> dict[str, Any]:
+def read_metadata(mesh: Any, names: Iterable[str] = FOR_PYTHON) -> dict[str, Any]:
     """Empty if nothing is built."""
     metadata = {}
     attributes = mesh.attributes
-    for name, data_type in METADATA.items() if "built" in attributes else ():
+    for name in names if "built" in attributes else ():
         # Format 1 lacks some.
-        if attribute_name(name) not in attributes:
-            continue
-        item = attributes[attribute_name(name)].data[0]
-        value = item.vector[:] if data_type == "FLOAT_VECTOR" else item.value
-        metadata[name] = value[0] << 31 | value[1] if data_type == "INT32_2D" else value
+        if attribute := attributes.get(attribute_name(name)):
+            value = attribute.data[0].value
+            metadata[name] = value[0] << 31 | value[1] if METADATA[name] == "INT32_2D" else value
     return metadata
 
 
@@ -167,21 +163,23 @@ def has_request(mesh: Any) -> bool:
 
 def write_request(mesh: Any, **wanted: int) -> bool:
     """Sets items of the live binding's REQUEST. Says whether it had other values."""
-    if all(
-        name in mesh.attributes and mesh.attributes[name].data[0].value == value
+    attributes = mesh.attributes
+    changed = [
+        name
         for name, value in wanted.items()
-    ):
-        return False
-    if not mesh.edges:
+        if not (held := attributes.get(name)) or held.data[0].value != value
+    ]
+    if changed and not mesh.edges:
         _make_rows(mesh, 2)
-    for name, value in wanted.items():
-        _write_item(mesh, name, REQUEST[name], value)
-    return True
+    for name in changed:
+        _write_item(mesh, name, REQUEST[name], wanted[name])
+    return bool(changed)
 
 
 def fits(mesh: Any, face_offsets: Array, corner_vertices: Array, positions: Array) -> bool:
     """Whether the node tree will take this binding for a cage; see `_fits` in swap.py."""
-    metadata, corners = read_metadata(mesh), len(corner_vertices)
+    metadata = read_metadata(mesh, ("vertex_count", "corner_count", "unweld_distance"))
+    corners = len(corner_vertices)
     if (metadata.get("vertex_count"), metadata.get("corner_count")) != (len(positions), corners):
         return False
     vertex, face, welded = (

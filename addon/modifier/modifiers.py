@@ -16,6 +16,15 @@ from .swap import FAILURE_MATERIAL
 from .tables import FORMAT
 
 SIMULATIONS = ("CLOTH", "SOFT_BODY", "PARTICLE_SYSTEM", "DYNAMIC_PAINT")
+# Each menu's choices, by number and by label, since Blender's versions give one or the other.
+_CHOICES: dict[str, dict[int | str, str]] = {
+    name: {
+        key: choice
+        for number, choice in enumerate(setting.choices)
+        for key in (number, group.label(choice))
+    }
+    for name, setting in SETTINGS.items()
+}
 
 
 def is_ours(modifier: Any) -> bool:
@@ -170,30 +179,35 @@ def shows_failure(evaluated: Any) -> bool:
     return any(each and each.name == FAILURE_MATERIAL for each in evaluated.data.materials)
 
 
-def read_values(modifier: Any) -> dict[str, Any]:
-    """All settings, unchecked. An evaluated modifier has the values of its own frame."""
+def read_values(modifier: Any, names: Iterable[str] = SETTINGS) -> dict[str, Any]:
+    """All settings or the named ones, unchecked. An evaluated modifier has the values of its own
+    frame."""
     require_readable(modifier)
-    sockets, values = modifier.node_group[group.SOCKETS_KEY].to_dict(), {}
-    for name, setting in SETTINGS.items():
+    sockets, values = modifier.node_group[group.SOCKETS_KEY], {}
+    sockets = sockets.to_dict() if names is SETTINGS else sockets
+    read = compat.input_reader(modifier)
+    for name in names:
+        setting = SETTINGS[name]
         if name not in sockets:
             # A linked group cannot be given the inputs that were added after it was saved.
             values[name] = setting.if_missing
             continue
-        if setting.kind == "choice":
-            value: Any = list(setting.choices)[
-                compat.get_menu(modifier, sockets[name], _labels(name))
-            ]
-        else:
-            value = compat.get_input(modifier, sockets[name])
-        if setting.kind == "pair":
-            value = tuple(value[:2])
-        elif setting.kind in ("image", "object") and value is not None:
-            value = value.original
-        elif setting.kind in ("float", "length", "int"):
+        kind, value = setting.kind, read(sockets[name])
+        if kind == "choice":
+            value = _CHOICES[name][value]
+        elif kind in ("float", "length", "int") and not setting.low <= value <= setting.high:
             # Drivers, keyframes and typed values can overshoot a socket's range.
             value = min(max(value, setting.low), setting.high)
+        elif kind == "pair":
+            value = tuple(value[:2])
+        elif kind in ("image", "object") and value is not None:
+            value = value.original
         values[name] = value
     return values
+
+
+def read_value(modifier: Any, name: str) -> Any:
+    return read_values(modifier, (name,))[name]
 
 
 def read_settings(modifier: Any) -> Settings:

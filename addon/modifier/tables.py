@@ -6,6 +6,7 @@ triangle repeats its last. The binding's single edge holds the metadata.
 """
 
 import enum
+import functools
 
 from ..blender.graph import Graph, Value
 
@@ -40,7 +41,7 @@ RARE_COLUMNS = {
     # Where the corner was added at a joint: 1 more than a corner of the live cage at its vertex.
     "half_edge_joint": "INT",
 }
-METADATA = {
+FOR_NODES = {
     "built": "BOOLEAN",
     "vertex_count": "INT",
     "corner_count": "INT",
@@ -55,9 +56,10 @@ METADATA = {
     "tangent_offsets": "BOOLEAN",
     "base_normals": "INT",
     "face_normals": "BOOLEAN",
-    "turned_normals": "BOOLEAN",
     "upright": "BOOLEAN",
-    # The rest is for Python.
+}
+FOR_PYTHON = {
+    "turned_normals": "BOOLEAN",  # The nodes read this one too.
     "limited": "BOOLEAN",
     "triangles": "INT",
     "budget": "INT",
@@ -70,6 +72,7 @@ METADATA = {
     "key": "INT32_2D",
     "layout_key": "INT32_2D",
 }
+METADATA = FOR_NODES | FOR_PYTHON
 
 # What the add-on asks the node tree to show. It lies beside the metadata of the live binding.
 # "plain" says that no render engine is looking, so the result keeps the user's own materials.
@@ -138,6 +141,7 @@ _STORED = {
 }
 
 
+@functools.cache
 def attribute_name(name: str) -> str:
     """The attribute that holds a column, an item of metadata or a coordinate."""
     return PREFIX * (name in COORDINATES) + _STORED.get(name, name)

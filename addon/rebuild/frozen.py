@@ -102,7 +102,7 @@ def check(at: Evaluated, reader: CageReader) -> bool:
 def material_indices(modifier: Any, snapshot: Snapshot) -> Array:
     """The slot that each face of the cage gives its part of the result."""
     block = block_of(modifier.id_data)
-    if block and modifiers.read_values(modifier)["micromesh"]:
+    if block and modifiers.read_value(modifier, "micromesh"):
         attributes = colours.cage_attributes(snapshot, block.get("material"), own_normals=False)
         if "material_index" in attributes:
             return attributes["material_index"].values

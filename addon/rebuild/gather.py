@@ -9,7 +9,9 @@ import numpy as np
 from microtess import MicrotessError, Settings
 from microtess.cage import Cage
 from microtess.core import Array
+from microtess.keys import Keyed
 from microtess.layers import Layer
+from microtess.maps.projection import Projection
 from microtess.settings import MAX_LEVEL
 
 from ..blender import compat, window
@@ -32,6 +34,7 @@ from .stages import (
     SparingInputs,
     StageCache,
     SurfaceInputs,
+    at_unit_strength,
 )
 
 # Any other modifier below may move vertices, and plain custom normals would not turn with them.
@@ -44,6 +47,7 @@ KEEPS_SHAPE = (
     "PARTICLE_SYSTEM",
     "COLLISION",
 )
+SPARES_NOTHING = Settings()
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,26 @@ class Reading:
     snapshot: Snapshot
     weights: Weights
     as_rendered: bool
+
+
+@dataclass(frozen=True, eq=False)
+class _MappingInputs(Keyed):
+    """What decides how the Height lies on the cage."""
+
+    layer: Layer
+    reference: Pose
+    reading: tuple[object, ...]
+    """How the image was read, which a texture's key leaves out."""
+
+    @staticmethod
+    def of(layer: Layer, reference: Pose) -> "_MappingInputs":
+        planes = (each for tile in layer.texture.tiles.values() for each in tile)
+        reading = (*layer.texture.notes, *(each.is_as_rendered for each in planes))
+        return _MappingInputs(at_unit_strength(layer), reference, reading)
+
+    def build(self, cache: StageCache) -> tuple[Projection | None, str]:
+        projection = self.layer.projection(self.reference.positions)
+        return projection, recipes.height_mapping(self.layer, projection)
 
 
 def for_keeping(
@@ -129,7 +153,7 @@ def gather(
         unit_scale=micro.unit_scale if micro else displacement.unit_scale,
         micro=micro,
         sparing=SparingInputs(
-            cage, Settings() if micro else settings.for_sparing(), scene.placement, face_mask
+            cage, SPARES_NOTHING if micro else settings.for_sparing(), scene.placement, face_mask
         ),
         outward=not settings.from_material,
         follows_pose=displacement.follows_pose,
@@ -148,9 +172,11 @@ def gather(
         is_shaded and compat.FREE_NORMALS and (not turns or _is_worth_turning(surface))
     )
     own = None if settings.from_material else next(iter(displacement.layers), None)
-    projection = own.projection(at_rest.positions) if isinstance(own, Layer) else None
-    if isinstance(own, Layer) and settings.bump and not reading.at.is_temporary:
-        recipes.note_height(reading.at.store, own, projection)
+    projection = None
+    if isinstance(own, Layer):
+        projection, mapping = cache.get("mapping", _MappingInputs.of(own, at_rest))
+        if settings.bump and not reading.at.is_temporary:
+            recipes.note_height(reading.at.store, mapping)
     marks, needs = shading.prepare(reading.at, scene.settings, snapshot)
     if reading.purpose is Purpose.EXPORT and needs:
         # A frozen result must also serve what the material may read later.

@@ -75,7 +75,7 @@ def write(
     colouring = carried.micromesh.model.colouring if carried.micromesh else None
     scratch = plan.allocate(shading.needs(colouring, fill.filter_view))
     same_layout = (
-        binding.read_metadata(pair.binding.data).get("layout_key") == layout
+        binding.read_metadata(pair.binding.data, ["layout_key"]).get("layout_key") == layout
         and len(pair.result.data.vertices) == plan.sizes["point"]
     )
     try:

@@ -53,7 +53,7 @@ def _store(modifier: Any, status: Status, depsgraph: Any, copies: dict[Any, Any]
     saved = hidden.pair(modifier, Source.SAVED)
     if saved is None:
         return
-    if not (modifiers.read_values(modifier)["save_result"] or modifiers.feeds_simulation(modifier)):
+    if not (modifiers.read_value(modifier, "save_result") or modifiers.feeds_simulation(modifier)):
         hidden.empty_saved(modifier)
     elif status.source in (Source.LIVE, Source.TWIN):
         original = hidden.pair(modifier, status.source)

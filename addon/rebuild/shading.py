@@ -1,5 +1,6 @@
 """Provides each modifier's render materials, and hands them to a mesh that was applied."""
 
+import itertools
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -66,7 +67,7 @@ def _material_for(recipe: Recipe, modifier: Any, own: list[Any]) -> Any:
     material = next(
         (
             each
-            for each in (*own, *bpy.data.materials)
+            for each in itertools.chain(own, bpy.data.materials)
             if each and materials.is_made_from(each, recipe)
         ),
         None,
@@ -220,7 +221,7 @@ def is_for_engine(at: Evaluated) -> bool:
         return window.shows_materials()
     # A script's bake cannot be told from an export, and must not displace again.
     may_bake = bpy.app.is_job_running("OBJECT_BAKE") or (
-        modifiers.is_readable(at.modifier) and modifiers.read_values(at.modifier)["from_material"]
+        modifiers.is_readable(at.modifier) and modifiers.read_value(at.modifier, "from_material")
     )
     return state.rendering or (at.in_render and may_bake)
 

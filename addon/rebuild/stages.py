@@ -34,6 +34,7 @@ from ..inputs.snapshot import Materials, MeshAttribute, Pose, Roles, Snapshot, T
 from ..inputs.weights import Weights
 
 Product = TypeVar("Product", covariant=True)
+Shape = TypeVar("Shape", bound="Layer | ProgramLayer | SurfaceInputs")
 
 
 class Inputs(Protocol[Product]):
@@ -52,9 +53,10 @@ class StageCache:
 
     def get(self, use: str, inputs: Inputs[Product]) -> Product:
         """What the inputs make. One product is kept for each `use`, and equal ones are shared."""
-        kept = dict(self._products.values())
-        product = kept[inputs.key] if inputs.key in kept else inputs.build(self)
-        self._products[use] = inputs.key, product
+        key = inputs.key
+        kept = [product for its_key, product in self._products.values() if its_key == key]
+        product = kept[-1] if kept else inputs.build(self)
+        self._products[use] = key, product
         return product
 
     def plan_for(self, inputs: PlanInputs, budget: int) -> Plan | None:
@@ -229,13 +231,13 @@ class PlanInputs(Keyed):
     def start(self, cache: StageCache, budget: int) -> Planning:
         """Begins to plan on the core's own threads."""
         surface = cache.get("surface", self.surface)
-        settings = dataclasses.replace(self.settings, max_triangles=budget)
+        settings = self.settings.for_plan(max_triangles=budget)
         levels = None
         if surface.micro:
             levels = self.micro_levels()[0][surface.micro.patch_triangles]
             if settings.mode in ("fixed", "error"):
                 factor = 1 << int(levels.max(initial=0))
-                settings = dataclasses.replace(settings, mode="fixed", factor=factor)
+                settings = settings.for_plan(mode="fixed", factor=factor, max_triangles=budget)
         return Planning(
             surface,
             settings,
@@ -308,19 +310,17 @@ class FillInputs(Keyed):
             cache.drop("heights")
             return None
         surface = dataclasses.replace(
-            inputs.surface,
-            settings=_at_unit_strength(inputs.surface.settings),
-            layers=tuple(
-                dataclasses.replace(layer, settings=_at_unit_strength(layer.settings))
-                for layer in inputs.surface.layers
-            ),
+            at_unit_strength(inputs.surface),
+            layers=tuple(map(at_unit_strength, inputs.surface.layers)),
         )
         sampling = dataclasses.replace(inputs, surface=surface)
         return cache.get("heights", _HeightInputs(sampling, plan.digest, plan.density_scale))
 
 
-def _at_unit_strength(settings: Settings) -> Settings:
-    return dataclasses.replace(settings, strength=1, midlevel=0)
+def at_unit_strength(shape: Shape) -> Shape:
+    """The same, but for its strength and midlevel."""
+    settings = shape.settings.for_surface(strength=1.0, midlevel=0.0)
+    return dataclasses.replace(shape, settings=settings)
 
 
 @dataclass(frozen=True, eq=False)

@@ -52,9 +52,9 @@ def target_for(at: Evaluated, inputs: Gathered) -> Source:
 
 def _holds(pair: Pair, key: int, budget: int) -> bool:
     """Whether the pair has the result that these inputs give under this budget."""
-    metadata = binding.read_metadata(pair.binding.data)
-    if metadata.get("key") != key:
+    if binding.read_metadata(pair.binding.data, ["key"]).get("key") != key:
         return False
+    metadata = binding.read_metadata(pair.binding.data, ["triangles", "limited", "budget"])
     # Blender may have emptied the result's copy and left the binding's.
     if metadata["triangles"] and not pair.result.data.vertices:
         return False

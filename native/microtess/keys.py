@@ -36,7 +36,7 @@ def key_of(*values: object) -> int:
 
 
 def _field_values(instance: Any) -> list[object]:
-    return [getattr(instance, field.name) for field in dataclasses.fields(instance)]
+    return [getattr(instance, name) for name in instance.__dataclass_fields__]
 
 
 def _described(value: object) -> object:
@@ -46,7 +46,7 @@ def _described(value: object) -> object:
         return value.dtype.str, value.shape, checksum(value)
     if (key := getattr(value, "key", None)) is not None:
         return key
-    if isinstance(value, tuple | list):
+    if isinstance(value, (tuple, list)):
         return [each if isinstance(each, _PLAIN) else _described(each) for each in value]
     if isinstance(value, Mapping):
         return _described(list(value.items()))

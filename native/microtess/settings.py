@@ -5,6 +5,7 @@ page are all made from this file.
 """
 
 import dataclasses
+import functools
 import math
 import numbers
 from collections.abc import Mapping
@@ -12,6 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .errors import MicrotessError
+from .keys import key_of
 
 MAX_TRIANGLES = 500_000_000
 MAX_LEVEL = 13
@@ -35,6 +37,8 @@ PARTITIONS = {
 BY_FACTOR = ("fixed", "distance", "edge_length", "screen")
 BY_VIEW = ("distance", "screen")
 BY_UVS = ("auto", "uv")
+# The abstract class alone would do, but is slow to test for.
+_REAL = (float, int, numbers.Real)
 
 
 @dataclass(frozen=True)
@@ -61,15 +65,25 @@ class Setting:
         """The value for a modifier that was saved without it."""
         return self.default if self.former is None else self.former
 
+    def _is_plainly_right(self, value: Any) -> bool:
+        """A quick test that passes most values which need no conversion."""
+        kind = type(value)
+        if kind is float or kind is int:
+            is_in_range = self.low <= value <= self.high and abs(value) < 1e30
+            return is_in_range and kind is type(self.default)
+        return kind is str and value in self.choices
+
     def checked(self, value: Any) -> Any:
         """The value in its canonical form."""
+        if self._is_plainly_right(value):
+            return value
         if self.kind == "choice":
             if str(value).lower() not in self.choices:
                 options = ", ".join(self.choices)
                 raise MicrotessError(f"{self.name} must be one of {options}, not {value!r}.")
             return str(value).lower()
         if self.kind == "pair":
-            values = (value, value) if isinstance(value, numbers.Real) else tuple(value)
+            values = (value, value) if isinstance(value, _REAL) else tuple(value)
             if len(values) != 2:
                 raise MicrotessError(f"{self.name} takes one or two numbers, not {len(values)}.")
             return tuple(self._number(part) for part in values)
@@ -78,7 +92,7 @@ class Setting:
         return int(self._number(value)) if self.kind == "int" else value
 
     def _number(self, value: Any) -> float:
-        if not isinstance(value, numbers.Real) or not abs(float(value)) < 1e30:
+        if not isinstance(value, _REAL) or not abs(float(value)) < 1e30:
             raise MicrotessError(f"{self.name} must be a finite number, not {value!r}.")
         # Blender keeps limits as 32-bit floats.
         if not self.low - 1e-6 * abs(self.low) <= float(value) <= self.high:
@@ -423,25 +437,40 @@ class Settings:
     def uses_view(self) -> bool:
         return self.mode in BY_VIEW and not self.makes_lines
 
-    def for_surface(self) -> "Settings":
+    @functools.cached_property
+    def key(self) -> int:
+        return key_of(*map(self.__getattribute__, SETTINGS))
+
+    def only(self, names: tuple[str, ...], **changes: Any) -> "Settings":
+        """These settings with some changes, and defaults for the rest. None of them may be an image
+        or an object. Equal ones are shared, so that they are checked and hashed once."""
+        return _shared(names, tuple(map(self.__dict__.get, names)), **changes)
+
+    def for_surface(self, **changes: Any) -> "Settings":
         """The settings that shape the surface, with defaults for the rest. A stage is given only
         what its key covers, so it cannot depend on anything else."""
-        return Settings(**{name: getattr(self, name) for name in _OF_SURFACE})
+        return self.only(_OF_SURFACE, **changes)
 
     def for_sparing(self) -> "Settings":
         """The settings that say which faces stay as they are, with defaults for the rest."""
-        return Settings(**{name: getattr(self, name) for name in SPARING})
+        return self.only(SPARING)
 
-    def for_plan(self) -> "Settings":
+    def for_plan(self, **changes: Any) -> "Settings":
         """The settings that say how the surface is sampled, with defaults for the rest."""
-        return Settings(**{name: getattr(self, name) for name in _OF_PLAN})
+        return self.only(_OF_PLAN, **changes)
 
     def __post_init__(self) -> None:
+        values = self.__dict__
         for name, setting in SETTINGS.items():
-            if (value := getattr(self, name)) is not setting.default:
-                object.__setattr__(self, name, setting.checked(value))
+            if (value := values[name]) is not setting.default:
+                values[name] = setting.checked(value)
         if self.mode == "distance" and self.far <= self.near:
             raise MicrotessError(f"far ({self.far:g}) must be greater than near ({self.near:g}).")
+
+
+@functools.lru_cache(256)
+def _shared(names: tuple[str, ...], values: tuple[Any, ...], **changes: Any) -> Settings:
+    return Settings(**dict(zip(names, values, strict=True)) | changes)
 
 
 SETTINGS = {

@@ -2,7 +2,7 @@
  * linker's --wrap, it also fails each allocation in turn and cancels at each one. */
 #include "stress.h"
 
-enum { MOST_BLOCKS = 256 };
+enum { MOST_BLOCKS = 320 };
 
 mt_job job;
 static long countdown;
