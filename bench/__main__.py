@@ -11,6 +11,7 @@ from . import (
     accuracy,
     allocator,
     elevation,
+    everyday,
     flyover,
     growth,
     levels,
@@ -27,6 +28,8 @@ from . import (
 BENCHMARKS = {
     each.__name__: each
     for each in (
+        everyday.everyday,
+        everyday.tenfold,
         pictures.pictures,
         pictures.pictures_in_eevee,
         pictures.first_sample,
@@ -53,6 +56,8 @@ BENCHMARKS = {
     )
 }
 ON_GENERATED_SCENES = (
+    "everyday",
+    "tenfold",
     "sphere",
     "dense_cage",
     "materials",

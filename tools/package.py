@@ -64,8 +64,8 @@ def make_zip(platform: str, output: Path) -> Path:
         )
         sources = {
             source.relative_to(ROOT / "addon").as_posix(): source
-            for source in sorted((ROOT / "addon").rglob("*.py"))
-            if source.name not in NOT_SHIPPED
+            for source in sorted((ROOT / "addon").rglob("*"))
+            if source.suffix in (".py", ".blend") and source.name not in NOT_SHIPPED
         }
         output.mkdir(parents=True, exist_ok=True)
         with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:

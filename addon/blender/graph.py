@@ -221,10 +221,12 @@ class Graph:
         for source, target in sorted(links, key=lambda link: -order[link[1]]):
             columns[source] = max(columns[source], columns[target] + 1)
         rows: Counter[int] = Counter()
-        for node in self.tree.nodes:
-            column = columns[node.name]
-            node.location = (-220 * column, -240 * rows[column])
+        places: list[float] = []
+        for column in columns.values():
+            places += -220 * column, -240 * rows[column]
             rows[column] += 1
+        # All at once, since each assignment would have Blender check the tree.
+        self.tree.nodes.foreach_set("location", places)
 
 
 def subgroup(function: Function) -> Function:

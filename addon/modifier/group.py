@@ -10,6 +10,7 @@ from microtess import __version__
 from microtess.settings import MODES, SETTINGS, Setting
 
 from ..blender.graph import Graph, Value
+from . import ready_made
 from .engines import MATERIAL_SOCKETS
 from .swap import swap
 from .tables import FORMAT
@@ -94,6 +95,19 @@ def shared_group() -> Any:
     for tree in filter(is_ours, bpy.data.node_groups):
         if tree[FORMAT_KEY] <= FORMAT and tree.library is None:
             return tree
+    if not ready_made.IS_USABLE:
+        return build()
+    tree = ready_made.load()
+    tree[BUILT_BY_KEY] = _built_by()
+    return tree
+
+
+def _built_by() -> str:
+    return f"{__version__} {bpy.app.version[:2]}"
+
+
+def build() -> Any:
+    """A new group."""
     tree = bpy.data.node_groups.new("Microtess", "GeometryNodeTree")
     tree.is_modifier = True
     tree[FORMAT_KEY], tree[SOCKETS_KEY] = FORMAT, {}
@@ -109,7 +123,7 @@ def refresh(tree: Any) -> list[str]:
         _migrate_from_1(tree)
     if tree[FORMAT_KEY] != FORMAT:
         return []
-    built_by, added = f"{__version__} {bpy.app.version[:2]}", {}
+    built_by, added = _built_by(), {}
     if tree.library is None and tree.get(BUILT_BY_KEY) != built_by:
         added = _add_missing_sockets(tree)
         _lay_out(tree)

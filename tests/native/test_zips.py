@@ -50,7 +50,7 @@ def test_it_has_the_wheels_for_every_python_and_no_other_native_code(platform, z
         manifest = tomllib.loads(archive.read("blender_manifest.toml").decode())
         others = {name for name in archive.namelist() if not name.endswith((".py", ".whl"))}
     wheels, tag = wheels_in(zips[platform]), PLATFORMS[platform][0]
-    assert others == {"blender_manifest.toml", "LICENSE"}
+    assert others == {"blender_manifest.toml", "LICENSE", "modifier/ready_made.blend"}
     assert manifest["platforms"] == [platform]
     assert manifest["wheels"] == [f"./{name}" for name in wheels]
     expected = [
