@@ -108,7 +108,9 @@ def _fitted(
     at: Evaluated, sized: dict[str, Any] | None, given: Mapping[str, Any], refit: bool
 ) -> dict[str, Any]:
     """Those settings that go by the maps and were not given. `sized` has a new modifier's first."""
-    now = modifiers.read_values(at.modifier)
+    now = modifiers.read_values(
+        at.modifier, ("height", "from_material", "micromesh", "mode", "units")
+    )
     is_displaced = at.is_shown and (now["height"] or now["from_material"]) and not now["micromesh"]
     wants_density = now["mode"] == "edge_length" and "edge_length" not in given
     wants_strength = sized is not None and not now["from_material"] and "strength" not in given

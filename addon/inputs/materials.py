@@ -41,11 +41,16 @@ class Nodes:
         return self.is_animated or any(each.number is not None for each in self.sources.values())
 
     @property
+    def reads_others(self) -> bool:
+        """Whether it may read another object than the displaced one, or the scene."""
+        return bool(self.follows_objects or self.unknowns(("property",)))
+
+    @property
     def changes_with_motion(self) -> bool:
         """Whether moving or deforming an object may change it."""
         return bool(
-            self.follows_objects
-            or self.unknowns(("matrix", "property"))
+            self.reads_others
+            or self.unknowns(("matrix",))
             or not {*POSITION, *NORMAL}.isdisjoint(self._leaves)
         )
 

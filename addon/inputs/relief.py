@@ -58,11 +58,18 @@ class Part:
         return bool(self.source and self.source.number is not None)
 
 
+def stamp_of(heights: images.Source | Nodes | None, sources: Sources) -> Hashable:
+    if isinstance(heights, Nodes):
+        used = heights.sources.values()
+        return tuple((sources.images.stamp(x), pictures.tags_of(x.image)) for x in used)
+    return heights and sources.images.stamp(heights)
+
+
 def find_parts(at: Evaluated, settings: Settings, sources: Sources) -> Iterator[Part]:
     """Quick: reads neither pixels nor the cage."""
     if not settings.from_material:
         if source := images.height_source(at, settings.height):
-            yield Part(settings, sources.images.stamp(source), source)
+            yield Part(settings, stamp_of(source, sources), source)
         return
     # The evaluated slots are those of the last result. They add what modifiers above have set.
     slots = at.obj.original.material_slots
@@ -83,10 +90,7 @@ def find_parts(at: Evaluated, settings: Settings, sources: Sources) -> Iterator[
     for material, nodes in found.items():
         yield Part(
             settings,
-            tuple(
-                (sources.images.stamp(source), pictures.tags_of(source.image))
-                for source in nodes.sources.values()
-            ),
+            stamp_of(nodes, sources),
             material=material,
             nodes=nodes,
             of_object={

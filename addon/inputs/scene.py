@@ -66,6 +66,14 @@ class SceneInputs:
     def uses_generated(self) -> bool:
         return any(part.uses_generated for part in self.parts)
 
+    @functools.cached_property
+    def is_self_contained(self) -> bool:
+        """Whether it depends on nothing but its own object, its materials and its images."""
+        return not (self.settings.uses_view or self.settings.micromesh) and not any(
+            part.changes_with_time or (part.nodes and part.nodes.reads_others)
+            for part in self.parts
+        )
+
     @property
     def follows_view(self) -> bool:
         """Whether each frame has its own plan, which is then made for that frame's pose."""

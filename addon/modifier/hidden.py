@@ -6,6 +6,7 @@ filled for as long as a file is being written, and so has the result after loadi
 """
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -88,13 +89,16 @@ def tag_owner(modifier: Any) -> None:
     store(modifier).data.update()
 
 
-def _is_taken(modifier: Any, claims: dict[int, ModifierId]) -> bool:
+def _is_taken(
+    modifier: Any, claims: dict[int, ModifierId], by_id: Mapping[ModifierId, Any] | None
+) -> bool:
     """Whether another modifier has the first claim to this one's hidden objects."""
     own = store(modifier)
     claim = claims.get(own.session_uid, modifier_id(modifier))
-    return claim != modifier_id(modifier) and any(
-        modifier_id(other) == claim and store(other) == own for other in modifiers.all_modifiers()
-    )
+    if claim == modifier_id(modifier):
+        return False
+    other = (by_id or {modifier_id(each): each for each in modifiers.all_modifiers()}).get(claim)
+    return other is not None and store(other) == own
 
 
 def _is_linked(obj: Any) -> bool:
@@ -120,16 +124,19 @@ def _keep_records_in_store(modifier: Any) -> None:
     live.clear()
 
 
-def provide(modifier: Any, claims: dict[int, ModifierId]) -> bool:
+def provide(
+    modifier: Any, claims: dict[int, ModifierId], by_id: Mapping[ModifierId, Any] | None = None
+) -> bool:
     """Makes sure that a modifier has writable objects of its own. Says whether it lacked any.
 
-    `claims` says which modifier each store serves, by its session_uid.
+    `claims` says which modifier each store serves, by its session_uid. `by_id` has all modifiers,
+    if the caller knows them.
     """
     if not modifiers.is_readable(modifier):
         return False
     if modifier_id(modifier) not in claims.values():
         modifiers.make_current(modifier)
-    taken = store(modifier) is not None and _is_taken(modifier, claims)
+    taken = store(modifier) is not None and _is_taken(modifier, claims, by_id)
     fresh = {}
     for name in OWN_SOCKETS:
         old = modifiers.get_hidden(modifier, name)
@@ -179,14 +186,22 @@ def watch_image(modifier: Any, image: Any) -> None:
     if image is None:
         del store(modifier)[WATCH]
     else:
-        tree = store(modifier)[WATCH] = bpy.data.node_groups.new(
-            ".Microtess image", "ShaderNodeTree"
-        )
-        tree[MARK] = True
-        tree.nodes.new("ShaderNodeTexImage").image = image
+        store(modifier)[WATCH] = _watch_of(image)
         # Blender 4.2 takes the tree into the depsgraph only when it next builds the relations.
         compat.inputs_changed(modifier, relations=True)
-    _remove_unused_watches()
+    if tree:
+        _remove_unused_watches()
+
+
+def _watch_of(image: Any) -> Any:
+    """All modifiers with one image share it."""
+    for tree in filter(is_hidden, bpy.data.node_groups):
+        if tree.nodes[0].image == image and not tree.library:
+            return tree
+    tree = bpy.data.node_groups.new(".Microtess image", "ShaderNodeTree")
+    tree[MARK] = True
+    tree.nodes.new("ShaderNodeTexImage").image = image
+    return tree
 
 
 def _remove_unused_watches() -> None:

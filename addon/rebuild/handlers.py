@@ -19,8 +19,10 @@ def _note_changes(depsgraph: Any, edited: bool) -> None:
     images and meshes."""
     state = runtime.current()
     objects, meshes, materials = set(), set(), set()
+    layer = state.layer(depsgraph)
     for change in depsgraph.updates:
         block = change.id.original
+        layer.changes.note(block)
         if isinstance(block, bpy.types.Image):
             state.sources.images.may_have_changed(block)
         elif isinstance(block, bpy.types.Mesh):
@@ -30,7 +32,7 @@ def _note_changes(depsgraph: Any, edited: bool) -> None:
         elif isinstance(block, bpy.types.Object) and change.is_updated_geometry:
             objects.add(block)
     for modifier in modifiers.all_modifiers(each for each in objects if each.data in meshes):
-        if status := state.layer(depsgraph).statuses.get(hidden.modifier_id(modifier)):
+        if status := layer.statuses.get(hidden.modifier_id(modifier)):
             status.reader.forget_weights()
         if modifier.id_data.mode == "EDIT" and not state.paused:
             state.edited_meshes.add(modifier.id_data.session_uid)
@@ -66,7 +68,7 @@ def _on_change(depsgraph: Any, edited: bool) -> None:
         if edited:
             state.temporary.clear()
         occasion = _occasion(edited)
-        scheduler.run(depsgraph, occasion)
+        scheduler.run(depsgraph, occasion, only_changed=True)
         if occasion.draft:
             state.drafted_at = time.perf_counter()
 

@@ -13,6 +13,7 @@ from ..inputs.evaluated import Evaluated
 from ..inputs.scene import Purpose
 from ..inputs.sources import Sources
 from ..modifier.hidden import ModifierId, modifier_id
+from .changes import Changes
 from .pacing import Pacer
 from .stages import StageCache
 from .status import Status
@@ -27,6 +28,7 @@ class Layer:
     statuses: dict[ModifierId, Status] = field(default_factory=dict)
     dirty: set[int] = field(default_factory=set)
     """Objects whose cage must be read again."""
+    changes: Changes = field(default_factory=Changes)
 
 
 @dataclass

@@ -1,18 +1,21 @@
 """Decides which results need an update, and in what order."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 import bpy
 
+from microtess import MicrotessError
+
 from ..blender import depsgraphs, window
 from ..inputs.evaluated import Evaluated, is_temporary
 from ..modifier import hidden, modifiers
-from ..modifier.hidden import modifier_id
+from ..modifier.hidden import ModifierId, modifier_id
 from ..modifier.tables import Source
-from . import exit_status, reading, runtime, shading, update
+from . import exit_status, reading, runtime, shading, storing, update
+from .changes import Changes
 from .dependencies import Dependencies
 from .status import State
 from .update import Occasion
@@ -45,15 +48,23 @@ def run_and_evaluate(depsgraph: Any, occasion: Occasion = EDIT) -> None:
         _evaluate(depsgraph)
 
 
-def run(depsgraph: Any, occasion: Occasion) -> None:
-    """Brings the results in a view layer's depsgraph up to date."""
-    ours = list(modifiers.all_modifiers())
-    runtime.current().sources.begin_run()
+def run(depsgraph: Any, occasion: Occasion, only_changed: bool = False) -> None:
+    """Brings the results in a view layer's depsgraph up to date. `only_changed` trusts Blender's
+    word on what has changed, so that an unrelated edit costs next to nothing."""
+    state = runtime.current()
+    layer = state.layer(depsgraph)
+    state.sources.begin_run()
     with runtime.paused():
         mark_dirty(shading.follow_edits())
-        _tidy(ours, depsgraph)
-        _provide_all(ours, depsgraph)
-        _update_in_order(_due(ours, depsgraph, occasion), ours, depsgraph, occasion)
+        changes, layer.changes = layer.changes, Changes()
+        changes.objects |= layer.dirty
+        untouched = changes.untouched(layer.statuses, state.sources) if only_changed else set()
+        is_same_set = not changes.of_modifiers and len(bpy.data.objects) == state.object_count
+        if not (is_same_set and 0 < len(untouched) == len(layer.statuses)):
+            ours = list(modifiers.all_modifiers())
+            _tidy(ours, depsgraph)
+            _provide_all(ours, depsgraph)
+            _update_in_order(_due(ours, depsgraph, occasion, untouched), ours, depsgraph, occasion)
         shading.tidy()
 
 
@@ -96,8 +107,10 @@ def _update_in_order(due: list[Any], ours: list[Any], depsgraph: Any, occasion: 
             waiting = (dependencies.fed_by(due) | dependencies.borrowing_from(due)) & set(due)
         if len(waiting) == len(due):
             waiting.clear()
-        changed = []
-        for modifier in (each for each in due if each not in waiting):
+        changed, ready = [], [each for each in due if each not in waiting]
+        if len(ready) > 1:
+            storing.prepare_slots(ready, depsgraph)
+        for modifier in ready:
             at = Evaluated(modifier, depsgraph)
             if update.update(at, occasion, holders.get, modifier in of_changed_twins):
                 changed.append(modifier)
@@ -127,26 +140,28 @@ def _provide_all(ours: list[Any], depsgraph: Any) -> None:
     """Gives new modifiers their hidden objects, and has the depsgraph take those in."""
     state = runtime.current()
     layer, known = state.layer(depsgraph), set(state.claims.values())
-    any_new = False
+    by_id, any_new = {modifier_id(each): each for each in ours}, False
     # Those that were seen before keep the hidden objects that they share with a copy.
-    for modifier in sorted(ours, key=lambda each: modifier_id(each) not in known):
-        owner, status = modifier.id_data.session_uid, layer.statuses.get(modifier_id(modifier))
+    for key in sorted(by_id, key=lambda each: each not in known):
+        owner, status = key[0], layer.statuses.get(key)
         is_new = status is None or status.state is State.NEW
-        if ((is_new or owner in layer.dirty) and provide(modifier)) or is_new:
+        if ((is_new or owner in layer.dirty) and provide(by_id[key], by_id)) or is_new:
             layer.dirty.add(owner)
             any_new = True
     if any_new:
         depsgraph.update()
 
 
-def provide(modifier: Any) -> bool:
+def provide(modifier: Any, by_id: Mapping[ModifierId, Any] | None = None) -> bool:
     """Makes sure that a modifier has hidden objects of its own. Says whether it lacked any."""
-    if lacked := hidden.provide(modifier, runtime.current().claims):
+    if lacked := hidden.provide(modifier, runtime.current().claims, by_id):
         shading.leave_driven(modifier)
     return lacked
 
 
-def _due(ours: list[Any], depsgraph: Any, occasion: Occasion) -> list[Any]:
+def _due(
+    ours: list[Any], depsgraph: Any, occasion: Occasion, untouched: set[ModifierId]
+) -> list[Any]:
     """The dirty modifiers, those whose camera, image or material has changed, and drafts and plans
     that can now be finished."""
     state = runtime.current()
@@ -154,12 +169,14 @@ def _due(ours: list[Any], depsgraph: Any, occasion: Occasion) -> list[Any]:
     dirty, layer.dirty = layer.dirty, set()
     due = []
     for at in (Evaluated(each, depsgraph) for each in ours):
-        status = state.status_in(at)
+        status, key = state.status_in(at), modifier_id(at.modifier)
         if not at.is_shown:
             status.rest(State.HIDDEN)
-            exit_status.heed(modifier_id(at.modifier))
+            exit_status.heed(key)
+        elif key in untouched and key[0] not in dirty and status.state is not State.HIDDEN:
+            continue
         elif (
-            at.modifier.id_data.session_uid in dirty
+            (key[0] in dirty and not (occasion.draft and _waits_for_edit_mode(at)))
             or (status.state is State.DRAFT and not occasion.draft)
             or (status.planning and (occasion.may_wait or status.planning.wait(0)))
             or reading.scene_changed(at)
@@ -168,6 +185,18 @@ def _due(ours: list[Any], depsgraph: Any, occasion: Occasion) -> list[Any]:
     if occasion.draft and window.is_playing():
         due = _pace(due, dirty, occasion)
     return [at.modifier for at in due]
+
+
+def _waits_for_edit_mode(at: Evaluated) -> bool:
+    """Whether only the mesh in Edit Mode has changed. The node tree follows that, and the cage
+    cannot be read before the watcher has written it back."""
+    state, obj = runtime.current(), at.modifier.id_data
+    if obj.mode != "EDIT" or obj.session_uid not in state.edited_meshes:
+        return False
+    try:
+        return state.status_in(at).settings == at.settings()
+    except MicrotessError:
+        return False
 
 
 def _pace(due: list[Evaluated], dirty: set[int], occasion: Occasion) -> list[Evaluated]:

@@ -88,7 +88,9 @@ def _spare(recipe: Recipe, modifier: Any, own: list[Any]) -> Any:
     others = (each for each in modifiers.all_modifiers() if each != modifier)
     for material in filter(None, own):
         if not material.library and materials.original_of(material) == recipe.material:
-            is_shared = any(material in modifiers.render_materials(each) for each in others)
+            is_shared = material.users > 1 and any(
+                material in modifiers.render_materials(each) for each in others
+            )
             return None if is_shared else material
     return None
 

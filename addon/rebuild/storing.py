@@ -10,6 +10,7 @@ from microtess.plan import Plan
 from ..blender import arrays, depsgraphs
 from ..inputs.evaluated import Evaluated
 from ..inputs.scene import Purpose
+from ..inputs.stack import STILL_MODIFIERS
 from ..modifier import binding, hidden, modifiers
 from ..modifier.hidden import Pair
 from ..modifier.tables import Source
@@ -17,6 +18,7 @@ from . import result, runtime
 from .stages import Gathered
 from .status import Status
 
+KEEPS_SLOTS = set(STILL_MODIFIERS) - {"ARRAY", "BOOLEAN", "REMESH", "SKIN"}
 Holders = Callable[[int], Any]
 """Finds another modifier whose live pair has the result with a key, in the same depsgraph."""
 
@@ -107,6 +109,26 @@ def release(at: Evaluated, used: Source, edited: bool = False) -> bool:
     return True
 
 
+def _set_slots(original: Pair, slots: list[Any]) -> bool:
+    """A depsgraph's copy takes its materials from the original, so that Blender knows of their
+    use. Says whether it must be evaluated for that."""
+    if differ := list(original.result.data.materials) != slots:
+        arrays.set_materials(original.result.data, slots)
+    return differ
+
+
+def prepare_slots(ours: list[Any], depsgraph: Any) -> None:
+    """Gives live results the slots that they are sure to need, with one evaluation for all."""
+    changed = False
+    for modifier in ours:
+        live = hidden.pair(modifier, Source.LIVE)
+        is_sure = all(each.type in KEEPS_SLOTS for each in modifiers.above(modifier))
+        if live and is_sure and not (modifiers.is_frozen(modifier) or live.result.library):
+            changed |= _set_slots(live, list(modifier.id_data.data.materials))
+    if changed:
+        depsgraphs.evaluate(depsgraph)
+
+
 def fill(
     at: Evaluated,
     target: Source,
@@ -119,9 +141,7 @@ def fill(
     """Returns the pair that was written."""
     original, slots = hidden.pair(at.modifier, target), inputs.fill.carried.materials
     assert original
-    # A depsgraph's copy takes its materials from the original, so that Blender knows of their use.
-    if list(original.result.data.materials) != slots:
-        arrays.set_materials(original.result.data, slots)
+    if _set_slots(original, slots):
         depsgraphs.evaluate(at.depsgraph)
 
     def let_go() -> None:

@@ -60,6 +60,7 @@ def test_the_file_is_current():
 
 
 def test_it_leaves_no_trace_of_where_it_came_from(tmp_path):
+    bpy.ops.wm.read_homefile(use_empty=True, use_factory_startup=True)
     for _ in range(2):
         primitive("cube")
         bpy.ops.microtess.add(factor=2)
