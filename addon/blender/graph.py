@@ -73,6 +73,9 @@ class Value:
             "FunctionNodeCompare", self, other, data_type="INT", operation=operation
         )
 
+    def whole(self) -> "Value":
+        return self.graph.node("FunctionNodeFloatToInt", self, rounding_mode="TRUNCATE")
+
     def dot(self, other: Any) -> "Value":
         return self.math("DOT_PRODUCT", other)
 
@@ -205,7 +208,7 @@ class Graph:
         return self.node("ShaderNodeCombineXYZ", *components)
 
     def matrix(self, columns: Sequence[Value]) -> Value:
-        """Up to three columns, then the translation."""
+        """From three columns."""
         cells = {
             4 * c + r: cell
             for c, column in enumerate(columns)

@@ -130,6 +130,7 @@ def write_metadata(mesh: Any, surface: Surface, of_result: Mapping[str, Any]) ->
         "creased": cage.normal_domain != "point",
         "tangent_offsets": bool(surface.following_outputs),
         "upright": surface.sectors is not None,
+        "only_triangles": bool(cage.patch_corners[:, 3].max(initial=-1) < 0),
         **of_result,
     }
     for name, data_type in METADATA.items():

@@ -1,7 +1,8 @@
 """The surface rule on the live cage, as native/core/surface/ has it.
 
 The outcome is the binding with these for each half-edge: p (position), n (normal), d (direction),
-e (upright direction, if the result has any), and the spread and bulge of its edge.
+mitre (its length), e (upright direction, if the result has any), and the spread and bulge of its
+edge.
 """
 
 from ..blender.graph import Value, subgroup
@@ -152,7 +153,8 @@ def controls(cage: Value, binding: Value) -> Value:
     half_edges = metadata(binding, "upright").choose(
         _with_uprights(half_edges, cage, binding), half_edges
     )
-    half_edges = _with_spreads(half_edges)
+    mitre = (graph.attribute("d") / metadata(binding, "inverse_scale")).length()
+    half_edges = _with_spreads(half_edges.store("mitre", mitre))
     return (
         metadata(binding, "phong")
         .math("GREATER_THAN", 0.0)

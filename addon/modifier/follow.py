@@ -2,12 +2,10 @@
 
 from ..blender.graph import Graph, Value, subgroup
 from . import coefficients
-from .tables import column, coordinate, metadata
+from .tables import NORMAL_DOMAINS, PREFIX, REST_NORMAL, column, coordinate, metadata
 
-
-def _bilinear_terms(patch_uvs: Value) -> Value:
-    u, v, _ = patch_uvs.xyz()
-    return u.graph.vector(u, v, u * v)
+POSED = PREFIX + "posed_normal"
+"""The posed cage's blended normal, kept for both the position and the shading normal."""
 
 
 def _patches(half_edges: Value) -> Value:
@@ -16,79 +14,136 @@ def _patches(half_edges: Value) -> Value:
 
 
 @subgroup
-def _pairs_of_weights(patch_uvs: Value, quad: Value) -> tuple[Value, Value]:
-    vector, (u, v, _) = patch_uvs.graph.vector, patch_uvs.xyz()
-    w2 = u * v * quad
-    w1, w3 = u - w2, v - w2
-    w0 = 1.0 - u - w3
-    return vector(w0, w1, w2) * vector(w1, w2, w3), vector(w0, w1, 0.0) * w3
+def _corners(half_edges: Value, patch: Value, patch_uvs: Value) -> tuple[Value, ...]:
+    """The rows of a patch's four corners, their weights, and whether it is a quad."""
+    graph, (u, v, _) = half_edges.graph, patch_uvs.xyz()
+    rows = [graph.math("MULTIPLY_ADD", patch, 4.0, float(k)).whole() for k in range(4)]
+    quad = _patches(half_edges).sample(coefficients.is_quad(half_edges), patch)
+    third = metadata(half_edges, "only_triangles").choose(v, v * (1.0 - (1.0 - u) * quad))
+    second = metadata(half_edges, "only_triangles").choose(u, u - third * quad)
+    fourth = v - third
+    return *rows, 1.0 - v - second, second, third, fourth, quad
+
+
+class _Point:
+    """Where elements of the result lie on their patches. Blender's nodes are quicker with vectors
+    than with matrices, so values are blended corner by corner."""
+
+    def __init__(self, half_edges: Value, patch: Value, patch_uvs: Value) -> None:
+        self._half_edges, self._patch = half_edges, patch
+        *parts, self.quad = _corners(half_edges, patch, patch_uvs)
+        self._rows, self._weights = parts[:4], parts[4:]
+
+    def at_corners(self, field: Value) -> list[Value]:
+        return [self._half_edges.sample(field, row) for row in self._rows]
+
+    def of_patch(self, field: Value) -> Value:
+        return _patches(self._half_edges).sample(field, self._patch)
+
+    def _sum(self, values: list[Value], weights: list[Value]) -> Value:
+        """Terms past the third are 0 in a triangle."""
+        terms = [value * weight for value, weight in zip(values, weights, strict=True)]
+        three = terms[0] + terms[1] + terms[2]
+        return metadata(self._half_edges, "only_triangles").choose(three, sum(terms[3:], three))
+
+    def blend(self, field: Value) -> Value:
+        return self._sum(self.at_corners(field), self._weights)
+
+    def over_pairs(self, of_sides: Value, across: Value) -> Value:
+        """The sum over pairs of corners of their value times both weights. A quad's two diagonals
+        have equal products of weights, so `across` is the sum of theirs."""
+        a, b, c, d = self._weights
+        last = metadata(self._half_edges, "only_triangles").choose(a, self.quad.choose(d, a))
+        values = [*self.at_corners(of_sides), self.of_patch(across)]
+        return self._sum(values, [a * b, b * c, c * last, d * a, b * d])
 
 
 @subgroup
-def _slide(flat: Value, direction: Value, u: Value, v: Value) -> Value:
-    """The slide of native/core/surface/carrying.h. `flat` is the matrix of the bilinear patch."""
-    graph = flat.graph
-    along, across = (
-        coordinate(graph, name) for name in ("vertex_tangent_offsets", "vertex_band_terms")
-    )
-    twist, (a, b, _), (c, d, _) = graph.vector(v, u), along.xyz(), across.xyz()
-    first, second = (
-        graph.node("FunctionNodeTransformDirection", graph.vector(*multiples), flat)
-        for multiples in ((a, b, along.dot(twist)), (c, d, across.dot(twist)))
-    )
+def _slide(direction: Value, along_u: Value, along_v: Value) -> Value:
+    """The slide of native/core/surface/carrying.h, from the flat patch's derivatives."""
+    graph = direction.graph
+    along = coordinate(graph, "vertex_tangent_offsets")
+    (a, b, _), (c, d, _) = along.xyz(), coordinate(graph, "vertex_band_terms").xyz()
+    first, second = along_u * a + along_v * b, along_u * c + along_v * d
     heading = (first + direction.unit().cross(second)).unit()
-    return heading * graph.vector(c, d, along.length()).length()
+    return heading * (along.dot(along) + c * c + d * d).math("SQRT")
+
+
+@subgroup
+def _tangent_offset(
+    half_edges: Value, direction: Value, quad: Value, a: Value, b: Value, c: Value, d: Value
+) -> Value:
+    """a to d are the positions of the patch's corners."""
+    graph, only_triangles = half_edges.graph, metadata(half_edges, "only_triangles")
+    twist = (c - d - (b - a)) * quad
+
+    def derivatives(u: Value | float, v: Value | float) -> list[Value]:
+        return [
+            only_triangles.choose(end - a, end - a + twist * share)
+            for end, share in ((b, v), (d, u))
+        ]
+
+    u, v, _ = coordinate(graph, "vertex_patch_uvs").xyz()
+    x, y, _ = coordinate(graph, "vertex_tangent_offsets").xyz()
+    along_u, along_v = derivatives(0.5, 0.5)
+    slide = _slide(direction, *derivatives(u, v))
+    return metadata(half_edges, "upright").choose(slide, along_u * x + along_v * y)
+
+
+@subgroup
+def _lengthening(half_edges: Value, direction: Value, mitre: Value, spread: Value) -> Value:
+    share = (direction / metadata(half_edges, "inverse_scale")).length() / mitre
+    least = (share * share).math("MINIMUM", 1.0).math("MAXIMUM", 0.01)
+    return (1.0 - spread).math("MAXIMUM", least).math("INVERSE_SQRT")
+
+
+@subgroup
+def _is_plain(half_edges: Value) -> Value:
+    """Whether the direction is the normal everywhere, as on most characters. It then needs neither
+    blending nor mitres."""
+    inverse_scale, mitre = (
+        metadata(half_edges, "inverse_scale"),
+        half_edges.graph.attribute("mitre", "FLOAT"),
+    )
+    is_stretched = (inverse_scale - inverse_scale.xyz()[0]).length()
+    lacks_normals = half_edges.anywhere(mitre.math("LESS_THAN", 0.5), "POINT")
+    is_creased = metadata(half_edges, "creased") | metadata(half_edges, "upright")
+    return ~(is_creased | is_stretched | lacks_normals)
 
 
 @subgroup
 def _position(half_edges: Value) -> Value:
-    graph, patches = half_edges.graph, _patches(half_edges)
-
-    def of_patch(field: Value) -> Value:
-        return patches.sample(field, coordinate(graph, "vertex_patches"))
-
-    patch_uvs = coordinate(graph, "vertex_patch_uvs")
-    pairs = _pairs_of_weights(patch_uvs, of_patch(coefficients.is_quad(half_edges)))
-    first, last = (
-        each.dot(of_patch(spread))
-        for each, spread in zip(pairs, coefficients.spreads(half_edges), strict=True)
-    )
+    graph = half_edges.graph
+    point = _Point(half_edges, *_coordinates(graph, "point"))
+    flat, direction, upright = (point.blend(graph.attribute(name)) for name in "pde")
     has_bands = metadata(half_edges, "upright")
-    terms, (u, v, height) = _bilinear_terms(patch_uvs), patch_uvs.xyz()
-    matrices = [
-        of_patch(coefficients.bilinear(half_edges, graph.attribute(name))) for name in "pde"
-    ]
-    flat, direction, upright = (each.transform(terms) for each in matrices)
     turn = (upright - direction) * coordinate(graph, "vertex_band_terms").xyz()[2]
     direction = has_bands.choose(direction + turn, direction)
-    mitre = of_patch(coefficients.mitres(half_edges)).transform(terms).xyz()[0]
-    share = (direction / metadata(half_edges, "inverse_scale")).length() / mitre
-    least = (share * share).math("MINIMUM", 1.0).math("MAXIMUM", 0.01)
-    lengthened = height * (1.0 - first - last).math("MAXIMUM", least).math("INVERSE_SQRT")
+
+    height, spread = (
+        coordinate(graph, "vertex_patch_uvs").xyz()[2],
+        graph.attribute("spread", "FLOAT"),
+    )
+    lengthened = height * _lengthening(
+        half_edges,
+        direction,
+        point.blend(graph.attribute("mitre", "FLOAT")),
+        point.over_pairs(spread, coefficients.diagonal_spread(half_edges)),
+    )
     # Flat faces need no lengthening. Skipping it makes up for the time that slides take.
-    spread = graph.attribute("spread", "FLOAT")
     has_spreads = half_edges.anywhere(spread.math("GREATER_THAN", 1e-9), "POINT")
-    position = flat + direction * has_bands.choose(has_spreads, 1.0).choose(lengthened, height)
-    first, last = (
-        of_patch(bulge).transform(each)
-        for each, bulge in zip(pairs, coefficients.bulges(half_edges), strict=True)
-    )
-    position = (
-        metadata(half_edges, "phong")
-        .math("GREATER_THAN", 0.0)
-        .choose(position + first + last, position)
-    )
-    tangent_offset = of_patch(coefficients.tangents(half_edges)).transform(
-        coordinate(graph, "vertex_tangent_offsets")
-    )
-    tangent_offset = has_bands.choose(_slide(matrices[0], direction, u, v), tangent_offset)
-    return metadata(half_edges, "tangent_offsets").choose(position + tangent_offset, position)
+    offset = direction * has_bands.choose(has_spreads, 1.0).choose(lengthened, height)
+    normal, unit = graph.attribute(POSED), metadata(half_edges, "inverse_scale").xyz()[0]
+    along_normal = normal * (height * unit / normal.length().math("MAXIMUM", 0.1))
+    is_plain = metadata(half_edges, "point_normals") & _is_plain(half_edges)
+    position = flat + is_plain.choose(along_normal, offset)
 
-
-@subgroup
-def _interpolated(half_edges: Value, normals: Value, patch: Value, patch_uvs: Value) -> Value:
-    matrices = _patches(half_edges).sample(coefficients.bilinear(half_edges, normals), patch)
-    return matrices.transform(_bilinear_terms(patch_uvs)).unit()
+    bulge = point.over_pairs(graph.attribute("bulge"), coefficients.diagonal_bulge(half_edges))
+    has_phong = metadata(half_edges, "phong").math("GREATER_THAN", 0.0)
+    position = has_phong.choose(position + bulge, position)
+    corners = point.at_corners(graph.attribute("p"))
+    slide = _tangent_offset(half_edges, direction, point.quad, *corners)
+    return metadata(half_edges, "tangent_offsets").choose(position + slide, position)
 
 
 def _coordinates(graph: Graph, domain: str) -> tuple[Value, Value]:
@@ -107,24 +162,24 @@ def _coordinates(graph: Graph, domain: str) -> tuple[Value, Value]:
 def base_normal(half_edges: Value, *, domain: str) -> Value:
     """The posed cage's interpolated normal."""
     graph = half_edges.graph
-    return _interpolated(half_edges, graph.attribute("n"), *_coordinates(graph, domain))
+    return _Point(half_edges, *_coordinates(graph, domain)).blend(graph.attribute("n")).unit()
 
 
 @subgroup
-def _normal(half_edges: Value, patch: Value, patch_uvs: Value) -> Value:
+def _normal(half_edges: Value, posed: Value, *, domain: str) -> Value:
     """The posed shading normal, perturbed from the cage's interpolated one as the stored was."""
     graph = half_edges.graph
-    stored, posed = (
-        _interpolated(half_edges, normals, patch, patch_uvs)
-        for normals in (column(graph, "half_edge_normal"), graph.attribute("n"))
-    )
+    point = _Point(half_edges, *_coordinates(graph, domain))
+    stored = point.blend(column(graph, "half_edge_normal")).unit()
+    if domain == "point":
+        has_it = metadata(half_edges, "base_normals").compare(
+            "EQUAL", NORMAL_DOMAINS.index(domain) + 1
+        )
+        stored = has_it.choose(graph.attribute(REST_NORMAL), stored)
     normal = graph.attribute("custom_normal")
     upright = normal.dot(stored)
-    perturbation = (
-        _patches(half_edges)
-        .sample(coefficients.slopes(half_edges), patch)
-        .transform(normal - stored * upright)
-    )
+    slopes = point.of_patch(coefficients.slopes(half_edges))
+    perturbation = slopes.transform(normal - stored * upright)
     return (perturbation + posed * (upright - perturbation.dot(posed))).unit()
 
 
@@ -132,11 +187,13 @@ def _normal(half_edges: Value, patch: Value, patch_uvs: Value) -> Value:
 def follow(half_edges: Value, result: Value) -> Value:
     """`half_edges` has the controls of the live cage."""
     graph = result.graph
-    for domain in ("point", "corner"):
-        normal = _normal(half_edges, *_coordinates(graph, domain))
-        result = metadata(half_edges, f"{domain}_normals").choose(
-            result.store("custom_normal", normal, domain.upper()), result
-        )
+    blended = _Point(half_edges, *_coordinates(graph, "point")).blend(graph.attribute("n"))
+    normal = _normal(half_edges, graph.attribute(POSED).unit(), domain="point")
+    turned = result.store(POSED, blended).store("custom_normal", normal)
+    result = metadata(half_edges, "point_normals").choose(turned, result)
+    normal = _normal(half_edges, base_normal(half_edges, domain="corner"), domain="corner")
+    turned = result.store("custom_normal", normal, "CORNER")
+    result = metadata(half_edges, "corner_normals").choose(turned, result)
     return graph.node(
         "GeometryNodeSetPosition", {"Geometry": result, "Position": _position(half_edges)}
     )

@@ -57,6 +57,7 @@ FOR_NODES = {
     "base_normals": "INT",
     "face_normals": "BOOLEAN",
     "upright": "BOOLEAN",
+    "only_triangles": "BOOLEAN",
 }
 FOR_PYTHON = {
     "turned_normals": "BOOLEAN",  # The nodes read this one too.
