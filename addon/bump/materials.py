@@ -75,9 +75,14 @@ def attributes_of(material: Any) -> set[str]:
     return set(material.get(ATTRIBUTES, "").split())
 
 
-def new(recipe: Recipe) -> Any:
-    stem = recipe.material.name[:48] if recipe.material else "Material"
-    return compat.new_node_material(f".{stem} displaced")
+def new(recipe: Recipe, like: Any = None) -> Any:
+    """One to be drawn. That is quicker over a copy of another, `like`, whose nodes mostly serve."""
+    name = f".{recipe.material.name[:48] if recipe.material else 'Material'} displaced"
+    if not (like and recipe.material and is_ours(like)):
+        return compat.new_node_material(name)
+    material = like.copy()
+    material.name = name
+    return material
 
 
 def set_depth(material: Any, recipe: Recipe) -> bool:

@@ -26,10 +26,11 @@ class CageReader:
     def __init__(self) -> None:
         self._snapshot: Snapshot | None = None
         self._weights: Weights | None = None
+        self._is_edited = False
 
     def forget_weights(self) -> None:
         """Call this when the mesh was edited. Its shape keys are too large to read each time."""
-        self._weights = None
+        self._is_edited = True
 
     def read(
         self,
@@ -46,12 +47,13 @@ class CageReader:
             if (
                 self._weights is None
                 or self._snapshot is None
+                or self._is_edited
                 or self._snapshot.topology.key != snapshot.topology.key
                 or self._weights.names != at.obj.vertex_groups.keys()
                 or any(each.type in WEIGHT_MODIFIERS for each in at.above[:index])
             ):
-                self._weights = Weights(at.obj.original, mesh)
-            self._snapshot = snapshot
+                self._weights = Weights(at.obj.original, mesh, self._weights)
+            self._snapshot, self._is_edited = snapshot, False
         if not np.isfinite(snapshot.pose.positions).all():
             raise MicrotessError(
                 "The mesh has coordinates that are not finite; delete or move those vertices."

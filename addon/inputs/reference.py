@@ -43,15 +43,21 @@ def expire(store: Any) -> None:
 
 
 def keep(
-    at: Evaluated, snapshot: Snapshot, frame: int, last_pose: str | None, edited: bool
+    at: Evaluated,
+    above: stack.Stack,
+    snapshot: Snapshot,
+    shapes: str,
+    frame: int,
+    last_pose: str | None,
+    edited: bool,
 ) -> bool:
     """Records the cage if it has come to the reference `frame`, or if anything but posing has
-    changed it. `last_pose` is the identity of the pose that was read before this one. Says whether
-    the record is now of that frame.
+    changed it. `shapes` is the identity of its shape keys, and `last_pose` that of the pose which
+    was read before this one. Says whether the record is now of that frame.
 
     All that decides this is in the record, so view layers agree, and undo takes it back too.
     """
-    scene, record, above = at.depsgraph.scene_eval, at.store.get(PROPERTY, {}), stack.Stack(at)
+    scene, record = at.depsgraph.scene_eval, at.store.get(PROPERTY, {})
     now = NO_FRAME if scene.frame_subframe else scene.frame_current
     can_move, rig = above.can_move, above.rig_identity()
     is_there, is_recorded = now == frame or not can_move, record.get("frame") == frame
@@ -60,10 +66,8 @@ def keep(
         "faces": identity(stack.own_corners(at.obj)),
         "stack": above.settings_identity(),
         "can_deform": identity(above.can_deform),
+        "shapes": shapes,
     }
-    # Shape keys are too large to read at each frame of playback.
-    if edited or is_there or "shapes" not in record:
-        causes["shapes"] = stack.shapes_identity(at.obj)
     # Older records lack some of these.
     changed = {name for name, value in causes.items() if record.get(name, value) != value}
     seen_now = {
@@ -85,7 +89,6 @@ def keep(
         # An edit of the model in the reference pose gives the new one, whatever the frame.
         was_at_rest = is_recorded and last_pose == record["pose"] and record["rig"] == rig
         at_rest = is_there or (was_at_rest and edited and changed and "stack" not in changed)
-        causes["shapes"] = causes.get("shapes") or stack.shapes_identity(at.obj)
         at.store[PROPERTY] = {
             "frame": frame if at_rest else NO_FRAME,
             "pose": snapshot.pose.identity,

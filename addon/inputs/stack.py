@@ -1,5 +1,6 @@
 """Tells apart what can change a cage: the model, the modifiers above, posing, and time."""
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -69,17 +70,6 @@ def own_corners(obj: Any) -> Array:
     """The vertex of each corner, before modifiers."""
     mesh = obj.original.data
     return _own_array(mesh, ".corner_vert", mesh.loops, "vertex_index", np.int32, 1)
-
-
-def shapes_identity(obj: Any) -> str:
-    """Changes when a shape key is edited, but not with its value."""
-    keys = obj.original.data.shape_keys
-    return identity(
-        *(
-            arrays.read(each.points, "co", np.float32, 3)
-            for each in (keys.key_blocks if keys else ())
-        )
-    )
 
 
 def _path(owner: Any, name: str) -> str:
@@ -174,7 +164,7 @@ class Stack:
             if isinstance(block, bpy.types.Object):
                 waiting += [block.parent, *_blocks_used(list(block.modifiers))]
 
-    @property
+    @functools.cached_property
     def can_move(self) -> bool:
         """Whether the cage may differ between frames."""
         obj = self._obj

@@ -6,6 +6,7 @@ import numpy as np
 
 from microtess import MicrotessError
 from microtess.core import Array
+from microtess.identity import identity
 from microtess.keys import key_of, unchanging
 from microtess.solid.sparing import mask_at_vertices
 
@@ -21,29 +22,44 @@ def mix(hashes: Array, values: Array) -> Array:
     return np.asarray(mixed ^ mixed >> np.uint64(32))
 
 
+def _shape_hashes(shapes: list[Array]) -> Array:
+    """A hash of each vertex's offsets from the first shape."""
+    basis, *others = shapes
+    step = 1e-5 * max(float(np.ptp(basis)), 1e-20)
+    hashes: Array = np.zeros(len(basis), np.uint64)
+    for number, shape in enumerate(others, 1):
+        # Most keys move few vertices.
+        moved = np.flatnonzero((shape != basis).ravel()) // 3
+        moved = moved[np.diff(moved, prepend=-1) > 0]
+        steps = np.round(np.nan_to_num((shape[moved] - basis[moved]) / step)).clip(-1e15, 1e15)
+        own = mix(np.zeros(len(moved), np.uint64), np.full(len(moved), number))
+        for axis in steps.T:
+            own = mix(own, axis)
+        hashes[moved] += own * steps.any(axis=1)
+    return hashes
+
+
 class Weights:
     """A copy of a cage's vertex groups, and a hash of each vertex's shape-key offsets."""
 
-    def __init__(self, obj: Any, cage: Any) -> None:
-        self.names: list[str] = [each.name for each in obj.vertex_groups]
+    def __init__(self, obj: Any, cage: Any, earlier: "Weights | None" = None) -> None:
+        """What is the same as in `earlier` is not worked out again."""
+        self.names: list[str] = obj.vertex_groups.keys()
         self.vertex_count = len(cage.vertices)
         self._groups = deform_verts.read(cage, len(self.names))
-        self._shape_hashes = self._hash_shape_keys(obj.data)
+        keys = obj.data.shape_keys
+        shapes = (
+            [arrays.read(x.points, "co", np.float32, 3) for x in keys.key_blocks] if keys else []
+        )
+        self.shapes_identity = identity(*shapes)
+        """Changes when a shape key is edited, but not with its value."""
+        self.key = key_of(self.names, self._groups, self.shapes_identity)
+        self._shape_hashes: Array | None = None
         self._classes: dict[tuple[str, ...], Array] = {}
-        self.key = key_of(self.names, self._groups, self._shape_hashes)
-
-    def _hash_shape_keys(self, mesh: Any) -> Array | None:
-        if not mesh.shape_keys or len(mesh.vertices) != self.vertex_count or not self.vertex_count:
-            return None
-        blocks = mesh.shape_keys.key_blocks
-        basis = arrays.read(blocks[0].points, "co", np.float32, 3)
-        step = 1e-5 * max(float(np.ptp(basis)), 1e-20)
-        hashes: Array = np.zeros(self.vertex_count, np.uint64)
-        for block in blocks[1:]:
-            offsets = np.nan_to_num((arrays.read(block.points, "co", np.float32, 3) - basis) / step)
-            for axis in np.round(offsets).clip(-1e15, 1e15).T:
-                hashes = mix(hashes, axis)
-        return hashes
+        if earlier and earlier.key == self.key:
+            self._shape_hashes, self._classes = earlier._shape_hashes, earlier._classes
+        elif shapes and len(shapes[0]) == self.vertex_count > 0:
+            self._shape_hashes = unchanging(_shape_hashes(shapes))
 
     def of_group(self, name: str) -> Array:
         entries = self._groups.weights

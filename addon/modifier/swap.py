@@ -82,9 +82,8 @@ def _requested(live_binding: Value, live: Value, twin: Value, saved: Value) -> V
 @subgroup
 def _posed(cage: Value, result: Value, binding: Value, asked: Value) -> Value:
     graph = cage.graph
-    moved = cage.anywhere(
-        (graph.position - binding.sample(graph.position, graph.index)).length(), "POINT"
-    )
+    gap = (graph.position - binding.sample(graph.position, graph.index)).length()
+    moved = (~request(asked, "rigid")).choose(cage.anywhere(gap, "POINT"), 0.0)
     half_edges = controls(cage, binding)
     # Playback is not worth new base normals, so there the old ones go with the old positions.
     renews = moved & ~request(asked, "fleeting")

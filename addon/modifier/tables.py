@@ -78,7 +78,8 @@ METADATA = FOR_NODES | FOR_PYTHON
 # What the add-on asks the node tree to show. It lies beside the metadata of the live binding.
 # "plain" says that no render engine is looking, so the result keeps the user's own materials.
 # "fleeting" says that nothing is likely to keep the mesh either, and "draft" that the next change
-# is about to come.
+# is about to come. "rigid" says that the add-on will answer any move of the cage with a new result,
+# so following it would be wasted.
 REQUEST = {
     "source": "INT",
     "failed": "BOOLEAN",
@@ -86,6 +87,7 @@ REQUEST = {
     "plain": "BOOLEAN",
     "fleeting": "BOOLEAN",
     "draft": "BOOLEAN",
+    "rigid": "BOOLEAN",
 }
 
 # Attributes of the result that say where each element lies on the cage, by the core's names.

@@ -32,7 +32,8 @@ def _note_changes(depsgraph: Any, edited: bool) -> None:
         elif isinstance(block, bpy.types.Object) and change.is_updated_geometry:
             objects.add(block)
     for modifier in modifiers.all_modifiers(each for each in objects if each.data in meshes):
-        if status := layer.statuses.get(hidden.modifier_id(modifier)):
+        # A new frame changes the values of shape keys, which Blender counts as the mesh.
+        if edited and (status := layer.statuses.get(hidden.modifier_id(modifier))):
             status.reader.forget_weights()
         if modifier.id_data.mode == "EDIT" and not state.paused:
             state.edited_meshes.add(modifier.id_data.session_uid)

@@ -4,12 +4,14 @@ import dataclasses
 
 from microtess import MicrotessError
 from microtess.core import Array
+from microtess.keys import checksum
 from microtess.settings import MAX_LEVEL
 from microtess.solid.sparing import sparing_notes
 
 from ..inputs import reference
 from ..inputs.evaluated import Evaluated
 from ..inputs.scene import Purpose, SceneInputs, read_scene
+from ..inputs.stack import Stack
 from ..modifier import hidden
 from ..modifier.hidden import modifier_id
 from . import runtime
@@ -27,18 +29,27 @@ def read_inputs(at: Evaluated, status: Status, purpose: Purpose, edited: bool) -
     if edited and settings != previous:
         sources.images.unsaved_may_have_changed()
     status.scene = _scene_now(at, status, purpose)
+    if edited:
+        status.reader.forget_weights()
     snapshot, weights = status.reader.read(at, with_generated=status.scene.uses_generated)
+    is_rigid = False
     if not at.is_temporary:
         last_pose, status.pose_identity = status.pose_identity, snapshot.pose.identity
-        if not reference.keep(at, snapshot, settings.reference_frame, last_pose, edited):
+        above, frame = Stack(at), settings.reference_frame
+        is_rigid = at.modifier.id_data.mode == "OBJECT" and not above.can_deform
+        if not reference.keep(
+            at, above, snapshot, weights.shapes_identity, frame, last_pose, edited
+        ):
             status.outdated["reference"] = (
-                f"The pose at frame {settings.reference_frame} is not recorded yet; press Update."
+                f"The pose at frame {frame} is not recorded yet; press Update."
             )
         hidden.watch_image(at.modifier, settings.height)
     reading = Reading(at, purpose, status.scene, snapshot, weights, at.in_render)
     inputs = gather(reading, status.cache)
     _note(status, inputs)
     status.inputs = inputs
+    built_for = inputs.surface.posed.pose.positions
+    status.is_rigid = is_rigid and checksum(built_for) == checksum(snapshot.pose.positions)
     return inputs
 
 

@@ -33,6 +33,7 @@ class Book:
     recipes: dict[ModifierId, list[Recipe]] = field(default_factory=dict)
     drawn: set[int] = field(default_factory=set)
     """Those that are up to date with their originals."""
+    last_drawn: str = ""
     has_garbage: bool = False
     touched: set[int] = field(default_factory=set)
     """Those that were drawn since the last undo."""
@@ -74,13 +75,15 @@ def _material_for(recipe: Recipe, modifier: Any, own: list[Any]) -> Any:
     )
     if material and (material.session_uid in book().drawn or material.library):
         return material
-    material = material or _spare(recipe, modifier, own) or materials.new(recipe)
+    material = material or _spare(recipe, modifier, own)
+    material = material or materials.new(recipe, bpy.data.materials.get((book().last_drawn, None)))
     if material.session_uid in book().drawn and materials.set_depth(material, recipe):
         return material
     book().drawn.discard(material.session_uid)
     book().touched.add(material.session_uid)
     materials.draw(material, recipe)
     book().drawn.add(material.session_uid)
+    book().last_drawn = material.name
     return material
 
 

@@ -60,6 +60,8 @@ class Status:
     scene: SceneInputs | None = None
     inputs: Gathered | None = None
     pose_identity: str | None = None
+    is_rigid: bool = False
+    """Whether only an edit can move the cage, after which the result is made anew."""
     pending: PendingPlan | None = None
     """A cancelled plan stays here, so that the same work is not begun again unasked."""
     source: Source = Source.NONE

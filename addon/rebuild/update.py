@@ -86,6 +86,7 @@ def _publish(at: Evaluated, status: Status) -> bool:
         plain=plain,
         fleeting=plain and not runtime.current().purpose(at).is_final,
         draft=status.state is State.DRAFT,
+        rigid=status.is_rigid and status.state is State.CURRENT,
     )
     if not at.is_temporary:
         changed |= modifiers.show_message(at.obj.modifiers[at.index], status.message)
@@ -95,7 +96,7 @@ def _publish(at: Evaluated, status: Status) -> bool:
 def abandon(at: Evaluated) -> None:
     """Has the modifier say that nothing updates it any more."""
     live = storing.evaluated_pair(at, Source.LIVE)
-    if live and binding.write_request(live.binding.data, attended=False):
+    if live and binding.write_request(live.binding.data, attended=False, rigid=False):
         hidden.tag_owner(at.modifier)
 
 
