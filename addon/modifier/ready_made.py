@@ -3,7 +3,7 @@
 `python -m tools.node_group` writes the file, and a test holds the two together.
 """
 
-from pathlib import Path
+from importlib import resources
 from typing import Any
 
 import bpy
@@ -11,7 +11,7 @@ import bpy
 from ..blender import compat
 from .swap import FAILURE_MATERIAL
 
-PATH = Path(__file__).with_suffix(".blend")
+PATH = resources.files(__package__) / "ready_made.blend"
 IS_USABLE = compat.FREE_NORMALS
 """Older Blenders lack some of its nodes."""
 
