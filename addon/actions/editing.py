@@ -1,6 +1,6 @@
 """Adds, configures and removes modifiers."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -45,7 +45,7 @@ def _expire_records(modifier: Any, values: Mapping[str, Any]) -> None:
 
 
 def configure(
-    ours: list[Any], values: Mapping[str, Any], then: Callable[[], None] = lambda: None
+    ours: list[Any], values: Mapping[str, Any], then: Callable[[], None] | None = None
 ) -> Steps:
     """Gives the modifiers these settings, calls `then`, and rebuilds them. After an error
     or Esc, the earlier settings return."""
@@ -53,13 +53,15 @@ def configure(
         if values and modifiers.is_frozen(modifier):
             raise ObjectError(modifier.id_data, "The modifier is frozen; unfreeze it first.")
     own = {name: value for name, value in values.items() if name != SUBDIVIDE.name}
-    with all_or_none([modifier.id_data for modifier in ours]):
+    touched = SETTINGS if then else {*own, "mode", "phong"}
+    with all_or_none([modifier.id_data for modifier in ours], touched):
         for modifier in ours:
             if SUBDIVIDE.name in values:
                 _subdivide(modifier, SUBDIVIDE.checked(values[SUBDIVIDE.name]))
             modifiers.write_values(modifier, _with_mode(modifier, own))
             _expire_records(modifier, values)
-        then()
+        if then:
+            then()
         yield from settle(
             ours, record_paths=not values or bool({"view", "camera", "mode"} & set(values))
         )
@@ -123,9 +125,10 @@ def _fitted(
 
 
 @contextmanager
-def all_or_none(objects: list[Any]) -> Iterator[None]:
-    """After an error or Esc inside this, the objects have the modifiers and settings of before."""
-    before = {each: modifiers.read_values(each) for each in modifiers.all_modifiers(objects)}
+def all_or_none(objects: list[Any], names: Collection[str] = SETTINGS) -> Iterator[None]:
+    """After an error or Esc inside this, the objects have the modifiers and the named settings of
+    before."""
+    before = {each: modifiers.read_values(each, names) for each in modifiers.all_modifiers(objects)}
     levels = {each: placing.subdivision_levels(each) for each in before}
     try:
         yield

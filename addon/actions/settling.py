@@ -5,7 +5,7 @@ from typing import Any
 
 import bpy
 
-from microtess import MicrotessError
+from microtess import MicrotessError, Settings
 
 from ..blender import window
 from ..inputs import cameras
@@ -14,6 +14,8 @@ from ..modifier import hidden, modifiers
 from ..rebuild import exit_status, runtime, scheduler
 from ..rebuild.update import Occasion
 from .steps import ObjectError, Steps, keeping_frame, naming
+
+OF_VIEW = ("mode", "primitive", "view", "near", "far")
 
 
 def settle(ours: list[Any], record_paths: bool = False) -> Steps:
@@ -31,7 +33,8 @@ def settle(ours: list[Any], record_paths: bool = False) -> Steps:
         with runtime.paused():
             scheduler.provide(modifier)
         with naming(modifier.id_data):
-            settings = modifiers.read_settings(modifier)
+            # This also refuses a Far before Near on an object that no run looks at.
+            settings = Settings(**modifiers.read_values(modifier, OF_VIEW))
             if record_paths and settings.uses_view and settings.view == "path":
                 yield from _record_path(modifier)
     scheduler.run_now(ours, occasion)

@@ -30,8 +30,9 @@ class Groups(Keyed):
         starts = np.concatenate([[0], np.cumsum(rows["count"], dtype=np.int64)])
         weights = np.empty(starts[-1], WEIGHT)
         core.library().mt_weights_pack(core.pointer(rows), len(rows), core.pointer(weights))
-        stray = np.flatnonzero(weights["group"].view(np.uint32) >= count)
-        return Groups(count, starts - np.searchsorted(stray, starts), np.delete(weights, stray))
+        if len(stray := np.flatnonzero(weights["group"].view(np.uint32) >= count)):
+            starts, weights = starts - np.searchsorted(stray, starts), np.delete(weights, stray)
+        return Groups(count, starts, weights)
 
     @contextmanager
     def blended(
