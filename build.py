@@ -1,6 +1,6 @@
 """Builds, tests and demonstrates Microtess. It needs only Python, and installs the rest in .venv.
 
-python build.py         the extension's zips for all platforms, in dist/
+python build.py         the extension's zips for all platforms, and their repository, in dist/
 python build.py demo    a displaced model and a picture of it, in build/demo/
 python build.py test    the tests, on all cores; further arguments go to pytest
 python build.py setup   only installs what the tests need

@@ -1,4 +1,5 @@
-"""Makes the extension's zips: the add-on at the root, and the core and cffi as wheels."""
+"""Makes the extension's zips, with the add-on at the root and the core and cffi as wheels, and the
+index that makes their folder an extension repository."""
 
 import argparse
 import json
@@ -13,7 +14,11 @@ from wheel.wheelfile import WheelFile
 
 from native.compile import TARGETS, Target, built_files, host_platform
 
+from .repository import write_index
+
 ROOT = Path(__file__).resolve().parents[1]
+MANIFEST = (ROOT / "blender_manifest.toml").read_text(encoding="utf-8")
+VERSION = tomllib.loads(MANIFEST)["version"]
 BLENDER_PLATFORMS = ("linux-x64", "windows-x64", "windows-arm64", "macos-x64", "macos-arm64")
 # cffi's version for each Python: official Blenders have 3.11 or 3.13, and Linux distributions use
 # their own. Keep 3.11's the highest. The first releases of Blender 4.2 ignore a wheel's Python tag,
@@ -51,12 +56,14 @@ def download_cffi(target: Target, folder: Path) -> None:
         subprocess.run([*download, *wanted], check=True)
 
 
+def zip_path(platform: str, output: Path) -> Path:
+    return output / f"microtess-{VERSION}-{platform.replace('-', '_')}.zip"
+
+
 def make_zip(platform: str, output: Path) -> Path:
-    manifest = (ROOT / "blender_manifest.toml").read_text(encoding="utf-8")
-    version = tomllib.loads(manifest)["version"]
-    path = output / f"microtess-{version}-{platform.replace('-', '_')}.zip"
+    path = zip_path(platform, output)
     with tempfile.TemporaryDirectory() as name:
-        core_wheel(TARGETS[platform], version, Path(name))
+        core_wheel(TARGETS[platform], VERSION, Path(name))
         download_cffi(TARGETS[platform], Path(name))
         wheels = {f"wheels/{wheel.name}": wheel for wheel in sorted(Path(name).glob("*.whl"))}
         added = (
@@ -69,7 +76,7 @@ def make_zip(platform: str, output: Path) -> Path:
         }
         output.mkdir(parents=True, exist_ok=True)
         with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
-            archive.writestr("blender_manifest.toml", added + manifest)
+            archive.writestr("blender_manifest.toml", added + MANIFEST)
             for member, file in {**sources, **wheels, "LICENSE": ROOT / "LICENSE"}.items():
                 archive.write(file, member)
     return path
@@ -85,6 +92,9 @@ def main() -> None:
     for platform in groups.get(options.platform, [options.platform]):
         note = "  <- for this machine" if platform == host else ""
         print(f"{make_zip(platform, options.output)}{note}", flush=True)
+    # Earlier runs may have made this version's other zips.
+    made = filter(Path.is_file, (zip_path(platform, options.output) for platform in TARGETS))
+    print(f"{write_index(options.output, made)}  <- the extension repository")
 
 
 if __name__ == "__main__":

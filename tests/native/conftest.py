@@ -13,4 +13,4 @@ def zips(tmp_path_factory):
     subprocess.run(
         [sys.executable, "-m", "tools.package", "--output", folder], cwd=ROOT, check=True
     )
-    return {path.stem.split("-")[-1].replace("_", "-"): path for path in folder.iterdir()}
+    return {path.stem.split("-")[-1].replace("_", "-"): path for path in folder.glob("*.zip")}
