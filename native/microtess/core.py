@@ -5,6 +5,7 @@ import functools
 import math
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,8 @@ LIBRARY_NAME = {"win32": "microtess.dll", "darwin": "libmicrotess.dylib"}.get(
 OUT_OF_MEMORY = "There is not enough memory; lower the density or Max Triangles."
 
 ffi: Any = _ffi
+memory_gates: list[Callable[[int], None]] = []
+"""Each gets the sizes that pass require_memory, and may wait until there is room for them."""
 
 
 @functools.cache
@@ -169,3 +172,5 @@ def require_memory(size: int) -> None:
         np.empty(size, np.uint8)
     except MemoryError:
         raise MicrotessError(OUT_OF_MEMORY) from None
+    for gate in memory_gates:
+        gate(size)
