@@ -278,6 +278,10 @@ class ImageCache:
         # Nothing says what changed in unsaved pixels, so each hint of a change is a new version.
         self._versions: Counter[int] = Counter()
 
+    def take_over(self, earlier: "ImageCache") -> None:
+        """Keeps what was decoded for the last scene, where its files are used again."""
+        self._textures = earlier._textures
+
     def may_have_changed(self, image: Any) -> None:
         self._versions[image.session_uid] += 1
 
@@ -306,5 +310,8 @@ class ImageCache:
                 each.values.nbytes for tile in texture.tiles.values() for each in tile
             )
 
-        key = (source.image.session_uid, source.is_height, source.tile_set, channels, srgb)
+        image = source.image
+        is_file = image.filepath and not image.packed_files and not is_unsaved(image)
+        owner = (image.name, _path(image)) if is_file else image.session_uid
+        key = (owner, source.is_height, source.tile_set, channels, srgb)
         return self._textures.get(key, make, version=self.stamp(source))
