@@ -11,6 +11,8 @@ SHIPPED = [*ROOT.glob("addon/**/*.py"), *ROOT.glob("native/microtess/**/*.py")]
 THREADS = {"threading", "_thread", "concurrent", "multiprocessing", "queue"}
 NETWORK = {"socket", "urllib", "http", "requests"}
 INSTALLERS = {"pip", "ensurepip", "site", "subprocess"}
+# The command does several files in copies of its own process, and starts no other program.
+STARTS_WORKERS = ROOT / "native/microtess/command/workers.py"
 
 
 def nodes_in(paths):
@@ -27,7 +29,9 @@ def test_nothing_starts_threads_goes_online_or_installs():
             names = [node.module]
         else:
             continue
-        assert not {name.split(".")[0] for name in names} & (THREADS | NETWORK | INSTALLERS), path
+        allowed = {"subprocess"} if path == STARTS_WORKERS else set()
+        used = {name.split(".")[0] for name in names} - allowed
+        assert not used & (THREADS | NETWORK | INSTALLERS), path
 
 
 @pytest.mark.parametrize(
