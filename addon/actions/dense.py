@@ -1,7 +1,8 @@
 """Takes what an object's enabled modifiers make as a plain mesh, with its shape keys."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import bpy
@@ -51,6 +52,8 @@ class Captured:
     mesh: Any
     shapes: list[Array]
     """The positions under each shape key alone. The mesh has those of the first."""
+    notes: list[Array] = field(default_factory=list)
+    """What else was read under each."""
 
 
 class ShapesDiffer(MicrotessError):
@@ -65,13 +68,15 @@ def vertex_count(obj: Any) -> int:
     return len(_shown(obj).vertices)
 
 
-def capture(obj: Any, editable: bool = False) -> Captured:
+def capture(obj: Any, editable: bool, note: Callable[[Any], Array] | None = None) -> Captured:
     """Call it while the handlers are paused, so that the one result follows each shape key. An
-    `editable` mesh has normals that turn with it, which take longer to make."""
+    `editable` mesh has normals that turn with it, which take longer to make. `note` reads more from
+    the mesh under each key."""
     if not obj.data.shape_keys:
         return Captured(_evaluated_copy(obj, editable), [])
     count = vertex_count(obj)
     shapes: list[Array] = []
+    notes: list[Array] = []
     with ExitStack() as undoing:
         assign(undoing, obj, "show_only_shape_key", True)
         undoing.callback(setattr, obj, "active_shape_key_index", obj.active_shape_key_index)
@@ -85,12 +90,13 @@ def capture(obj: Any, editable: bool = False) -> Captured:
                     f"The shape key '{key.name}' changes the number of vertices that the modifiers "
                     "make; remove it, or the modifier that merges or cuts."
                 )
-        mesh = _evaluated_copy(obj, editable=True)
+            notes[:0] = [note(_shown(obj))] if note else []
+        mesh = _evaluated_copy(obj, editable)
     # Rounding alone must not move a vertex, or files could not store a shape sparsely.
     noise = 1e-6 * np.abs(shapes[0]).max(initial=0)
     for shape in shapes[1:]:
         np.copyto(shape, shapes[0], where=np.abs(shape - shapes[0]) <= noise)
-    return Captured(mesh, shapes)
+    return Captured(mesh, shapes, notes)
 
 
 def in_likeness(captured: Captured, obj: Any, reuse: bool = False) -> Any:
