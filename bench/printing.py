@@ -9,9 +9,9 @@ from pathlib import Path
 import bpy
 import numpy as np
 
+from microtess.command.arguments import parser
 from microtess_addon import command
 from microtess_addon.actions import files
-from microtess_addon.command.arguments import parser
 
 from . import growth, scenes
 from .scenes import Rows

@@ -9,6 +9,7 @@ import bpy
 
 import microtess
 from microtess import MicrotessError
+from microtess.command.arguments import given_settings
 from microtess.command.usage import UsageError
 from microtess.micro.baking import Options
 from microtess.progress import finish
@@ -23,7 +24,6 @@ from ..micro.reports import describe
 from ..modifier import modifiers
 from ..rebuild import runtime
 from . import drivers
-from .arguments import given_settings
 from .inputs import Announce, Job, Report, chosen_objects, load_image
 from .tessellate import results_of
 

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from microtess import MicrotessError
+from microtess.command.arguments import parser
 from microtess_addon.actions import files
 from microtess_addon.blender import image_files
 from microtess_addon.command import COMMANDS
-from microtess_addon.command.arguments import parser
 from microtess_addon.modifier import modifiers
 from support import shapes
 from support.data import shared
