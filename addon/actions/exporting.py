@@ -12,7 +12,7 @@ import bpy
 
 from microtess import MicrotessError
 from microtess.progress import Work
-from microtess.writing import is_same_file
+from microtess.writing import is_among
 
 from ..formats.calls import ANIMATED
 from ..modifier import hidden, modifiers
@@ -86,7 +86,7 @@ def _numbered(path: Path, frame: int) -> Path:
 
 
 def refuse_input(target: Path, inputs: Collection[Path]) -> None:
-    if target.exists() and any(is_same_file(target, each) for each in inputs):
+    if is_among(target, inputs):
         raise MicrotessError(
             f"The output '{target}' would overwrite an input; choose another name or folder."
         )

@@ -1,22 +1,20 @@
 """The `microtess` command: the same in Blender, in its background mode and from pip."""
 
-import functools
 import json
 import os
 import sys
 import time
-import traceback
 from collections.abc import Sequence
 from typing import TextIO
 
-from microtess import MicrotessError
-from microtess.command import pattern_command
+import bpy
+
+from microtess.command import pattern_command, workers
+from microtess.command.arguments import parse
 from microtess.command.usage import UsageError
 
-from ..rebuild.status import message_of
-from . import micro, relief, tessellate
-from .arguments import given_settings, parser
-from .inputs import Job, Report, Skipped
+from . import micro, relief, running, tessellate
+from .inputs import Report
 
 COMMANDS = {
     "tessellate": tessellate.jobs,
@@ -24,60 +22,6 @@ COMMANDS = {
     "bake": micro.bake_jobs,
     "decode": micro.decode_jobs,
 }
-SUMMED = ("triangles", "vertices", "warnings", "bytes", "rays", "missed_rays")
-OF_PRINTS = ("volume", "open_edges", "crossings", "lowered")
-LARGEST = ("error", "rms_error", "max_error")
-SLOW_TO_WRITE = 2_000_000
-
-
-def _made(report: Report) -> str:
-    triangles = report["triangles"]
-    made = f"{triangles:,} triangles" if triangles else f"{report['vertices']:,} vertices"
-    return made + (f", within {report['error']:.3g}" if "error" in report else "")
-
-
-def _announce(log: TextIO, report: Report) -> None:
-    for warning in report["warnings"]:
-        print(f"microtess: warning: {warning}", file=log, flush=True)
-    if report["triangles"] > SLOW_TO_WRITE and "bytes" not in report:
-        print(f"  Writing {_made(report)}...", file=log, flush=True)
-
-
-def _cause(error: Exception, log: TextIO) -> str:
-    if isinstance(error, MicrotessError | MemoryError):
-        return message_of(error)
-    if isinstance(error, OSError):
-        return f"'{error.filename}' cannot be used ({error.strerror}); check its name and rights."
-    traceback.print_exception(error, file=log)
-    return f"Microtess has a fault ({error!r}); please report it."
-
-
-def _run(jobs: list[Job], summary: Report, log: TextIO) -> None:
-    for number, job in enumerate(jobs, 1):
-        print(f"[{number}/{len(jobs)}] {job.source}", file=log, flush=True)
-        started = time.perf_counter()
-        try:
-            report = job.run(functools.partial(_announce, log))
-        except Skipped as reason:
-            summary["skipped"].append(f"{job.source}: {reason}")
-            print(f"microtess: skipped: {summary['skipped'][-1]}", file=log, flush=True)
-            continue
-        except Exception as error:
-            summary["errors"].append(f"{job.source}: {_cause(error, log)}")
-            print(f"microtess: error: {summary['errors'][-1]}", file=log, flush=True)
-            continue
-        details = report.pop("details", ())
-        summary["files"].append({"input": str(job.source), **report})
-        for name, value in report.items():
-            if name in SUMMED + OF_PRINTS:
-                summary[name] = summary[name] + value if name in summary else value
-            elif name in LARGEST:
-                summary[name] = max(summary.get(name, 0), value)
-            elif name == "size":
-                summary[name] = list(map(max, summary.get(name, (0, 0, 0)), value))
-        seconds = time.perf_counter() - started
-        for line in (f"{_made(report)} -> {job.target} ({seconds:.1f} s)", *details):
-            print(f"  {line}", file=log, flush=True)
 
 
 def private_streams(verbose: bool) -> tuple[TextIO, TextIO]:
@@ -96,30 +40,39 @@ def private_streams(verbose: bool) -> tuple[TextIO, TextIO]:
     return out, log
 
 
+def _command_line(argv: Sequence[str]) -> list[str]:
+    """What starts this process again, or nothing if a script has made up the arguments."""
+    blender = bpy.app.binary_path
+    line = [blender, *sys.argv[1:]] if blender else [sys.executable, *sys.orig_argv[1:]]
+    return line if line[-len(argv) :] == list(argv) else []
+
+
 def main(argv: Sequence[str]) -> int:
     """Returns 0 if all is done, 1 if anything failed and 2 for wrong usage. It takes over the
     process's standard streams, and replaces the open scene."""
     if list(argv[:1]) == ["pattern"]:
         return pattern_command.main(argv[1:])
-    started, out, log = time.perf_counter(), None, sys.stderr
+    started, arguments = time.perf_counter(), parse(argv)
+    if isinstance(arguments, int):
+        return arguments
     summary: Report = {"triangles": 0, "vertices": 0}
     summary |= {name: [] for name in ("warnings", "errors", "skipped", "files")}
+    out, log = private_streams(arguments.verbose)
     try:
-        arguments = parser().parse_args(argv)
-        given_settings(arguments)
-        out, log = private_streams(arguments.verbose)
-        _run(COMMANDS[arguments.command](arguments), summary, log)
-    except SystemExit:
-        return 0
+        if workers.is_worker():
+            workers.serve(arguments.verbose)
+            return 0
+        jobs = COMMANDS[arguments.command](arguments)
+        running.run(jobs, summary, log, _command_line(argv), getattr(arguments, "jobs", 0))
     except UsageError as error:
         print(f"microtess: error: {error}", file=log, flush=True)
         return 2
     except KeyboardInterrupt:
         return 130
     except Exception as error:
-        summary["errors"].append(_cause(error, log))
+        summary["errors"].append(running.cause_of(error, log))
         print(f"microtess: error: {summary['errors'][-1]}", file=log, flush=True)
-    if out and arguments.json:
+    if arguments.json:
         print(
             json.dumps(summary | {"seconds": round(time.perf_counter() - started, 3)}),
             file=out,

@@ -4,11 +4,11 @@ import argparse
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from microtess.command.arguments import flag, given_settings
 from microtess.settings import KEYWORDS, SETTINGS, SHAPING
 
 from ..modifier import modifiers
 from ..ui.panel import applies
-from .arguments import flag, given_settings
 from .targets import writes_one_file
 
 # These shape the surface without a map too.

@@ -25,6 +25,9 @@ class Job:
     source: Path
     target: Path
     run: Callable[[Announce], Report]
+    """It must be fit for pickle, to reach a worker."""
+    obstacle: MicrotessError | None = None
+    """Why it is not to be run. The others go on."""
 
 
 class Skipped(MicrotessError):

@@ -3,13 +3,13 @@
 import argparse
 import functools
 
+from microtess.command.arguments import given_settings
 from microtess.progress import finish
 from microtess.solid.relief import Options
 
 from ..actions import files
 from ..actions.exporting import refuse_input
 from ..tasks import checking, reliefs
-from .arguments import given_settings
 from .inputs import Announce, Job, Report, with_check
 
 

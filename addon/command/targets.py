@@ -10,6 +10,7 @@ import bpy
 
 from microtess import MicrotessError
 from microtess.command.usage import UsageError
+from microtess.writing import file_identity
 
 from ..actions import files
 from ..actions.exporting import refuse_input
@@ -78,7 +79,7 @@ def pairings(arguments: argparse.Namespace) -> list[Pairing]:
     inputs: dict[Path, MicrotessError | None] = {}
     for path in _expanded(arguments.inputs):
         inputs |= _inside(path) if path.is_dir() else {path: None}
-    found = []
+    found, existing = [], {file_identity(each): each for each in inputs}
     # In lower case, since most disks on Windows and macOS ignore it.
     taken: dict[str, Path] = {}
     for source, obstacle in inputs.items():
@@ -86,7 +87,8 @@ def pairings(arguments: argparse.Namespace) -> list[Pairing]:
         if obstacle is None:
             if (arguments.freeze or arguments.apply) and target.suffix.lower() != ".blend":
                 raise UsageError("--freeze and --apply are for a .blend output; leave them out.")
-            obstacle = _clash(source, target, list(inputs), taken)
+            same = existing.get(file_identity(target))
+            obstacle = _clash(source, target, [same] if same else [], taken)
         found.append(Pairing(source, target, obstacle))
     return found
 

@@ -12,6 +12,7 @@ import bpy
 import numpy as np
 
 from microtess import MicrotessError
+from microtess.command.arguments import given_settings
 from microtess.command.usage import UsageError
 from microtess.progress import finish
 from microtess.settings import BY_VIEW, SETTINGS, with_implied_mode
@@ -21,7 +22,6 @@ from ..modifier import modifiers
 from ..rebuild import runtime, scheduler
 from ..tasks import checking, presets
 from . import budget, drivers, idle_flags
-from .arguments import given_settings
 from .inputs import Announce, Job, Report, chosen_objects, load_image, with_check
 from .targets import Pairing, pairings
 
@@ -37,7 +37,12 @@ def jobs(arguments: argparse.Namespace) -> list[Job]:
     found = pairings(arguments)
     inputs = [each.source for each in found]
     return [
-        Job(each.source, each.target, functools.partial(_process, each, arguments, inputs))
+        Job(
+            each.source,
+            each.target,
+            functools.partial(_process, each, arguments, inputs),
+            each.obstacle,
+        )
         for each in found
     ]
 
@@ -49,10 +54,8 @@ def _for_games(arguments: argparse.Namespace) -> for_games.Options:
 def _process(
     pairing: Pairing, arguments: argparse.Namespace, inputs: list[Path], announce: Announce
 ) -> Report:
-    if pairing.obstacle:
-        raise pairing.obstacle
     _for_games(arguments).check(files.format_of(pairing.target), arguments.frames is not None)
-    warnings, kind = drivers.load(pairing.source), files.format_of(pairing.target)
+    warnings, kind = _load(pairing.source, arguments), files.format_of(pairing.target)
     given, preset, scene = _given(arguments, warnings), arguments.preset, bpy.context.scene
     values = presets.values_of(preset, given) if preset else given
     if arguments.frames:
@@ -65,6 +68,9 @@ def _process(
     copies = _copies(objects, values) if kind in files.SHARING and may_share else {}
     objects = [each for each in objects if each not in copies]
     total = _file_budget(objects, values, kind)
+    if kind != ".blend" and preset != "micromesh" and not any(modifiers.all_modifiers(objects)):
+        # No other format holds render materials, nor what they would read from the result.
+        given["bump"] = False
     added = _add(objects, given, preset, total)
     ours = [modifiers.main_modifier(obj) for obj in added.objects]
     if total:
@@ -101,6 +107,17 @@ def _process(
         counts = (f"LOD{number} {each:,}" for number, each in enumerate(outcome.lod_triangles))
         report.setdefault("details", []).append(", ".join(counts))
     return report | {"outputs": [str(path) for path in outcome.paths]}
+
+
+def _load(source: Path, arguments: argparse.Namespace) -> list[str]:
+    """Opens a model, and returns warnings. The Height stays decoded from one model to the next."""
+    before = runtime.current()
+    warnings = drivers.load(source)
+    if "height" in arguments:
+        now = runtime.current()
+        now.maps = before.maps
+        now.sources.images.take_over(before.sources.images)
+    return warnings
 
 
 def _given(arguments: argparse.Namespace, warnings: list[str]) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import os
 import shutil
 import signal
 import zlib
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -21,14 +21,22 @@ def _discard(folder: Path, prefix: str) -> None:
             draft.unlink(missing_ok=True)
 
 
+def _draft_prefix(path: Path) -> str:
+    return f".microtess-{zlib.crc32(os.fsencode(path.name)):08x}-"
+
+
+def discard_drafts(path: Path) -> None:
+    """Removes what a killed process left while it wrote `path`."""
+    _discard(path.parent, _draft_prefix(path))
+
+
 @contextmanager
 def draft_folder(path: Path) -> Iterator[Path]:
     """A hidden folder beside `path`. It is removed afterwards, with any file whose name starts with
     its own. What a killed process leaves goes when `path` is next written."""
-    prefix = f".microtess-{zlib.crc32(os.fsencode(path.name)):08x}-"
 
     def terminate(number: int, _frame: object) -> None:
-        _discard(path.parent, prefix)
+        discard_drafts(path)
         signal.signal(number, signal.SIG_DFL)
         signal.raise_signal(number)
 
@@ -38,10 +46,10 @@ def draft_folder(path: Path) -> Iterator[Path]:
             with suppress(ValueError):
                 signal.signal(signal.SIGTERM, terminate)
                 stack.callback(signal.signal, signal.SIGTERM, signal.SIG_DFL)
-        _discard(path.parent, prefix)
+        discard_drafts(path)
         # Not mkdtemp. On Windows that retries a refused folder for hours, and its files stay closed
         # to other users once they are moved out.
-        folder = path.parent / f"{prefix}{os.urandom(4).hex()}"
+        folder = path.parent / f"{_draft_prefix(path)}{os.urandom(4).hex()}"
         folder.mkdir()
         stack.callback(_discard, path.parent, folder.name)
         yield folder
@@ -69,14 +77,20 @@ def write_failure(path: Path, error: OSError) -> MicrotessError:
     )
 
 
-def is_same_file(first: Path, second: Path) -> bool:
-    """Whether both name one existing file. Some network drives give every file the number 0, and
-    there the paths decide."""
+def file_identity(path: Path) -> Hashable | None:
+    """Equal for all names of one file, and None if there is no such file. Some network drives give
+    every file the number 0, and there the path decides."""
     try:
-        one, other = first.stat(), second.stat()
+        facts = path.stat()
     except (OSError, ValueError):
-        return False
-    return os.path.samestat(one, other) if one.st_ino else first.resolve() == second.resolve()
+        return None
+    return (facts.st_dev, facts.st_ino) if facts.st_ino else path.resolve()
+
+
+def is_among(path: Path, others: Iterable[Path]) -> bool:
+    """Whether the file exists, and one of the others names it too."""
+    identity = file_identity(path)
+    return identity is not None and identity in map(file_identity, others)
 
 
 def write_whole(path: Location, data: bytes) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from microtess import MicrotessError
-from microtess.writing import draft_folder, is_same_file, write_whole
+from microtess.writing import draft_folder, is_among, write_whole
 
 
 def test_a_refused_folder_is_tried_once(tmp_path, monkeypatch):
@@ -54,4 +54,4 @@ def test_a_drive_without_file_numbers_tells_files_apart(tmp_path, monkeypatch):
     monkeypatch.setattr(
         Path, "stat", lambda *a, **k: os.stat_result((real(*a, **k)[0], 0, *real(*a, **k)[2:]))
     )
-    assert [is_same_file(tmp_path / "a", tmp_path / name) for name in "abc"] == [True, False, False]
+    assert [is_among(tmp_path / "a", [tmp_path / name]) for name in "abc"] == [True, False, False]

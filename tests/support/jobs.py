@@ -2,8 +2,8 @@
 
 import io
 
+from microtess.command.arguments import parser
 from microtess_addon import command
-from microtess_addon.command.arguments import parser
 
 
 def summary_of(*words, name="tessellate"):
@@ -11,7 +11,7 @@ def summary_of(*words, name="tessellate"):
     summary = {"triangles": 0, "warnings": [], "errors": [], "skipped": [], "files": []}
     arguments = parser().parse_args([name, *map(str, words)])
     log = io.StringIO()
-    command._run(command.COMMANDS[name](arguments), summary, log)
+    command.running.run(command.COMMANDS[name](arguments), summary, log)
     return summary | {"log": log.getvalue()}
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from . import pattern_command
+from .arguments import parse
 
 
 def exit_module(status: int) -> NoReturn:
@@ -25,6 +26,9 @@ def exit_module(status: int) -> NoReturn:
 def main() -> int:
     if sys.argv[1:2] == ["pattern"]:
         return pattern_command.main(sys.argv[2:])
+    # Help and mistakes need not wait for Blender.
+    if isinstance(status := parse(sys.argv[1:]), int):
+        return status
     if importlib.util.find_spec("bpy") is None:
         print(
             "microtess: error: The command needs Blender's Python module, which exists only for "

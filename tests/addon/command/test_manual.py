@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 from microtess.command import pattern_command
+from microtess.command.arguments import parser
 from microtess.presets import PRESETS
 from microtess_addon import command
 from microtess_addon.actions import files
-from microtess_addon.command.arguments import parser
 from microtess_addon.modifier import modifiers
 from support import shapes
 from support.checker import check_mesh

@@ -3,16 +3,17 @@
 import argparse
 import math
 import re
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from microtess import MicrotessError, __version__
-from microtess.command import pattern_command
-from microtess.command.usage import Parser, UsageError
-from microtess.presets import PRESETS
-from microtess.settings import BAKE_OPTIONS, KEYWORDS, SETTINGS, SHAPING, Setting
-from microtess.solid import relief
+from .. import MicrotessError, __version__
+from ..presets import PRESETS
+from ..settings import BAKE_OPTIONS, KEYWORDS, SETTINGS, SHAPING, Setting
+from ..solid import relief
+from . import pattern_command
+from .usage import Parser, UsageError
 
 IN_WINDOW_ONLY = ("viewport_triangles", "light_viewport")
 OWN_OPTIONS = {"bake": BAKE_OPTIONS, "relief": relief.OPTIONS}
@@ -23,6 +24,12 @@ def _frames(text: str) -> range:
     if not match or int(match[2] or match[1]) < int(match[1]):
         raise argparse.ArgumentTypeError(f"{text!r} is not a frame or a range such as 1-250")
     return range(int(match[1]), int(match[2] or match[1]) + 1)
+
+
+def _count(text: str) -> int:
+    if not re.fullmatch(r"[1-9][0-9]{0,5}", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
 
 
 def number(text: str) -> float:
@@ -106,6 +113,13 @@ def _add_tessellate(commands: Any) -> None:
     add("inputs", nargs="+", type=Path, metavar="INPUT", help="files, or folders of them")
     add("-o", "--output", required=True, help="a file, or a folder for several inputs")
     add("--format", metavar="EXT", help="format of the files in a folder; by default each input's")
+    add(
+        "--jobs",
+        type=_count,
+        default=0,
+        metavar="N",
+        help="the most files to work on at once; by default one for each core",
+    )
     add(
         "--preset",
         choices=list(PRESETS),
@@ -221,3 +235,16 @@ def given_settings(arguments: argparse.Namespace) -> dict[str, Any]:
     if values.get("far", math.inf) <= values.get("near", -1):
         raise UsageError("--far must be greater than --near.")
     return values
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace | int:
+    """The checked arguments, or the exit status if it has printed help or an error instead."""
+    try:
+        arguments = parser().parse_args(argv)
+        given_settings(arguments)
+    except SystemExit:
+        return 0
+    except UsageError as error:
+        print(f"microtess: error: {error}", file=sys.stderr, flush=True)
+        return 2
+    return arguments
