@@ -8,11 +8,11 @@ from typing import Any
 
 import bpy
 
-from microtess import MicrotessError
-from microtess.writing import confirm_written, draft_folder, is_same_file, write_failure
+from microtess import MicrotessError, core
+from microtess.writing import confirm_written, draft_folder, is_among, write_failure
 
 from ..blender import paths
-from ..formats import exporters, far, importers, shown
+from ..formats import exporters, far, gltf_export, importers, shown
 from ..formats.calls import GLTF, USD, call
 from ..modifier import hidden, modifiers
 from ..rebuild import exit_status, runtime
@@ -46,6 +46,7 @@ def _readable(path: Path) -> tuple[str, str]:
         raise MicrotessError(
             f"'{path.name}' is larger than {MAX_MODEL_GIB} GiB; divide it into several files."
         )
+    core.require_memory(path.stat().st_size * 2)
     return kind, f"'{path.name}' cannot be read"
 
 
@@ -100,7 +101,7 @@ def _appearing_whole(path: Path, protected: Collection[Path]) -> Iterator[Path]:
             if file.is_file() and file != main
         }
         for file, target in list(beside.items()):
-            if any(is_same_file(target, each) for each in protected):
+            if is_among(target, protected):
                 if not filecmp.cmp(file, target, shallow=False):
                     raise MicrotessError(
                         f"The output would overwrite '{target}', which the input uses; "
@@ -157,11 +158,14 @@ def save(
             return []
         with _appearing_whole(path, [*protected, *in_use]) as draft, ExitStack() as stack:
             runtime.current().output_errors.clear()
+            proxies = None
             if kind in SHARING and not posed:
                 objects = shown.objects(selected)
                 refuse_failures(selected)
-                warnings = stack.enter_context(stand_ins(objects, copies or {}))
-            exporters.write(draft, failure, selected, frames, posed)
+                proxies = gltf_export.proxies_for(objects) if kind in GLTF else None
+                swapping = stand_ins(objects, copies or {}, proxies, turning=kind in GLTF)
+                warnings = stack.enter_context(swapping)
+            exporters.write(draft, failure, selected, frames, posed, proxies)
             refuse_failures(selected)
     except OSError as error:
         raise write_failure(path, error) from None

@@ -12,19 +12,26 @@ from microtess import MicrotessError
 from microtess.formats import obj, ply, stl
 from microtess.writing import confirm_written
 
-from ..modifier import modifiers
 from . import far, gltf_export, obj_maps, shown, three_mf
 from .calls import ANIMATED, GLTF, USD, call
+from .gltf_proxies import Proxies
 
 MOVERS = {".obj": obj.move, ".ply": ply.move, ".stl": stl.move}
 
 
-def write(path: Path, failure: str, selected: bool, frames: range | None, posed: bool) -> None:
+def write(
+    path: Path,
+    failure: str,
+    selected: bool,
+    frames: range | None,
+    posed: bool,
+    proxies: Proxies | None,
+) -> None:
     """`failure` is how an error's message begins. `posed` leaves rigs and animation out."""
     kind, scene = path.suffix, bpy.context.scene
     loose = _has_loose_parts(kind, selected)
     if kind in GLTF:
-        gltf_export.write(path, failure, selected, posed, loose)
+        gltf_export.write(path, failure, selected, posed, loose, proxies)
     elif kind == ".3mf":
         three_mf.write(path, selected)
     elif kind == ".fbx":
@@ -65,9 +72,7 @@ def write(path: Path, failure: str, selected: bool, frames: range | None, posed:
 def _has_loose_parts(kind: str, selected: bool) -> bool:
     """Whether any result is lines or points. Refuses a format that would drop them."""
     objects = bpy.context.selected_objects if selected else bpy.context.scene.objects
-    primitives = {
-        modifiers.read_values(each)["primitive"] for each in modifiers.all_modifiers(objects)
-    } - {"faces"}
+    primitives = shown.loose_primitives(objects)
     if primitives and (kind in (".stl", ".3mf") or (kind in ANIMATED and "isolines" in primitives)):
         raise MicrotessError(
             f"A {kind} file cannot hold lines or points as a mesh; use .obj, .ply, .glb or .fbx."

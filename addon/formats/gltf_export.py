@@ -10,12 +10,16 @@ import bpy
 import numpy as np
 from bpy.app.handlers import persistent
 
+from microtess import MicrotessError
+
 from ..blender.animation import curves_of
 from ..modifier import modifiers
 from ..rebuild import runtime, scheduler
 from ..rebuild.status import State
 from . import provenance, shown
 from .calls import call
+from .gltf_filling import Filler
+from .gltf_proxies import MARK, Proxies
 from .provenance import Provenance
 
 ADDON = __name__.rsplit(".", 2)[0]
@@ -30,9 +34,27 @@ class _OwnExport:
     source: Provenance | None = None
     keeps_rigs: bool = False
     scale: float = 1.0
+    filler: Filler | None = None
+    failure: Exception | None = None
+    """Why proxies are left in the file. The exporter would only print what a hook raises."""
 
 
-def write(path: Path, failure: str, selected: bool, posed: bool, loose: bool) -> None:
+def _wants_tangents(objects: list[Any]) -> bool:
+    return any(each.has_tangents for each in provenance.of(objects)) or shown.has_normal_map(
+        objects
+    )
+
+
+def proxies_for(objects: list[Any]) -> Proxies | None:
+    """An empty set of proxies, unless lines and points are written, which those do not hold."""
+    has_lines = any(each.has_lines for each in provenance.of(objects))
+    has_lines |= bool(shown.loose_primitives(objects))
+    return None if has_lines else Proxies(_wants_tangents(objects))
+
+
+def write(
+    path: Path, failure: str, selected: bool, posed: bool, loose: bool, proxies: Proxies | None
+) -> None:
     """`posed` leaves rigs and animation out, and `loose` keeps lines and points."""
     objects = shown.objects(selected)
     sources = provenance.of(objects)
@@ -42,6 +64,12 @@ def write(path: Path, failure: str, selected: bool, posed: bool, loose: bool) ->
     state.source = next((each for each in sources if each.format == "gltf"), None)
     state.keeps_rigs = not posed
     state.scale = provenance.metres_per_unit(objects) if formats == {"3mf"} else 1.0
+    if proxies and proxies.geometries:
+        state.filler = Filler(proxies)
+        state.failure = MicrotessError(
+            f"{failure}, since this Blender's glTF exporter is unknown to Microtess; update the "
+            "add-on, or use another format."
+        )
     try:
         call(
             "export_scene.gltf",
@@ -63,13 +91,15 @@ def write(path: Path, failure: str, selected: bool, posed: bool, loose: bool) ->
             # In other scenes custom properties are mostly the private data of add-ons.
             export_extras="gltf" in formats,
             export_copyright="; ".join({each.copyright: 0 for each in sources if each.copyright}),
-            export_tangents=any(each.has_tangents for each in sources)
-            or shown.has_normal_map(objects),
+            export_tangents=_wants_tangents(objects),
             export_all_influences=any(each.has_many_weights for each in sources),
             export_gpu_instances=any(each.has_gpu_instances for each in sources),
         )
+        if state.failure:
+            raise state.failure
     finally:
         state.source, state.keeps_rigs, state.scale = None, False, 1.0
+        state.filler = state.failure = None
 
 
 def _needs_sampling(objects: list[Any]) -> bool:
@@ -115,6 +145,11 @@ class Hooks:
     def gather_node_hook(self, node: Any, obj: Any, export_settings: Any) -> None:
         if self._own.keeps_rigs:
             export_settings["gltf_apply"] = True
+        if self._own.filler:
+            try:
+                self._own.filler.fill(node, obj, export_settings["gltf_all_vertex_influences"])
+            except Exception as error:
+                self._own.filler, self._own.failure = None, error
         is_object = isinstance(obj, bpy.types.Object)
         ours = list(modifiers.all_modifiers([obj.original])) if is_object else []
         enabled = [each for each in ours if each.show_viewport]
@@ -159,6 +194,9 @@ class Hooks:
         for each in (*gltf.scenes, *gltf.nodes, *gltf.meshes, *gltf.materials):
             extras = (each.extras or {}).items()
             each.extras = {k: v for k, v in extras if not k.startswith(PRIVATE)} or None
+        primitives = (each for mesh in gltf.meshes for each in mesh.primitives)
+        if self._own.filler and not any(MARK in each.attributes for each in primitives):
+            self._own.failure = None
         if self._own.source:
             gltf.asset.extras, gltf.extras = self._own.source.asset_extras, self._own.source.extras
 

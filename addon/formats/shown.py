@@ -9,6 +9,7 @@ import numpy as np
 from microtess.core import Array
 
 from ..blender import compat
+from ..modifier import modifiers
 
 
 def _instances(selected: bool) -> Iterator[Any]:
@@ -29,6 +30,12 @@ def has_normal_map(objects: list[Any]) -> bool:
     materials = {slot.material for obj in objects for slot in obj.material_slots}
     trees = filter(None, map(compat.shader_tree, materials))
     return any(node.type == "NORMAL_MAP" for tree in trees for node in tree.nodes)
+
+
+def loose_primitives(objects: list[Any]) -> set[str]:
+    """What the objects' modifiers make other than faces."""
+    ours = modifiers.all_modifiers(objects)
+    return {modifiers.read_values(each)["primitive"] for each in ours} - {"faces"}
 
 
 def placed_meshes(selected: bool) -> Iterator[tuple[Any, Array]]:
