@@ -10,6 +10,7 @@ from microtess import core
 from . import (
     accuracy,
     allocator,
+    command,
     elevation,
     everyday,
     flyover,
@@ -41,6 +42,9 @@ BENCHMARKS = {
         playback.fox,
         flyover.flyover,
         flyover.dolly,
+        command.command,
+        command.folders,
+        command.outputs,
         elevation.elevation,
         accuracy.terrains,
         accuracy.terrain_speed,
