@@ -1053,4 +1053,53 @@ MT_API mt_status mt_samples_restore(const int32_t *parents, int32_t begin, int32
 MT_API mt_status mt_keys_find(const int32_t *entry_keys, int32_t entry_count, const int32_t *keys,
                               int32_t count, int32_t width, int32_t *entries);
 
+/* ---- What other programs store ---- */
+
+/* A mesh as Blender holds it, with normals that are plain vectors. */
+typedef struct {
+    int32_t vertex_count, edge_count, face_count, corner_count;
+    const float *positions;         /* xyz per vertex */
+    const int32_t *face_starts;     /* each face's first corner; it ends where the next starts */
+    const int32_t *corner_vertices; /* one per corner */
+    const int32_t *corner_edges;    /* the edge from each corner to the next */
+    const uint8_t *flat_faces;      /* optional: nonzero for a face that shades flat */
+    const float *normals;           /* xyz per vertex, or per corner */
+    int32_t at_corners;             /* nonzero: the normals are the corners' */
+} mt_fan_mesh;
+
+/* Writes the normals as the two angles per corner that Blender stores, which turn with the faces.
+ * `sharp_edges` has a flag for each edge, and gets one where the normals differ across an edge.
+ *
+ * Fails with MT_BAD_ARGUMENT for a negative count or a mesh without faces, and MT_BAD_INDEX for an
+ * index out of range or faces out of order. */
+MT_API mt_status mt_encode_normals(const mt_fan_mesh *mesh, mt_job *job, uint8_t *sharp_edges,
+                                   int16_t *angles);
+
+/* One value for each corner. */
+typedef struct {
+    const void *values;
+    int32_t size; /* of a value, in bytes */
+} mt_column;
+
+/* Finds the corners of each vertex that have the same bits in all columns. The first of each such
+ * set is its model. `models` takes those corners in order, and needs room for all. `corner_models`
+ * takes each corner's place in `models`. A vertex with over 16 sets may get equal models.
+ *
+ * Fails with MT_BAD_ARGUMENT for a negative count, and MT_BAD_INDEX for a vertex out of range. */
+MT_API mt_status mt_share_corners(const int32_t *corner_vertices, int32_t corner_count,
+                                  int32_t vertex_count, const mt_column *columns,
+                                  int32_t column_count, int32_t *models, int32_t *model_count,
+                                  int32_t *corner_models);
+
+enum { MT_NUMBER_BYTES = 24 };
+
+/* Writes the string `row` `count` times, with the next of `values` in place of each %. `decimals`
+ * has the most places after the point for each % of the row. What is not finite becomes "nan".
+ * For each row, `text` needs room for the string and MT_NUMBER_BYTES a number. It gets no
+ * terminator; `length` takes its length.
+ *
+ * Fails with MT_BAD_ARGUMENT for a negative count, or decimals outside 0 to 18. */
+MT_API mt_status mt_format_rows(const char *row, const double *values, const int32_t *decimals,
+                                int32_t count, mt_job *job, char *text, int64_t *length);
+
 #endif

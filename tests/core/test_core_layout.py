@@ -27,6 +27,7 @@ FOLDERS = [
     "preview",
     "micro",
     "game",
+    "formats",
 ]
 # The budget search stands above all the planners, of which Error mode's has a folder of its own.
 # A task makes a whole plan, which may include the search for collisions.

@@ -86,6 +86,7 @@ static mt_status run(int trial, uint32_t *hash) {
     THEN(stress_weights(hash));
     THEN(stress_levels(hash));
     THEN(stress_micromesh(trial, &model, &view, hash));
+    THEN(stress_formats(&model, hash));
     while (block_count)
         free(blocks[--block_count]);
     return status;
