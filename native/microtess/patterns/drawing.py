@@ -1,8 +1,8 @@
 """A pattern laid out as a figure, for the SVG and for the viewport alike."""
 
 from dataclasses import dataclass
+from html import escape
 from typing import TYPE_CHECKING
-from xml.sax.saxutils import escape
 
 import numpy as np
 
