@@ -12,7 +12,7 @@ from microtess.core import Array
 from microtess.keys import key_of
 
 from ..blender import arrays
-from ..formats import gltf_proxies
+from ..formats import gltf_proxies, shown
 from ..formats.gltf_proxies import Proxies
 from ..formats.lending import assign, lend_name
 from ..modifier import modifiers
@@ -126,7 +126,7 @@ def _fit_for_proxies(
 
 
 def _proxy(obj: Any, proxies: Proxies) -> Any:
-    whole = at_rest(obj, turning=False, note=gltf_proxies.normals_of)
+    whole = at_rest(obj, turning=False, note=shown.normals_of)
     try:
         tangents = proxies.with_tangents
         geometry = gltf_proxies.read(obj, whole.mesh, whole.shapes, whole.notes, tangents)

@@ -1,22 +1,20 @@
 """Writes the scene or the selection in any format but .blend."""
 
-import re
 import shutil
-from contextlib import ExitStack
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
 
 import bpy
 
 from microtess import MicrotessError
-from microtess.formats import obj, ply, stl
+from microtess.formats import ply, stl
 from microtess.writing import confirm_written
 
-from . import far, gltf_export, obj_maps, shown, three_mf
+from . import far, gltf_export, map_files, obj_export, shown, three_mf
 from .calls import ANIMATED, GLTF, USD, call
 from .gltf_proxies import Proxies
 
-MOVERS = {".obj": obj.move, ".ply": ply.move, ".stl": stl.move}
+MOVERS = {".ply": ply.move, ".stl": stl.move}
 
 
 def write(
@@ -32,6 +30,8 @@ def write(
     loose = _has_loose_parts(kind, selected)
     if kind in GLTF:
         gltf_export.write(path, failure, selected, posed, loose, proxies)
+    elif kind == ".obj":
+        obj_export.write(path, failure, selected, posed)
     elif kind == ".3mf":
         three_mf.write(path, selected)
     elif kind == ".fbx":
@@ -64,9 +64,10 @@ def write(
             init_scene_frame_range=False,
         )
     elif kind in USD:
-        _write_usd(path, failure, selected, frames)
+        with map_files.for_usd(path.stem, shown.materials(shown.objects(selected))):
+            _write_usd(path, failure, selected, frames)
     else:
-        _write_plain(path, failure, selected, posed)
+        _write_plain(path, failure, selected)
 
 
 def _has_loose_parts(kind: str, selected: bool) -> bool:
@@ -111,23 +112,16 @@ def _write_usd(path: Path, failure: str, selected: bool, frames: range | None) -
         scene.frame_start, scene.frame_end = span
 
 
-def _write_plain(path: Path, failure: str, selected: bool, posed: bool) -> None:
-    """OBJ, PLY and STL, which hold world coordinates."""
+def _write_plain(path: Path, failure: str, selected: bool) -> None:
+    """PLY and STL, which hold world coordinates."""
     kind, origin = path.suffix, far.export_origin(selected)
-    options: dict[str, Any] = {"export_selected_objects": selected or bool(origin.any())}
-    with ExitStack() as stack:
-        if kind == ".obj":
-            options |= {"path_mode": "ABSOLUTE", "export_colors": True}
-            # The files of a shot's frames share their maps.
-            prefix = re.sub(r"[\W_]*\d+$", "", path.stem) if posed else path.stem
-            stack.enter_context(obj_maps.beside(path, prefix, shown.objects(selected)))
-        if origin.any():
-            stack.enter_context(far.near_copies(selected, origin))
-        call(f"wm.{kind[1:]}_export", failure, filepath=str(path), **options)
-    if origin.any():
+    is_far = bool(origin.any())
+    with far.near_copies(selected, origin) if is_far else nullcontext():
+        only = selected or is_far
+        call(f"wm.{kind[1:]}_export", failure, filepath=str(path), export_selected_objects=only)
+    if is_far:
         # A full disk may have cut the file, and would have room again once that is deleted.
         confirm_written(path)
         near = path.replace(path.with_suffix(".near"))
-        # OBJ has y up.
-        MOVERS[kind](near, path, origin[[0, 2, 1]] * (1, 1, -1) if kind == ".obj" else origin)
+        MOVERS[kind](near, path, origin)
         near.unlink()

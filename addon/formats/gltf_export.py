@@ -16,7 +16,7 @@ from ..blender.animation import curves_of
 from ..modifier import modifiers
 from ..rebuild import runtime, scheduler
 from ..rebuild.status import State
-from . import provenance, shown
+from . import map_files, provenance, shown
 from .calls import call
 from .gltf_filling import Filler
 from .gltf_proxies import MARK, Proxies
@@ -76,6 +76,7 @@ def write(
             failure,
             filepath=str(path),
             export_format="GLB" if path.suffix == ".glb" else "GLTF_SEPARATE",
+            export_texture_dir=f"{map_files.prefix_of(path, posed)}_maps",
             export_apply=True,
             use_mesh_edges=loose,
             use_mesh_vertices=loose,
@@ -148,8 +149,8 @@ class Hooks:
         if self._own.filler:
             try:
                 self._own.filler.fill(node, obj, export_settings["gltf_all_vertex_influences"])
-            except Exception as error:
-                self._own.filler, self._own.failure = None, error
+            except Exception as failure:
+                self._own.filler, self._own.failure = None, failure
         is_object = isinstance(obj, bpy.types.Object)
         ours = list(modifiers.all_modifiers([obj.original])) if is_object else []
         enabled = [each for each in ours if each.show_viewport]
@@ -204,7 +205,7 @@ class Hooks:
 def _turn_with_rig(tangents: Any, normals: Any, rig: Any) -> None:
     """The exporter turns a skinned mesh's normals by its armature's rotation, but not its tangents.
     One that did would leave them at right angles, which this then keeps."""
-    y_up = np.array([(1, 0, 0), (0, 0, 1), (0, -1, 0)])
+    y_up = shown.Y_UP[:, :3]
     turn = y_up @ np.array(rig.matrix_world.to_quaternion().to_matrix()) @ y_up.T
     turned = tangents @ turn.T
     before, after = (np.abs((each * normals).sum(axis=1)).mean() for each in (tangents, turned))

@@ -5,18 +5,19 @@ from typing import Any
 import numpy as np
 
 from microtess.core import Array
-from microtess.formats.gltf_vertices import compacted, rows, unit
+from microtess.formats.corners import rows, unit
+from microtess.formats.gltf_vertices import compacted
 
 from .gltf_proxies import MARK, Geometry, Proxies, Skin, colour_mark
+from .shown import Y_UP
 
 COMPONENTS = {5121: np.uint8, 5123: np.uint16, 5125: np.uint32, 5126: np.float32}
 TYPES = {1: "SCALAR", 2: "VEC2", 3: "VEC3", 4: "VEC4"}
-Y_UP = np.array([(1, 0, 0, 0), (0, 0, 1, 0), (0, -1, 0, 0)], float)
 
 
 def _first_row(accessor: Any) -> Array:
     """Of an accessor of the proxy's, in which whole numbers are normalised."""
-    dtype = np.dtype(COMPONENTS[accessor.component_type])
+    dtype: np.dtype[Any] = np.dtype(COMPONENTS[accessor.component_type])
     values = np.frombuffer(accessor.buffer_view.data, dtype).reshape(accessor.count, -1)
     return values[0] / (1 if dtype.kind == "f" else np.iinfo(dtype).max)
 
@@ -61,9 +62,9 @@ class _Accessors:
 
     def like(self, model: Any, values: Array) -> Any:
         """With the component type of an accessor of the proxy's."""
-        dtype = np.dtype(COMPONENTS[model.component_type])
+        dtype: np.dtype[Any] = np.dtype(COMPONENTS[model.component_type])
         if dtype.kind != "f":
-            values = values.clip(0, 1) * np.float32(np.iinfo(dtype).max) + np.float32(0.5)
+            values = values.clip(0, 1) * float(np.iinfo(dtype).max) + 0.5
         return self.dense(values.astype(dtype, copy=False), normalized=model.normalized)
 
     def morph(self, changed: Array, offsets: Array, count: int, bounded: bool) -> Any:

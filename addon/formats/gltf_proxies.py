@@ -13,11 +13,11 @@ import numpy as np
 
 from microtess.core import Array
 from microtess.formats import gltf_vertices
-from microtess.formats.gltf_vertices import in_steps, rows
-from microtess.srgb import to_linear
+from microtess.formats.corners import in_steps, rows, share
 
 from ..blender import arrays, compat, meshes
 from ..inputs.weights import Weights
+from . import shown
 
 # A proxy's attribute that holds its number.
 MARK = "_MICROTESS_PROXY"
@@ -92,12 +92,6 @@ def can_replace(evaluated: Any) -> bool:
     return bool(mesh.polygons) and all(each.data_type in PLAIN_TYPES for each in _custom(mesh))
 
 
-def normals_of(mesh: Any) -> Array:
-    """In steps, for each vertex if that is enough, or else for each corner."""
-    normals = mesh.vertex_normals if mesh.normals_domain == "POINT" else mesh.corner_normals
-    return in_steps(arrays.read(normals, "vector", np.float32, 3))
-
-
 def _tangents_of(mesh: Any) -> Array | None:
     try:
         mesh.calc_tangents()
@@ -109,15 +103,11 @@ def _tangents_of(mesh: Any) -> Array | None:
     return tangents
 
 
-def _face_sizes(mesh: Any) -> Array:
-    return np.diff(arrays.face_starts(mesh), append=len(mesh.loops))
-
-
 def _indices(mesh: Any, of_corners: Array) -> dict[int, Array]:
     triangles, slots = of_corners.reshape(-1), arrays.named(mesh, "material_index", "INT")
     if len(mesh.loops) != 3 * len(mesh.polygons):
         triangles = triangles[arrays.read(mesh.loop_triangles, "loops", np.int32, 3).ravel()]
-        slots = np.repeat(slots, _face_sizes(mesh) - 2) if len(slots) else slots
+        slots = np.repeat(slots, shown.face_sizes(mesh) - 2) if len(slots) else slots
     if not slots.any():
         return {0: triangles}
     slots = slots.clip(0, max(len(mesh.materials) - 1, 0))
@@ -143,7 +133,7 @@ def read(
     """Takes all that glTF needs from a copy of an object's evaluated mesh. If the object has shape
     keys, `shapes` and `normals` have the positions and `normals_of` under each."""
     shapes = shapes or [arrays.named(mesh, "position", "FLOAT_VECTOR").copy()]
-    base, *others = normals or [normals_of(mesh)]
+    base, *others = normals or [shown.normals_of(mesh)]
     normals = [base, *(gltf_vertices.without_noise(each, base) for each in others)]
     tangents = _tangents_of(mesh) if with_tangents else None
     # The values of each attribute, and whether they belong to corners rather than vertices.
@@ -152,23 +142,19 @@ def read(
     for attribute in (*map(mesh.attributes.get, named), *_custom(mesh)):
         values = arrays.of_attribute(attribute)
         if attribute.domain == "FACE":
-            values = np.repeat(values, _face_sizes(mesh), axis=0)
+            values = np.repeat(values, shown.face_sizes(mesh), axis=0)
         layers[attribute.name] = values, attribute.domain != "POINT"
     are_split = mesh.normals_domain != "POINT"
     at_corners = [values for values, is_split in layers.values() if is_split]
     at_corners += [*(normals if are_split else ()), *(() if tangents is None else (tangents,))]
     corner_vertices = arrays.named(mesh, ".corner_vert", "INT")
-    corners, indices = gltf_vertices.share_corners(corner_vertices, len(shapes[0]), at_corners)
+    corners, indices = share(corner_vertices, len(shapes[0]), at_corners)
     vertices = corner_vertices[corners]
 
     def layer(name: str) -> Array:
         values, is_split = layers[name]
         values = rows(values, corners if is_split else vertices)
-        if mesh.attributes[name].data_type != "BYTE_COLOR":
-            return values
-        shades = np.arange(256) / 255
-        linear = np.array([*[to_linear(shades)] * 3, shades], np.float32)
-        return np.asarray(linear[np.arange(4), values])
+        return shown.linear_colours(values)
 
     keys: Any = obj.data.shape_keys.key_blocks if obj.data.shape_keys else {}
     return Geometry(

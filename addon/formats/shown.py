@@ -7,9 +7,14 @@ import bpy
 import numpy as np
 
 from microtess.core import Array
+from microtess.formats.corners import in_steps
+from microtess.srgb import to_linear
 
-from ..blender import compat
+from ..blender import arrays, compat
 from ..modifier import modifiers
+
+# From Blender's space to that of glTF and OBJ.
+Y_UP = np.array([(1, 0, 0, 0), (0, 0, 1, 0), (0, -1, 0, 0)], float)
 
 
 def _instances(selected: bool) -> Iterator[Any]:
@@ -26,9 +31,12 @@ def objects(selected: bool) -> list[Any]:
     return list(dict.fromkeys([*own, *instanced]))
 
 
+def materials(objects: list[Any]) -> set[Any]:
+    return {slot.material for obj in objects for slot in obj.material_slots}
+
+
 def has_normal_map(objects: list[Any]) -> bool:
-    materials = {slot.material for obj in objects for slot in obj.material_slots}
-    trees = filter(None, map(compat.shader_tree, materials))
+    trees = filter(None, map(compat.shader_tree, materials(objects)))
     return any(node.type == "NORMAL_MAP" for tree in trees for node in tree.nodes)
 
 
@@ -43,3 +51,21 @@ def placed_meshes(selected: bool) -> Iterator[tuple[Any, Array]]:
     for instance in _instances(selected):
         if instance.object.type == "MESH" and len(instance.object.data.vertices):
             yield instance.object, np.array(instance.matrix_world, float)
+
+
+def face_sizes(mesh: Any) -> Array:
+    return np.diff(arrays.face_starts(mesh), append=len(mesh.loops))
+
+
+def normals_of(mesh: Any) -> Array:
+    """In steps, for each vertex if the mesh's `normals_domain` is that, or else for each corner."""
+    normals = mesh.vertex_normals if mesh.normals_domain == "POINT" else mesh.corner_normals
+    return in_steps(arrays.read(normals, "vector", np.float32, 3))
+
+
+def linear_colours(stored: Array) -> Array:
+    """A colour attribute's values, which are sRGB if they are bytes."""
+    if stored.dtype != np.uint8:
+        return stored
+    shades = np.arange(256) / 255
+    return np.array([*[to_linear(shades)] * 3, shades], np.float32)[np.arange(4), stored]

@@ -1,5 +1,6 @@
 """The entry point of the `microtess` command that pip installs."""
 
+import gc
 import importlib
 import importlib.util
 import os
@@ -42,7 +43,11 @@ def main() -> int:
     os.dup2(2, 1)
     # On a Windows console, Python's own stdout would raise while its descriptor leads elsewhere.
     with redirect_stdout(sys.stderr):
+        # What is imported lasts to the end, so searching it for garbage would only take time.
+        gc.disable()
         importlib.import_module("microtess_addon").register()
+        gc.freeze()
+        gc.enable()
     os.dup2(stdout, 1)
     exit_module(importlib.import_module("microtess_addon.command").main(sys.argv[1:]))
 

@@ -68,12 +68,6 @@ def clean(source: Path, copy: Path) -> tuple[Array, list[str]]:
     return origin.value, list(dict.fromkeys(warnings))
 
 
-def move(source: Path, target: Path, origin: Array) -> None:
-    with target.open("wb") as stream:
-        for block in blocks(source):
-            stream.write(_moved(block.text, origin)[1:])
-
-
 def _moved(text: bytes, offset: Array) -> bytes:
     if not offset.any():
         return text

@@ -298,6 +298,23 @@ def _binary_rows(path: Path, offset: int, order: str, elements: list[Element]) -
             offset = int(bounds[-1])
 
 
+def _alike_rows(data: Array, offset: int, count: int, order: str, element: Element) -> Array | None:
+    """The bounds of rows whose one list is equally long in all, as in a file of triangles."""
+    sizes = [struct.calcsize(each.count_code or each.code) for each in element.properties]
+    place, own = next((i, each) for i, each in enumerate(element.properties) if each.count_code)
+    start, dtype = offset + sum(sizes[:place]), np.dtype(order + own.count_code.upper())
+    if start + dtype.itemsize > len(data):
+        return None
+    length = int(np.frombuffer(data, dtype, 1, start)[0])
+    step = sum(sizes) + length * struct.calcsize(own.code)
+    if offset + count * step > len(data):
+        return None
+    lengths: Array = np.ndarray(count, dtype, data, start, step)
+    return (
+        offset + step * np.arange(count + 1, dtype=np.int64) if (lengths == length).all() else None
+    )
+
+
 def _row_bounds(data: Array, offset: int, count: int, order: str, element: Element) -> Array:
     """Where up to `count` rows begin, and where the last ends."""
     lists, tail = [], 0
@@ -311,6 +328,8 @@ def _row_bounds(data: Array, offset: int, count: int, order: str, element: Eleme
             tail += struct.calcsize(each.code)
     if not lists:
         return offset + tail * np.arange(count + 1, dtype=np.int64)
+    if len(lists) == 1 and (alike := _alike_rows(data, offset, count, order, element)) is not None:
+        return alike
     bounds, view = [offset], data.data
     try:
         for _ in range(count):

@@ -15,6 +15,7 @@ from .text import (
     Unreadable,
     blocks,
     cut_short,
+    decimals_for,
     formatted,
     head_of,
     numbers_in,
@@ -23,11 +24,7 @@ from .text import (
 HEADER_SIZE = 84
 RECORD = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("spare", "<u2")])
 BAD_VERTEX = re.compile(rb"\nvertex(?!(?: ++%s){3} *+\n)" % NUMBER)
-FACET = (
-    "facet normal %.7g %.7g %.7g\nouter loop\n"
-    + 3 * "vertex %.14g %.14g %.14g\n"
-    + "endloop\nendfacet\n"
-)
+FACET = "facet normal % % %\nouter loop\n" + 3 * "vertex % % %\n" + "endloop\nendfacet\n"
 
 
 def clean(source: Path, copy: Path) -> tuple[Array, list[str]]:
@@ -49,11 +46,12 @@ def clean(source: Path, copy: Path) -> tuple[Array, list[str]]:
 
 def move(source: Path, target: Path, origin: Array) -> None:
     """Writes text, since binary STL has only 32-bit floats."""
+    decimals = [7] * 3 + [decimals_for(np.abs(origin).max(), 14)] * 9
     with target.open("wb") as stream:
         stream.write(b"solid model\n")
         for records in _records(source, _stated_count(source)):
             corners = (records["corners"] + origin).reshape(-1, 9)
-            stream.writelines(formatted(FACET, np.hstack([records["normal"], corners])))
+            stream.writelines(formatted(FACET, np.hstack([records["normal"], corners]), decimals))
         stream.write(b"endsolid model\n")
 
 

@@ -1,13 +1,15 @@
 """What the text formats share: lines, numbers, and errors that name a line."""
 
 import json
+import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from .. import core
 from ..core import Array
 from ..errors import MicrotessError
 from ..origins import local_origin
@@ -122,8 +124,21 @@ class Origin:
         return np.asarray(points - self.value)
 
 
-def formatted(row: str, values: Array) -> Iterator[bytes]:
-    """The rows of an array, each through a printf format, in blocks."""
-    for start in range(0, len(values), 1 << 15):
-        part = values[start : start + (1 << 15)]
-        yield (row * len(part) % tuple(part.ravel().tolist())).encode()
+def decimals_for(size: float, digits: int) -> int:
+    """The places after the point that give a number of this size so many digits."""
+    return min(max(digits - math.ceil(math.log10(size)), 0), 18) if 0 < size < math.inf else digits
+
+
+def formatted(row: str, values: Array, decimals: int | Sequence[int] = 0) -> Iterator[bytes]:
+    """The rows of an array as text, in blocks. Each % of `row` stands for a column, which has at
+    most so many `decimals`."""
+    lib, text, width = core.library(), row.encode(), row.count("%")
+    places = np.full(width, decimals, np.int32)
+    room, length = len(text) + core.constant("number_bytes") * width, core.ffi.new("int64_t *")
+    step = (8 << 20) // room + 1
+    buffer = np.empty(min(step, len(values)) * room, np.uint8)
+    for start in range(0, len(values), step):
+        part = core.as_array(values[start : start + step], float, (-1, width), "the rows")
+        given = text, core.pointer(part), core.pointer(places), len(part), core.new_job()
+        core.check(lib.mt_format_rows(*given, core.pointer(buffer), length), "text")
+        yield buffer[: length[0]].tobytes()

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..core import Array
 from .parts import CORE, MODEL_RELATION, Item, Material, Shape
-from .text import formatted
+from .text import decimals_for, formatted
 
 XML = '<?xml version="1.0" encoding="UTF-8"?>\n'
 PACKAGE = "http://schemas.openxmlformats.org/package/2006"
@@ -85,17 +85,18 @@ def _model(items: list[Item], shapes: dict[Shape, str]) -> Iterator[str | bytes]
 
 def _mesh(shape: Shape, materials: list[Material]) -> Iterator[str | bytes]:
     """The rest of an object's opening tag, and its mesh."""
-    row, table = '<triangle v1="%d" v2="%d" v3="%d"/>\n', shape.triangles
+    row, table = '<triangle v1="%" v2="%" v3="%"/>\n', shape.triangles
     if shape.materials:
         assert shape.triangle_materials is not None
         own = np.array([materials.index(each or PLAIN) for each in shape.materials])
         numbers = own[shape.triangle_materials]
         yield f' pid="{MATERIALS_ID}" pindex="{numbers[0]}"'
         if (numbers != numbers[0]).any():
-            row = row.replace("/>", f' pid="{MATERIALS_ID}" p1="%d"/>')
+            row = row.replace("/>", f' pid="{MATERIALS_ID}" p1="%"/>')
             table = np.column_stack([table, numbers])
     yield ">\n<mesh>\n<vertices>\n"
-    yield from formatted('<vertex x="%.9g" y="%.9g" z="%.9g"/>\n', shape.vertices)
+    decimals = decimals_for(np.abs(shape.vertices).max(initial=0), 9)
+    yield from formatted('<vertex x="%" y="%" z="%"/>\n', shape.vertices, decimals)
     yield "</vertices>\n<triangles>\n"
     yield from formatted(row, table)
     yield "</triangles>\n</mesh>\n"

@@ -14,7 +14,16 @@ from support.data import asset
 from support.gltf import Glb, Gltf, validator_errors
 from support.jobs import tessellate
 from support.models import POSED_FRAME, import_model, write_model
-from support.scenes import faces, image, pixels_of, points, primitive, select, write_png
+from support.scenes import (
+    faces,
+    image,
+    need_format,
+    pixels_of,
+    points,
+    primitive,
+    select,
+    write_png,
+)
 
 ops = bpy.ops.microtess
 TIMES = np.arange(8) / 60
@@ -286,6 +295,36 @@ def test_obj_gets_the_maps_of_a_glb_file(tmp_path):
     assert [each.read_bytes() in glb._buffer for each in (tmp_path / "next").glob("*.png")] == [
         True
     ]
+
+
+@pytest.mark.parametrize("suffix", ["gltf", "obj", "usdc"])
+def test_models_in_one_folder_keep_their_own_maps(suffix, tmp_path):
+    need_format(f".{suffix}")
+    for name, shade in (("dark", 0.25), ("light", 0.75)):
+        (tmp_path / name).mkdir()
+        write_png(tmp_path / name / "paint.png", np.full((2, 2), shade), depth=8)
+        (tmp_path / name / "m.mtl").write_text("newmtl Paint\nmap_Kd paint.png\n")
+        lines = "mtllib m.mtl", "v 0 0 0", "v 1 0 0", "v 0 1 0", "vt 0 0", "usemtl Paint"
+        (tmp_path / name / f"{name}.obj").write_text("\n".join([*lines, "f 1/1 2/1 3/1\n"]))
+    # The maps of these two are packed.
+    tessellate(
+        tmp_path / "dark",
+        tmp_path / "light",
+        "-o",
+        tmp_path / "glb",
+        "--format",
+        "glb",
+        "--factor",
+        1,
+    )
+    for inputs in (["dark", "light"], ["glb"]):
+        out = tmp_path / f"from {inputs[0]}"
+        tessellate(
+            *(tmp_path / each for each in inputs), "-o", out, "--format", suffix, "--factor", 1
+        )
+        for name, shade in (("dark", 0.25), ("light", 0.75)):
+            files.load(out / f"{name}.{suffix}")
+            assert bpy.data.images[0].pixels[0] == pytest.approx(shade, abs=0.01)
 
 
 def test_obj_gets_a_map_that_was_never_saved(tmp_path):

@@ -1,9 +1,11 @@
-"""Writes the maps of an OBJ file's materials beside it. Blender's exporter only names them, and
-has no name for a packed image."""
+"""Gives the maps beside a model names that begin with its own, so that the models in one folder do
+not overwrite each other's. For OBJ it writes them too, since Blender's exporter only names them."""
 
 import os
+import re
 import shutil
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -65,26 +67,57 @@ def _suffix(image: Any, source: Path) -> str:
     return source.suffix if is_picture and source.is_file() else ""
 
 
-@contextmanager
-def beside(model: Path, prefix: str, objects: list[Any]) -> Iterator[None]:
-    """Export with absolute paths inside this. The MTL file then names copies in its own folder,
-    whose names begin with `prefix`."""
-    materials = {slot.material for obj in objects for slot in obj.material_slots}
-    trees = list(filter(None, map(compat.shader_tree, materials)))
-    images = {node.image for tree in trees for node in tree.nodes if node.type == "TEX_IMAGE"}
+def prefix_of(model: Path, posed: bool) -> str:
+    """The files of a shot's frames, which are `posed`, share their maps."""
+    return re.sub(r"[\W_]*\d+$", "", model.stem) if posed else model.stem
+
+
+def _trees(materials: Iterable[Any]) -> list[Any]:
+    return list(filter(None, map(compat.shader_tree, materials)))
+
+
+def _relocated(
+    undoing: ExitStack, materials: Iterable[Any], folder: Path, prefix: str
+) -> list[tuple[Any, Path, Path]]:
+    """Moves the materials' images to a folder, in name. Returns each with its old and new path."""
+    nodes = (node for tree in _trees(materials) for node in tree.nodes)
+    images = {node.image for node in nodes if node.type == "TEX_IMAGE"}
     copies: dict[str, tuple[Any, Path, Path]] = {}
+    for image in sorted(filter(None, images), key=lambda each: each.name_full):
+        source = paths.of_block(image)
+        if suffix := _suffix(image, source):
+            own = image.name.removesuffix(suffix).removeprefix(f"{prefix}_")
+            stem = bpy.path.clean_name(f"{prefix}_{own}")
+            while (stem + suffix).lower() in copies:
+                stem += "_"
+            target = folder / (stem + suffix)
+            copies[target.name.lower()] = image, source, target
+            assign(undoing, image, "filepath_raw", str(target))
+    return list(copies.values())
+
+
+@contextmanager
+def for_usd(prefix: str, materials: Iterable[Any]) -> Iterator[None]:
+    """Export inside this. Blender then copies the maps that it needs, under their new names."""
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as undoing:
+        for image, source, target in _relocated(undoing, materials, Path(folder), prefix):
+            if not image.packed_file and source.is_file():
+                shutil.copyfile(source, target)
+            # Each version of Blender takes the name of a packed image from another place.
+            elif not image.library:
+                assign(undoing, image, "name", target.name)
+                for packed in image.packed_files:
+                    assign(undoing, packed, "filepath", str(target))
+        yield
+
+
+@contextmanager
+def for_obj(model: Path, prefix: str, materials: list[Any]) -> Iterator[None]:
+    """Export with absolute paths inside this. The MTL file then names copies in its own folder."""
     with ExitStack() as undoing:
-        for tree in trees:
+        for tree in _trees(materials):
             _expose_colour_maps(undoing, tree)
-        for image in sorted(filter(None, images), key=lambda each: each.name_full):
-            source = paths.of_block(image)
-            if suffix := _suffix(image, source):
-                stem = bpy.path.clean_name(f"{prefix}_{image.name.removesuffix(suffix)}")
-                while (stem + suffix).lower() in copies:
-                    stem += "_"
-                target = model.with_name(stem + suffix)
-                copies[target.name.lower()] = image, source, target
-                assign(undoing, image, "filepath_raw", str(target))
+        copies = _relocated(undoing, materials, model.parent, prefix)
         yield
     library = model.with_suffix(".mtl")
     if not library.is_file():
@@ -92,7 +125,7 @@ def beside(model: Path, prefix: str, objects: list[Any]) -> Iterator[None]:
     lines = [_without_folder(line, model.parent) for line in library.read_bytes().splitlines()]
     library.write_bytes(b"\n".join([*lines, b""]))
     named = {line.rpartition(b" ")[2] for line in lines}
-    for image, source, target in copies.values():
+    for image, source, target in copies:
         if os.fsencode(target.name) not in named:
             continue
         if image.source == "GENERATED" or image.is_dirty:
