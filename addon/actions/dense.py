@@ -10,41 +10,54 @@ import numpy as np
 
 from microtess import MicrotessError
 from microtess.core import Array
+from microtess.formats.corners import fan_angles
 
 from ..blender import arrays
-from ..blender.graph import Graph
+from ..formats import shown
 from ..formats.lending import assign
 from ..inputs import micromeshes
-from ..modifier.normals import turning
 
 # With the bpy module, this exists only once that is imported.
 import bmesh  # isort: skip
 
 
-def _normal_fixer() -> Any:
-    """A node group that makes our normals follow edits."""
-    tree = bpy.data.node_groups.new("Normals", "GeometryNodeTree")
-    for direction in ("INPUT", "OUTPUT"):
-        tree.interface.new_socket("Geometry", in_out=direction, socket_type="NodeSocketGeometry")
-    graph = Graph(tree)
-    graph.node("NodeGroupOutput", turning(graph.node("NodeGroupInput")))
-    return tree
+def _turn_normals(mesh: Any) -> None:
+    """Turns custom normals that are plain vectors, like ours, into the kind that follows edits."""
+    plain = mesh.attributes.get("custom_normal")
+    if not plain or plain.data_type != "FLOAT_VECTOR" or not mesh.polygons:
+        return
+    marked = arrays.named(mesh, "sharp_edge", "BOOLEAN")
+    sharp = marked.copy() if len(marked) else np.zeros(len(mesh.edges), bool)
+    flat, normals = arrays.named(mesh, "sharp_face", "BOOLEAN"), arrays.of_attribute(plain)
+    if plain.domain == "FACE":
+        normals = np.repeat(normals, shown.face_sizes(mesh), axis=0)
+    angles = fan_angles(
+        arrays.named(mesh, "position", "FLOAT_VECTOR"),
+        arrays.face_starts(mesh),
+        arrays.named(mesh, ".corner_vert", "INT"),
+        arrays.named(mesh, ".corner_edge", "INT"),
+        flat if len(flat) else None,
+        sharp,
+        normals,
+        at_corners=plain.domain != "POINT",
+    )
+    mesh.attributes.remove(plain)
+    arrays.new_attribute(mesh, "custom_normal", "INT16_2D", "corner")[:] = angles
+    if len(marked):
+        arrays.named(mesh, "sharp_edge", "BOOLEAN")[:] = sharp
+    elif sharp.any():
+        arrays.new_attribute(mesh, "sharp_edge", "BOOLEAN", "edge")[:] = sharp
+    mesh.update()
 
 
 def _evaluated_copy(obj: Any, editable: bool) -> Any:
     depsgraph = bpy.context.evaluated_depsgraph_get()
-    normals = obj.evaluated_get(depsgraph).data.attributes.get("custom_normal")
-    with ExitStack() as stack:
-        if editable and normals and normals.data_type == "FLOAT_VECTOR":
-            tree = _normal_fixer()
-            fixer = obj.modifiers.new("Normals", "NODES")
-            fixer.node_group = tree
-            stack.callback(bpy.data.node_groups.remove, fixer.node_group)
-            stack.callback(obj.modifiers.remove, fixer)
-            depsgraph.update()
-        return bpy.data.meshes.new_from_object(
-            obj.evaluated_get(depsgraph), preserve_all_data_layers=True, depsgraph=depsgraph
-        )
+    mesh = bpy.data.meshes.new_from_object(
+        obj.evaluated_get(depsgraph), preserve_all_data_layers=True, depsgraph=depsgraph
+    )
+    if editable:
+        _turn_normals(mesh)
+    return mesh
 
 
 @dataclass(frozen=True)
