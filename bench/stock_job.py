@@ -64,6 +64,11 @@ def main() -> None:
             displace(obj, texture, int(levels), float(strength))
             if obj.data.shape_keys:
                 apply_under_each_key(obj)
+            elif obj.find_armature():
+                # The exporter would evaluate them at each frame, which takes minutes.
+                with bpy.context.temp_override(object=obj):
+                    for name in ("Subdivision", "Displace"):
+                        bpy.ops.object.modifier_apply(modifier=name)
         write(Path(folder, f"{path.stem}.{suffix}"))
     # The module can hang in Python's own exit.
     os._exit(0)

@@ -83,7 +83,7 @@ def _normals(mesh: Any, linear: Array) -> Indexed:
         own = Indexed(shown.normals_of(mesh), arrays.named(mesh, ".corner_vert", "INT"))
     else:
         own = _shared(shown.normals_of(mesh), mesh)
-    turned = own.values[:, :3].astype(float) @ np.linalg.pinv(linear)
+    turned = own.values[:, :3].astype(np.float32) @ np.linalg.pinv(linear).astype(np.float32)
     return Indexed(corners.unit(turned, (0, 1, 0)), own.indices)
 
 
@@ -102,9 +102,12 @@ def _colours(mesh: Any) -> Array | None:
 
 def _mesh(name: str, mesh: Any, matrix: Array, materials: list[bytes]) -> write_obj.Mesh:
     linear, uvs = matrix[:, :3], mesh.uv_layers.active
-    positions = arrays.named(mesh, "position", "FLOAT_VECTOR") @ linear.T + matrix[:, 3]
+    positions = arrays.named(mesh, "position", "FLOAT_VECTOR") @ linear.T
+    positions += matrix[:, 3]
     is_loose = np.ones(len(mesh.edges), bool)
-    is_loose[arrays.named(mesh, ".corner_edge", "INT")] = False
+    # In parts, since numpy makes a 64-bit copy of indices.
+    for part in np.array_split(arrays.named(mesh, ".corner_edge", "INT"), 16):
+        is_loose[part] = False
     flat = arrays.named(mesh, "sharp_face", "BOOLEAN")
     slots = arrays.named(mesh, "material_index", "INT")
     return write_obj.Mesh(
@@ -113,7 +116,7 @@ def _mesh(name: str, mesh: Any, matrix: Array, materials: list[bytes]) -> write_
         colours=_colours(mesh),
         uvs=_shared(arrays.named(mesh, uvs.name, "FLOAT2"), mesh) if uvs else None,
         normals=_normals(mesh, linear),
-        face_sizes=shown.face_sizes(mesh),
+        face_starts=arrays.face_starts(mesh),
         is_mirrored=bool(np.linalg.det(linear) < 0),
         flat_faces=flat if len(flat) else None,
         face_slots=slots.clip(0, len(materials) - 1) if materials and len(slots) else None,

@@ -8,8 +8,9 @@ from typing import BinaryIO
 import numpy as np
 
 from ..core import Array
-from . import corners
 from .text import decimals_for, formatted
+
+FACES_AT_ONCE = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Mesh:
     """In sRGB, for each position."""
     uvs: Indexed | None
     normals: Indexed
-    face_sizes: Array
+    face_starts: Array
     is_mirrored: bool
     """Whether faces are to list their corners backwards."""
     flat_faces: Array | None
@@ -71,25 +72,31 @@ def _values(mesh: Mesh) -> Iterator[bytes]:
 
 
 def _faces(mesh: Mesh, firsts: Array) -> Iterator[bytes]:
-    """Faces of one material, shading and size are written together."""
-    sizes = mesh.face_sizes.astype(np.int64)
-    kinds, starts = sizes.copy(), np.cumsum(sizes) - sizes
-    for values, shift in ((mesh.flat_faces, 32), (mesh.face_slots, 33)):
-        if values is not None:
-            kinds |= values.astype(np.int64) << shift
-    order = np.argsort(kinds, kind="stable")
+    """Each material's faces are written together, in blocks."""
+    slots = mesh.face_slots
+    for slot in [0] if slots is None else np.flatnonzero(np.bincount(slots)):
+        if mesh.materials:
+            yield mesh.materials[slot]
+        own = None if slots is None else np.flatnonzero(slots == slot)
+        count = len(mesh.face_starts if own is None else own)
+        for start in range(0, count, FACES_AT_ONCE):
+            faces = np.arange(start, min(start + FACES_AT_ONCE, count))
+            yield from _block(mesh, faces if own is None else own[faces], firsts)
+
+
+def _block(mesh: Mesh, faces: Array, firsts: Array) -> Iterator[bytes]:
+    """Faces of one shading and size are written together."""
+    starts, ends = mesh.face_starts[faces], mesh.face_starts.take(faces + 1, mode="clip")
+    ends[faces == len(mesh.face_starts) - 1] = len(mesh.positions.indices)
+    kinds = 2 * (ends - starts) + (0 if mesh.flat_faces is None else mesh.flat_faces[faces])
     layers = [(each.indices, n) for each, n in zip(_layers(mesh), firsts, strict=True) if each]
-    last_slot = None
-    for faces in np.split(order, np.flatnonzero(np.diff(kinds[order])) + 1) if len(order) else ():
-        kind, size = int(kinds[faces[0]]), int(sizes[faces[0]])
-        yield b"s 0\n" if kind >> 32 & 1 else b"s 1\n"
-        if mesh.materials and last_slot != kind >> 33:
-            yield mesh.materials[last_slot := kind >> 33]
-        row = "f" + (" %/%/%" if mesh.uvs else " %//%") * size + "\n"
+    for kind in np.flatnonzero(np.bincount(kinds)).tolist():
+        size, is_flat = divmod(kind, 2)
         steps = -np.arange(size) % size if mesh.is_mirrored else np.arange(size)
-        for part in np.array_split(faces, len(faces) * size // 200_000 + 1):
-            chosen = (starts[part, None] + steps).ravel()
-            table = np.empty((len(chosen), len(layers)))
-            for column, (indices, first) in zip(table.T, layers, strict=True):
-                np.add(corners.rows(indices, chosen), float(first), out=column, dtype=float)
-            yield from formatted(row, table.reshape(-1, size * len(layers)))
+        chosen = (starts[kinds == kind, None] + steps).ravel()
+        table = np.empty((len(chosen), len(layers)))
+        for column, (indices, first) in zip(table.T, layers, strict=True):
+            np.add(indices.take(chosen), float(first), out=column, dtype=float)
+        yield b"s 0\n" if is_flat else b"s 1\n"
+        row = "f" + (" %/%/%" if mesh.uvs else " %//%") * size + "\n"
+        yield from formatted(row, table.reshape(-1, size * len(layers)))
