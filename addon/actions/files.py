@@ -15,6 +15,7 @@ from ..blender import paths
 from ..formats import exporters, far, gltf_export, importers, shown
 from ..formats.calls import GLTF, USD, call
 from ..modifier import hidden, modifiers
+from ..modifier.swap import FAILURE_MATERIAL
 from ..rebuild import exit_status, runtime
 from .stand_ins import stand_ins
 from .steps import ObjectError
@@ -37,6 +38,21 @@ def empty_scene() -> None:
     bpy.ops.wm.read_homefile(use_empty=True, use_factory_startup=True)
 
 
+def _clear_scene() -> None:
+    """Empties the file like `empty_scene`, but keeps our node groups. Starting anew and loading
+    those again takes as long as all the work on a small model."""
+    data = bpy.data
+    runtime.replace()
+    scene = data.scenes.new("New")
+    for window in bpy.context.window_manager.windows:
+        window.scene = scene
+    kept = {scene, *data.window_managers, *data.workspaces, *data.screens}
+    kept |= {each for each in data.node_groups if each.type == "GEOMETRY"}
+    kept.add(data.materials.get(FAILURE_MATERIAL))
+    data.batch_remove(data.user_map().keys() - kept)
+    scene.name = "Scene"
+
+
 def _readable(path: Path) -> tuple[str, str]:
     """Checks a model's file. Returns its format, and how a message on failing to read it begins."""
     kind = format_of(path)
@@ -50,11 +66,12 @@ def _readable(path: Path) -> tuple[str, str]:
     return kind, f"'{path.name}' cannot be read"
 
 
-def load(path: Path) -> list[str]:
-    """Replaces the open scene, and returns warnings. Scripts in a .blend file never run."""
+def load(path: Path, follows_import: bool = False) -> list[str]:
+    """Replaces the open scene, and returns warnings. Scripts in a .blend file never run.
+    `follows_import` says that the open scene holds no more than an earlier model."""
     kind, failure = _readable(path)
     if kind != ".blend":
-        empty_scene()
+        _clear_scene() if follows_import else empty_scene()
         return importers.read(path.absolute(), failure, owns_scene=True)[1]
     call(
         "wm.open_mainfile",

@@ -90,7 +90,7 @@ def hold() -> None:
     runtime.current().front_end(_Held).add(blocked)
 
 
-def load(path: Path) -> list[str]:
+def load(path: Path, follows_import: bool = False) -> list[str]:
     """Replaces the open scene, and holds its blocked drivers. Returns warnings on the file."""
 
     @persistent
@@ -99,7 +99,7 @@ def load(path: Path) -> list[str]:
 
     bpy.app.handlers.load_post.insert(0, after_load)
     try:
-        return files.load(path)
+        return files.load(path, follows_import)
     finally:
         bpy.app.handlers.load_post.remove(after_load)
 

@@ -5,6 +5,7 @@ import functools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +56,7 @@ def _process(
     pairing: Pairing, arguments: argparse.Namespace, inputs: list[Path], announce: Announce
 ) -> Report:
     _for_games(arguments).check(files.format_of(pairing.target), arguments.frames is not None)
-    warnings, kind = _load(pairing.source, arguments), files.format_of(pairing.target)
+    warnings, kind = _load(pairing, arguments), files.format_of(pairing.target)
     given, preset, scene = _given(arguments, warnings), arguments.preset, bpy.context.scene
     values = presets.values_of(preset, given) if preset else given
     if arguments.frames:
@@ -109,12 +110,22 @@ def _process(
     return report | {"outputs": [str(path) for path in outcome.paths]}
 
 
-def _load(source: Path, arguments: argparse.Namespace) -> list[str]:
+@dataclass
+class _Opened:
+    """What the command knows of the open scene."""
+
+    is_import: bool = False
+
+
+def _load(pairing: Pairing, arguments: argparse.Namespace) -> list[str]:
     """Opens a model, and returns warnings. The Height stays decoded from one model to the next."""
     before = runtime.current()
-    warnings = drivers.load(source)
+    # A .blend file that is written holds all that the scene was given, so it gets a fresh one.
+    is_import = ".blend" not in map(files.format_of, (pairing.source, pairing.target))
+    warnings = drivers.load(pairing.source, is_import and before.front_end(_Opened).is_import)
+    now = runtime.current()
+    now.front_end(_Opened).is_import = is_import
     if "height" in arguments:
-        now = runtime.current()
         now.maps = before.maps
         now.sources.images.take_over(before.sources.images)
     return warnings

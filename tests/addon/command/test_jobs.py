@@ -1,6 +1,7 @@
 """The file's budget, folders, presets, flags without effect, and Windows' ways."""
 
 import json
+import zipfile
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 
 from microtess import MicrotessError
+from microtess.formats.write_3mf import MODEL
 from microtess.presets import PRESETS
 from microtess_addon.actions import files
 from microtess_addon.blender import paths
@@ -16,6 +18,7 @@ from microtess_addon.command import tessellate as tessellate_command
 from microtess_addon.modifier import modifiers
 from support import model_files
 from support.jobs import summary_of, tessellate
+from support.models import write_model
 from support.processes import command_after
 from support.scenes import camera, faces, primitive, reopen, run_command, write_png
 
@@ -62,7 +65,7 @@ def test_a_folder_lists_what_it_skips_and_goes_on_after_any_failure(tmp_path, mo
     model_files.write_package(folder / "e.3mf", model_files.model_xml())
     load = tessellate_command.drivers.load
     monkeypatch.setattr(
-        tessellate_command.drivers, "load", lambda p: 1 / 0 if p.stem == "c" else load(p)
+        tessellate_command.drivers, "load", lambda p, *a: 1 / 0 if p.stem == "c" else load(p, *a)
     )
     summary = summary_of(folder, "-o", tmp_path / "out", "--format", "stl", "--factor", 1)
 
@@ -78,6 +81,26 @@ def test_a_folder_lists_what_it_skips_and_goes_on_after_any_failure(tmp_path, mo
     # Windows' shells pass a wildcard on as it is.
     summary = tessellate(folder / "*.3m?", "-o", tmp_path / "wild", "--factor", 1)
     assert [Path(each["input"]).name for each in summary["files"]] == ["e.3mf"]
+
+
+@pytest.mark.parametrize("suffix", ["glb", "obj", "3mf"])
+def test_a_model_owes_nothing_to_the_one_before(suffix, tmp_path):
+    """They differ in units, frame rate, animation and materials, and have equal names within."""
+    names = "rigged_worm.glb", "morphing_ball.glb", "mixed_faces.obj"
+    models = [write_model(name, tmp_path) for name in names]
+    models.insert(1, model_files.write_package(tmp_path / "part.3mf", model_files.model_xml()))
+    flags = "--format", suffix, "--factor", 2, "--height", write_png(tmp_path / "h.png", np.eye(4))
+
+    def outputs(folder, order):
+        files.empty_scene()
+        tessellate(*order, "-o", folder, *flags)
+        # An archive has the time in it.
+        return {
+            each.name: zipfile.ZipFile(each).read(MODEL) if suffix == "3mf" else each.read_bytes()
+            for each in folder.iterdir()
+        }
+
+    assert outputs(tmp_path / "forth", models) == outputs(tmp_path / "back", models[::-1])
 
 
 def test_flags_without_effect_are_named(part, tmp_path):
