@@ -92,6 +92,24 @@ def face_starts(mesh: Any) -> Array:
     return _view(mesh.polygons, np.int32, 1, "loop_start")
 
 
+def normals(items: Any) -> Array:
+    """A view of a mesh's `vertex_normals`, `polygon_normals` or `corner_normals`, to read."""
+    return _view(items, np.float32, 3, "vector")
+
+
+def material_indices(mesh: Any) -> Array:
+    """Each face's slot. The array may be the mesh's own. Blender's faces give them one by one."""
+    indices = named(mesh, "material_index", "INT")
+    return indices if len(indices) else np.zeros(len(mesh.polygons), np.int32)
+
+
+def set_material_indices(mesh: Any, indices: Array) -> None:
+    if "material_index" in mesh.attributes:
+        named(mesh, "material_index", "INT")[:] = indices
+    elif indices.any():
+        new_attribute(mesh, "material_index", "INT", "face")[:] = indices
+
+
 def new_attribute(mesh: Any, name: str, data_type: str, domain: str) -> Array:
     attribute = mesh.attributes.new(name, data_type, domain.upper())
     return of_attribute(attribute)

@@ -265,7 +265,7 @@ def adopt(obj: Any, own: list[Any]) -> None:
             mesh.materials[index] = material
         else:
             mesh.materials.append(material)
-    mesh.polygons.foreach_set("material_index", indices)
+    arrays.set_material_indices(mesh, indices)
     mesh.update()
 
 
@@ -277,7 +277,7 @@ def _without_render_materials(mesh: Any) -> tuple[list[Any], Array]:
         index if index < len(slots) else slots.index(each) if each in slots else 0
         for index, each in enumerate(originals)
     ]
-    indices = arrays.read(mesh.polygons, "material_index", np.int32)
+    indices = arrays.material_indices(mesh)
     return slots, np.array(homes, np.int32).take(indices, mode="clip")
 
 
