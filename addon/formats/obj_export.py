@@ -78,7 +78,7 @@ def _normals(mesh: Any, linear: Array) -> Indexed:
         return Indexed(np.empty((0, 3)), np.empty(0, np.int32))
     if mesh.normals_domain == "FACE":
         faces = np.repeat(np.arange(len(mesh.polygons), dtype=np.int32), shown.face_sizes(mesh))
-        own = Indexed(arrays.read(mesh.polygon_normals, "vector", np.float32, 3), faces)
+        own = Indexed(arrays.normals(mesh.polygon_normals), faces)
     elif mesh.normals_domain == "POINT":
         own = Indexed(shown.normals_of(mesh), arrays.named(mesh, ".corner_vert", "INT"))
     else:

@@ -59,15 +59,8 @@ def face_sizes(mesh: Any) -> Array:
 
 def normals_of(mesh: Any) -> Array:
     """In steps, for each vertex if the mesh's `normals_domain` is that, or else for each corner."""
-    plain = mesh.attributes.get("custom_normal")
-    if (
-        plain
-        and plain.data_type == "FLOAT_VECTOR"
-        and plain.domain == mesh.normals_domain != "FACE"
-    ):
-        return in_steps(arrays.of_attribute(plain))
     normals = mesh.vertex_normals if mesh.normals_domain == "POINT" else mesh.corner_normals
-    return in_steps(arrays.read(normals, "vector", np.float32, 3))
+    return in_steps(arrays.normals(normals))
 
 
 def linear_colours(stored: Array) -> Array:

@@ -99,8 +99,7 @@ def _shape_of(obj: Any, scale: float) -> Shape:
     materials = tuple(_material_of(slot.material) for slot in obj.material_slots)
     slots = np.zeros(len(triangles), np.int32)
     if len(materials) > 1:
-        sizes = np.diff(arrays.face_starts(mesh), append=len(mesh.loops))
-        of_faces = arrays.read(mesh.polygons, "material_index", np.int32)
+        sizes, of_faces = shown.face_sizes(mesh), arrays.material_indices(mesh)
         slots = np.repeat(of_faces, sizes - 2).clip(0, len(materials) - 1)
     vertices = arrays.named(mesh, "position", "FLOAT_VECTOR").astype(float) * scale
     return Shape(vertices, triangles.copy(), materials if any(materials) else (), slots)
