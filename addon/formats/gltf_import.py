@@ -1,5 +1,6 @@
 """Hooks into Blender's glTF importer, to keep what it would drop."""
 
+import copy
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 import bpy
 import numpy as np
 
+from microtess.core import Array
 from microtess.formats.text import Unreadable, encoding_of
 
 from ..rebuild import runtime
@@ -40,7 +42,7 @@ def read(path: Path, scratch: Path, failure: str, sets_frame_rate: bool) -> list
     return state.warnings
 
 
-def _plain_copy(path: Path, copy: Path) -> Path:
+def _plain_copy(path: Path, plain: Path) -> Path:
     """The importer takes only UTF-8 without a byte-order mark."""
     try:
         document = json.loads(path.read_bytes())
@@ -49,8 +51,8 @@ def _plain_copy(path: Path, copy: Path) -> Path:
                 entry["uri"] = f"{path.parent.as_posix().replace('%', '%25')}/{entry['uri']}"
     except (ValueError, AttributeError, TypeError, RecursionError) as error:
         raise Unreadable(f"it is not the JSON of glTF ({error}); export it again.") from None
-    copy.write_text(json.dumps(document), encoding="utf-8")
-    return copy
+    plain.write_text(json.dumps(document), encoding="utf-8")
+    return plain
 
 
 class Hooks:
@@ -113,28 +115,53 @@ def _order_custom_attributes(mesh: Any, accessors: list[Any]) -> None:
 
 
 def _losses(gltf: Any, primitives: list[Any]) -> list[str]:
+    """Warnings on what the importer will leave out, after saving what can be saved."""
     unknown = sorted(set(gltf.data.extensions_used or ()) - set(gltf.extensions_managed))
     warnings = [f"Blender does not read the extension {name}; it is left out." for name in unknown]
     accessors = gltf.data.accessors or []
-    for name, index in dict(
-        pair for each in primitives for pair in each.attributes.items()
-    ).items():
+    kinds = {"SCALAR": [UNSIGNED_BYTE], "VEC4": [UNSIGNED_BYTE, UNSIGNED_SHORT]}
+    for name, index in (pair for each in primitives for pair in each.attributes.items()):
         if name.startswith("_") and index < len(accessors):
-            kinds = {"SCALAR": [UNSIGNED_BYTE], "VEC4": [UNSIGNED_BYTE, UNSIGNED_SHORT]}
-            if accessors[index].component_type not in (
+            is_read = accessors[index].component_type in (
                 FLOAT,
                 *kinds.get(accessors[index].type, []),
-            ):
+            )
+            if not is_read and not _make_floats(gltf, index):
                 warnings.append(f"Blender does not read the integers in {name}; it is left out.")
-    return warnings
+    return list(dict.fromkeys(warnings))
+
+
+def _decoded(gltf: Any, accessor_index: int) -> Array:
+    # This exists only once the importer is enabled.
+    from io_scene_gltf2.io.imp.gltf2_io_binary import BinaryData
+
+    return BinaryData.decode_accessor(gltf, accessor_index)
+
+
+def _make_floats(gltf: Any, index: int) -> bool:
+    """Gives an accessor of integers a new buffer with floats. Says whether they hold them."""
+    data, accessor = gltf.data, gltf.data.accessors[index]
+    # Compressed meshes are unpacked later.
+    if accessor.buffer_view is None:
+        return False
+    values = _decoded(gltf, index)
+    floats = values.astype("<f4")
+    if values.dtype.kind != "f" and (floats.astype(float) != values).any():
+        return False
+    view = copy.copy(data.buffer_views[accessor.buffer_view])
+    data.buffers.append(copy.copy(data.buffers[view.buffer]))
+    view.buffer, view.byte_length = len(data.buffers) - 1, floats.nbytes
+    view.byte_offset = view.byte_stride = view.extensions = None
+    gltf.buffers[view.buffer] = memoryview(floats.tobytes())
+    data.buffer_views.append(view)
+    accessor.buffer_view, accessor.component_type = len(data.buffer_views) - 1, FLOAT
+    accessor.byte_offset = accessor.normalized = accessor.sparse = None
+    return True
 
 
 def _frame_rate(gltf: Any) -> int:
     """glTF has only times. This is the usual rate that has a frame at each, or the most of them."""
-    # This exists only once the importer is enabled.
-    from io_scene_gltf2.io.imp.gltf2_io_binary import BinaryData
-
     inputs = {each.input for animation in gltf.data.animations for each in animation.samplers}
-    times = np.concatenate([[0], *(BinaryData.decode_accessor(gltf, i).ravel() for i in inputs)])
+    times = np.concatenate([[0], *(_decoded(gltf, i).ravel() for i in inputs)])
     hits = [np.mean(np.abs(times * rate - np.round(times * rate)) < 0.02) for rate in FRAME_RATES]
     return FRAME_RATES[int(np.argmax(hits))] if max(hits) > 0.9 else 60

@@ -138,7 +138,10 @@ def test_gltf_keeps_everything(way, tmp_path):
 def test_gpu_instances_stay_instances_and_losses_are_named(tmp_path):
     gltf = Gltf(extensionsUsed=["EXT_mesh_gpu_instancing", "VENDOR_glitter"])
     gltf["meshes"] = [{"primitives": [gltf.square()]}]
-    gltf["meshes"][0]["primitives"][0]["attributes"]["_ID"] = gltf.accessor([7] * 4, 5123)
+    gltf["meshes"][0]["primitives"][0]["attributes"] |= {
+        "_ID": gltf.accessor([2**24 + 1] * 4, 5125),
+        "_PART": gltf.accessor([60_001] * 4, 5123),
+    }
     places = {"TRANSLATION": gltf.accessor([(0, 0, 0), (2, 0, 0), (4, 0, 0)])}
     gltf["nodes"] = [{"mesh": 0, "extensions": {"EXT_mesh_gpu_instancing": {"attributes": places}}}]
     summary = tessellate(gltf.write(tmp_path / "a.gltf"), "-o", tmp_path / "out.glb", "--factor", 2)
@@ -146,6 +149,8 @@ def test_gpu_instances_stay_instances_and_losses_are_named(tmp_path):
     (node,) = (each for each in glb["nodes"] if "mesh" in each)
     places = glb.array(node["extensions"]["EXT_mesh_gpu_instancing"]["attributes"]["TRANSLATION"])
     assert (sorted(places[:, 0]), len(glb["meshes"]), summary["triangles"]) == ([0, 2, 4], 1, 36)
+    parts = glb.array(glb["meshes"][0]["primitives"][0]["attributes"]["_PART"])
+    assert parts == pytest.approx(60_001, abs=0.01) and len(summary["warnings"]) == 2
     assert ["VENDOR_glitter" in summary["warnings"][0], "_ID" in summary["warnings"][1]] == [
         True
     ] * 2
