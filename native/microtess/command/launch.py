@@ -19,7 +19,7 @@ def exit_module(status: int) -> NoReturn:
     Some versions of `bpy` crash or hang in Python's normal exit, which would hide the status.
     """
     sys.stdout.flush()
-    with suppress(OSError):
+    with suppress(OSError, KeyError):
         Path(sys.modules["bpy"].app.tempdir).rmdir()
     os._exit(status)
 
@@ -29,7 +29,7 @@ def main() -> int:
         return pattern_command.main(sys.argv[2:])
     # Help and mistakes need not wait for Blender.
     if isinstance(status := parse(sys.argv[1:]), int):
-        return status
+        exit_module(status)
     if importlib.util.find_spec("bpy") is None:
         print(
             "microtess: error: The command needs Blender's Python module, which exists only for "
