@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import itertools
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -241,7 +242,8 @@ def subgroup(function: Function) -> Function:
 
     def build(outer: Graph, arguments: tuple[Value, ...], options: dict[str, Any]) -> Any:
         tree = bpy.data.node_groups.new(name, "GeometryNodeTree")
-        for label, argument in zip(inspect.signature(function).parameters, arguments, strict=False):
+        labels = itertools.cycle(inspect.signature(function).parameters)
+        for label, argument in zip(labels, arguments, strict=False):
             tree.interface.new_socket(label, socket_type=argument.socket_type)
         graph = Graph(tree, outer.subgroups)
         first = graph.node("NodeGroupInput")

@@ -43,6 +43,8 @@ STILL_MODIFIERS = (
     "WELD",
     "WIREFRAME",
 )
+# These build on a mesh, and do not merely move it.
+BUILDING_MODIFIERS = ("ARRAY", "BEVEL", "MIRROR", "SCREW", "SOLIDIFY", "SUBSURF", "TRIANGULATE")
 # Pairs of settings that are two names for one number, so that a curve on either moves both.
 ALIASES = {"SIMPLE_DEFORM": ("angle", "factor"), "BEVEL": ("width", "width_pct")}
 # The properties that all modifiers have are for the interface, but for the two switches.
@@ -183,6 +185,13 @@ class Stack:
     def can_deform(self) -> bool:
         """Whether time or posing may change the cage."""
         return bool(self.can_move or self._used or _shape_keys(self._obj))
+
+    @property
+    def is_rigid(self) -> bool:
+        """Whether only an edit in Object Mode can bring a cage of the same size in another shape.
+        Blender's Apply, for one, leaves out the modifiers above."""
+        builds = all(each.type in BUILDING_MODIFIERS for each in self._above)
+        return builds and self._obj.mode == "OBJECT" and not self.can_deform
 
     def settings_identity(self) -> str:
         """Of the modifiers' order and settings. It is the same at every frame, since an animated

@@ -9,7 +9,7 @@ import bpy
 from microtess import __version__
 from microtess.settings import MODES, SETTINGS, Setting
 
-from ..blender.graph import Graph, Value
+from ..blender.graph import Graph, Value, subgroup
 from . import ready_made
 from .engines import MATERIAL_SOCKETS
 from .swap import swap
@@ -227,10 +227,11 @@ def _menu(graph: Graph, setting: Setting, menu: Value, values: list[Any]) -> Val
     return Value(graph, node.outputs[0])
 
 
-def _read_settings(graph: Graph, inputs: dict[str, Value]) -> Value:
+@subgroup
+def _read_settings(*settings: Value) -> Value:
     """Only Python reads the settings, but Blender greys out inputs that feed nothing. So each
     feeds a sum, under the modes that use it."""
-    numbers = {}
+    graph, inputs, numbers = settings[0].graph, dict(zip(SETTINGS, settings, strict=True)), {}
     for name, setting in SETTINGS.items():
         value = inputs[name]
         if name == "mode":
@@ -271,7 +272,7 @@ def _build_nodes(tree: Any, new_sockets: dict[str, Any]) -> None:
     }
     result = swap(cage, inputs)
     never = cage.size("Point Count").compare("LESS_THAN", 0)
-    unused = graph.node("GeometryNodePoints", _read_settings(graph, inputs))
+    unused = graph.node("GeometryNodePoints", _read_settings(*map(inputs.__getitem__, SETTINGS)))
     graph.node("NodeGroupOutput", never.choose(unused, result))
     old_subgroups = _subgroups(old_nodes)
     for node in old_nodes:

@@ -22,6 +22,15 @@ Candidate = tuple[Value, Value]
 
 
 @subgroup
+def _has_counts(cage: Value, binding: Value) -> Value:
+    return (
+        metadata(binding, "built")
+        & cage.size("Point Count").compare("EQUAL", metadata(binding, "vertex_count"))
+        & cage.size("Face Corner Count").compare("EQUAL", metadata(binding, "corner_count"))
+    )
+
+
+@subgroup
 def _fits(cage: Value, binding: Value) -> Value:
     """Whether the cage has the binding's topology, and its welded vertices are still together."""
     graph = cage.graph
@@ -36,9 +45,7 @@ def _fits(cage: Value, binding: Value) -> Value:
     # Python undoes a weld at half this distance, so it has always acted by then.
     excess = gap - (graph.position.length() * 1e-6 + metadata(binding, "unweld_distance")) * 2.0
     return (
-        metadata(binding, "built")
-        & cage.size("Point Count").compare("EQUAL", metadata(binding, "vertex_count"))
-        & cage.size("Face Corner Count").compare("EQUAL", metadata(binding, "corner_count"))
+        _has_counts(cage, binding)
         & ~cage.anywhere(vertex + face, "CORNER")
         & ~cage.anywhere(excess.math("GREATER_THAN", 0.0), "POINT")
     )
@@ -178,11 +185,14 @@ def swap(cage: Value, hidden: Mapping[str, Value]) -> Value:
         for part in ("result", "binding")
     ]
     frozen = _frozen(hidden["frozen"], hidden["frozen_frame"])
-    is_frozen = metadata(frozen[1], "built")
+    asked = _mesh(hidden["live_binding"])
+    # The add-on has checked a rigid cage, and replaces the result before anyone sees a change.
+    is_unchecked = ~request(asked, "rigid")
+    is_frozen = is_unchecked.choose(metadata(frozen[1], "built"), False)
     use_frozen = is_frozen.choose(_fits(cage, frozen[1]), False)
     result, binding = (use_frozen.choose(*each) for each in zip(frozen, requested, strict=True))
-    fits = use_frozen.choose(use_frozen, _fits(cage, requested[1]))
-    asked = _mesh(hidden["live_binding"])
+    fits = is_unchecked.choose(_fits(cage, requested[1]), _has_counts(cage, requested[1]))
+    fits = use_frozen.choose(use_frozen, fits)
     result = _posed(cage, result, binding, asked)
     materials = [hidden[name] for name in engines.MATERIAL_SOCKETS]
     count = hidden["render_material_count"] * ~request(asked, "plain")
@@ -192,4 +202,4 @@ def swap(cage: Value, hidden: Mapping[str, Value]) -> Value:
     failed = _has_failed(
         hidden["live_binding"], hidden["saved_binding"], is_frozen, use_frozen, fits
     )
-    return failed.choose(_failure(cage, shown), shown)
+    return is_unchecked.choose(failed, False).choose(_failure(cage, shown), shown)

@@ -36,7 +36,7 @@ def read_inputs(at: Evaluated, status: Status, purpose: Purpose, edited: bool) -
     if not at.is_temporary:
         last_pose, status.pose_identity = status.pose_identity, snapshot.pose.identity
         above, frame = Stack(at), settings.reference_frame
-        is_rigid = at.modifier.id_data.mode == "OBJECT" and not above.can_deform
+        is_rigid = above.is_rigid
         if not reference.keep(
             at, above, snapshot, weights.shapes_identity, frame, last_pose, edited
         ):

@@ -3,12 +3,14 @@
 import itertools
 
 import bpy
+import numpy as np
+import pytest
 
 from microtess_addon.modifier import modifiers
-from microtess_addon.rebuild import runtime
+from microtess_addon.rebuild import reading, runtime
 from microtess_addon.rebuild.dependencies import Dependencies
 from microtess_addon.rebuild.status import State
-from support.scenes import change, faces, primitive, reopen, select, status
+from support.scenes import change, faces, image, primitive, reopen, select, status
 
 ops = bpy.ops.microtess
 
@@ -63,3 +65,29 @@ def test_loading_a_file_replaces_all_state(tmp_path):
     reopen(tmp_path)
     assert runtime.current() is not before
     assert (len(before.layer().statuses), len(runtime.current().layer().statuses)) == (0, 1)
+
+
+def test_an_unrelated_edit_reads_no_modifier(monkeypatch):
+    obj = primitive("cube")
+    bpy.ops.microtess.add(factor=2, height=image(np.ones((4, 4))).name)
+    other = primitive("cube")
+    status(obj)
+    read = []
+    monkeypatch.setattr(reading, "scene_changed", read.append)
+    other.location.x = 1
+    other.data.vertices[0].co.z += 1
+    status(obj)
+    bpy.context.scene.frame_set(5)
+    assert not read
+    obj.location.x = 1
+    status(obj)
+    assert len(read) == 1
+
+
+def test_blender_s_apply_leaves_out_a_deformer_above():
+    obj = primitive("cube")
+    obj.modifiers.new("Round", "CAST").factor = 1
+    bpy.ops.microtess.add(factor=2)
+    bpy.ops.object.modifier_apply(modifier="Microtess")
+    corners = np.abs([each.co for each in obj.data.vertices]).max(axis=1)
+    assert len(corners) == 26 and corners == pytest.approx(1)
