@@ -60,6 +60,8 @@ class Reading:
     snapshot: Snapshot
     weights: Weights
     as_rendered: bool
+    is_kept: bool = False
+    """Whether it is for Freeze or a bake."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +103,7 @@ def for_keeping(
         raise MicrotessError("The object is disabled in viewports; enable it first.")
     scene = read_scene(at, dataclasses.replace(at.settings(), **changes), Purpose.EXPORT, sources)
     snapshot, weights = reader.read(at, as_rendered, skipped, scene.uses_generated)
-    reading = Reading(at, Purpose.EXPORT, scene, snapshot, weights, as_rendered)
+    reading = Reading(at, Purpose.EXPORT, scene, snapshot, weights, as_rendered, is_kept=True)
     return gather(reading, cache, cuts, smooth)
 
 
@@ -178,7 +180,7 @@ def gather(
         if settings.bump and not reading.at.is_temporary:
             recipes.note_height(reading.at.store, mapping)
     marks, needs = shading.prepare(reading.at, scene.settings, snapshot)
-    if reading.purpose is Purpose.EXPORT and needs:
+    if reading.is_kept and needs:
         # A frozen result must also serve what the material may read later.
         needs |= {tables.REST_POSITION, tables.GENERATED}
     is_whole = mask is None and not made.inverted_faces.any()
