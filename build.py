@@ -74,7 +74,9 @@ def switch_python(versions: "tuple[str, ...]") -> bool:
 
 def choose_python(options: argparse.Namespace) -> bool:
     """Moves to a Python that suits the task, and returns whether to install bpy for it."""
-    in_executable = options.task == "window" or (options.task == "test" and options.blender)
+    in_executable = options.task == "window" or (
+        options.task in ("test", "bench") and options.blender
+    )
     if options.task != "zip" and not in_executable and options.bpy != "none":
         versions: tuple[str, ...] = BPY_PYTHONS
         if options.bpy:
@@ -147,7 +149,7 @@ def installed_zip(python: Path, blender: str) -> "Iterator[dict[str, str]]":
 
 
 def run_in_executable(task: str, name: str, arguments: "list[str]") -> None:
-    """Runs the tests or the window script on the zip, installed in a real Blender."""
+    """Runs the tests, the window script or a benchmark on the zip, installed in a real Blender."""
     blender = shutil.which(name)
     if blender is None:
         sys.exit(f"There is no program '{name}'; give Blender's path with --blender.")
@@ -161,6 +163,8 @@ def run_in_executable(task: str, name: str, arguments: "list[str]") -> None:
         if task == "test":
             plugin = ["-p", "pytest-blender", "--blender-executable", blender]
             run(python, "-c", START_PYTEST_BLENDER, *plugin, *arguments, "--", *strict, **user)
+        elif task == "bench":
+            run(blender, "--background", *strict, "--python", "bench/in_blender.py", **user)
         else:
             script = ["--enable-event-simulate", "--python", "tests/window/session.py"]
             run(blender, *strict, *script, "--", *arguments, **user)
@@ -225,7 +229,7 @@ def main() -> None:
         metavar="X.Y",
         help="use this version of Blender's module; 'none' tests only the library",
     )
-    parser.add_argument("--blender", metavar="PATH", help="test the zip in this executable")
+    parser.add_argument("--blender", metavar="PATH", help="test or time the zip in this executable")
     parser.add_argument("--platform", help="make only this zip, such as windows-x64 or host")
     parser.add_argument(
         "--allocator",
@@ -246,7 +250,7 @@ def main() -> None:
         check(environment(["package", "check", *blender], bpy))
     elif options.task == "setup":
         environment(["test", "package", *blender], bpy)
-    elif options.task == "window" or (options.task == "test" and options.blender):
+    elif options.task == "window" or (options.task in ("test", "bench") and options.blender):
         run_in_executable(options.task, options.blender or "blender", rest)
     elif options.task == "test":
         test(environment(["test", "package", *blender], bpy), has_bpy, rest)

@@ -93,11 +93,8 @@ def main() -> None:
             continue
         scenes.empty_scene()
         print(f"\n## {name}\n\n{(BENCHMARKS[name].__doc__ or '').splitlines()[0]}\n", file=out)
-        for number, row in enumerate(BENCHMARKS[name]()):
-            print(
-                f"| {' | '.join(row)} |" + ("" if number else "\n" + "|---" * len(row) + "|"),
-                file=out,
-            )
+        for line in scenes.as_markdown(BENCHMARKS[name]()):
+            print(line, file=out)
 
 
 main()

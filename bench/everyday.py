@@ -27,6 +27,10 @@ class Timing(NamedTuple):
     seconds: float
 
 
+Work = Callable[[Tool, Any, int], Timing]
+"""Sets up a scene of so many times the usual size, and times a tool on it with this map."""
+
+
 def _timed(
     change: Callable[[int], object], runs: int, before: Callable[[], object] = lambda: None
 ) -> Timing:
@@ -153,7 +157,7 @@ def moved_vertex(tool: Tool, image: Any, size: int) -> Timing:
 WORKS = (density, strength, groups, objects, dense_add, first_add, small_edit, moved_vertex)
 
 
-def _row(work: Callable[[Tool, Any, int], Timing], folder: Path, size: int) -> list[str]:
+def _row(work: Work, folder: Path, size: int) -> list[str]:
     timings, peaks = [], []
     for tool in TOOLS:
         scenes.empty_scene()
@@ -172,24 +176,27 @@ def _row(work: Callable[[Tool, Any, int], Timing], folder: Path, size: int) -> l
     ]
 
 
-def _table(size: int) -> Rows:
+def chosen_works() -> list[Work]:
+    """Those that the variable MICROTESS_WORKS names, or else all."""
+    wanted = os.environ.get("MICROTESS_WORKS", "").split()
+    return [work for work in WORKS if work.__name__ in wanted or not wanted]
+
+
+def table(works: list[Work], size: int) -> Rows:
     names = (each.name for each in TOOLS)
     yield "Work", *names, "Against the nodes", "Against the faster", "Peak memory; the lower peer's"
-    wanted = os.environ.get("MICROTESS_WORKS", "").split()
     with tempfile.TemporaryDirectory() as folder:
-        for work in WORKS:
-            if work.__name__ in wanted or not wanted:
-                yield _row(work, Path(folder), size)
+        yield from (_row(work, Path(folder), size) for work in works)
 
 
 def everyday() -> Rows:
     """Triangles, and the time from a change to the evaluated mesh. Ratios are per triangle."""
-    return _table(1)
+    return table(chosen_works(), 1)
 
 
 def tenfold() -> Rows:
     """The same work on ten times the faces, or the objects."""
-    return _table(10)
+    return table(chosen_works(), 10)
 
 
 if __name__ == "__main__":

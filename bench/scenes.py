@@ -21,6 +21,13 @@ ASSETS = Path(__file__).resolve().parents[2] / "shared" / "assets"
 Rows = Iterator[Sequence[str]]
 
 
+def as_markdown(rows: Rows) -> Iterator[str]:
+    for number, row in enumerate(rows):
+        yield f"| {' | '.join(row)} |"
+        if not number:
+            yield "|---" * len(row) + "|"
+
+
 def empty_scene() -> Any:
     bpy.ops.wm.read_homefile(use_empty=True, use_factory_startup=True)
     return bpy.context.scene

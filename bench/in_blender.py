@@ -1,0 +1,19 @@
+"""Runs `everyday` in a real Blender that has the zip: python build.py bench --blender PATH"""
+
+import importlib
+import sys
+from pathlib import Path
+
+import bpy
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+# It names the installed extension microtess_addon, which the benchmarks import.
+importlib.import_module("tests.conftest")
+allocator, everyday, scenes = (
+    importlib.import_module(f"bench.{name}") for name in ("allocator", "everyday", "scenes")
+)
+
+# The first Add starts processes of Blender's module.
+works = [each for each in everyday.chosen_works() if each is not everyday.first_add]
+table = scenes.as_markdown(everyday.table(works, size=1))
+print(f"Blender {bpy.app.version_string}, {allocator.describe()}", *list(table), sep="\n")
