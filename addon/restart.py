@@ -9,7 +9,7 @@ import bpy
 
 import microtess
 
-CORE_VERSION = "0.2.0"
+CORE_VERSION = "0.3.0"
 LINES = ("Restart Blender to finish", "updating Microtess.")
 MESSAGE = " ".join(LINES)
 

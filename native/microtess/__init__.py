@@ -11,7 +11,7 @@ from .solid.measures import Measures, measure
 from .tessellation import Mesh, tessellate
 from .views import View
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Measures",
     "Mesh",
