@@ -57,6 +57,27 @@ INLINE Floats root(Floats x) {
     EACH_LANE x[lane] = __builtin_sqrtf(x[lane]);
     return x;
 }
+
+/* Loads each indexed float and the one after it, with one load for both. */
+INLINE void gather_pairs(const float *texels, Ints indices, Floats *first, Floats *second) {
+    typedef uint64_t Pairs __attribute__((vector_size(4 * LANES)));
+    Pairs halves[2] = {{0}, {0}};
+    /* This order makes the shuffles below stay within 128 bits. */
+    EACH_LANE {
+        uint64_t pair;
+        memcpy(&pair, texels + indices[lane], sizeof pair);
+        halves[lane / 2 % 2][lane / 4 * 2 + lane % 2] = pair;
+    }
+    Floats a = (Floats)halves[0];
+    Floats b = (Floats)halves[1];
+#if LANES == 8
+    *first = __builtin_shufflevector(a, b, 0, 2, 8, 10, 4, 6, 12, 14);
+    *second = __builtin_shufflevector(a, b, 1, 3, 9, 11, 5, 7, 13, 15);
+#else
+    *first = __builtin_shufflevector(a, b, 0, 2, 4, 6);
+    *second = __builtin_shufflevector(a, b, 1, 3, 5, 7);
+#endif
+}
 #endif
 
 typedef struct {

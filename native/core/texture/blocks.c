@@ -9,6 +9,8 @@ static int32_t period_of(int32_t size, mt_wrap wrap) {
 }
 
 static int32_t within_period(int32_t i, int32_t period) {
+    if (i >= 0 && i < period)
+        return i;
     return (i %= period) < 0 ? i + period : i;
 }
 
@@ -22,40 +24,55 @@ static int32_t shown_texel(int32_t i, int32_t size, mt_wrap wrap, int32_t reach)
     return i < size ? i : 2 * size - 1 - i;
 }
 
+/* Reads the texels of a box as floats. Rows lie `stride` apart. */
+static void read_box(const mt_map *map, TexelBox box, int32_t reach, float *target,
+                     ptrdiff_t stride) {
+    Level size = map->levels[0];
+    for (int32_t x = box.left, count; x <= box.right; x += count, target += count) {
+        int32_t column = shown_texel(x, size.width, map->wrap_u, reach);
+        /* Columns that lie side by side in the map are read together. */
+        bool goes_on = column >= 0 && column < size.width - 1 &&
+                       shown_texel(x + 1, size.width, map->wrap_u, reach) == column + 1;
+        count = goes_on ? mini(size.width - column, box.right - x + 1) : 1;
+        for (int32_t y = box.bottom; y <= box.top; y++) {
+            int32_t row = shown_texel(y, size.height, map->wrap_v, reach);
+            float *line = target + (y - box.bottom) * stride;
+            if (map->stored && goes_on && row >= 0 && row < size.height)
+                read_stored(map->stored, map->type, map->unit,
+                            (size_t)row * (size_t)size.width + (size_t)column, (size_t)count, line);
+            else
+                for (int32_t i = 0; i < count; i++)
+                    line[i] = map_texel(map, 0, column + i, row);
+        }
+    }
+}
+
 void open_window(Window *window, const mt_map *map, TexelBox box, bool continues) {
     Level size = map->levels[0];
-    int32_t count = box.right - box.left + 1;
-    int32_t reach = continues ? MAP_PADDING : 0;
-    int32_t left = shown_texel(box.left, size.width, map->wrap_u, 1);
-    int32_t bottom = shown_texel(box.bottom, size.height, map->wrap_v, 1);
-    bool whole_rows = left >= 0 && left + count <= size.width &&
-                      shown_texel(box.right, size.width, map->wrap_u, 1) == left + count - 1;
+    const Blocks *blocks = blocks_of(map);
+    int32_t width = box.right - box.left + 1;
+    int32_t height = box.top - box.bottom + 1;
+    bool ends[2] = {map_ends(map->wrap_u), map_ends(map->wrap_v)};
+    int32_t left = ends[0] ? box.left : within_period(box.left, period_of(size.width, map->wrap_u));
+    int32_t bottom =
+        ends[1] ? box.bottom : within_period(box.bottom, period_of(size.height, map->wrap_v));
+    bool fits[2] = {left >= 0 && left + width <= size.width,
+                    bottom >= 0 && bottom + height <= size.height};
     bool are_floats = !map->stored || (map->type == MT_FLOAT32 && map->unit == 1);
-    int32_t top = bottom + box.top - box.bottom;
     window->box = box;
-    if (are_floats && whole_rows && left + count + 3 <= size.width && bottom >= 0 &&
-        top < size.height && shown_texel(box.top, size.height, map->wrap_v, 1) == top) {
+    if (are_floats && fits[0] && fits[1] && left + width + WINDOW_SLACK <= size.width) {
         window->stride = map->stored ? size.width : size.stride;
         window->texels = (map->stored ? (const float *)map->stored : level_row(map, 0, 0)) +
                          bottom * window->stride + left;
-        return;
+    } else if (blocks && blocks->copy && (fits[0] || !ends[0]) && (fits[1] || !ends[1])) {
+        window->stride = blocks->copy_stride;
+        window->texels = blocks->copy + bottom * window->stride + left;
+    } else {
+        window->stride = width;
+        window->texels = window->room;
+        read_box(map, box, continues ? MAP_PADDING : 0, window->room, width);
+        memset(window->room + width * height, 0, WINDOW_SLACK * sizeof(float));
     }
-    int32_t columns[WIDEST_WINDOW];
-    for (int32_t i = 0; i < count; i++)
-        columns[i] = shown_texel(box.left + i, size.width, map->wrap_u, reach);
-    float *target = window->room;
-    window->texels = target;
-    window->stride = count;
-    for (int32_t y = box.bottom; y <= box.top; y++, target += count) {
-        int32_t row = shown_texel(y, size.height, map->wrap_v, reach);
-        if (map->stored && whole_rows && row >= 0 && row < size.height)
-            read_stored(map->stored, map->type, map->unit,
-                        (size_t)row * (size_t)size.width + (size_t)left, (size_t)count, target);
-        else
-            for (int32_t i = 0; i < count; i++)
-                target[i] = map_texel(map, 0, columns[i], row);
-    }
-    memset(target, 0, 3 * sizeof *target);
 }
 
 /* The least and the greatest of many values, in each lane. */
@@ -217,6 +234,8 @@ static mt_status build_rows(void *context, size_t begin, size_t end, int worker)
 }
 
 mt_status require_blocks(const mt_map *map, mt_job *job) {
+    /* Many windows of a small map cross its border, so a copy that goes on beyond that pays. */
+    enum { MOST_COPIED = 600 * 600 };
     if (blocks_of(map))
         return MT_OK;
     Blocks layout = {.columns = period_of(map->levels[0].width, map->wrap_u),
@@ -229,8 +248,17 @@ mt_status require_blocks(const mt_map *map, mt_job *job) {
         layout.levels[level].height = (maxi(layout.rows - 1, 0) >> (BLOCK_SHIFT + level)) + 1;
         count += size = layout.levels[level].width * layout.levels[level].height;
     }
-    Builder builder = {map, malloc(sizeof layout + (size_t)count * sizeof(Block)), 0};
+    TexelBox copied = {0, 0, layout.columns + WIDEST_WINDOW + WINDOW_SLACK,
+                       layout.rows + WIDEST_WINDOW};
+    size_t floats = (size_t)(copied.right + 1) * (size_t)(copied.top + 1);
+    floats = floats <= MOST_COPIED ? floats : 0;
+    Builder builder = {
+        map, malloc(sizeof layout + (size_t)count * sizeof(Block) + floats * sizeof(float)), 0};
     TRY(builder.blocks ? MT_OK : MT_NO_MEMORY);
+    layout.copy = floats ? (float *)(builder.blocks->items + count) : NULL;
+    layout.copy_stride = copied.right + 1;
+    if (layout.copy)
+        read_box(map, copied, 0, layout.copy, layout.copy_stride);
     *builder.blocks = layout;
     mt_status status = MT_OK;
     for (; status == MT_OK && builder.level < layout.level_count; builder.level++)

@@ -6,7 +6,7 @@
 
 #include "texture/map.h"
 
-enum { BLOCK_SHIFT = 4, WIDEST_WINDOW = 40 };
+enum { BLOCK_SHIFT = 4, WIDEST_WINDOW = 40, WINDOW_SLACK = 8 };
 
 /* The texels from one corner to another, both included. */
 typedef struct {
@@ -34,6 +34,9 @@ struct Blocks {
     struct {
         int32_t first, width, height;
     } levels[MAX_LEVELS];
+    /* A small map as floats, from position 0 to a window beyond `columns` and `rows`; or null. */
+    float *copy;
+    ptrdiff_t copy_stride;
     Block items[];
 };
 
@@ -62,12 +65,12 @@ static inline int32_t longer_side(TexelBox box) {
     return maxi(box.right - box.left, box.top - box.bottom);
 }
 
-/* Some texels as floats. Three more floats may be read after the end of any row. */
+/* Some texels as floats. WINDOW_SLACK more floats may be read after the end of any row. */
 typedef struct {
     TexelBox box;
     const float *texels;
     ptrdiff_t stride;
-    float room[WIDEST_WINDOW * WIDEST_WINDOW + 3];
+    float room[WIDEST_WINDOW * WIDEST_WINDOW + WINDOW_SLACK];
 } Window;
 
 /* The box has at most WIDEST_WINDOW texels a side. With `continues`, a map that ends goes on with
