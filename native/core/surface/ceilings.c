@@ -38,6 +38,14 @@ float ceiling_at(const Ceilings *ceilings, Vec3 point, bool inward) {
                  lerpf(lerpf(h[4], h[5], at[0]), lerpf(h[6], h[7], at[0]), at[1]), at[2]);
 }
 
+const float *ceilings_of_cell(const Ceilings *ceilings, const int32_t cell[3], bool inward) {
+    uint64_t key = 0;
+    for (int axis = 0; axis < 3; axis++)
+        key |= (uint64_t)(cell[axis] + MIDDLE) << AXIS_BITS * axis;
+    const CeilingCell *found = find_cell(ceilings, key);
+    return found->key ? found->heights[inward] : NULL;
+}
+
 bool is_lowered_cell(const Ceilings *ceilings, size_t place, Vec3 *corner) {
     const CeilingCell *cell = &ceilings->cells[place];
     float at[3];

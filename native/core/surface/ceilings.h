@@ -20,6 +20,9 @@ typedef struct {
 
 /* The limit at a point, or infinity far from all that was lowered. */
 float ceiling_at(const Ceilings *ceilings, Vec3 point, bool inward);
+/* The limits at the corners of the cell that lies so many cells from the origin, each within 2^20.
+ * It returns null if they are all at the top. */
+const float *ceilings_of_cell(const Ceilings *ceilings, const int32_t cell[3], bool inward);
 /* Says whether the cell at a place of the table is lowered all over, and writes its low corner. */
 bool is_lowered_cell(const Ceilings *ceilings, size_t place, Vec3 *corner);
 /* Lowers the limit all over the cell around a point. Sets `changed` if it was higher. */
