@@ -40,6 +40,7 @@ typedef enum {
     MT_NO_MEMORY,    /* an allocation failed */
     MT_OVER_BUDGET,  /* even the coarsest result is too large */
     MT_TOO_HIGH,     /* Error mode met a point too far out to measure */
+    MT_TOO_FINE,     /* Error mode met relief that is far finer than any mesh could show */
     MT_CANCELLED
 } mt_status;
 
@@ -596,9 +597,10 @@ typedef struct mt_plan mt_plan;
  * writes the result's size to `counts`. The plan borrows the surface, but nothing of `desc`.
  *
  * Fails with MT_OVER_BUDGET if no density fits; counts->triangles is then the least that the cage
- * needs. Fails with MT_TOO_HIGH if MT_ERROR meets a coordinate of 1e12 or more. Fails with
- * MT_BAD_ARGUMENT if a mode lacks its view, the budget or line_density is out of range, or `levels`
- * breaks its rules. */
+ * needs. Fails with MT_TOO_HIGH if MT_ERROR meets a coordinate of 1e12 or more, and with
+ * MT_TOO_FINE if its relief is so fine that neither the budget nor 20 million triangles could show
+ * it. Fails with MT_BAD_ARGUMENT if a mode lacks its view, the budget or line_density is out of
+ * range, or `levels` breaks its rules. */
 MT_API mt_status mt_plan_create(const mt_surface *surface, const mt_plan_desc *desc, mt_job *job,
                                 mt_plan **plan, mt_counts *counts);
 /* Returns the level chosen for each patch, or null if the description had no levels. The array

@@ -96,6 +96,11 @@ def check(status: int, subject: str) -> None:
             "The surface lies or is displaced too far for Error mode to measure; remove huge "
             "values from the mesh and the map, or lower the strength or the scale."
         ),
+        "too_fine": (
+            "The relief is too fine for Error mode: it would take far more than the budget of "
+            "triangles. Enlarge the pattern by its Scale or Tile Size, raise the Tolerance, or "
+            "use Edge Length mode, which averages fine detail."
+        ),
     }
     raise MicrotessError(next(text for name, text in messages.items() if constant(name) == status))
 
