@@ -181,7 +181,9 @@ mt_status lay_out_in_passes(Planner *planner, Method method) {
     planner->method = method;
     const mt_cage *cage = planner->surface->cage;
     size_t edges = (size_t)cage->surface_edge_count;
-    TRY(run_pass(planner, EDGE_PASS, edges, EDGES_PER_RUN + edges / MOST_RUNS));
+    /* In Error mode, one edge may be as much work as a run of others. */
+    size_t least = planner->desc->mode == MT_ERROR ? 1 : EDGES_PER_RUN;
+    TRY(run_pass(planner, EDGE_PASS, edges, least + edges / MOST_RUNS));
     TRY(finish_edges(planner));
     size_t patches = (size_t)cage->patch_count;
     /* A few large faces are split in stages, so that they occupy all cores. Depth alone would leave
