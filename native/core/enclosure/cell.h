@@ -21,6 +21,8 @@ typedef struct {
     /* A map's deviation from a plane need not be found exactly below the first of these, or bounded
      * above the second. They are in object units. */
     float negligible, decisive;
+    float noise; /* see direction_noise */
+    ScanKernel *scan;
 
     Step step;
     bool is_singular; /* it may have detail at any scale */
@@ -29,6 +31,12 @@ typedef struct {
     int hint_count;
 } Cell;
 
+/* Directions that differ by less than this count as one, since they move no relief by more than
+ * `slack`, in object units. Those of a flat face differ by what solving for them leaves. */
+static inline float direction_noise(const mt_surface *surface, float slack) {
+    return clampf(slack / relief_height(surface), 1e-6f, 1e-4f);
+}
+
 static inline void add_hint(Cell *cell, Vec2 at) {
     if (cell->hint_count < MOST_HINTS)
         cell->hints[cell->hint_count++] = at;
@@ -36,6 +44,17 @@ static inline void add_hint(Cell *cell, Vec2 at) {
 
 static inline Step earlier(Step a, Step b) {
     return a.order && (!b.order || a.order <= b.order) ? a : b;
+}
+
+/* The most that a polynomial changes over its patch. */
+static inline float variation(Bilinear b) {
+    return fabsf(b.du) + fabsf(b.dv) + fabsf(b.duv);
+}
+
+/* Whether the triplanar views have the same weights all over a patch. */
+static inline bool has_one_box_normal(const PatchCoefficients *coefficients) {
+    const Bilinear3 *normal = &coefficients->box_normal;
+    return variation(normal->x) + variation(normal->y) + variation(normal->z) < 1e-6f;
 }
 
 static inline Model blended(const Cell *cell, Bilinear b) {
@@ -98,6 +117,12 @@ Model3 enclose_bands(Cell *cell, const PatchCoefficients *coefficients, Model3 u
 Model3 enclose_limited(Cell *cell, const PatchCoefficients *coefficients, Model3 base,
                        Model3 direction, Model height, const Model3 *vector);
 
+/* Whether no band, border, ceiling or floor acts within a triangle, which has these corners. The
+ * patch must have one direction. */
+bool is_unhindered(const PatchCoefficients *coefficients, Floats u, Floats v);
+
+/* Whether the direction is the same all over the patch, but for its noise. */
+bool has_one_direction(const PatchCoefficients *coefficients, float noise);
 /* Gives all maps of a surface the blocks that their enclosures need. */
 mt_status prepare_enclosures(const mt_surface *surface, mt_job *job);
 /* Whether a patch's own displacement may jump or be singular anywhere. */

@@ -67,27 +67,58 @@ static Model read_tiles(Cell *cell, const PatchCoefficients *coefficients, int c
     return constant(0);
 }
 
+/* Writes the share of each triplanar view, given how far the normal faces it. */
+static void enclose_shares(const Model facings[3], bool is_flat, Model shares[3]) {
+    /* The ranges alone often settle it: on a flat face, and where only one view shows. */
+    Floats low = {0}, high = {0};
+    for (int axis = 0; axis < 3; axis++) {
+        Range range = range_of(facings[axis]);
+        low[axis] = maxf(maxf(range.low, -range.high), 0);
+        high[axis] = largest_in(range);
+    }
+    float shortest = sqrtf(low[0] * low[0] + low[1] * low[1] + low[2] * low[2]);
+    Floats most_weights = box_weight((BoxView){.facing = high / maxf(shortest, 1e-6f)});
+    int views = (most_weights[0] > 0) + (most_weights[1] > 0) + (most_weights[2] > 0);
+    if (shortest > 1e-6f && (is_flat || views == 1)) {
+        for (int axis = 0; axis < 3; axis++)
+            shares[axis] = constant(most_weights[axis] /
+                                    (most_weights[0] + most_weights[1] + most_weights[2]));
+        return;
+    }
+    Model squares[3];
+    for (int axis = 0; axis < 3; axis++)
+        squares[axis] = product(facings[axis], facings[axis]);
+    Model unit =
+        reciprocal(maximum(plus(plus(squares[0], squares[1]), squares[2]), constant(1e-12f)));
+    Model total = constant(0);
+    for (int axis = 0; axis < 3; axis++) {
+        shares[axis] = constant(0);
+        if (!(most_weights[axis] > 0))
+            continue;
+        Model squared = narrowed(product(squares[axis], unit), (Range){0, 1});
+        shares[axis] = maximum(shifted(product(squared, squared), -BOX_CUTOFF), constant(0));
+        total = plus(total, shares[axis]);
+    }
+    bool is_alone = is_zero(shares[0]) + is_zero(shares[1]) + is_zero(shares[2]) == 2;
+    unit = reciprocal(total);
+    for (int axis = 0; axis < 3; axis++)
+        if (!is_zero(shares[axis]))
+            shares[axis] =
+                is_alone ? constant(1) : narrowed(product(shares[axis], unit), (Range){0, 1});
+}
+
 static Model read_box(Cell *cell, const PatchCoefficients *coefficients, int channel, float gain) {
     const mt_layer *layer = coefficients->layer;
     Model3 p = blended3(cell, &coefficients->box);
     Model3 n = blended3(cell, &coefficients->box_normal);
     Model facings[3] = {n.x, scaled(n.y, -1), n.z};
-    Model unit = reciprocal(maximum(dot_product(n, n), constant(1e-12f)));
-    Model weights[3];
-    Model total = constant(0);
-    for (int axis = 0; axis < 3; axis++) {
-        Model squared =
-            narrowed(product(product(facings[axis], facings[axis]), unit), (Range){0, 1});
-        weights[axis] = maximum(shifted(product(squared, squared), -BOX_CUTOFF), constant(0));
-        total = plus(total, weights[axis]);
-    }
-    bool is_alone = is_zero(weights[0]) + is_zero(weights[1]) + is_zero(weights[2]) == 2;
+    Model shares[3];
+    enclose_shares(facings, has_one_box_normal(coefficients), shares);
+    bool is_alone = is_zero(shares[0]) + is_zero(shares[1]) + is_zero(shares[2]) == 2;
     Model sum = constant(0);
     for (int axis = 0; axis < 3; axis++) {
-        if (is_zero(weights[axis]))
+        if (is_zero(shares[axis]))
             continue;
-        Model share =
-            is_alone ? constant(1) : narrowed(quotient(weights[axis], total), (Range){0, 1});
         Range facing = range_of(facings[axis]);
         Model across = shifted(scaled(axis ? p.x : p.y, facing.high < 0 ? -1 : 1), 0.5f);
         Model up = shifted(axis == 2 ? p.y : p.z, 0.5f);
@@ -97,7 +128,7 @@ static Model read_box(Cell *cell, const PatchCoefficients *coefficients, int cha
                 : read_map(cell, layer, layer->maps[channel],
                            transformed(layer->transform, across, up),
                            transformed(layer->transform + 3, across, up), is_alone ? gain : 0);
-        sum = plus(sum, product(share, value));
+        sum = plus(sum, product(value, shares[axis]));
     }
     return sum;
 }

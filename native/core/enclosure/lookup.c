@@ -1,11 +1,15 @@
 /* Encloses a map's value. Within a texel or so that is a polynomial of the coordinates. Over more
  * it is the scanned bilinear map, give or take what the map's roughness allows. */
-#include "enclosure/scan.h"
+#include "enclosure/cell.h"
 
 /* A cubic lies within this share of the second differences from the bilinear map. */
 static const float CUBIC_SHARE = 0.175f;
-/* Coordinates in texels beyond this are not told apart. */
-static const float FARTHEST_TEXEL = 5e8f;
+/* Its second derivatives are at most 3.75 times those. So it lies within this share of them, over
+ * the square of a factor, from a bilinear map that samples it so many times as finely. */
+static const float FINE_SHARE = 3.75f / 8;
+/* Its slopes are at most this many times the texels' own. */
+static const float CUBIC_SLOPE = 1.875f;
+enum { FINEST = 8, MOST_FINE_CELLS = 32, FINE_STRIDE = MOST_FINE_CELLS + LANES + WINDOW_SLACK };
 
 /* One coordinate, in texels. */
 typedef struct {
@@ -15,7 +19,7 @@ typedef struct {
     int32_t first, last; /* the cells that it meets */
 } Axis;
 
-static Axis axis_of(Model coordinate, int32_t size, mt_wrap wrap, Interpolation interpolation) {
+INLINE Axis axis_of(Model coordinate, int32_t size, mt_wrap wrap, Interpolation interpolation) {
     Axis axis = {.at = shifted(scaled(coordinate, (float)size), -0.5f)};
     /* Catmull-Rom stops at the last texel. The others are level from a little beyond it. */
     float margin = interpolation == CATMULL_ROM ? 0 : 2;
@@ -101,25 +105,110 @@ static Model within_cells(Lookup lookup, const Axis axes[2]) {
     return all;
 }
 
+/* A cubic within a few cells, as a bilinear map with `factor` times as many along each axis. */
+typedef struct {
+    mt_map map;
+    float texels[(MOST_FINE_CELLS + 1) * FINE_STRIDE];
+} FineMap;
+
+/* The factor is a multiple of LANES. */
+static void refine_cells(Lookup lookup, TexelBox box, int factor, FineMap *fine) {
+    /* The weights of four texels at each fine one, and the same by texel. */
+    Floats weights[FINEST][4];
+    float by_texel[4][FINEST];
+    for (int k = 0; k < factor; k++) {
+        cubic_weights(lookup.interpolation, (float)k / (float)factor, weights[k]);
+        for (int i = 0; i < 4; i++)
+            by_texel[i][k] = weights[k][0][i];
+    }
+    Window window;
+    /* The last line begins a cell of its own, whose last texel has no weight there. */
+    open_window(&window, lookup.map,
+                (TexelBox){box.left - 1, box.bottom - 1, box.right + 2, box.top + 2},
+                lookup.interpolation == CATMULL_ROM);
+    int32_t columns = box.right - box.left;
+    int32_t rows = box.top - box.bottom;
+    float lines[MOST_FINE_CELLS / LANES + 4][FINE_STRIDE];
+    for (int32_t y = 0; y < rows + 4; y++) {
+        for (int32_t x = 0, column = 0; column <= columns; column++) {
+            const float *texels = window.texels + y * window.stride + column;
+            for (int k = 0; k < factor; k += LANES, x += LANES)
+                store(&lines[y][x],
+                      (load(by_texel[0] + k) * texels[0] + load(by_texel[1] + k) * texels[1]) +
+                          (load(by_texel[2] + k) * texels[2] + load(by_texel[3] + k) * texels[3]));
+        }
+    }
+    for (int32_t y = 0; y <= rows * factor; y++) {
+        Floats w = weights[y % factor][0];
+        float (*from)[FINE_STRIDE] = lines + y / factor;
+        float *target = fine->texels + y * FINE_STRIDE;
+        int32_t x = 0;
+        for (; x <= columns * factor; x += LANES)
+            store(target + x, (load(from[0] + x) * w[0] + load(from[1] + x) * w[1]) +
+                                  (load(from[2] + x) * w[2] + load(from[3] + x) * w[3]));
+        memset(target + x, 0, WINDOW_SLACK * sizeof *target);
+    }
+    fine->map = (mt_map){.stored = fine->texels,
+                         .type = MT_FLOAT32,
+                         .unit = 1,
+                         .levels = {{.width = FINE_STRIDE, .height = MOST_FINE_CELLS + 1}},
+                         .wrap_u = MT_EXTEND,
+                         .wrap_v = MT_EXTEND};
+}
+
+/* A coordinate of the triangle's corners in the fine map. Rounding must not take it beyond that. */
+static void move_to_fine(float corners[4], int32_t first, int32_t last, int factor) {
+    store(corners, clamp((load(corners) - (float)first) * (float)factor, 0,
+                         (float)((last - first) * factor) - 1e-5f));
+}
+
+/* Scans a cubic at several points of each cell, and returns how much it may deviate beyond that. */
+static float scan_finely(const Cell *cell, Lookup lookup, TexelBox box, MapTriangle triangle,
+                         Vec2 strays, Deviations *deviations) {
+    int factor = longer_side(box) * FINEST <= MOST_FINE_CELLS ? FINEST : FINEST / 2;
+    FineMap fine;
+    refine_cells(lookup, box, factor, &fine);
+    move_to_fine(triangle.x, box.left, box.right, factor);
+    move_to_fine(triangle.y, box.bottom, box.top, factor);
+    cell->scan(&fine.map, &triangle, 1, deviations);
+    Roughness roughness = roughness_within(lookup.map, grown(box, 1));
+    return FINE_SHARE * roughness.bend / (float)(factor * factor) +
+           CUBIC_SLOPE * (strays.u * roughness.slopes.u + strays.v * roughness.slopes.v);
+}
+
 static Model across_cells(Cell *cell, Lookup lookup, const Axis axes[2]) {
     MapTriangle triangle = {.decisive = INFINITY};
-    for (int k = 0; k < 3; k++) {
-        triangle.x[k] = axes[0].at.corners[k];
-        triangle.y[k] = axes[1].at.corners[k];
-    }
-    float extra = 0;
-    if (lookup.interpolation != BILINEAR || straying(&axes[0]) || straying(&axes[1])) {
-        Vec2 strays = {straying(&axes[0]), straying(&axes[1])};
-        TexelBox box = {axes[0].first, axes[1].first, axes[0].last + 1, axes[1].last + 1};
-        Roughness roughness = roughness_within(lookup.map, box);
-        extra = strays.u * roughness.slopes.u + strays.v * roughness.slopes.v +
-                (lookup.interpolation == BILINEAR ? 0 : CUBIC_SHARE * roughness.bend);
-    }
+    store(triangle.x, axes[0].at.corners);
+    store(triangle.y, axes[1].at.corners);
+    TexelBox box = {axes[0].first, axes[1].first, axes[0].last + 1, axes[1].last + 1};
+    Vec2 strays = {straying(&axes[0]), straying(&axes[1])};
+    Roughness roughness = {0};
+    if (lookup.interpolation != BILINEAR || strays.u || strays.v)
+        roughness = roughness_within(lookup.map, box);
+    float of_strays = strays.u * roughness.slopes.u + strays.v * roughness.slopes.v;
+    float of_cubic = lookup.interpolation == BILINEAR ? 0 : CUBIC_SHARE * roughness.bend;
     if (lookup.gain > 0) {
-        triangle.negligible = cell->negligible / lookup.gain - extra;
+        triangle.negligible = cell->negligible / lookup.gain - (of_strays + of_cubic);
         triangle.decisive = cell->decisive / lookup.gain;
     }
-    return widened(scan_triangle(cell, lookup.map, &triangle), extra);
+    /* A finer scan pays where the cubic's margin is large, unless the plain one decides. */
+    bool may_refine = longer_side(box) * (FINEST / 2) <= MOST_FINE_CELLS && of_cubic > of_strays &&
+                      of_cubic > 0.03f * triangle.negligible;
+    Deviations deviations;
+    if (!may_refine || triangle.decisive < INFINITY) {
+        cell->scan(lookup.map, &triangle, 1, &deviations);
+        may_refine &= deviations.is_bounded &&
+                      largest_in(deviations.bounds) + of_strays + of_cubic > triangle.decisive;
+    }
+    float margin = may_refine ? scan_finely(cell, lookup, box, triangle, strays, &deviations)
+                              : of_strays + of_cubic;
+    for (int k = 0; k < 2; k++)
+        if (deviations.found[k] > 0)
+            add_hint(cell, deviations.places[k]);
+    return widened(deviations.is_bounded
+                       ? plus(linear(load(deviations.corners), 0), anywhere_in(deviations.bounds))
+                       : anywhere_in((Range){lookup.map->low, lookup.map->high}),
+                   margin);
 }
 
 static bool is_beyond(const Axis *axis, int32_t size, float margin) {

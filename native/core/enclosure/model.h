@@ -5,9 +5,10 @@
  * Rounding is left out. It is as large as in the kernels, whose results are the truth. */
 #pragma once
 
+#include "enclosure/scan.h"
+
 #define LANES 4
 #include "program/functions.h"
-#include "surface/bounds.h"
 
 /* Lane k has corner k, and the middle of the side that leaves it. The last repeats the first. */
 typedef struct {
@@ -72,6 +73,9 @@ INLINE Model widened(Model a, float more) {
 INLINE bool is_constant(Model a) {
     return a.radius == 0 && !any((a.corners != a.corners[0]) | (a.middles != a.corners[0]));
 }
+INLINE bool is_constant3(const Model3 *a) {
+    return is_constant(a->x) && is_constant(a->y) && is_constant(a->z);
+}
 INLINE bool is_zero(Model a) {
     return a.corners[0] == 0 && is_constant(a);
 }
@@ -86,9 +90,6 @@ INLINE Range range_of(Model a) {
                    minf(most(greater(a.corners, controls)),
                         most(a.corners) + maxf(most(sag), 0) * (4.0f / 3)) +
                        a.radius};
-}
-INLINE float largest_in(Range range) {
-    return maxf(range.high, -range.low);
 }
 
 /* The model, or else a range that is known to hold the function, if that says more. */
@@ -118,7 +119,10 @@ INLINE float beyond_quadratic(float rise_a, float sag_a, float rise_b, float sag
     return (rise_a * sag_b + rise_b * sag_a) * (1.0f / 3) + 2 * sag_a * sag_b;
 }
 
+/* It is quick if b is constant. */
 static inline Model product(Model a, Model b) {
+    if (is_constant(b))
+        return widened(scaled(a, b.corners[0]), 0);
     Floats sag_a = sags(a);
     Floats sag_b = sags(b);
     float size_a = most(greater(magnitude(a.corners), magnitude(a.middles + sag_a)));
@@ -131,6 +135,8 @@ static inline Model product(Model a, Model b) {
 
 /* From a to b by a share. Where that lies between 0 and 1, their radii do not add up. */
 static inline Model mixed(Model a, Model b, Model share) {
+    if (is_constant(a) && is_constant(b))
+        return widened(shifted(scaled(share, b.corners[0] - a.corners[0]), a.corners[0]), 0);
     Range range = range_of(share);
     float radius = maxf(fabsf(1 - range.low) * a.radius + fabsf(range.low) * b.radius,
                         fabsf(1 - range.high) * a.radius + fabsf(range.high) * b.radius);
@@ -145,13 +151,9 @@ static inline Model either(Model a, Model b) {
     return plus((Model){a.corners, a.middles, 0}, anywhere_in(both));
 }
 
-/* Where neither is the greater all over, it lies between a mix of both and a parallel to that. */
-static inline Model maximum(Model a, Model b) {
-    Range lead = range_of(minus(a, b));
-    if (lead.low >= 0)
-        return a;
-    if (lead.high <= 0)
-        return b;
+/* Where neither is the greater all over, it lies between a mix of both and a parallel to that.
+ * `lead` is the range of a - b. */
+static inline Model crossing_maximum(Model a, Model b, Range lead) {
     float share = lead.high / (lead.high - lead.low);
     Model mix = plus(scaled(a, share), scaled(b, 1 - share));
     mix = plus(mix, anywhere_in((Range){0, -lead.low * share}));
@@ -159,6 +161,10 @@ static inline Model maximum(Model a, Model b) {
     Range of_b = range_of(b);
     Model level = anywhere_in((Range){maxf(of_a.low, of_b.low), maxf(of_a.high, of_b.high)});
     return mix.radius < 0.9f * level.radius ? mix : level;
+}
+INLINE Model maximum(Model a, Model b) {
+    Range lead = range_of(minus(a, b));
+    return lead.low >= 0 ? a : lead.high <= 0 ? b : crossing_maximum(a, b, lead);
 }
 INLINE Model minimum(Model a, Model b) {
     return scaled(maximum(scaled(a, -1), scaled(b, -1)), -1);
@@ -239,6 +245,20 @@ static inline Model square_root(Model a) {
                     (Derivatives){first, second, second * 1.5f / range.low}, known);
 }
 
+/* The reciprocal of the square root, for a value that is known to be at least `least_value`. */
+static inline Model inverse_root(Model a, float least_value) {
+    Range range = range_of(a);
+    Range known = {1 / sqrtf(maxf(range.high, least_value)),
+                   1 / sqrtf(maxf(range.low, least_value))};
+    if (!(range.low > 0.5f * least_value))
+        return anywhere_in(known);
+    float inverse = 1 / range.low;
+    float first = 0.5f * inverse * sqrtf(inverse);
+    return composed(1 / root(a.corners), 1 / root(a.middles), a,
+                    (Derivatives){first, 1.5f * first * inverse, 3.75f * first * inverse * inverse},
+                    known);
+}
+
 /* 2 to the power of a. */
 static inline Model exponential(Model a) {
     const float LN_2 = 0.69314718f;
@@ -279,13 +299,19 @@ INLINE Model3 scaled3(Model3 a, Vec3 by) {
 INLINE Model3 along(Vec3 a, Model by) {
     return (Model3){scaled(by, a.x), scaled(by, a.y), scaled(by, a.z)};
 }
-INLINE Model3 product3(Model3 a, Model by) {
+/* Flattening lets the three products share what they need to know of `by`. */
+static inline __attribute__((flatten)) Model3 product3(Model3 a, Model by) {
+    if (is_constant3(&a))
+        return (Model3){product(by, a.x), product(by, a.y), product(by, a.z)};
     return (Model3){product(a.x, by), product(a.y, by), product(a.z, by)};
+}
+static inline __attribute__((flatten)) Model3 mixed3(Model3 a, Model3 b, Model share) {
+    return (Model3){mixed(a.x, b.x, share), mixed(a.y, b.y, share), mixed(a.z, b.z, share)};
 }
 INLINE Model component(Model3 a, Vec3 direction) {
     return plus(plus(scaled(a.x, direction.x), scaled(a.y, direction.y)), scaled(a.z, direction.z));
 }
-static inline Model dot_product(Model3 a, Model3 b) {
+static inline __attribute__((flatten)) Model dot_product(Model3 a, Model3 b) {
     return plus(plus(product(a.x, b.x), product(a.y, b.y)), product(a.z, b.z));
 }
 static inline Model3 cross_product(Model3 a, Model3 b) {

@@ -32,19 +32,35 @@ static void enclose_weights(const Cell *cell, float quad, Model weights[BENDS]) 
         weights[k] = (Model){corners[k], middles[k], beyond_quadratic(rise, sag, rise, sag)};
 }
 
-static float variation(Bilinear b) {
-    return fabsf(b.du) + fabsf(b.dv) + fabsf(b.duv);
-}
-
-/* Whether the direction is the same all over the patch, but for rounding. */
-static bool has_one_direction(const PatchCoefficients *coefficients) {
+bool has_one_direction(const PatchCoefficients *coefficients, float noise) {
     const Bilinear3 *d = &coefficients->direction;
     float spread = 0;
     for (int k = 0; k < BENDS; k++)
         spread += coefficients->bends[k].spread;
     Vec3 change = {variation(d->x), variation(d->y), variation(d->z)};
-    return spread < 1e-7f && length(mul(change, coefficients->unit_scale)) < 1e-6f &&
+    return spread < noise / 10 && length(mul(change, coefficients->unit_scale)) < noise &&
            coefficients->mitre.origin > 0;
+}
+
+/* Whether the directions are unit vectors with the bends' own spreads, as on a smooth surface.
+ * Their blend then has the very length that it is divided by. */
+static bool blends_normals(const PatchCoefficients *coefficients) {
+    const Floats U = {0, 1, 1, 0}, V = {0, 0, 1, 1};
+    Floats3 d = mul3(blend3(&coefficients->direction, U, V), coefficients->unit_scale);
+    Floats3 sides = {d.x - (Floats){d.x[1], d.x[2], d.x[3], d.x[0]},
+                     d.y - (Floats){d.y[1], d.y[2], d.y[3], d.y[0]},
+                     d.z - (Floats){d.z[1], d.z[2], d.z[3], d.z[0]}};
+    Floats3 across = {d.x - (Floats){d.x[2], d.x[3]}, d.y - (Floats){d.y[2], d.y[3]},
+                      d.z - (Floats){d.z[2], d.z[3]}};
+    Floats spreads = dot3(sides, sides);
+    Floats diagonals = dot3(across, across);
+    const Bend *bends = coefficients->bends;
+    float quad = coefficients->quad;
+    float misses =
+        fabsf(spreads[0] - bends[0].spread) + fabsf(spreads[3] - bends[3].spread) +
+        quad * (fabsf(spreads[1] - bends[1].spread) + fabsf(spreads[2] - bends[2].spread)) +
+        fabsf(quad * diagonals[0] + diagonals[1] - bends[ACROSS].spread);
+    return misses + fabsf(coefficients->mitre.origin - 1) + variation(coefficients->mitre) < 4e-6f;
 }
 
 static Model3 enclose_direction(const Cell *cell, const PatchCoefficients *coefficients,
@@ -53,12 +69,14 @@ static Model3 enclose_direction(const Cell *cell, const PatchCoefficients *coeff
     for (int k = 0; k < BENDS; k++)
         squared_length = minus(squared_length, scaled(weights[k], coefficients->bends[k].spread));
     Model3 direction = blended3(cell, &coefficients->direction);
-    Model3 measured = scaled3(direction, coefficients->unit_scale);
-    Model mitre = blended(cell, coefficients->mitre);
-    Model floor =
-        narrowed(quotient(dot_product(measured, measured), product(mitre, mitre)), (Range){0, 1});
-    squared_length = maximum(maximum(squared_length, floor), constant(LEAST_SQUARED_NORMAL));
-    return product3(direction, reciprocal(square_root(squared_length)));
+    if (!blends_normals(coefficients)) {
+        Model3 measured = scaled3(direction, coefficients->unit_scale);
+        Model mitre = blended(cell, coefficients->mitre);
+        Model floor = quotient(dot_product(measured, measured), product(mitre, mitre));
+        squared_length = maximum(squared_length, narrowed(floor, (Range){0, 1}));
+    }
+    squared_length = maximum(squared_length, constant(LEAST_SQUARED_NORMAL));
+    return product3(direction, inverse_root(squared_length, LEAST_SQUARED_NORMAL));
 }
 
 static Floats3 carried_at(const PatchCoefficients *coefficients, Floats u, Floats v) {
@@ -103,7 +121,7 @@ static Model3 enclose_vector(const Cell *cell, const PatchCoefficients *coeffici
 void enclose_patch(Cell *cell, const PatchCoefficients *coefficients, Model3 *base,
                    Model3 *offset) {
     const mt_layer *layer = coefficients->layer;
-    bool is_straight = !layer || has_one_direction(coefficients);
+    bool is_straight = !layer || has_one_direction(coefficients, cell->noise);
     Model weights[BENDS];
     if (coefficients->curved || !is_straight)
         enclose_weights(cell, coefficients->quad, weights);
@@ -150,9 +168,7 @@ void enclose_patch(Cell *cell, const PatchCoefficients *coefficients, Model3 *ba
                                   layer->kind == MT_HEIGHT ? NULL : &vector);
         return;
     }
-    *offset = is_straight && !coefficients->bands.count && !coefficients->carried
-                  ? along(first, values[0])
-                  : product3(direction, values[0]);
+    *offset = product3(direction, values[0]);
     if (layer->kind != MT_HEIGHT)
         *offset = plus3(*offset, vector);
 }

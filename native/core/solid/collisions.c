@@ -1,19 +1,24 @@
 /* Makes a plan whose faces do not cross. It plans, untangles what sampling has turned over, lowers
  * the ceilings of a copy of the surface where faces still cross, and plans again. */
+#include "plan/error/revision.h"
 #include "solid/trial.h"
 
 /* After MOST_PLANS, the plan stays and only its vertices sink. That always ends, since the cage
  * itself is free of the crossings that are heeded. */
-enum { MOST_PLANS = 14, MOST_ROUNDS = 48, MOST_UNTANGLINGS = 3 };
-/* The share of its height that relief keeps in each round in which it still crosses. */
-static const float KEPT_SHARE = 0.8f;
+enum { MOST_PLANS = 20, MOST_ROUNDS = 48, MOST_UNTANGLINGS = 3 };
+/* The share of its height that relief keeps in each round in which it still crosses. What outlasts
+ * the gentle rounds is seldom mended by a little more, so the second share holds after those. */
+static const float KEPT_SHARE = 0.8f, LATER_KEPT_SHARE = 0.5f;
+enum { GENTLE_ROUNDS = 4 };
 /* These are shares of the relief's height: what counts as none, the size of the ceilings' cells,
  * and the limits of the gap that each side of a collision leaves. */
 static const float NO_RELIEF = 0.02f, CELL_SIZE = 0.5f, LEAST_GAP = 0.03f, MOST_GAP = 0.15f;
-/* The share of the tolerance that untangling may use, or in other modes of the relief's height. */
-static const float NUDGE_OF_TOLERANCE = 0.5f, NUDGE_OF_HEIGHT = 0.1f;
+/* The share of the relief's height that untangling may use, in modes without a tolerance. */
+static const float NUDGE_OF_HEIGHT = 0.1f;
 /* Cells are larger where the cage's area would take more than this many. */
 static const float MOST_CELLS = 1e6f;
+
+typedef LIST(Box) Boxes;
 
 typedef struct {
     const mt_plan_desc *desc;
@@ -21,12 +26,17 @@ typedef struct {
     mt_surface *lowered;
     Arena memory;
     Trial trial;
+    Cleared cleared;
     uint8_t *crossed; /* per triangle of the trial: it crosses one that it can be parted from */
     uint8_t *tangled_patches, *tangled_parts;
     Findings *findings; /* per worker */
     bool sinks_vertices;
-    float gap, longest_nudge;
+    float gap, longest_nudge, kept_share;
     bool changed; /* the ceilings, in this round */
+
+    /* The revision that made the plan, and the boxes for the next. */
+    Revision revision;
+    Boxes changes, strict;
 
     /* The patches whose clearance is to be checked in this round, of which `checked` are done. */
     uint8_t *queued;
@@ -34,7 +44,7 @@ typedef struct {
 } Search;
 
 static Lowering lowering_of(const Search *search, int32_t triangle, Vec3 base, float reach) {
-    float kept = KEPT_SHARE * fabsf(reach);
+    float kept = search->kept_share * fabsf(reach);
     return (Lowering){base, kept > NO_RELIEF * search->trial.highest ? kept : 0, reach < 0,
                       search->trial.patches[triangle]};
 }
@@ -99,6 +109,14 @@ static void queue_around(Search *search, int32_t patch) {
     search->queued[patch] = WITH_NEIGHBOURS;
 }
 
+/* Appends a box that holds the ceilings' cell around a point, and that cell's neighbours. */
+static mt_status add_box_around(const Search *search, Vec3 base, Boxes *boxes) {
+    Vec3 reach = scale(search->lowered->inverse_scale, 2 * search->lowered->ceilings.cell_size);
+    TRY(RESERVE(*boxes, 1));
+    PUSH(*boxes) = (Box){sub(base, reach), add(base, reach)};
+    return MT_OK;
+}
+
 /* Empties the workers' lists, into the ceilings if `heeded`, and queues the patches around them.
  * The outcome does not depend on their order. */
 static mt_status take_findings(Search *search, bool heeded) {
@@ -108,9 +126,11 @@ static mt_status take_findings(Search *search, bool heeded) {
         for (; findings->lowerings.count; findings->lowerings.count--) {
             const Lowering *found = &findings->lowerings.items[findings->lowerings.count - 1];
             queue_around(search, found->patch);
-            if (heeded)
-                TRY(lower_ceiling(&search->lowered->ceilings, mul(found->base, unit), found->inward,
-                                  found->reach, &search->changed));
+            if (!heeded)
+                continue;
+            TRY(lower_ceiling(&search->lowered->ceilings, mul(found->base, unit), found->inward,
+                              found->reach, &search->changed));
+            TRY(add_box_around(search, found->base, &search->changes));
         }
     }
     return MT_OK;
@@ -158,7 +178,7 @@ static void choose_sizes(Search *search) {
         desc->mode == MT_ERROR ? desc->tolerance * stretch / largest_scale(desc->to_world) : 0;
     search->gap = clampf(tolerance, LEAST_GAP * height, MOST_GAP * height);
     search->longest_nudge =
-        (tolerance ? NUDGE_OF_TOLERANCE * tolerance : NUDGE_OF_HEIGHT * height) / stretch;
+        (tolerance ? (1 - STRICT_SHARE) * tolerance : NUDGE_OF_HEIGHT * height) / stretch;
 }
 
 /* Counts the trial's crossings and notes them, in place of any earlier findings. */
@@ -166,7 +186,8 @@ static mt_status note_crossings(Search *search, int32_t *count) {
     for (int worker = 0; worker < worker_count(search->job); worker++)
         search->findings[worker].lowerings.count = 0;
     memset(search->crossed, 0, (size_t)search->trial.mesh.count);
-    return find_crossings(&search->trial.mesh, search->job, note_crossing, search, count);
+    return find_crossings(&search->trial.mesh, &search->cleared, search->job, note_crossing, search,
+                          count);
 }
 
 static bool has_findings(const Search *search) {
@@ -201,6 +222,7 @@ static mt_status try_plan(Search *search, mt_plan *plan, bool is_first) {
 static mt_status run_round(Search *search, mt_plan *plan, int round) {
     search->changed = false;
     search->sinks_vertices = round >= MOST_PLANS - 1;
+    search->kept_share = round < GENTLE_ROUNDS ? KEPT_SHARE : LATER_KEPT_SHARE;
     TRY(try_plan(search, plan, !round));
     if (!search->desc->avoid_collisions || round == MOST_ROUNDS || !has_findings(search))
         return MT_OK;
@@ -223,12 +245,43 @@ static float world_length(const Search *search, Vec3 a) {
                                           : 0;
 }
 
-/* What the trial's nudges may add to the error. */
+/* What a vertex's nudge adds to the plan's error. Where the plan is strict, that has it already. */
+static float nudge_error_at(const Search *search, int32_t vertex) {
+    float error = search->trial.nudges ? world_length(search, search->trial.nudges[vertex]) : 0;
+    Vec3 base = search->trial.bases[vertex];
+    /* Without the margin, rounding could put the vertex in a box and its triangles outside. */
+    Box around = box_widened((Box){base, base}, search->trial.mesh.rounding);
+    BoxSearch near = {.tree = &search->revision.strict, .box = around};
+    for (int32_t i; error && (i = next_found(&near)) >= 0;) {
+        Box both = box_union(search->strict.items[i], around);
+        error = memcmp(&both, &search->strict.items[i], sizeof both) ? error : 0;
+    }
+    return error;
+}
+
 static float nudge_error(const Search *search) {
     float farthest = 0;
     for (int32_t i = 0; search->trial.nudges && i < search->trial.vertex_count; i++)
-        farthest = maxf(farthest, world_length(search, search->trial.nudges[i]));
+        farthest = maxf(farthest, nudge_error_at(search, i));
     return farthest;
+}
+
+/* Makes the next plan strict around the vertices whose nudges take the error beyond the tolerance,
+ * and says whether there are any. */
+static mt_status make_room_for_nudges(Search *search, const mt_counts *counts, bool *is_needed) {
+    size_t before = search->changes.count;
+    for (int32_t i = 0;
+         search->trial.nudges && counts->density_scale == 1 && i < search->trial.vertex_count;
+         i++) {
+        float error = nudge_error_at(search, i);
+        if (error && counts->error + error > search->desc->tolerance)
+            TRY(add_box_around(search, search->trial.bases[i], &search->changes));
+    }
+    *is_needed = search->changes.count > before;
+    TRY(RESERVE(search->strict, search->changes.count - before));
+    for (size_t i = before; i < search->changes.count; i++)
+        PUSH(search->strict) = search->changes.items[i];
+    return MT_OK;
 }
 
 /* Runs the rounds that keep the plan. Its error grows by as much as any vertex sinks in them. */
@@ -248,24 +301,44 @@ static mt_status sink_vertices(Search *search, mt_plan *plan) {
     return MT_OK;
 }
 
+/* Replaces the plan. In Error mode that is a revision, if one fits the budget. */
+static mt_status plan_again(Search *search, mt_plan **plan) {
+    Revision *revision = &search->revision;
+    mt_plan *revised = NULL;
+    trial_free(&search->trial);
+    box_tree_free(&revision->changed);
+    box_tree_free(&revision->strict);
+    if (search->desc->mode == MT_ERROR) {
+        revision->previous = *plan;
+        TRY(box_tree_build(&revision->changed, search->changes.items,
+                           (int32_t)search->changes.count));
+        TRY(box_tree_build(&revision->strict, search->strict.items, (int32_t)search->strict.count));
+        TRY(revise_plan(search->lowered, search->desc, revision, search->job, &revised));
+    }
+    search->changes.count = 0;
+    mt_plan_free(*plan);
+    if ((*plan = revised))
+        return MT_OK;
+    box_tree_free(&revision->strict);
+    search->strict.count = 0;
+    return plan_within_budget(search->lowered, search->desc, search->job, plan, &(mt_counts){0});
+}
+
 /* Plans until nothing crosses, and the nudges leave the error within the tolerance. */
 static mt_status plan_repeatedly(Search *search, mt_plan **plan, mt_counts *counts) {
-    mt_plan_desc desc = *search->desc;
-    float wanted = desc.tolerance;
-    for (int round = 0; round < MOST_PLANS; round++) {
-        mt_plan_free(*plan);
-        trial_free(&search->trial);
-        TRY(plan_within_budget(search->lowered, &desc, search->job, plan, counts));
+    TRY(plan_within_budget(search->lowered, search->desc, search->job, plan, counts));
+    for (int round = 0;; round++) {
         TRY(run_round(search, *plan, round));
-        if (search->changed)
-            continue;
-        float nudged = nudge_error(search);
-        if (!nudged || counts->density_scale < 1 || counts->error + nudged <= wanted)
-            break;
-        desc.tolerance = maxf(minf(wanted - 2 * nudged, 0.9f * desc.tolerance),
-                              (1 - NUDGE_OF_TOLERANCE) * wanted);
+        if (round == MOST_PLANS - 1)
+            return MT_OK;
+        /* Most nudges of the first plan lie where relief is about to be lowered. */
+        bool lacks_room = false;
+        if (round || !search->changed)
+            TRY(make_room_for_nudges(search, &(*plan)->counts, &lacks_room));
+        if (!search->changed && !lacks_room)
+            return MT_OK;
+        TRY(plan_again(search, plan));
     }
-    return MT_OK;
 }
 
 static mt_status plan_apart(Search *search, mt_plan **plan, mt_counts *counts) {
@@ -312,6 +385,11 @@ mt_status mt_plan_create(const mt_surface *surface, const mt_plan_desc *desc, mt
         samples_free(&search.findings[worker].samples);
     }
     trial_free(&search.trial);
+    free(search.cleared.keys);
+    free(search.changes.items);
+    free(search.strict.items);
+    box_tree_free(&search.revision.changed);
+    box_tree_free(&search.revision.strict);
     arena_free(&search.memory);
     if (status == MT_OK) {
         (*plan)->lowered = search.lowered;

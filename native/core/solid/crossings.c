@@ -152,45 +152,156 @@ void triangle_mesh_free(TriangleMesh *mesh) {
     *mesh = (TriangleMesh){0};
 }
 
+/* It is more than a leaf of the tree holds. */
+enum { GROUP_SIZE = 24 };
+enum { KEYS_PER_RUN = 2048 };
+
 typedef struct {
     const TriangleMesh *mesh;
     CrossingTask task;
     void *context;
-    uint8_t *crossed; /* per triangle */
+    const Cleared *cleared;
+    uint8_t *crossed;    /* per triangle */
+    uint8_t *is_cleared; /* per triangle; null if none is */
 } Search;
 
-/* Tests the triangles at these places of the tree against those at later ones. */
-static mt_status test_places(void *context, size_t begin, size_t end, int worker) {
+/* A hash of a triangle's corners, which is never 0. */
+static uint64_t key_of(const TriangleMesh *mesh, int32_t triangle) {
+    Vec3 corners[3];
+    for (int k = 0; k < 3; k++)
+        corners[k] = triangle_corner(mesh, triangle, k);
+    return hash_step(hash_words(0, corners, sizeof corners), 0) | 1;
+}
+
+/* The place that holds a key, or the empty one where it would go. */
+static uint64_t *find_key(const Cleared *cleared, uint64_t key) {
+    size_t place = (size_t)((key >> 32) * cleared->capacity >> 32);
+    while (cleared->keys[place] && cleared->keys[place] != key)
+        place = place + 1 < cleared->capacity ? place + 1 : 0;
+    return &cleared->keys[place];
+}
+
+static mt_status clear_uncrossed(const Search *search, Cleared *cleared) {
+    cleared->capacity = 2 * (size_t)search->mesh->count;
+    cleared->keys = with_huge_pages(calloc(cleared->capacity, sizeof *cleared->keys),
+                                    cleared->capacity * sizeof *cleared->keys);
+    TRY(cleared->keys ? MT_OK : MT_NO_MEMORY);
+    for (int32_t i = 0; i < search->mesh->count; i++) {
+        uint64_t key = key_of(search->mesh, i);
+        if (!search->crossed[i])
+            *find_key(cleared, key) = key;
+    }
+    return MT_OK;
+}
+
+static mt_status look_up_cleared(void *context, size_t begin, size_t end, int worker) {
+    (void)worker;
     const Search *search = context;
+    uint64_t keys[KEYS_PER_RUN];
+    /* In a loop of their own, the table's cache misses overlap. */
+    for (size_t i = begin; i < end; i++)
+        keys[i - begin] = key_of(search->mesh, (int32_t)i);
+    for (size_t i = begin; i < end; i++)
+        search->is_cleared[i] = *find_key(search->cleared, keys[i - begin]) != 0;
+    return MT_OK;
+}
+
+static mt_status test_pair(const Search *search, int32_t a, const Triangle *one, int32_t b,
+                           const Triangle *other, int worker) {
+    bool is_larger = other->area > one->area;
+    Point p;
+    if (!triangles_cross(is_larger ? other : one, is_larger ? one : other, search->mesh->rounding,
+                         &p))
+        return MT_OK;
+    __atomic_store_n(&search->crossed[a], 1, __ATOMIC_RELAXED);
+    __atomic_store_n(&search->crossed[b], 1, __ATOMIC_RELAXED);
+    Vec3 point = {(float)p.x, (float)p.y, (float)p.z};
+    return search->task ? search->task(search->context, a, b, point, worker) : MT_OK;
+}
+
+/* Tests the triangles of a small node that are not cleared, with one search for all. Each meets
+ * those at later places, and the cleared ones at earlier places. */
+static mt_status test_group(const Search *search, const BoxNode *node, int worker) {
     const TriangleMesh *mesh = search->mesh;
-    for (int32_t place = (int32_t)begin; place < (int32_t)end; place++) {
-        int32_t a = mesh->tree.order[place];
-        Triangle one = load_triangle(mesh, a);
-        BoxSearch near = {.tree = &mesh->tree, .box = mesh->boxes[a], .least = place + 1};
-        for (int32_t b; (b = next_found(&near)) >= 0;) {
-            Triangle other = load_triangle(mesh, b);
-            bool is_larger = other.area > one.area;
-            Point p;
-            if (!triangles_cross(is_larger ? &other : &one, is_larger ? &one : &other,
-                                 mesh->rounding, &p))
-                continue;
-            __atomic_store_n(&search->crossed[a], 1, __ATOMIC_RELAXED);
-            __atomic_store_n(&search->crossed[b], 1, __ATOMIC_RELAXED);
-            Vec3 point = {(float)p.x, (float)p.y, (float)p.z};
-            TRY(search->task ? search->task(search->context, a, b, point, worker) : MT_OK);
+    const int32_t *members = mesh->tree.order + node->first;
+    int32_t count = node->end - node->first;
+    const uint8_t *is_cleared = search->is_cleared;
+    uint32_t tested = 0;
+    for (int32_t i = 0; i < count; i++)
+        tested |= (uint32_t)!(is_cleared && is_cleared[members[i]]) << i;
+    if (!tested)
+        return MT_OK;
+    Triangle triangles[GROUP_SIZE];
+    /* The members' boxes, by coordinate, so that one is compared with all at once. */
+    float lows[3][GROUP_SIZE] = {0}, highs[3][GROUP_SIZE] = {0};
+    for (int32_t i = 0; i < count; i++) {
+        triangles[i] = load_triangle(mesh, members[i]);
+        Box box = mesh->boxes[members[i]];
+        lows[0][i] = box.low.x;
+        lows[1][i] = box.low.y;
+        lows[2][i] = box.low.z;
+        highs[0][i] = box.high.x;
+        highs[1][i] = box.high.y;
+        highs[2][i] = box.high.z;
+    }
+    BoxSearch near = {
+        .tree = &mesh->tree, .box = node->box, .least = is_cleared ? 0 : node->first + 1};
+    for (int32_t b; (b = next_found(&near)) >= 0;) {
+        Box box = mesh->boxes[b];
+        int32_t offset = near.place - 1 - node->first;
+        uint32_t met = 0;
+        for (int32_t i = 0; i < GROUP_SIZE; i++)
+            met |= (uint32_t)((lows[0][i] <= box.high.x) & (box.low.x <= highs[0][i]) &
+                              (lows[1][i] <= box.high.y) & (box.low.y <= highs[1][i]) &
+                              (lows[2][i] <= box.high.z) & (box.low.z <= highs[2][i]))
+                   << i;
+        met &= tested;
+        if (!is_cleared || !is_cleared[b])
+            met &= (1u << mini(maxi(offset, 0), count)) - 1;
+        if (!met)
+            continue;
+        Triangle other = offset >= 0 && offset < count ? triangles[offset] : load_triangle(mesh, b);
+        for (; met; met &= met - 1) {
+            int i = __builtin_ctz(met);
+            TRY(test_pair(search, members[i], &triangles[i], b, &other, worker));
         }
     }
     return MT_OK;
 }
 
-mt_status find_crossings(const TriangleMesh *mesh, mt_job *job, CrossingTask task, void *context,
-                         int32_t *count) {
-    Search search = {mesh, task, context, calloc((size_t)mesh->count + 1, 1)};
-    TRY(search.crossed ? MT_OK : MT_NO_MEMORY);
-    mt_status status = parallel_for(job, (size_t)mesh->count, 1024, test_places, &search);
+/* Tests the groups that begin at these places of the tree. Each is a largest node that fits. */
+static mt_status test_places(void *context, size_t begin, size_t end, int worker) {
+    const Search *search = context;
+    const BoxTree *tree = &search->mesh->tree;
+    for (size_t index = 0; index < tree->nodes.count;) {
+        const BoxNode *node = &tree->nodes.items[index];
+        if ((size_t)node->first >= end)
+            break;
+        bool is_group = node->end - node->first <= GROUP_SIZE;
+        if (is_group && (size_t)node->first >= begin)
+            TRY(test_group(search, node, worker));
+        index = is_group || (size_t)node->end <= begin ? (size_t)node->next : index + 1;
+    }
+    return MT_OK;
+}
+
+static mt_status run_search(Search *search, Cleared *cleared, mt_job *job, int32_t *count) {
+    size_t triangles = (size_t)search->mesh->count;
+    if (search->is_cleared)
+        TRY(parallel_for(job, triangles, KEYS_PER_RUN, look_up_cleared, search));
+    TRY(parallel_for(job, triangles, 1024, test_places, search));
+    for (size_t i = 0; i < triangles; i++)
+        *count += search->crossed[i];
+    return *count && cleared && !cleared->keys ? clear_uncrossed(search, cleared) : MT_OK;
+}
+
+mt_status find_crossings(const TriangleMesh *mesh, Cleared *cleared, mt_job *job, CrossingTask task,
+                         void *context, int32_t *count) {
     *count = 0;
-    for (int32_t i = 0; i < mesh->count; i++)
-        *count += search.crossed[i];
+    Search search = {mesh, task, context, cleared, .crossed = calloc((size_t)mesh->count + 1, 2)};
+    TRY(search.crossed ? MT_OK : MT_NO_MEMORY);
+    search.is_cleared = cleared && cleared->keys ? search.crossed + mesh->count : NULL;
+    mt_status status = run_search(&search, cleared, job, count);
     free(search.crossed);
     return status;
 }

@@ -25,7 +25,15 @@ void triangle_mesh_free(TriangleMesh *mesh);
 /* Takes two triangles that cross, and a point at which they do. `worker` is as in a RangeTask. */
 typedef mt_status (*CrossingTask)(void *context, int32_t a, int32_t b, Vec3 point, int worker);
 
+/* Triangles that are known not to cross one another, as a hash table of their corners. It starts
+ * zeroed, and its owner frees `keys`. */
+typedef struct {
+    uint64_t *keys;
+    size_t capacity;
+} Cleared;
+
 /* Calls `task` once for each pair that crosses, on all cores, and counts the triangles in those
- * pairs. The task may be null. */
-mt_status find_crossings(const TriangleMesh *mesh, mt_job *job, CrossingTask task, void *context,
-                         int32_t *count);
+ * pairs. The task may be null. So may `cleared`, which makes searches of similar meshes quick: the
+ * first that finds crossings puts all other triangles there. */
+mt_status find_crossings(const TriangleMesh *mesh, Cleared *cleared, mt_job *job, CrossingTask task,
+                         void *context, int32_t *count);

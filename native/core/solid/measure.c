@@ -57,7 +57,7 @@ mt_status mt_measure_solid(const float *positions, int32_t vertex_count, const i
     if (status == MT_OK)
         status = triangle_mesh_build(&mesh);
     if (status == MT_OK)
-        status = find_crossings(&mesh, job, NULL, NULL, &crossings);
+        status = find_crossings(&mesh, NULL, job, NULL, NULL, &crossings);
     measures->crossings = crossings;
     triangle_mesh_free(&mesh);
     return status;

@@ -122,7 +122,7 @@ mt_status find_tangles(const mt_surface *surface, mt_job *job, uint8_t *tangled_
     }
     mt_status status = scratch.failed ? MT_NO_MEMORY : triangle_mesh_build(&mesh);
     if (status == MT_OK)
-        status = find_crossings(&mesh, job, mark_tangle, &tangles, &(int32_t){0});
+        status = find_crossings(&mesh, NULL, job, mark_tangle, &tangles, &(int32_t){0});
     triangle_mesh_free(&mesh);
     arena_free(&scratch);
     return status;

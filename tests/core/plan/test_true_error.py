@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from microtess import Settings, tessellate
+from microtess import MicrotessError, Settings, core, tessellate
 from microtess.cage import Cage
 from microtess.plan import Planning
 from microtess.program import functions, images, noise, patterns, voronoi
@@ -177,13 +177,44 @@ def test_a_tolerance_that_floats_cannot_hold_is_reported():
     assert mesh.error > 1e-6 and "beyond the tolerance" in mesh.warnings[0]
 
 
-def test_threads_within_one_patch_change_no_bit():
-    given = {"uvs": SQUARE[2], "height": shapes.hills(256), "tolerance": 2e-4}
+@pytest.mark.parametrize("projection", ["uv", "triplanar"])
+def test_a_patch_that_is_refined_in_tiles_is_whole_and_has_the_same_bits_anywhere(
+    projection, monkeypatch
+):
+    heights = np.float32(shapes.hills(200) + 0.02 * np.random.default_rng(1).random((200, 200)))
+    given = {"uvs": SQUARE[2], "height": heights, "strength": 1, "midlevel": 0, "tolerance": 0.005}
+    given |= {"extension": "extend", "projection": projection}
     one, many = (tessellate(*SQUARE[:2], threads=count, **given) for count in (1, 5))
-    assert len(one.faces) > 10_000 and one.error == many.error
-    assert one.vertices.tobytes() + one.faces.tobytes() == (
-        many.vertices.tobytes() + many.faces.tobytes()
-    )
+    new_job = core.new_job
+    monkeypatch.setattr(core, "new_job", lambda threads=None: new_job(threads, baseline=True))
+    for other in (many, tessellate(*SQUARE[:2], **given)):
+        assert other.error == one.error
+        for name in ("vertices", "faces", "edges"):
+            assert getattr(other, name).tobytes() == getattr(one, name).tobytes()
+    check_mesh(one, closed=False)
+    assert len(one.faces) > 40_000
+    corners = one.vertices[one.faces].astype(float)
+    x, y, z = (RANDOM.dirichlet((0.3, 0.3, 0.3), (len(corners), 8)) @ corners).T
+    assert np.abs(z - shapes.bilinear(heights, x, y)).max() <= 1.001 * one.error <= 0.005
+
+
+def knurl(size=32):
+    u, v = shapes.texel_centres(size)
+    return np.abs(np.abs(2 * u - 1) + np.abs(2 * v - 1) - 1)
+
+
+@pytest.mark.parametrize("budget", [1000, 20_000_000])
+@pytest.mark.parametrize("height", [knurl(), ROUGH])
+def test_relief_that_no_budget_could_show_is_refused(height, budget):
+    given = {"uvs": SQUARE[2], "height": height, "tolerance": 0.002, "max_triangles": budget}
+    with pytest.raises(MicrotessError, match=r"too fine .* Enlarge the pattern"):
+        tessellate(*SQUARE[:2], uv_scale=4000, strength=0.1, **given)
+
+
+def test_relief_that_a_larger_budget_could_show_is_not():
+    """100 x 100 pyramids need about half a million triangles."""
+    given = {"uvs": SQUARE[2], "height": knurl(), "tolerance": 0.002, "max_triangles": 100}
+    assert "budget" in tessellate(*SQUARE[:2], uv_scale=100, strength=0.1, **given).warnings[0]
 
 
 def of_program(value, shape=TWISTED, **more):

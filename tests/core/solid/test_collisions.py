@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from microtess import MicrotessError, measure, tessellate
+from microtess.plan import Plan
 from microtess.presets import PRESETS
-from support import shapes, solids
+from support import errors, shapes, solids
 from support.checker import check_mesh, volume
 
 WHITE = np.ones((2, 2))
@@ -66,6 +67,23 @@ def test_threads_lower_alike():
     given = {**PRINT, "height": shapes.hills(16), "strength": 1.5, "tolerance": 0.1}
     one, more = (tessellate(*solids.slotted(1), **given, threads=count) for count in (1, 3))
     assert one.warnings == LOWERED and np.array_equal(one.vertices, more.vertices)
+
+
+def test_relief_away_from_a_collision_keeps_its_vertices_and_its_tolerance(monkeypatch):
+    plans, fill = [], Plan.fill
+    monkeypatch.setattr(Plan, "fill", lambda plan, *rest: plans.append(plan) or fill(plan, *rest))
+    given = {**PRINT, "height": shapes.hills(16), "strength": 1.5, "uv_scale": 2, "filter": 0}
+    mesh = tessellate(*solids.slotted(1), **given)
+    free = tessellate(*solids.slotted(1), **given | {"avoid_collisions": False})
+    assert mesh.warnings == LOWERED and not len(crossings(mesh)) and mesh.error <= 0.05
+    assert len(mesh.faces) < 1.1 * len(free.faces)
+    # Only the plan knows the lowered surface, so the truth is that beside the slot.
+    points, gaps = errors.misses(plans[0], 63)
+    beside = np.abs(points[:, 0]) > 4
+    assert beside.sum() > 10_000 and np.mean(gaps[beside] > mesh.error) < 0.02
+    kept = {each.tobytes() for each in mesh.vertices}
+    far = free.vertices[np.abs(free.vertices[:, 0]) > 6.1]
+    assert len(far) > 500 and np.mean([each.tobytes() in kept for each in far]) > 0.9
 
 
 def test_parts_that_overlap_keep_their_relief_and_the_report_says_why_they_cross():

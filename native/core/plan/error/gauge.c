@@ -4,16 +4,14 @@
 #include "base/parallel.h"
 #include "enclosure/cell.h"
 
-enum {
-    MOST_PROBES = 32,
-    DEEP = 8,
-    DEEPEST = 40,
-    MOST_CELLS = 1 << 14,
-    MOST_CELLS_FOR_REPORT = 1 << 10
-};
+enum { DEEP = 8, DEEPEST = 40, MOST_CELLS = 1 << 14, MOST_CELLS_FOR_REPORT = 1 << 10 };
 /* A piece fails at this share of the tolerance, which leaves the bounds room to converge. The share
  * falls to the second where they are slow to, since a vertex then costs less than a proof. */
 static const float FAILING_SHARE = 0.98f, HASTY_SHARE = 0.85f, CELLS_UNTIL_HASTY = 64;
+/* Below this share of the tolerance, a bound on a map serves as well as its extreme. */
+static const float NEGLIGIBLE_SHARE = 0.9f;
+/* A reported error beyond this share of the tolerance is as good as all of it. */
+static const float NEARLY_ALL = 0.93f;
 /* A step is cut out once it is this straight, and its wall gets vertices this far from it. Both are
  * in reaches. */
 static const float STRAIGHT_ENOUGH = 1.0f / 6, WALL = 1.0f / 3;
@@ -39,6 +37,7 @@ typedef struct {
     bool is_for_report;
     float limit, rounding;
     bool has_steps;
+    Step seams[4]; /* over the whole piece, if the patch has any */
     Vec3 sides[2]; /* of the flat piece in the world, if it `has_steps` */
     float stretch; /* of a displacement, from object space to the world */
 
@@ -46,8 +45,6 @@ typedef struct {
     float bound; /* of the parts that are done */
     float found; /* the largest error that a probe has shown */
     Vec2 worst;
-    Sample probed; /* the sample there, if `is_probed` */
-    bool is_probed;
     Part whole;
     Part waiting[3 * DEEPEST + 4];
     int waiting_count;
@@ -63,8 +60,7 @@ void probing_free(Probing *probing) {
     samples_free(&probing->other_side);
 }
 
-static mt_status locate_samples(const Gauge *gauge, const Probing *probing, Sample *points,
-                                int count) {
+mt_status place_samples(const Gauge *gauge, const Probing *probing, Sample *points, int count) {
     const Samples *samples = &probing->samples;
     /* The lanes past the last point repeat it, so that they read no other texels. */
     for (int i = 0; i < (count + 7) / 8 * 8; i++) {
@@ -82,10 +78,6 @@ static mt_status locate_samples(const Gauge *gauge, const Probing *probing, Samp
         TRY(check_position(points[i].position));
     }
     return MT_OK;
-}
-
-mt_status locate_sample(const Gauge *gauge, const Probing *probing, Sample *sample) {
-    return locate_samples(gauge, probing, sample, 1);
 }
 
 static Sample nearest_in_domain(const Piece *piece, Vec2 at) {
@@ -150,13 +142,15 @@ INLINE Model over_part(const Part *part, float first, float second, float third)
                   0);
 }
 
-static void note_seams(const Gauge *gauge, Cell *cell) {
+/* Writes the step on each side of the domain that is a seam near the cell, and notes the first. */
+static void note_seams(const Gauge *gauge, Cell *cell, Step seams[4]) {
     bool is_quad = gauge->is_on_edge || gauge->coefficients->quad;
     Model insets[4] = {cell->v, complement(is_quad ? cell->u : plus(cell->u, cell->v)),
                        is_quad ? complement(cell->v) : cell->u, cell->u};
-    for (int k = 0; k < 4 && !cell->step.order; k++)
-        if (gauge->seam_sides >> k & 1)
-            cell->step = step_at_zero(cell, insets[k], 1);
+    for (int k = 0; k < 4; k++) {
+        seams[k] = gauge->seam_sides >> k & 1 ? step_at_zero(cell, insets[k], 1) : (Step){0};
+        cell->step = earlier(cell->step, seams[k]);
+    }
 }
 
 /* Makes an edge's offset the mean of all its sides, as evaluate_edge does. */
@@ -189,13 +183,15 @@ static void enclose_part(Search *search, Part *part) {
     for (int k = 0; search->has_steps && k < 2; k++)
         cell.sides[k] = flat_way(search, part->corners[0], part->corners[k + 1]);
     float limit = search->limit / search->stretch;
-    cell.negligible = 0.9f * limit / (float)(1 + part->depth * part->depth * 3);
+    cell.negligible = NEGLIGIBLE_SHARE * limit / (float)(1 + part->depth * part->depth * 3);
     cell.decisive = part->depth || search->is_for_report || gauge->seam >= 0 ? INFINITY : limit;
+    cell.noise = direction_noise(gauge->coefficients->surface, limit / 1000);
+    cell.scan = scan_to_suit(gauge->evaluate);
     cell.step = (Step){0};
     cell.is_singular = false;
     cell.hint_count = 0;
     if (gauge->seam_sides)
-        note_seams(gauge, &cell);
+        note_seams(gauge, &cell, part->depth ? (Step[4]){0} : search->seams);
 
     Model3 base, offset;
     enclose_patch(&cell, gauge->coefficients, &base, &offset);
@@ -228,7 +224,7 @@ static bool is_on_fixed_side(const Piece *piece, Vec2 at) {
 }
 
 /* Lists the points at which to probe a part. Its corners come first, unless they are the mesh's. */
-static int list_probes(const Search *search, const Part *part, bool is_thorough, Vec2 *points) {
+static int list_probes(const Gauge *gauge, const Part *part, bool is_thorough, Vec2 *points) {
     static const Vec2 IN_TRIANGLE[] = {
         {0.5f, 0},      {0.5f, 0.5f},   {0, 0.5f},      {0.333f, 0.333f},
         {0.25f, 0},     {0.75f, 0},     {0.75f, 0.25f}, {0.25f, 0.75f},
@@ -242,34 +238,51 @@ static int list_probes(const Search *search, const Part *part, bool is_thorough,
     int more = is_thorough ? 16 : 4;
     for (int k = 0; k < more; k++) {
         Vec2 on_edge = {is_thorough ? (float)(k + 1) / 18 : k < 3 ? (float)(k + 1) / 4 : 0.4f, 0};
-        points[count++] =
-            point_of(part->corners, search->gauge->is_on_edge ? on_edge : IN_TRIANGLE[k]);
+        points[count++] = point_of(part->corners, gauge->is_on_edge ? on_edge : IN_TRIANGLE[k]);
     }
     return count;
+}
+
+/* Writes the way from the piece to the surface, at each of some points. */
+static mt_status measure_errors(const Gauge *gauge, const Probing *probing, const Piece *piece,
+                                const Vec2 *points, int count, Vec3 *errors) {
+    Sample samples[MOST_PROBES];
+    for (int i = 0; i < count; i++)
+        samples[i] = nearest_in_domain(piece, points[i]);
+    TRY(place_samples(gauge, probing, samples, count));
+    for (int i = 0; i < count; i++)
+        errors[i] = sub(samples[i].position, mesh_point(piece, points[i]));
+    return MT_OK;
+}
+
+/* The index of the longest of some vectors. */
+static int longest_of(const Vec3 *errors, int count) {
+    int index = 0;
+    float most = 0;
+    for (int i = 0; i < count; i++) {
+        index = dot(errors[i], errors[i]) > most ? i : index;
+        most = maxf(dot(errors[i], errors[i]), most);
+    }
+    return index;
 }
 
 /* Notes the worst probe of a part, and writes its error. */
 static mt_status probe_part(Search *search, const Part *part, float *largest) {
     Vec2 points[MOST_PROBES];
-    Sample samples[MOST_PROBES];
+    Vec3 errors[MOST_PROBES];
     /* A program leaves few hints, so more probes look for its worst point. */
-    int count =
-        list_probes(search, part, !part->depth && has_program(search->gauge->coefficients), points);
-    for (int i = 0; i < count; i++)
-        samples[i] = nearest_in_domain(search->piece, points[i]);
-    TRY(locate_samples(search->gauge, search->probing, samples, count));
+    int count = list_probes(search->gauge, part,
+                            !part->depth && has_program(search->gauge->coefficients), points);
+    TRY(measure_errors(search->gauge, search->probing, search->piece, points, count, errors));
     *largest = 0;
     for (int i = 0; i < count; i++) {
-        float error = with_wall(
-            search, part, distance(samples[i].position, mesh_point(search->piece, points[i])));
+        float error = with_wall(search, part, length(errors[i]));
         *largest = maxf(*largest, error);
         if (!(error > search->found) ||
             (!search->is_for_report && is_on_fixed_side(search->piece, points[i])))
             continue;
         search->found = error;
         search->worst = part->depth && i < 3 ? part->stand_ins[i] : points[i];
-        search->probed = samples[i];
-        search->is_probed = search->worst.u == points[i].u && search->worst.v == points[i].v;
     }
     return MT_OK;
 }
@@ -368,6 +381,34 @@ static bool has_failed(const Search *search) {
            search->found > search->limit * lerpf(FAILING_SHARE, HASTY_SHARE, haste);
 }
 
+static bool is_near_seam(const Search *search, Vec2 at) {
+    bool is_near = false;
+    for (const Step *seam = search->seams; seam < search->seams + 4; seam++) {
+        Floats d = seam->distances;
+        is_near |=
+            seam->order && d[0] + at.u * (d[1] - d[0]) + at.v * (d[2] - d[0]) < 1 + seam->blur;
+    }
+    return is_near;
+}
+
+/* Most pieces beside a seam fail for their own relief, which shows without cutting the seam out.
+ * That counts only where it is worse than the jumps. */
+static mt_status probe_beside_seam(Search *search) {
+    Part whole = search->whole;
+    whole.depth = 1; /* so that the corners are probed too */
+    Vec2 points[MOST_PROBES];
+    Vec3 errors[MOST_PROBES];
+    int count = list_probes(search->gauge, &whole, false, points);
+    TRY(measure_errors(search->gauge, search->probing, search->piece, points, count, errors));
+    int worst = longest_of(errors, count);
+    if (worst >= 3 && length(errors[worst]) > search->limit &&
+        !is_near_seam(search, points[worst]) && !is_on_fixed_side(search->piece, points[worst])) {
+        search->found = length(errors[worst]);
+        search->worst = points[worst];
+    }
+    return MT_OK;
+}
+
 /* Takes the part on top: it is done with, or shows a failure, or gives way to smaller ones. */
 static mt_status visit_part(Search *search) {
     Part part = search->waiting[--search->waiting_count];
@@ -411,7 +452,6 @@ static void open_search(Search *search, const Gauge *gauge, const Probing *probi
     search->piece = piece;
     search->cells = search->waiting_count = 0;
     search->bound = search->found = 0;
-    search->is_probed = false;
     float size = 0;
     for (int k = 0; k < 3; k++)
         size = maxf(size, maxf(maxf(fabsf(c[k].position.x), fabsf(c[k].position.y)),
@@ -465,22 +505,22 @@ static bool has_room_for(const Gauge *gauge, const Piece *piece, const Sample *s
     return true;
 }
 
-/* Finds a sample that has room, as near to the worst point as it can. It fails only in a piece that
- * is too small for any. */
-static bool find_room(const Search *search, Sample *sample) {
-    Vec2 centre = search->gauge->is_on_edge ? (Vec2){0.5f, 0} : (Vec2){1.0f / 3, 1.0f / 3};
+/* The verdict on a piece that fails. Its vertex is as near to the worst point as has room. Only a
+ * piece that is too small has none. */
+static Verdict failing_at(const Gauge *gauge, const Piece *piece, Vec2 worst, float error) {
+    Vec2 centre = gauge->is_on_edge ? (Vec2){0.5f, 0} : (Vec2){1.0f / 3, 1.0f / 3};
     for (float share = 0; share <= 1; share = share ? 4 * share : 0x1p-20f) {
-        Sample nearest = nearest_in_domain(search->piece, lerp2(search->worst, centre, share));
+        Sample nearest = nearest_in_domain(piece, lerp2(worst, centre, share));
         /* On an edge it is even, so that the middle between two lies exactly on their chord. */
-        nearest.x &= search->gauge->is_on_edge ? ~1 : ~0;
+        nearest.x &= gauge->is_on_edge ? ~1 : ~0;
         static const int STEPS[5][2] = {{0, 0}, {1, 0}, {-1, 0}, {0, 1}, {0, -1}};
-        for (int k = 0; k < (search->gauge->is_on_edge ? 1 : 5); k++) {
-            *sample = (Sample){.x = nearest.x + STEPS[k][0], .y = nearest.y + STEPS[k][1]};
-            if (has_room_for(search->gauge, search->piece, sample))
-                return true;
+        for (int k = 0; k < (gauge->is_on_edge ? 1 : 5); k++) {
+            Sample sample = {.x = nearest.x + STEPS[k][0], .y = nearest.y + STEPS[k][1]};
+            if (has_room_for(gauge, piece, &sample))
+                return (Verdict){true, true, error, sample.x, sample.y};
         }
     }
-    return false;
+    return (Verdict){true, false, error, piece->corners[0].x, piece->corners[0].y};
 }
 
 /* A segment's errors must also lie within the tolerance of one another. Otherwise a sliver beside
@@ -489,18 +529,13 @@ static bool find_room(const Search *search, Sample *sample) {
 static mt_status judge_spread(Search *search, bool *fails) {
     const Piece *piece = search->piece;
     Vec2 points[MOST_PROBES];
-    Sample samples[MOST_PROBES];
     Vec3 errors[MOST_PROBES];
-    int count = list_probes(search, &search->whole, true, points);
-    for (int i = 0; i < count; i++)
-        samples[i] = nearest_in_domain(piece, points[i]);
-    TRY(locate_samples(search->gauge, search->probing, samples, count));
+    int count = list_probes(search->gauge, &search->whole, true, points);
+    TRY(measure_errors(search->gauge, search->probing, search->piece, points, count, errors));
     Vec3 largest = {0};
     Vec3 opposite = {0};
     search->worst = (Vec2){0.5f, 0};
-    search->is_probed = false;
     for (int i = 0; i < count; i++) {
-        errors[i] = sub(samples[i].position, mesh_point(piece, points[i]));
         /* Probes on the wall of a step do not count. */
         float from_end = minf(points[i].u, 1 - points[i].u);
         if (length(errors[i]) > 1.01f * search->bound ||
@@ -526,11 +561,14 @@ static mt_status judge_spread(Search *search, bool *fails) {
     return MT_OK;
 }
 
-mt_status judge_piece(const Gauge *gauge, const Probing *probing, const Piece *piece,
-                      float tolerance, Verdict *verdict) {
+static mt_status judge_by_search(const Gauge *gauge, const Probing *probing, const Piece *piece,
+                                 float tolerance, Verdict *verdict) {
     Search search;
     search.is_for_report = false;
     open_search(&search, gauge, probing, piece, tolerance);
+    if (search.waiting_count && search.whole.step.order && !gauge->is_on_edge &&
+        !may_have_steps(gauge->coefficients))
+        TRY(probe_beside_seam(&search));
     TRY(run_search(&search, MOST_CELLS));
     *verdict = (Verdict){.error = search.bound};
     bool fails = has_failed(&search);
@@ -542,24 +580,119 @@ mt_status judge_piece(const Gauge *gauge, const Probing *probing, const Piece *p
     }
     if (!fails && gauge->is_on_edge && search.bound > search.limit / 2)
         TRY(judge_spread(&search, &fails));
-    if (!fails)
-        return MT_OK;
-    verdict->error = search.found;
-    verdict->fails = true;
-    verdict->has_room = find_room(&search, &verdict->worst);
-    if (!verdict->has_room)
-        return MT_OK;
-    if (!search.is_probed || search.probed.x != verdict->worst.x ||
-        search.probed.y != verdict->worst.y)
-        return locate_sample(gauge, probing, &verdict->worst);
-    verdict->worst = search.probed;
+    if (fails)
+        *verdict = failing_at(gauge, piece, search.worst, search.found);
     return MT_OK;
 }
 
+static bool is_strict(const Gauge *gauge, const Piece *piece) {
+    return gauge->strict &&
+           triangle_meets_any(gauge->strict, &gauge->coefficients->flat, piece->corners);
+}
+
+mt_status judge_piece(const Gauge *gauge, const Probing *probing, const Piece *piece,
+                      float tolerance, Verdict *verdict) {
+    if (is_strict(gauge, piece)) {
+        Gauge strict = *gauge;
+        strict.reach *= STRICT_SHARE;
+        float left = (1 - STRICT_SHARE) * gauge->tolerance;
+        TRY(judge_by_search(&strict, probing, piece, tolerance - left, verdict));
+        verdict->error += left;
+        return MT_OK;
+    }
+    return judge_by_search(gauge, probing, piece, tolerance, verdict);
+}
+
+/* ---- Height fields ---- */
+
+/* Finds the worst point that the scans of a piece show, and its error. */
+static mt_status find_worst_scanned(const Gauge *gauge, const Probing *probing, const Piece *piece,
+                                    const FieldScans *scans, int index, Vec2 *worst, float *error) {
+    if (gauge->field.view_count == 1) {
+        const Deviations *own = &scans->views[0][index];
+        int side = own->found[ABOVE_PLANE] > own->found[BELOW_PLANE];
+        *worst = own->places[side];
+        *error = gauge->field.gains[0] * own->found[side];
+        return MT_OK;
+    }
+    /* The views' sum is known only where it is probed. */
+    Part whole = {.corners = {{0, 0}, {1, 0}, {0, 1}}};
+    for (int k = 0; k < 2 * gauge->field.view_count; k++)
+        if (scans->views[k / 2][index].found[k % 2] > 0)
+            whole.hints[whole.hint_count++] = scans->views[k / 2][index].places[k % 2];
+    Vec2 points[MOST_PROBES];
+    Vec3 errors[MOST_PROBES];
+    int count = list_probes(gauge, &whole, false, points);
+    TRY(measure_errors(gauge, probing, piece, points, count, errors));
+    int longest = longest_of(errors, count);
+    *worst = points[longest];
+    *error = length(errors[longest]);
+    return MT_OK;
+}
+
+/* Judges a piece by its scans, or by a search if those do not settle it. */
+static mt_status judge_scanned(const Gauge *gauge, const Probing *probing, const Piece *piece,
+                               const FieldScans *scans, int index, float tolerance,
+                               Verdict *verdict) {
+    *verdict = (Verdict){.error = scans->bounds[index]};
+    if (verdict->error <= tolerance)
+        return MT_OK;
+    Vec2 worst;
+    float found;
+    TRY(find_worst_scanned(gauge, probing, piece, scans, index, &worst, &found));
+    if (found > FAILING_SHARE * tolerance) {
+        *verdict = failing_at(gauge, piece, worst, found);
+        int32_t beyond =
+            gauge->coefficients->quad ? maxi(verdict->x, verdict->y) : verdict->x + verdict->y;
+        if (mini(mini(verdict->x, verdict->y), DOMAIN_SIZE - beyond) >= gauge->seam_margin)
+            return MT_OK;
+    }
+    return judge_by_search(gauge, probing, piece, tolerance, verdict);
+}
+
+static DomainTriangle in_domain(const Piece *piece) {
+    DomainTriangle triangle;
+    const Sample *c = piece->corners;
+    store(triangle.u, to_floats((Ints){c[0].x, c[1].x, c[2].x, c[0].x}) * (1.0f / DOMAIN_SIZE));
+    store(triangle.v, to_floats((Ints){c[0].y, c[1].y, c[2].y, c[0].y}) * (1.0f / DOMAIN_SIZE));
+    return triangle;
+}
+
+mt_status judge_pieces(const Gauge *gauge, const Probing *probing, const Piece *pieces, int count,
+                       float tolerance, Verdict *verdicts) {
+    DomainTriangle triangles[MOST_SCANS];
+    int scanned[MOST_SCANS];
+    int scan_count = 0;
+    for (int i = 0; i < count; i++) {
+        triangles[scan_count] = in_domain(&pieces[i]);
+        /* A vertex on the boundary need not lie on the patch's own surface. */
+        if (gauge->field.view_count && pieces[i].is_inner && !is_strict(gauge, &pieces[i]) &&
+            is_field_over(&gauge->field, &triangles[scan_count]))
+            scanned[scan_count++] = i;
+        else
+            TRY(judge_piece(gauge, probing, &pieces[i], tolerance, &verdicts[i]));
+    }
+    if (!scan_count)
+        return MT_OK;
+    FieldScans scans;
+    scan_field(&gauge->field, scan_to_suit(gauge->evaluate), triangles, scan_count,
+               NEGLIGIBLE_SHARE * tolerance, tolerance, &scans);
+    for (int i = 0; i < scan_count; i++)
+        TRY(judge_scanned(gauge, probing, &pieces[scanned[i]], &scans, i, tolerance,
+                          &verdicts[scanned[i]]));
+    return MT_OK;
+}
+
+/* ---- The report ---- */
+
 mt_status include_error(const Gauge *gauge, const Probing *probing, const Piece *piece, float bound,
                         float *error) {
-    if (bound <= *error)
+    /* A closer look costs more than the proof did, and here it could gain but a few percent. */
+    if (bound <= *error || (bound <= gauge->tolerance && *error > NEARLY_ALL * gauge->tolerance) ||
+        is_strict(gauge, piece)) {
+        *error = maxf(*error, bound);
         return MT_OK;
+    }
     Search search;
     search.is_for_report = true;
     open_search(&search, gauge, probing, piece, *error);

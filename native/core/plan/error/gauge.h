@@ -4,8 +4,10 @@
  * mesh can follow a jump, so within `reach` of one the mesh is its wall and is not compared. */
 #pragma once
 
-#include "kernels/kernels.h"
-#include "plan/error/delaunay.h"
+#include "enclosure/field.h"
+#include "plan/error/revision.h"
+
+enum { MOST_PROBES = 32 };
 
 /* What is measured against. Threads may share it. */
 typedef struct {
@@ -13,10 +15,14 @@ typedef struct {
     EvaluateKernel *evaluate;
     const mt_job *job;
     const float *to_world; /* a 3x4 matrix that keeps the world's lengths, without a turn */
+    float tolerance;       /* the whole, of which a judgement gets a share */
     float reach;
     int32_t seam;        /* an edge on which the mean of all sides is wanted, or -1 */
     unsigned seam_sides; /* a bit for each side of the domain where the surface may jump */
     bool is_on_edge;
+    const BoxTree *strict; /* optional: as in a Revision. An error there includes what is left. */
+    HeightField field;     /* if the patch is one */
+    int32_t seam_margin;   /* in such a patch, no point this far from the sides is near a seam */
 } Gauge;
 
 /* One thread's scratch. It starts zeroed. */
@@ -31,21 +37,26 @@ void probing_free(Probing *probing);
 typedef struct {
     Sample corners[3];
     unsigned fixed_sides; /* a bit for each side that must not get a vertex */
+    bool is_inner;        /* no corner lies on the patch's boundary */
 } Piece;
 
 typedef struct {
     bool fails;
-    bool has_room; /* if it fails: for `worst`, which is not set otherwise */
+    bool has_room; /* if it fails: for a vertex */
     float error;   /* the one found if the piece fails, or else a bound on all of it */
-    Sample worst;  /* if it fails: the vertex to add, which lies within it */
+    int32_t x, y;  /* if it fails: a point within it, which is that vertex if there is room */
 } Verdict;
 
-/* Fills in a sample's position. It fails with MT_TOO_HIGH if that lies absurdly far out. */
-mt_status locate_sample(const Gauge *gauge, const Probing *probing, Sample *sample);
+/* Fills in the positions of up to MOST_PROBES samples. It fails with MT_TOO_HIGH if one lies
+ * absurdly far out. */
+mt_status place_samples(const Gauge *gauge, const Probing *probing, Sample *points, int count);
 /* Proves that a piece lies within the tolerance, or finds a point where it does not or only just
  * does. */
 mt_status judge_piece(const Gauge *gauge, const Probing *probing, const Piece *piece,
                       float tolerance, Verdict *verdict);
+/* judge_piece for up to MOST_SCANS pieces of a patch, which is quicker on a height field. */
+mt_status judge_pieces(const Gauge *gauge, const Probing *probing, const Piece *pieces, int count,
+                       float tolerance, Verdict *verdicts);
 /* Raises `error` to a piece's own. That is at most `bound`, and is found to within a few percent.
  */
 mt_status include_error(const Gauge *gauge, const Probing *probing, const Piece *piece, float bound,

@@ -4,6 +4,7 @@
 #include "plan/error/refine.h"
 #include "enclosure/cell.h"
 #include "plan/error/greedy.h"
+#include "plan/error/refinement.h"
 
 /* What is left of the tolerance covers rounding. Edges keep more in hand, since the triangles
  * beside them can do no better than they do. */
@@ -15,7 +16,6 @@ static const float REACH = 0.25f, LEAST_REACH = 4e-6f, MOST_REACH = 0.01f;
 typedef struct {
     Worker *worker;
     float to_world[12];
-    float tolerance;
     Gauge gauge;
     Probing probing;
 } Meter;
@@ -44,15 +44,17 @@ static mt_status open_meter(Meter *meter, Worker *worker) {
     worker->samples = meter->probing.samples;
     worker->other_side = meter->probing.other_side;
     remove_turn(planner->desc->to_world, meter->to_world);
-    meter->tolerance = minf(planner->desc->tolerance / (planner->scale * planner->scale), 1e15f);
+    float tolerance = minf(planner->desc->tolerance / (planner->scale * planner->scale), 1e15f);
     float size = length(transform_direction(meter->to_world, planner->surface->cage->extent));
     meter->gauge = (Gauge){worker_coefficients(worker),
                            planner->kernels.evaluate,
                            planner->job,
                            meter->to_world,
-                           clampf(REACH * meter->tolerance, LEAST_REACH * size, MOST_REACH * size),
+                           tolerance,
+                           clampf(REACH * tolerance, LEAST_REACH * size, MOST_REACH * size),
                            .seam = -1};
-    meter->gauge.reach = minf(meter->gauge.reach, 2 * REACH * meter->tolerance);
+    meter->gauge.reach = minf(meter->gauge.reach, 2 * REACH * tolerance);
+    meter->gauge.strict = planner->revision ? &planner->revision->strict : NULL;
     return status;
 }
 
@@ -116,13 +118,58 @@ static mt_status judge_top_of_wall(const Meter *meter, int32_t edge, const Piece
     Piece top = {.fixed_sides = 0};
     for (int k = 0; k < 2; k++) {
         top.corners[k].x = reversed ? DOMAIN_SIZE - foot->corners[1 - k].x : foot->corners[k].x;
-        TRY(locate_sample(&gauge, &meter->probing, &top.corners[k]));
+        TRY(place_samples(&gauge, &meter->probing, &top.corners[k], 1));
     }
     top.corners[2] = top.corners[1];
-    TRY(judge_piece(&gauge, &meter->probing, &top, EDGE_SHARE * meter->tolerance, verdict));
-    verdict->worst.x = reversed ? DOMAIN_SIZE - verdict->worst.x : verdict->worst.x;
-    return verdict->has_room ? locate_sample(&meter->gauge, &meter->probing, &verdict->worst)
-                             : MT_OK;
+    TRY(judge_piece(&gauge, &meter->probing, &top, EDGE_SHARE * meter->gauge.tolerance, verdict));
+    verdict->x = reversed ? DOMAIN_SIZE - verdict->x : verdict->x;
+    return MT_OK;
+}
+
+static mt_status place_all(const Meter *meter, Sample *samples, size_t count) {
+    for (size_t i = 0; i < count; i += MOST_PROBES)
+        TRY(place_samples(&meter->gauge, &meter->probing, samples + i,
+                          count - i < MOST_PROBES ? (int)(count - i) : MOST_PROBES));
+    return MT_OK;
+}
+
+/* Appends the vertices that an earlier plan has within an edge, from the last to the first. */
+static mt_status resume_edge(const Meter *meter, const mt_plan *previous, int32_t edge,
+                             SampleList *pending) {
+    const mt_cage *cage = previous->surface->cage;
+    DicedEdge diced = previous->diced_edges[edge];
+    const EdgeSample *samples = previous->layout.edge_samples.items + diced.first;
+    bool rises = half_edge_rises(cage, cage->first_of_edge[edge]);
+    TRY(RESERVE(*pending, diced.segments));
+    Sample *added = pending->items + pending->count;
+    for (int32_t i = 1; i < diced.segments; i++) {
+        float t = rises ? samples[diced.segments - i].t : 1 - samples[i].t;
+        PUSH(*pending) = (Sample){.x = (int32_t)(t * DOMAIN_SIZE)};
+    }
+    TRY(worker_spend(meter->worker, diced.segments - 1));
+    return place_all(meter, added, (size_t)diced.segments - 1);
+}
+
+/* Whether a segment of the previous plan is known to hold the tolerance still. */
+static bool still_holds(const Meter *meter, const Piece *segment) {
+    const Revision *revision = meter->worker->planner->revision;
+    return revision && revision->previous->counts.error <= meter->gauge.tolerance &&
+           !triangle_meets_any(&revision->changed, &meter->gauge.coefficients->flat,
+                               segment->corners);
+}
+
+/* Finds a vertex for a segment that needs one. Otherwise it includes the segment's error. */
+static mt_status judge_segment(const Meter *meter, int32_t edge, const Piece *segment,
+                               Verdict *verdict) {
+    Worker *worker = meter->worker;
+    TRY(judge_piece(&meter->gauge, &meter->probing, segment, EDGE_SHARE * meter->gauge.tolerance,
+                    verdict));
+    float bound = verdict->error;
+    if (!verdict->has_room && is_foot_of_wall(worker->planner->surface, edge))
+        TRY(judge_top_of_wall(meter, edge, segment, verdict));
+    return verdict->has_room ? MT_OK
+                             : include_error(&meter->gauge, &meter->probing, segment, bound,
+                                             &worker->layout->error);
 }
 
 /* Appends the edge's samples. `pending` holds the ends of the segments that are still to do. */
@@ -136,24 +183,26 @@ static mt_status divide_edge(const Meter *meter, int32_t edge, SampleList *pendi
     PUSH(*pending) = (Sample){.x = DOMAIN_SIZE};
     TRY(locate_vertex(meter, owner, &start.position));
     TRY(locate_vertex(meter, next_half_edge(surface->cage, owner), &pending->items->position));
+    if (worker->planner->revision)
+        TRY(resume_edge(meter, worker->planner->revision->previous, edge, pending));
     TRY(RESERVE(*edge_samples, 1));
     PUSH(*edge_samples) = new_edge_sample(0, 0, 0);
+    int32_t new_until = 0; /* the end of the last segment that was divided */
     while (pending->count) {
         Sample end = pending->items[pending->count - 1];
-        Piece segment = {{start, end, end}, 0};
-        Verdict verdict, of_top = {0};
-        TRY(judge_piece(&meter->gauge, &meter->probing, &segment, EDGE_SHARE * meter->tolerance,
-                        &verdict));
-        if (!verdict.has_room && is_foot_of_wall(surface, edge))
-            TRY(judge_top_of_wall(meter, edge, &segment, &of_top));
-        if (verdict.has_room || of_top.has_room) {
+        Piece segment = {.corners = {start, end, end}};
+        Verdict verdict = {0};
+        if (end.x <= new_until || !still_holds(meter, &segment))
+            TRY(judge_segment(meter, edge, &segment, &verdict));
+        if (verdict.has_room) {
+            Sample worst = {.x = verdict.x};
+            TRY(place_all(meter, &worst, 1));
             TRY(worker_spend(worker, 1));
             TRY(RESERVE(*pending, 1));
-            PUSH(*pending) = verdict.has_room ? verdict.worst : of_top.worst;
+            PUSH(*pending) = worst;
+            new_until = maxi(new_until, end.x);
             continue;
         }
-        TRY(include_error(&meter->gauge, &meter->probing, &segment, verdict.error,
-                          &worker->layout->error));
         TRY(RESERVE(*edge_samples, 1));
         PUSH(*edge_samples) = new_edge_sample((float)end.x / DOMAIN_SIZE, 0, 0);
         start = end;
@@ -221,7 +270,8 @@ static mt_status add_boundary_side(const Meter *meter, const Region *region, int
 
 /* Inserts vertices until no face has only boundary vertices and no inner edge connects two of them.
  * In a crowded patch, such a face or edge might exist twice. */
-static mt_status break_chords(const Meter *meter, Delaunay *mesh) {
+static mt_status break_chords(const Meter *meter, Editor *editor) {
+    const Delaunay *mesh = editor->mesh;
     size_t before = mesh->vertices.count;
     for (int32_t side = 0; side < 3 * (int32_t)mesh->triangles.count; side++) {
         const Triangle *triangle = &mesh->triangles.items[side / 3];
@@ -235,40 +285,51 @@ static mt_status break_chords(const Meter *meter, Delaunay *mesh) {
         Sample sample = {alone ? DOMAIN_SIZE / 3 : (a->x + b->x) / 2,
                          alone ? DOMAIN_SIZE / 3 : (a->y + b->y) / 2,
                          {0, 0, 0}};
-        TRY(locate_sample(&meter->gauge, &meter->probing, &sample));
-        TRY(delaunay_insert(mesh, side / 3, sample));
+        TRY(place_samples(&meter->gauge, &meter->probing, &sample, 1));
+        TRY(allot_slots(editor, 1));
+        TRY(delaunay_insert(editor, side / 3, sample, &(bool){0}));
         TRY(worker_spend(meter->worker, 2));
     }
     /* An insertion can move a chord to a triangle that was passed already. */
-    return mesh->vertices.count > before ? break_chords(meter, mesh) : MT_OK;
+    return mesh->vertices.count > before ? break_chords(meter, editor) : MT_OK;
 }
 
-static mt_status add_refined_subpatch(Worker *worker, const Region *region, const Delaunay *mesh) {
-    int32_t inside = (int32_t)mesh->vertices.count - mesh->boundary_count;
-    int32_t faces = (int32_t)mesh->triangles.count;
-    TRY(RESERVE(worker->layout->subpatches, 1));
-    Refinement *refinement = calloc(1, sizeof *refinement + 2 * (size_t)inside * sizeof(float));
-    TRY(refinement ? MT_OK : MT_NO_MEMORY);
-    Subpatch subpatch = {.region = *region, .refinement = refinement};
-    count_triangulation(&subpatch, mesh->boundary_count, inside);
-    PUSH(worker->layout->subpatches) = subpatch;
-    refinement->u = (float *)(refinement + 1);
-    refinement->v = refinement->u + inside;
-    for (int32_t i = 0; i < inside; i++) {
-        const Sample *sample = &mesh->vertices.items[mesh->boundary_count + i];
-        refinement->u[i] = (float)sample->x / DOMAIN_SIZE;
+static void look_for_field(Meter *meter) {
+    Gauge *gauge = &meter->gauge;
+    gauge->field =
+        as_height_field(gauge->coefficients, meter->to_world, (1 - PATCH_SHARE) * gauge->tolerance);
+    Vec3 along_u =
+        transform_direction(meter->to_world, central_u_tangent(&gauge->coefficients->flat));
+    Vec3 along_v =
+        transform_direction(meter->to_world, central_v_tangent(&gauge->coefficients->flat));
+    float least_width = length(cross(along_u, along_v)) / (length(along_u) + length(along_v));
+    gauge->seam_margin =
+        gauge->seam_sides ? (int32_t)(minf(gauge->reach / least_width, 1) * DOMAIN_SIZE) : 0;
+}
 
-        refinement->v[i] = (float)sample->y / DOMAIN_SIZE;
+/* Takes up a patch where the previous plan left it. One that has changed by much begins anew, since
+ * its old vertices would be wasted. */
+static mt_status resume(const Meter *meter, const Region *region, const int32_t *corners,
+                        Editor *editor) {
+    Worker *worker = meter->worker;
+    const Revision *revision = worker->planner->revision;
+    Delaunay *mesh = editor->mesh;
+    TRY(resume_patch(revision, region->patch, &meter->gauge.coefficients->flat, editor));
+    if (3 * editor->changed.count > mesh->triangles.count) {
+        editor->changed.count = 0;
+        return delaunay_begin(editor, corners, region->sides);
     }
-    TRY(pattern_begin(&refinement->pattern, mesh->boundary_count, inside));
-    for (const Triangle *triangle = mesh->triangles.items; faces--; triangle++)
-        pattern_add_face(&refinement->pattern, triangle->vertices[0], triangle->vertices[1],
-                         triangle->vertices[2], -1);
-    pattern_finish(&refinement->pattern);
-    return MT_OK;
+    size_t inside = mesh->vertices.count - (size_t)mesh->boundary_count;
+    TRY(worker_spend(worker, 2 * (int64_t)inside));
+    /* What is not judged again keeps its error. */
+    worker->layout->error = maxf(worker->layout->error, minf(revision->previous->counts.error,
+                                                             PATCH_SHARE * meter->gauge.tolerance));
+    return place_all(meter, mesh->vertices.items + mesh->boundary_count,
+                     editor->changed.count ? inside : 0);
 }
 
-static mt_status refine(Meter *meter, const Region *region, Delaunay *mesh) {
+static mt_status refine(Meter *meter, const Region *region, Editor *editor) {
+    Delaunay *mesh = editor->mesh;
     Worker *worker = meter->worker;
     const mt_surface *surface = worker->planner->surface;
     const Bilinear3 *flat = &meter->gauge.coefficients->flat;
@@ -285,14 +346,25 @@ static mt_status refine(Meter *meter, const Region *region, Delaunay *mesh) {
     }
     /* The edges have spent one triangle for each of their own vertices. */
     TRY(worker_spend(worker, region->sides - 2));
-    TRY(delaunay_begin(mesh, corners, region->sides,
-                       transform_direction(meter->to_world, central_u_tangent(flat)),
-                       transform_direction(meter->to_world, central_v_tangent(flat))));
+    TRY(delaunay_open(mesh, transform_direction(meter->to_world, central_u_tangent(flat)),
+                      transform_direction(meter->to_world, central_v_tangent(flat))));
+    TRY(worker->planner->revision ? resume(meter, region, corners, editor)
+                                  : delaunay_begin(editor, corners, region->sides));
     if (surface->cage->patch_crowded[region->patch])
-        TRY(break_chords(meter, mesh));
-    TRY(refine_mesh(worker->planner, &meter->gauge, &meter->probing, mesh,
-                    PATCH_SHARE * meter->tolerance, &worker->layout->error));
-    return add_refined_subpatch(worker, region, mesh);
+        TRY(break_chords(meter, editor));
+    look_for_field(meter);
+    /* What the edges have left spares most triangles a closer look. */
+    worker->layout->error = maxf(worker->layout->error, worker->planner->plan->layout.error);
+    bool falls_short;
+    TRY(refine_mesh(worker->planner, &meter->gauge, &meter->probing, editor,
+                    PATCH_SHARE * meter->gauge.tolerance, &worker->layout->error, &falls_short));
+    TRY(RESERVE(worker->layout->subpatches, 1));
+    Subpatch *subpatch = &PUSH(worker->layout->subpatches);
+    *subpatch = (Subpatch){.region = *region};
+    mt_job share = share_of_threads(worker->planner);
+    TRY(write_refinement(mesh, &share, subpatch));
+    subpatch->refinement->falls_short = falls_short;
+    return MT_OK;
 }
 
 /* Appends one subpatch with a triangulation of its own. The region is always a whole patch. */
@@ -301,7 +373,9 @@ static mt_status refine_patch(Worker *worker, const Region *region, int depth) {
     Meter meter;
     TRY(open_meter(&meter, worker));
     Delaunay mesh = {0};
-    mt_status status = refine(&meter, region, &mesh);
+    Editor editor = {&mesh, WHOLE_DOMAIN, .stamp = 1};
+    mt_status status = refine(&meter, region, &editor);
+    editor_free(&editor);
     delaunay_free(&mesh);
     return status;
 }
