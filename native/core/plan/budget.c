@@ -1,6 +1,8 @@
 /* The budget search: plans at lower scales of density until the result fits. It stands above all
  * the planners, and chooses among them. */
+#include "plan/error/fineness.h"
 #include "plan/error/refine.h"
+#include "plan/error/revision.h"
 #include "plan/planner.h"
 
 enum { MOST_ATTEMPTS = 24 };
@@ -141,6 +143,7 @@ static mt_status fit_budget(Planner planner, mt_plan **best, mt_counts *counts) 
 static mt_status fit_tolerance(Planner planner, mt_plan **best, mt_counts *counts) {
     const double FULL = 0.98, AIM = 0.992, LONGEST_STEP = 8;
     double budget = (double)planner.desc->max_triangles;
+    TRY(check_fineness(&planner));
     planner.allowance = planner.desc->max_triangles * 5 / 4 + 1000;
     double fits = 0, exceeds = INFINITY, fineness = 1;
     double known[2] = {0, 0}, costs[2] = {0, 0}; /* the last two attempts that were finished */
@@ -178,6 +181,22 @@ static mt_status fit_tolerance(Planner planner, mt_plan **best, mt_counts *count
             fineness = fmin(fineness, LONGEST_STEP * fits);
     }
     *counts = (*best)->counts;
+    return MT_OK;
+}
+
+mt_status revise_plan(const mt_surface *surface, const mt_plan_desc *desc, const Revision *revision,
+                      mt_job *job, mt_plan **plan) {
+    Planner planner = {.surface = surface,
+                       .desc = desc,
+                       .job = job,
+                       .kernels = choose_kernels(job),
+                       .allowance = desc->max_triangles,
+                       .revision = revision};
+    TRY(attempt(planner, revision->previous->counts.density_scale, plan));
+    if (*plan && plan_cost(*plan) > desc->max_triangles) {
+        mt_plan_free(*plan);
+        *plan = NULL;
+    }
     return MT_OK;
 }
 

@@ -44,7 +44,8 @@ typedef struct {
 /* Error mode's own points and faces for a whole patch. */
 typedef struct {
     Pattern pattern;
-    float *u, *v; /* of the interior points */
+    float *u, *v;     /* of the interior points */
+    bool falls_short; /* of the tolerance somewhere */
 } Refinement;
 
 /* A region that one pattern covers, with these inside rows, unless it has a refinement. */
@@ -137,6 +138,11 @@ void lowered_surface_free(mt_surface *lowered);
 /* budget.c: mt_plan_create, but for collisions. */
 mt_status plan_within_budget(const mt_surface *surface, const mt_plan_desc *desc, mt_job *job,
                              mt_plan **plan, mt_counts *counts);
+/* budget.c: makes a plan of Error mode from an earlier one, as plan/error/revision.h has it. It
+ * writes null if that would not fit the budget. */
+typedef struct Revision Revision;
+mt_status revise_plan(const mt_surface *surface, const mt_plan_desc *desc, const Revision *revision,
+                      mt_job *job, mt_plan **plan);
 /* numbering.c: gives each element its index in the result. `whole` says that subpatches cover all
  * patches. */
 mt_status number_plan(mt_plan *plan, bool whole, mt_job *job);

@@ -34,7 +34,8 @@ typedef struct {
     Pause pause;
     bool adaptive;             /* factors are measured along the surface, and vary within a patch */
     int64_t *spent, allowance; /* an attempt that runs far over the budget is abandoned */
-    int32_t busy_patches;      /* that Error mode is measuring on threads of their own */
+    int32_t busy_patches;      /* that Error mode is refining, and that share the threads */
+    const Revision *revision;  /* optional, for Error mode */
 } Planner;
 
 /* One thread's part of an attempt. Its edge samples are numbered after those that the plan has
