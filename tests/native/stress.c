@@ -99,7 +99,15 @@ int main(int count, char **arguments) {
     job.threads = 3;
     for (int trial = 0; trial < atoi(arguments[1]); trial++)
         REQUIRE(run(trial, &hash) == MT_OK);
+    REQUIRE(stress_terrain(&hash) == MT_OK);
     job.threads = 1;
+    /* The terrain is too slow to fail each allocation in turn. */
+    for (long failing = 1, reached = atoi(arguments[2]); reached; failing += 1 + failing / 8) {
+        countdown = failing;
+        mt_status status = stress_terrain(&ignored);
+        reached = countdown <= 0;
+        REQUIRE(status == (reached ? MT_NO_MEMORY : MT_OK));
+    }
     for (int trial = 0; trial < atoi(arguments[2]); trial++) {
         for (long failing = 1, reached = 1; reached;
              failing += 1 + failing / 200 * (failing / 20)) {

@@ -44,6 +44,8 @@ mt_status fill(const mt_plan *plan, mt_counts counts, mt_shading shading, const 
 mt_program_desc random_program(const mt_map *map, const Model *model);
 mt_status stress_program(const mt_program_desc *desc, const Model *model, mt_program **program);
 mt_status stress_surface(int trial, const Model *model, const mt_view *view, uint32_t *hash);
+/* A terrain with enough triangles to be refined in tiles. */
+mt_status stress_terrain(uint32_t *hash);
 mt_status stress_map(uint32_t *hash);
 mt_status stress_weights(uint32_t *hash);
 mt_status stress_formats(const Model *model, uint32_t *hash);

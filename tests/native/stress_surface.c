@@ -158,6 +158,48 @@ static mt_status stress_solid(int trial, const mt_map *map) {
     return status;
 }
 
+mt_status stress_terrain(uint32_t *hash) {
+    enum { TEXELS = 96 };
+    static const float POSITIONS[] = {0, 0, 0, 1, 0, 0, 1, 1, 0, 0, 1, 0};
+    static float values[TEXELS * TEXELS];
+    for (int i = 0; i < TEXELS * TEXELS; i++)
+        values[i] = between(0, 1);
+    mt_cage_desc cage_desc = {4,
+                              1,
+                              4,
+                              .positions = POSITIONS,
+                              .face_offsets = (int32_t[]){0, 4},
+                              .corner_vertices = (int32_t[]){0, 1, 2, 3}};
+    mt_map_desc map_desc = {values, TEXELS, TEXELS, .type = MT_FLOAT32, .unit = 1};
+    mt_plan_desc plan_desc = {.mode = MT_ERROR,
+                              .tolerance = 0.2f,
+                              .to_world = {1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0},
+                              .max_triangles = 100000};
+    mt_cage *cage = NULL;
+    mt_map *map = NULL;
+    mt_surface *surface = NULL;
+    mt_plan *plan = NULL;
+    mt_counts counts = {0};
+    mt_status status = mt_cage_create(&cage_desc, &job, &cage);
+    THEN(mt_map_create(&map_desc, &job, &map));
+    mt_layer layer = {.maps = (const mt_map *[]){map},
+                      .tile_count = 1,
+                      .uvs = (float[]){0, 0, 1, 0, 1, 1, 0, 1},
+                      .transform = {1, 0, 0, 0, 1, 0},
+                      .strength = 1};
+    mt_surface_desc surface_desc = {
+        .positions = POSITIONS, .layers = &layer, .layer_count = 1, .unit_scale = {1, 1, 1}};
+    THEN(mt_surface_create(cage, &surface_desc, &job, &surface));
+    THEN(mt_plan_create(surface, &plan_desc, &job, &plan, &counts));
+    REQUIRE(status != MT_OK || (counts.triangles > 16000 && counts.error <= plan_desc.tolerance));
+    *hash = *hash * 31 + (uint32_t)counts.triangles;
+    mt_plan_free(plan);
+    mt_surface_free(surface);
+    mt_map_free(map);
+    mt_cage_free(cage);
+    return status;
+}
+
 mt_status stress_surface(int trial, const Model *model, const mt_view *view, uint32_t *hash) {
     mt_cage_desc cage_desc = {.vertex_count = VERTICES,
                               .face_count = FACES,
