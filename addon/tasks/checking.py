@@ -88,23 +88,33 @@ def check(selected: bool, kind: str = "", copies: Mapping[Any, Any] | None = Non
     for obj, matrix in shown.placed_meshes(selected):
         model = (copies or {}).get(obj.original)
         mesh = (model.evaluated_get(depsgraph) if model else obj).data
-        corners = arrays.triangles(mesh) + sum(map(len, vertices))
         # Exporters turn the faces of a mirrored object back.
-        triangles.append(corners[:, ::-1] if np.linalg.det(matrix[:3, :3]) < 0 else corners)
+        step = -1 if np.linalg.det(matrix[:3, :3]) < 0 else 1
+        triangles.append(arrays.triangles(mesh)[:, ::step] + sum(map(len, vertices)))
         vertices.append(_placed(arrays.named(mesh, "position", "FLOAT_VECTOR"), scale * matrix))
         for modifier in modifiers.modifiers_of(model or obj.original):
             cells.append(_placed(_lowered_points(modifier), scale * matrix))
-    found = _measured(np.concatenate(vertices), np.concatenate(triangles))
+    # Each list is replaced at once, so that a large print is in memory as few times as can be.
+    vertices = [_near_origin(np.concatenate(vertices))]
+    triangles = [np.concatenate(triangles)]
+    found = _measured(vertices[0], triangles[0])
     reach = SAME_PLACE * float(np.linalg.norm(found.size))
     return Check(found, boxes_around(np.concatenate([np.empty((0, 3)), *cells]), reach))
 
 
 def _placed(points: Array, matrix: Array) -> Array:
-    return np.asarray(np.einsum("ij,kj->ik", points, matrix[:3, :3]) + matrix[:3, 3])
+    placed: Array = np.einsum("ij,kj->ik", points, matrix[:3, :3])
+    placed += matrix[:3, 3]
+    return placed
+
+
+def _near_origin(vertices: Array) -> Array:
+    """As 32-bit floats. It moves the vertices that it is given."""
+    vertices -= local_origin(vertices)
+    return vertices.astype(np.float32)
 
 
 def _measured(vertices: Array, triangles: Array) -> Measures:
-    vertices = (vertices - local_origin(vertices)).astype(np.float32)
     found = measure(vertices, triangles)
     if not found.open_edges:
         return found
