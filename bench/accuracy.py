@@ -1,6 +1,7 @@
 """How many triangles error mode spends."""
 
 import time
+from collections.abc import Sequence
 
 import bpy
 import numpy as np
@@ -113,29 +114,38 @@ def terrains() -> Rows:
             )
 
 
-def terrain_speed() -> Rows:
-    """A fractal terrain of 2K from one quad, beside pydelatin at the same tolerance."""
-    size = 2048
+def _fractal(size: int) -> Array:
+    """A Brownian terrain whose range is a quarter of its width, so that any size is as rough."""
     waves = np.hypot(np.fft.fftfreq(size)[:, None], np.fft.rfftfreq(size)) * size
     white = np.fft.rfft2(np.random.default_rng(0).normal(size=(size, size)))
     heights = np.fft.irfft2(white / (1 + waves) ** 2).astype(np.float32)
-    heights *= 500 / np.ptp(heights)
+    return np.asarray(heights * np.float32(500 * size / 2048 / np.ptp(heights)))
+
+
+def terrain_speed(size: int = 2048, tolerances: Sequence[float] = (5, 1.5, 0.5)) -> Rows:
+    """A fractal terrain of 2K from one quad, beside pydelatin at the same tolerance."""
+    heights = _fractal(size)
     yield "Tolerance", "Triangles", "pydelatin's", "Its time", "Speed, one thread", "All threads"
-    for share in (0.01, 0.003, 0.001):
+    for tolerance in tolerances:
         times = [time.perf_counter()]
-        peer = _peer(heights, share * 500)
+        peer = _peer(heights, tolerance)
         times.append(time.perf_counter())
         for threads in (1, None):
-            mesh = _ours(heights, share * 500, threads)
+            triangles = len(_ours(heights, tolerance, threads).faces)
             times.append(time.perf_counter())
         of_peer, *ours = np.diff(times)
         yield (
-            f"{share:.1%}",
-            f"{len(mesh.faces):,}",
+            f"{tolerance / np.ptp(heights):.2%}",
+            f"{triangles:,}",
             f"{len(peer[1]):,}",
             f"{1000 * of_peer:.0f} ms",
             *(f"**{of_peer / each:.1f}x**" for each in ours),
         )
+
+
+def large_terrain_speed() -> Rows:
+    """The same with ten times the texels, and about ten times the triangles."""
+    return terrain_speed(6480, (5, 1.5))
 
 
 def head_error() -> Rows:
