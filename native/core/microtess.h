@@ -204,10 +204,12 @@ typedef struct {
     int32_t width, height;
     mt_wrap wrap_u, wrap_v;
     float terrace_step; /* nonzero: smooth the terraces of values quantised to this step */
-    /* Optional UV triangles (6 floats each). A plain background around them is kept from
-     * bleeding into them. */
-    const float *islands;
-    int32_t island_triangle_count;
+    /* Optional patches in UV space. A plain background around them is kept from bleeding into
+     * them. */
+    const int32_t *island_patches; /* 4 corners each, as patch_corners of mt_cage_tables */
+    int32_t island_patch_count;
+    const float *island_uvs;   /* (u, v) per corner */
+    float island_transform[6]; /* rows of the 2x3 matrix applied to those */
     mt_value_type type;
     float unit; /* the stored number whose value is 1; 0 counts as 1 */
 } mt_map_desc;
@@ -221,6 +223,12 @@ typedef struct mt_map mt_map;
  * Fails with MT_BAD_ARGUMENT for a side outside 1 to MT_MAX_MAP_SIDE, and MT_NOT_FINITE for such a
  * value. */
 MT_API mt_status mt_map_create(const mt_map_desc *desc, mt_job *job, mt_map **map);
+/* Writes whether a map would do for a description that differs from its own only in the islands.
+ * That is so if neither has a plain background. */
+MT_API mt_status mt_map_suits(const mt_map *map, const mt_map_desc *desc, int32_t *suits);
+/* Writes the least u and v, and then the greatest, of `count` (u, v) pairs under a 2x3 matrix,
+ * which is given by rows. They are 0 if there are no pairs. NaNs are passed over. */
+MT_API void mt_uv_bounds(const float *uvs, size_t count, const float *transform, float *bounds);
 /* Writes the map's value at each of `count` (u, v) pairs. `widths` holds the filter's width at
  * each, in UV units. Any coordinate is safe, NaN too. */
 MT_API mt_status mt_map_sample(const mt_map *map, const float *uvs, const float *widths,
@@ -616,9 +624,9 @@ MT_API void mt_plan_free(mt_plan *plan);
 /* A plan in the making, for hosts that must keep drawing meanwhile. */
 typedef struct mt_task mt_task;
 
-/* Starts mt_plan_create on a thread of its own. The task borrows `surface`, `job`, `desc` and its
- * arrays, and must be passed to mt_plan_finish. If the thread cannot start, this fails with
- * MT_NO_MEMORY and writes null. */
+/* Starts mt_plan_create on a thread of its own, or finishes a small plan at once. The task borrows
+ * `surface`, `job`, `desc` and its arrays, and must be passed to mt_plan_finish. If the thread
+ * cannot start, this fails with MT_NO_MEMORY and writes null. */
 MT_API mt_status mt_plan_start(const mt_surface *surface, const mt_plan_desc *desc, mt_job *job,
                                mt_task **task);
 /* Returns nonzero once mt_plan_finish would not have to wait. */
@@ -818,19 +826,19 @@ typedef struct {
 /* The totals of the subpatches that may be seen. */
 typedef struct {
     int32_t subpatches, points, triangles;
-    uint64_t digest; /* equal while the same subpatches of a plan are seen */
 } mt_seen;
 
 /* Writes MT_SUBPATCH_TEXELS texels for each subpatch that may be seen; `subpatches` needs room for
  * all of the plan's. `group_starts` takes group_count + 1 values: where each group's triangle strip
- * begins, in pairs of points, and then where the last ends. The plan must be made without `quads`
+ * begins, in pairs of points, and then where the last ends. `marks` takes for each of the plan's
+ * subpatches whether it may be seen. The plan must be made without `quads`
  * and `levels`.
  *
  * Fails with MT_BAD_INDEX for a group out of range. Fails with MT_BAD_ARGUMENT without a group, if
  * `pose` is of another cage, or if the shaders have no pattern for a subpatch, as in MT_ERROR. */
 MT_API mt_status mt_preview_subpatches(const mt_plan *plan, const mt_surface *pose,
                                        const mt_cull_desc *desc, mt_job *job, float *subpatches,
-                                       int32_t *group_starts, mt_seen *seen);
+                                       int32_t *group_starts, uint8_t *marks, mt_seen *seen);
 
 /* ---- View-filtered colour ---- */
 

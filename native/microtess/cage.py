@@ -1,5 +1,6 @@
 """The coarse mesh: its patches, welds and creases, which are the same in every pose."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,34 @@ from .core import Array
 from .errors import MicrotessError
 
 
+def _table(
+    name: str, dtype: DTypeLike, rows: str, *columns: int
+) -> "functools.cached_property[Array]":
+    """An array of mt_cage_tables, which is wrapped on first use. A null one is all zeros."""
+
+    def wrap(cage: "Cage") -> Array:
+        address, shape = getattr(cage._tables, name), (cage._counts[rows], *columns)
+        return core.lent(address, dtype, shape, cage.handle) if address else np.zeros(shape, dtype)
+
+    return functools.cached_property(wrap)
+
+
 class Cage:
     """A mesh as the core's patches. mt_cage_desc in microtess.h describes the arguments, and
     mt_cage_tables the attributes."""
+
+    welded = _table("welded", np.int32, "point")
+    patch_corners = _table("patch_corners", np.int32, "patch", 4)
+    patch_edges = _table("patch_edges", np.int32, "patch", 4)
+    corner_fans = _table("corner_fans", np.int32, "corner")
+    corner_solid = _table("corner_solid", bool, "corner")
+    corner_edges = _table("corner_edges", np.int32, "corner")
+    loose_edges = _table("loose_edges", np.int32, "loose edge")
+    loose_vertices = _table("loose_vertices", np.int32, "loose vertex")
+    sharp_edges = _table("sharp_edges", bool, "edge")
+    folded_edges = _table("folded_edges", bool, "edge")
+    joints = _table("joints", np.int32, "joint", 2)
+    inverted_faces = _table("inverted_faces", bool, "face")
 
     def __init__(
         self,
@@ -81,46 +107,33 @@ class Cage:
         core.check(lib.mt_cage_create(description, job or core.new_job(), handle), "mesh")
         self.handle = core.ffi.gc(handle[0], lib.mt_cage_free)
 
-        tables = lib.mt_cage_get_tables(self.handle)
-
-        def table(name: str, dtype: DTypeLike, *shape: int) -> Array:
-            return core.lent(getattr(tables, name), dtype, shape, self.handle)
-
+        tables = self._tables = lib.mt_cage_get_tables(self.handle)
         given_flat = self._arrays["flat_faces"]
         self.flat_faces = np.zeros(faces, bool) if given_flat is None else given_flat
         self.edge_count: int = tables.edge_count
         self.normal_domain = (None, "point", "corner")[tables.shading]
-        self.welded = table("welded", np.int32, vertices)
-        self.patch_corners = table("patch_corners", np.int32, tables.patch_count, 4)
-        self.patch_edges = table("patch_edges", np.int32, tables.patch_count, 4)
-        self.corner_fans = table("corner_fans", np.int32, corners)
-        self.corner_solid = table("corner_solid", bool, corners)
-        self.corner_edges = table("corner_edges", np.int32, corners)
-        self.loose_edges = table("loose_edges", np.int32, len(loose))
-        self.loose_vertices = table("loose_vertices", np.int32, tables.loose_vertex_count)
-        self.sharp_edges = table("sharp_edges", bool, tables.edge_count)
-        self.folded_edges = table("folded_edges", bool, tables.edge_count)
         self.is_rounded = round_flat
-        self.joints = table("joints", np.int32, tables.joint_count, 2)
-        self.inverted_faces = (
-            table("inverted_faces", bool, faces) if tables.inverted_faces else np.zeros(faces, bool)
-        )
         self.has_machined_creases = bool(tables.has_machined_creases)
         self.looks_flat = bool(tables.looks_flat)
         self.weld_tolerance: float = tables.weld_tolerance
+        self._counts: dict[str, int] = {
+            "point": vertices,
+            "edge": tables.edge_count,
+            "face": faces,
+            "corner": corners,
+            "patch": tables.patch_count,
+            "loose edge": len(loose),
+            "loose vertex": tables.loose_vertex_count,
+            "joint": tables.joint_count,
+        }
 
     def element_count(self, domain: str) -> int:
-        return {
-            "point": len(self.positions),
-            "edge": self.edge_count,
-            "face": len(self.face_offsets) - 1,
-            "corner": len(self.corner_vertices),
-        }[domain]
+        return self._counts[domain]
 
     @property
     def half_edge_count(self) -> int:
         """The rows of the half-edge table: four for each patch, and four for each loose vertex."""
-        return 4 * (len(self.patch_corners) + len(self.loose_vertices))
+        return 4 * (self._counts["patch"] + self._counts["loose vertex"])
 
     def per_corner(self, face_values: Array) -> Array:
         """Repeats each face's value for its corners."""

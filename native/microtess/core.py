@@ -23,6 +23,7 @@ LIBRARY_NAME = {"win32": "microtess.dll", "darwin": "libmicrotess.dylib"}.get(
 OUT_OF_MEMORY = "There is not enough memory; lower the density or Max Triangles."
 
 ffi: Any = _ffi
+_ADDRESS = ffi.typeof("void *")
 memory_gates: list[Callable[[int], None]] = []
 """Each gets the sizes that pass require_memory, and may wait until there is room for them."""
 
@@ -63,15 +64,21 @@ def fail_at_exit(fail: bool) -> None:
     _exit_hook()(int(fail))
 
 
+@functools.cache
 def constant(name: str) -> int:
     """The value of MT_<NAME> in microtess.h."""
     return int(getattr(library(), f"MT_{name.upper()}"))
 
 
+@functools.cache
+def _pointer_type(kind: str) -> Any:
+    library()
+    return ffi.typeof(f"{kind} *")
+
+
 def new(kind: str, **fields: Any) -> Any:
     """A new struct of microtess.h. Fields that are not given are zero."""
-    library()
-    return ffi.new(f"{kind} *", fields)
+    return ffi.new(_pointer_type(kind), fields)
 
 
 def new_job(threads: int | None = None, baseline: bool = False) -> Any:
@@ -125,11 +132,15 @@ def as_array(values: ArrayLike, dtype: DTypeLike, shape: tuple[int, ...], name: 
     wanted = np.dtype(dtype)
     if array.size == 0 and array.ndim < len(shape):
         array = np.empty([max(size, 0) for size in shape], wanted)
-    if array.ndim != len(shape) or any(
-        b not in (-1, a) for a, b in zip(array.shape, shape, strict=True)
+    if array.shape != shape and (
+        array.ndim != len(shape)
+        or any(b not in (-1, a) for a, b in zip(array.shape, shape, strict=True))
     ):
         expected = " x ".join("N" if size < 0 else str(size) for size in shape)
         raise MicrotessError(f"The shape of {name} must be {expected}, not {array.shape}.")
+    flags = array.flags
+    if array.dtype == wanted and flags.c_contiguous and flags.aligned and array.ndim:
+        return array
     if array.dtype.kind not in ("biuf" if wanted.kind == "f" else "biu"):
         kind = "numbers" if wanted.kind == "f" else "whole numbers"
         raise MicrotessError(f"The values of {name} must be {kind}, not {array.dtype}.")
@@ -147,8 +158,8 @@ def optional_array(
 
 
 def pointer(array: Array | None) -> Any:
-    """An array's address for the core, or null for None. The caller keeps the array alive."""
-    return ffi.NULL if array is None else ffi.cast("void *", array.ctypes.data)
+    """A contiguous array's address for the core, or null for None. The caller keeps it alive."""
+    return ffi.NULL if array is None else ffi.cast(_ADDRESS, ffi.from_buffer(array))
 
 
 def view_of(address: Any, dtype: DTypeLike, shape: tuple[int, ...]) -> Array:

@@ -14,7 +14,7 @@ from .keys import key_of
 from .maps.projection import ROUND, Projection, project, uv_matrix
 from .program.assembly import Program
 from .settings import Settings
-from .textures import Cache, Plane, Texture, create_map
+from .textures import Cache, Islands, Plane, Texture, create_map
 
 KINDS = {"height": "height", "tangent": "tangent_vector", "object": "object_vector"}
 # Unwrapping and quantised files leave UVs slightly outside their square.
@@ -87,12 +87,11 @@ def choose_uvs(settings: Settings, uvs: Array | None, owner: str) -> Array | Non
     return uvs if settings.reads_uvs else None
 
 
-def _with_same_box(uvs: Array) -> Array:
-    """A few points with the same bounds, found in long rows, which numpy reduces fastest."""
-    whole = len(uvs) - len(uvs) % 1024
-    rows = uvs[:whole].reshape(-1, 2048)
-    extremes = (rows.min(axis=0), rows.max(axis=0)) if whole else ()
-    return np.concatenate([*(each.reshape(-1, 2) for each in extremes), uvs[whole:]])
+def _mapped_bounds(uvs: Array, matrix: Array) -> list[float]:
+    """The least u and v under the matrix, and then the greatest."""
+    uvs, bounds = np.ascontiguousarray(uvs, np.float32), core.ffi.new("float[4]")
+    core.library().mt_uv_bounds(core.pointer(uvs), len(uvs), matrix.ravel().tolist(), bounds)
+    return list(bounds)
 
 
 def _mapped(uvs: Array, matrix: Array) -> Array:
@@ -117,22 +116,23 @@ def fit_to_square(layer: Layer, given: Array | None, projection: Projection | No
     matrix = projection.matrix if projection else layer.matrix()
     uvs = np.array([[0, 0], [1, 0], [0, 1], [1, 1]]) if given is None else given
     uvs = projection.corners if projection else uvs
-    if not (matrix[0, 1] or matrix[1, 0]):
-        uvs = _with_same_box(uvs)
-    mapped = _mapped(uvs, matrix) if len(uvs) else np.zeros((2, 1))
-    square = np.floor(mapped.min(axis=1) + SQUARE_SLACK)
-    fits = mapped.max(axis=1) <= square + 1 + SQUARE_SLACK
-    extension = layer.settings.extension
-    if extension not in ("auto", "repeat"):
-        fits &= square == 0
-    if projection and projection.kind in ROUND:
-        # A turn ends where it began, so the image goes on in the direction that it runs in.
-        fits &= np.abs(matrix[:, 0]) < 0.5
-    # Copies of a wall meet only if a map that was made to tile repeats at its borders.
-    spans = np.ptp(mapped, axis=1) > 1 - SQUARE_SLACK
-    ends = [fits[i] and not (spans[i] and layer.texture.repeats(i)) for i in (0, 1)]
-    u, v = (("extend" if end else "repeat") if extension == "auto" else extension for end in ends)
-    return Fit((u, v), -square * fits, given is not None and bool(fits.all()))
+    bounds, extension = _mapped_bounds(uvs, matrix), layer.settings.extension
+    wraps, shift, fitting = [], [], []
+    for axis in (0, 1):
+        low, high = bounds[axis], bounds[axis + 2]
+        square = (low + SQUARE_SLACK) // 1
+        fits = high <= square + 1 + SQUARE_SLACK
+        if extension not in ("auto", "repeat"):
+            fits &= square == 0
+        if projection and projection.kind in ROUND:
+            # A turn ends where it began, so the image goes on in the direction that it runs in.
+            fits &= bool(abs(matrix[axis, 0]) < 0.5)
+        # Copies of a wall meet only if a map that was made to tile repeats at its borders.
+        ends = fits and not (high - low > 1 - SQUARE_SLACK and layer.texture.repeats(axis))
+        wraps.append(("extend" if ends else "repeat") if extension == "auto" else extension)
+        shift.append(-square if fits else 0.0)
+        fitting.append(fits)
+    return Fit((wraps[0], wraps[1]), np.array(shift), given is not None and all(fitting))
 
 
 class PreparedLayer:
@@ -200,11 +200,14 @@ class PreparedLayer:
         return _mapped(uvs, self._matrix)
 
     @functools.cached_property
+    def _patches(self) -> Array:
+        """The corners of the patches that use the layer."""
+        patches = self._cage.patch_corners
+        return patches if self._corners is None else patches[self._corners[patches[:, 0]]]
+
     def _triangles(self) -> Array:
         assert self._uvs is not None
-        patches = self._cage.patch_corners
-        if self._corners is not None:
-            patches = patches[self._corners[patches[:, 0]]]
+        patches = self._patches
         corners = np.concatenate([patches[:, :3], patches[patches[:, 3] >= 0][:, [0, 2, 3]]])
         return self._mapped(self._uvs).T[corners]
 
@@ -227,7 +230,7 @@ class PreparedLayer:
             self._uvs[:, 1] += shifts[:-1] / self._matrix[1, 1]
 
     def _check_tiles(self) -> None:
-        squares = np.floor(self._triangles.mean(axis=1)).astype(np.int64)
+        squares = np.floor(self._triangles().mean(axis=1)).astype(np.int64)
         name = self._layer.texture.name
         if ((squares < 0) | (squares > (9, 99))).any():
             raise MicrotessError(f"Some UVs lie outside the UDIM grid of '{name}'; move them in.")
@@ -248,16 +251,24 @@ class PreparedLayer:
         """The core's map of a plane, whose tile and channel are `part`."""
         name, smooth = self._layer.texture.name, self._layer.settings.smooth_terraces
 
+        kind = name, self._layer.settings.channel, part, wraps
+        version = plane.digest, plane.values.shape, smooth
+
         def make() -> tuple[Any, int]:
             islands = None
             if atlas:
                 row, column = divmod(max(part[0] - 1001, 0), 10)
-                islands = np.ascontiguousarray(self._triangles - (column, row), np.float32)
+                assert self._uvs is not None
+                to_tile = self._matrix - [[0, 0, column], [0, 0, row]]
+                islands = Islands(self._patches, self._uvs, to_tile)
             size = plane.values.nbytes + plane.values.size * 4 // 3
-            return create_map(name, plane, wraps, smooth, islands), size
+            # Meshes with different UVs share one map, unless it has a background to replace.
+            sibling = maps.peek(kind, version)
+            made = create_map(name, plane, wraps, smooth, islands, sibling)
+            maps.get(kind, lambda: (made, 0), version)
+            return made, size
 
-        key = (name, self._layer.settings.channel, part, wraps, self._layout if atlas else None)
-        return maps.get(key, make, version=(plane.digest, plane.values.shape, smooth))
+        return maps.get((*kind, self._layout if atlas else None), make, version)
 
 
 class PreparedProgram:

@@ -1,5 +1,7 @@
 """Decides how fine the result is, then writes it into the caller's arrays."""
 
+import functools
+import math
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -17,6 +19,8 @@ from .views import PlacedView
 
 DOMAINS = {"point": "on_points", "edge": "on_edges", "face": "on_faces", "corner": "on_corners"}
 OUTCOME = ("capped", "lowered", "crossings")
+_UNMOVED = np.eye(4)
+Outputs = Mapping[str, tuple[str, type, int]]
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,29 @@ class HeightCache:
             self._values = np.empty(vertices, np.float32)
             self.is_filled = False
         return self._values
+
+
+@functools.cache
+def _outputs(domains: tuple[str, ...], normal_domain: str | None) -> Outputs:
+    outputs: dict[str, tuple[str, type, int]] = {
+        "positions": ("point", np.float32, 3),
+        "edge_vertices": ("edge", np.int32, 2),
+        "face_offsets": ("face", np.int32, 1),
+        "corner_vertices": ("corner", np.int32, 1),
+        "corner_edges": ("corner", np.int32, 1),
+        "vertex_patches": ("point", np.int32, 1),
+        "vertex_patch_uvs": ("point", np.float32, 3),
+        "vertex_tangent_offsets": ("point", np.float32, 2),
+        "vertex_band_terms": ("point", np.float32, 3),
+        "vertex_bases": ("point", np.float32, 3),
+        "vertex_base_normals": ("point", np.float32, 3),
+        "vertex_spared_shares": ("point", np.float32, 1),
+        "face_patches": ("face", np.int32, 1),
+        "corner_patch_uvs": ("corner", np.float32, 2),
+    }
+    if normal_domain:
+        outputs["normals"] = (normal_domain, np.float32, 3)
+    return {name: each for name, each in outputs.items() if each[0] in domains}
 
 
 class Plan:
@@ -87,27 +114,9 @@ class Plan:
         list_boxes(self.handle, core.pointer(points))
         return points
 
-    def outputs(self) -> dict[str, tuple[str, type, int]]:
+    def outputs(self) -> Outputs:
         """The domain, type and width of each array of mt_output that this plan can fill."""
-        outputs: dict[str, tuple[str, type, int]] = {
-            "positions": ("point", np.float32, 3),
-            "edge_vertices": ("edge", np.int32, 2),
-            "face_offsets": ("face", np.int32, 1),
-            "corner_vertices": ("corner", np.int32, 1),
-            "corner_edges": ("corner", np.int32, 1),
-            "vertex_patches": ("point", np.int32, 1),
-            "vertex_patch_uvs": ("point", np.float32, 3),
-            "vertex_tangent_offsets": ("point", np.float32, 2),
-            "vertex_band_terms": ("point", np.float32, 3),
-            "vertex_bases": ("point", np.float32, 3),
-            "vertex_base_normals": ("point", np.float32, 3),
-            "vertex_spared_shares": ("point", np.float32, 1),
-            "face_patches": ("face", np.int32, 1),
-            "corner_patch_uvs": ("corner", np.float32, 2),
-        }
-        if self.has_faces and (domain := self.surface.cage.normal_domain):
-            outputs["normals"] = (domain, np.float32, 3)
-        return {name: each for name, each in outputs.items() if each[0] in self.domains}
+        return _outputs(self.domains, self.surface.cage.normal_domain if self.has_faces else None)
 
     def bytes_for(self, names: Sequence[str]) -> int:
         outputs = self.outputs()
@@ -143,7 +152,7 @@ class Plan:
                 raise MicrotessError(f"An attribute needs one value for each {attribute.domain}.")
             if attribute.domain not in self.domains:
                 continue
-            width = int(np.prod(source.shape[1:]))
+            width = math.prod(source.shape[1:])
             self._check_target(target, attribute.domain, source.dtype, width)
             sources.append(source)
             fields.append(
@@ -196,16 +205,15 @@ class Planning:
         if settings.uses_view and not views:
             raise MicrotessError(f"The {settings.mode} mode needs a camera; give it a view.")
         matrix = core.as_array(
-            np.eye(4) if to_world is None else to_world, np.float64, (4, 4), "the matrix"
+            _UNMOVED if to_world is None else to_world, np.float64, (4, 4), "the matrix"
         )
         vertices = surface.cage.element_count("point")
         self._surface = surface
         self._budget = settings.max_triangles
         self._job = job or core.new_job()
         self._density = core.optional_array(density, np.float32, (vertices,), "the density")
-        self._levels = core.optional_array(
-            levels, np.uint8, (len(surface.cage.patch_corners),), "the levels"
-        )
+        patches = surface.cage.element_count("patch")
+        self._levels = core.optional_array(levels, np.uint8, (patches,), "the levels")
         self._primitive = settings.primitive
         self._views = core.ffi.new("mt_view[]", [view.fields(placed) for view, placed in views])
         self._description = core.new(
@@ -249,7 +257,7 @@ class Planning:
             waited = time.perf_counter() - start
             if waited >= seconds:
                 return False
-            time.sleep(min(waited / 16, 0.02))
+            time.sleep(min(waited / 64, 0.02))
         return True
 
     def result(self) -> Plan:

@@ -39,6 +39,12 @@ class Plane:
         return float(self.values.min()) / self.unit, float(self.values.max()) / self.unit
 
     @functools.cached_property
+    def has_8_bit_steps(self) -> bool:
+        some = self.values.reshape(-1)[:: self.values.size // 4099 + 1].astype(float)
+        some *= 255 / self.unit
+        return bool(np.allclose(some, np.round(some), rtol=0, atol=0.35))
+
+    @functools.cached_property
     def continues(self) -> tuple[bool, bool]:
         """For u and for v, whether the first line of texels follows on from the last."""
         return _continues(self.values.T), _continues(self.values)
@@ -164,13 +170,34 @@ def extract_plane(
     return Plane(values, key_of(digest[0], values.dtype.name, float(unit)), unit)
 
 
+@dataclass(frozen=True)
+class Islands:
+    """Where a mesh lies on a map. mt_map_desc in microtess.h describes the fields."""
+
+    patches: Array
+    uvs: Array
+    transform: Array
+
+    def fields(self) -> dict[str, Any]:
+        return {
+            "island_patches": core.pointer(self.patches),
+            "island_patch_count": len(self.patches),
+            "island_uvs": core.pointer(self.uvs),
+            "island_transform": self.transform.ravel().tolist(),
+        }
+
+
 def create_map(
-    name: str, plane: Plane, wraps: tuple[str, str], smooth_terraces: bool, islands: Array | None
+    name: str,
+    plane: Plane,
+    wraps: tuple[str, str],
+    smooth_terraces: bool,
+    islands: Islands | None,
+    sibling: Any = None,
 ) -> Any:
-    """The core's map of a plane, which keeps the plane's values alive."""
+    """The core's map of a plane, which keeps the plane's values alive. `sibling` is one made before
+    for other islands, which is returned if it would be the same."""
     values = plane.values
-    some = values.reshape(-1)[:: values.size // 4099 + 1].astype(float) * (255 / plane.unit)
-    terraced = smooth_terraces and np.allclose(some, np.round(some), rtol=0, atol=0.35)
     description = core.new(
         "mt_map_desc",
         values=core.pointer(values),
@@ -180,11 +207,15 @@ def create_map(
         height=values.shape[0],
         wrap_u=core.constant(wraps[0]),
         wrap_v=core.constant(wraps[1]),
-        terrace_step=1 / 255 if terraced else 0,
-        islands=core.pointer(islands),
-        island_triangle_count=0 if islands is None else len(islands),
+        terrace_step=1 / 255 if smooth_terraces and plane.has_8_bit_steps else 0,
+        **(islands.fields() if islands else {}),
     )
     lib, handle = core.library(), core.ffi.new("mt_map **")
+    if sibling:
+        suits = core.ffi.new("int32_t *")
+        core.check(lib.mt_map_suits(sibling, description, suits), f"image '{name}'")
+        if suits[0]:
+            return sibling
     core.check(lib.mt_map_create(description, core.new_job(), handle), f"image '{name}'")
     return core.ffi.gc(handle[0], lambda made, _borrowed=values: lib.mt_map_free(made))
 
@@ -199,16 +230,21 @@ class Cache(Generic[Value]):
     def get(self, key: Hashable, make: Callable[[], tuple[Value, int]], version: Hashable) -> Value:
         """`make` returns the value and its size. A new version replaces the old, so that painting
         or playing a sequence does not fill the cache."""
-        if key not in self._entries or self._entries[key][0] != version:
-            self._entries.pop(key, None)
-            self._entries[key] = (version, *make())
-        self._entries.move_to_end(key)
-        while (
-            len(self._entries) > 1
-            and sum(each[2] for each in self._entries.values()) > self._capacity
-        ):
-            self._entries.popitem(last=False)
-        return self._entries[key][1]
+        if key in self._entries and self._entries[key][0] == version:
+            self._entries.move_to_end(key)
+            return self._entries[key][1]
+        self._entries.pop(key, None)
+        value, size = make()
+        self._entries[key] = version, value, size
+        total = sum(each[2] for each in self._entries.values())
+        while len(self._entries) > 1 and total > self._capacity:
+            total -= self._entries.popitem(last=False)[1][2]
+        return value
+
+    def peek(self, key: Hashable, version: Hashable) -> Value | None:
+        """The value if it is there, without counting as a use."""
+        entry = self._entries.get(key)
+        return entry[1] if entry and entry[0] == version else None
 
     def clear(self) -> None:
         self._entries.clear()

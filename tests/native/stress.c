@@ -100,6 +100,9 @@ int main(int count, char **arguments) {
     for (int trial = 0; trial < atoi(arguments[1]); trial++)
         REQUIRE(run(trial, &hash) == MT_OK);
     REQUIRE(stress_terrain(&hash) == MT_OK);
+    REQUIRE(stress_dense_cage(&hash) == MT_OK);
+    while (block_count)
+        free(blocks[--block_count]);
     job.threads = 1;
     /* The terrain is too slow to fail each allocation in turn. */
     for (long failing = 1, reached = atoi(arguments[2]); reached; failing += 1 + failing / 8) {

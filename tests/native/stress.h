@@ -46,6 +46,7 @@ mt_status stress_program(const mt_program_desc *desc, const Model *model, mt_pro
 mt_status stress_surface(int trial, const Model *model, const mt_view *view, uint32_t *hash);
 /* A terrain with enough triangles to be refined in tiles. */
 mt_status stress_terrain(uint32_t *hash);
+mt_status stress_dense_cage(uint32_t *hash);
 mt_status stress_map(uint32_t *hash);
 mt_status stress_weights(uint32_t *hash);
 mt_status stress_formats(const Model *model, uint32_t *hash);

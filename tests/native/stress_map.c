@@ -27,10 +27,23 @@ mt_status stress_map(uint32_t *hash) {
         THEN(mt_fill_voids(bytes, type, width, height, 0, &job, &voids));
     THEN(mt_extract_channel(bytes, type, 255, (size_t)count / 4, 4, below(8), below(2), &job,
                             room(count / 4, 4)));
-    mt_map_desc desc = {bytes, width, height, below(4), below(4), 0, uvs, below(2), type, 255};
+    mt_map_desc desc = {bytes,
+                        width,
+                        height,
+                        below(4),
+                        below(4),
+                        0,
+                        (int32_t[]){0, 1, 2, 3},
+                        below(2),
+                        uvs,
+                        {1, 0, 0, 0, 1, 0},
+                        type,
+                        255};
     mt_map *map = NULL;
     float *values = room(POINTS, 4);
     THEN(mt_map_create(&desc, &job, &map));
+    THEN(mt_map_suits(map, &desc, &(int32_t){0}));
+    mt_uv_bounds(uvs, (size_t)below(POINTS + 1), desc.island_transform, room(4, 4));
     THEN(mt_map_sample(map, uvs, widths, POINTS, below(2), &job, values));
     THEN(mt_digest(values, POINTS * sizeof *values, &job, &digest));
     *hash ^= (uint32_t)digest;

@@ -86,7 +86,7 @@ static mt_status preview(const mt_plan *plan, const mt_surface *surface, const M
     THEN(mt_preview_edges(plan, surface, &job, room(sizes.edge_samples, 16), room(sizes.pins, 12)));
     return THEN(mt_preview_subpatches(plan, surface, &cull, &job,
                                       room(sizes.subpatches, 16 * MT_SUBPATCH_TEXELS), room(2, 4),
-                                      &(mt_seen){0}));
+                                      room(sizes.subpatches, 1), &(mt_seen){0}));
 }
 
 /* A closed prism, right side out or not, whose relief collides in its notch. One face has a vertex
@@ -219,8 +219,10 @@ mt_status stress_surface(int trial, const Model *model, const mt_view *view, uin
                             below(4),
                             below(4),
                             below(2) / 255.0f,
-                            model->uvs,
+                            (int32_t[]){0, 1, 2, -1, 3, 4, 5, 6},
                             below(3),
+                            model->uvs,
+                            {1, 0, 0, 0, 1, 0},
                             MT_FLOAT32,
                             1};
     mt_plan_desc plan_desc = random_plan(trial, model, view);

@@ -123,6 +123,12 @@ INLINE Floats3 mul3(Floats3 a, Vec3 b) {
 INLINE Floats3 add3(Floats3 a, Floats3 b) {
     return (Floats3){a.x + b.x, a.y + b.y, a.z + b.z};
 }
+INLINE Floats3 sub3(Floats3 a, Floats3 b) {
+    return (Floats3){a.x - b.x, a.y - b.y, a.z - b.z};
+}
+INLINE Floats3 mix3(Floats3 a, Floats3 b, Floats t) {
+    return (Floats3){mix(a.x, b.x, t), mix(a.y, b.y, t), mix(a.z, b.z, t)};
+}
 INLINE Floats3 scale3(Floats3 a, Floats s) {
     return (Floats3){a.x * s, a.y * s, a.z * s};
 }
@@ -135,14 +141,39 @@ INLINE Floats dot3(Floats3 a, Floats3 b) {
 INLINE Floats3 cross3(Floats3 a, Floats3 b) {
     return (Floats3){a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x};
 }
+INLINE Floats length3(Floats3 a) {
+    return root(dot3(a, a));
+}
+/* `normalize` for each lane, which gives zero for a vector without length. */
+INLINE Floats3 unit_or_zero(Floats3 a) {
+    Floats size = length3(a);
+    return scale3(a, choose(size > 1e-20f, 1 / size, splat(0)));
+}
 INLINE Floats3 normalize3(Floats3 a) {
     return scale3(a, 1 / root(at_least(dot3(a, a), 1e-37f)));
+}
+INLINE Floats3 load_components(float *const sources[3], size_t i) {
+    return (Floats3){load(sources[0] + i), load(sources[1] + i), load(sources[2] + i)};
 }
 INLINE void store_components(float *const targets[3], size_t i, Floats3 a) {
     store(targets[0] + i, a.x);
     store(targets[1] + i, a.y);
     store(targets[2] + i, a.z);
 }
+
+#if LANES > 1
+/* Reads one of each `width` floats, from the row that each lane names. */
+INLINE Floats load_rows(const float *array, size_t width, const int32_t rows[LANES]) {
+    Floats values = {0};
+    EACH_LANE values[lane] = array[width * (size_t)rows[lane]];
+    return values;
+}
+INLINE Floats3 load_rows3(const void *array, const int32_t rows[LANES]) {
+    const float *floats = array;
+    return (Floats3){load_rows(floats, 3, rows), load_rows(floats + 1, 3, rows),
+                     load_rows(floats + 2, 3, rows)};
+}
+#endif
 
 /* bilinear_at for each lane. */
 INLINE Floats blend(Bilinear b, Floats u, Floats v) {

@@ -3,8 +3,8 @@
 /* Writes for each pair the index of the first pair that equals it. */
 static mt_status find_first_twins(Arena *scratch, const Pair *pairs, int32_t count, int32_t limit,
                                   int32_t *twins) {
-    int32_t *first = NEW(scratch, int32_t, limit);
-    int32_t *seen = NEW(scratch, int32_t, limit);
+    int32_t *first = NEW_UNSET(scratch, int32_t, limit);
+    int32_t *seen = NEW_UNSET(scratch, int32_t, limit);
     TRY_ARENA(scratch);
     memset(first, -1, (size_t)limit * sizeof *first);
     memset(seen, -1, (size_t)limit * sizeof *seen);

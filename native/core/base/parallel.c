@@ -67,3 +67,26 @@ mt_status parallel_for(mt_job *job, size_t count, size_t grain, RangeTask task, 
     work(&(Share){&loop, 0});
     return loop.status;
 }
+
+typedef struct {
+    Chore chores[2];
+    void *context;
+} Chores;
+
+static mt_status do_chores(void *context, size_t begin, size_t end, int worker) {
+    (void)worker;
+    const Chores *both = context;
+    for (; begin < end; begin++) {
+        Arena scratch = {0};
+        mt_status status = both->chores[begin](both->context, &scratch);
+        arena_free(&scratch);
+        TRY(status);
+    }
+    return MT_OK;
+}
+
+mt_status side_by_side(mt_job *job, size_t items, Chore first, Chore second, void *context) {
+    enum { WORTH_A_THREAD = 8192 };
+    return parallel_for(job, 2, items < WORTH_A_THREAD ? 2 : 1, do_chores,
+                        &(Chores){{first, second}, context});
+}

@@ -13,6 +13,13 @@ typedef mt_status (*RangeTask)(void *context, size_t begin, size_t end, int work
  * multiples of `grain`. Stops at the first failure or when the job is cancelled. */
 mt_status parallel_for(mt_job *job, size_t count, size_t grain, RangeTask task, void *context);
 
+/* Work that is mostly for one thread. Its scratch is freed when it returns. */
+typedef mt_status (*Chore)(void *context, Arena *scratch);
+
+/* Runs two chores that do not depend on each other, at the same time if there are enough `items` in
+ * their work to be worth a thread. */
+mt_status side_by_side(mt_job *job, size_t items, Chore first, Chore second, void *context);
+
 int worker_count(const mt_job *job);
 
 static inline mt_status check_cancel(const mt_job *job) {

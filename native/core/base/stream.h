@@ -4,6 +4,7 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 enum { CACHE_LINE = 64, WORTH_STREAMING = 16 * CACHE_LINE };
 
@@ -58,6 +59,40 @@ static inline void stream_pairs(void *restrict target, const void *restrict sour
         stream(to + i, (FourWords)(TwoPairs){from[indices[i]], from[indices[i + 1]]});
     for (; i < count; i++)
         to[i] = from[indices[i]];
+}
+
+/* Writes three arrays of components as rows of xyz. */
+static inline void stream_rows(float *restrict target, float *const components[3], size_t first,
+                               size_t count) {
+    enum { ROWS_PER_LINES = CACHE_LINE / 4 };
+    const float *x = components[0] + first;
+    const float *y = components[1] + first;
+    const float *z = components[2] + first;
+    /* Three lines hold 16 rows. A row is 3 floats, and 3 times 11 is 1 more than twice 16. */
+    WholeLines lines = {count, count};
+    if (12 * count >= 2 * WORTH_STREAMING && (uintptr_t)target % 4 == 0) {
+        lines.begin = -(uintptr_t)target / 4 * 11 % ROWS_PER_LINES;
+        lines.end = count - (count - lines.begin) % ROWS_PER_LINES;
+    }
+    for (size_t i = lines.begin; i < lines.end; i += 4) {
+        FourWords a, b, c;
+        memcpy(&a, x + i, sizeof a);
+        memcpy(&b, y + i, sizeof b);
+        memcpy(&c, z + i, sizeof c);
+        FourWords low = __builtin_shufflevector(a, b, 0, 4, 1, 5);
+        FourWords high = __builtin_shufflevector(a, b, 2, 6, 3, 7);
+        FourWords middle = __builtin_shufflevector(b, c, 1, 5, 1, 5);
+        stream(target + 3 * i, __builtin_shufflevector(low, c, 0, 1, 4, 2));
+        stream(target + 3 * i + 4, __builtin_shufflevector(middle, high, 0, 1, 4, 5));
+        stream(target + 3 * i + 8, __builtin_shufflevector(high, c, 6, 2, 3, 7));
+    }
+    for (int part = 0; part < 2; part++) {
+        for (size_t i = part ? lines.end : 0; i < (part ? count : lines.begin); i++) {
+            target[3 * i] = x[i];
+            target[3 * i + 1] = y[i];
+            target[3 * i + 2] = z[i];
+        }
+    }
 }
 
 /* Makes this thread's streamed writes visible. Call it before another thread may read them. */

@@ -20,16 +20,17 @@ void *with_huge_pages(void *block, size_t bytes) {
 
 enum { BLOCK_HEADER = 16 };
 
-void *arena_allocate(Arena *arena, size_t count, size_t size) {
+void *arena_allocate(Arena *arena, size_t count, size_t size, bool zeroed) {
     char *block = NULL;
+    size_t bytes = BLOCK_HEADER + count * size;
     if (count <= (SIZE_MAX / 2) / size)
-        block = with_huge_pages(calloc(1, BLOCK_HEADER + count * size), count * size);
+        block = with_huge_pages(zeroed ? calloc(1, bytes) : malloc(bytes), bytes);
     if (!block) {
-        arena->failed = true;
+        __atomic_store_n(&arena->failed, true, __ATOMIC_RELAXED);
         return NULL;
     }
-    memcpy(block, &arena->last, sizeof arena->last);
-    arena->last = block;
+    void *before = __atomic_exchange_n(&arena->last, block, __ATOMIC_RELAXED);
+    memcpy(block, &before, sizeof before);
     return block + BLOCK_HEADER;
 }
 
@@ -63,21 +64,6 @@ bool all_finite(const float *values, size_t count) {
 void sets_reset(int32_t *parent, int32_t count) {
     for (int32_t i = 0; i < count; i++)
         parent[i] = i;
-}
-
-static int32_t find_root(int32_t *parent, int32_t i) {
-    while (parent[i] != i)
-        i = parent[i] = parent[parent[i]];
-    return i;
-}
-
-void sets_join(int32_t *parent, int32_t a, int32_t b) {
-    a = find_root(parent, a);
-    b = find_root(parent, b);
-    if (a < b)
-        parent[b] = a;
-    else
-        parent[a] = b;
 }
 
 void sets_flatten(int32_t *parent, int32_t count) {

@@ -18,18 +18,23 @@
  * fault every 4 KiB on Linux. It leaves the allocator as it is, and does nothing elsewhere. */
 void *with_huge_pages(void *block, size_t bytes);
 
-/* Zeroed blocks that are freed together. Allocate several, then test `failed` once. */
+/* Blocks that are freed together. Allocate several, then test `failed` once. Threads may allocate
+ * at the same time. */
 typedef struct {
     void *last;
     bool failed;
 } Arena;
 
-/* Returns a zeroed block, or returns null and sets `failed`. */
-void *arena_allocate(Arena *arena, size_t count, size_t size);
+/* Returns a block, or returns null and sets `failed`. */
+void *arena_allocate(Arena *arena, size_t count, size_t size, bool zeroed);
 void arena_free(Arena *arena);
-#define NEW(arena, type, count) ((type *)arena_allocate(arena, (size_t)(count), sizeof(type)))
+#define NEW(arena, type, count) ((type *)arena_allocate(arena, (size_t)(count), sizeof(type), true))
+/* NEW without the zeros, which some allocators write on the calling thread. */
+#define NEW_UNSET(arena, type, count)                                                              \
+    ((type *)arena_allocate(arena, (size_t)(count), sizeof(type), false))
 /* Returns MT_NO_MEMORY from the calling function if any allocation has failed. */
-#define TRY_ARENA(arena) TRY((arena)->failed ? MT_NO_MEMORY : MT_OK)
+#define TRY_ARENA(arena)                                                                           \
+    TRY(__atomic_load_n(&(arena)->failed, __ATOMIC_RELAXED) ? MT_NO_MEMORY : MT_OK)
 
 /* A growing array. It starts zeroed, and its owner frees `items`. */
 #define LIST(type)                                                                                 \
@@ -71,5 +76,19 @@ bool all_finite(const float *values, size_t count);
 /* Disjoint sets whose root is the lowest member. Reset them, join pairs, and then flatten them so
  * that `parent` gives each member's root. */
 void sets_reset(int32_t *parent, int32_t count);
-void sets_join(int32_t *parent, int32_t a, int32_t b);
 void sets_flatten(int32_t *parent, int32_t count);
+
+static inline int32_t sets_root(int32_t *parent, int32_t i) {
+    while (parent[i] != parent[parent[i]])
+        i = parent[i] = parent[parent[i]];
+    return parent[i];
+}
+
+static inline void sets_join(int32_t *parent, int32_t a, int32_t b) {
+    a = sets_root(parent, a);
+    b = sets_root(parent, b);
+    if (a < b)
+        parent[b] = a;
+    else if (b < a)
+        parent[a] = b;
+}

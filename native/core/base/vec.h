@@ -32,6 +32,14 @@ static inline int maxi(int a, int b) {
     return a > b ? a : b;
 }
 
+/* floorf and ceilf for values that an int holds. On x86-64 those are calls. */
+static inline int floor_to_int(float x) {
+    return (int)x - ((float)(int)x > x);
+}
+static inline int ceil_to_int(float x) {
+    return (int)x + ((float)(int)x < x);
+}
+
 static inline Vec2 lerp2(Vec2 a, Vec2 b, float t) {
     return (Vec2){lerpf(a.u, b.u, t), lerpf(a.v, b.v, t)};
 }
@@ -106,10 +114,24 @@ static inline float largest_scale(const float m[12]) {
     return most;
 }
 
-/* The angle in radians. It goes through double, because C libraries differ in the last bit of
- * acosf, which can change the topology. */
+/* The arc cosine of x from 0 to 1, divided by the root of 1 - x (Abramowitz and Stegun, 4.4.46). C
+ * libraries are slower, and differ in the last bit, which can change the topology. It is a macro,
+ * so that it serves lanes too. */
+#define ARC_PER_ROOT(x)                                                                            \
+    (1.5707963050f +                                                                               \
+     (x) * (-0.2145988016f +                                                                       \
+            (x) * (0.0889789874f +                                                                 \
+                   (x) * (-0.0501743046f +                                                         \
+                          (x) * (0.0308918810f +                                                   \
+                                 (x) * (-0.0170881256f +                                           \
+                                        (x) * (0.0066700901f + (x) * -0.0012624911f)))))))
+#define STRAIGHT_ANGLE 3.14159265f
+
+/* The angle in radians. */
 static inline float angle_from_cosine(float cosine) {
-    return (float)acos(clampf(cosine, -1, 1));
+    float size = minf(fabsf(cosine), 1);
+    float acute = sqrtf(1 - size) * ARC_PER_ROOT(size);
+    return cosine >= 0 ? acute : STRAIGHT_ANGLE - acute;
 }
 
 /* The polynomial origin + u * du + v * dv + u * v * duv. In this form, equal corners give their

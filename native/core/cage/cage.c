@@ -1,5 +1,5 @@
 /* Checks a cage, cuts its faces into patches and finds what they share. */
-#include "cage/cage.h"
+#include "cage/turns.h"
 
 static bool all_below(const int32_t *indices, size_t count, int32_t limit) {
     int below = 1;
@@ -47,88 +47,87 @@ static void measure_bounds(mt_cage *cage) {
         clampf(1e-6f * length(cage->extent) + 1.2e-7f * length(cage->centre), 1e-30f, 1e30f);
 }
 
-Vec3 face_area_vector(const mt_cage_desc *desc, const float *positions, int32_t face) {
-    int32_t begin = desc->face_offsets[face];
-    int32_t end = desc->face_offsets[face + 1];
-    Vec3 origin = corner_position(desc, positions, begin);
-    Vec3 sum = {0};
-    Vec3 previous = sub(corner_position(desc, positions, begin + 1), origin);
-    for (int32_t corner = begin + 2; corner < end; corner++) {
-        Vec3 spoke = sub(corner_position(desc, positions, corner), origin);
-        sum = add(sum, cross(previous, spoke));
-        previous = spoke;
-    }
-    return sum;
-}
-
 typedef struct {
     mt_cage *cage;
-    Vec3 *normals;
+    mt_job *job;
+    Vec3 *normals;          /* per face */
     int8_t *reflex_corners; /* of quads; -1 if convex */
-} Faces;
+} Builder;
+
+/* The corner at which a quad turns furthest against its normal, or goes straight on; or else -1. */
+INLINE int8_t reflex_corner(const Turns *turns, Vec3 normal) {
+    float least = 1e-4f;
+    int8_t reflex = -1;
+    Floats turn = dot3(cross3(turns->heading, turns->onward), splat3(normal));
+    if (!any(turn < least))
+        return reflex;
+    Floats ahead = dot3(turns->arriving, turns->leaving);
+    EACH_LANE {
+        if (turn[lane] < least && (turn[lane] < 0 || ahead[lane] >= 0)) {
+            least = turn[lane];
+            reflex = (int8_t)lane;
+        }
+    }
+    return reflex;
+}
 
 /* Finds each face's normal, whether it has area, and a quad's reflex corner. */
 static mt_status measure_faces(void *context, size_t first, size_t last, int worker) {
     (void)worker;
-    Faces *faces = context;
-    const mt_cage_desc *desc = &faces->cage->desc;
+    const Builder *builder = context;
+    const mt_cage_desc *desc = &builder->cage->desc;
+    memset(builder->cage->corner_solid + desc->face_offsets[first], true,
+           (size_t)(desc->face_offsets[last] - desc->face_offsets[first]));
     for (int32_t face = (int32_t)first; face < (int32_t)last; face++) {
         int32_t begin = desc->face_offsets[face];
         int32_t end = desc->face_offsets[face + 1];
         Vec3 area = face_area_vector(desc, desc->positions, face);
         Vec3 normal = normalize(area);
-        Vec3 arriving = sub(corner_position(desc, desc->positions, begin),
-                            corner_position(desc, desc->positions, end - 1));
-        Vec3 heading = normalize(arriving);
         float longest = 0;
-        float least_turn = 1e-4f;
-        faces->reflex_corners[face] = -1;
-        for (int32_t corner = begin; corner < end; corner++) {
-            Vec3 leaving =
-                sub(corner_position(desc, desc->positions, next_corner(desc, face, corner)),
-                    corner_position(desc, desc->positions, corner));
-            longest = maxf(longest, dot(leaving, leaving));
-            Vec3 onward = normalize(leaving);
-            float turn = dot(cross(heading, onward), normal);
-            if (end - begin == 4 && turn < least_turn &&
-                (turn < 0 || dot(arriving, leaving) >= 0)) {
-                least_turn = turn;
-                faces->reflex_corners[face] = (int8_t)(corner - begin);
-            }
-            arriving = leaving;
-            heading = onward;
+        int8_t reflex = -1;
+        for (int32_t corner = begin; corner < end; corner += LANES) {
+            Turns turns = turns_at(desc, desc->positions, face, corner);
+            Floats squares = dot3(turns.leaving, turns.leaving);
+            EACH_LANE longest = maxf(longest, squares[lane]);
+            if (end - begin == 4)
+                reflex = reflex_corner(&turns, normal);
         }
+        builder->reflex_corners[face] = reflex;
         bool solid = length(area) > 1e-6f * longest;
         /* A sliver no wider than the rounding of its coordinates may face any way. */
         float rounding = 1.2e-7f * length(corner_position(desc, desc->positions, begin));
         solid &=
             !desc->keep_creases || length(area) > minf(1e-3f * longest, rounding * sqrtf(longest));
-        faces->normals[face] = solid ? normal : (Vec3){0};
-        memset(faces->cage->corner_solid + begin, solid, (size_t)(end - begin));
+        builder->normals[face] = solid ? normal : (Vec3){0};
+        if (!solid)
+            memset(builder->cage->corner_solid + begin, false, (size_t)(end - begin));
     }
     return MT_OK;
 }
 
 /* Appends a patch and returns true, unless it has a vertex twice. */
-static bool add_patch(mt_cage *cage, int32_t face, const int32_t corners[4]) {
-    int32_t *vertices = cage->half_edge_vertices + 4 * cage->patch_count;
+INLINE bool add_patch(mt_cage *cage, int32_t face, const int32_t corners[4]) {
+    int32_t v[4];
+    for (int k = 0; k < 4; k++)
+        v[k] = corners[k] < 0 ? -1 : cage->welded[cage->desc.corner_vertices[corners[k]]];
+    if (v[0] == v[1] || v[0] == v[2] || v[0] == v[3] || v[1] == v[2] || v[1] == v[3] ||
+        v[2] == v[3])
+        return false;
+    int32_t patch = cage->patch_count++;
     for (int k = 0; k < 4; k++) {
-        vertices[k] = corners[k] < 0 ? -1 : cage->welded[cage->desc.corner_vertices[corners[k]]];
-        for (int earlier = 0; earlier < k; earlier++)
-            if (vertices[earlier] == vertices[k])
-                return false;
+        cage->half_edge_vertices[4 * patch + k] = v[k];
+        cage->half_edge_corners[4 * patch + k] = corners[k];
     }
-    memcpy(cage->half_edge_corners + 4 * cage->patch_count, corners, 4 * sizeof *corners);
-    cage->patch_faces[cage->patch_count++] = face;
+    cage->patch_faces[patch] = face;
     return true;
 }
 
 static mt_status make_patches(mt_cage *cage, const int8_t *reflex_corners) {
     const mt_cage_desc *desc = &cage->desc;
     size_t most = (size_t)(desc->corner_count - 2 * desc->face_count);
-    cage->half_edge_corners = NEW(&cage->memory, int32_t, 4 * most);
-    cage->half_edge_vertices = NEW(&cage->memory, int32_t, 4 * most);
-    cage->patch_faces = NEW(&cage->memory, int32_t, most);
+    cage->half_edge_corners = NEW_UNSET(&cage->memory, int32_t, 4 * most);
+    cage->half_edge_vertices = NEW_UNSET(&cage->memory, int32_t, 4 * most);
+    cage->patch_faces = NEW_UNSET(&cage->memory, int32_t, most);
     TRY_ARENA(&cage->memory);
     const int32_t *ngon = desc->ngon_triangles;
     for (int32_t face = 0; face < desc->face_count; face++) {
@@ -172,8 +171,8 @@ static mt_status make_edges(mt_cage *cage, Arena *scratch) {
     int32_t diagonals = half_edges + desc->loose_edge_count;
     int32_t total = diagonals + 2 * cage->patch_count;
     int32_t distinct;
-    Pair *pairs = NEW(scratch, Pair, total);
-    int32_t *numbers = NEW(&cage->memory, int32_t, total);
+    Pair *pairs = NEW_UNSET(scratch, Pair, total);
+    int32_t *numbers = NEW_UNSET(&cage->memory, int32_t, total);
     uint8_t *uses = NEW(scratch, uint8_t, total);
     cage->patch_crowded = NEW(&cage->memory, uint8_t, cage->patch_count);
     TRY_ARENA(scratch);
@@ -187,10 +186,8 @@ static mt_status make_edges(mt_cage *cage, Arena *scratch) {
         sides[0] = unordered_pair(v[0], v[1]);
         sides[1] = unordered_pair(v[1], v[2]);
         sides[2] = unordered_pair(v[2], v[quad ? 3 : 0]);
-
         sides[3] = quad ? unordered_pair(v[3], v[0]) : none;
         across[0] = quad ? unordered_pair(v[0], v[2]) : none;
-
         across[1] = quad ? unordered_pair(v[1], v[3]) : none;
     }
     for (int32_t i = 0; i < desc->loose_edge_count; i++)
@@ -208,7 +205,7 @@ static mt_status make_edges(mt_cage *cage, Arena *scratch) {
             uses[numbers[i]] = uses[numbers[i]] || numbers[i] < cage->edge_count ? 2 : 1;
     for (int32_t i = diagonals; i < total; i++)
         cage->patch_crowded[(i - diagonals) / 2] |= numbers[i] >= 0 && uses[numbers[i]] > 1;
-    cage->edge_vertices = NEW(&cage->memory, Pair, cage->edge_count);
+    cage->edge_vertices = NEW_UNSET(&cage->memory, Pair, cage->edge_count);
     TRY_ARENA(&cage->memory);
     for (int32_t i = 0; i < diagonals; i++)
         if (numbers[i] >= 0)
@@ -245,13 +242,19 @@ static void find_twin_triangles(mt_cage *cage, int32_t *last_seen) {
     }
 }
 
-static void find_corner_edges(mt_cage *cage) {
-    memset(cage->corner_edges, -1, (size_t)cage->desc.corner_count * sizeof *cage->corner_edges);
-    for (int32_t half_edge = 0; half_edge < 4 * cage->patch_count; half_edge++) {
-        int32_t corner = cage->half_edge_corners[half_edge];
-        if (corner >= 0 && cage->half_edge_corners[next_half_edge(cage, half_edge)] ==
-                               next_corner(&cage->desc, cage->patch_faces[half_edge / 4], corner))
-            cage->corner_edges[corner] = cage->half_edge_edges[half_edge];
+static void find_corner_edges(const mt_cage *cage) {
+    int32_t *restrict corner_edges = cage->corner_edges;
+    memset(corner_edges, -1, (size_t)cage->desc.corner_count * sizeof *corner_edges);
+    for (int32_t patch = 0; patch < cage->patch_count; patch++) {
+        const int32_t *corners = cage->half_edge_corners + 4 * patch;
+        const int32_t *edges = cage->half_edge_edges + 4 * patch;
+        /* A quad is always a whole face. */
+        if (corners[3] >= 0)
+            memcpy(corner_edges + corners[0], edges, 4 * sizeof *edges);
+        for (int k = 0; corners[3] < 0 && k < 3; k++)
+            if (corners[(k + 1) % 3] ==
+                next_corner(&cage->desc, cage->patch_faces[patch], corners[k]))
+                corner_edges[corners[k]] = edges[k];
     }
 }
 
@@ -267,44 +270,88 @@ static void find_loose_vertices(mt_cage *cage, uint8_t *dropped) {
             cage->loose_vertices[cage->loose_vertex_count++] = vertex;
 }
 
+/* The cage is built in three rounds, each of two chores that do not depend on each other. */
+
+static mt_status measure_all_faces(void *context, Arena *scratch) {
+    (void)scratch;
+    const Builder *builder = context;
+    return parallel_for(builder->job, (size_t)builder->cage->desc.face_count, 4096, measure_faces,
+                        context);
+}
+
+static mt_status weld(void *context, Arena *scratch) {
+    mt_cage *cage = ((const Builder *)context)->cage;
+    measure_bounds(cage);
+    return weld_borders(cage, scratch);
+}
+
+static mt_status connect_edges(void *context, Arena *scratch) {
+    mt_cage *cage = ((const Builder *)context)->cage;
+    TRY(make_edges(cage, scratch));
+    cage->first_of_edge = NEW_UNSET(&cage->memory, int32_t, cage->edge_count);
+    cage->next_of_edge = NEW_UNSET(&cage->memory, int32_t, 4 * cage->patch_count);
+    TRY_ARENA(&cage->memory);
+    chain_half_edges(cage, cage->half_edge_edges, cage->edge_count, cage->first_of_edge,
+                     cage->next_of_edge);
+    find_corner_edges(cage);
+    return MT_OK;
+}
+
+static mt_status connect_vertices(void *context, Arena *scratch) {
+    mt_cage *cage = ((const Builder *)context)->cage;
+    int32_t vertices = cage->desc.vertex_count;
+    uint8_t *dropped = NEW(scratch, uint8_t, vertices);
+    cage->first_of_vertex = NEW_UNSET(&cage->memory, int32_t, vertices);
+    cage->last_of_vertex = NEW_UNSET(&cage->memory, int32_t, vertices);
+    cage->next_of_vertex = NEW_UNSET(&cage->memory, int32_t, 4 * cage->patch_count);
+    cage->loose_vertices = NEW_UNSET(&cage->memory, int32_t, vertices);
+    TRY_ARENA(scratch);
+    TRY_ARENA(&cage->memory);
+    chain_half_edges(cage, cage->half_edge_vertices, vertices, cage->first_of_vertex,
+                     cage->next_of_vertex);
+    for (int32_t half_edge = 0; half_edge < 4 * cage->patch_count; half_edge++)
+        if (cage->half_edge_vertices[half_edge] >= 0)
+            cage->last_of_vertex[cage->half_edge_vertices[half_edge]] = half_edge;
+    find_loose_vertices(cage, dropped);
+    return MT_OK;
+}
+
+/* Rounding a flat-shaded cage needs its parts first, to tell the machined ones. */
+static mt_status survey_shading(void *context, Arena *scratch) {
+    const Builder *builder = context;
+    TRY(builder->cage->desc.round_flat ? find_parts(builder->cage, scratch) : MT_OK);
+    return find_creases(builder->cage, builder->normals, builder->job, scratch);
+}
+
+static mt_status survey_topology(void *context, Arena *scratch) {
+    mt_cage *cage = ((const Builder *)context)->cage;
+    int32_t *last_seen = NEW_UNSET(scratch, int32_t, cage->desc.vertex_count);
+    TRY_ARENA(scratch);
+    find_twin_triangles(cage, last_seen);
+    TRY(cage->desc.round_flat ? MT_OK : find_parts(cage, scratch));
+    return cage->desc.find_joints ? find_joints(cage, scratch) : MT_OK;
+}
+
 static mt_status build(mt_cage *cage, mt_job *job, Arena *scratch) {
     const mt_cage_desc *desc = &cage->desc;
+    size_t faces = (size_t)desc->face_count;
     Arena *memory = &cage->memory;
-    Faces faces = {cage, NEW(scratch, Vec3, desc->face_count),
-                   NEW(scratch, int8_t, desc->face_count)};
-    int32_t *last_seen = NEW(scratch, int32_t, desc->vertex_count);
-    uint8_t *dropped = NEW(scratch, uint8_t, desc->vertex_count);
-    cage->welded = NEW(memory, int32_t, desc->vertex_count);
-    cage->first_of_vertex = NEW(memory, int32_t, desc->vertex_count);
-    cage->loose_vertices = NEW(memory, int32_t, desc->vertex_count);
-    cage->corner_solid = NEW(memory, uint8_t, desc->corner_count);
-    cage->corner_fans = NEW(memory, int32_t, desc->corner_count);
-    cage->corner_edges = NEW(memory, int32_t, desc->corner_count);
+    Builder builder = {cage, job, NEW_UNSET(scratch, Vec3, faces),
+                       NEW_UNSET(scratch, int8_t, faces)};
+    cage->welded = NEW_UNSET(memory, int32_t, desc->vertex_count);
+    cage->corner_solid = NEW_UNSET(memory, uint8_t, desc->corner_count);
+    cage->corner_fans = NEW_UNSET(memory, int32_t, desc->corner_count);
+    cage->corner_edges = NEW_UNSET(memory, int32_t, desc->corner_count);
     TRY_ARENA(scratch);
     TRY_ARENA(memory);
-    measure_bounds(cage);
-    TRY(parallel_for(job, (size_t)desc->face_count, 4096, measure_faces, &faces));
-    TRY(weld_borders(cage, scratch));
-    TRY(make_patches(cage, faces.reflex_corners));
-    TRY(make_edges(cage, scratch));
-
-    cage->first_of_edge = NEW(memory, int32_t, cage->edge_count);
-    cage->next_of_edge = NEW(memory, int32_t, 4 * cage->patch_count);
-    cage->next_of_vertex = NEW(memory, int32_t, 4 * cage->patch_count);
+    TRY(side_by_side(job, faces, weld, measure_all_faces, &builder));
+    TRY(make_patches(cage, builder.reflex_corners));
+    TRY(side_by_side(job, faces, connect_edges, connect_vertices, &builder));
     cage->edge_creased = NEW(memory, uint8_t, cage->edge_count);
     cage->edge_sharp = NEW(memory, uint8_t, cage->edge_count);
     cage->edge_folded = NEW(memory, uint8_t, cage->edge_count);
     TRY_ARENA(memory);
-    chain_half_edges(cage, cage->half_edge_edges, cage->edge_count, cage->first_of_edge,
-                     cage->next_of_edge);
-    chain_half_edges(cage, cage->half_edge_vertices, desc->vertex_count, cage->first_of_vertex,
-                     cage->next_of_vertex);
-    find_twin_triangles(cage, last_seen);
-    find_corner_edges(cage);
-    find_loose_vertices(cage, dropped);
-    TRY(find_parts(cage, scratch));
-    TRY(find_creases(cage, faces.normals, scratch));
-    TRY(desc->find_joints ? find_joints(cage, scratch) : MT_OK);
+    TRY(side_by_side(job, faces, survey_shading, survey_topology, &builder));
     cage->tables = (mt_cage_tables){
         .patch_count = cage->patch_count,
         .edge_count = cage->edge_count,

@@ -23,7 +23,8 @@ struct mt_cage {
     Pair *edge_vertices;
     int32_t *first_of_edge, *next_of_edge; /* each edge's half-edges, rising; -1 ends them */
     int32_t *first_of_vertex,
-        *next_of_vertex; /* the half-edges that leave each vertex, in the same way */
+        *next_of_vertex;     /* the half-edges that leave each vertex, in the same way */
+    int32_t *last_of_vertex; /* the highest of those, if it has any */
     uint8_t *edge_creased, *edge_sharp, *edge_folded;
 
     int32_t *corner_fans, *corner_edges; /* see mt_cage_tables */
@@ -48,12 +49,13 @@ static inline int patch_sides(const mt_cage *cage, int32_t patch) {
 }
 
 static inline int32_t next_half_edge(const mt_cage *cage, int32_t half_edge) {
-    return half_edge % 4 == 3 || cage->half_edge_corners[half_edge + 1] < 0 ? half_edge & ~3
-                                                                            : half_edge + 1;
+    return (half_edge & 3) == 3 || cage->half_edge_corners[half_edge + 1] < 0 ? half_edge & ~3
+                                                                              : half_edge + 1;
 }
 
 static inline int32_t previous_half_edge(const mt_cage *cage, int32_t half_edge) {
-    return half_edge % 4 ? half_edge - 1 : half_edge + patch_sides(cage, half_edge / 4) - 1;
+    return half_edge & 3 ? half_edge - 1
+                         : half_edge + 3 - (cage->half_edge_corners[half_edge + 3] < 0);
 }
 
 /* Whether a half-edge runs from its edge's low vertex to the high one. */
@@ -113,12 +115,25 @@ static inline Vec3 patch_area_vector(const mt_cage *cage, const float *positions
 }
 
 /* A face's normal times twice its area. */
-Vec3 face_area_vector(const mt_cage_desc *desc, const float *positions, int32_t face);
+static inline Vec3 face_area_vector(const mt_cage_desc *desc, const float *positions,
+                                    int32_t face) {
+    int32_t begin = desc->face_offsets[face];
+    int32_t end = desc->face_offsets[face + 1];
+    Vec3 origin = corner_position(desc, positions, begin);
+    Vec3 sum = {0};
+    Vec3 previous = sub(corner_position(desc, positions, begin + 1), origin);
+    for (int32_t corner = begin + 2; corner < end; corner++) {
+        Vec3 spoke = sub(corner_position(desc, positions, corner), origin);
+        sum = add(sum, cross(previous, spoke));
+        previous = spoke;
+    }
+    return sum;
+}
 
 /* weld.c: fills `welded`. */
 mt_status weld_borders(mt_cage *cage, Arena *scratch);
 /* creases.c: marks creased and sharp edges, groups corners into fans and chooses the shading. */
-mt_status find_creases(mt_cage *cage, const Vec3 *face_normals, Arena *scratch);
+mt_status find_creases(mt_cage *cage, const Vec3 *face_normals, mt_job *job, Arena *scratch);
 /* machined.c: finds the machined parts, and marks their creases among the edges. */
 mt_status find_machined_creases(mt_cage *cage, const Vec3 *face_normals, Arena *scratch,
                                 uint8_t *creases);

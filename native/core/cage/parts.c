@@ -55,49 +55,64 @@ static Vec3 patch_point(const mt_cage *cage, int32_t patch, int corner) {
     return load3(cage->desc.positions, (size_t)cage->half_edge_vertices[4 * patch + corner]);
 }
 
-static void add_patch_to_part(Parts *all, int32_t patch) {
+/* Marks the open parts, and says whether any is closed. */
+static bool find_open_parts(Parts *all) {
     const mt_cage *cage = all->cage;
-    int32_t index = cage->patch_parts[patch];
-    Part *part = &all->parts[index];
-    Vec3 origin = patch_point(cage, part->first_patch, 0);
-    Vec3 area = patch_area_vector(cage, cage->desc.positions, patch);
-    Vec3 centre = {0};
-    int sides = patch_sides(cage, patch);
-    for (int k = 0; k < sides; k++) {
-        Vec3 p = patch_point(cage, patch, k);
-        centre = add_scaled(centre, sub(p, origin), 1 / (float)sides);
-        all->boxes[index] = box_union(all->boxes[index], (Box){p, p});
+    int32_t closed = all->count;
+    for (int32_t edge = 0; closed && edge < cage->surface_edge_count; edge++) {
+        int balance = 0;
+        for (int32_t half_edge = cage->first_of_edge[edge]; half_edge >= 0;
+             half_edge = cage->next_of_edge[half_edge])
+            balance +=
+                cage->half_edge_vertices[half_edge] == cage->edge_vertices[edge].low ? 1 : -1;
+        Part *part = &all->parts[cage->patch_parts[cage->first_of_edge[edge] / 4]];
+        if (balance && !part->open) {
+            part->open = true;
+            closed--;
+        }
     }
-    part->volume += (double)dot(centre, area) / 6;
-    part->area += length(area) / 2;
-    if (patch != part->first_patch) {
-        all->next_patches[patch] = all->next_patches[part->first_patch];
-        all->next_patches[part->first_patch] = patch;
-    }
+    return closed;
 }
 
 /* Measures the parts, and says whether any is closed around a negative volume. */
 static bool measure_parts(Parts *all) {
     const mt_cage *cage = all->cage;
     for (int32_t patch = 0, seen = 0; patch < cage->patch_count; patch++) {
-        all->next_patches[patch] = -1;
-        if (cage->patch_parts[patch] == seen) {
-            all->parts[seen].first_patch = patch;
-            all->boxes[seen++] = (Box){patch_point(cage, patch, 0), patch_point(cage, patch, 0)};
-        }
-        add_patch_to_part(all, patch);
-    }
-    for (int32_t edge = 0; edge < cage->surface_edge_count; edge++) {
-        int balance = 0;
-        for (int32_t half_edge = cage->first_of_edge[edge]; half_edge >= 0;
-             half_edge = cage->next_of_edge[half_edge])
-            balance += half_edge_rises(cage, half_edge) ? 1 : -1;
-        all->parts[cage->patch_parts[cage->first_of_edge[edge] / 4]].open |= balance != 0;
+        if (cage->patch_parts[patch] == seen)
+            all->parts[seen++].first_patch = patch;
+        Part *part = &all->parts[cage->patch_parts[patch]];
+        Vec3 origin = patch_point(cage, part->first_patch, 0);
+        Vec3 area = patch_area_vector(cage, cage->desc.positions, patch);
+        Vec3 centre = {0};
+        int sides = patch_sides(cage, patch);
+        for (int k = 0; k < sides; k++)
+            centre = add_scaled(centre, sub(patch_point(cage, patch, k), origin),
+                                sides == 4 ? 0.25f : 1.0f / 3);
+        part->volume += (double)dot(centre, area) * (1.0 / 6);
+        part->area += length(area) / 2;
     }
     bool any = false;
     for (Part *part = all->parts; part < all->parts + all->count; part++)
         any |= part->inside_out = !part->open && part->volume < -cage->weld_tolerance * part->area;
     return any;
+}
+
+/* Finds each part's box, and chains its patches. */
+static void outline_parts(Parts *all) {
+    const mt_cage *cage = all->cage;
+    for (int32_t patch = 0; patch < cage->patch_count; patch++) {
+        int32_t first = all->parts[cage->patch_parts[patch]].first_patch;
+        Box *box = &all->boxes[cage->patch_parts[patch]];
+        if (patch == first)
+            *box = (Box){patch_point(cage, patch, 0), patch_point(cage, patch, 0)};
+        for (int k = 0; k < patch_sides(cage, patch); k++)
+            *box = box_union(*box, (Box){patch_point(cage, patch, k), patch_point(cage, patch, k)});
+        all->next_patches[patch] = -1;
+        if (patch != first) {
+            all->next_patches[patch] = all->next_patches[first];
+            all->next_patches[first] = patch;
+        }
+    }
 }
 
 /* Whether a part winds around a point, by its triangles' solid angles (Van Oosterom and Strackee,
@@ -134,6 +149,7 @@ static bool is_enclosed(Parts *all, int32_t index, bool inverted) {
 
 /* A cavity rightly has a negative volume, so the outermost part decides for all within it. */
 static mt_status mark_inverted(mt_cage *cage, Parts *all) {
+    outline_parts(all);
     TRY(box_tree_build(&all->tree, all->boxes, all->count));
     bool any = false;
     for (int32_t i = 0; i < all->count; i++)
@@ -151,15 +167,16 @@ static mt_status mark_inverted(mt_cage *cage, Parts *all) {
 }
 
 mt_status find_parts(mt_cage *cage, Arena *scratch) {
-    int32_t *parts = cage->patch_parts = NEW(&cage->memory, int32_t, cage->patch_count);
+    int32_t *parts = cage->patch_parts = NEW_UNSET(&cage->memory, int32_t, cage->patch_count);
     TRY_ARENA(&cage->memory);
     group_patches(cage, NULL, parts);
     for (int32_t patch = 0; patch < cage->patch_count; patch++)
         parts[patch] = parts[patch] == patch ? cage->part_count++ : parts[parts[patch]];
     Parts all = {cage, NEW(scratch, Part, cage->part_count), NEW(scratch, Box, cage->part_count),
-                 cage->part_count, .next_patches = NEW(scratch, int32_t, cage->patch_count)};
+                 cage->part_count, .next_patches = NEW_UNSET(scratch, int32_t, cage->patch_count)};
     TRY_ARENA(scratch);
-    mt_status status = measure_parts(&all) ? mark_inverted(cage, &all) : MT_OK;
+    mt_status status =
+        find_open_parts(&all) && measure_parts(&all) ? mark_inverted(cage, &all) : MT_OK;
     box_tree_free(&all.tree);
     return status;
 }

@@ -9,12 +9,14 @@ enum { CELL = 32 };
 typedef struct {
     const mt_cage *cage;
     float tolerance;
+    double cells_per_unit;
     size_t mask;
     int32_t *buckets, *next;
 } Grid;
 
 static int64_t cell_of(const Grid *grid, float coordinate, float shift) {
-    return (int64_t)floor(((double)coordinate + shift) / (CELL * (double)grid->tolerance) + 0.37);
+    double at = ((double)coordinate + shift) * grid->cells_per_unit + 0.37;
+    return (int64_t)at - ((double)(int64_t)at > at);
 }
 
 static int32_t *bucket_of(const Grid *grid, int64_t x, int64_t y, int64_t z, uint64_t weld_class) {
@@ -43,46 +45,82 @@ static int32_t find_or_add(Grid *grid, int32_t vertex) {
     return *bucket = vertex;
 }
 
-/* Writes the edges that only one face uses to the start of `edges`, and counts them. */
-static mt_status find_open_edges(const mt_cage_desc *desc, Arena *scratch, Pair *edges,
-                                 int32_t *numbers, int32_t *count) {
-    uint8_t *uses = NEW(scratch, uint8_t, desc->corner_count);
+/* Sums for each vertex the hashes of the edges that leave it, less those that arrive. They cancel
+ * unless an edge is open or wound alike on both sides. Returns how many corners lie where they do
+ * not.
+ */
+static int32_t find_unbalanced(const mt_cage_desc *desc, uint64_t *balances) {
+    const int32_t *vertices = desc->corner_vertices;
+    for (int32_t face = 0; face < desc->face_count; face++) {
+        int32_t end = desc->face_offsets[face + 1];
+        int32_t before = vertices[end - 1];
+        for (int32_t corner = desc->face_offsets[face]; corner < end; corner++) {
+            int32_t vertex = vertices[corner];
+            uint64_t hash =
+                hash_step(hash_step(1, (uint64_t)(before + vertex)), (uint64_t)(before ^ vertex));
+            /* An edge from a vertex to itself is open whatever else there is. */
+            balances[before] += hash;
+            balances[vertex] -= vertex == before ? 0 : hash;
+            before = vertex;
+        }
+    }
+    int32_t count = 0;
+    for (int32_t corner = 0; corner < desc->corner_count; corner++)
+        count += balances[vertices[corner]] != 0;
+    return count;
+}
+
+/* Lists the edges that only one face uses, and counts them. `numbers` gets room for as many. */
+static mt_status find_open_edges(const mt_cage_desc *desc, Arena *scratch, Pair **open,
+                                 int32_t **numbers, int32_t *count) {
+    uint64_t *balances = NEW(scratch, uint64_t, desc->vertex_count);
     TRY_ARENA(scratch);
-    for (int32_t face = 0; face < desc->face_count; face++)
+    int32_t most = find_unbalanced(desc, balances);
+    Pair *edges = *open = NEW_UNSET(scratch, Pair, most);
+    uint8_t *uses = NEW(scratch, uint8_t, most);
+    *numbers = NEW_UNSET(scratch, int32_t, most);
+    TRY_ARENA(scratch);
+    int32_t listed = 0;
+    for (int32_t face = 0; most && face < desc->face_count; face++) {
         for (int32_t corner = desc->face_offsets[face]; corner < desc->face_offsets[face + 1];
-             corner++)
-            edges[corner] = unordered_pair(desc->corner_vertices[corner],
-                                           desc->corner_vertices[next_corner(desc, face, corner)]);
-    TRY(number_pairs(edges, desc->corner_count, desc->vertex_count, numbers, count));
-    for (int32_t corner = 0; corner < desc->corner_count; corner++)
-        uses[numbers[corner]] = uses[numbers[corner]] ? 2 : 1;
+             corner++) {
+            int32_t vertex = desc->corner_vertices[corner];
+            if (!balances[vertex])
+                continue;
+            int32_t next = desc->corner_vertices[next_corner(desc, face, corner)];
+            if (balances[next])
+                edges[listed++] = unordered_pair(vertex, next);
+        }
+    }
+    TRY(number_pairs(edges, listed, desc->vertex_count, *numbers, count));
+    for (int32_t i = 0; i < listed; i++)
+        uses[(*numbers)[i]] = uses[(*numbers)[i]] ? 2 : 1;
     *count = 0;
-    for (int32_t corner = 0; corner < desc->corner_count; corner++)
-        if (uses[numbers[corner]] == 1)
-            edges[(*count)++] = edges[corner];
+    for (int32_t i = 0; i < listed; i++)
+        if (uses[(*numbers)[i]] == 1)
+            edges[(*count)++] = edges[i];
     return MT_OK;
 }
 
 mt_status weld_borders(mt_cage *cage, Arena *scratch) {
     const mt_cage_desc *desc = &cage->desc;
-    Pair *open = NEW(scratch, Pair, desc->corner_count);
-    int32_t *numbers = NEW(scratch, int32_t, desc->corner_count);
+    Pair *open;
+    int32_t *numbers;
     int32_t count;
     int32_t distinct;
-    TRY_ARENA(scratch);
     sets_reset(cage->welded, desc->vertex_count);
-    TRY(find_open_edges(desc, scratch, open, numbers, &count));
+    TRY(find_open_edges(desc, scratch, &open, &numbers, &count));
     if (!count)
         return MT_OK;
 
-    Grid grid = {cage, cage->weld_tolerance, .mask = 15};
+    Grid grid = {cage, cage->weld_tolerance, 1 / (CELL * (double)cage->weld_tolerance), .mask = 15};
     while (grid.mask < 2 * (size_t)count)
         grid.mask = 2 * grid.mask + 1;
-    grid.buckets = NEW(scratch, int32_t, grid.mask + 1);
-    grid.next = NEW(scratch, int32_t, desc->vertex_count);
-    int32_t *representatives = NEW(scratch, int32_t, desc->vertex_count);
-    Pair *merged = NEW(scratch, Pair, count);
-    Pair *firsts = NEW(scratch, Pair, count);
+    grid.buckets = NEW_UNSET(scratch, int32_t, grid.mask + 1);
+    grid.next = NEW_UNSET(scratch, int32_t, desc->vertex_count);
+    int32_t *representatives = NEW_UNSET(scratch, int32_t, desc->vertex_count);
+    Pair *merged = NEW_UNSET(scratch, Pair, count);
+    Pair *firsts = NEW_UNSET(scratch, Pair, count);
     TRY_ARENA(scratch);
     memset(grid.buckets, -1, (grid.mask + 1) * sizeof *grid.buckets);
     memset(representatives, -1, (size_t)desc->vertex_count * sizeof *representatives);

@@ -2,6 +2,9 @@
 #include "base/srgb.h"
 #include "fill/fill.h"
 
+#define LANES 4
+#include "base/lanes.h"
+
 mt_status prepare_attributes(FillContext *fill) {
     bool needs_srgb = false;
     for (int32_t i = 0; i < fill->out->attribute_count; i++) {
@@ -23,22 +26,33 @@ mt_status prepare_attributes(FillContext *fill) {
     return MT_OK;
 }
 
-/* Interpolates the corners' floats. With these weights, an edge's points get the same bits from
- * both sides. */
-static void blend_floats(const char *const sources[4], int sides, size_t components, Points points,
-                         float *values) {
-    float quad = sides == 4;
-    for (size_t c = 0; c < components; c++) {
-        float corners[4];
-        for (int k = 0; k < 4; k++)
-            memcpy(&corners[k], sources[mini(k, sides - 1)] + 4 * c, 4);
-        for (size_t i = 0; i < (size_t)points.count; i++) {
-            float u = points.u[i];
-            float v = points.v[i];
-            float w2 = quad * u * v;
-            float w3 = v - w2;
-            values[i * components + c] = (1 - u - w3) * corners[0] + (u - w2) * corners[1] +
-                                         w2 * corners[2] + w3 * corners[3];
+/* Interpolates one float of the corners. With these weights, an edge's points get the same bits
+ * from both sides. */
+INLINE Floats blend_lanes(const char *const sources[4], int sides, size_t component, Floats u,
+                          Floats v) {
+    float corners[4];
+    for (int k = 0; k < 4; k++)
+        memcpy(&corners[k], sources[k] + 4 * component, 4);
+    Floats w2 = (float)(sides == 4) * u * v;
+    Floats w3 = v - w2;
+    return (1 - u - w3) * corners[0] + (u - w2) * corners[1] + w2 * corners[2] + w3 * corners[3];
+}
+
+INLINE void blend_floats(const char *const sources[4], int sides, size_t components, Points points,
+                         float *restrict values) {
+    for (size_t i = 0; i < (size_t)points.count; i += LANES) {
+        Floats u = load(points.u + i);
+        Floats v = load(points.v + i);
+        if (components == 2) {
+            Floats s = blend_lanes(sources, sides, 0, u, v);
+            Floats t = blend_lanes(sources, sides, 1, u, v);
+            store(values + 2 * i, __builtin_shufflevector(s, t, 0, 4, 1, 5));
+            store(values + 2 * i + LANES, __builtin_shufflevector(s, t, 2, 6, 3, 7));
+            continue;
+        }
+        for (size_t c = 0; c < components; c++) {
+            Floats blended = blend_lanes(sources, sides, c, u, v);
+            EACH_LANE values[(i + (size_t)lane) * components + c] = blended[lane];
         }
     }
 }
@@ -79,27 +93,44 @@ static void copy_nearest(const mt_attribute *attribute, const char *const source
     }
 }
 
-/* Writes the attribute's value at each point to the scratch's `values`. */
-static mt_status interpolate(const FillContext *fill, Scratch *scratch,
-                             const mt_attribute *attribute, Points points) {
+/* Makes room in the scratch's `values` for interpolating at so many points. */
+static mt_status reserve_values(Scratch *scratch, const mt_attribute *attribute, int32_t count) {
+    return RESERVE(scratch->values, ((size_t)count + LANES) * (size_t)attribute->size / 4);
+}
+
+/* Writes the attribute's value at each point. It may read and write up to 3 points further. */
+INLINE void interpolate(const FillContext *fill, const mt_attribute *attribute, Points points,
+                        void *values) {
     const mt_cage *cage = fill->cage;
     size_t size = (size_t)attribute->size;
     int sides = patch_sides(cage, points.patch);
-    const char *sources[4] = {0};
-    TRY(RESERVE(scratch->values, (size_t)points.count * size / 4 + 1));
-    for (int k = 0; k < sides; k++) {
-        int32_t corner = cage->half_edge_corners[4 * points.patch + k];
+    const char *sources[4];
+    for (int k = 0; k < 4; k++) {
+        int32_t corner = cage->half_edge_corners[4 * points.patch + mini(k, sides - 1)];
         size_t index =
             (size_t)(attribute->element == MT_ON_POINTS ? cage->desc.corner_vertices[corner]
                                                         : corner);
         sources[k] = (const char *)attribute->source + index * size;
     }
     if (attribute->carry == MT_BLEND_FLOATS)
-        blend_floats(sources, sides, size / 4, points, scratch->values.items);
+        blend_floats(sources, sides, size / 4, points, values);
     else if (attribute->carry == MT_BLEND_SRGB_BYTES)
-        blend_bytes(fill, sources, sides, points, (uint8_t *)scratch->values.items);
+        blend_bytes(fill, sources, sides, points, values);
     else
-        copy_nearest(attribute, sources, sides, points, (char *)scratch->values.items);
+        copy_nearest(attribute, sources, sides, points, values);
+}
+
+/* Writes the attribute's value at each of a group's points to the scratch's `values`. */
+static mt_status interpolate_group(const FillContext *fill, Scratch *scratch,
+                                   const mt_attribute *attribute, const Group *group) {
+    TRY(reserve_values(scratch, attribute, group->pattern->point_count));
+    for (int part = 0; part < 2; part++) {
+        const size_t *starts = part ? group->interiors : group->boundaries;
+        for (int k = 0; k < group->count; k++)
+            interpolate(fill, attribute,
+                        points_from(group_points(scratch, group, k, starts[k + 1]), starts[k]),
+                        (char *)scratch->values.items + starts[k] * (size_t)attribute->size);
+    }
     return MT_OK;
 }
 
@@ -119,6 +150,10 @@ static mt_status interpolate(const FillContext *fill, Scratch *scratch,
         enum { SIZE = 8 };                                                                         \
         statement;                                                                                 \
     } break;                                                                                       \
+    case 12: {                                                                                     \
+        enum { SIZE = 12 };                                                                        \
+        statement;                                                                                 \
+    } break;                                                                                       \
     default: {                                                                                     \
         size_t SIZE = (size_t)(size);                                                              \
         statement;                                                                                 \
@@ -127,11 +162,11 @@ static mt_status interpolate(const FillContext *fill, Scratch *scratch,
 
 /* Copies one source value to a range of targets. A source of -1 gives zeros. */
 static void repeat(const mt_attribute *attribute, int32_t source, int32_t first, int32_t count) {
-    char value[MAX_ATTRIBUTE_SIZE] = {0};
-    char *target = (char *)attribute->target + (size_t)first * (size_t)attribute->size;
-    if (source >= 0)
-        memcpy(value, (const char *)attribute->source + (size_t)source * (size_t)attribute->size,
-               (size_t)attribute->size);
+    static const char ZEROS[MAX_ATTRIBUTE_SIZE];
+    size_t size = (size_t)attribute->size;
+    char *restrict target = (char *)attribute->target + (size_t)first * size;
+    const char *restrict value =
+        source < 0 ? ZEROS : (const char *)attribute->source + (size_t)source * size;
     WITH_CONSTANT(attribute->size,
                   for (size_t i = 0; i < (size_t)count; i++) memcpy(target + i * SIZE, value, SIZE))
 }
@@ -143,7 +178,8 @@ static void repeat(const mt_attribute *attribute, int32_t source, int32_t first,
 mt_status carry_to_points(const FillContext *fill, Scratch *scratch, Points points) {
     const mt_attribute *attribute;
     EACH_ATTRIBUTE(fill, MT_ON_POINTS) {
-        TRY(interpolate(fill, scratch, attribute, points));
+        TRY(reserve_values(scratch, attribute, points.count));
+        interpolate(fill, attribute, points, scratch->values.items);
         const char *values = (const char *)scratch->values.items;
         char *target = attribute->target;
         WITH_CONSTANT(
@@ -154,15 +190,15 @@ mt_status carry_to_points(const FillContext *fill, Scratch *scratch, Points poin
     return MT_OK;
 }
 
-mt_status carry_to_subpatch(const FillContext *fill, Scratch *scratch, const Subpatch *subpatch,
-                            const Pattern *pattern, Points points) {
+mt_status carry_to_group(const FillContext *fill, Scratch *scratch, const Group *group) {
+    const Subpatch *first = group->subpatches;
+    const Pattern *pattern = group->pattern;
     const mt_attribute *attribute;
     EACH_ATTRIBUTE(fill, MT_ON_CORNERS) {
-        TRY(interpolate(fill, scratch, attribute, points));
+        TRY(interpolate_group(fill, scratch, attribute, group));
         const char *values = (const char *)scratch->values.items;
         const int32_t *corners = pattern->corner_points;
-        char *target =
-            (char *)attribute->target + (size_t)subpatch->corners * (size_t)attribute->size;
+        char *target = (char *)attribute->target + (size_t)first->corners * (size_t)attribute->size;
         size_t count = (size_t)pattern->corner_count;
         if (attribute->size == 8) {
             stream_pairs(target, values, corners, count);
@@ -173,10 +209,11 @@ mt_status carry_to_subpatch(const FillContext *fill, Scratch *scratch, const Sub
                           memcpy(target + i * SIZE, values + (size_t)corners[i] * SIZE, SIZE))
     }
     EACH_ATTRIBUTE(fill, MT_ON_FACES) {
-        repeat(attribute, fill->cage->patch_faces[points.patch], subpatch->faces,
-               pattern->face_count);
+        for (int k = 0; k < group->count; k++)
+            repeat(attribute, fill->cage->patch_faces[first[k].region.patch], first[k].faces,
+                   faces_of(group, k));
     }
-    carry_to_edges(fill, -1, subpatch->edges, pattern->inner_edge_count);
+    carry_to_edges(fill, -1, first->edges, pattern->inner_edge_count);
     return MT_OK;
 }
 

@@ -1,11 +1,12 @@
 /* Writes the vertices and edges that subpatches share, and the loose ones. */
 #include "fill/fill.h"
 
-enum { STRETCH = 1024 };
+enum { STRETCH = 256 };
 
 static mt_status reserve_stretch(Scratch *scratch) {
     TRY(samples_reserve(&scratch->samples, STRETCH));
     TRY(samples_reserve(&scratch->other_side, STRETCH));
+    TRY(samples_reserve(&scratch->queued, BUNDLE_POINTS));
     return RESERVE(scratch->vertices, STRETCH);
 }
 
@@ -25,17 +26,23 @@ mt_status fill_cage_vertices(void *context, size_t begin, size_t end, int worker
         if (owner < 0 || number < 0)
             continue;
         const uint8_t *seams = fill->surface->vertex_seams;
-        if (!(seams && seams[vertex]) && suits_batch(fill, owner / 4)) {
-            TRY(add_to_batch(
-                fill, scratch, owner,
-                &(SidePoints){1, {number}, {0}, {fill->plan->vertex_spacings[vertex]}}));
+        if (!(seams && seams[vertex])) {
+            SidePoints point;
+            point.count = 1;
+            point.vertices[0] = number;
+            point.u[0] = 0;
+            point.spacings[0] = fill->plan->vertex_spacings[vertex];
+            TRY(add_to_batch(fill, scratch, owner, &point));
             continue;
         }
         evaluate_vertex(scratch_sampler(fill, scratch), (int32_t)vertex,
                         fill->plan->vertex_spacings[vertex]);
         Vec2 patch_uv = domain_corner(owner % 4, patch_sides(cage, owner / 4));
-        TRY(write_vertices(fill, scratch, (Points){owner / 4, 1, &patch_uv.u, &patch_uv.v, &number},
-                           0));
+        const Samples *samples = &scratch->samples;
+        *samples->u = patch_uv.u;
+        *samples->v = patch_uv.v;
+        TRY(write_vertices(fill, scratch, samples,
+                           (Points){owner / 4, 1, samples->u, samples->v, &number}, 0));
     }
     return flush_batch(fill, scratch);
 }
@@ -66,7 +73,6 @@ static void locate_on_edge(const Samples *samples, const EdgeSample *edge_sample
         Vec2 patch_uv = lerp2(from, to, edge_samples[i].t);
         samples->u[i] = patch_uv.u;
         samples->v[i] = patch_uv.v;
-
         samples->spacing[i] = edge_samples[i].spacing;
     }
 }
@@ -76,7 +82,7 @@ static mt_status write_edge_samples(const FillContext *fill, Scratch *scratch, i
     for (int32_t i = 0; i < count; i++)
         scratch->vertices.items[i] = edge_samples[i].vertex;
     return write_vertices(
-        fill, scratch,
+        fill, scratch, &scratch->samples,
         (Points){patch, count, scratch->samples.u, scratch->samples.v, scratch->vertices.items}, 0);
 }
 
@@ -94,13 +100,12 @@ mt_status fill_cage_edges(void *context, size_t begin, size_t end, int worker) {
         Vec2 to = domain_corner(next_half_edge(cage, owner) % 4, sides);
         write_segments(fill, diced, (int32_t)edge);
         const uint8_t *seams = fill->surface->edge_seams;
-        if (diced.segments <= MOST_BATCHED_SEGMENTS && !(seams && seams[edge]) &&
-            suits_batch(fill, owner / 4)) {
+        if (diced.segments <= MOST_BATCHED_SEGMENTS && !(seams && seams[edge])) {
             const EdgeSample *sample = fill->plan->layout.edge_samples.items + diced.first + 1;
-            SidePoints points = {0};
+            SidePoints points;
+            points.count = 0;
             for (int32_t i = 1; i < diced.segments; i++, sample++) {
                 points.vertices[points.count] = sample->vertex;
-
                 points.spacings[points.count] = sample->spacing;
                 points.u[points.count] = rises ? sample->t : 1 - sample->t;
                 points.count += sample->vertex >= 0;
@@ -136,7 +141,6 @@ mt_status fill_split_edges(void *context, size_t begin, size_t end, int worker) 
             int32_t count = mini(split->diced.segments - done, STRETCH);
             for (int32_t i = 0; i < count; i++) {
                 scratch->samples.u[i] = edge_samples[i].patch_uv.u;
-
                 scratch->samples.v[i] = edge_samples[i].patch_uv.v;
                 scratch->samples.spacing[i] = edge_samples[i].spacing;
             }

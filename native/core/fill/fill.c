@@ -9,9 +9,9 @@ static size_t grain_for(size_t items, int64_t vertices) {
 static mt_status fill_cage(FillContext *fill, mt_job *job) {
     size_t edges = (size_t)fill->cage->surface_edge_count;
     fill_loose(fill);
-    TRY(parallel_for(job, (size_t)fill->cage->desc.vertex_count, 1024, fill_cage_vertices, fill));
-    return parallel_for(job, edges, grain_for(edges, fill->plan->shared_vertex_count),
-                        fill_cage_edges, fill);
+    TRY(parallel_for(job, (size_t)fill->cage->desc.vertex_count, 4096, fill_cage_vertices, fill));
+    return parallel_for(job, edges, grain_for(edges, fill->plan->edge_vertex_end), fill_cage_edges,
+                        fill);
 }
 
 static mt_status fill_all(FillContext *fill, mt_job *job, Arena *arena) {
@@ -20,6 +20,11 @@ static mt_status fill_all(FillContext *fill, mt_job *job, Arena *arena) {
     size_t split_edges = plan->layout.split_edges.count;
     size_t subpatches = plan->layout.subpatches.count;
     size_t subpatch_grain = grain_for(subpatches, plan->counts.vertices);
+    /* Long runs have most of their normals' sums to themselves. The result does not depend on it.
+     */
+    size_t long_run = subpatches / (8 * (size_t)worker_count(job));
+    if (long_run > subpatch_grain)
+        subpatch_grain = long_run < 32 * subpatch_grain ? long_run : 32 * subpatch_grain;
     TRY(prepare_attributes(fill));
     if (fill->out->normals)
         TRY(prepare_normals(fill, arena));
@@ -45,15 +50,17 @@ static mt_status run_fill(const mt_plan *plan, const mt_surface *pose, const mt_
                         .kernels = choose_kernels(job),
                         .scratches = NEW(&arena, Scratch, workers)};
     TRY_ARENA(&arena);
+    fill.all_suit_batch = all_suit_batch(&fill);
     mt_status status = cage_only ? fill_cage(&fill, job) : fill_all(&fill, job, &arena);
     for (Scratch *scratch = fill.scratches; workers--; scratch++) {
         samples_free(&scratch->samples);
         samples_free(&scratch->other_side);
+        samples_free(&scratch->queued);
+        pattern_free(&scratch->joined);
         pattern_cache_free(&scratch->patterns);
         free(scratch->vertices.items);
         free(scratch->edges.items);
         free(scratch->sum_indices.items);
-
         free(scratch->values.items);
     }
     arena_free(&arena);

@@ -7,22 +7,41 @@
 
 enum { MAX_ATTRIBUTE_SIZE = 64, SRGB_STEPS = 8192, BATCH_SIZE = 128 };
 
-/* Shared vertices of one layer that wait for their heights. */
+/* Shared vertices of one layer that wait to be evaluated. Each lies a share along a half-edge. */
 typedef struct {
     const mt_layer *layer;
-    int32_t count, vertices[BATCH_SIZE], patches[BATCH_SIZE];
-    float u[BATCH_SIZE], v[BATCH_SIZE], s[BATCH_SIZE], t[BATCH_SIZE];
-    float widths[BATCH_SIZE], masks[BATCH_SIZE], heights[BATCH_SIZE];
-    Vec3 bases[BATCH_SIZE], directions[BATCH_SIZE], normals[BATCH_SIZE];
+    int32_t count, vertices[BATCH_SIZE], half_edges[BATCH_SIZE];
+    float shares[BATCH_SIZE], spacings[BATCH_SIZE];
 } Batch;
 
-/* One thread's memory for the points of one subpatch or edge. */
+/* Shared vertices that a batch does not suit, which wait to be evaluated as a bundle. Each patch of
+ * it lies as its half-edge says, and its points are in the scratch's `queued` samples. */
 typedef struct {
-    Samples samples, other_side;
+    int count;
+    int32_t half_edges[BUNDLE_PATCHES];
+    size_t starts[BUNDLE_PATCHES + 1];
+    int32_t vertices[BUNDLE_POINTS];
+} SideQueue;
+
+/* Subpatches that follow one another, and are filled as one, since small ones would spend their
+ * time starting loops. Their own elements follow one another in the result too. The pattern is
+ * theirs joined: its points are all boundaries, and then all interiors. */
+typedef struct {
+    const Subpatch *subpatches;
+    int count;
+    const Pattern *pattern;
+    size_t boundaries[BUNDLE_PATCHES + 1], interiors[BUNDLE_PATCHES + 1]; /* where each begins */
+} Group;
+
+/* One thread's memory for the points of one group or edge. */
+typedef struct {
+    Samples samples, other_side, queued;
     PatternCache patterns;
+    Pattern joined;
     LIST(int32_t) vertices, edges, sum_indices;
     LIST(float) values;
     Batch batch;
+    SideQueue queue;
 } Scratch;
 
 /* What all threads of one fill share. */
@@ -34,6 +53,7 @@ typedef struct {
     Kernels kernels;
     Scratch *scratches;
     bool carries_to_points, carries_to_edges;
+    bool all_suit_batch; /* see batch.c */
 
     /* Normals are summed in integers where subpatches meet, so their order cannot matter. */
     float *vertex_normals;
@@ -44,21 +64,32 @@ typedef struct {
     uint8_t linear_to_srgb[SRGB_STEPS + 1];
 } FillContext;
 
-/* Points in the patch's own domain, with their vertices in the result; -1 skips one. */
+/* Points in the patch's own domain, with their vertices in the result; -1 skips one. `u` and `v`
+ * can be read 3 further. */
 typedef struct {
     int32_t patch, count;
     const float *u, *v;
     const int32_t *vertices;
 } Points;
 
-/* Writes three arrays of components as rows of xyz. */
-static inline void interleave(float *restrict target, const float *restrict x,
-                              const float *restrict y, const float *restrict z, size_t count) {
-    for (size_t i = 0; i < count; i++) {
-        target[3 * i] = x[i];
-        target[3 * i + 1] = y[i];
-        target[3 * i + 2] = z[i];
-    }
+/* A group's points up to `end`, for those of subpatch k among them. */
+static inline Points group_points(const Scratch *scratch, const Group *group, int k, size_t end) {
+    return (Points){group->subpatches[k].region.patch, (int32_t)end, scratch->samples.u,
+                    scratch->samples.v, scratch->vertices.items};
+}
+
+/* The points from `begin` on. */
+static inline Points points_from(Points points, size_t begin) {
+    return (Points){points.patch, points.count - (int32_t)begin, points.u + begin, points.v + begin,
+                    points.vertices + begin};
+}
+
+/* How many faces subpatch k of a group has. */
+static inline int32_t faces_of(const Group *group, int k) {
+    const Subpatch *first = group->subpatches;
+    int32_t end =
+        k + 1 < group->count ? first[k + 1].faces : first->faces + group->pattern->face_count;
+    return end - first[k].faces;
 }
 
 /* Says of a range of vertices that they lie along the direction that the cage's vertices give. */
@@ -95,7 +126,8 @@ static inline void write_base(const mt_output *out, size_t vertex, Vec3 base, Ve
 }
 
 /* vertices.c: writes all outputs and attributes of the evaluated samples from `begin` on. */
-mt_status write_vertices(const FillContext *fill, Scratch *scratch, Points points, int32_t begin);
+mt_status write_vertices(const FillContext *fill, Scratch *scratch, const Samples *samples,
+                         Points points, size_t begin);
 
 /* fill.c: writes only the positions of the vertices on the cage's edges, in any pose of it. */
 mt_status fill_cage_positions(const mt_plan *plan, const mt_surface *pose, mt_job *job,
@@ -109,12 +141,12 @@ typedef struct {
     float u[MOST_BATCHED_SEGMENTS], spacings[MOST_BATCHED_SEGMENTS];
 } SidePoints;
 
-/* Whether a batch can evaluate this patch's layer and write the wanted outputs. */
-bool suits_batch(const FillContext *fill, int32_t patch);
-/* Queues vertices, after flushing the batch if it is full or has another layer. */
+/* Whether it is known beforehand that every patch takes the quickest way. */
+bool all_suit_batch(const FillContext *fill);
+/* Queues vertices that lie on no seam. It may write those that were queued before. */
 mt_status add_to_batch(const FillContext *fill, Scratch *scratch, int32_t half_edge,
                        const SidePoints *points);
-/* Samples the heights of the queued vertices, and writes them. */
+/* Evaluates all queued vertices, and writes them. */
 mt_status flush_batch(const FillContext *fill, Scratch *scratch);
 
 /* edges.c: write the cage's vertices, its edges, the split edges and the loose elements. */
@@ -122,6 +154,12 @@ mt_status fill_cage_vertices(void *fill, size_t begin, size_t end, int worker);
 mt_status fill_cage_edges(void *fill, size_t begin, size_t end, int worker);
 mt_status fill_split_edges(void *fill, size_t begin, size_t end, int worker);
 void fill_loose(const FillContext *fill);
+
+/* groups.c: takes the next group from the subpatches up to `end`. It writes the result's index for
+ * each of its points and boundary edges, and their patch UVs and spacings, to the scratch. `group`
+ * holds the one before, or starts zeroed. */
+mt_status open_group(const FillContext *fill, Scratch *scratch, const Subpatch *first,
+                     const Subpatch *end, Group *group);
 
 /* subpatches.c: writes each subpatch's own elements. */
 mt_status fill_subpatches(void *fill, size_t begin, size_t end, int worker);
@@ -132,20 +170,18 @@ mt_status fill_corner_normals(void *fill, size_t begin, size_t end, int worker);
 mt_status prepare_attributes(FillContext *fill);
 /* Writes the point attributes of these vertices. */
 mt_status carry_to_points(const FillContext *fill, Scratch *scratch, Points points);
-/* Writes the attributes of a subpatch's corners, faces and inner edges. */
-mt_status carry_to_subpatch(const FillContext *fill, Scratch *scratch, const Subpatch *subpatch,
-                            const Pattern *pattern, Points points);
+/* Writes the attributes of a group's corners, faces and inner edges. */
+mt_status carry_to_group(const FillContext *fill, Scratch *scratch, const Group *group);
 /* Copies a cage edge's attributes to a range of edges. `cage_edge` is -1 inside a face. */
 void carry_to_edges(const FillContext *fill, int32_t cage_edge, int32_t first, int32_t count);
 void carry_to_loose_vertex(const FillContext *fill, int32_t cage_vertex, int32_t vertex);
 
 /* normals.c: allocates the sums. */
 mt_status prepare_normals(FillContext *fill, Arena *arena);
-/* Writes the normals inside a subpatch, and adds those on its boundary to the sums. */
-mt_status shade_subpatch(const FillContext *fill, Scratch *scratch, const Subpatch *subpatch,
-                         const Pattern *pattern);
+/* Writes the normals inside a group, and adds those on its boundaries to the sums. No other thread
+ * fills any of the patches between the `others`. */
+mt_status shade_group(const FillContext *fill, Scratch *scratch, const Group *group, Pair others);
 /* Turns the sums into the normals of the shared vertices. */
 mt_status finish_vertex_normals(void *fill, size_t begin, size_t end, int worker);
-/* Writes one subpatch's normals per corner. */
-mt_status finish_corner_normals(const FillContext *fill, Scratch *scratch, const Subpatch *subpatch,
-                                const Pattern *pattern);
+/* Writes a group's normals per corner. */
+mt_status finish_corner_normals(const FillContext *fill, Scratch *scratch, const Group *group);

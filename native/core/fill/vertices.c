@@ -54,9 +54,9 @@ static float spared_share(const PatchCoefficients *coefficients, int32_t patch, 
                    faded_share(coefficients, strip_point(coefficients, u, v));
 }
 
-mt_status write_vertices(const FillContext *fill, Scratch *scratch, Points points, int32_t begin) {
+mt_status write_vertices(const FillContext *fill, Scratch *scratch, const Samples *samples,
+                         Points points, size_t begin) {
     const mt_output *out = fill->out;
-    const Samples *samples = &scratch->samples;
     bool splits = has_tangent_offsets(fill, points.patch);
     PatchCoefficients coefficients;
     Directions blended;
@@ -64,7 +64,7 @@ mt_status write_vertices(const FillContext *fill, Scratch *scratch, Points point
         gather_coefficients(fill->surface, 4 * points.patch, &coefficients);
     if (splits)
         blended = gather_blended(fill->surface, 4 * points.patch);
-    for (size_t i = (size_t)begin; i < (size_t)points.count; i++) {
+    for (size_t i = begin; i < (size_t)points.count; i++) {
         if (points.vertices[i] < 0)
             continue;
         size_t vertex = (size_t)points.vertices[i];
@@ -87,7 +87,5 @@ mt_status write_vertices(const FillContext *fill, Scratch *scratch, Points point
                                                             &blended.corners, at.u, at.v, 0)),
                                  vertex);
     }
-    return carry_to_points(fill, scratch,
-                           (Points){points.patch, points.count - begin, points.u + begin,
-                                    points.v + begin, points.vertices + begin});
+    return carry_to_points(fill, scratch, points_from(points, begin));
 }

@@ -10,6 +10,7 @@
 
 #define LANES 8
 #define EVALUATE evaluate_avx2
+#define EVALUATE_BUNDLE evaluate_bundle_avx2
 #define INTERPRET interpret_avx2
 #define PERTURB perturb_avx2
 #define SAMPLE sample_avx2

@@ -25,7 +25,7 @@ static float declared_detail(Kernels kernels, const PatchCoefficients *coefficie
     for (int i = 0; i < SURVEYED_POINTS; i++)
         place_sample(samples, i, scattered_point(coefficients, i));
     kernels.evaluate(coefficients, samples, 0, SURVEYED_POINTS);
-    kernels.interpret(coefficients, samples, 0, SURVEYED_POINTS, details);
+    kernels.interpret(ONE_PATCH(coefficients, 0, SURVEYED_POINTS), samples, details);
     float most = 0;
     for (int i = 0; i < SURVEYED_POINTS; i++)
         most = maxf(details[i], most);

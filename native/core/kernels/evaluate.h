@@ -1,5 +1,5 @@
 /* Applies the surface rule and the projections to the points of a patch, LANES at once. It is
- * compiled once per instruction set, as EVALUATE. */
+ * compiled once per instruction set, as EVALUATE and EVALUATE_BUNDLE. */
 #include "kernels/kernels.h"
 #include "surface/carrying.h"
 #include "surface/projection.h"
@@ -22,11 +22,9 @@ static Floats sample_tiles(const PatchCoefficients *coefficients, int channel, F
 }
 
 /* The weighted mean of a layer's three triplanar views, less the midlevel. */
-static Floats sample_box(const PatchCoefficients *coefficients, int channel, Floats u, Floats v,
+INLINE Floats sample_box(const mt_layer *layer, int channel, Floats3 position, Floats3 normal,
                          Floats width) {
-    const mt_layer *layer = coefficients->layer;
-    Floats3 position = blend3(&coefficients->box, u, v);
-    Floats3 normal = normalize3(blend3(&coefficients->box_normal, u, v));
+    normal = normalize3(normal);
     Floats sum = {0};
     Floats total = {0};
 #pragma GCC unroll 3
@@ -43,11 +41,13 @@ static Floats sample_box(const PatchCoefficients *coefficients, int channel, Flo
     return sum / at_least(total, 1e-20f);
 }
 
-/* The value under a cylindrical or spherical projection, less the midlevel. */
-static Floats sample_around(const PatchCoefficients *coefficients, int channel, Floats u, Floats v,
-                            Floats width) {
-    const mt_layer *layer = coefficients->layer;
-    MapPoint point = project_around(layer, blend3(&coefficients->box, u, v), &width);
+/* The value of a layer without UVs, less the midlevel. The point and its normal are those that the
+ * layer is projected by. */
+static Floats sample_projected(const mt_layer *layer, int channel, const Floats3 *position,
+                               const Floats3 *normal, Floats width) {
+    if (layer->mapping == MT_TRIPLANAR)
+        return sample_box(layer, channel, *position, *normal, width);
+    MapPoint point = project_around(layer, *position, &width);
     return sample_map(layer->maps[channel], point.s, point.t, width, layer->bicubic) -
            layer->midlevel;
 }
@@ -64,10 +64,10 @@ INLINE Floats displacement(const PatchCoefficients *coefficients, int channel, F
                     ? sample_tiles(coefficients, channel, point.s, point.t, width)
                     : sample_map(layer->maps[channel], point.s, point.t, width, layer->bicubic);
         value -= layer->midlevel;
-    } else if (layer->mapping == MT_TRIPLANAR) {
-        value = sample_box(coefficients, channel, u, v, width);
     } else {
-        value = sample_around(coefficients, channel, u, v, width);
+        Floats3 position = blend3(&coefficients->box, u, v);
+        Floats3 normal = blend3(&coefficients->box_normal, u, v);
+        value = sample_projected(layer, channel, &position, &normal, width);
     }
     return scaled_displacement(layer, value, blend(coefficients->mask, u, v));
 }
@@ -99,110 +99,205 @@ static Floats micro_heights(const PatchCoefficients *coefficients, Floats u, Flo
     return heights;
 }
 
-/* Writes the values of a plain height map to the samples' heights, using their offsets as scratch.
- * This usual case has loops of its own, which are short enough for their reads to overlap. */
-static void sample_heights(const PatchCoefficients *coefficients, const Samples *samples,
-                           size_t begin, size_t end) {
+INLINE bool is_projected_height(const mt_layer *layer) {
+    return layer->kind == MT_HEIGHT && !layer->uvs && !layer->program;
+}
+
+/* Whether a layer's values are found for a whole bundle beforehand. */
+INLINE bool has_own_pass(const mt_layer *layer) {
+    return layer && (layer->program || is_plain_height(layer) || is_projected_height(layer));
+}
+
+/* Writes the base and the normal of the samples from i on. */
+INLINE void place_lanes(const PatchCoefficients *coefficients, const Samples *samples, size_t i,
+                        Floats u, Floats v, const Floats *weights, Floats3 *base, Floats3 *normal) {
+    *base = smoothed_position(blend3(&coefficients->flat, u, v), coefficients->curved,
+                              coefficients->bends, weights, BENDS);
+    *normal = normalize3(blend3(&coefficients->normal, u, v));
+    store_components(samples->base, i, *base);
+    store_components(samples->normal, i, *normal);
+}
+
+static void place_points(const Bundle *bundle, const Samples *restrict samples) {
+    for (int k = 0; k < bundle->count; k++) {
+        const PatchCoefficients *restrict coefficients = &bundle->patches[k];
+        for (size_t i = bundle->starts[k], end = bundle->starts[k + 1]; i < end; i += LANES) {
+            Floats u = load(samples->u + i);
+            Floats v = load(samples->v + i);
+            Floats weights[BENDS];
+            Floats3 base, normal;
+            bend_weights(coefficients->quad, u, v, weights);
+            place_lanes(coefficients, samples, i, u, v, weights, &base, &normal);
+        }
+    }
+}
+
+/* Writes what a plain height map gives to the samples' values. This usual case has loops of its
+ * own, which are short enough for their reads to overlap. */
+static void sample_heights(const Bundle *bundle, const Samples *samples) {
+    const mt_layer *layer = bundle->patches->layer;
     float *s = samples->offset[0];
     float *t = samples->offset[1];
     float *widths = samples->offset[2];
-    for (size_t i = begin; i < end; i += LANES) {
-        Floats u = load(samples->u + i);
-        Floats v = load(samples->v + i);
-        MapPoint point = project_by_uvs(coefficients, u, v);
-        store(s + i, point.s);
-        store(t + i, point.t);
-        store(widths + i, filter_width(coefficients->layer, load(samples->spacing + i),
-                                       blend(coefficients->uv_per_length, u, v)));
+    for (int k = 0; k < bundle->count; k++) {
+        const PatchCoefficients *coefficients = &bundle->patches[k];
+        for (size_t i = bundle->starts[k], end = bundle->starts[k + 1]; i < end; i += LANES) {
+            Floats u = load(samples->u + i);
+            Floats v = load(samples->v + i);
+            MapPoint point = project_by_uvs(coefficients, u, v);
+            store(s + i, point.s);
+            store(t + i, point.t);
+            store(widths + i, filter_width(layer, load(samples->spacing + i),
+                                           blend(coefficients->uv_per_length, u, v)));
+        }
     }
-    SAMPLE(coefficients->layer->maps[0], s + begin, t + begin, widths + begin,
-           coefficients->layer->bicubic, end - begin, samples->height + begin);
+    size_t begin = bundle->starts[0];
+    SAMPLE(layer->maps[0], s + begin, t + begin, widths + begin, layer->bicubic,
+           bundle->starts[bundle->count] - begin, samples->values[0] + begin);
 }
 
-/* Writes a program's height and vector to the samples' heights and offsets. */
-static void run_program(const PatchCoefficients *coefficients, const Samples *samples, size_t begin,
-                        size_t end) {
-    const mt_program *program = coefficients->layer->program;
-    if (program->reads_position || program->reads_normal) {
-        PatchCoefficients plain = *coefficients;
-        plain.undisplaced = true;
-        EVALUATE(&plain, samples, begin, end);
+/* Writes what a projected height map gives to the samples' values, less the midlevel. */
+static void project_heights(const Bundle *bundle, const Samples *samples) {
+    const mt_layer *layer = bundle->patches->layer;
+    float *widths = samples->height;
+    for (int k = 0; k < bundle->count; k++) {
+        const PatchCoefficients *coefficients = &bundle->patches[k];
+        for (size_t i = bundle->starts[k], end = bundle->starts[k + 1]; i < end; i += LANES) {
+            Floats u = load(samples->u + i);
+            Floats v = load(samples->v + i);
+            store_components(samples->offset, i, blend3(&coefficients->box, u, v));
+            store_components(samples->direction, i, blend3(&coefficients->box_normal, u, v));
+            store(widths + i, filter_width(layer, load(samples->spacing + i),
+                                           blend(coefficients->uv_per_length, u, v)));
+        }
     }
-    INTERPRET(coefficients, samples, begin, end, NULL);
+    for (size_t i = bundle->starts[0], end = bundle->starts[bundle->count]; i < end; i += LANES) {
+        Floats3 position = load_components(samples->offset, i);
+        Floats3 normal = load_components(samples->direction, i);
+        store(samples->values[0] + i,
+              sample_projected(layer, 0, &position, &normal, load(widths + i)));
+    }
 }
 
 /* Writes the values of a program or a plain height map to the samples, through the height cache. */
-static void find_values(const PatchCoefficients *coefficients, const Samples *samples, size_t begin,
-                        size_t end) {
-    float *cache = coefficients->layer->kind == MT_HEIGHT ? coefficients->height_cache : NULL;
-    size_t bytes = (end - begin) * sizeof(float);
-    if (cache && coefficients->reuses_height_cache) {
-        memcpy(samples->height + begin, cache, bytes);
+static void find_values(const Bundle *bundle, const Samples *samples) {
+    const mt_layer *layer = bundle->patches->layer;
+    float *cache = layer->kind == MT_HEIGHT ? bundle->height_cache : NULL;
+    float *values = samples->values[0] + bundle->starts[0];
+    size_t bytes = (bundle->starts[bundle->count] - bundle->starts[0]) * sizeof(float);
+    if (cache && bundle->reuses_height_cache) {
+        memcpy(values, cache, bytes);
         return;
     }
-    if (coefficients->layer->program)
-        run_program(coefficients, samples, begin, end);
-    else
-        sample_heights(coefficients, samples, begin, end);
+    if (layer->program) {
+        if (layer->program->reads_position || layer->program->reads_normal)
+            place_points(bundle, samples);
+        INTERPRET(bundle, samples, NULL);
+    } else {
+        sample_heights(bundle, samples);
+    }
     if (cache)
-        memcpy(cache, samples->height + begin, bytes);
+        memcpy(cache, values, bytes);
 }
 
-/* The vector that a program left in the samples' offsets, at the layer's strength. */
+/* The vector that a program left in the samples' values, at the layer's strength. */
 INLINE Floats3 program_vector(const mt_layer *layer, const Samples *samples, size_t i,
                               Floats mask) {
-    Floats3 vector = {load(samples->offset[0] + i), load(samples->offset[1] + i),
-                      load(samples->offset[2] + i)};
+    Floats3 vector = {load(samples->values[1] + i), load(samples->values[2] + i),
+                      load(samples->values[3] + i)};
     return scale3(vector, layer->strength * mask);
 }
 
-void EVALUATE(const PatchCoefficients *restrict coefficients, const Samples *restrict samples,
-              size_t begin, size_t end) {
+/* Evaluates the samples from i on. With `is_usual`, the patch has heights from a pass of their own
+ * and nothing else, so the compiler can leave the rest out. */
+INLINE void displace_lanes(const PatchCoefficients *restrict coefficients,
+                           const Samples *restrict samples, size_t i, bool is_usual) {
     const mt_layer *layer = coefficients->layer;
-    bool sampled = layer && !coefficients->undisplaced &&
-                   (layer->program || is_plain_height(layer)) && begin < end;
-    if (sampled)
-        find_values(coefficients, samples, begin, end);
-    for (size_t i = begin; i < end; i += LANES) {
-        Floats u = load(samples->u + i);
-        Floats v = load(samples->v + i);
-        Floats weights[BENDS];
-        bend_weights(coefficients->quad, u, v, weights);
-        Floats3 base = smoothed_position(blend3(&coefficients->flat, u, v), coefficients->curved,
-                                         coefficients->bends, weights, BENDS);
-        Floats3 normal = normalize3(blend3(&coefficients->normal, u, v));
-        store_components(samples->base, i, base);
-        store_components(samples->normal, i, normal);
-        if (coefficients->undisplaced)
-            continue;
-        Floats3 direction = offset_direction(
-            blend3(&coefficients->direction, u, v), blend(coefficients->mitre, u, v),
-            coefficients->unit_scale, coefficients->bends, weights, BENDS);
-        if (coefficients->carried)
-            direction = carried_direction(coefficients, u, v, samples->closeness + i);
-        else if (coefficients->bands.count)
-            direction = banded_direction(coefficients, u, v, direction, samples->closeness + i);
-        Floats3 offset = {0};
-        Floats height = {0};
-        Floats spacing = load(samples->spacing + i);
-        if (sampled) {
-            height = scaled_displacement(layer, load(samples->height + i) - layer->midlevel,
-                                         blend(coefficients->mask, u, v));
-            offset = scale3(direction, height);
-            if (layer->kind != MT_HEIGHT)
-                offset = add3(offset,
-                              program_vector(layer, samples, i, blend(coefficients->mask, u, v)));
-        } else if (coefficients->micro || (layer && layer->kind == MT_HEIGHT)) {
-            height = coefficients->micro ? micro_heights(coefficients, u, v)
-                                         : displacement(coefficients, 0, u, v, spacing);
-            offset = scale3(direction, height);
-        } else if (layer) {
-            offset = sample_vectors(coefficients, u, v, spacing, direction, normal);
-        }
-        if (coefficients->limited)
-            limit_relief(coefficients, u, v, base, &offset, &height);
-        store_components(samples->offset, i, offset);
-        store_components(samples->direction, i, direction);
-        store(samples->height + i, height);
+    Floats u = load(samples->u + i);
+    Floats v = load(samples->v + i);
+    Floats weights[BENDS];
+    Floats3 base, normal;
+    bend_weights(coefficients->quad, u, v, weights);
+    place_lanes(coefficients, samples, i, u, v, weights, &base, &normal);
+    Floats3 direction =
+        offset_direction(blend3(&coefficients->direction, u, v), blend(coefficients->mitre, u, v),
+                         coefficients->unit_scale, coefficients->bends, weights, BENDS);
+    if (!is_usual && coefficients->carried)
+        direction = carried_direction(coefficients, u, v, samples->closeness + i);
+    else if (!is_usual && coefficients->bands.count)
+        direction = banded_direction(coefficients, u, v, direction, samples->closeness + i);
+    Floats3 offset = {0};
+    Floats height = {0};
+    Floats spacing = load(samples->spacing + i);
+    if (is_usual || has_own_pass(layer)) {
+        Floats mask = blend(coefficients->mask, u, v);
+        float midlevel = is_projected_height(layer) ? 0 : layer->midlevel;
+        height = scaled_displacement(layer, load(samples->values[0] + i) - midlevel, mask);
+        offset = scale3(direction, height);
+        if (!is_usual && layer->kind != MT_HEIGHT)
+            offset = add3(offset, program_vector(layer, samples, i, mask));
+    } else if (coefficients->micro || (layer && layer->kind == MT_HEIGHT)) {
+        height = coefficients->micro ? micro_heights(coefficients, u, v)
+                                     : displacement(coefficients, 0, u, v, spacing);
+        offset = scale3(direction, height);
+    } else if (layer) {
+        offset = sample_vectors(coefficients, u, v, spacing, direction, normal);
     }
+    if (!is_usual && coefficients->limited)
+        limit_relief(coefficients, u, v, base, &offset, &height);
+    store_components(samples->offset, i, offset);
+    store_components(samples->direction, i, direction);
+    store(samples->height + i, height);
+}
+
+static __attribute__((noinline)) void displace_any(const PatchCoefficients *coefficients,
+                                                   const Samples *samples, size_t begin,
+                                                   size_t end) {
+    for (size_t i = begin; i < end; i += LANES)
+        displace_lanes(coefficients, samples, i, false);
+}
+
+/* Evaluates a bundle whose patches have one layer. */
+static void displace_points(const Bundle *bundle, const Samples *restrict samples) {
+    const mt_layer *layer = bundle->patches->layer;
+    if (layer && is_projected_height(layer))
+        project_heights(bundle, samples);
+    else if (has_own_pass(layer))
+        find_values(bundle, samples);
+    bool has_heights = has_own_pass(layer) && layer->kind == MT_HEIGHT;
+    for (int k = 0; k < bundle->count; k++) {
+        const PatchCoefficients *coefficients = &bundle->patches[k];
+        size_t begin = bundle->starts[k];
+        size_t end = bundle->starts[k + 1];
+        if (!has_heights || coefficients->carried || coefficients->bands.count ||
+            coefficients->limited)
+            displace_any(coefficients, samples, begin, end);
+        else
+            for (size_t i = begin; i < end; i += LANES)
+                displace_lanes(coefficients, samples, i, true);
+    }
+}
+
+void EVALUATE_BUNDLE(const Bundle *bundle, const Samples *samples) {
+    if (bundle->undisplaced) {
+        place_points(bundle, samples);
+        return;
+    }
+    for (int first = 0, end = 0; first < bundle->count; first = end) {
+        while (end < bundle->count && bundle->patches[end].layer == bundle->patches[first].layer)
+            end++;
+        Bundle part = *bundle;
+        part.patches += first;
+        part.starts += first;
+        part.count = end - first;
+        if (part.height_cache)
+            part.height_cache += bundle->starts[first] - bundle->starts[0];
+        if (bundle->starts[first] < bundle->starts[end])
+            displace_points(&part, samples);
+    }
+}
+
+void EVALUATE(const PatchCoefficients *coefficients, const Samples *samples, size_t begin,
+              size_t end) {
+    EVALUATE_BUNDLE(ONE_PATCH(coefficients, begin, end), samples);
 }

@@ -6,59 +6,60 @@
 #include "program/perlin.h"
 #include "program/voronoi.h"
 
-/* One batch of a patch's points. */
+/* One batch of a bundle's points. */
 typedef struct {
     const mt_program *program;
-    const PatchCoefficients *patch;
+    const Bundle *bundle;
     const Samples *samples;
     size_t first, count; /* the count is rounded up to whole vectors */
     size_t points;       /* the count without that rounding */
-    Vec2 steps[2];       /* in (u, v), for a unit of length along two axes at right angles */
     float *registers;
+    /* For each patch, the steps in (u, v) for a unit of length along two axes at right angles. */
+    Vec2 steps[BUNDLE_PATCHES][2];
 } Run;
 
-/* Finds the steps at the patch's middle. They stay 0 on a patch without area. */
+/* Finds the steps at each patch's middle. They are 0 on a patch without area. */
 static void find_steps(Run *run) {
-    Vec3 along_u = central_u_tangent(&run->patch->flat);
-    Vec3 along_v = central_v_tangent(&run->patch->flat);
-    float width = length(along_u);
-    float area = length(cross(along_u, along_v));
-    if (!(area > 1e-30f))
-        return;
-    run->steps[0] = (Vec2){1 / width, 0};
-    run->steps[1] = (Vec2){-dot(along_u, along_v) / width / area, width / area};
+    for (int k = 0; k < run->bundle->count; k++) {
+        Vec3 along_u = central_u_tangent(&run->bundle->patches[k].flat);
+        Vec3 along_v = central_v_tangent(&run->bundle->patches[k].flat);
+        float width = length(along_u);
+        float area = length(cross(along_u, along_v));
+        run->steps[k][0] = run->steps[k][1] = (Vec2){0, 0};
+        if (area > 1e-30f) {
+            run->steps[k][0] = (Vec2){1 / width, 0};
+            run->steps[k][1] = (Vec2){-dot(along_u, along_v) / width / area, width / area};
+        }
+    }
 }
 
-INLINE Bilinear input_on_patch(const Run *run, int32_t number) {
-    const PatchCoefficients *patch = run->patch;
+INLINE Bilinear input_on_patch(const Run *run, const PatchCoefficients *patch, int32_t number) {
     if (number == MT_HANDEDNESS)
         return (Bilinear){.origin = patch->handedness};
     if (number < MT_OWN_INPUTS) {
         const Bilinear3 *vector = number < MT_TANGENT ? &patch->flat : &patch->tangent;
         return number % 3 == 0 ? vector->x : number % 3 == 1 ? vector->y : vector->z;
     }
-    int sides = patch->quad ? 4 : 3;
-    float values[4] = {0};
-    for (int k = 0; k < sides; k++)
+    float values[4];
+    for (int k = 0; k < 4; k++)
         values[k] =
             input_at(&run->program->desc.inputs[number - MT_OWN_INPUTS], &patch->elements, k);
-    return bilinear(values, sides);
+    return bilinear(values, patch->quad ? 4 : 3);
 }
 
 INLINE float *target_of(const Run *run, const mt_instruction *instruction, int k) {
     return run->registers + (size_t)instruction->targets[k] * run->count;
 }
 
-/* Some of the samples' values. Lanes past the last point repeat it, since whatever they held would
- * send textures to other cells and texels. */
+/* Some of the values of the batch's points. Lanes past the last point repeat it, since whatever
+ * they held would send textures to other cells and texels. */
 INLINE Floats of_points(const Run *run, const float *values, size_t i) {
-    Floats found = load(values + run->first + i);
+    Floats found = load(values + i);
     if (i + LANES <= run->points)
         return found;
     Ints lanes = {0};
     EACH_LANE lanes[lane] = lane;
-    return choose(lanes < (int32_t)(run->points - i), found,
-                  splat(values[run->first + run->points - 1]));
+    return choose(lanes < (int32_t)(run->points - i), found, splat(values[run->points - 1]));
 }
 
 static void run_point(const Run *run, const mt_instruction *instruction) {
@@ -67,29 +68,42 @@ static void run_point(const Run *run, const mt_instruction *instruction) {
     const float *source = value == MT_SPACING  ? samples->spacing
                           : value >= MT_NORMAL ? samples->normal[value - MT_NORMAL]
                                                : samples->base[value - MT_POSITION];
-    float factor = value == MT_SPACING ? run->patch->layer->filter : 1;
+    float factor = value == MT_SPACING ? run->bundle->patches->layer->filter : 1;
     float *result = target_of(run, instruction, 0);
-    EACH_VECTOR(run) store(result + i, of_points(run, source, i) * factor);
+    EACH_VECTOR(run) store(result + i, of_points(run, source + run->first, i) * factor);
+}
+
+/* What MT_OP_INPUT or MT_OP_SLOPE gives on the bundle's patch k. */
+INLINE Bilinear input_or_slope(const Run *run, const mt_instruction *instruction, int k) {
+    const PatchCoefficients *patch = &run->bundle->patches[k];
+    Bilinear input = input_on_patch(run, patch, instruction->options[0]);
+    int32_t axis = instruction->options[1];
+    if (instruction->operation != MT_OP_SLOPE)
+        return input;
+    if (axis != MT_INWARD)
+        return (Bilinear){.origin = (input.du + input.duv / 2) * run->steps[k][axis].u +
+                                    (input.dv + input.duv / 2) * run->steps[k][axis].v};
+    float middle = patch->quad ? 0.5f : 1.0f / 3;
+    return (Bilinear){bilinear_at(input, middle, middle) - input.origin, -input.du, -input.dv,
+                      -input.duv};
 }
 
 static void run_input(const Run *run, const mt_instruction *instruction) {
-    Bilinear input = input_on_patch(run, instruction->options[0]);
-    int32_t axis = instruction->options[1];
+    const size_t *starts = run->bundle->starts;
+    size_t last = run->first + run->points;
+    float values[LARGEST_BATCH + LANES];
+    for (int k = 0; k < run->bundle->count; k++) {
+        size_t begin = starts[k] > run->first ? starts[k] : run->first;
+        size_t end = starts[k + 1] < last ? starts[k + 1] : last;
+        if (begin >= end)
+            continue;
+        Bilinear input = input_or_slope(run, instruction, k);
+        for (size_t i = begin; i < end; i += LANES)
+            store(values + (i - run->first),
+                  blend(input, load(run->samples->u + i), load(run->samples->v + i)));
+    }
     float *result = target_of(run, instruction, 0);
-    if (instruction->operation == MT_OP_SLOPE && axis != MT_INWARD) {
-        float slope = (input.du + input.duv / 2) * run->steps[axis].u +
-                      (input.dv + input.duv / 2) * run->steps[axis].v;
-        EACH_VECTOR(run) store(result + i, splat(slope));
-        return;
-    }
-    if (instruction->operation == MT_OP_SLOPE) {
-        float middle = run->patch->quad ? 0.5f : 1.0f / 3;
-        input = (Bilinear){bilinear_at(input, middle, middle) - input.origin, -input.du, -input.dv,
-                           -input.duv};
-    }
-    const float *u = run->samples->u;
-    const float *v = run->samples->v;
-    EACH_VECTOR(run) store(result + i, blend(input, of_points(run, u, i), of_points(run, v, i)));
+    EACH_VECTOR(run) store(result + i, of_points(run, values, i));
 }
 
 /* The two coordinates whose linear samples make a cubic B-spline, and the second one's share (Sigg
@@ -184,7 +198,7 @@ INLINE void run_over(const Run *run, int32_t begin, int32_t end, size_t count) {
     }
 }
 
-/* A dense cage has only a few points on each patch. Their single vector gets code without loops. */
+/* Probes come a few at a time. Their single vector gets code without loops. */
 static void run_instructions(const Run *run, int32_t begin, int32_t end) {
     if (run->count == LANES)
         run_over(run, begin, end, LANES);
@@ -202,21 +216,21 @@ static void write_output(const Run *run, int32_t number, float low, float high, 
     }
 }
 
-void INTERPRET(const PatchCoefficients *coefficients, const Samples *samples, size_t begin,
-               size_t end, float *details) {
+void INTERPRET(const Bundle *bundle, const Samples *samples, float *details) {
     _Alignas(64) float registers[REGISTER_FLOATS];
-    const mt_program *program = coefficients->layer->program;
+    const mt_layer *layer = bundle->patches->layer;
+    const mt_program *program = layer->program;
     const mt_program_desc *desc = &program->desc;
-    Run run = {.program = program, .patch = coefficients, .samples = samples};
+    size_t end = bundle->starts[bundle->count];
+    Run run = {.program = program, .bundle = bundle, .samples = samples};
     run.registers = registers;
     find_steps(&run);
-    for (run.first = begin; run.first < end; run.first += program->batch) {
+    for (run.first = bundle->starts[0]; run.first < end; run.first += program->batch) {
         run.points = end - run.first < program->batch ? end - run.first : program->batch;
         run.count = (run.points + LANES - 1) / LANES * LANES;
         run_instructions(&run, 0, desc->offset_instruction_count);
-        for (int k = 0; k < (coefficients->layer->kind == MT_HEIGHT ? 1 : 4); k++)
-            write_output(&run, desc->outputs[k], desc->low[k], desc->high[k],
-                         k ? samples->offset[k - 1] : samples->height);
+        for (int k = 0; k < (layer->kind == MT_HEIGHT ? 1 : 4); k++)
+            write_output(&run, desc->outputs[k], desc->low[k], desc->high[k], samples->values[k]);
         if (details) {
             run_instructions(&run, desc->offset_instruction_count, desc->instruction_count);
             write_output(&run, desc->detail, 0, FLT_MAX, details);

@@ -7,7 +7,8 @@
 void interpret_one(const PatchCoefficients *coefficients, const Samples *samples, int32_t index,
                    float *registers) {
     const mt_program *program = coefficients->layer->program;
-    Run run = {program, coefficients, samples, .count = 8, .points = 8, .registers = registers};
+    Run run = {program,     ONE_PATCH(coefficients, 0, 8), samples, .count = 8,
+               .points = 8, .registers = registers};
     if (program->desc.instructions[index].operation == MT_OP_SLOPE)
         find_steps(&run);
     run_instructions(&run, index, index + 1);

@@ -15,8 +15,9 @@ typedef enum {
     /* The geometric normal alone. */
     BY_GEOMETRY
 } Perturbing;
-/* Turns the samples' normals into those of the displaced pattern. `vertices` gives each point's row
- * in `positions`. The offsets of the interior samples must already hold their positions. */
+/* Turns the samples' normals into those of the displaced pattern. `vertices` gives each boundary
+ * point's row in `positions`. The offsets of the interior samples must already hold their
+ * positions. */
 typedef void PerturbKernel(const Pattern *pattern, const Samples *samples, const float *positions,
                            const int32_t *vertices, Perturbing by, float *scratch);
 
@@ -25,21 +26,22 @@ typedef void PerturbKernel(const Pattern *pattern, const Samples *samples, const
 typedef void SampleKernel(const mt_map *map, const float *s, const float *t, const float *widths,
                           bool bicubic, size_t count, float *values);
 
-/* Runs the patch's program on the samples from `begin` up to `end`, which must have their bases and
- * normals if it reads those. Writes its height and, unless the layer is of heights, its vector as
- * the offset. The optional `details` takes its detail. It may write up to 7 samples further. */
-typedef void InterpretKernel(const PatchCoefficients *coefficients, const Samples *samples,
-                             size_t begin, size_t end, float *details);
+/* Runs the program of a bundle, whose patches have one layer. The samples must have their bases and
+ * normals if it reads those. Writes its height to their values and, unless the layer is of heights,
+ * its vector. The optional `details` takes its detail. It may write up to 7 samples further. */
+typedef void InterpretKernel(const Bundle *bundle, const Samples *samples, float *details);
 
 typedef struct {
     const char *name;
     EvaluateKernel *evaluate;
+    BundleKernel *evaluate_bundle;
     PerturbKernel *perturb;
     SampleKernel *sample;
     InterpretKernel *interpret;
 } Kernels;
 
 EvaluateKernel evaluate_baseline, evaluate_avx2;
+BundleKernel evaluate_bundle_baseline, evaluate_bundle_avx2;
 PerturbKernel perturb_baseline, perturb_avx2;
 SampleKernel sample_baseline, sample_avx2;
 InterpretKernel interpret_baseline, interpret_avx2;

@@ -43,14 +43,11 @@ typedef struct {
     const Samples *samples;
     const float *positions;
     const int32_t *vertices;
+    size_t boundary_count;
     Perturbing by;
     Both *restrict points, *restrict sums;
     float *heights; /* along each sample's normal, inside a grid */
 } Perturbation;
-
-INLINE Floats3 load_components(float *const sources[3], ptrdiff_t i) {
-    return (Floats3){load(sources[0] + i), load(sources[1] + i), load(sources[2] + i)};
-}
 
 /* The normal less the height's gradient. For displaced edges a and b, `area` is a x b and `rise` is
  * a dh(b) - b dh(a). Where the surface has folded over, the normal keeps its side. */
@@ -65,7 +62,7 @@ INLINE Floats3 less_gradient(Floats3 normal, Floats3 area, Floats3 rise) {
  * theirs. */
 INLINE void perturb_lanes(const Perturbation *work, size_t i, size_t end, Floats3 area,
                           Floats3 second) {
-    Floats3 old = load_components(work->samples->normal, (ptrdiff_t)i);
+    Floats3 old = load_components(work->samples->normal, i);
     Floats3 new = area;
     if (work->by == BY_GRADIENT)
         new = less_gradient(old, area, second);
@@ -88,7 +85,8 @@ INLINE void perturb_by_sums(const Perturbation *work, size_t begin, size_t end) 
 
 INLINE void load_points(const Perturbation *work, size_t begin, size_t end) {
     for (size_t i = begin; i < end; i++) {
-        Vec3 moved = load3(work->positions, (size_t)work->vertices[i]);
+        Vec3 moved = i < work->boundary_count ? load3(work->positions, (size_t)work->vertices[i])
+                                              : sample3(work->samples->offset, i);
         Vec3 base = sample3(work->samples->base, i);
         Vec3 second = work->by == BY_GRADIENT ? moved : base;
         float height = dot(sub(moved, base), sample3(work->samples->normal, i));
@@ -176,9 +174,9 @@ INLINE void perturb_grid(const Perturbation *work, const Pattern *pattern) {
     sum_faces(work, pattern, pattern->rim_face_count);
 
     for (size_t i = first - pitch; work->by == BY_GRADIENT && i < count; i += LANES) {
-        Floats3 back = scale3(load_components(samples->base, (ptrdiff_t)i), splat(-1));
-        Floats3 offset = add3(load_components(samples->offset, (ptrdiff_t)i), back);
-        store(work->heights + i, dot3(offset, load_components(samples->normal, (ptrdiff_t)i)));
+        Floats3 back = scale3(load_components(samples->base, i), splat(-1));
+        Floats3 offset = add3(load_components(samples->offset, i), back);
+        store(work->heights + i, dot3(offset, load_components(samples->normal, i)));
     }
 
     perturb_by_sums(work, 0, first + 1);
@@ -198,8 +196,8 @@ void PERTURB(const Pattern *pattern, const Samples *samples, const float *positi
     size_t count = (size_t)pattern->point_count;
     const Shape *shape = &pattern->shape;
     Both *points = (Both *)scratch;
-    Perturbation work = {
-        samples, positions, vertices, by, points, points + count, scratch + 16 * (count + 8)};
+    Perturbation work = {samples, positions, vertices,       (size_t)pattern->boundary_count,
+                         by,      points,    points + count, scratch + 16 * (count + 8)};
     if (shape->sides == 4 && mini(shape->inside[0], shape->inside[1]) >= SMALLEST_GRID) {
         perturb_grid(&work, pattern);
         return;

@@ -7,9 +7,10 @@ static mt_status run_at_points(const mt_program *program, const float *positions
     for (size_t i = 0; i < 3 * count; i++)
         samples->base[i % 3][i / 3] = positions[i];
     mt_layer layer = {.kind = MT_OBJECT_VECTOR, .program = program};
-    choose_kernels(job).interpret(&(PatchCoefficients){.layer = &layer}, samples, 0, count, NULL);
+    PatchCoefficients patch = {.layer = &layer};
+    choose_kernels(job).interpret(ONE_PATCH(&patch, 0, count), samples, NULL);
     for (size_t i = 0; i < 4 * count; i++)
-        outputs[i] = (i % 4 ? samples->offset[i % 4 - 1] : samples->height)[i / 4];
+        outputs[i] = samples->values[i % 4][i / 4];
     return MT_OK;
 }
 

@@ -1,6 +1,9 @@
 /* Direct3D 11's tri and quad patterns: nested rings, stitched together by bands of triangles. */
 #include "pattern/pattern.h"
 
+/* Each array of a pattern has this much room to spare. */
+enum { OVERRUN = 8 };
+
 /* The points along one side of a ring. */
 typedef struct {
     int32_t first, step, segments, last;
@@ -147,15 +150,17 @@ mt_status pattern_begin(Pattern *pattern, int32_t boundary_count, int32_t interi
     size_t points = (size_t)boundary_count + (size_t)interior_count;
     size_t inner_edges = (3 * triangles - (size_t)boundary_count) / 2;
     pattern->shape = (Shape){0};
-    TRY(RESERVE(pattern->storage, 7 * triangles + 2 + 3 * inner_edges + points + MAX_FACTOR));
+    TRY(RESERVE(pattern->storage,
+                7 * triangles + 1 + 4 * OVERRUN + 3 * inner_edges + points + MAX_FACTOR));
     pattern->boundary_count = boundary_count;
     pattern->point_count = (int32_t)points;
     pattern->face_count = pattern->corner_count = pattern->inner_edge_count = 0;
+    pattern->rim_face_count = 0;
     pattern->face_offsets = pattern->storage.items;
-    pattern->corner_points = pattern->face_offsets + triangles + 1;
-    pattern->corner_edges = pattern->corner_points + 3 * triangles + 1;
-    pattern->inner_edges = pattern->corner_edges + 3 * triangles;
-    pattern->workspace = pattern->inner_edges + 2 * inner_edges;
+    pattern->corner_points = pattern->face_offsets + triangles + 1 + OVERRUN;
+    pattern->corner_edges = pattern->corner_points + 3 * triangles + OVERRUN;
+    pattern->inner_edges = pattern->corner_edges + 3 * triangles + OVERRUN;
+    pattern->workspace = pattern->inner_edges + 2 * inner_edges + OVERRUN;
     return MT_OK;
 }
 
@@ -199,11 +204,48 @@ void pattern_finish(Pattern *pattern) {
             pattern->rim_corner_count = end;
             pattern->rim_edge_count = count;
         }
+        if (face < pattern->rim_face_count)
+            pattern->rim_inner_edge_count = count;
     }
     pattern->inner_edge_count = count;
 }
 
-static void add_rings(Pattern *pattern) {
+/* Copies indices, and adds one shift to those below `boundary` and another to the rest. It may read
+ * and write up to OVERRUN further. */
+static inline void copy_shifted(int32_t *target, const int32_t *source, int32_t count,
+                                int32_t boundary, int32_t near_shift, int32_t far_shift) {
+    /* What lies past the end may be any number, so the sums are unsigned. */
+    typedef uint32_t Four __attribute__((vector_size(16), may_alias, aligned(4)));
+    typedef int32_t Signed __attribute__((vector_size(16)));
+    for (int32_t i = 0; i < count; i += OVERRUN) {
+        for (int32_t k = i; k < i + OVERRUN; k += 4) {
+            Four indices = *(const Four *)(source + k);
+            Four near = (Four)((Signed)indices < boundary) & (uint32_t)(near_shift - far_shift);
+            *(Four *)(target + k) = indices + (uint32_t)far_shift + near;
+        }
+    }
+}
+
+void pattern_join(Pattern *pattern, const Pattern *part, int32_t first_boundary,
+                  int32_t first_interior) {
+    int32_t boundary = part->boundary_count;
+    int32_t corners = pattern->corner_count;
+    int32_t edges = pattern->inner_edge_count;
+    copy_shifted(pattern->face_offsets + pattern->face_count, part->face_offsets,
+                 part->face_count + 1, 0, 0, corners);
+    copy_shifted(pattern->corner_points + corners, part->corner_points, part->corner_count,
+                 boundary, first_boundary, first_interior - boundary);
+    copy_shifted(pattern->corner_edges + corners, part->corner_edges, part->corner_count, boundary,
+                 first_boundary, pattern->boundary_count + edges - boundary);
+    copy_shifted(pattern->inner_edges + 2 * edges, part->inner_edges, 2 * part->inner_edge_count,
+                 boundary, first_boundary, first_interior - boundary);
+    pattern->face_count += part->face_count;
+    pattern->rim_corner_count = pattern->corner_count += part->corner_count;
+    pattern->rim_edge_count = pattern->inner_edge_count += part->inner_edge_count;
+}
+
+/* Adds the faces of all rings, or only those of the rim. */
+static void add_rings(Pattern *pattern, bool only_rim) {
     const Shape *shape = &pattern->shape;
     int32_t narrow = mini(shape->inside[0], shape->inside[1]);
     int32_t rings = narrow / 2;
@@ -216,6 +258,8 @@ static void add_rings(Pattern *pattern) {
             add_band(pattern, outer, inner, side);
         if (ring == 2)
             pattern->rim_face_count = pattern->face_count;
+        if (ring == 2 && only_rim)
+            return;
     }
     if (narrow % 2 && shape->sides == 3)
         pattern_add_face(pattern, inner[0].first, inner[1].first, inner[2].first, -1);
@@ -231,8 +275,45 @@ mt_status pattern_build(Pattern *pattern, const Shape *shape) {
     if (shape->dyadic)
         add_dyadic_faces(pattern);
     else
-        add_rings(pattern);
+        add_rings(pattern, false);
     pattern_finish(pattern);
+    return MT_OK;
+}
+
+/* Whether a shape has faces within its rim, and the same ones as the model. */
+static bool has_same_inside(const Pattern *model, const Shape *shape) {
+    const Shape *other = &model->shape;
+    return !shape->dyadic && !other->dyadic && mini(shape->inside[0], shape->inside[1]) >= 6 &&
+           other->sides == shape->sides && other->quads == shape->quads &&
+           other->even_bands == shape->even_bands && other->inside[0] == shape->inside[0] &&
+           other->inside[1] == shape->inside[1];
+}
+
+/* pattern_build, given a model that has the same inside. Where factors are measured, few large
+ * subpatches have the same sides, but many have the same inside. */
+static mt_status build_from_model(Pattern *pattern, const Shape *shape, const Pattern *model) {
+    TRY(pattern_begin(pattern, shape_boundary_count(shape), shape_interior_count(shape)));
+    pattern->shape = *shape;
+    add_rings(pattern, true);
+    pattern_finish(pattern);
+    int32_t face = model->rim_face_count;
+    int32_t corner = model->face_offsets[face];
+    int32_t edge = model->rim_inner_edge_count;
+    int32_t faces = model->face_count - face;
+    int32_t corners = model->corner_count - corner;
+    int32_t edges = model->inner_edge_count - edge;
+    int32_t shift = pattern->boundary_count - model->boundary_count;
+    copy_shifted(pattern->face_offsets + pattern->face_count, model->face_offsets + face, faces + 1,
+                 0, 0, pattern->corner_count - corner);
+    copy_shifted(pattern->corner_points + pattern->corner_count, model->corner_points + corner,
+                 corners, 0, 0, shift);
+    copy_shifted(pattern->corner_edges + pattern->corner_count, model->corner_edges + corner,
+                 corners, 0, 0, shift + pattern->inner_edge_count - edge);
+    copy_shifted(pattern->inner_edges + 2 * pattern->inner_edge_count,
+                 model->inner_edges + 2 * edge, 2 * edges, 0, 0, shift);
+    pattern->face_count += faces;
+    pattern->corner_count += corners;
+    pattern->inner_edge_count += edges;
     return MT_OK;
 }
 
@@ -283,15 +364,31 @@ void pattern_interior_points(int sides, const Row inside[2], float *u, float *v)
 }
 
 mt_status pattern_cached(PatternCache *cache, const Shape *shape, const Pattern **pattern) {
-    uint64_t hash = hash_words(0, shape, sizeof *shape);
+    uint64_t counts =
+        (uint64_t)(shape->inside[0] << 16 | shape->inside[1] << 8 | shape->cut_corners);
+    for (int k = 0; k < 4; k++)
+        counts = counts << 8 ^ (uint64_t)shape->edge[k];
+    uint64_t hash = hash_step(0, counts) >> 40;
     bool is_small = shape->inside[0] + shape->inside[1] <= 10;
-    Pattern *entry =
+    Pattern **entry =
         &cache->entries[is_small ? LARGE_PATTERNS + hash % SMALL_PATTERNS : hash % LARGE_PATTERNS];
-    *pattern = entry;
-    return memcmp(&entry->shape, shape, sizeof *shape) ? pattern_build(entry, shape) : MT_OK;
+    if (!*entry && !(*entry = NEW(&cache->memory, Pattern, 1)))
+        return MT_NO_MEMORY;
+    *pattern = *entry;
+    if (!memcmp(&(*entry)->shape, shape, sizeof *shape))
+        return MT_OK;
+    Pattern **slot = &cache->models[(shape->inside[0] + 7 * shape->inside[1]) % LARGE_PATTERNS];
+    const Pattern *model = *slot;
+    if (!is_small)
+        *slot = *entry;
+    return model && model != *entry && has_same_inside(model, shape)
+               ? build_from_model(*entry, shape, model)
+               : pattern_build(*entry, shape);
 }
 
 void pattern_cache_free(PatternCache *cache) {
-    for (int i = 0; i < CACHED_PATTERNS; i++)
-        pattern_free(&cache->entries[i]);
+    for (int i = 0; cache->memory.last && i < CACHED_PATTERNS; i++)
+        if (cache->entries[i])
+            pattern_free(cache->entries[i]);
+    arena_free(&cache->memory);
 }

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/vec.h"
-#include "pattern/row.h"
+#include "pattern/mesh_row.h"
 
 /* Segment counts, on which alone the connectivity depends. An inside of 1 is the bare patch. */
 typedef struct {
@@ -21,6 +21,7 @@ typedef struct {
     Shape shape;
     int32_t boundary_count, point_count, face_count, corner_count, inner_edge_count;
     int32_t rim_face_count; /* the first faces, which include all that touch the two outer rings */
+    int32_t rim_inner_edge_count; /* the inner edges of those faces */
     /* No later corner or inner edge touches the boundary. */
     int32_t rim_corner_count, rim_edge_count;
     int32_t *face_offsets, *corner_points, *corner_edges, *inner_edges;
@@ -49,6 +50,11 @@ void pattern_free(Pattern *pattern);
 mt_status pattern_begin(Pattern *pattern, int32_t boundary_count, int32_t interior_count);
 void pattern_finish(Pattern *pattern);
 
+/* Appends another pattern's faces and edges to one from pattern_begin, which then needs no finish.
+ * The other's boundary and interior points are those from these two numbers on. */
+void pattern_join(Pattern *pattern, const Pattern *part, int32_t first_boundary,
+                  int32_t first_interior);
+
 /* Appends a face. `d` is -1 for a triangle. */
 static inline void pattern_add_face(Pattern *pattern, int32_t a, int32_t b, int32_t c, int32_t d) {
     int32_t *corners = pattern->corner_points + pattern->corner_count;
@@ -69,12 +75,14 @@ void dyadic_interior_points(int32_t segments, float *u, float *v);
 
 /* Recently used patterns, for one thread. Small ones come in many shapes, and take little room. */
 enum {
-    LARGE_PATTERNS = 32,
+    LARGE_PATTERNS = 64,
     SMALL_PATTERNS = 512,
     CACHED_PATTERNS = LARGE_PATTERNS + SMALL_PATTERNS
 };
 typedef struct {
-    Pattern entries[CACHED_PATTERNS];
+    Pattern *entries[CACHED_PATTERNS]; /* null until they are used */
+    Pattern *models[LARGE_PATTERNS];   /* by their inside rows: the large ones last built */
+    Arena memory;
 } PatternCache;
 
 /* Finds or builds a shape's pattern, which stays valid until the next call. */

@@ -4,11 +4,6 @@
 /* Below this excess over a whole row, the specification's rounding flattens or flips triangles. */
 enum { LEAST_EXCESS = ONE / 32 };
 
-float clamp_factor(float factor, mt_partition partition) {
-    return clampf(factor, partition == MT_FRACTIONAL_EVEN ? 2 : 1,
-                  partition == MT_FRACTIONAL_ODD ? MAX_FACTOR - 1 : MAX_FACTOR);
-}
-
 static Row fractional_row(float factor, int odd) {
     int64_t half = (llrint((double)factor * ONE) + 1) / 2 + odd * (ONE / 2);
     int32_t coarse = (int32_t)(2 * (half / ONE) - odd);
@@ -23,15 +18,8 @@ Row hardware_row(float factor, mt_partition partition) {
     return fractional_row(factor, partition == MT_FRACTIONAL_ODD);
 }
 
-Row mesh_row(float factor, mt_partition partition) {
+Row fractional_mesh_row(float factor, mt_partition partition) {
     factor = maxf(factor, partition == MT_FRACTIONAL_EVEN ? 2 : 1);
-    if (partition == MT_INTEGER || partition == MT_POW2) {
-        /* The allowance keeps a measured 20.000002 from becoming 21. */
-        int32_t segments = (int32_t)ceilf(factor - minf(factor * 2e-5f, 0.01f));
-        while (partition == MT_POW2 && segments & (segments - 1))
-            segments += segments & -segments;
-        return uniform_row(segments);
-    }
     Row row = fractional_row(factor, partition == MT_FRACTIONAL_ODD);
     return 2 * row.blend < LEAST_EXCESS ? uniform_row(row.coarse) : row;
 }
@@ -58,7 +46,7 @@ void row_fixed_points(Row row, int32_t *points) {
     }
 }
 
-void row_points(Row row, float *points) {
+void any_row_points(Row row, float *points) {
     int32_t n = row.segments;
     int32_t growing = growing_segment(row);
     if (n <= MAX_FACTOR) {

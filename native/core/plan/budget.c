@@ -3,7 +3,7 @@
 #include "plan/error/fineness.h"
 #include "plan/error/refine.h"
 #include "plan/error/revision.h"
-#include "plan/planner.h"
+#include "plan/screen.h"
 
 enum { MOST_ATTEMPTS = 24 };
 
@@ -71,17 +71,14 @@ static mt_status attempt(Planner planner, double scale, mt_plan **result) {
     return status == MT_OVER_BUDGET ? MT_OK : status;
 }
 
-/* The scale to try first. It is estimated from the flat cage alone, so that absurd settings cost no
- * time. Near a camera the estimate is too high, hence the margin. */
-static double first_scale(Planner planner) {
+/* About how many triangles the mode asks of the flat cage, by up to so many of its patches. Near a
+ * camera it is too high. */
+static double estimate_triangles(Planner planner, int32_t most_patches) {
     const mt_cage *cage = planner.surface->cage;
     const float SMALL = 0x1p-40f;
-    if (planner.desc->levels || planner.desc->line_density)
-        return 1;
     planner.scale = SMALL;
-    int32_t step = cage->patch_count / 4096 + 1;
+    int32_t step = cage->patch_count / most_patches + 1;
     double triangles = 0;
-    double budget = (double)planner.desc->max_triangles;
     for (int32_t patch = 0; patch < cage->patch_count; patch += step) {
         Probe a = probe_cage_vertex(&planner, cage->half_edge_vertices[4 * patch], (Vec2){0, 0});
         Probe b =
@@ -91,7 +88,16 @@ static double first_scale(Planner planner) {
         triangles +=
             2.0 * step * span_factor(&planner, true, &a, &b) * span_factor(&planner, true, &b, &c);
     }
-    triangles /= (double)SMALL * SMALL;
+    return triangles / ((double)SMALL * SMALL);
+}
+
+/* The scale to try first, so that absurd settings cost no time. */
+static double first_scale(Planner planner) {
+    if (planner.desc->levels || planner.desc->line_density)
+        return 1;
+    double budget = (double)planner.desc->max_triangles;
+    double triangles =
+        estimate_triangles(planner, mini(planner.surface->cage->patch_count / 16 + 64, 4096));
     return triangles > 16 * budget ? sqrt(budget / triangles) : 1;
 }
 
@@ -200,15 +206,45 @@ mt_status revise_plan(const mt_surface *surface, const mt_plan_desc *desc, const
     return MT_OK;
 }
 
+static bool needs_view(const mt_plan_desc *desc) {
+    return !desc->line_density && (desc->mode == MT_DISTANCE || desc->mode == MT_SCREEN);
+}
+
+/* Sets up what all attempts share. */
+static mt_status prepare_planner(Planner *planner, Arena *scratch) {
+    const mt_plan_desc *desc = planner->desc;
+    const float *unit = planner->surface->desc.unit_scale;
+    const float of_heights[12] = {[0] = unit[0], [5] = unit[1], [10] = unit[2]};
+    const float *metric = desc->mode == MT_EDGE_LENGTH ? desc->to_world
+                          : desc->view_count           ? desc->views->to_camera
+                                                       : of_heights;
+    memcpy(planner->metric, metric, sizeof planner->metric);
+    int32_t views = needs_view(desc) ? maxi(desc->view_count, 0) : 0;
+    Frustum *frustums = NEW(scratch, Frustum, views);
+    TRY_ARENA(scratch);
+    for (int32_t i = 0; i < views; i++)
+        frustums[i] = frustum_of(&desc->views[i]);
+    planner->frustums = frustums;
+    return MT_OK;
+}
+
+mt_status estimate_plan(const mt_surface *surface, const mt_plan_desc *desc, double *triangles) {
+    Arena scratch = {0};
+    Planner planner = {.surface = surface, .desc = desc};
+    TRY(prepare_planner(&planner, &scratch));
+    *triangles = estimate_triangles(planner, 32);
+    arena_free(&scratch);
+    return MT_OK;
+}
+
 mt_status plan_within_budget(const mt_surface *surface, const mt_plan_desc *desc, mt_job *job,
                              mt_plan **plan, mt_counts *counts) {
     *plan = NULL;
     *counts = (mt_counts){0};
-    bool needs_view = !desc->line_density && (desc->mode == MT_DISTANCE || desc->mode == MT_SCREEN);
     for (int32_t patch = 0; desc->levels && patch < surface->cage->patch_count; patch++)
         if (patch_sides(surface->cage, patch) != 3 || desc->mode == MT_ERROR || desc->line_density)
             return MT_BAD_ARGUMENT;
-    if ((needs_view && desc->view_count < 1) || desc->max_triangles < 1 ||
+    if ((needs_view(desc) && desc->view_count < 1) || desc->max_triangles < 1 ||
         desc->max_triangles > MT_MAX_TRIANGLES || desc->line_density < 0 ||
         desc->line_density > FINEST_FACTOR || (surface->desc.lattice && !desc->levels))
         return MT_BAD_ARGUMENT;
@@ -217,9 +253,12 @@ mt_status plan_within_budget(const mt_surface *surface, const mt_plan_desc *desc
                        .job = job,
                        .kernels = choose_kernels(job),
                        .allowance = 3 * desc->max_triangles + 1000};
+    Arena scratch = {0};
+    TRY(prepare_planner(&planner, &scratch));
     mt_status status = desc->mode == MT_ERROR && !desc->line_density
                            ? fit_tolerance(planner, plan, counts)
                            : fit_budget(planner, plan, counts);
+    arena_free(&scratch);
     if (status != MT_OK) {
         mt_plan_free(*plan);
         *plan = NULL;

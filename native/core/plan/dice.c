@@ -1,6 +1,9 @@
 /* Dices an edge: one Direct3D row where the density is even, or else a row on each half. Halving
  * keeps a change of view from shifting vertices far from where it matters. */
-#include "plan/screen.h"
+#include "plan/queue.h"
+
+#define LANES 4
+#include "base/lanes.h"
 
 enum { MOST_PROBES = 16, DEEPEST = 18 };
 /* A row must be short enough for the probes to see the relief that its vertices will. */
@@ -15,16 +18,10 @@ typedef struct {
     Worker *worker;
     Vec2 from, to;
     bool quad;
-    float flat_length;
+    float flat_length, metric_unit;
     int32_t least_segments;
     bool spared; /* it lies within spared faces, and so gets no more segments than it must */
 } Walk;
-
-/* A part of that edge, from `start` to `end` of 0 to 1, and the factor that it asks for. */
-typedef struct {
-    float start, end, factor;
-    float length; /* on the displaced surface, once measured */
-} Stretch;
 
 /* The length that the filter's width is a share of. On a steep slope, the flat length alone would
  * let finer vertices reveal steeper detail, which would ask for finer vertices without end. */
@@ -41,21 +38,21 @@ static mt_status add_row(Walk *walk, Stretch stretch) {
     if (row.segments < walk->least_segments)
         row = uniform_row(walk->least_segments);
     TRY(worker_spend(worker, row.segments - 1));
-    TRY(RESERVE(worker->row, row.segments + 1));
+    TRY(RESERVE(worker->row, row.segments + 4));
     TRY(RESERVE(*edge_samples, row.segments));
-    if (memcmp(&row, &worker->last_row, sizeof row))
-        row_points(worker->last_row = row, worker->row.items);
+    const float *points = worker->row.items;
+    row_points(row, worker->row.items);
     /* A spacing of 0 does not widen the filter at the vertices that raised faces share. */
     float spacing = walk->spared ? 0 : filtered_length(walk, stretch) / row_factor(row);
     EdgeSample *previous = &edge_samples->items[edge_samples->count - 1];
     previous->spacing = stretch.start > 0 ? (previous->spacing + spacing) / 2 : spacing;
-    for (int32_t i = 1; i <= row.segments; i++) {
-        float x = worker->row.items[i];
-        /* spread_spacing fills in the negative ones. */
-        PUSH(*edge_samples) = new_edge_sample(lerpf(stretch.start, stretch.end, x),
-                                              previous->measure + x * maxf(stretch.factor, 1),
-                                              i == row.segments ? spacing : -1);
-    }
+    float measure = previous->measure;
+    edge_samples->count += (size_t)row.segments;
+    /* spread_spacing fills in the negative spacings. */
+    for (int32_t i = 1; i <= row.segments; i++)
+        previous[i] = new_edge_sample(lerpf(stretch.start, stretch.end, points[i]),
+                                      measure + points[i] * maxf(stretch.factor, 1), -1);
+    previous[row.segments].spacing = spacing;
     return MT_OK;
 }
 
@@ -64,56 +61,67 @@ static bool moves_smoothly(const mt_plan_desc *desc) {
     return (desc->mode == MT_SCREEN || desc->mode == MT_DISTANCE) && is_fractional(desc->partition);
 }
 
-/* Replaces the stretch's expected factor and length, and says whether one row would be too uneven
- * for it. */
-static bool measure(Walk *walk, Stretch *stretch) {
-    Worker *worker = walk->worker;
-    float expected = stretch->factor;
-    const Planner *planner = worker->planner;
-    int count = expected > 7 || moves_smoothly(planner->desc) ? MOST_PROBES : expected > 2 ? 8 : 4;
-    float spans = (float)(count - 1);
-    float most = 0;
-    float least = INFINITY;
-    Probe probes[MOST_PROBES];
-    for (int i = 0; i < count; i++) {
-        Vec2 patch_uv =
-            lerp2(walk->from, walk->to, lerpf(stretch->start, stretch->end, (float)i / spans));
-        worker->samples.u[i] = patch_uv.u;
-        worker->samples.v[i] = patch_uv.v;
-    }
-    probe_surface(worker, count, filtered_length(walk, *stretch) / clampf(expected, 1, spans),
-                  probes);
-    Span between[MOST_PROBES - 1];
-    float factors[MOST_PROBES - 1];
-    for (int i = 1; i < count; i++)
-        between[i - 1] = (Span){&probes[i - 1], &probes[i]};
-    span_factors(planner, walk->quad, between, count - 1, factors);
-    stretch->factor = stretch->length = 0;
-    Vec3 chord = flat_chord(worker_coefficients(worker), walk->from, walk->to);
-    for (int i = 1; i < count; i++) {
-        float factor = factors[i - 1];
-        stretch->length +=
-            sloped_length(planner, chord, sub(probes[i].position, probes[i - 1].position));
-        stretch->factor += factor;
-        most = maxf(most, factor);
-        least = minf(least, factor);
-    }
-    if (may_hide_peak(planner, walk->quad, (Probe[]){probes[0], probes[count - 1]}, 2, 1.5f))
-        return true;
-    return stretch->factor > LONGEST_MEASURED_ROW ||
-           (stretch->factor > SHORTEST_HALVED_ROW && (most * spans > TOO_COARSE * stretch->factor ||
-                                                      least * spans < TOO_FINE * stretch->factor));
+/* How many probes a stretch gets, by the factor that is expected of it. It is a multiple of 4. */
+static int probe_count(const Planner *planner, float expected) {
+    return expected > 7 || moves_smoothly(planner->desc) ? MOST_PROBES : expected > 2 ? 8 : 4;
 }
 
-/* Halves a stretch until one row suits each part. `pending` is the last part, which is held back in
- * case the next can share its row. */
+/* Spreads `count` probes over a stretch, as the samples from `first` on. Returns their spacing. */
+INLINE float place_probes(const Walk *walk, Stretch stretch, size_t first, int count) {
+    const Samples *samples = &walk->worker->samples;
+    float spans = (float)(count - 1);
+    float spacing = filtered_length(walk, stretch) / clampf(stretch.factor, 1, spans);
+    for (int i = 0; i < count; i += LANES, first += LANES) {
+        Floats t = mix(splat(stretch.start), splat(stretch.end),
+                       ((float)i + (Floats){0, 1, 2, 3}) / spans);
+        store(samples->u + first, mix(splat(walk->from.u), splat(walk->to.u), t));
+        store(samples->v + first, mix(splat(walk->from.v), splat(walk->to.v), t));
+        store(samples->spacing + first, splat(spacing));
+    }
+    return spacing;
+}
+
+/* Replaces the stretch's expected factor and length by those of its probes. */
+INLINE void read_probes(const Planner *planner, const Probes *probes, int count, float unit,
+                        Stretch *stretch) {
+    float spans = (float)(count - 1);
+    float factors[MOST_PROBES], lengths[MOST_PROBES];
+    float sum = 0, total = 0, most = 0, least = INFINITY;
+    span_factors(planner, probes, 0, 1, count - 1, factors, lengths);
+    for (int i = 0; i < count - 1; i++) {
+        sum += factors[i];
+        total += lengths[i];
+        most = maxf(most, factors[i]);
+        least = minf(least, factors[i]);
+    }
+    stretch->factor = sum;
+    stretch->length = total / unit;
+    stretch->uneven = sum > LONGEST_MEASURED_ROW ||
+                      (sum > SHORTEST_HALVED_ROW &&
+                       (most * spans > TOO_COARSE * sum || least * spans < TOO_FINE * sum));
+    if (planner->desc->mode == MT_DISTANCE) {
+        Probe ends[2] = {probe_at(probes, 0), probe_at(probes, (size_t)count - 1)};
+        stretch->uneven |= may_hide_peak(planner, probes->quad, ends, 2, 1.5f);
+    }
+}
+
+static Stretch measured(const Walk *walk, Stretch stretch) {
+    int count = probe_count(walk->worker->planner, stretch.factor);
+    Probes probes = probe_surface(walk->worker, count, place_probes(walk, stretch, 0, count));
+    probes.quad = walk->quad;
+    read_probes(walk->worker->planner, &probes, count, walk->metric_unit, &stretch);
+    return stretch;
+}
+
+/* Halves a measured stretch until one row suits each part. `pending` is the last part, which is
+ * held back in case the next can share its row. */
 static mt_status halve(Walk *walk, Stretch stretch, int depth, Stretch *pending) {
-    if (measure(walk, &stretch) && depth < DEEPEST) {
+    if (stretch.uneven && depth < DEEPEST) {
         float middle = (stretch.start + stretch.end) / 2;
-        TRY(halve(walk, (Stretch){stretch.start, middle, stretch.factor / 2, stretch.length / 2},
-                  depth + 1, pending));
-        return halve(walk, (Stretch){middle, stretch.end, stretch.factor / 2, stretch.length / 2},
-                     depth + 1, pending);
+        Stretch first = {stretch.start, middle, stretch.factor / 2, stretch.length / 2, false};
+        Stretch second = {middle, stretch.end, first.factor, first.length, false};
+        TRY(halve(walk, measured(walk, first), depth + 1, pending));
+        return halve(walk, measured(walk, second), depth + 1, pending);
     }
     stretch.factor = maxf(stretch.factor, depth > 0);
     if (pending->end > 0) {
@@ -122,7 +130,7 @@ static mt_status halve(Walk *walk, Stretch stretch, int depth, Stretch *pending)
         if (!moves_smoothly(walk->worker->planner->desc) && ratio < SAME_DENSITY &&
             ratio * SAME_DENSITY > 1)
             stretch = (Stretch){pending->start, stretch.end, pending->factor + stretch.factor,
-                                pending->length + stretch.length};
+                                pending->length + stretch.length, false};
         else
             TRY(add_row(walk, *pending));
     }
@@ -130,19 +138,28 @@ static mt_status halve(Walk *walk, Stretch stretch, int depth, Stretch *pending)
     return MT_OK;
 }
 
-static mt_status dice(Walk *walk, float chord_factor, DicedEdge *diced) {
+static Stretch whole_edge(float factor) {
+    return (Stretch){.end = 1, .factor = factor};
+}
+
+/* Dices an edge, given all of it as a stretch. */
+static mt_status dice_whole(Walk *walk, Stretch whole, DicedEdge *diced) {
     EdgeSamples *edge_samples = &walk->worker->layout->edge_samples;
-    Stretch last = {0, 1, walk->spared ? 1 : chord_factor, 0};
     TRY(RESERVE(*edge_samples, 1));
     diced->first = (int32_t)edge_samples->count;
     PUSH(*edge_samples) = new_edge_sample(0, 0, 0);
-    if (walk->worker->planner->adaptive && !walk->spared) {
-        last = (Stretch){0};
-        TRY(halve(walk, (Stretch){0, 1, chord_factor, 0}, 0, &last));
-    }
+    Stretch last = whole.uneven ? (Stretch){0} : whole;
+    TRY(whole.uneven ? halve(walk, whole, 0, &last) : MT_OK);
     TRY(add_row(walk, last));
     diced->segments = (int32_t)edge_samples->count - diced->first - 1;
     return MT_OK;
+}
+
+/* Dices an edge on its own, and measures it first if the mode asks for that. */
+static mt_status dice(Walk *walk, float chord_factor, DicedEdge *diced) {
+    Stretch whole = whole_edge(walk->spared ? 1 : chord_factor);
+    bool measures = walk->worker->planner->adaptive && !walk->spared;
+    return dice_whole(walk, measures ? measured(walk, whole) : whole, diced);
 }
 
 /* Dices an open edge so that a neighbouring tile, which runs along it the other way and has other
@@ -166,25 +183,69 @@ static mt_status dice_border(Walk *walk, Vec3 direction, float chord_factor, Dic
     return MT_OK;
 }
 
+/* Measures a cage edge and the next few. Those of one patch follow one another, and share its
+ * coefficients. */
+static __attribute__((noinline)) void measure_ahead(Worker *worker, int32_t first) {
+    const Planner *planner = worker->planner;
+    const mt_cage *cage = planner->surface->cage;
+    Ahead *ahead = &worker->ahead;
+    Probes probes[MOST_AHEAD];
+    ProbeQueue queue;
+    clear_queue(&queue);
+    int count = mini(worker->run_end - first, MOST_AHEAD);
+    int queued = 0;
+    for (int i = 0; i < count; i += LANES) {
+        Chords chords = measure_chords(planner, first + i, mini(count - i, LANES));
+        EACH_LANE {
+            ahead->edges[i + lane].flat_length = chords.lengths[lane];
+            ahead->edges[i + lane].metric_unit = chords.metric_units[lane];
+            ahead->edges[i + lane].whole = whole_edge(chords.factors[lane]);
+        }
+    }
+    for (; queued < count && has_room(&queue, MOST_PROBES); queued++) {
+        int32_t half_edge = cage->first_of_edge[first + queued];
+        int sides = patch_sides(cage, half_edge / 4);
+        Stretch whole = ahead->edges[queued].whole;
+        int points = probe_count(planner, whole.factor);
+        Walk walk = {worker, domain_corner(half_edge % 4, sides),
+                     domain_corner(next_half_edge(cage, half_edge) % 4, sides),
+                     .flat_length = ahead->edges[queued].flat_length};
+        probes[queued] = queue_probes(worker, &queue, half_edge / 4, points);
+        place_probes(&walk, whole, probes[queued].first, points);
+    }
+    evaluate_queue(worker, &queue);
+    for (int i = 0; i < queued; i++) {
+        Stretch *whole = &ahead->edges[i].whole;
+        read_probes(planner, &probes[i], probe_count(planner, whole->factor),
+                    ahead->edges[i].metric_unit, whole);
+    }
+    ahead->first = first;
+    ahead->end = first + queued;
+}
+
 mt_status dice_cage_edge(Worker *worker, int32_t edge, DicedEdge *diced) {
     const Planner *planner = worker->planner;
     const mt_cage *cage = planner->surface->cage;
     int32_t half_edge = cage->first_of_edge[edge];
-
-    int32_t start = cage->half_edge_vertices[half_edge];
-    int32_t end = cage->half_edge_vertices[next_half_edge(cage, half_edge)];
-    float factor = fixed_factor(planner);
-    if (planner->desc->mode != MT_FIXED || planner->desc->density) {
-        Probe a = probe_cage_vertex(planner, start, (Vec2){0, 0});
-        Probe b = probe_cage_vertex(planner, end, (Vec2){1, 0});
-        factor = span_factor(planner, true, &a, &b);
+    bool spared =
+        planner->surface->desc.spared_faces && find_side(planner->surface, edge, false) < 0;
+    bool measures = planner->adaptive && !spared;
+    Walk walk = {worker, {0, 0}, {1, 0}, true, .least_segments = 1, .spared = spared};
+    if (measures && !edge_is_open(cage, edge)) {
+        const Ahead *ahead = &worker->ahead;
+        if (edge >= ahead->end)
+            measure_ahead(worker, edge);
+        Stretch whole = ahead->edges[edge - ahead->first].whole;
+        walk.flat_length = ahead->edges[edge - ahead->first].flat_length;
+        walk.metric_unit = ahead->edges[edge - ahead->first].metric_unit;
+        return dice_whole(&walk, whole, diced);
     }
-    /* Filter widths come from the reference pose. */
-    bool spared = find_side(planner->surface, edge, false) < 0;
-    Walk walk = {worker, {0, 0}, {1, 0}, true, edge_length(cage, edge), 1, spared};
-    if (planner->adaptive && !spared && edge_is_open(cage, edge))
-        return dice_border(&walk, half_edge_direction(cage, half_edge), factor, diced);
-    return dice(&walk, factor, diced);
+    Chords chord = measure_chords(planner, edge, 1);
+    walk.flat_length = chord.lengths[0];
+    walk.metric_unit = chord.metric_units[0];
+    if (measures)
+        return dice_border(&walk, half_edge_direction(cage, half_edge), chord.factors[0], diced);
+    return dice(&walk, chord.factors[0], diced);
 }
 
 mt_status dice_split_edge(Worker *worker, Vec2 from, Vec2 to, DicedEdge *diced) {
@@ -192,20 +253,18 @@ mt_status dice_split_edge(Worker *worker, Vec2 from, Vec2 to, DicedEdge *diced) 
     const PatchCoefficients *coefficients = worker_coefficients(worker);
     float flat_length = flat_distance(coefficients, from, to);
     /* A split edge of one segment could repeat an edge of a neighbour. */
-    Walk walk = {worker,
-                 from,
-                 to,
-                 coefficients->quad != 0,
-                 flat_length,
-                 2,
-                 is_spared(planner->surface, worker->half_edge / 4)};
-    Probe ends[2];
+    Walk walk = {worker,      from,
+                 to,          coefficients->quad != 0,
+                 flat_length, metric_unit(planner, flat_chord(coefficients, from, to)),
+                 2,           is_spared(planner->surface, worker->half_edge / 4)};
     worker->samples.u[0] = from.u;
     worker->samples.v[0] = from.v;
     worker->samples.u[1] = to.u;
     worker->samples.v[1] = to.v;
-    probe_surface(worker, 2, flat_length, ends);
-    float factor = span_factor(planner, walk.quad, &ends[0], &ends[1]);
+    Probes ends = probe_surface(worker, 2, flat_length);
+    float factors[LANES];
+    span_factors(planner, &ends, 0, 1, 1, factors, NULL);
+    float factor = factors[0];
     if (planner->adaptive || walk.spared)
         return dice(&walk, factor, diced);
 

@@ -163,7 +163,7 @@ static mt_status lay_out(Planner *planner, Arena *scratch) {
     Strips strips = {.cage = cage,
                      .rails = NEW(scratch, int32_t, cage->patch_count),
                      .queue = NEW(scratch, int32_t, cage->patch_count)};
-    float *points = NEW(scratch, float, row.segments + 1);
+    float *points = NEW(scratch, float, row.segments + 4);
     TRY_ARENA(scratch);
     TRY(spend(planner, (int64_t)cage->patch_count * lines * row.segments));
     row_points(row, points);

@@ -100,10 +100,80 @@ static void number_edge(mt_plan *plan, DicedEdge diced, int32_t start, int32_t e
     edge_samples[diced.segments].vertex = end;
 }
 
+enum { SUBPATCHES_PER_RUN = 8192 };
+
+/* The elements inside a run of subpatches, or in all before it. */
+typedef struct {
+    int64_t vertices, edges, faces, corners;
+    uint64_t digest;
+    bool has_refinements;
+} Totals;
+
+typedef struct {
+    Subpatch *subpatches;
+    Totals *runs;
+} Numbering;
+
+static mt_status count_subpatches(void *context, size_t begin, size_t end, int worker) {
+    (void)worker;
+    const Numbering *numbering = context;
+    Totals totals = {0};
+    for (size_t i = begin; i < end; i++) {
+        const Subpatch *subpatch = &numbering->subpatches[i];
+        uint64_t digest = hash_words(0, subpatch->region.side, sizeof subpatch->region.side);
+        digest = hash_words(digest, subpatch->inside, sizeof subpatch->inside);
+        if (subpatch->refinement)
+            digest = hash_words(digest, subpatch->refinement->u,
+                                2 * (size_t)subpatch->vertices * sizeof(float));
+        totals.has_refinements |= subpatch->refinement != NULL;
+        totals.digest = hash_step(totals.digest, digest);
+        totals.vertices += subpatch->vertices;
+        totals.edges += subpatch->edges;
+        totals.faces += subpatch->faces;
+        totals.corners += subpatch->corners;
+    }
+    numbering->runs[begin / SUBPATCHES_PER_RUN] = totals;
+    return MT_OK;
+}
+
 /* Adds to a total, and returns the first of the numbers added. */
-static int32_t take(int64_t *total, int32_t count) {
+static int32_t take(int64_t *total, int64_t count) {
     *total += count;
     return (int32_t)(*total - count);
+}
+
+static mt_status place_subpatches(void *context, size_t begin, size_t end, int worker) {
+    (void)worker;
+    const Numbering *numbering = context;
+    Totals before = numbering->runs[begin / SUBPATCHES_PER_RUN];
+    for (Subpatch *subpatch = numbering->subpatches + begin; begin < end; begin++, subpatch++) {
+        subpatch->vertices = take(&before.vertices, subpatch->vertices);
+        subpatch->edges = take(&before.edges, subpatch->edges);
+        subpatch->faces = take(&before.faces, subpatch->faces);
+        subpatch->corners = take(&before.corners, subpatch->corners);
+    }
+    return MT_OK;
+}
+
+/* Turns each subpatch's counts into the first numbers of its own elements. */
+static mt_status number_subpatches(mt_plan *plan, mt_job *job) {
+    mt_counts *counts = &plan->counts;
+    size_t count = plan->layout.subpatches.count;
+    size_t runs = (count + SUBPATCHES_PER_RUN - 1) / SUBPATCHES_PER_RUN;
+    Numbering numbering = {plan->layout.subpatches.items, NEW(&plan->memory, Totals, runs)};
+    TRY_ARENA(&plan->memory);
+    TRY(parallel_for(job, count, SUBPATCHES_PER_RUN, count_subpatches, &numbering));
+    plan->layout.lacks_refinements = true;
+    for (Totals *run = numbering.runs; run < numbering.runs + runs; run++) {
+        plan->layout.lacks_refinements &= !run->has_refinements;
+        counts->digest = hash_step(counts->digest, run->digest);
+        run->vertices = take(&counts->vertices, run->vertices);
+        run->edges = take(&counts->edges, run->edges);
+        run->faces = take(&counts->faces, run->faces);
+        run->corners = take(&counts->corners, run->corners);
+    }
+    counts->triangles = counts->corners - 2 * counts->faces;
+    return parallel_for(job, count, SUBPATCHES_PER_RUN, place_subpatches, &numbering);
 }
 
 mt_status number_plan(mt_plan *plan, bool whole, mt_job *job) {
@@ -140,22 +210,5 @@ mt_status number_plan(mt_plan *plan, bool whole, mt_job *job) {
     }
     plan->shared_vertex_count = (int32_t)counts->vertices;
     plan->first_loose_edge = take(&counts->edges, cage->edge_count - cage->surface_edge_count);
-
-    for (size_t i = 0; i < layout->subpatches.count; i++) {
-        Subpatch *subpatch = &layout->subpatches.items[i];
-        __builtin_prefetch(
-            &layout->subpatches.items[i + 16 < layout->subpatches.count ? i + 16 : i], 1);
-        uint64_t digest = hash_words(0, subpatch->region.side, sizeof subpatch->region.side);
-        digest = hash_words(digest, subpatch->inside, sizeof subpatch->inside);
-        if (subpatch->refinement)
-            digest = hash_words(digest, subpatch->refinement->u,
-                                2 * (size_t)subpatch->vertices * sizeof(float));
-        counts->digest = hash_step(counts->digest, digest);
-        counts->triangles += subpatch->corners - 2 * subpatch->faces;
-        subpatch->vertices = take(&counts->vertices, subpatch->vertices);
-        subpatch->edges = take(&counts->edges, subpatch->edges);
-        subpatch->faces = take(&counts->faces, subpatch->faces);
-        subpatch->corners = take(&counts->corners, subpatch->corners);
-    }
-    return MT_OK;
+    return number_subpatches(plan, job);
 }

@@ -2,7 +2,7 @@
  * Those are appended in order, so the outcome does not depend on which thread took which. */
 #include "plan/planner.h"
 
-enum { PROBE_ROOM = 160, EDGES_PER_RUN = 512, MOST_RUNS = 512 };
+enum { EDGES_PER_RUN = 512, MOST_RUNS = 512, LONGEST_RUN = 1024, WAVE_PER_WORKER = 16384 };
 
 typedef enum { EDGE_PASS, PATCH_PASS, DEFERRED_PASS } PassKind;
 
@@ -14,7 +14,7 @@ typedef struct {
 typedef struct {
     Planner *planner;
     PassKind kind;
-    size_t count, grain;
+    size_t first, count, grain; /* of the wave */
     Worker *workers;
     Layout *runs;
     Offsets *offsets;
@@ -46,15 +46,17 @@ static mt_status plan_run(void *context, size_t begin, size_t end, int index) {
     const Pass *pass = context;
     Worker *worker = &pass->workers[index];
     /* Neighbouring runs share cache lines, so this one's counts are kept here meanwhile. */
-    Layout layout = {0};
+    Layout layout = pass->runs[begin / pass->grain];
     worker->planner = pass->planner;
     worker->layout = &layout;
-    mt_status status = samples_reserve(&worker->samples, PROBE_ROOM);
+    worker->run_end = (int32_t)(pass->first + end);
+    worker->ahead.end = 0;
+    mt_status status = samples_reserve(&worker->samples, BUNDLE_POINTS);
     if (status == MT_OK)
-        status = pass->kind == EDGE_PASS ? RESERVE(layout.edge_samples, 3 * (end - begin))
+        status = pass->kind == EDGE_PASS ? RESERVE(layout.edge_samples, 4 * (end - begin))
                                          : RESERVE(layout.subpatches, end - begin);
     for (size_t item = begin; status == MT_OK && item < end; item++)
-        status = plan_item(pass, worker, (int32_t)item);
+        status = plan_item(pass, worker, (int32_t)(pass->first + item));
     pass->runs[begin / pass->grain] = layout;
     TRY(status);
     int64_t unreported = worker->unreported;
@@ -82,7 +84,7 @@ static void copy_run(const Pass *pass, size_t index) {
     int32_t shift = (int32_t)at.edge_samples - shared;
     for (size_t edge = index * pass->grain;
          pass->kind == EDGE_PASS && edge < pass->count && edge < (index + 1) * pass->grain; edge++)
-        plan->diced_edges[edge].first += (int32_t)at.edge_samples;
+        plan->diced_edges[pass->first + edge].first += (int32_t)at.edge_samples;
     for (size_t i = 0; i < run->split_edges.count; i++) {
         SplitEdge split = run->split_edges.items[i];
         split.diced.first += shift;
@@ -110,7 +112,7 @@ static mt_status copy_runs(void *context, size_t begin, size_t end, int worker) 
     return MT_OK;
 }
 
-/* Appends all runs to the plan's layout. The runs own their subpatches' refinements until all are
+/* Moves all runs to the plan's layout. The runs own their subpatches' refinements until all are
  * copied, so that a failure frees each once. */
 static mt_status append_runs(Pass *pass, size_t runs) {
     Layout *whole = &pass->planner->plan->layout;
@@ -137,28 +139,46 @@ static mt_status append_runs(Pass *pass, size_t runs) {
     whole->split_edges.count = at.split_edges;
     whole->subpatches.count = at.subpatches;
     whole->deferred.count = at.deferred;
-    for (size_t i = 0; i < runs; i++)
-        pass->runs[i].subpatches.count = 0;
+    for (Layout *run = pass->runs; run < pass->runs + runs; run++)
+        run->edge_samples.count = run->split_edges.count = run->subpatches.count =
+            run->deferred.count = 0;
     return MT_OK;
 }
 
-/* Plans `count` edges, patches or deferred regions on all cores, and appends the outcome. */
+/* Plans `count` items in waves of `wave`. */
+static mt_status run_waves(Pass *pass, size_t count, size_t wave) {
+    Layout *whole = &pass->planner->plan->layout;
+    if (wave < count)
+        TRY(pass->kind == EDGE_PASS ? RESERVE(whole->edge_samples, 5 * count)
+                                    : RESERVE(whole->subpatches, count + count / 8));
+    for (; pass->first < count; pass->first += wave) {
+        pass->count = count - pass->first < wave ? count - pass->first : wave;
+        pass->shared = (int32_t)whole->edge_samples.count;
+        TRY(parallel_for(pass->planner->job, pass->count, pass->grain, plan_run, pass));
+        TRY(append_runs(pass, (pass->count + pass->grain - 1) / pass->grain));
+    }
+    return MT_OK;
+}
+
+/* Plans `count` edges, patches or deferred regions on all cores, and appends the outcome. Very many
+ * go in waves, whose runs use the same memory again while it is in the cache. */
 static mt_status run_pass(Planner *planner, PassKind kind, size_t count, size_t grain) {
+    if (!count)
+        return MT_OK;
     Arena scratch = {0};
-    size_t runs = (count + grain - 1) / grain;
     int workers = worker_count(planner->job);
+    size_t wave = kind == DEFERRED_PASS ? count : (size_t)maxi(workers, 2) * WAVE_PER_WORKER;
+    wave = count < 2 * wave ? count : wave;
+    if (workers == 1 || grain > LONGEST_RUN)
+        grain = LONGEST_RUN;
+    size_t runs = (wave + grain - 1) / grain;
     Pass pass = {planner,
                  kind,
-                 count,
-                 grain,
-                 NEW(&scratch, Worker, workers),
-                 NEW(&scratch, Layout, runs),
-                 NEW(&scratch, Offsets, runs),
-                 (int32_t)planner->plan->layout.edge_samples.count};
-    mt_status status =
-        scratch.failed ? MT_NO_MEMORY : parallel_for(planner->job, count, grain, plan_run, &pass);
-    if (status == MT_OK)
-        status = append_runs(&pass, runs);
+                 .grain = grain,
+                 .workers = NEW(&scratch, Worker, workers),
+                 .runs = NEW(&scratch, Layout, runs),
+                 .offsets = NEW(&scratch, Offsets, runs)};
+    mt_status status = scratch.failed ? MT_NO_MEMORY : run_waves(&pass, count, wave);
     for (size_t i = 0; pass.runs && i < runs; i++)
         layout_free(&pass.runs[i]);
     for (int i = 0; pass.workers && i < workers; i++)
@@ -170,6 +190,7 @@ static mt_status run_pass(Planner *planner, PassKind kind, size_t count, size_t 
 static mt_status run_deferred(Planner *planner) {
     Layout *layout = &planner->plan->layout;
     size_t count = layout->deferred.count;
+    planner->plan->mixes_patches = true;
     TRY(run_pass(planner, DEFERRED_PASS, count, 1));
     if (layout->deferred.count -= count)
         memmove(layout->deferred.items, layout->deferred.items + count,
@@ -191,7 +212,11 @@ mt_status lay_out_in_passes(Planner *planner, Method method) {
     static const Pause STAGES[] = {{3, INT32_MAX}, {1, 1024}, {5, INT32_MAX}, {0, 0}};
     const Pause *stage = STAGES + (patches < 16 ? 0 : patches < 256 ? 1 : 3);
     planner->pause = *stage;
-    TRY(run_pass(planner, PATCH_PASS, patches, patches / MOST_RUNS + 1));
+    /* Patches with few segments are light work, and are probed in bundles. */
+    bool are_small = planner->desc->mode != MT_ERROR && patches >= 256 &&
+                     (size_t)planner->plan->cage_sample_count < 8 * edges;
+    TRY(run_pass(planner, PATCH_PASS, patches,
+                 patches / MOST_RUNS + (are_small ? BUNDLE_PATCHES : 1)));
     while (planner->pause.splits) {
         planner->pause = *++stage;
         TRY(run_deferred(planner));

@@ -1,18 +1,6 @@
 /* What planning, filling and the preview ask of a plan. */
 #include "plan/plan.h"
 
-Shape subpatch_shape(const mt_plan *plan, const Subpatch *subpatch) {
-    Shape shape = {subpatch->region.sides,
-                   plan->quads,
-                   plan->even_bands,
-                   .inside = {subpatch->inside[0].segments, subpatch->inside[1].segments},
-                   .dyadic = plan->levels != NULL,
-                   .cut_corners = subpatch->cut_corners};
-    for (int k = 0; k < shape.sides; k++)
-        shape.edge[k] = side_segments(subpatch->region.side[k]);
-    return shape;
-}
-
 Region whole_patch(const mt_plan *plan, int32_t patch) {
     const mt_cage *cage = plan->surface->cage;
     Region region = {.patch = patch, .sides = patch_sides(cage, patch)};
@@ -31,14 +19,9 @@ int32_t region_boundary(const mt_plan *plan, const Region *region, float *u, flo
     int32_t count = 0;
     for (int k = 0; k < region->sides; k++) {
         Side side = region->side[k];
-        Vec2 from = region->corner[k];
-        Vec2 to = region->corner[k + 1 < region->sides ? k + 1 : 0];
-        for (int32_t sample = side.from; sample != side.to; sample += side_step(side), count++) {
-            Vec2 patch_uv =
-                sample < plan->cage_sample_count
-                    ? patch_uv_on_edge(from, to,
-                                       fabsf(edge_samples[sample].t - edge_samples[side.from].t))
-                    : edge_samples[sample].patch_uv;
+        SideWalk walk = walk_side(plan, region, k);
+        for (int32_t sample = side.from; sample != side.to; sample += walk.step, count++) {
+            Vec2 patch_uv = patch_uv_on_side(&walk, &edge_samples[sample]);
             u[count] = patch_uv.u;
             v[count] = patch_uv.v;
         }
@@ -47,7 +30,7 @@ int32_t region_boundary(const mt_plan *plan, const Region *region, float *u, flo
 }
 
 void layout_free(Layout *layout) {
-    for (size_t i = 0; i < layout->subpatches.count; i++) {
+    for (size_t i = 0; !layout->lacks_refinements && i < layout->subpatches.count; i++) {
         Refinement *refinement = layout->subpatches.items[i].refinement;
         if (refinement)
             pattern_free(&refinement->pattern);
@@ -55,7 +38,6 @@ void layout_free(Layout *layout) {
     }
     free(layout->edge_samples.items);
     free(layout->split_edges.items);
-
     free(layout->subpatches.items);
     free(layout->deferred.items);
     *layout = (Layout){0};

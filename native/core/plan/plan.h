@@ -6,6 +6,7 @@
  * is closed by construction (after Fisher et al., DiagSplit, 2009). */
 #pragma once
 
+#include "base/corners.h"
 #include "kernels/kernels.h"
 
 /* One point of a diced edge. */
@@ -72,7 +73,8 @@ typedef struct {
     LIST(Deferred) deferred;
     LIST(SplitEdge) split_edges;
     LIST(Subpatch) subpatches;
-    float error; /* the largest that Error mode has left */
+    float error;            /* the largest that Error mode has left */
+    bool lacks_refinements; /* known once it is numbered; freeing then need not look for any */
 } Layout;
 
 /* Marks a vertex or edge for number_plan to number. */
@@ -85,6 +87,7 @@ struct mt_plan {
     Vec3 *nudges; /* optional, per vertex of the result: added to its position, to untangle faces */
     bool quads, even_bands;
     bool uniform;           /* each subpatch is a whole patch, and all edges are diced alike */
+    bool mixes_patches;     /* the subpatches are not in the order of their patches */
     uint8_t *levels;        /* per patch, if it is divided 1-to-4 */
     DicedEdge *diced_edges; /* per cage edge that belongs to a patch */
     Layout layout;
@@ -119,17 +122,26 @@ typedef struct {
 } RegionMap;
 
 static inline RegionMap region_map(const Region *region) {
-    float u[4] = {0};
-    float v[4] = {0};
-    for (int k = 0; k < region->sides; k++) {
-        u[k] = region->corner[k].u;
-        v[k] = region->corner[k].v;
-    }
-    return (RegionMap){bilinear(u, region->sides), bilinear(v, region->sides)};
+    const Vec2 *c = region->corner;
+    const Vec2 *last = &c[region->sides - 1];
+    return (RegionMap){corners_bilinear((Corners){c[0].u, c[1].u, c[2].u, last->u}, region->sides),
+                       corners_bilinear((Corners){c[0].v, c[1].v, c[2].v, last->v}, region->sides)};
 }
 
 /* The segment counts that select a subpatch's pattern. */
-Shape subpatch_shape(const mt_plan *plan, const Subpatch *subpatch);
+static inline Shape subpatch_shape(const mt_plan *plan, const Subpatch *subpatch) {
+    const Region *region = &subpatch->region;
+    return (Shape){region->sides,
+                   plan->quads,
+                   plan->even_bands,
+                   {side_segments(region->side[0]), side_segments(region->side[1]),
+                    side_segments(region->side[2]),
+                    region->sides == 4 ? side_segments(region->side[3]) : 0},
+                   {subpatch->inside[0].segments, subpatch->inside[1].segments},
+                   plan->levels != NULL,
+                   subpatch->cut_corners};
+}
+
 /* A whole patch as a region. The cage's edges must be diced by now. */
 Region whole_patch(const mt_plan *plan, int32_t patch);
 void layout_free(Layout *layout);
@@ -143,6 +155,8 @@ mt_status plan_within_budget(const mt_surface *surface, const mt_plan_desc *desc
 typedef struct Revision Revision;
 mt_status revise_plan(const mt_surface *surface, const mt_plan_desc *desc, const Revision *revision,
                       mt_job *job, mt_plan **plan);
+/* budget.c: writes roughly how many triangles a mode asks of the flat cage. */
+mt_status estimate_plan(const mt_surface *surface, const mt_plan_desc *desc, double *triangles);
 /* numbering.c: gives each element its index in the result. `whole` says that subpatches cover all
  * patches. */
 mt_status number_plan(mt_plan *plan, bool whole, mt_job *job);
@@ -163,9 +177,40 @@ static inline EdgeSample new_edge_sample(float t, float measure, float spacing) 
     return (EdgeSample){t < 0.5f ? 1 - (1 - t) : t, measure, spacing, -1, -1, {0, 0}};
 }
 
+/* The way along a whole cage edge, in the direction from one of its points to another. */
+static inline Vec2 heading_on_edge(Vec2 from, Vec2 to) {
+    return (Vec2){(float)((to.u > from.u) - (to.u < from.u)),
+                  (float)((to.v > from.v) - (to.v < from.v))};
+}
+
+static inline Vec2 stepped(Vec2 from, Vec2 heading, float steps) {
+    return (Vec2){from.u + heading.u * steps, from.v + heading.v * steps};
+}
+
 /* The patch UV that lies `steps` of a cage edge's length from one point towards another. It is
  * exact, so that neighbours blend attributes to the same bits and exporters see no seam. */
 static inline Vec2 patch_uv_on_edge(Vec2 from, Vec2 to, float steps) {
-    return (Vec2){from.u + (float)((to.u > from.u) - (to.u < from.u)) * steps,
-                  from.v + (float)((to.v > from.v) - (to.v < from.v)) * steps};
+    return stepped(from, heading_on_edge(from, to), steps);
+}
+
+/* What gives the patch UVs along one side of a region. */
+typedef struct {
+    Vec2 from, heading;
+    float start;
+    int32_t step;
+    bool is_split;
+} SideWalk;
+
+static inline SideWalk walk_side(const mt_plan *plan, const Region *region, int k) {
+    Side side = region->side[k];
+    Vec2 from = region->corner[k];
+    return (SideWalk){from,
+                      heading_on_edge(from, region->corner[k + 1 < region->sides ? k + 1 : 0]),
+                      plan->layout.edge_samples.items[side.from].t, side_step(side),
+                      side.from >= plan->cage_sample_count};
+}
+
+static inline Vec2 patch_uv_on_side(const SideWalk *side, const EdgeSample *sample) {
+    return side->is_split ? sample->patch_uv
+                          : stepped(side->from, side->heading, fabsf(sample->t - side->start));
 }

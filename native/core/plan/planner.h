@@ -14,6 +14,27 @@ typedef struct {
 } Pause;
 
 typedef struct Worker Worker;
+typedef struct Frustum Frustum;
+
+/* A part of an edge, from `start` to `end` of 0 to 1, and the factor that it asks for. */
+typedef struct {
+    float start, end, factor;
+    float length; /* on the displaced surface, once measured */
+    bool uneven;  /* once measured: one row would not suit it */
+} Stretch;
+
+/* What has been probed of the next few edges or patches of a run, as one bundle. */
+enum { MOST_AHEAD = 32 };
+typedef struct {
+    int32_t first, end;
+    union {
+        struct {
+            float flat_length, metric_unit;
+            Stretch whole;
+        } edges[MOST_AHEAD];
+        float middles[MOST_AHEAD][4]; /* see survey.c */
+    };
+} Ahead;
 
 /* How a mode plans one edge of the cage, and one region of a patch that is `depth` splits deep.
  * Both append to the worker's layout. */
@@ -29,6 +50,10 @@ typedef struct {
     const mt_plan_desc *desc;
     mt_job *job;
     Kernels kernels;
+    const Frustum *frustums; /* of the views */
+    /* What turns a way in the object into one whose length has the slopes of the world. An object
+     * that is scaled unevenly has other slopes in its own space. */
+    float metric[12];
     float scale;
     Method method;
     Pause pause;
@@ -47,12 +72,13 @@ struct Worker {
     PatternCache patterns;
     int first_depth;    /* of the part that it is splitting */
     int64_t unreported; /* triangles that `spend` has not been told of */
-    LIST(float) row;    /* the points of last_row */
-    Row last_row;       /* kept, since edges often repeat a row */
+    LIST(float) row;    /* scratch, for the points of a row */
     PatchCoefficients coefficients;
     int32_t half_edge;     /* the one that worker_enter was given */
     bool has_coefficients; /* most patches of a dense cage never need theirs */
     Bilinear density;
+    int32_t run_end; /* the end of the run of edges or patches that it has taken */
+    Ahead ahead;
 };
 
 static inline bool is_fractional(mt_partition partition) {
@@ -74,17 +100,10 @@ static inline float flat_distance(const PatchCoefficients *coefficients, Vec2 fr
     return length(flat_chord(coefficients, from, to));
 }
 
-/* The length of a displaced `way`, in the units of the flat chord below it. Its slope is that in
- * the world, where an object that is scaled unevenly has other slopes than in its own space. */
-static inline float sloped_length(const Planner *planner, Vec3 chord, Vec3 way) {
-    const mt_plan_desc *desc = planner->desc;
-    const float *unit = planner->surface->desc.unit_scale;
-    const float of_heights[12] = {[0] = unit[0], [5] = unit[1], [10] = unit[2]};
-    const float *metric = desc->mode == MT_EDGE_LENGTH ? desc->to_world
-                          : desc->view_count           ? desc->views->to_camera
-                                                       : of_heights;
-    float stretch = length(transform_direction(metric, chord)) / length(chord);
-    return stretch > 0 ? length(transform_direction(metric, way)) / stretch : length(way);
+/* What divides a length in the metric, to give it in the units of the flat chord below it. */
+static inline float metric_unit(const Planner *planner, Vec3 chord) {
+    float unit = length(transform_direction(planner->metric, chord)) / length(chord);
+    return unit > 0 ? unit : maxf(largest_scale(planner->metric), 1e-30f);
 }
 
 static inline bool deletes_unseen(const mt_plan_desc *desc) {
@@ -131,10 +150,49 @@ typedef struct {
 void worker_enter(Worker *worker, int32_t half_edge);
 /* The current patch's coefficients, which are gathered on first use. */
 const PatchCoefficients *worker_coefficients(Worker *worker);
+/* Evaluated points of one patch, from `first` on in the samples. */
+typedef struct {
+    const Samples *samples;
+    size_t first;
+    bool quad;
+    Bilinear density;
+} Probes;
+
 /* Evaluates the current patch at the first `count` (u, v) of the worker's samples. */
-void probe_surface(Worker *worker, int count, float spacing, Probe *probes);
+Probes probe_surface(Worker *worker, int count, float spacing);
+
+static inline Probe probe_at(const Probes *probes, size_t i) {
+    const Samples *samples = probes->samples;
+    i += probes->first;
+    return (Probe){{samples->u[i], samples->v[i]},
+                   sample_position(samples, i),
+                   sample3(samples->direction, i),
+                   bilinear_at(probes->density, samples->u[i], samples->v[i])};
+}
+
+/* The Density weight at a vertex of the cage. */
+static inline float vertex_density(const Planner *planner, int32_t vertex) {
+    return planner->desc->density ? maxf(planner->desc->density[vertex], 0) : 1;
+}
+
+/* The Density weights over a half-edge's patch. */
+static inline Bilinear patch_density(const Planner *planner, int32_t half_edge) {
+    if (!planner->desc->density)
+        return (Bilinear){.origin = 1};
+    const mt_cage *cage = planner->surface->cage;
+    int sides = patch_sides(cage, half_edge / 4);
+    float densities[4] = {0};
+    for (int k = 0; k < sides; k++, half_edge = next_half_edge(cage, half_edge))
+        densities[k] = vertex_density(planner, cage->half_edge_vertices[half_edge]);
+    return bilinear(densities, sides);
+}
+
 /* A probe at a vertex of the cage, without displacement. */
-Probe probe_cage_vertex(const Planner *planner, int32_t vertex, Vec2 patch_uv);
+static inline Probe probe_cage_vertex(const Planner *planner, int32_t vertex, Vec2 patch_uv) {
+    return (Probe){patch_uv, load3(planner->surface->desc.positions, (size_t)vertex),
+                   planner->surface->directions[vertex], vertex_density(planner, vertex)};
+}
+
 void worker_free(Worker *worker);
 
 /* ---- spacing.c ---- */
@@ -152,12 +210,50 @@ mt_status finish_edges(Planner *planner);
 
 /* How many segments the mode asks for between two probes. */
 float span_factor(const Planner *planner, bool quad, const Probe *a, const Probe *b);
+/* span_factor from each of `count` probes, the first of which is `from`, to the one `step` later.
+ * The optional `lengths` takes their distances in the metric. Both arrays have room for a multiple
+ * of 4. */
+void span_factors(const Planner *planner, const Probes *probes, int from, int step, int count,
+                  float *factors, float *lengths);
+/* Four edges of the cage, without displacement. */
+typedef struct {
+    float factors[4], metric_units[4];
+    float lengths[4]; /* in the reference pose, from which filter widths come */
+} Chords;
+/* Measures `count` edges from `first` on, up to four. */
+Chords measure_chords(const Planner *planner, int32_t first, int count);
 /* Whether Distance mode's peak around the camera lies within `margin` times the probes' extent,
  * while they are too far apart to see it. The density is flat beyond `far`, so probes alone could
  * miss the peak. */
 bool may_hide_peak(const Planner *planner, bool quad, const Probe *probes, int count, float margin);
 /* Whether the region is to be deleted, because no displacement could bring it into any view. */
 bool region_is_unseen(Worker *worker, const Region *region);
+
+/* ---- survey.c ---- */
+
+/* What is known of a region before deciding to split it. `measures` are its sides' factors. */
+typedef struct {
+    float measures[4];
+    int32_t segments[4];
+    int longest;
+    float boost[2]; /* how much finer the inside must be than the sides suggest; 0 if spared */
+    float finest;   /* the largest factor that any part of the inside asks for */
+    bool uneven;
+} Survey;
+
+Survey survey_region(Worker *worker, const Region *region, bool whole_patch);
+/* Whether a triangle's height is small beside its longest side, taking the measures as lengths. */
+bool triangle_is_thin(const Survey *survey);
+/* The inner edge sample nearest to a share of a side's length. Halving by length keeps split edges
+ * still while the view moves, since edges are diced the same way. */
+int32_t sample_at_length(const Worker *worker, Side side, float share);
+
+/* How far along a side one of its samples lies, from 0 to 1. */
+static inline float share_of_length(const Worker *worker, Side side, int32_t sample) {
+    float start = edge_sample_at(worker, side.from)->t;
+    return (edge_sample_at(worker, sample)->t - start) /
+           (edge_sample_at(worker, side.to)->t - start);
+}
 
 /* ---- dice.c and split.c: the Method of all modes but Error ---- */
 

@@ -1,9 +1,6 @@
 /* Screen mode's measure, for four spans at once. */
 #include "plan/screen.h"
 
-#define LANES 4
-#include "base/lanes.h"
-
 /* Outside the view, edges lengthen by this share of their distance from it, up to a limit. */
 static const float OUTSIDE_GROWTH = 1.0f / 16;
 static const float OUTSIDE_LIMIT = 16;
@@ -12,31 +9,7 @@ static const float BACK_LIMIT = 4;
  * frame's border must not feel it. */
 static const float OUTSIDE_MARGIN = 6;
 
-INLINE Floats lesser(Floats a, Floats b) {
-    return choose(a < b, a, b);
-}
-INLINE Floats greater(Floats a, Floats b) {
-    return choose(a > b, a, b);
-}
-INLINE Floats3 sub3(Floats3 a, Floats3 b) {
-    return (Floats3){a.x - b.x, a.y - b.y, a.z - b.z};
-}
-INLINE Floats3 turned(const float m[12], Floats3 a) {
-    return (Floats3){m[0] * a.x + m[1] * a.y + m[2] * a.z, m[4] * a.x + m[5] * a.y + m[6] * a.z,
-                     m[8] * a.x + m[9] * a.y + m[10] * a.z};
-}
-INLINE Floats3 moved(const float m[12], Floats3 a) {
-    a = turned(m, a);
-    return (Floats3){a.x + m[3], a.y + m[7], a.z + m[11]};
-}
-
-/* The parts of a view that are the same for all points. */
-typedef struct {
-    const mt_view *view;
-    float bounds[4], slants[4], corner;
-} Frustum;
-
-static Frustum frustum_of(const mt_view *view) {
+Frustum frustum_of(const mt_view *view) {
     Frustum frustum = {.view = view,
                        .bounds = {-view->left, view->right, -view->bottom, view->top}};
     const float *bounds = frustum.bounds;
@@ -70,12 +43,11 @@ INLINE Floats outside(const Frustum *frustum, const Floats3 *points, int count) 
     return greater(farthest, least[4]);
 }
 
-float outside_distance(const mt_view *view, const Vec3 *points, int count) {
-    Frustum frustum = frustum_of(view);
+float outside_distance(const Frustum *frustum, const Vec3 *points, int count) {
     Floats3 lanes[4];
     for (int i = 0; i < count; i++)
         lanes[i] = splat3(points[i]);
-    return outside(&frustum, lanes, count)[0];
+    return outside(frustum, lanes, count)[0];
 }
 
 /* What divides a length on screen, at the point of a stretch nearest to the camera. */
@@ -94,35 +66,18 @@ INLINE Floats view_depth(const Frustum *frustum, Floats3 a, Floats3 b) {
 
 /* How much longer the edges of a span that faces away may be. The silhouette keeps its full
  * density. */
-static float back_coarsening(const mt_view *view, Span span) {
-    Vec3 middle = add(transform_point(view->to_camera, span.a->position),
-                      transform_point(view->to_camera, span.b->position));
-    Vec3 view_direction =
-        view->projection == MT_ORTHOGRAPHIC ? (Vec3){0, 0, -1} : normalize(middle);
-    Vec3 facing = transform_direction(view->to_camera, add(span.a->direction, span.b->direction));
-    return lerpf(1, BACK_LIMIT,
-                 clampf((dot(view_direction, normalize(facing)) - 0.25f) * 2.5f, 0, 1));
+static Floats back_coarsening(const mt_view *view, Floats3 middle, Floats3 direction) {
+    Floats3 view_direction =
+        view->projection == MT_ORTHOGRAPHIC ? splat3((Vec3){0, 0, -1}) : normalize3(middle);
+    Floats away = dot3(view_direction, normalize3(turned(view->to_camera, direction)));
+    return mix(splat(1), splat(BACK_LIMIT), clamp((away - 0.25f) * 2.5f, 0, 1));
 }
 
-INLINE Floats view_factors(const mt_plan_desc *desc, const Frustum *frustum, const Span *spans) {
+INLINE Floats view_factors(const mt_plan_desc *desc, const Frustum *frustum, const ProbeLanes *a,
+                           const ProbeLanes *b) {
     const mt_view *view = frustum->view;
-    Floats3 a = {0};
-    Floats3 b = {0};
-    Floats density = {0};
-    EACH_LANE {
-        Vec3 from = spans[lane].a->position;
-        Vec3 to = spans[lane].b->position;
-        a.x[lane] = from.x;
-        a.y[lane] = from.y;
-        a.z[lane] = from.z;
-        b.x[lane] = to.x;
-        b.y[lane] = to.y;
-        b.z[lane] = to.z;
-        density[lane] = spans[lane].a->density + spans[lane].b->density;
-    }
-    Floats3 ends[2] = {moved(view->to_camera, a), moved(view->to_camera, b)};
-    Floats3 chord = turned(view->to_camera, sub3(b, a));
-    Floats size = root(dot3(chord, chord));
+    Floats3 ends[2] = {moved(view->to_camera, a->position), moved(view->to_camera, b->position)};
+    Floats size = length3(turned(view->to_camera, sub3(b->position, a->position)));
     Floats target = desc->pixels * view_depth(frustum, ends[0], ends[1]) / view->focal;
     if (desc->outside != MT_KEEP) {
         /* The stretch's own length allows for relief between its ends. */
@@ -130,20 +85,13 @@ INLINE Floats view_factors(const mt_plan_desc *desc, const Frustum *frustum, con
         target = lesser(target + OUTSIDE_GROWTH * beyond, OUTSIDE_LIMIT * target);
     }
     if (desc->coarsen_back)
-        EACH_LANE target[lane] *= back_coarsening(view, spans[lane]);
-    return density / 2 * (size / target);
+        target *= back_coarsening(view, add3(ends[0], ends[1]), add3(a->direction, b->direction));
+    return (a->density + b->density) / 2 * (size / target);
 }
 
-void screen_factors(const mt_plan_desc *desc, const Span *spans, int count, float *factors) {
-    memset(factors, 0, (size_t)count * sizeof *factors);
-    for (const mt_view *view = desc->views; view < desc->views + desc->view_count; view++) {
-        Frustum frustum = frustum_of(view);
-        for (int first = 0; first < count; first += LANES) {
-            Span group[LANES];
-            EACH_LANE group[lane] = spans[mini(first + lane, count - 1)];
-            Floats asked = view_factors(desc, &frustum, group);
-            for (int lane = 0; lane < mini(LANES, count - first); lane++)
-                factors[first + lane] = maxf(factors[first + lane], asked[lane]);
-        }
-    }
+Floats screen_factors(const Planner *planner, const ProbeLanes *a, const ProbeLanes *b) {
+    Floats factors = {0};
+    for (int32_t i = 0; i < planner->desc->view_count; i++)
+        factors = greater(factors, view_factors(planner->desc, &planner->frustums[i], a, b));
+    return factors;
 }

@@ -38,11 +38,12 @@ mt_status add_even_edge(Planner *planner, int32_t edge, int32_t segments, float 
 
 /* A sum of floats' bits, which are nearly their logarithms, and the same on every machine. */
 typedef struct {
-    int64_t bits, count;
+    int64_t bits;
+    int32_t count;
     bool of_border;
 } GeometricMean;
 
-static void add_to_mean(GeometricMean *mean, float value, bool of_border) {
+static inline void add_to_mean(GeometricMean *mean, float value, bool of_border) {
     if (of_border && !mean->of_border)
         *mean = (GeometricMean){.of_border = true};
     int32_t bits;
@@ -65,31 +66,57 @@ static mt_status spread_along_edges(void *context, size_t begin, size_t end, int
     return MT_OK;
 }
 
+typedef struct {
+    const Planner *planner;
+    GeometricMean *means; /* per vertex */
+} Averaging;
+
 /* Gives each vertex the mean spacing of its edges, so that filter widths are continuous. Where
  * factors are measured, only the open edges count on a border: another tile has no others in common
- * with this one. */
+ * with this one. Each run looks through all edges, which is quicker than walking round its
+ * vertices.
+ */
+static mt_status space_vertices(void *context, size_t begin, size_t end, int worker) {
+    (void)worker;
+    const Averaging *averaging = context;
+    const mt_plan *plan = averaging->planner->plan;
+    const mt_cage *cage = plan->surface->cage;
+    GeometricMean *means = averaging->means;
+    memset(means + begin, 0, (end - begin) * sizeof *means);
+    for (int32_t edge = 0; edge < cage->surface_edge_count; edge++) {
+        size_t low = (size_t)cage->edge_vertices[edge].low;
+        size_t high = (size_t)cage->edge_vertices[edge].high;
+        if (high < begin || low >= end)
+            continue;
+        DicedEdge diced = plan->diced_edges[edge];
+        const EdgeSample *edge_samples = plan->layout.edge_samples.items + diced.first;
+        bool of_border = averaging->planner->adaptive && edge_is_open(cage, edge);
+        if (low >= begin)
+            add_to_mean(&means[low], edge_samples[0].spacing, of_border);
+        if (high < end)
+            add_to_mean(&means[high], edge_samples[diced.segments].spacing, of_border);
+    }
+    for (size_t vertex = begin; vertex < end; vertex++) {
+        GeometricMean mean = means[vertex];
+        int32_t bits = mean.count ? (int32_t)(mean.bits / mean.count) : 0;
+        memcpy(&plan->vertex_spacings[vertex], &bits, sizeof bits);
+    }
+    return MT_OK;
+}
+
 mt_status finish_edges(Planner *planner) {
     mt_plan *plan = planner->plan;
-    plan->cage_sample_count = (int32_t)plan->layout.edge_samples.count;
     const mt_cage *cage = plan->surface->cage;
-    float *spacings = plan->vertex_spacings;
+    size_t vertices = (size_t)cage->desc.vertex_count;
+    plan->cage_sample_count = (int32_t)plan->layout.edge_samples.count;
     Arena scratch = {0};
-    GeometricMean *means = NEW(&scratch, GeometricMean, cage->desc.vertex_count);
+    Averaging averaging = {planner, NEW_UNSET(&scratch, GeometricMean, vertices)};
     TRY_ARENA(&scratch);
-    for (int32_t edge = 0; edge < cage->surface_edge_count; edge++) {
-        const EdgeSample *edge_samples =
-            plan->layout.edge_samples.items + plan->diced_edges[edge].first;
-        bool of_border = planner->adaptive && edge_is_open(cage, edge);
-        add_to_mean(&means[cage->edge_vertices[edge].low], edge_samples[0].spacing, of_border);
-        add_to_mean(&means[cage->edge_vertices[edge].high],
-                    edge_samples[plan->diced_edges[edge].segments].spacing, of_border);
-    }
-    for (int32_t vertex = 0; vertex < cage->desc.vertex_count; vertex++) {
-        int32_t bits =
-            means[vertex].count ? (int32_t)(means[vertex].bits / means[vertex].count) : 0;
-        memcpy(&spacings[vertex], &bits, sizeof bits);
-    }
+    size_t share = vertices / (size_t)worker_count(planner->job) + 1;
+    mt_status status = parallel_for(planner->job, vertices, share < 16384 ? 16384 : share,
+                                    space_vertices, &averaging);
     arena_free(&scratch);
+    TRY(status);
     return parallel_for(planner->job, (size_t)cage->surface_edge_count, edges_per_run(plan),
                         spread_along_edges, plan);
 }

@@ -1,192 +1,9 @@
 /* Splits a patch until one pattern suits each part: no side is too long, the density is even, and
  * there are no slivers. */
-#include "plan/screen.h"
+#include "plan/planner.h"
 
-enum { DEEPEST = 48, MOST_CELLS = 11, SMALLEST_SPLIT = 8 };
-static const float LARGEST_DRIFT = 1.3f;
-static const float TOO_COARSE = 1.3f;
-static const float TOO_FINE = 0.4f;
-static const float INSIDE_ALLOWANCE = 1.01f;
-static const float THIN_TRIANGLE = 0.3f;
+enum { DEEPEST = 48 };
 static const float SHORT_BASE = 0.4f;
-
-/* What is known of a region before deciding to split it. `measures` are its sides' factors. */
-typedef struct {
-    float measures[4];
-    int32_t segments[4];
-    int longest;
-    float boost[2]; /* how much finer the inside must be than the sides suggest; 0 if spared */
-    float finest;   /* the largest factor that any part of the inside asks for */
-    bool uneven;
-} Survey;
-
-static float share_of_length(const Worker *worker, Side side, int32_t sample) {
-    float start = edge_sample_at(worker, side.from)->t;
-    return (edge_sample_at(worker, sample)->t - start) /
-           (edge_sample_at(worker, side.to)->t - start);
-}
-
-/* The inner edge sample nearest to a share of a side's length. Halving by length keeps split edges
- * still while the view moves, since edges are diced the same way. */
-static int32_t sample_at_length(const Worker *worker, Side side, float share) {
-    int32_t step = side_step(side);
-    int32_t low = 1;
-    int32_t high = side_segments(side) - 1;
-    while (low < high) {
-        int32_t middle = low + (high - low) / 2;
-        if (lerpf(share_of_length(worker, side, side.from + step * middle),
-                  share_of_length(worker, side, side.from + step * (middle + 1)), 0.55f) < share)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return side.from + step * low;
-}
-
-/* Whether a side's vertices drift far from even spacing. The inside is even, so they would skew the
- * band between. */
-static bool side_is_uneven(const Worker *worker, Side side, float measure) {
-    int32_t segments = side_segments(side);
-    bool fractional = is_fractional(worker->planner->desc->partition);
-    for (int quarter = 1; quarter < 4 && segments >= SMALLEST_SPLIT; quarter++) {
-        int32_t sample = sample_at_length(worker, side, (float)quarter / 4);
-        float spent = fractional ? fabsf(edge_sample_at(worker, sample)->measure -
-                                         edge_sample_at(worker, side.from)->measure) /
-                                       measure
-                                 : (float)abs(sample - side.from) / (float)segments;
-        if (fabsf(share_of_length(worker, side, sample) - spent) * (float)segments > LARGEST_DRIFT)
-            return true;
-    }
-    return false;
-}
-
-/* Writes the spans of a lattice of probes that run along one side's direction, and returns how many
- * there are. */
-static int lattice_spans(const Probe *probes, int sides, int cells, int axis, Span *spans) {
-    int pitch = cells + 1;
-    int count = 0;
-    for (int j = 0; j <= cells; j++) {
-        for (int i = 0; i < (sides == 4 ? cells : cells - j); i++) {
-            int from = j * pitch + i;
-            int to = from + 1;
-            if (sides == 4 && axis == 1) {
-                from = i * pitch + j;
-                to = from + pitch;
-            } else if (axis > 0) {
-                to = from + pitch;
-                from += axis == 1;
-            }
-            spans[count++] = (Span){&probes[from], &probes[to]};
-        }
-    }
-    return count;
-}
-
-/* Compares the density on a lattice inside the region with that of its sides. */
-static void survey_inside(Worker *worker, const Region *region, Survey *survey) {
-    const PatchCoefficients *coefficients = worker_coefficients(worker);
-    int sides = region->sides;
-    int size = survey->segments[survey->longest];
-    bool peaked = worker->planner->desc->mode == MT_DISTANCE;
-    int cells = peaked ? MOST_CELLS : mini(maxi(size / 3, 2), coefficients->layer ? MOST_CELLS : 4);
-    int pitch = cells + 1;
-    int count = 0;
-    float spacing = 0;
-    for (int k = 0; k < sides; k++)
-        spacing += edge_sample_at(worker, (region->side[k].from + region->side[k].to) / 2)->spacing;
-    RegionMap map = region_map(region);
-    for (int j = 0; j <= cells; j++) {
-        for (int i = 0; i <= cells; i++, count++) {
-            float x = (float)(sides == 4 ? i : mini(i, cells - j)) / (float)cells;
-            float y = (float)j / (float)cells;
-            worker->samples.u[count] = bilinear_at(map.u, x, y);
-
-            worker->samples.v[count] = bilinear_at(map.v, x, y);
-        }
-    }
-    Probe probes[(MOST_CELLS + 1) * (MOST_CELLS + 1)];
-    /* A first look finds the target length. As in dicing, detail below half of it is ignored. */
-    Vec2 from = region->corner[survey->longest];
-    Vec2 to = region->corner[(survey->longest + 1) % sides];
-    float side_length = flat_distance(coefficients, from, to);
-    probe_surface(worker, 2, side_length, probes);
-    float target = sloped_length(worker->planner, flat_chord(coefficients, from, to),
-                                 sub(probes[1].position, probes[0].position)) /
-                   span_factor(worker->planner, coefficients->quad != 0, &probes[0], &probes[1]);
-    float widest = maxf(minf(target, side_length), side_length / (float)cells);
-    probe_surface(worker, count, maxf(spacing / (float)sides, widest / 2), probes);
-
-    Probe corners[4] = {probes[0], probes[cells], probes[count - 1], probes[count - pitch]};
-    if (may_hide_peak(worker->planner, coefficients->quad != 0, corners, 4, 0.71f)) {
-        survey->uneven = true;
-        survey->finest = MAX_FACTOR;
-    }
-
-    float sums[2] = {0};
-    float expectations[2] = {0};
-    for (int axis = 0; axis < (sides == 4 ? 2 : 3); axis++) {
-        float expected = sides == 4 ? (survey->measures[axis] + survey->measures[axis + 2]) / 2
-                                    : survey->measures[axis];
-        expected = maxf(expected, 1);
-        Span spans[MOST_CELLS * (MOST_CELLS + 1)];
-        float factors[MOST_CELLS * (MOST_CELLS + 1)];
-        float sum = sums[sides == 4 ? axis : 0];
-        float expectation = expectations[sides == 4 ? axis : 0];
-        float most = 0;
-        float least = INFINITY;
-        int span_count = lattice_spans(probes, sides, cells, axis, spans);
-        span_factors(worker->planner, coefficients->quad != 0, spans, span_count, factors);
-        for (int i = 0; i < span_count; i++) {
-            float factor = (float)cells * factors[i];
-            most = maxf(most, factor);
-            least = minf(least, factor);
-            sum += factor;
-            expectation += expected;
-        }
-        sums[sides == 4 ? axis : 0] = sum;
-        expectations[sides == 4 ? axis : 0] = expectation;
-        survey->uneven |= most > TOO_COARSE * expected + 1 ||
-                          (least < TOO_FINE * expected && expected >= SMALLEST_SPLIT);
-        survey->finest = maxf(survey->finest, most);
-    }
-    for (int axis = 0; axis < sides - 2; axis++)
-        survey->boost[axis] = maxf(sums[axis] / expectations[axis] / INSIDE_ALLOWANCE, 1);
-}
-
-/* Whether a triangle's height is small beside its longest side, taking the measures as lengths. */
-static bool triangle_is_thin(const Survey *survey) {
-    float a = survey->measures[0];
-    float b = survey->measures[1];
-    float c = survey->measures[2];
-    float longest = maxf(maxf(a, b), c);
-    float limit = 2 * THIN_TRIANGLE * longest * longest;
-    return (a + b + c) * (b + c - a) * (a + c - b) * (a + b - c) < limit * limit;
-}
-
-static Survey survey_region(Worker *worker, const Region *region) {
-    Survey survey = {.boost = {1, 1}};
-    for (int k = 0; k < region->sides; k++) {
-        Side side = region->side[k];
-        survey.segments[k] = side_segments(side);
-        survey.measures[k] = fabsf(edge_sample_at(worker, side.to)->measure -
-                                   edge_sample_at(worker, side.from)->measure);
-        if (survey.segments[k] > survey.segments[survey.longest])
-            survey.longest = k;
-    }
-    int32_t size = survey.segments[survey.longest];
-    if (is_spared(worker->planner->surface, region->patch))
-        survey.boost[0] = survey.boost[1] = 0;
-    if (!worker->planner->adaptive || size > MAX_FACTOR || size < 2 || !survey.boost[0])
-        return survey;
-    survey.uneven = region->sides == 3 && triangle_is_thin(&survey);
-    for (int k = 0; k < region->sides; k++)
-        survey.uneven =
-            survey.uneven || side_is_uneven(worker, region->side[k], survey.measures[k]);
-    if (!survey.uneven || size < SMALLEST_SPLIT)
-        survey_inside(worker, region, &survey);
-    survey.uneven &= size >= SMALLEST_SPLIT || survey.finest >= 1.5f * SMALLEST_SPLIT;
-    return survey;
-}
 
 /* The share of a side that lies between one of its ends and the next sample. */
 static float end_segment(const Worker *worker, Side side, bool last) {
@@ -215,8 +32,8 @@ static uint8_t find_cut_corners(const Worker *worker, const Subpatch *subpatch) 
 }
 
 /* Chooses a region's inside rows, counts its elements and appends it. */
-static mt_status add_subpatch(Worker *worker, const Region *region, Survey *survey,
-                              bool whole_patch) {
+static inline mt_status add_subpatch(Worker *worker, const Region *region, Survey *survey,
+                                     bool whole_patch) {
     Planner *planner = worker->planner;
     mt_partition partition = planner->desc->partition;
     bool fractional = is_fractional(partition);
@@ -385,7 +202,7 @@ mt_status split_region(Worker *worker, const Region *region, int depth) {
     }
     if (region_is_unseen(worker, region))
         return MT_OK;
-    Survey survey = survey_region(worker, region);
+    Survey survey = survey_region(worker, region, depth == 0);
     int longest = survey.longest;
     if (depth >= DEEPEST || (survey.segments[longest] <= MAX_FACTOR && !survey.uneven))
         return add_subpatch(worker, region, &survey, depth == 0);

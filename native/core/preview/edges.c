@@ -42,17 +42,31 @@ mt_plan_sizes mt_preview_sizes(const mt_plan *plan) {
                            plan->edge_vertex_end, plan->even_bands};
 }
 
+typedef struct {
+    const mt_plan *plan;
+    Texel *texels;
+} Writer;
+
+static mt_status write_samples(void *context, size_t begin, size_t end, int worker) {
+    (void)worker;
+    const Writer *writer = context;
+    mt_plan_sizes sizes = mt_preview_sizes(writer->plan);
+    const EdgeSample *sample = writer->plan->layout.edge_samples.items + begin;
+    for (size_t i = begin; i < end; i++, sample++) {
+        Vec2 patch_uv =
+            i < (size_t)sizes.cage_edge_samples ? (Vec2){sample->t, 0} : sample->patch_uv;
+        writer->texels[i] =
+            (Texel){patch_uv.u, patch_uv.v, sample->spacing,
+                    stored_index(sample->vertex < sizes.pins ? sample->vertex : -1)};
+    }
+    return MT_OK;
+}
+
 mt_status mt_preview_edges(const mt_plan *plan, const mt_surface *pose, mt_job *job,
                            float *edge_samples, float *pins) {
     if (pose->cage != plan->surface->cage)
         return MT_BAD_ARGUMENT;
-    mt_plan_sizes sizes = mt_preview_sizes(plan);
-    for (int32_t i = 0; i < sizes.edge_samples; i++) {
-        const EdgeSample *sample = &plan->layout.edge_samples.items[i];
-        Vec2 patch_uv = i < sizes.cage_edge_samples ? (Vec2){sample->t, 0} : sample->patch_uv;
-        ((Texel *)edge_samples)[i] =
-            (Texel){patch_uv.u, patch_uv.v, sample->spacing,
-                    stored_index(sample->vertex < sizes.pins ? sample->vertex : -1)};
-    }
+    TRY(parallel_for(job, plan->layout.edge_samples.count, EDGE_SAMPLES_PER_RUN, write_samples,
+                     &(Writer){plan, (Texel *)edge_samples}));
     return fill_cage_positions(plan, pose, job, pins);
 }

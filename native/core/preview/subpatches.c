@@ -63,6 +63,7 @@ typedef struct {
     const mt_cull_desc *desc;
     const mt_surface *pose;
     int32_t *groups; /* per subpatch; -1 if it is not seen */
+    uint8_t *marks;
 } Culling;
 
 static mt_status cull(void *context, size_t begin, size_t end, int worker) {
@@ -77,7 +78,8 @@ static mt_status cull(void *context, size_t begin, size_t end, int worker) {
             return MT_BAD_INDEX;
         if (!fits_the_shaders(subpatch))
             return MT_BAD_ARGUMENT;
-        culling->groups[i] = may_be_seen(&subpatch->region, desc, culling->pose) ? group : -1;
+        culling->marks[i] = may_be_seen(&subpatch->region, desc, culling->pose);
+        culling->groups[i] = culling->marks[i] ? group : -1;
     }
     return MT_OK;
 }
@@ -139,22 +141,20 @@ static void write_subpatches(const Culling *culling, SubpatchRecord *records, in
         int32_t boundary = shape_boundary_count(&shape);
         int32_t interior = shape_interior_count(&shape);
         seen->points += boundary + interior;
-
         seen->triangles += triangles_between(boundary, interior);
-        seen->digest = hash_step(seen->digest, i + 1);
     }
 }
 
 mt_status mt_preview_subpatches(const mt_plan *plan, const mt_surface *pose,
                                 const mt_cull_desc *desc, mt_job *job, float *subpatches,
-                                int32_t *group_starts, mt_seen *seen) {
+                                int32_t *group_starts, uint8_t *marks, mt_seen *seen) {
     size_t count = plan->layout.subpatches.count;
     *seen = (mt_seen){0};
     if (pose->cage != plan->surface->cage || desc->group_count < 1)
         return MT_BAD_ARGUMENT;
-    Culling culling = {plan, desc, pose, malloc((count + 1) * sizeof(int32_t))};
+    Culling culling = {plan, desc, pose, malloc((count + 1) * sizeof(int32_t)), marks};
     TRY(culling.groups ? MT_OK : MT_NO_MEMORY);
-    mt_status status = parallel_for(job, count, 2048, cull, &culling);
+    mt_status status = parallel_for(job, count, 4096, cull, &culling);
     if (status == MT_OK)
         write_subpatches(&culling, (SubpatchRecord *)subpatches, group_starts, seen);
     free(culling.groups);

@@ -15,7 +15,8 @@ struct mt_program {
     bool reads_position, reads_normal, reads_tangent;
 };
 
-/* Where a patch's corners are in the arrays of a program's inputs. */
+/* Where a patch's corners are in the arrays of a program's inputs. A triangle's fourth repeats its
+ * third. */
 typedef struct {
     int32_t corners[4], vertices[4], face;
 } Elements;

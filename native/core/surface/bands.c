@@ -22,10 +22,11 @@ typedef struct {
     float *longest_edges; /* per vertex */
     int32_t *seeds;       /* per band: its edge */
     Relief relief;        /* what the bands make room for */
+    bool has_long_edges;  /* longer than the relief is high */
 } Builder;
 
 /* The normal at a corner of a half-edge's patch. One without area takes its neighbour's. */
-static Vec3 side_normal(const mt_surface *surface, int32_t half_edge, int32_t corner) {
+static inline Vec3 side_normal(const mt_surface *surface, int32_t half_edge, int32_t corner) {
     const mt_cage *cage = surface->cage;
     Vec3 normal = corner_normal(surface, corner);
     if (dot(normal, normal) == 0)
@@ -43,21 +44,34 @@ static Vec3 normal_along(const mt_surface *surface, int32_t half_edge, float t) 
                            side_normal(surface, half_edge, corners.high), t));
 }
 
+static float scaled_length(const mt_surface *surface, int32_t edge) {
+    Pair ends = surface->cage->edge_vertices[edge];
+    return distance(scaled_vertex(surface, ends.low), scaled_vertex(surface, ends.high));
+}
+
 static mt_status measure_bendings(void *context, size_t begin, size_t end, int worker) {
     (void)worker;
-    const Builder *builder = context;
+    Builder *builder = context;
     const mt_cage *cage = builder->surface->cage;
+    float longest = 0;
     for (size_t edge = begin; edge < end; edge++) {
+        longest = maxf(longest, scaled_length(builder->surface, (int32_t)edge));
         float cosine = 1;
         for (int32_t first = cage->first_of_edge[edge], other = first;
-             cage->edge_creased[edge] && (other = cage->next_of_edge[other]) >= 0;)
-            for (float t = 0; t <= 1; t++)
-                cosine = minf(cosine, dot(normal_along(builder->surface, first, t),
-                                          normal_along(builder->surface, other, t)));
+             cage->edge_creased[edge] && (other = cage->next_of_edge[other]) >= 0;) {
+            Pair a = corners_at_ends(cage, first);
+            Pair b = corners_at_ends(cage, other);
+            cosine = minf(cosine, dot(side_normal(builder->surface, first, a.low),
+                                      side_normal(builder->surface, other, b.low)));
+            cosine = minf(cosine, dot(side_normal(builder->surface, first, a.high),
+                                      side_normal(builder->surface, other, b.high)));
+        }
         builder->bendings[edge] = cosine > LEVEL_COSINE    ? LEVEL
                                   : cosine > GENTLE_COSINE ? GENTLE
                                                            : STRONG;
     }
+    if (longest > relief_height(builder->surface))
+        __atomic_store_n(&builder->has_long_edges, true, __ATOMIC_RELAXED);
     return MT_OK;
 }
 
@@ -70,7 +84,7 @@ static mt_status prepare_choice(Builder *builder, Arena *scratch) {
     TRY_ARENA(scratch);
     for (int32_t edge = 0; edge < cage->surface_edge_count; edge++) {
         Pair ends = cage->edge_vertices[edge];
-        float size = distance(scaled_vertex(surface, ends.low), scaled_vertex(surface, ends.high));
+        float size = scaled_length(surface, edge);
         longest[ends.low] = maxf(longest[ends.low], size);
         longest[ends.high] = maxf(longest[ends.high], size);
     }
@@ -103,8 +117,7 @@ static void measure_sheets(const Builder *builder, const int32_t *groups, Sheet 
             length(mul(patch_area_vector(cage, surface->desc.positions, patch),
                        (Vec3){s.y * s.z, s.z * s.x, s.x * s.y}));
     for (int32_t edge = 0; edge < cage->surface_edge_count; edge++) {
-        Pair ends = cage->edge_vertices[edge];
-        float size = distance(scaled_vertex(surface, ends.low), scaled_vertex(surface, ends.high));
+        float size = scaled_length(surface, edge);
         for (int32_t half_edge = cage->first_of_edge[edge];
              builder->bendings[edge] && half_edge >= 0; half_edge = cage->next_of_edge[half_edge])
             sheets[groups[half_edge / 4]].outline += size;
@@ -141,7 +154,8 @@ static mt_status choose_edges(Builder *builder, mt_job *job, Arena *scratch, int
     builder->bendings = NEW(scratch, uint8_t, edges);
     TRY_ARENA(scratch);
     TRY(parallel_for(job, edges, 8192, measure_bendings, builder));
-    if (!memchr(builder->bendings, GENTLE, edges) && !memchr(builder->bendings, STRONG, edges))
+    if (!memchr(builder->bendings, STRONG, edges) &&
+        !(builder->has_long_edges && memchr(builder->bendings, GENTLE, edges)))
         return MT_OK;
     int32_t *groups = NEW(scratch, int32_t, cage->patch_count);
     Sheet *sheets = NEW(scratch, Sheet, cage->patch_count);

@@ -1,4 +1,5 @@
 /* How the layers lie on the cage: their seams, their scale and their tangents. */
+#include "base/corners.h"
 #include "surface/surface.h"
 
 static const float LEAST_SHARE_OF_STRETCH = 0.2f;
@@ -13,36 +14,38 @@ float patch_uv_area(const mt_surface *surface, int32_t patch) {
     return (c.u - a.u) * (d.v - b.v) - (c.v - a.v) * (d.u - b.u);
 }
 
-static float patch_area(const mt_cage *cage, int32_t patch) {
-    const int32_t *vertices = cage->half_edge_vertices + 4 * patch;
-    const float *positions = cage->desc.positions;
-    size_t last = (size_t)vertices[patch_sides(cage, patch) - 1];
-    return length(
-        cross(sub(load3(positions, (size_t)vertices[2]), load3(positions, (size_t)vertices[0])),
-              sub(load3(positions, last), load3(positions, (size_t)vertices[1]))));
-}
-
 typedef struct {
     mt_surface *surface;
     Vec2 *areas; /* per patch: in UVs, and on the cage */
 } Mapper;
 
+/* The square of a value's change along each side. */
+static Corners squared_sides(Corners values) {
+    Corners changes = values - __builtin_shufflevector(values, values, 3, 0, 1, 2);
+    return changes * changes;
+}
+
 /* A lower limit on a patch's UV scale, from its most stretched side. The vertices' scales go by
  * area, which says too little about a badly stretched face. */
 static float least_scale(const mt_surface *surface, const mt_layer *layer, int32_t patch) {
     const mt_cage *cage = surface->cage;
-    float steepest = 0;
-    for (int32_t a = 4 * patch, b = a + patch_sides(cage, patch) - 1, last = b; a <= last;
-         b = a++) {
-        Vec3 side = sub(load3(cage->desc.positions, (size_t)cage->half_edge_vertices[a]),
-                        load3(cage->desc.positions, (size_t)cage->half_edge_vertices[b]));
-        Vec2 from = transformed_uv(layer, cage->half_edge_corners[a]);
-        Vec2 to = transformed_uv(layer, cage->half_edge_corners[b]);
-        float u = from.u - to.u;
-        float v = from.v - to.v;
-        if (dot(side, side) > 1e-24f)
-            steepest = maxf(steepest, (u * u + v * v) / dot(side, side));
+    int32_t corners[4], vertices[4];
+    /* A triangle's repeated corner adds a side without length. */
+    for (int k = 0; k < 4; k++) {
+        int32_t half_edge = 4 * patch + mini(k, patch_sides(cage, patch) - 1);
+        corners[k] = cage->half_edge_corners[half_edge];
+        vertices[k] = cage->half_edge_vertices[half_edge];
     }
+    Corners3 p = corners3_at(cage->desc.positions, vertices);
+    Corners u = corners_at(layer->uvs, 2, corners);
+    Corners v = corners_at(layer->uvs + 1, 2, corners);
+    Corners lengths = squared_sides(p.x) + squared_sides(p.y) + squared_sides(p.z);
+    Corners slopes = (squared_sides(TRANSFORMED(layer->transform, u, v)) +
+                      squared_sides(TRANSFORMED(layer->transform + 3, u, v))) /
+                     lengths;
+    float steepest = 0;
+    for (int k = 0; k < 4; k++)
+        steepest = maxf(steepest, lengths[k] > 1e-24f ? slopes[k] : 0);
     return LEAST_SHARE_OF_STRETCH * sqrtf(minf(steepest, 1e30f));
 }
 
@@ -55,7 +58,8 @@ static mt_status measure_patches(void *context, size_t begin, size_t end, int wo
         if (!layer || !layer->uvs || layer->program)
             continue;
         mapper->areas[patch] =
-            (Vec2){fabsf(patch_uv_area(surface, patch)), patch_area(surface->cage, patch)};
+            (Vec2){fabsf(patch_uv_area(surface, patch)),
+                   length(patch_area_vector(surface->cage, surface->cage->desc.positions, patch))};
         surface->least_uv_per_length[patch] = least_scale(surface, layer, patch);
     }
     return MT_OK;
@@ -74,8 +78,10 @@ static bool inputs_alike(const mt_cage *cage, const mt_program *program, int32_t
 }
 
 /* Whether two patches are sure to get the same displacement at corners that share a vertex. */
-static inline bool maps_alike(const mt_surface *surface, int32_t half_edge_a, int32_t corner_a,
-                              int32_t half_edge_b, int32_t corner_b) {
+static inline __attribute__((always_inline)) bool maps_alike(const mt_surface *surface,
+                                                             int32_t half_edge_a, int32_t corner_a,
+                                                             int32_t half_edge_b,
+                                                             int32_t corner_b) {
     const mt_layer *layer = patch_layer(surface, half_edge_a / 4);
     if (layer != patch_layer(surface, half_edge_b / 4))
         return false;
@@ -189,7 +195,7 @@ mt_status prepare_mapping(mt_surface *surface, mt_job *job, Arena *scratch) {
         needs_tangents |= surface->desc.layers[i].kind == MT_TANGENT_VECTOR;
     }
     int32_t tangent_count = needs_tangents ? cage->desc.corner_count : 0;
-    surface->uv_per_length = NEW(&surface->memory, float, cage->desc.vertex_count);
+    surface->uv_per_length = NEW_UNSET(&surface->memory, float, cage->desc.vertex_count);
     surface->vertex_seams = NEW(&surface->memory, uint8_t, cage->desc.vertex_count);
     surface->edge_seams = NEW(&surface->memory, uint8_t, cage->edge_count);
     surface->tangents = NEW(&surface->memory, Vec3, tangent_count);

@@ -4,6 +4,7 @@
  * enclosure/layer.c bounds them. */
 #pragma once
 
+#include "base/corners.h"
 #include "base/lanes.h"
 #if LANES > 1
 #include "program/functions.h"
@@ -17,8 +18,8 @@ static const float FACETED_CURVE = 0.9f;
 
 /* Gathers the points and normals that a layer without UVs is projected by. They stick to the
  * reference pose. */
-static inline void add_box_mapping(const mt_surface *surface, const Ring *ring,
-                                   PatchCoefficients *coefficients) {
+INLINE void add_box_mapping(const mt_surface *surface, const Ring *ring,
+                            PatchCoefficients *coefficients) {
     const mt_cage *cage = surface->cage;
     const mt_surface *reference = surface->desc.reference ? surface->desc.reference : surface;
     const float *m = coefficients->layer->transform;
@@ -29,47 +30,52 @@ static inline void add_box_mapping(const mt_surface *surface, const Ring *ring,
         memcpy(rows, frame, sizeof rows);
         unit = length(rows[0]) / 3 + length(rows[1]) / 3 + length(rows[2]) / 3;
     }
-    Vec3 positions[4] = {0};
-    Vec3 normals[4] = {0};
-    for (int k = 0; k < ring->sides; k++) {
-        Vec3 p = sub(load3(cage->desc.positions, (size_t)ring->vertices[k]), cage->centre);
-        positions[k] = (Vec3){dot(rows[0], p), dot(rows[1], p), dot(rows[2], p)};
-        Vec3 own = corner_normal(reference, ring->corners[k]);
-        Vec3 shared = normalize(reference->directions[ring->vertices[k]]);
-        normals[k] = dot(own, shared) > FACETED_CURVE || dot(own, own) == 0 ? shared : own;
-    }
-    coefficients->box = bilinear3(positions, ring->sides);
-    coefficients->box_normal = bilinear3(normals, ring->sides);
+    Corners3 p = corners3_at(cage->desc.positions, ring->vertices);
+    p = (Corners3){p.x - cage->centre.x, p.y - cage->centre.y, p.z - cage->centre.z};
+    Corners3 placed = {corners_dot(corners_splat(rows[0]), p),
+                       corners_dot(corners_splat(rows[1]), p),
+                       corners_dot(corners_splat(rows[2]), p)};
+    Corners3 own = corners3_of_groups(reference->fan_normals, cage->corner_fans, ring->corners);
+    Corners3 shared = corners3_at(reference->directions, ring->vertices);
+    Corners size = corners_root(corners_dot(shared, shared));
+    Corners inverse = corners_where(size > 1e-20f, 1 / size, (Corners){0});
+    shared = (Corners3){shared.x * inverse, shared.y * inverse, shared.z * inverse};
+    CornerMask curves = (corners_dot(own, shared) > FACETED_CURVE) | (corners_dot(own, own) == 0);
+    Corners3 normals = {corners_where(curves, shared.x, own.x),
+                        corners_where(curves, shared.y, own.y),
+                        corners_where(curves, shared.z, own.z)};
+    coefficients->box = corners_bilinear3(placed, ring->sides);
+    coefficients->box_normal = corners_bilinear3(normals, ring->sides);
     coefficients->uv_per_length =
         (Bilinear){.origin = unit * sqrtf(fabsf(m[0] * m[4] - m[1] * m[3]))};
 }
 
-static inline void add_uv_mapping(const mt_surface *surface, const Ring *ring,
-                                  PatchCoefficients *coefficients) {
-    float s[4] = {0};
-    float t[4] = {0};
-    float scales[4] = {0};
-    coefficients->low = (Vec2){INFINITY, INFINITY};
-
-    coefficients->high = (Vec2){-INFINITY, -INFINITY};
-    for (int k = 0; k < ring->sides; k++) {
-        Vec2 uv = transformed_uv(coefficients->layer, ring->corners[k]);
-        s[k] = uv.u;
-        t[k] = uv.v;
+INLINE void add_uv_mapping(const mt_surface *surface, const Ring *ring,
+                           PatchCoefficients *coefficients) {
+    const mt_layer *layer = coefficients->layer;
+    Corners u = corners_at(layer->uvs, 2, ring->corners);
+    Corners v = corners_at(layer->uvs + 1, 2, ring->corners);
+    Corners s = TRANSFORMED(layer->transform, u, v);
+    Corners t = TRANSFORMED(layer->transform + 3, u, v);
+    Corners scales;
+    for (int k = 0; k < 4; k++)
         scales[k] = uv_scale(surface, ring->patch, ring->vertices[k]);
+    coefficients->s = corners_bilinear(s, ring->sides);
+    coefficients->t = corners_bilinear(t, ring->sides);
+    coefficients->uv_per_length = corners_bilinear(scales, ring->sides);
+    coefficients->low = (Vec2){INFINITY, INFINITY};
+    coefficients->high = (Vec2){-INFINITY, -INFINITY};
+    for (int k = 0; layer->tiles && k < 4; k++) {
         coefficients->low =
-            (Vec2){minf(coefficients->low.u, uv.u), minf(coefficients->low.v, uv.v)};
+            (Vec2){minf(coefficients->low.u, s[k]), minf(coefficients->low.v, t[k])};
         coefficients->high =
-            (Vec2){maxf(coefficients->high.u, uv.u), maxf(coefficients->high.v, uv.v)};
+            (Vec2){maxf(coefficients->high.u, s[k]), maxf(coefficients->high.v, t[k])};
     }
-    coefficients->s = bilinear(s, ring->sides);
-    coefficients->t = bilinear(t, ring->sides);
-    coefficients->uv_per_length = bilinear(scales, ring->sides);
 }
 
 static inline void add_elements(const mt_cage *cage, const Ring *ring, Elements *elements) {
     elements->face = cage->patch_faces[ring->patch];
-    for (int k = 0; k < ring->sides; k++) {
+    for (int k = 0; k < 4; k++) {
         elements->corners[k] = ring->corners[k];
         elements->vertices[k] = cage->desc.corner_vertices[ring->corners[k]];
     }
@@ -77,8 +83,8 @@ static inline void add_elements(const mt_cage *cage, const Ring *ring, Elements 
 
 /* Adds the coefficients that say where a patch lies in its layer's maps, or its program's inputs.
  */
-static inline void gather_projection(const mt_surface *surface, const Ring *ring,
-                                     PatchCoefficients *coefficients) {
+INLINE void gather_projection(const mt_surface *surface, const Ring *ring,
+                              PatchCoefficients *coefficients) {
     if (coefficients->layer->program)
         add_elements(surface->cage, ring, &coefficients->elements);
     else if (coefficients->layer->uvs)

@@ -1,5 +1,6 @@
 /* The controls of one pose: a normal per fan, a direction per vertex, a curve per edge.
  * Phong smoothing is from Boubekeur and Alexa, Phong Tessellation, 2008. */
+#include "cage/turns.h"
 #include "surface/bounds.h"
 #include "surface/mitres.h"
 
@@ -10,8 +11,11 @@ static const float WEIGHT_OF_ADDED_CORNER = 1e-9f;
 
 typedef struct {
     mt_surface *surface;
+    mt_job *job;
     float *angles, *weights; /* per corner */
     Vec3 *weighted_normals;
+    int32_t *mitre_of; /* per vertex: its place in `mitres`, counted from 2; or else its fans */
+    Conditions *mitres;
 } Builder;
 
 /* Finds each corner's angle, and its normal times that angle. */
@@ -23,24 +27,25 @@ static mt_status weigh_corners(void *context, size_t first, size_t last, int wor
     const float *positions = builder->surface->desc.positions;
     bool are_ignored = cage->looks_flat && !builder->surface->desc.keeps_normals;
     const float *custom = are_ignored ? NULL : builder->surface->desc.corner_normals;
+    float *restrict angles = builder->angles;
+    float *restrict weights = builder->weights;
+    Vec3 *restrict weighted_normals = builder->weighted_normals;
     for (int32_t face = (int32_t)first; face < (int32_t)last; face++) {
         int32_t begin = desc->face_offsets[face];
         int32_t end = desc->face_offsets[face + 1];
         Vec3 normal = normalize(face_area_vector(desc, positions, face));
-        Vec3 arriving = normalize(sub(corner_position(desc, positions, begin),
-                                      corner_position(desc, positions, end - 1)));
-        for (int32_t corner = begin; corner < end; corner++) {
-            Vec3 leaving =
-                normalize(sub(corner_position(desc, positions, next_corner(desc, face, corner)),
-                              corner_position(desc, positions, corner)));
-            float angle = maxf(angle_from_cosine(-dot(arriving, leaving)), LEAST_ANGLE);
-            bool added = desc->added_corners && desc->added_corners[corner];
-            builder->angles[corner] = cage->corner_solid[corner] ? angle : 0;
-            builder->weights[corner] =
-                builder->angles[corner] * (added ? WEIGHT_OF_ADDED_CORNER : 1);
-            builder->weighted_normals[corner] =
-                scale(custom ? load3(custom, (size_t)corner) : normal, builder->weights[corner]);
-            arriving = leaving;
+        for (int32_t corner = begin; corner < end;) {
+            Turns turns = turns_at(desc, positions, face, corner);
+            Floats found = at_least(inner_angles(&turns), LEAST_ANGLE);
+            for (int lane = 0; lane < LANES && corner < end; lane++, corner++) {
+                float angle = cage->corner_solid[corner] ? found[lane] : 0;
+                bool added = desc->added_corners && desc->added_corners[corner];
+                float weight = angle * (added ? WEIGHT_OF_ADDED_CORNER : 1);
+                angles[corner] = angle;
+                weights[corner] = weight;
+                weighted_normals[corner] =
+                    scale(custom ? load3(custom, (size_t)corner) : normal, weight);
+            }
         }
     }
     return MT_OK;
@@ -60,38 +65,48 @@ static void sum_fans(Builder *builder) {
     }
 }
 
+static mt_status solve_vertices(void *context, size_t begin, size_t end, int worker) {
+    (void)worker;
+    const Builder *builder = context;
+    mt_surface *surface = builder->surface;
+    for (size_t vertex = begin; vertex < end; vertex++) {
+        int32_t mitre = builder->mitre_of[vertex];
+        Vec3 direction = mitre >= 2 ? solve_mitre(&builder->mitres[mitre - 2])
+                         : mitre    ? surface->directions[vertex]
+                                    : (Vec3){0};
+        surface->directions[vertex] = mul(direction, surface->inverse_scale);
+    }
+    return MT_OK;
+}
+
 /* Gives each vertex its direction: the normal if it has one fan, or else the mitre of them all. */
 static mt_status find_directions(Builder *builder, Arena *scratch) {
     mt_surface *surface = builder->surface;
     const mt_cage *cage = surface->cage;
-    int32_t *fans = NEW(scratch, int32_t, cage->desc.vertex_count);
+    int32_t *mitre_of = builder->mitre_of = NEW(scratch, int32_t, cage->desc.vertex_count);
     int32_t mitred = 0;
-    int32_t *mitre_of = NEW(scratch, int32_t, cage->desc.vertex_count);
     TRY_ARENA(scratch);
     for (int32_t corner = 0; corner < cage->desc.corner_count; corner++) {
         if (cage->corner_fans[corner] != corner)
             continue;
         int32_t vertex = cage->welded[cage->desc.corner_vertices[corner]];
-        surface->fan_normals[corner] = normalize(surface->fan_normals[corner]);
-        surface->directions[vertex] = scaled_normal(surface, surface->fan_normals[corner]);
-        if (++fans[vertex] == 2)
-            mitre_of[vertex] = mitred++;
+        Vec3 normal = surface->fan_normals[corner] = normalize(surface->fan_normals[corner]);
+        if (!mitre_of[vertex])
+            surface->directions[vertex] = scaled_normal(surface, normal);
+        if (mitre_of[vertex] < 2)
+            mitre_of[vertex] = mitre_of[vertex] ? 2 + mitred++ : 1;
     }
-    Conditions *mitres = NEW(scratch, Conditions, mitred);
+    builder->mitres = NEW(scratch, Conditions, mitred);
     TRY_ARENA(scratch);
     for (int32_t corner = 0; mitred && corner < cage->desc.corner_count; corner++) {
-        int32_t vertex = cage->welded[cage->desc.corner_vertices[corner]];
-        if (fans[vertex] > 1 && cage->corner_fans[corner] == corner)
-            add_condition(&mitres[mitre_of[vertex]],
+        int32_t mitre = mitre_of[cage->welded[cage->desc.corner_vertices[corner]]];
+        if (mitre >= 2 && cage->corner_fans[corner] == corner)
+            add_condition(&builder->mitres[mitre - 2],
                           scaled_normal(surface, surface->fan_normals[corner]), 1,
                           builder->weights[corner]);
     }
-    for (int32_t vertex = 0; vertex < cage->desc.vertex_count; vertex++) {
-        Vec3 direction =
-            fans[vertex] > 1 ? solve_mitre(&mitres[mitre_of[vertex]]) : surface->directions[vertex];
-        surface->directions[vertex] = mul(direction, surface->inverse_scale);
-    }
-    return MT_OK;
+    return parallel_for(builder->job, (size_t)cage->desc.vertex_count, mitred ? 8192 : 1 << 18,
+                        solve_vertices, builder);
 }
 
 /* Finds each edge's bulge and spread. On a crease the curve leaves each end within the tangent
@@ -192,6 +207,29 @@ static bool lends_strips(const mt_surface *other, const mt_surface_desc *desc) {
     return !memcmp(spared, desc->spared_faces, (size_t)other->cage->desc.face_count);
 }
 
+/* Finds the normals, directions and curves. */
+static mt_status shape_surface(void *context, Arena *scratch) {
+    Builder *builder = context;
+    mt_surface *surface = builder->surface;
+    const mt_cage *cage = surface->cage;
+    builder->weights = NEW_UNSET(scratch, float, cage->desc.corner_count);
+    TRY_ARENA(scratch);
+    TRY(parallel_for(builder->job, (size_t)cage->desc.face_count, 4096, weigh_corners, builder));
+    sum_fans(builder);
+    TRY(find_directions(builder, scratch));
+    TRY(parallel_for(builder->job, (size_t)cage->surface_edge_count, 8192, bend_edges, surface));
+    return stiffen_edges(surface);
+}
+
+static mt_status map_surface(void *context, Arena *scratch) {
+    const Builder *builder = context;
+    mt_surface *surface = builder->surface;
+    if (surface->desc.layer_count <= 0)
+        return MT_OK;
+    surface->relief = measure_relief(surface);
+    return prepare_mapping(surface, builder->job, scratch);
+}
+
 static mt_status build(mt_surface *surface, mt_job *job, Arena *scratch) {
     const mt_cage *cage = surface->cage;
     const mt_surface_desc *desc = &surface->desc;
@@ -199,13 +237,13 @@ static mt_status build(mt_surface *surface, mt_job *job, Arena *scratch) {
     surface->inverse_scale =
         (Vec3){1 / maxf(desc->unit_scale[0], 1e-12f), 1 / maxf(desc->unit_scale[1], 1e-12f),
                1 / maxf(desc->unit_scale[2], 1e-12f)};
-    surface->fan_normals = NEW(memory, Vec3, cage->desc.corner_count);
-    surface->directions = NEW(memory, Vec3, cage->desc.vertex_count);
-    surface->edge_bulges = NEW(memory, Vec3, cage->edge_count);
-    surface->edge_spreads = NEW(memory, float, cage->edge_count);
+    surface->fan_normals = NEW_UNSET(memory, Vec3, cage->desc.corner_count);
+    surface->directions = NEW_UNSET(memory, Vec3, cage->desc.vertex_count);
+    surface->edge_bulges = NEW(memory, Vec3, desc->phong ? cage->edge_count : 0);
+    surface->edge_spreads = NEW_UNSET(memory, float, cage->edge_count);
     surface->mask = desc->mask ? NEW(memory, float, cage->desc.vertex_count) : NULL;
-    Builder builder = {surface, NEW(scratch, float, cage->desc.corner_count),
-                       NEW(scratch, float, cage->desc.corner_count), surface->fan_normals};
+    Builder builder = {surface, job, NEW_UNSET(scratch, float, cage->desc.corner_count),
+                       .weighted_normals = surface->fan_normals};
     TRY_ARENA(memory);
     TRY_ARENA(scratch);
     for (int32_t vertex = 0; desc->mask && vertex < cage->desc.vertex_count; vertex++) {
@@ -213,17 +251,9 @@ static mt_status build(mt_surface *surface, mt_job *job, Arena *scratch) {
         surface->mask[cage->welded[vertex]] =
             minf(surface->mask[cage->welded[vertex]], desc->mask[vertex]);
     }
-    TRY(parallel_for(job, (size_t)cage->desc.face_count, 4096, weigh_corners, &builder));
-    sum_fans(&builder);
-    TRY(find_directions(&builder, scratch));
-    TRY(parallel_for(job, (size_t)cage->surface_edge_count, 4096, bend_edges, surface));
-    TRY(stiffen_edges(surface));
-    if (desc->layer_count > 0) {
-        TRY(prepare_mapping(surface, job, scratch));
-        surface->relief = measure_relief(surface);
-    } else if (!desc->lattice || !desc->side_bands) {
+    TRY(side_by_side(job, (size_t)cage->desc.face_count, shape_surface, map_surface, &builder));
+    if (desc->layer_count <= 0 && (!desc->lattice || !desc->side_bands))
         return MT_OK;
-    }
     surface->rest = lends_strips(desc->reference, desc) ? desc->reference : NULL;
     TRY(find_borders(surface, job, scratch));
     return find_bands(surface, builder.angles, job, scratch);

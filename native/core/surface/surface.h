@@ -59,7 +59,7 @@ struct mt_surface {
     Vec3 *fan_normals;  /* per corner; only each fan's lowest corner has one */
     Vec3 *directions;   /* per vertex; longer than 1 where mitred */
     float *mask;        /* per vertex, the least of those welded; may be null */
-    Vec3 *edge_bulges;  /* per edge: see Bend */
+    Vec3 *edge_bulges;  /* per edge, only with Phong: see Bend */
     float *edge_spreads;
     float *edge_stiffness; /* the share of each bulge that was taken away; may be null */
 
@@ -140,17 +140,14 @@ typedef struct {
     Bilinear3 tangent;
     float handedness; /* -1 where the UVs are mirrored, or else 1 */
     Vec3 inverse_scale;
-    Vec2 low, high;    /* bounds of (s, t) */
+    Vec2 low, high;    /* bounds of (s, t), if the layer has tiles */
     Elements elements; /* where a program finds its inputs */
-
-    bool undisplaced;         /* only bases and normals are wanted */
-    float *height_cache;      /* optional: map values, from the first sample evaluated on */
-    bool reuses_height_cache; /* the cache is read, not written */
 
     Carrier carrier; /* only if `carried` */
 } PatchCoefficients;
 
-/* A patch's corners in order, from the one at (0,0), with the edge that leaves each. */
+/* A patch's corners in order, from the one at (0,0), with the edge that leaves each. A triangle's
+ * fourth repeats its third. */
 typedef struct {
     int sides;
     int32_t patch, corners[4], vertices[4], edges[4];
@@ -168,6 +165,7 @@ typedef struct {
     float *u, *v, *spacing; /* inputs; the spacing of vertices sets the filter's width */
     float *base[3], *offset[3], *direction[3], *normal[3], *height;
     float *closeness; /* 1 on a crease and 0 beyond its band; only with bands, or if carried */
+    float *values[4]; /* scratch: a height and a vector, as a map or a program gave them */
     LIST(float) storage;
 } Samples;
 
@@ -188,6 +186,27 @@ static inline Vec3 sample_position(const Samples *samples, size_t i) {
  * further. */
 typedef void EvaluateKernel(const PatchCoefficients *coefficients, const Samples *samples,
                             size_t begin, size_t end);
+
+/* The points of several patches, one patch after another in the same samples. A dense cage has only
+ * a few on each, and this lets maps and programs be read over whole vectors nonetheless. */
+typedef struct {
+    const PatchCoefficients *patches;
+    const size_t *starts; /* each patch's first sample, and then the end of the last */
+    int count;
+    bool undisplaced;         /* only bases and normals are wanted */
+    float *height_cache;      /* optional: map values, from the first patch's first sample on */
+    bool reuses_height_cache; /* the cache is read, not written */
+} Bundle;
+
+/* So many patches and points make a bundle that still fits a CPU's first cache. */
+enum { BUNDLE_PATCHES = 24, BUNDLE_POINTS = 256 };
+
+/* A bundle of one patch. It lasts as long as the enclosing block. */
+#define ONE_PATCH(coefficients, begin, end)                                                        \
+    (&(Bundle){.patches = coefficients, .starts = (size_t[]){begin, end}, .count = 1})
+
+/* An EvaluateKernel for all points of a bundle. */
+typedef void BundleKernel(const Bundle *bundle, const Samples *samples);
 
 /* What seams.c needs to evaluate the final surface, which on a seam takes the mean displacement of
  * all sides. The outcome is left in `samples`; `other_side` is scratch of the same size. */

@@ -136,9 +136,8 @@ static mt_status copy_rows(void *context, size_t begin, size_t end, int worker) 
 /* Makes room for the levels, and gives the map a level 0 of its own if that is to be changed. */
 static mt_status prepare_first_level(mt_map *map, const mt_map_desc *desc, mt_job *job,
                                      Arena *scratch) {
-    bool has_background;
-    TRY(find_background(map, desc, scratch, &has_background));
-    bool copies = has_background || desc->terrace_step > 0 ||
+    TRY(find_background(map, desc, scratch, &map->had_background));
+    bool copies = map->had_background || desc->terrace_step > 0 ||
                   mini(desc->width, desc->height) < NARROWEST_STORED;
     size_t bytes = (map->texel_count - (copies ? 0 : padded_size(map->levels[0]))) * sizeof(float);
     map->texels = with_huge_pages(malloc(bytes), bytes);
@@ -147,7 +146,7 @@ static mt_status prepare_first_level(mt_map *map, const mt_map_desc *desc, mt_jo
         return MT_OK;
     TRY(parallel_for(job, (size_t)desc->height, 64, copy_rows, map));
     map->stored = NULL;
-    if (has_background)
+    if (map->had_background)
         TRY(replace_background(map, desc, job, scratch));
     return desc->terrace_step > 0 ? smooth_terraces(map, desc->terrace_step, job, scratch) : MT_OK;
 }

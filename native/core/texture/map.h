@@ -27,8 +27,9 @@ struct mt_map {
     Level levels[MAX_LEVELS];
     int32_t level_count;
     mt_wrap wrap_u, wrap_v;
-    float low, high; /* the least and the greatest value */
-    Blocks *blocks;  /* see blocks.h; null until Error mode needs them */
+    float low, high;     /* the least and the greatest value */
+    bool had_background; /* which it has replaced */
+    Blocks *blocks;      /* see blocks.h; null until Error mode needs them */
 };
 
 /* MT_CLIP begins this far beyond the border, so that rounding clips nothing on it. */

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 from weakref import WeakSet
 
@@ -14,6 +14,9 @@ from ..plan import Plan
 from ..surface import Surface
 from . import shaders, tables
 from .shaders import Program
+
+LEAST_SHARE_SEEN = 0.95
+"""Of a mesh that is drawn again. Below that, making it anew costs less than drawing the rest."""
 
 
 class Device(Protocol):
@@ -30,6 +33,9 @@ class Device(Protocol):
     def compute(
         self, program: Program, textures: Mapping[str, Any], given: bytes, groups: tuple[int, int]
     ) -> None: ...
+
+    def viewport(self) -> tuple[int, int, int, int]:
+        """The x, y, width and height of what is drawn to, in pixels."""
 
     def draw(self, program: Program, textures: Mapping[str, Any], given: bytes, runs: int) -> None:
         """Draws `runs` instances of the program's numbers."""
@@ -51,6 +57,7 @@ class GpuMesh:
     spacings: Array
     """Typical lengths of edges, in object units."""
     triangles: int
+    """Those that may be seen."""
     strips: bool = True
     painted_by_corner: bool = False
 
@@ -90,7 +97,7 @@ class Tessellator:
         self._textures: dict[str, Any] = {}
         self._rows: dict[str, int] = {}
         self._to_clip = np.empty(0)
-        self._digest = -1
+        self._made: tables.Subpatches | None = None
 
     def mesh(self, pose: GpuSurface, plan: Plan, to_clip: Array) -> GpuMesh:
         """The part of the mesh that may be seen through `to_clip`. The plan may be for another pose
@@ -101,16 +108,26 @@ class Tessellator:
             self._textures["pins"] = pose.device.table(self._edges.pins)
             self._inputs = (pose, plan)
             self._to_clip = np.empty(0)
-            self._digest = -1
+            self._made = None
         if not np.array_equal(to_clip, self._to_clip):
             subpatches = tables.subpatches(
                 plan, pose.surface, pose.patches, to_clip, pose.face_materials, self._job
             )
-            if subpatches.digest != self._digest:
+            if not self._has_made(subpatches):
                 self._mesh = self._tessellate(pose, subpatches)
+                self._made = subpatches
+            self._mesh = replace(self._mesh, triangles=subpatches.triangles)
             self._to_clip = to_clip
-            self._digest = subpatches.digest
         return self._mesh
+
+    def _has_made(self, seen: tables.Subpatches) -> bool:
+        """Whether the mesh on the GPU has all of these subpatches, and few others."""
+        made = self._made
+        return bool(
+            made
+            and seen.triangles >= LEAST_SHARE_SEEN * made.triangles
+            and not (seen.marks & ~made.marks).any()
+        )
 
     def _reserve(self, device: Device, name: str, count: int) -> None:
         """Makes sure that an output image holds `count` texels. It leaves room to spare, so that a

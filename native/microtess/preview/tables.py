@@ -122,7 +122,8 @@ class Subpatches:
     triangles: int
     group_starts: list[int]
     """Each group's first corner in the strips, and then the number of all corners."""
-    digest: int
+    marks: Array
+    """For each of the plan's subpatches, whether it is among them."""
 
 
 def subpatches(
@@ -144,14 +145,22 @@ def subpatches(
         face_groups=core.pointer(groups),
         group_count=group_count,
     )
-    table = _table(library().mt_preview_sizes(plan.handle).subpatches * texels, 4, "mesh")
+    marks = np.empty(library().mt_preview_sizes(plan.handle).subpatches, bool)
+    table = _table(len(marks) * texels, 4, "mesh")
     starts = np.empty(group_count + 1, np.int32)
     seen = core.new("mt_seen")
     status = library().mt_preview_subpatches(
-        plan.handle, pose.handle, description, job, core.pointer(table), core.pointer(starts), seen
+        plan.handle,
+        pose.handle,
+        description,
+        job,
+        core.pointer(table),
+        core.pointer(starts),
+        core.pointer(marks),
+        seen,
     )
     core.check(status, "plan")
     used = table[: rows_for(seen.subpatches * texels, "mesh")]
     return Subpatches(
-        used, seen.subpatches, seen.points, seen.triangles, (2 * starts).tolist(), seen.digest
+        used, seen.subpatches, seen.points, seen.triangles, (2 * starts).tolist(), marks
     )

@@ -2,6 +2,12 @@ import numpy as np
 import pytest
 
 from microtess import MicrotessError, tessellate
+from microtess.cage import Cage
+from microtess.preview.tables import maps_digest
+from microtess.settings import Settings
+from microtess.surface import Surface
+from microtess.tessellation import height_layers
+from microtess.textures import Cache
 from support import shapes
 
 
@@ -149,3 +155,16 @@ def test_one_face_among_many_that_leaves_the_square_makes_the_image_repeat(stray
         vertices, faces, uvs=uvs, height=shapes.ramp(), strength=1, midlevel=0, factor=1, filter=0
     )
     assert mesh.vertices[:, 2] - vertices[:, 2] == pytest.approx(vertices[:, 0], abs=0.002)
+
+
+@pytest.mark.parametrize("has_background", [False, True])
+def test_meshes_with_other_uvs_share_a_map_unless_it_has_a_background(has_background):
+    image = shapes.hills(256)
+    if has_background:
+        image[:, 128:] = 0
+    cage, maps = Cage(shapes.SQUARE[0], [0, 4], range(4)), Cache(1 << 20)
+    surfaces = [
+        Surface(cage, layers=height_layers(image, shapes.SQUARE_UVS * size, Settings()), maps=maps)
+        for size in (0.5, 0.4)
+    ]
+    assert (maps_digest(surfaces[0]) == maps_digest(surfaces[1])) != has_background
