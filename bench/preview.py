@@ -7,8 +7,9 @@ import argparse
 import math
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import moderngl
@@ -72,6 +73,9 @@ class Flyover:
         self.tessellator, self.replanner = Tessellator(core.new_job(threads)), Replanner()
         self.hardware = HardwareStage(self.device, heights, SIZE)
         self.samples: dict[str, list[float]] = defaultdict(list)
+        self._frames = self._planned_at = 0
+        self._started_at: list[int] = []
+        self._drawn: Plan | None = None
 
     @contextmanager
     def _timed(self, name: str) -> Iterator[None]:
@@ -82,7 +86,8 @@ class Flyover:
         self.samples[name].append(1000 * (time.perf_counter() - started))
 
     def _start_planning(self, view: View) -> Planning:
-        return Planning(self.pose.surface, SETTINGS, views=[(view, np.eye(4))], job=self.job)
+        job = core.new_job(self.job.threads)
+        return Planning(self.pose.surface, SETTINGS, views=[(view, np.eye(4))], job=job)
 
     def _tessellate(self, view: View, plan: Plan) -> GpuMesh:
         return self.tessellator.mesh(self.pose, plan, _projection(view) @ view.to_camera)
@@ -91,14 +96,38 @@ class Flyover:
         self.target.clear()
         drawing.draw(self.device, mesh, view.to_camera, _projection(view))
 
-    def frame(self, view: View) -> None:
-        """As in Blender, the last view's plan is drawn while this one's is made."""
-        with self._timed("frame"):
-            plan = self.replanner.latest(id(view), lambda: self._start_planning(view), math.inf)
-            assert plan
-            mesh = self._tessellate(view, plan)
-            self._draw(view, mesh)
-        self.samples["frame triangles"].append(mesh.triangles)
+    def frame(self, view: View) -> int:
+        """As in Blender, the latest plan is drawn while the next is made. Returns its triangles."""
+
+        def start() -> Planning:
+            self._started_at.append(self._frames)
+            return self._start_planning(view)
+
+        plan = self.replanner.latest(id(view), start, math.inf)
+        assert plan
+        mesh = self._tessellate(view, plan)
+        self._draw(view, mesh)
+        if plan is not self._drawn:
+            self._drawn, self._planned_at = plan, self._started_at.pop(0)
+        self.samples["lag"].append(self._frames - self._planned_at)
+        self._frames += 1
+        return mesh.triangles
+
+    def fly(self, name: str, frames: Iterable[Callable[[], int]], in_flight: int) -> None:
+        """Times frames, which return their triangles. The GPU may lag by `in_flight` of them."""
+        self.replanner, self._started_at = Replanner(), []
+        queries = [self.context.query(time=True) for _ in range(in_flight + 1)]
+        self.context.finish()
+        for number, frame in enumerate(frames):
+            started = time.perf_counter()
+            with queries[number % len(queries)]:
+                self.samples[f"{name} triangles"].append(frame())
+            if not in_flight:
+                self.context.finish()
+            elif number >= in_flight:
+                # Reading a query waits for the GPU to finish that frame.
+                _ = queries[(number - in_flight) % len(queries)].elapsed
+            self.samples[name].append(1000 * (time.perf_counter() - started))
 
     def steps(self, view: View) -> Plan:
         """The same work with nothing overlapped."""
@@ -114,33 +143,44 @@ class Flyover:
         self.samples["triangles"].append(mesh.triangles)
         return plan
 
-    def peer(self, view: View, plan: Plan) -> None:
+    def peer(self, view: View, plan: Plan) -> Callable[[], int]:
+        """Times the hardware's frame, and returns what draws it again."""
         to_clip = _projection(view) @ view.to_camera
         patches = self.hardware.patches(
             tables.subpatches(plan, self.pose.surface, self.pose.patches, to_clip, None, self.job)
         )
         with self.context.query(primitives=True) as query:
             self.hardware.draw(patches)
-        self.samples["hardware triangles"].append(query.primitives)
-        with self._timed("hardware"):
+        triangles, given = int(query.primitives), self.device.given
+        self.samples["hardware triangles"].append(triangles)
+
+        def frame() -> int:
+            given.bind_to_uniform_block(0)
             self.target.clear()
             self.hardware.draw(patches)
+            return triangles
+
+        with self._timed("hardware"):
+            frame()
+        return frame
 
     def picture(self) -> Array:
         return np.frombuffer(self.target.read(), np.uint8).reshape(*RESOLUTION[::-1], 3)[::-1]
 
 
 def _report(samples: dict[str, Array]) -> None:
-    def row(label: str, milliseconds: Array, triangles: Array | None = None) -> None:
+    def row(
+        label: str, milliseconds: Array, triangles: Array | None = None, peer: str = "hardware"
+    ) -> None:
         rates = " | "
         if triangles is not None:
             rate = triangles.sum() / milliseconds.sum()
+            peak = samples[f"{peer} triangles"].sum() / samples[peer].sum()
             rates = f"{rate / 1000:,.0f}M | {rate / peak:.2f}x"
         median, slow = np.percentile(milliseconds, (50, 99))
         print(f"| {label} | {median:.1f} ms | {slow:.1f} ms | {rates} |")
 
     ours, theirs = samples["triangles"], samples["hardware triangles"]
-    peak = theirs.sum() / samples["hardware"].sum()
     print("| | Median | 99th percentile | Triangles a second | Against hardware |")
     print("|---" * 5 + "|")
     drawn = samples["tessellate"] + samples["draw"]
@@ -152,9 +192,13 @@ def _report(samples: dict[str, Array]) -> None:
     row("Preview, given its plan", drawn, ours)
     row("Preview, given its tables on the GPU", samples["gpu"], ours)
     row("Hardware stage, given its factors", samples["hardware"], theirs)
+    for label, name in ("Preview, whole frame", "queued"), ("Hardware stage", "queued hardware"):
+        timing = samples[name], samples[f"{name} triangles"]
+        row(f"{label}, with one in flight", *timing, peer="queued hardware")
     print(
         f"\n{1000 / samples['frame'].mean():.0f} frames a second, with {ours.mean():,.0f} "
-        f"triangles in view ({theirs.mean():,.0f} from the hardware)."
+        f"triangles in view ({theirs.mean():,.0f} from the hardware). The plan that is "
+        f"drawn is {samples['lag'].mean():.1f} frames old, and at most {samples['lag'].max():.0f}."
     )
 
 
@@ -173,12 +217,14 @@ def main() -> None:
     print(f"{renderer}, {flyover.job.threads} threads, {allocator.describe()}\n")
 
     views = list(_flight(heights, options.frames))
-    for view in views:
-        flyover.frame(view)
+    for name, in_flight in ("frame", 0), ("queued", 1):
+        flyover.fly(name, [partial(flyover.frame, view) for view in views], in_flight)
+    repeats = []
     for view in views:
         plan = flyover.steps(view)
         ours = flyover.picture() if view is views[-1] else None
-        flyover.peer(view, plan)
+        repeats.append(flyover.peer(view, plan))
+    flyover.fly("queued hardware", repeats, 1)
     _report({name: np.array(each[WARM_UP:]) for name, each in flyover.samples.items()})
     assert ours is not None
     both = np.concatenate([ours, flyover.picture()])

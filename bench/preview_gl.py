@@ -85,6 +85,10 @@ class GlDevice:
     def repeat_compute(self) -> None:
         self.compute(*self._last_computed)
 
+    def viewport(self) -> tuple[int, int, int, int]:
+        x, y, width, height = self.context.viewport
+        return x, y, width, height
+
     def draw(self, program: Program, textures: Mapping[str, Any], given: bytes, runs: int) -> None:
         self._bind(program, textures, given)
         self._built(program).render(

@@ -53,7 +53,6 @@ void main()
         2.0 * spacing);
     vec4 position = vec4((at - 0.5) * size, textureLod(terrain, at, level).x, 1.0);
     gl_Position = given.to_clip * position;
-    view_position = (given.to_view * position).xyz;
     view_normal = (given.normal_to_view * vec4(normalize(normal), 0.0)).xyz;
 }
 """
@@ -61,7 +60,7 @@ void main()
 
 class HardwareStage:
     def __init__(self, device: GlDevice, heights: Array, size: tuple[float, float]) -> None:
-        self._context, plain = device.context, shaders.drawing("plain", False, False)
+        self._context, plain = device.context, shaders.drawing("plain", False, False, True)
         self._program = self._context.program(
             vertex_shader=VERTEX,
             tess_control_shader=CONTROL,

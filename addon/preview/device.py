@@ -80,6 +80,10 @@ class BlenderDevice:
     ) -> None:
         gpu.compute.dispatch(self._bind(program, textures, given), *groups, 1)
 
+    def viewport(self) -> tuple[int, int, int, int]:
+        x, y, width, height = gpu.state.viewport_get()
+        return x, y, width, height
+
     def draw(self, program: Program, textures: Mapping[str, Any], given: bytes, runs: int) -> None:
         if program not in self._batches:
             self._batches[program] = _batch(program)

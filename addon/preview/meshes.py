@@ -29,7 +29,7 @@ class Viewport:
     view: View
     replaces_camera: bool
     patience: float
-    """The seconds that a frame may wait for a plan."""
+    """The seconds that a frame may wait for a first plan, or for a micro-mesh's levels."""
 
 
 class PreviewMesh:

@@ -1,6 +1,7 @@
 """Drawing through Blender's `gpu` module without a window."""
 
 import functools
+import time
 
 import bpy
 import gpu
@@ -70,8 +71,11 @@ def capture(draw):
 
 def preview(seen_from, wire=False, density=False):
     depsgraph, renderer = bpy.context.evaluated_depsgraph_get(), session.current().renderer
-    # The first frame after a change still has the plan from before it.
-    for _ in range(2):
+    # After a change, one frame may find no plan due, and the next starts it.
+    for _ in range(3):
+        while planning := [mesh for mesh in renderer.meshes() if mesh.is_planning]:
+            planning[0].take_news()
+            time.sleep(0.001)
         picture = capture(lambda: renderer.draw(depsgraph, seen_from, wire, density))
     assert not any(entry.failure for entry in renderer.entries.values()), renderer.entries
     return picture

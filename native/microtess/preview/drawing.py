@@ -57,11 +57,28 @@ def even_range(low: float, high: float) -> tuple[float, float]:
 def _normal_matrix(to_view: Array) -> Array:
     """The matrix that takes normals to the eye. It uses cofactors rather than the inverse, which a
     flattened object lacks."""
-    x, y, z = to_view[:3, :3].T
-    matrix = np.eye(4)
-    cofactors = np.cross([y, z, x], [z, x, y]).T
-    matrix[:3, :3] = cofactors / max(np.abs(cofactors).max(), 1e-300)
-    return matrix
+    (a, b, c), (d, e, f), (g, h, i) = to_view[:3, :3].tolist()
+    cofactors = np.array(
+        [
+            [e * i - f * h, f * g - d * i, d * h - e * g, 0],
+            [c * h - b * i, a * i - c * g, b * g - a * h, 0],
+            [b * f - c * e, c * d - a * f, a * e - b * d, 0],
+            [0, 0, 0, 0],
+        ]
+    )
+    return np.asarray(cofactors / max(np.abs(cofactors).max(), 1e-300))
+
+
+def _rays(projection: Array, viewport: tuple[int, int, int, int]) -> tuple[float, ...]:
+    """What turns a pixel into its x and y at a depth of 1, in perspective."""
+    left, bottom, width, height = viewport
+    (x_scale, _, x_shift, _), (_, y_scale, y_shift, _) = projection[:2].tolist()
+    return (
+        2 / (width * x_scale),
+        2 / (height * y_scale),
+        (x_shift - 1 - 2 * left / width) / x_scale,
+        (y_shift - 1 - 2 * bottom / height) / y_scale,
+    )
 
 
 def _material_values(material: Material) -> dict[str, Any]:
@@ -88,11 +105,13 @@ def draw(
 ) -> None:
     """Draws each group of a mesh with its material. `to_view` leads from the object to the eye.
     With `density`, a range of edge lengths, it draws the density view."""
+    perspective = bool(projection[3, 3] == 0)
     values = {
         "to_clip": projection @ to_view,
         "to_view": to_view,
         "normal_to_view": _normal_matrix(to_view),
-        "sizes": (*np.log(density or (1, 8)), projection[3, 3] == 0),
+        "sizes": [math.log(each) for each in density or (1, 8)],
+        "rays": _rays(projection, device.viewport()) if perspective else (0,),
         "light": light.position,
         "light_colour": light.colour,
     }
@@ -107,7 +126,7 @@ def draw(
             paint = "textured"
             white = np.ones((1, 1, 4), np.float32)
             textures |= {name: each or device.table(white) for name, each in maps.items()}
-        program = shaders.drawing(paint, wire, mesh.strips)
+        program = shaders.drawing(paint, wire, mesh.strips, perspective)
         run = (first, end, mesh.painted_by_corner)
         given = program.pack(values | _material_values(material) | {"run": run})
         device.draw(program, textures, given, math.ceil((end - first) / shaders.RUN_CORNERS))

@@ -1,6 +1,7 @@
 """The preview's shader programs, described so that any graphics API can build them."""
 
 import functools
+import struct
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,7 +18,7 @@ RUN_CORNERS = 3 * 1024
 DENSITY_RAMP = ((0.9, 0.08, 0.05), (1.0, 0.75, 0.1), (0.15, 0.7, 0.3), (0.1, 0.25, 0.9))
 """The density view's colours from fine to coarse, in sRGB."""
 
-_TYPES = {"ivec4": (np.int32, (4,)), "vec4": (np.float32, (4,)), "mat4": (np.float32, (4, 4))}
+_FORMATS = {"ivec4": "4i", "vec4": "4f", "mat4": "16f"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,12 +47,15 @@ class Program:
 
     def pack(self, values: Mapping[str, Any]) -> bytes:
         """The bytes of the uniform block. Short vectors are padded with zeros."""
-        parts = []
+        numbers: list[Any] = []
         for name, kind in self.given.items():
-            part = np.zeros(_TYPES[kind][1], _TYPES[kind][0])
-            part[: len(values[name])] = values[name]
-            parts.append(part.T.tobytes())
-        return b"".join(parts)
+            value = values[name]
+            numbers += value.T.ravel().tolist() if kind == "mat4" else (*value, 0, 0, 0)[:4]
+        return self._layout.pack(*numbers)
+
+    @functools.cached_property
+    def _layout(self) -> struct.Struct:
+        return struct.Struct("".join(_FORMATS[kind] for kind in self.given.values()))
 
 
 def _source(files: tuple[str, ...], **defines: object) -> str:
@@ -96,12 +100,18 @@ def posing() -> Program:
 
 
 @functools.cache
-def drawing(paint: str, wire: bool, strips: bool) -> Program:
+def drawing(paint: str, wire: bool, strips: bool, perspective: bool) -> Program:
     """The program that draws a mesh. `paint` is plain, textured, coloured or density."""
     defines: dict[str, object] = {paint.upper(): 1, "RUN_CORNERS": RUN_CORNERS}
     defines["STRIDE"] = 1 if strips else 3
     defines |= {f"RAMP_{i}": f"vec3{colour}" for i, colour in enumerate(DENSITY_RAMP)}
-    varyings = {"view_position": "vec3", "view_normal": "vec3"}
+    varyings = {"view_normal": "vec3"}
+    # Small triangles are bound by the floats that they interpolate, and in perspective a pixel's
+    # place and depth give its position well enough.
+    if perspective:
+        defines["PERSPECTIVE"] = 1
+    else:
+        varyings["view_position"] = "vec3"
     if paint != "plain":
         varyings |= {"uv": "vec2"} if paint == "textured" else {"tint": "vec3"}
     if wire:
@@ -113,7 +123,8 @@ def drawing(paint: str, wire: bool, strips: bool) -> Program:
         given={
             **dict.fromkeys(("to_clip", "to_view", "normal_to_view"), "mat4"),
             "run": "ivec4",  # First corner, end, and 1 if UVs or colours are per corner.
-            "sizes": "vec4",  # The logarithms of the ramp's ends, and 1 in perspective.
+            "sizes": "vec4",  # The logarithms of the ramp's ends.
+            "rays": "vec4",  # From a pixel to its x and y at depth 1: two factors, two shifts.
             "material": "vec4",  # Specular, shininess and the normal map's strength.
             **dict.fromkeys(("light", "light_colour", "colour"), "vec4"),
             **dict.fromkeys(("colour_u", "colour_v", "normal_u", "normal_v"), "vec4"),

@@ -1,5 +1,7 @@
 """The GPU preview, drawn off screen. The window itself is tried by tests/window."""
 
+import dataclasses
+
 import bpy
 import numpy as np
 import pytest
@@ -259,6 +261,30 @@ def test_the_main_light_shades_the_colour_map_by_the_normal_map(drawing, mirrore
     for each in ((1, 0, 0.2), (0, 1, 0.2), (-0.6, 0, 0.8)):
         cosine = max(leaning @ each / np.linalg.norm(each), 0)
         assert (lit_from(each) - unlit)[0] / full[0] == pytest.approx(cosine, abs=0.03)
+
+
+@pytest.mark.parametrize("perspective", [True, False])
+def test_a_near_lamp_lights_each_pixel_by_its_own_place(drawing, perspective):
+    textured_plane((1, 1, 1), (0.5, 0.5, 1))
+    bpy.ops.object.light_add(type="POINT")
+    lamp, projection = bpy.context.object, ABOVE.projection.copy()
+    lamp.data.energy = 1e5
+    if perspective:
+        projection[:2, 2] = 0.3, -0.2
+    else:
+        projection = np.diag([1, 1, -0.1, 1])
+    switch(True)
+
+    def lit_from(height):
+        lamp.location = 0.4, -0.3, height
+        bpy.context.view_layer.update()
+        return preview(dataclasses.replace(ABOVE, projection=projection))[0][..., 0]
+
+    lit = lit_from(0.5) - lit_from(-0.5)
+    centres = (np.arange(SIZE) + 0.5) / SIZE * 2 - 1
+    x, y = ((centres + projection[k, 2]) / projection[k, k] * (1 + perspective) for k in (0, 1))
+    cosines = 0.5 / np.sqrt((x - 0.4) ** 2 + (y[:, None] + 0.3) ** 2 + 0.5**2)
+    assert lit / lit.max() == pytest.approx(cosines, abs=0.03)
 
 
 def test_a_lamp_that_is_too_weak_for_the_object_does_not_light_it(drawing):

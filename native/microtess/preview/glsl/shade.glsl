@@ -28,7 +28,12 @@ vec3 bumped(vec3 normal, vec3 along_x, vec3 along_y)
 
 void main()
 {
-    vec3 to_eye = given.sizes.z > 0.0 ? unit(-view_position) : vec3(0.0, 0.0, 1.0);
+#ifdef PERSPECTIVE
+    vec3 ray = vec3(gl_FragCoord.xy * given.rays.xy + given.rays.zw, -1.0);
+    vec3 view_position = ray / gl_FragCoord.w, to_eye = unit(-ray);
+#else
+    vec3 to_eye = vec3(0.0, 0.0, 1.0);
+#endif
     vec3 along_x = dFdx(view_position), along_y = dFdy(view_position);
     /* Back ends disagree on which way y runs, so the eye tells the sides apart. */
     vec3 face_normal = unit(cross(unit(along_x), unit(along_y)));

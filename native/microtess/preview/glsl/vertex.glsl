@@ -34,7 +34,9 @@ void main()
     ivec2 painted = in_blocks(given.run.z == 0 ? index : used);
     vec4 point = texelFetch(points, in_blocks(index), 0);
     gl_Position = given.to_clip * vec4(point.xyz, 1.0);
+#ifndef PERSPECTIVE
     view_position = (given.to_view * vec4(point.xyz, 1.0)).xyz;
+#endif
     view_normal = (given.normal_to_view * vec4(as_normal(point.w), 0.0)).xyz;
 #if defined(DENSITY)
     float along = 3.0 * coarseness(corner - number % STRIDE);
