@@ -31,25 +31,30 @@ OUTPUTS = (
 
 
 class Torus:
-    """64 x 32 quads with UVs and a 2048 x 2048 map, as the sphere has."""
+    """Quads with UVs and a 2048 x 2048 map. There are 64 x 32 by default, as the sphere has."""
 
-    def __init__(self, factor: int) -> None:
-        self.settings = Settings(mode="fixed", factor=factor, strength=0.02, max_triangles=10**8)
-        j, i = np.divmod(np.arange(64 * 32), 64)
-        around, across = 2 * np.pi * i / 64, 2 * np.pi * j / 32
+    def __init__(self, cells: tuple[int, int] = (64, 32), **density: Any) -> None:
+        self.settings = Settings(strength=0.02, max_triangles=10**8, **density)
+        columns, rows = cells
+        j, i = np.divmod(np.arange(columns * rows), columns)
+        around, across = 2 * np.pi * i / columns, 2 * np.pi * j / rows
         ring = 2 + np.cos(across)
         vertices = np.column_stack([ring * np.cos(around), ring * np.sin(around), np.sin(across)])
         i, j = (i[:, None] + (0, 1, 1, 0)).ravel(), (j[:, None] + (0, 0, 1, 1)).ravel()
-        self.uvs = np.column_stack([i / 64, j / 32]).astype(np.float32)
-        self.cage = Cage(vertices, np.arange(0, len(i) + 1, 4), j % 32 * 64 + i % 64)
+        self.uvs = np.column_stack([i / columns, j / rows]).astype(np.float32)
+        self.mesh = (
+            vertices.astype(np.float32),
+            np.arange(0, len(i) + 1, 4, np.int32),
+            (j % rows * columns + i % columns).astype(np.int32),
+        )
         noise = np.random.default_rng(0).random((2048, 2048), np.float32)
         self.layer = Layer(height_texture(noise, self.settings), self.uvs, self.settings)
         self.maps: Cache[Any] = Cache(1 << 30)
         self.arrays: dict[str, Array] = {}
 
     def build(self, job: Any) -> None:
-        """Surface, plan and fill, into the arrays of the last run."""
-        surface = Surface(self.cage, layers=[self.layer], maps=self.maps, job=job)
+        """Cage, surface, plan and fill, into the arrays of the last run."""
+        surface = Surface(Cage(*self.mesh, job=job), layers=[self.layer], maps=self.maps, job=job)
         plan = Planning(surface, self.settings, job=job).result()
         if not self.arrays:
             self.arrays = plan.allocate(OUTPUTS)
@@ -75,11 +80,17 @@ def main() -> None:
     cores = core.new_job().threads
     counts = [count for count in (1, 2, 4, 8, 16, 32, 64) if count <= cores]
     jobs = [core.new_job(count) for count in counts] + [core.new_job(1, baseline=True)]
-    scenes = Torus(32), Torus(100)
-    results = [scene.measure(jobs) for scene in scenes]
-    sizes = " | ".join(f"{scene.triangles:,} triangles | Speed" for scene in scenes)
+    scenes = {
+        "Fixed": Torus(mode="fixed", factor=32),
+        "Fixed, larger": Torus(mode="fixed", factor=100),
+        "Edge Length on 360,000 faces": Torus((600, 600), edge_length=0.01),
+    }
+    results = [scene.measure(jobs) for scene in scenes.values()]
+    sizes = " | ".join(
+        f"{name}: {scene.triangles:,} triangles | Speed" for name, scene in scenes.items()
+    )
     print(f"With {allocator.describe()}\n")
-    print(f"| Threads | {sizes} | Same bits |\n" + "|---" * 6 + "|")
+    print(f"| Threads | {sizes} | Same bits |\n" + "|---" * 8 + "|")
     for row, job in enumerate(jobs):
         name = core.ffi.string(core.library().mt_instruction_set(job)).decode().upper()
         cells = [
