@@ -239,11 +239,11 @@ typedef struct {
     float boost[2]; /* how much finer the inside must be than the sides suggest; 0 if spared */
     float finest;   /* the largest factor that any part of the inside asks for */
     bool uneven;
-} Survey;
+} RegionSurvey;
 
-Survey survey_region(Worker *worker, const Region *region, bool whole_patch);
+RegionSurvey survey_region(Worker *worker, const Region *region, bool whole_patch);
 /* Whether a triangle's height is small beside its longest side, taking the measures as lengths. */
-bool triangle_is_thin(const Survey *survey);
+bool triangle_is_thin(const RegionSurvey *survey);
 /* The inner edge sample nearest to a share of a side's length. Halving by length keeps split edges
  * still while the view moves, since edges are diced the same way. */
 int32_t sample_at_length(const Worker *worker, Side side, float share);

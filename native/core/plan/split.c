@@ -32,7 +32,7 @@ static uint8_t find_cut_corners(const Worker *worker, const Subpatch *subpatch) 
 }
 
 /* Chooses a region's inside rows, counts its elements and appends it. */
-static inline mt_status add_subpatch(Worker *worker, const Region *region, Survey *survey,
+static inline mt_status add_subpatch(Worker *worker, const Region *region, RegionSurvey *survey,
                                      bool whole_patch) {
     Planner *planner = worker->planner;
     mt_partition partition = planner->desc->partition;
@@ -163,7 +163,7 @@ static mt_status split_in_four(Worker *worker, const Region *region, int depth) 
     return split_region(worker, &centre, depth + 1);
 }
 
-static mt_status split_triangle(Worker *worker, const Region *region, const Survey *survey,
+static mt_status split_triangle(Worker *worker, const Region *region, const RegionSurvey *survey,
                                 int depth) {
     int longest = survey->longest;
     int after = (longest + 1) % 3;
@@ -202,7 +202,7 @@ mt_status split_region(Worker *worker, const Region *region, int depth) {
     }
     if (region_is_unseen(worker, region))
         return MT_OK;
-    Survey survey = survey_region(worker, region, depth == 0);
+    RegionSurvey survey = survey_region(worker, region, depth == 0);
     int longest = survey.longest;
     if (depth >= DEEPEST || (survey.segments[longest] <= MAX_FACTOR && !survey.uneven))
         return add_subpatch(worker, region, &survey, depth == 0);

@@ -55,14 +55,14 @@ static void tally_span(Tally *tally, float factor) {
 }
 
 /* The factor that the sides give the inside, along a quad's axis or a triangle's side. */
-static float expected_factor(const Survey *survey, int sides, int axis) {
+static float expected_factor(const RegionSurvey *survey, int sides, int axis) {
     const float *measures = survey->measures;
     return maxf(sides == 4 ? (measures[axis] + measures[axis + 2]) / 2 : measures[axis], 1);
 }
 
 /* Compares the spans along a quad's two axes, or a triangle's three sides, with the sides. */
 static inline __attribute__((always_inline)) void judge_inside(int sides, const Tally *tallies,
-                                                               Survey *survey) {
+                                                               RegionSurvey *survey) {
     float sums[2] = {0};
     float expectations[2] = {0};
     for (int axis = 0; axis < (sides == 4 ? 2 : 3); axis++) {
@@ -98,7 +98,7 @@ static Tally tally_lattice(const Planner *planner, const Probes *probes, int sid
 
 /* Compares the density on a lattice inside the region with that of its sides. */
 static __attribute__((noinline)) void survey_inside(Worker *worker, const Region *region,
-                                                    Survey *survey) {
+                                                    RegionSurvey *survey) {
     const PatchCoefficients *coefficients = worker_coefficients(worker);
     int sides = region->sides;
     int size = survey->segments[survey->longest];
@@ -217,7 +217,7 @@ static __attribute__((noinline)) void probe_ahead(Worker *worker, int32_t first)
 
 /* survey_inside for a small patch. Each side stands for two spans of the lattice. */
 static inline __attribute__((always_inline)) void survey_middles(Worker *worker, int32_t patch,
-                                                                 int sides, Survey *survey) {
+                                                                 int sides, RegionSurvey *survey) {
     if (patch >= worker->ahead.end)
         probe_ahead(worker, patch);
     const float *middles = worker->ahead.middles[patch - worker->ahead.first];
@@ -231,7 +231,7 @@ static inline __attribute__((always_inline)) void survey_middles(Worker *worker,
     judge_inside(sides, tallies, survey);
 }
 
-bool triangle_is_thin(const Survey *survey) {
+bool triangle_is_thin(const RegionSurvey *survey) {
     float a = survey->measures[0];
     float b = survey->measures[1];
     float c = survey->measures[2];
@@ -240,8 +240,8 @@ bool triangle_is_thin(const Survey *survey) {
     return (a + b + c) * (b + c - a) * (a + c - b) * (a + b - c) < limit * limit;
 }
 
-Survey survey_region(Worker *worker, const Region *region, bool whole_patch) {
-    Survey survey = {.boost = {1, 1}};
+RegionSurvey survey_region(Worker *worker, const Region *region, bool whole_patch) {
+    RegionSurvey survey = {.boost = {1, 1}};
     for (int k = 0; k < region->sides; k++) {
         Side side = region->side[k];
         survey.segments[k] = side_segments(side);
