@@ -22,15 +22,6 @@ Candidate = tuple[Value, Value]
 
 
 @subgroup
-def _has_counts(cage: Value, binding: Value) -> Value:
-    return (
-        metadata(binding, "built")
-        & cage.size("Point Count").compare("EQUAL", metadata(binding, "vertex_count"))
-        & cage.size("Face Corner Count").compare("EQUAL", metadata(binding, "corner_count"))
-    )
-
-
-@subgroup
 def _fits(cage: Value, binding: Value) -> Value:
     """Whether the cage has the binding's topology, and its welded vertices are still together."""
     graph = cage.graph
@@ -45,7 +36,9 @@ def _fits(cage: Value, binding: Value) -> Value:
     # Python undoes a weld at half this distance, so it has always acted by then.
     excess = gap - (graph.position.length() * 1e-6 + metadata(binding, "unweld_distance")) * 2.0
     return (
-        _has_counts(cage, binding)
+        metadata(binding, "built")
+        & cage.size("Point Count").compare("EQUAL", metadata(binding, "vertex_count"))
+        & cage.size("Face Corner Count").compare("EQUAL", metadata(binding, "corner_count"))
         & ~cage.anywhere(vertex + face, "CORNER")
         & ~cage.anywhere(excess.math("GREATER_THAN", 0.0), "POINT")
     )
@@ -186,13 +179,12 @@ def swap(cage: Value, hidden: Mapping[str, Value]) -> Value:
     ]
     frozen = _frozen(hidden["frozen"], hidden["frozen_frame"])
     asked = _mesh(hidden["live_binding"])
-    # The add-on has checked a rigid cage, and replaces the result before anyone sees a change.
-    is_unchecked = ~request(asked, "rigid")
-    is_frozen = is_unchecked.choose(metadata(frozen[1], "built"), False)
+    # The add-on calls a cage rigid only if its result is neither frozen nor failed.
+    is_in_doubt = ~request(asked, "rigid")
+    is_frozen = is_in_doubt.choose(metadata(frozen[1], "built"), False)
     use_frozen = is_frozen.choose(_fits(cage, frozen[1]), False)
     result, binding = (use_frozen.choose(*each) for each in zip(frozen, requested, strict=True))
-    fits = is_unchecked.choose(_fits(cage, requested[1]), _has_counts(cage, requested[1]))
-    fits = use_frozen.choose(use_frozen, fits)
+    fits = use_frozen.choose(use_frozen, _fits(cage, requested[1]))
     result = _posed(cage, result, binding, asked)
     materials = [hidden[name] for name in engines.MATERIAL_SOCKETS]
     count = hidden["render_material_count"] * ~request(asked, "plain")
@@ -202,4 +194,4 @@ def swap(cage: Value, hidden: Mapping[str, Value]) -> Value:
     failed = _has_failed(
         hidden["live_binding"], hidden["saved_binding"], is_frozen, use_frozen, fits
     )
-    return is_unchecked.choose(failed, False).choose(_failure(cage, shown), shown)
+    return is_in_doubt.choose(failed, False).choose(_failure(cage, shown), shown)

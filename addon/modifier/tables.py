@@ -79,7 +79,7 @@ METADATA = FOR_NODES | FOR_PYTHON
 # "plain" says that no render engine is looking, so the result keeps the user's own materials.
 # "fleeting" says that nothing is likely to keep the mesh either, and "draft" that the next change
 # is about to come. "rigid" says that the add-on will answer any move of the cage with a new result,
-# so checking and following it would be wasted.
+# so following it would be wasted.
 REQUEST = {
     "source": "INT",
     "failed": "BOOLEAN",
