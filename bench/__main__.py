@@ -40,6 +40,7 @@ BENCHMARKS = {
         materials.materials,
         growth.growth,
         playback.fox,
+        playback.large_fox,
         flyover.flyover,
         flyover.dolly,
         command.command,

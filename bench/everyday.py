@@ -3,7 +3,6 @@
 import json
 import math
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -25,6 +24,8 @@ from .scenes import Rows
 class Timing(NamedTuple):
     triangles: int
     seconds: float
+    peak: int = 0
+    """In bytes, above the memory of an empty scene."""
 
 
 Work = Callable[[Tool, Any, int], Timing]
@@ -73,6 +74,21 @@ def density(tool: Tool, image: Any, size: int) -> Timing:
     return _new_density(tool, image, 5, runs=7 if size == 1 else 3)
 
 
+def unseen_density(tool: Tool, image: Any, size: int) -> Timing:
+    """The same, at another size each time"""
+    timings = []
+    # An allocator cannot hand back the last run's blocks, as it cannot while a slider is dragged.
+    for segments in (70, 52, 64, 58, 76, 61, 67) if size == 1 else (58, 70, 64):
+        bpy.ops.object.delete()
+        _sphere(segments, size)
+        tool.add(image, 0)
+        _triangles()
+        started = time.perf_counter()
+        tool.set_level(5)
+        timings.append(Timing(_triangles(), time.perf_counter() - started))
+    return sorted(timings, key=lambda each: each.seconds / each.triangles)[len(timings) // 2]
+
+
 def strength(tool: Tool, image: Any, size: int) -> Timing:
     """New strength on a sphere"""
     _sphere(64, size)
@@ -116,23 +132,10 @@ def dense_add(tool: Tool, image: Any, size: int) -> Timing:
 
 def first_add(tool: Tool, image: Any, size: int) -> Timing:
     """The first Add after starting Blender"""
-    words = [sys.executable, "-m", __name__, tool.name, image.filepath, str(size)]
-    runs = [subprocess.run(words, check=True, capture_output=True, text=True) for _ in range(3)]
-    triangles, seconds = zip(
-        *(json.loads(each.stderr.splitlines()[-1]) for each in runs), strict=True
-    )
-    return Timing(triangles[0], statistics.median(seconds))
-
-
-def _in_new_process(name: str, path: str, size: str) -> None:
-    microtess_addon.register()
-    scenes.empty_scene()
-    _sphere(32, int(size))
-    tool, image = next(each() for each in TOOLS if each.name == name), scenes.load_image(Path(path))
+    _sphere(32, size)
     started = time.perf_counter()
     tool.add(image, 4)
-    print(json.dumps([_triangles(), time.perf_counter() - started]), file=sys.stderr, flush=True)
-    os._exit(0)
+    return Timing(_triangles(), time.perf_counter() - started)
 
 
 def small_edit(tool: Tool, image: Any, size: int) -> Timing:
@@ -154,39 +157,69 @@ def moved_vertex(tool: Tool, image: Any, size: int) -> Timing:
     return _timed(move, runs=11 if size == 1 else 3)
 
 
-WORKS = (density, strength, groups, objects, dense_add, first_add, small_edit, moved_vertex)
+WORKS = {
+    work.__name__: work
+    for work in (
+        density,
+        unseen_density,
+        strength,
+        groups,
+        objects,
+        dense_add,
+        first_add,
+        small_edit,
+        moved_vertex,
+    )
+}
 
 
-def _row(work: Work, folder: Path, size: int) -> list[str]:
-    timings, peaks = [], []
-    for tool in TOOLS:
-        scenes.empty_scene()
-        image = scenes.noise_image(folder)
-        growth.forget_peak()
-        before = growth.resident("VmRSS")
-        timings.append(work(tool(), image, size))
-        peaks.append(growth.resident("VmHWM") - before)
-    ours, *peers = (each.seconds / each.triangles for each in timings)
-    return [
-        work.__doc__ or "",
-        *(f"{each.triangles / 1e6:.3g}M in {1000 * each.seconds:,.1f} ms" for each in timings),
-        f"**{peers[0] / ours:.1f}x**",
-        f"{min(peers) / ours:.1f}x",
-        "" if work is first_add else f"{peaks[0] / 1e6:,.0f} MB; {min(peaks[1:]) / 1e6:,.0f} MB",
+def measure(work: Work, tool: type[Tool], path: Path, size: int) -> Timing:
+    scenes.empty_scene()
+    image, before = scenes.load_image(path), growth.resident("VmRSS")
+    timing = work(tool(), image, size)
+    return timing._replace(peak=growth.resident("VmHWM") - before)
+
+
+def _in_new_process(work: Work, tool: type[Tool], path: Path, size: int) -> Timing:
+    """So that no row finds memory or caches that another has left."""
+    words = [sys.executable, "-m", __name__, work.__name__, tool.name, str(path), str(size)]
+    runs = [
+        subprocess.run(words, check=True, capture_output=True, text=True).stderr.splitlines()[-1]
+        for _ in range(5 if work is first_add else 1)
     ]
+    return sorted(Timing(*json.loads(each)) for each in runs)[len(runs) // 2]
+
+
+def _as_new_process(work: str, name: str, path: str, size: str) -> None:
+    microtess_addon.register()
+    tool = next(each for each in TOOLS if each.name == name)
+    print(
+        json.dumps(measure(WORKS[work], tool, Path(path), int(size))), file=sys.stderr, flush=True
+    )
+    os._exit(0)
 
 
 def chosen_works() -> list[Work]:
     """Those that the variable MICROTESS_WORKS names, or else all."""
-    wanted = os.environ.get("MICROTESS_WORKS", "").split()
-    return [work for work in WORKS if work.__name__ in wanted or not wanted]
+    return [WORKS[name] for name in os.environ.get("MICROTESS_WORKS", "").split() or WORKS]
 
 
-def table(works: list[Work], size: int) -> Rows:
+def table(works: list[Work], size: int, run: Callable[..., Timing] = _in_new_process) -> Rows:
     names = (each.name for each in TOOLS)
     yield "Work", *names, "Against the nodes", "Against the faster", "Peak memory; the lower peer's"
     with tempfile.TemporaryDirectory() as folder:
-        yield from (_row(work, Path(folder), size) for work in works)
+        path = Path(scenes.noise_image(Path(folder)).filepath)
+        for work in works:
+            timings = [run(work, tool, path, size) for tool in TOOLS]
+            ours, *peers = (each.seconds / each.triangles for each in timings)
+            peak, *others = (each.peak / 1e6 for each in timings)
+            yield (
+                work.__doc__ or "",
+                *(f"{x.triangles / 1e6:.3g}M in {1000 * x.seconds:,.1f} ms" for x in timings),
+                f"**{peers[0] / ours:.1f}x**",
+                f"{min(peers) / ours:.1f}x",
+                f"{peak:,.0f} MB; {min(others):,.0f} MB",
+            )
 
 
 def everyday() -> Rows:
@@ -200,4 +233,4 @@ def tenfold() -> Rows:
 
 
 if __name__ == "__main__":
-    _in_new_process(*sys.argv[1:])
+    _as_new_process(*sys.argv[1:])

@@ -13,7 +13,7 @@ allocator, everyday, scenes = (
     importlib.import_module(f"bench.{name}") for name in ("allocator", "everyday", "scenes")
 )
 
-# The first Add starts processes of Blender's module.
+# All rows share this process, which has only one first Add, and one peak of memory.
 works = [each for each in everyday.chosen_works() if each is not everyday.first_add]
-table = scenes.as_markdown(everyday.table(works, size=1))
+table = scenes.as_markdown(row[:-1] for row in everyday.table(works, 1, everyday.measure))
 print(f"Blender {bpy.app.version_string}, {allocator.describe()}", *list(table), sep="\n")
