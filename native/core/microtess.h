@@ -394,6 +394,12 @@ MT_API const int32_t *mt_lattice_get_edges(const mt_lattice *lattice);
 MT_API void mt_lattice_parents(const mt_lattice *lattice, int32_t *parents);
 /* Writes for each sample a triangle that it lies on, and its (u, v) there. */
 MT_API void mt_lattice_patch_uvs(const mt_lattice *lattice, int32_t *triangles, float *patch_uvs);
+/* Writes the lattice's nearest sample, of no finer level, for each of another's. `firsts` has for
+ * each of the other's triangles the corner of the lattice that is its first.
+ *
+ * Fails with MT_BAD_INDEX for a corner out of range. */
+MT_API mt_status mt_lattice_match(const mt_lattice *lattice, const mt_lattice *other,
+                                  const int32_t *firsts, int32_t *samples);
 /* Writes for each sample the area that it stands for within its level, given each triangle's
  * area. */
 MT_API void mt_lattice_areas(const mt_lattice *lattice, const float *triangle_areas, float *areas);
@@ -887,7 +893,7 @@ typedef struct mt_tracer mt_tracer;
  * Fails with MT_BAD_ARGUMENT for a negative count, no triangles or more than MT_MAX_TRIANGLES,
  * MT_BAD_INDEX for a vertex out of range, and MT_NOT_FINITE for such a position. */
 MT_API mt_status mt_tracer_create(const float *positions, int32_t vertex_count,
-                                  const int32_t *triangles, int32_t triangle_count,
+                                  const int32_t *triangles, int32_t triangle_count, mt_job *job,
                                   mt_tracer **tracer);
 /* Finds each ray's nearest hit, ahead or behind, or else the point of the mesh nearest to each
  * origin.
@@ -911,6 +917,8 @@ typedef struct {
     const mt_tracer *target;       /* optional */
     float tolerance;               /* a face that goes beyond this distance must be found out */
     float precision;               /* differences in distance that do not matter; above 0 */
+    float known;                   /* the largest distance elsewhere; no less is searched for */
+    int32_t least_depth; /* without a surface: so many divisions trust no bend, however small */
 
     /* The outputs, with a value for each face. */
     float *largest;      /* the largest distance found */
@@ -945,6 +953,10 @@ typedef struct {
 
     const float *vertex_values; /* a row of `vertex_width` values per vertex */
     int32_t vertex_width;
+
+    /* Makes a micro-mesh's cage: triangles stay full and even, and every change collapses a vertex
+     * onto another, which stays where it is. */
+    int32_t makes_cage;
 } mt_simplify_desc;
 
 /* A mesh on its way through ever smaller levels. Unlike other objects, it changes. */
@@ -956,14 +968,15 @@ typedef struct mt_simplifier mt_simplifier;
  * Fails with MT_BAD_ARGUMENT for a negative or huge count, for no triangles, or unless 2 <=
  * measured_width <= corner_width. Fails with MT_BAD_INDEX for a vertex out of range, and
  * MT_NOT_FINITE for such a position or value. */
-MT_API mt_status mt_simplifier_create(const mt_simplify_desc *desc, mt_simplifier **simplifier);
-/* Takes one pass towards `target` triangles, with the least largest error from the given mesh that
- * it finds, and writes how many are left. Call it with the same values until it returns nonzero.
+MT_API mt_status mt_simplifier_create(const mt_simplify_desc *desc, mt_job *job,
+                                      mt_simplifier **simplifier);
+/* Takes one step towards `target` triangles, with the least largest error from the given mesh that
+ * it finds, and writes how many are left. Call it with the same values until `is_done` is nonzero.
  * More are then left only if no collapse is within `max_error`, which must not fall from one level
  * to the next. Parts, holes and handles stay, and no step turns a triangle over, in space or in its
- * UVs. */
-MT_API int32_t mt_simplifier_sweep(mt_simplifier *simplifier, int32_t target, float max_error,
-                                   int32_t *triangle_count);
+ * UVs. It fails only if it is cancelled. */
+MT_API mt_status mt_simplifier_sweep(mt_simplifier *simplifier, int32_t target, float max_error,
+                                     mt_job *job, int32_t *triangle_count, int32_t *is_done);
 
 /* The arrays of a level, each sized by the triangles that are left. */
 typedef struct {
@@ -975,6 +988,11 @@ typedef struct {
 
 /* Writes the mesh as it is now. */
 MT_API void mt_simplifier_write(const mt_simplifier *simplifier, const mt_lod *level);
+/* Writes for each vertex of a cage's given mesh the one that it was collapsed onto, and a time that
+ * is earlier than those of all its neighbours then. A vertex that is left has itself, and
+ * INT32_MAX. It writes nothing unless the simplifier `makes_cage`. */
+MT_API void mt_simplifier_write_history(const mt_simplifier *simplifier, int32_t *parents,
+                                        int32_t *times);
 /* Frees a simplifier. */
 MT_API void mt_simplifier_free(mt_simplifier *simplifier);
 
@@ -1055,6 +1073,16 @@ MT_API mt_status mt_cage_unpack(const mt_cage_code *code);
 MT_API mt_status mt_samples_restore(const int32_t *parents, int32_t begin, int32_t end,
                                     const int32_t *residuals, int32_t residual_count, int32_t unit,
                                     int32_t skip_copies, int32_t *values);
+/* Rounds `count` samples, each to the mean of its parents as they are rounded plus whole units. It
+ * reads every `stride`-th of `wanted`, times `scale`. A difference is rounded away from 0 beyond
+ * `threshold` of a unit. A sample that is its own parent is rounded to the nearest unit, and with a
+ * unit above 1, a copy keeps its parent's value.
+ *
+ * Fails with MT_BAD_ARGUMENT for a unit or stride below 1 or a threshold outside 0.5 to 1, with
+ * MT_BAD_INDEX for a later parent, and with MT_OVER_BUDGET for a value that is not within 2^28. */
+MT_API mt_status mt_samples_round(const int32_t *parents, int32_t count, const float *wanted,
+                                  int32_t stride, double scale, int32_t unit, float threshold,
+                                  int32_t *values);
 /* Writes for each of `count` keys the entry that has it. A key is `width` numbers, stored as
  * planes: `entry_keys` holds `width` planes of `entry_count` values, and `keys` as many of `count`.
  *
