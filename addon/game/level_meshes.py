@@ -16,9 +16,7 @@ from microtess.progress import Work
 from ..blender import arrays
 from ..inputs.weights import Weights
 from . import normals
-
-# With the bpy module, this exists only once that is imported.
-import bmesh  # isort: skip
+from .thinning import thinned
 
 # How far a bone moves a vertex against its neighbour bone, as a share of the mesh's diagonal.
 BONE_TRAVEL = 0.01
@@ -63,15 +61,16 @@ def make(obj: Any, count: int, own_normals: bool, undoing: ExitStack) -> Work[li
     tracer = None
     for level in found:
         yield 1
-        made.append(mesh.copy())
-        undoing.callback(bpy.data.meshes.remove, made[-1])
         if not len(level.triangles):
             # All of the mesh's faces are collapsed, and it stays as it is.
+            made.append(mesh.copy())
+            undoing.callback(bpy.data.meshes.remove, made[-1])
             continue
         offsets = (level.positions - positions[level.kept]) / scale
-        _keep_vertices(made[-1], level.kept, offsets)
+        made.append(thinned(mesh, level.kept, level.triangles, offsets, bool(obj.vertex_groups)))
+        undoing.callback(bpy.data.meshes.remove, made[-1])
         sources = {"CORNER": corners[level.corners.ravel()], "FACE": faces[level.sources]}
-        _add_faces(made[-1], level.triangles, mesh, sources)
+        _carry_attributes(made[-1], mesh, {"POINT": level.kept, **sources})
         if not is_flat.all():
             shape = dataclasses.replace(level, positions=level.positions / scale)
             if own_normals:
@@ -105,36 +104,12 @@ def _motions(obj: Any, scale: Array, diagonal: float) -> Iterator[Array]:
                 yield weights.of_group(name) * (BONE_TRAVEL * diagonal)
 
 
-def _keep_vertices(mesh: Any, kept: Array, offsets: Array) -> None:
-    """Leaves only these vertices, moved. BMesh is the one way to take their weights along."""
-    gone = np.ones(len(mesh.vertices), bool)
-    gone[kept] = False
-    geometry = bmesh.new()
-    try:
-        geometry.from_mesh(mesh, face_normals=False, vertex_normals=False)
-        bmesh.ops.delete(geometry, geom=geometry.edges[:], context="EDGES_FACES")
-        doomed = [vertex for vertex, goes in zip(geometry.verts, gone, strict=True) if goes]
-        bmesh.ops.delete(geometry, geom=doomed, context="VERTS")
-        geometry.to_mesh(mesh)
-    finally:
-        geometry.free()
-    arrays.named(mesh, "position", "FLOAT_VECTOR")[:] += offsets
-    for key in mesh.shape_keys.key_blocks if mesh.shape_keys else ():
-        moved = arrays.read(key.points, "co", np.float32, 3) + offsets
-        key.points.foreach_set("co", moved.astype(np.float32).ravel())
-
-
-def _add_faces(mesh: Any, triangles: Array, original: Any, sources: dict[str, Array]) -> None:
+def _carry_attributes(mesh: Any, original: Any, sources: dict[str, Array]) -> None:
     """`sources` has, for each domain, the elements of `original` whose attributes the new get."""
-    mesh.loops.add(triangles.size)
-    mesh.polygons.add(len(triangles))
-    arrays.named(mesh, ".corner_vert", "INT")[:] = triangles.ravel()
-    arrays.face_starts(mesh)[:] = np.arange(0, triangles.size, 3)
-    mesh.update(calc_edges=True)
     for attribute in original.attributes:
         name, kind, domain = attribute.name, attribute.data_type, attribute.domain
         is_carried = kind in arrays.LAYOUTS and not name.startswith((".", "custom_normal"))
-        if is_carried and domain in sources:
+        if is_carried and domain in sources and name != "position":
             target = mesh.attributes.get(name) or mesh.attributes.new(name, kind, domain)
             arrays.of_attribute(target)[:] = arrays.of_attribute(attribute)[sources[domain]]
     for layer in original.uv_layers:

@@ -1,7 +1,7 @@
 /* Levels of detail and normal maps. */
 #include "stress.h"
 
-enum { GRID = 9, TRIANGLES = 2 * (GRID - 1) * (GRID - 1), CORNERS = 3 * TRIANGLES, SIZE = 13 };
+enum { GRID = 17, TRIANGLES = 2 * (GRID - 1) * (GRID - 1), CORNERS = 3 * TRIANGLES, SIZE = 13 };
 
 static float *random_floats(int count, float low, float high) {
     float *values = room(count, 4);
@@ -26,15 +26,19 @@ mt_status stress_levels(uint32_t *hash) {
         memcpy(values + 3 * i, positions + 3 * vertex, 8);
         values[3 * i + 2] = below(100) < mess;
     }
-    mt_simplify_desc desc = {GRID * GRID, TRIANGLES, positions, triangles, values,
-                             3,           2,         1e-6f,     NULL,      0};
+    mt_simplify_desc desc = {GRID * GRID, TRIANGLES, positions, triangles, values,       3,
+                             2,           1e-6f,     NULL,      0,         below(3) == 0};
     desc.vertex_width = below(3);
     desc.vertex_values = random_floats(GRID * GRID * desc.vertex_width, 0, 0.01f);
     mt_simplifier *simplifier;
-    mt_status status = mt_simplifier_create(&desc, &simplifier);
-    for (int32_t target = 40, count; !status && target >= 0; target -= 40) {
-        while (!mt_simplifier_sweep(simplifier, target, 10, &count))
-            continue;
+    mt_status status = mt_simplifier_create(&desc, &job, &simplifier);
+    for (int32_t step = 0, count; !status && step < 3; step++) {
+        int32_t target = (int32_t[]){TRIANGLES / 3, 14, 0}[step];
+        for (int32_t is_done = 0; !status && !is_done;)
+            THEN(mt_simplifier_sweep(simplifier, target, 10, &job, &count, &is_done));
+        if (status)
+            break;
+        mt_simplifier_write_history(simplifier, room(GRID * GRID, 4), room(GRID * GRID, 4));
         mt_lod level = {room(count, 4), room(count, 12), room(count, 12), room(count, 36)};
         mt_simplifier_write(simplifier, &level);
         for (int i = 0; i < 3 * count; i++) {

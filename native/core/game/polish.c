@@ -4,139 +4,141 @@
 
 /* A change must lower the cost to this share. */
 static const float WORTHWHILE = 0.9f;
-/* Squared errors under this share of the tolerance are left alone. */
-static const float HARMLESS = 0.5f;
+/* An edge is flipped only if its triangles have this share of the largest error around its vertex,
+ * and it has this share of theirs. */
+static const float FLIP_FROM = 0.5f;
+/* A vertex shifts by about this share of its way to the worst point. */
+static const float SHIFT = 0.3f;
 
-/* The present cost of the replaced triangles, in units of the tolerance. Writes the largest squared
- * error in those units too. */
-static float cost_before(const Simplifier *mesh, const Outcome *outcome, float tolerance,
-                         float *worst) {
-    float cost = *worst = 0;
-    for (int32_t i = 0; i < outcome->replaced_count; i++) {
-        for (int32_t at = mesh->first_witness[outcome->replaced[i]]; at >= 0;
-             at = mesh->witnesses[at].next) {
-            cost += cost_of(mesh->witnesses[at].error / tolerance);
-            *worst = maxf(*worst, mesh->witnesses[at].error / tolerance);
-        }
-    }
-    return cost;
-}
-
-/* Whether an outcome costs clearly less than `before`, and lies on the given surface. */
-static bool is_better(const Simplifier *mesh, const Outcome *outcome, float tolerance,
-                      float before) {
-    float cost = 0;
-    for (int32_t i = 0; i < outcome->replaced_count; i++) {
-        int32_t home = outcome->homes[i];
-        for (int32_t at = mesh->first_witness[outcome->replaced[i]]; at >= 0;
-             at = mesh->witnesses[at].next) {
-            float error = settle(mesh, outcome, &mesh->witnesses[at], tolerance / 16, &home);
-            if (!((cost += cost_of(error / tolerance)) < WORTHWHILE * before))
-                return false;
-        }
-    }
-    return hovering(mesh, outcome, POLISHED * tolerance) <= POLISHED * tolerance;
-}
-
-static void read_fan(const Simplifier *mesh, const Fan *fan, Outcome *outcome) {
-    outcome->count = outcome->moved = outcome->replaced_count = fan->count;
-    outcome->homeless = 0;
+/* Makes the outcome in which a centre takes the place of a fan's vertex. */
+static bool take_fan(const Simplifier *mesh, const Fan *fan, int32_t centre, Outcome *outcome) {
+    begin_outcome(mesh, centre, outcome);
     for (int32_t i = 0; i < fan->count; i++) {
-        outcome->replaced[i] = fan->corners[i] / 3;
-        outcome->homes[i] = i;
-        read_triangle(mesh, fan->corners[i], &outcome->triangles[i]);
-        shape_triangle(mesh, &outcome->triangles[i]);
-    }
-}
-
-static bool move_vertex(Simplifier *mesh, const Fan *fan, const Outcome *now, float tolerance,
-                        float cost) {
-    Vec3 move = best_move(mesh, now, tolerance);
-    Vec3 start = mesh->positions[fan->vertex];
-    for (float share = 1; share > 0.3f && dot(move, move) > 1e-4f * tolerance; share /= 2) {
-        mesh->positions[fan->vertex] = add_scaled(start, move, share);
-        Outcome moved;
-        read_fan(mesh, fan, &moved);
-        bool is_fit = true;
-        for (int32_t i = 0; i < fan->count; i++)
-            is_fit = is_fit && stays_fit(mesh, &now->triangles[i], &moved.triangles[i]);
-        if (is_fit && is_better(mesh, &moved, tolerance, cost)) {
-            reassign_witnesses(mesh, &moved);
-            return true;
-        }
-    }
-    mesh->positions[fan->vertex] = start;
-    return false;
-}
-
-static bool are_neighbours(const Simplifier *mesh, int32_t one, int32_t other) {
-    Fan fan;
-    if (!gather_fan(mesh, one, &fan))
-        return true;
-    for (int32_t i = 0; i < fan.count; i++)
-        if (fan.nexts[i] == other || fan.lasts[i] == other)
-            return true;
-    return false;
-}
-
-/* Flips the edge between two of a fan's triangles, a b c and a d b, to run from c to d. */
-static bool flip_edge(Simplifier *mesh, const Fan *fan, const Outcome *now, int32_t i, int32_t j,
-                      float tolerance) {
-    const Face *left = &now->triangles[i], *right = &now->triangles[j];
-    Outcome flipped;
-    flipped.count = flipped.moved = flipped.replaced_count = 2;
-    for (int32_t k = 0; k < 2; k++) {
-        flipped.replaced[k] = (k ? right : left)->number;
-        flipped.homes[k] = k;
-    }
-    float worst;
-    float cost = cost_before(mesh, &flipped, tolerance, &worst);
-    if (worst < HARMLESS || left->wedges[0] != right->wedges[0] ||
-        left->wedges[1] != right->wedges[2])
-        return false;
-    int32_t a = fan->corners[i], b = corner_after(a), c = corner_before(a);
-    int32_t d = corner_after(fan->corners[j]);
-    int32_t corners[2][3] = {{d, c, a}, {c, d, b}};
-    for (int side = 0; side < 2; side++) {
-        Face *triangle = &flipped.triangles[side];
-        triangle->number = flipped.replaced[side];
-        for (int k = 0; k < 3; k++) {
-            triangle->vertices[k] = mesh->vertices[corners[side][k]];
-            triangle->wedges[k] = mesh->wedges[corners[side][k]];
-        }
-        shape_triangle(mesh, triangle);
-        if (!stays_fit(mesh, left, triangle) || !stays_fit(mesh, right, triangle))
+        int32_t corner = fan->corners[i];
+        replace_triangle(outcome, corner / 3);
+        if (!add_face(mesh, outcome, corner,
+                      centre == fan->vertex ? mesh->corner_wedges[corner]
+                                            : mesh->first_wedges[centre]))
             return false;
     }
-    if (are_neighbours(mesh, mesh->vertices[c], mesh->vertices[d]) ||
-        !is_better(mesh, &flipped, tolerance, cost))
-        return false;
-    for (int k = 0; k < 6; k++) {
-        const Face *triangle = &flipped.triangles[k / 3];
-        int32_t corner = 3 * triangle->number + k % 3;
-        unlink_corner(mesh, corner);
-        link_corner(mesh, corner, triangle->vertices[k % 3]);
-        mesh->wedges[corner] = triangle->wedges[k % 3];
-    }
-    reassign_witnesses(mesh, &flipped);
+    close_outcome(mesh, outcome);
     return true;
 }
 
-bool polish(Simplifier *mesh, const Fan *fan, float tolerance) {
-    Outcome now;
-    read_fan(mesh, fan, &now);
-    float worst;
-    float cost = cost_before(mesh, &now, tolerance, &worst);
-    if (worst < HARMLESS)
+/* Makes a change if it lowers the cost, and leaves no error above the limit. */
+static bool improve(Simplifier *mesh, Outcome *outcome, float limit) {
+    if (measure_outcome(mesh, outcome, limit, NULL) > limit ||
+        !(relative_cost(mesh, outcome) < WORTHWHILE))
         return false;
+    apply_outcome(mesh, outcome);
+    return true;
+}
+
+/* Whether a vertex has room for an edge to another, and has none yet. */
+static bool may_join(const Simplifier *mesh, int32_t one, int32_t other) {
+    Fan fan;
+    return gather_fan(mesh, one, &fan) && fan.count < MOST_VALENCE &&
+           place_of(fan.nexts, fan.count, other) < 0 && place_of(fan.lasts, fan.count, other) < 0;
+}
+
+/* Flips the edge between two opposite corners, so that it joins them. */
+static bool flip_edge(Simplifier *mesh, int32_t near, int32_t far, float limit) {
+    int32_t centre = mesh->corner_vertices[near];
+    if (is_seam(mesh, near, far) || mesh->vertices[centre].kind == LOCKED)
+        return false;
+    Outcome outcome;
+    begin_outcome(mesh, centre, &outcome);
+    replace_triangle(&outcome, near / 3);
+    replace_triangle(&outcome, far / 3);
+    if (!add_face(mesh, &outcome, corner_after(far), mesh->corner_wedges[near]) ||
+        !add_face(mesh, &outcome, corner_before(far), mesh->corner_wedges[near]) ||
+        !may_join(mesh, centre, mesh->corner_vertices[far]) ||
+        !may_join(mesh, mesh->corner_vertices[far], centre))
+        return false;
+    outcome.faces[0].corner = near;
+    close_outcome(mesh, &outcome);
+    return improve(mesh, &outcome, limit);
+}
+
+/* Flips the first edge where that pays. */
+static bool flip_any(Simplifier *mesh, const Fan *fan, float worst) {
+    for (int32_t i = 0; i < fan->count; i++) {
+        int32_t other = place_of(fan->lasts, fan->count, fan->nexts[i]);
+        if (other < 0)
+            continue;
+        int32_t near = corner_before(fan->corners[i]), far = corner_after(fan->corners[other]);
+        const Errors *own = &mesh->errors[near / 3];
+        float error = maxf(own->all, mesh->errors[far / 3].all);
+        if (error >= FLIP_FROM * worst && own->sides[fan->corners[i] % 3] >= FLIP_FROM * error &&
+            flip_edge(mesh, near, far, error))
+            return true;
+    }
+    return false;
+}
+
+bool polish_vertex(Simplifier *mesh, int32_t vertex) {
+    Fan fan;
+    Vertex *own = &mesh->vertices[vertex];
+    if (own->kind == LOCKED || !gather_fan(mesh, vertex, &fan))
+        return true;
+    if (!may_change(mesh, &fan))
+        return false;
+    float worst = error_around(mesh, vertex);
+    if (flip_any(mesh, &fan, worst)) {
+        gather_fan(mesh, vertex, &fan);
+        worst = error_around(mesh, vertex);
+    } else {
+        own->known |= IS_POLISHED;
+    }
     /* A border stays where it is, for the sake of whatever meets it. */
-    bool has_moved = fan->ahead < 0 && move_vertex(mesh, fan, &now, tolerance, cost);
-    if (has_moved)
-        read_fan(mesh, fan, &now);
-    for (int32_t i = 0; i < fan->count; i++)
-        for (int32_t j = 0; j < fan->count && fan->nexts[i] > fan->vertex; j++)
-            if (j != i && fan->lasts[j] == fan->nexts[i] &&
-                flip_edge(mesh, fan, &now, i, j, tolerance))
-                return true;
-    return has_moved;
+    if (own->kind != INNER)
+        return true;
+    Outcome outcome;
+    Pulls pulls;
+    take_fan(mesh, &fan, vertex, &outcome);
+    if (measure_outcome(mesh, &outcome, FIT_REACH * worst, &pulls) > FIT_REACH * worst ||
+        !fit_centre(mesh, &outcome, &pulls))
+        return true;
+    /* The pulls hold only for short moves. */
+    if (!improve(mesh, &outcome, worst)) {
+        place_centre(mesh, &outcome, lerp3(own->position, outcome.position, 0.4f));
+        improve(mesh, &outcome, worst);
+    }
+    return true;
+}
+
+bool shift_vertex(Simplifier *mesh, int32_t vertex) {
+    Fan fan;
+    Vertex *own = &mesh->vertices[vertex];
+    if (own->kind != INNER || !gather_fan(mesh, vertex, &fan) || sole_wedge(mesh, &fan) < 0)
+        return true;
+    if (!may_change(mesh, &fan))
+        return false;
+    own->known |= IS_SHIFTED;
+    float worst = error_around(mesh, vertex);
+    Outcome outcome;
+    Pulls pulls;
+    take_fan(mesh, &fan, vertex, &outcome);
+    if (measure_outcome(mesh, &outcome, FIT_REACH * worst, &pulls) > FIT_REACH * worst)
+        return true;
+    Vec3 goals[] = {lerp3(own->position, pulls.worst_point, SHIFT), own->position,
+                    pulls.worst_point, lerp3(own->position, pulls.worst_point, -SHIFT)};
+    int32_t centres[5] = {vertex};
+    for (int k = 0; k < 4; k++)
+        centres[k + 1] = spare_vertex(mesh, &outcome, goals[k], OFF_SEAM);
+    for (int k = 0; k < 5; k++) {
+        if (centres[k] < 0 || place_of(centres, k, centres[k]) >= 0 ||
+            !take_fan(mesh, &fan, centres[k], &outcome))
+            continue;
+        place_centre(mesh, &outcome, given_position(mesh, centres[k]));
+        if (measure_outcome(mesh, &outcome, 1.5f * FIT_REACH * worst, &pulls) >
+            1.5f * FIT_REACH * worst)
+            continue;
+        fit_centre(mesh, &outcome, &pulls);
+        if (improve(mesh, &outcome, worst)) {
+            memmove(mesh->freed[vertex], mesh->freed[centres[k]], sizeof *mesh->freed);
+            break;
+        }
+    }
+    return true;
 }

@@ -1,255 +1,302 @@
-/* Levels of detail by edge collapses, under a tolerance that rises until each level is small
- * enough. Bounding the largest error spends triangles where quadrics, which take a mean, would not.
- * Sweeps in place of a heap let most candidates be dismissed by their first witness. */
+/* The sweeps that make a level of detail or a cage. Each chooses the vertices with the lowest or
+ * the highest keys, and visits those.
+ *
+ * Threads take blocks of vertices that lie near one another. A change that would reach into another
+ * block waits for the next pass, in which blocks are larger. Blocks do not depend on the number of
+ * threads, so neither does the result. */
+#include "base/boxes.h"
 #include "game/simplifier.h"
 
-/* A new corner is compared with this many of its vertex's wedges. */
-enum { MOST_WEDGES = 16 };
-/* Errors are squared throughout. This one is rounding noise in a mesh of about unit size. */
-static const float LEAST_TOLERANCE = 1e-14f;
+/* Keys are counted in bins of their highest bits. */
+enum { BIN_SHIFT = 19, BINS = 1 << (31 - BIN_SHIFT) };
+/* Fewer visits than this are not worth another thread. */
+enum { FEW_VISITS = 32 };
+/* A level is coarse if it has less than one in so many of the given triangles. */
+enum { COARSE = 32 };
 
-static bool is_same_wedge(const Simplifier *mesh, int32_t one, int32_t other) {
-    for (int32_t i = 0; i < mesh->desc->corner_width; i++)
-        if (fabsf(values_of(mesh, one)[i] - values_of(mesh, other)[i]) > mesh->desc->seam_tolerance)
-            return false;
-    return true;
-}
+typedef enum { COLLAPSE, POLISH, SHIFT, MEND, END } Action;
 
-/* Links the corners to their vertices, and leaves out the triangles that name a vertex twice. */
-static void link_corners(Simplifier *mesh) {
-    const mt_simplify_desc *desc = mesh->desc;
-    for (int32_t triangle = 0; triangle < desc->triangle_count; triangle++) {
-        const int32_t *own = desc->triangles + 3 * triangle;
-        mesh->vertices[3 * triangle] = -1;
-        if (own[0] == own[1] || own[1] == own[2] || own[2] == own[0])
-            continue;
-        mesh->triangle_count++;
-        for (int k = 0; k < 3; k++)
-            link_corner(mesh, 3 * triangle + k, own[k]);
-    }
-}
+typedef struct {
+    Action action;
+    float overshoot; /* the share of the target by which collapses go below it */
+} Stage;
 
-/* Gives each corner its wedge, and returns how many there are. */
-static size_t find_wedges(Simplifier *mesh) {
-    size_t total = 0;
-    for (int32_t vertex = 0; vertex < mesh->desc->vertex_count; vertex++) {
-        int32_t known[MOST_WEDGES];
-        int32_t count = 0;
-        for (int32_t at = mesh->first_corner[vertex]; at >= 0; at = mesh->next_corner[at]) {
-            int32_t i = 0;
-            while (i < mini(count, MOST_WEDGES) && !is_same_wedge(mesh, known[i], at))
-                i++;
-            if (i == mini(count, MOST_WEDGES))
-                known[i = count++ % MOST_WEDGES] = at;
-            mesh->wedges[at] = known[i];
-        }
-        total += (size_t)count;
-    }
-    return total;
-}
+/* A coarse level has few vertices, so a second and a third round cost little. */
+static const Stage FINE_STAGES[] = {{COLLAPSE, 0.08f}, {POLISH, 0}, {MEND, 0}, {END, 0}};
+static const Stage COARSE_STAGES[] = {{COLLAPSE, 0.08f}, {POLISH, 0},       {MEND, 0},   {SHIFT, 0},
+                                      {POLISH, 0},       {COLLAPSE, 0.05f}, {POLISH, 0}, {MEND, 0},
+                                      {POLISH, 0},       {COLLAPSE, 0.04f}, {MEND, 0},   {END, 0}};
+static const Stage CAGE_STAGES[] = {{COLLAPSE, 0}, {END, 0}};
 
-static void add_witness(Simplifier *mesh, int32_t *count, int32_t *first, Witness witness) {
-    witness.next = *first;
-    mesh->witnesses[ *first = (*count)++] = witness;
-}
+typedef struct {
+    float key;
+    int32_t vertex;
+} Entry;
 
-/* Puts a witness on each wedge, and one in the middle of each edge that runs to a higher vertex.
- * Those keep a ridge from being cut between two vertices. */
-static mt_status place_witnesses(Simplifier *mesh, Arena *memory, Arena *scratch) {
-    int32_t corners = 3 * mesh->desc->triangle_count;
-    size_t total = find_wedges(mesh);
-    for (int32_t at = 0; at < corners; at++)
-        total += mesh->desc->triangles[at] < mesh->desc->triangles[corner_after(at)];
-    TRY(total < INT32_MAX ? MT_OK : MT_NO_MEMORY);
-    mesh->witnesses = NEW(memory, Witness, total);
-    int32_t *islands = NEW(scratch, int32_t, corners);
-    float *areas = NEW(scratch, float, corners);
-    TRY_ARENA(memory);
+struct mt_simplifier {
+    Arena memory;
+    Simplifier mesh;
+    int32_t *order; /* all vertices, with near ones in near places */
+    Entry *live;    /* those that were left at the start of the sweep, in that order */
+    int32_t live_count;
+    bool lists_all; /* the last sweep has brought no vertex back */
+    int32_t stage;
+    float ceiling; /* the tolerance up to which collapses go below the target */
+    Visit visit;
+};
+
+static mt_status order_vertices(mt_simplifier *state, Arena *scratch) {
+    int32_t count = state->mesh.desc.vertex_count;
+    Box *boxes = NEW(scratch, Box, count);
+    state->order = NEW(&state->memory, int32_t, count);
+    state->live = NEW(&state->memory, Entry, count);
     TRY_ARENA(scratch);
-    sets_reset(islands, corners);
-    for (int32_t at = 0; at < corners; at++)
-        if (mesh->vertices[at - at % 3] >= 0)
-            sets_join(islands, mesh->wedges[at], mesh->wedges[corner_after(at)]);
-    sets_flatten(islands, corners);
-    for (int32_t at = 0; at < corners; at += 3) {
-        if (mesh->vertices[at] < 0)
-            continue;
-        Vec3 origin = position_of(mesh, mesh->vertices[at]);
-        areas[islands[mesh->wedges[at]]] +=
-            0.5f * length(cross(sub(position_of(mesh, mesh->vertices[at + 1]), origin),
-                                sub(position_of(mesh, mesh->vertices[at + 2]), origin)));
+    TRY_ARENA(&state->memory);
+    for (int32_t i = 0; i < count; i++)
+        boxes[i].low = boxes[i].high = position_of(&state->mesh, i);
+    BoxTree tree = {0};
+    mt_status status = box_tree_build(&tree, boxes, count);
+    if (status == MT_OK)
+        memcpy(state->order, tree.order, (size_t)count * sizeof(int32_t));
+    box_tree_free(&tree);
+    return status;
+}
+
+static void list_live(mt_simplifier *state) {
+    int32_t count = 0;
+    int32_t candidates = state->lists_all ? state->live_count : state->mesh.desc.vertex_count;
+    for (int32_t i = 0; i < candidates; i++) {
+        int32_t number = state->lists_all ? state->live[i].vertex : state->order[i];
+        Vertex *vertex = &state->mesh.vertices[number];
+        bool is_live = vertex->first_corner >= 0;
+        vertex->rank = is_live ? count : -1;
+        vertex->is_chosen = false;
+        vertex->removals = state->stage ? vertex->removals : 0;
+        state->live[count].vertex = number;
+        count += is_live;
     }
-    for (int32_t at = 0, count = 0; at < corners; at++) {
-        if (mesh->vertices[at - at % 3] < 0)
-            continue;
-        int32_t vertex = mesh->vertices[at];
-        int32_t next = mesh->vertices[corner_after(at)];
-        Vec3 position = position_of(mesh, vertex);
-        if (mesh->wedges[at] == at)
-            add_witness(mesh, &count, &mesh->first_witness[at / 3],
-                        (Witness){position, at, -1, areas[islands[at]] / 16, 0});
-        if (vertex < next)
-            add_witness(mesh, &count, &mesh->first_witness[at / 3],
-                        (Witness){lerp3(position, position_of(mesh, next), 0.5f), -1, -1, 0, 0});
+    state->live_count = count;
+}
+
+static mt_status key_by_removal(void *context, size_t begin, size_t end, int worker) {
+    (void)worker;
+    mt_simplifier *state = context;
+    Simplifier *mesh = &state->mesh;
+    for (Entry *entry = state->live + begin; entry < state->live + end; entry++) {
+        Vertex *vertex = &mesh->vertices[entry->vertex];
+        if (!(vertex->known & HAS_KEY)) {
+            vertex->known |= HAS_KEY;
+            vertex->key = removal_key(mesh, entry->vertex);
+            /* A failure still says something after a change nearby. */
+            vertex->bound = 0.7f * minf(vertex->bound, 4 * mesh->threshold);
+        }
+        entry->key = maxf(vertex->key, vertex->bound);
     }
     return MT_OK;
 }
 
-static int32_t *new_links(Arena *memory, int32_t count) {
-    int32_t *links = NEW(memory, int32_t, count);
-    return links ? memset(links, -1, (size_t)count * sizeof *links) : NULL;
-}
-
-static mt_status set_up(Simplifier *mesh, Arena *memory) {
-    int32_t vertices = mesh->desc->vertex_count;
-    int32_t triangles = mesh->desc->triangle_count;
-    mesh->vertices = NEW(memory, int32_t, 3 * triangles);
-    mesh->wedges = NEW(memory, int32_t, 3 * triangles);
-    mesh->next_corner = NEW(memory, int32_t, 3 * triangles);
-    mesh->first_corner = new_links(memory, vertices);
-    mesh->ahead = new_links(memory, vertices);
-    mesh->behind = new_links(memory, vertices);
-    mesh->positions = NEW(memory, Vec3, vertices);
-    mesh->first_witness = new_links(memory, triangles);
-    TRY_ARENA(memory);
-    const mt_simplify_desc *desc = mesh->desc;
-    /* This also checks the indices and positions. */
-    TRY(mt_tracer_create(desc->positions, vertices, desc->triangles, triangles, &mesh->tracer));
-    memcpy(mesh->positions, desc->positions, (size_t)vertices * sizeof(Vec3));
-    link_corners(mesh);
-    Fan fan;
-    for (int32_t vertex = 0; vertex < vertices; vertex++) {
-        if (gather_fan(mesh, vertex, &fan)) {
-            mesh->ahead[vertex] = fan.ahead;
-            mesh->behind[vertex] = fan.behind;
-        }
+/* The largest errors get the lowest keys. */
+static mt_status key_by_error(void *context, size_t begin, size_t end, int worker) {
+    (void)worker;
+    mt_simplifier *state = context;
+    for (Entry *entry = state->live + begin; entry < state->live + end; entry++) {
+        Vertex *vertex = &state->mesh.vertices[entry->vertex];
+        if (!(vertex->known & HAS_ERROR))
+            vertex->error = error_around(&state->mesh, entry->vertex);
+        vertex->known |= HAS_ERROR;
+        entry->key = 1 / (vertex->error + LEAST_ERROR);
     }
-    Arena scratch = {0};
-    mt_status status = place_witnesses(mesh, memory, &scratch);
-    arena_free(&scratch);
-    return status;
+    return MT_OK;
 }
 
-/* The sweeps that make one level. Refits are slow, and pay only among the last collapses. */
-typedef enum { COLLAPSING, MAKING_ROOM, REFITTING, POLISHING } Phase;
-enum { POLISHING_SWEEPS = 4 };
-
-struct mt_simplifier {
-    Arena memory;
-    mt_simplify_desc desc;
-    Simplifier mesh;
-    Phase phase;
-    int32_t sweeps; /* of the present phase */
-    float tolerance;
-    /* Per vertex: the tolerance at which it is worth trying again, or -1 for the next sweep. While
-     * polishing, any but 0 means that nothing around it has changed. */
-    float *bounds;
-};
-
-static void try_vertex(mt_simplifier *state, int32_t vertex) {
-    Fan fan;
-    state->bounds[vertex] = INFINITY;
-    if (!gather_fan(&state->mesh, vertex, &fan))
-        return;
-    float needed = remove_vertex(&state->mesh, &fan, state->tolerance, state->phase == REFITTING);
-    if (needed >= 0) {
-        state->bounds[vertex] = maxf(needed, 1.02f * state->tolerance);
-        return;
-    }
-    for (int32_t i = 0; i < fan.count; i++)
-        state->bounds[fan.nexts[i]] = state->bounds[fan.lasts[i]] = -1;
+static int32_t bin_of(float key) {
+    uint32_t bits;
+    memcpy(&bits, &key, sizeof bits);
+    return (int32_t)(bits >> BIN_SHIFT) % BINS;
 }
 
-/* Tries each vertex once, and raises the tolerance if few went. Returns whether the mesh is down to
- * `target` triangles, or no collapse is left. */
-static bool collapse_some(mt_simplifier *state, int32_t target, float max_error) {
-    const Simplifier *mesh = &state->mesh;
-    float *bounds = state->bounds;
-    int32_t before = mesh->triangle_count;
-    for (int32_t i = 0; i < state->desc.vertex_count && mesh->triangle_count > target; i++)
-        if (bounds[i] >= 0 && bounds[i] <= state->tolerance)
-            try_vertex(state, i);
-    float cheapest = INFINITY;
-    for (int32_t i = 0; i < state->desc.vertex_count; i++)
-        cheapest = minf(cheapest, bounds[i] = maxf(bounds[i], 0));
-    float highest = clampf(max_error * max_error, LEAST_TOLERANCE, 1e12f);
-    if (mesh->triangle_count <= target || cheapest > highest)
-        return true;
-    /* Small steps near the target keep the level from overshooting the error that it needs. */
-    bool is_near = state->phase == REFITTING;
-    float excess = (float)mesh->triangle_count / (float)maxi(target, 1);
-    float growth = is_near ? clampf(excess, 1.05f, 1.5f) : 1.6f;
-    if (before - mesh->triangle_count <= before / (is_near ? 50 : 12))
-        state->tolerance = minf(maxf(state->tolerance * growth, cheapest), highest);
-    return false;
-}
-
-static void polish_some(mt_simplifier *state) {
-    float *bounds = state->bounds;
-    for (int32_t i = 0; i < state->desc.vertex_count && state->tolerance > LEAST_TOLERANCE; i++) {
-        Fan fan;
-        if (bounds[i] || !gather_fan(&state->mesh, i, &fan))
+/* Chooses `wanted` vertices with about the lowest keys, but for those above `most` and those of
+ * which something is `known`. Returns how many that leaves, and writes the highest key among them.
+ */
+static int32_t choose(mt_simplifier *state, int32_t wanted, float most, int known, float *highest) {
+    int32_t counts[BINS] = {0}, last = 0, chosen = 0;
+    for (int32_t i = 0; i < state->live_count; i++)
+        counts[bin_of(state->live[i].key)]++;
+    while (last < BINS - 1 && counts[last] < wanted)
+        wanted -= counts[last++];
+    *highest = 0;
+    for (const Entry *entry = state->live; entry < state->live + state->live_count; entry++) {
+        Vertex *vertex = &state->mesh.vertices[entry->vertex];
+        int32_t bin = bin_of(entry->key);
+        if (bin > last || entry->key > most || (bin == last && wanted-- <= 0) ||
+            vertex->known & known)
             continue;
-        bounds[i] = !polish(&state->mesh, &fan, state->tolerance);
-        for (int32_t k = 0; !bounds[i] && k < fan.count; k++)
-            bounds[fan.nexts[k]] = bounds[fan.lasts[k]] = 0;
+        vertex->is_chosen = true;
+        *highest = maxf(*highest, entry->key);
+        chosen++;
     }
+    return chosen;
+}
+
+static mt_status visit_block(void *context, size_t begin, size_t end, int worker) {
+    (void)worker;
+    mt_simplifier *state = context;
+    for (const Entry *entry = state->live + begin; entry < state->live + end; entry++) {
+        Vertex *vertex = &state->mesh.vertices[entry->vertex];
+        if (vertex->is_chosen)
+            vertex->is_chosen =
+                vertex->first_corner >= 0 && !state->visit(&state->mesh, entry->vertex);
+    }
+    return MT_OK;
+}
+
+static mt_status visit_chosen(mt_simplifier *state, int32_t chosen, Visit visit, mt_job *job) {
+    /* Small blocks put off many visits, so a small mesh has only a few. */
+    int shift = chosen < FEW_VISITS ? ONE_BLOCK : 7;
+    while (shift < 13 && state->live_count >> shift >= (shift < 11 ? 6 : 16))
+        shift++;
+    state->visit = visit;
+    for (;; shift += 2) {
+        state->mesh.block_shift = shift = state->live_count <= 1 << shift ? ONE_BLOCK : shift;
+        TRY(parallel_for(job, (size_t)state->live_count, (size_t)1 << shift, visit_block, state));
+        if (shift == ONE_BLOCK)
+            return MT_OK;
+    }
+}
+
+/* Tries the cheapest collapses, under a threshold that rises as far as they need. */
+static mt_status collapse_some(mt_simplifier *state, int32_t target, float overshoot, float most,
+                               mt_job *job, bool *is_over) {
+    Simplifier *mesh = &state->mesh;
+    int32_t before = mesh->triangle_count, extra = (int32_t)(overshoot * (float)target);
+    most = before > target ? most : minf(most, state->ceiling);
+    TRY(parallel_for(job, (size_t)state->live_count, 1024, key_by_removal, state));
+    float cheapest = INFINITY, highest;
+    for (int32_t i = 0; i < state->live_count; i++)
+        cheapest = minf(cheapest, state->live[i].key);
+    *is_over = before <= target - extra || cheapest > most;
+    if (*is_over)
+        return MT_OK;
+    int32_t wanted = mini((before - target + extra + 1) / 2, state->live_count / 20 * 9 + 1);
+    float reach = minf(4 * maxf(mesh->threshold, cheapest), most);
+    int32_t chosen = choose(state, wanted, reach, 0, &highest);
+    mesh->threshold = chosen < wanted ? reach : maxf(mesh->threshold, highest);
+    /* Far from the target, errors are far below those to come, and a failure would be a waste. */
+    float excess = (float)before / (float)(target - extra + 1);
+    mesh->tolerance = minf(mesh->threshold * sqrtf(clampf(excess, 1, 4)), most);
+    mesh->refits = !mesh->desc.makes_cage && before < 2 * target;
+    if (before > target)
+        state->ceiling = 3 * mesh->tolerance;
+    TRY(visit_chosen(state, chosen, remove_vertex, job));
+    if (2 * (before - mesh->triangle_count) <= chosen)
+        mesh->threshold = minf(1.1f * mesh->threshold, most);
+    *is_over = mesh->triangle_count <= target - extra + extra / 8;
+    return MT_OK;
+}
+
+/* Mends beside a few of the worst vertices, and never beside more than there is room to split. */
+static mt_status mend_some(mt_simplifier *state, int32_t target, mt_job *job, bool *is_over) {
+    Simplifier *mesh = &state->mesh;
+    for (int32_t i = 0; i < state->live_count; i++)
+        if (mesh->vertices[state->live[i].vertex].known & IS_MENDED)
+            state->live[i].key = INFINITY;
+    int32_t room = (target - mesh->triangle_count) / 2;
+    float highest;
+    int32_t chosen = choose(state, mini(room, room / 3 * 2 + 6), 1e30f, 0, &highest);
+    *is_over = !chosen;
+    if (*is_over)
+        return MT_OK;
+    mesh->mended_from = 0.999f / highest - LEAST_ERROR;
+    mesh->is_daring = room > maxi(target / 1000, 1);
+    return visit_chosen(state, chosen, mend_beside, job);
+}
+
+static mt_status sweep(mt_simplifier *state, Stage stage, int32_t target, float most, mt_job *job,
+                       bool *is_over) {
+    list_live(state);
+    state->lists_all = stage.action == COLLAPSE || stage.action == POLISH;
+    if (stage.action == COLLAPSE)
+        return collapse_some(state, target, stage.overshoot, most, job, is_over);
+    TRY(parallel_for(job, (size_t)state->live_count, 32768, key_by_error, state));
+    if (stage.action == MEND)
+        return mend_some(state, target, job, is_over);
+    *is_over = true;
+    bool shifts = stage.action == SHIFT;
+    float highest;
+    int32_t chosen = choose(state, state->live_count, 0.1f / LEAST_ERROR,
+                            shifts ? IS_SHIFTED : IS_POLISHED, &highest);
+    return visit_chosen(state, chosen, shifts ? shift_vertex : polish_vertex, job);
+}
+
+mt_status mt_simplifier_sweep(mt_simplifier *state, int32_t target, float max_error, mt_job *job,
+                              int32_t *triangle_count, int32_t *is_done) {
+    Simplifier *mesh = &state->mesh;
+    target = mini(maxi(target, 0), mesh->desc.triangle_count);
+    const Stage *stages = mesh->desc.makes_cage                         ? CAGE_STAGES
+                          : target < mesh->desc.triangle_count / COARSE ? COARSE_STAGES
+                                                                        : FINE_STAGES;
+    bool is_over;
+    float most = clampf(max_error * max_error, LEAST_ERROR, 1e12f);
+    TRY(sweep(state, stages[state->stage], target, most, job, &is_over));
+    state->stage += is_over;
+    /* Polishing has made room, so that collapses can start lower. */
+    if (is_over && stages[state->stage].action == COLLAPSE)
+        mesh->threshold = maxf(mesh->threshold / 2, LEAST_ERROR);
+    *is_done = stages[state->stage].action == END;
+    state->stage = *is_done ? 0 : state->stage;
+    *triangle_count = mesh->triangle_count;
+    return MT_OK;
 }
 
 void mt_simplifier_write(const mt_simplifier *state, const mt_lod *level) {
     const Simplifier *mesh = &state->mesh;
-    size_t count = 0;
-    for (int32_t triangle = 0; triangle < mesh->desc->triangle_count; triangle++) {
-        if (mesh->vertices[3 * triangle] < 0)
+    for (int32_t triangle = 0, count = 0; triangle < mesh->desc.triangle_count; triangle++) {
+        if (mesh->corner_vertices[3 * triangle] < 0)
             continue;
-        memcpy(level->vertices + 3 * count, mesh->vertices + 3 * triangle, 3 * sizeof(int32_t));
-        memcpy(level->corners + 3 * count, mesh->wedges + 3 * triangle, 3 * sizeof(int32_t));
-        level->sources[count++] = triangle;
+        level->sources[count / 3] = mesh->sources[triangle];
+        for (int32_t at = 3 * triangle; at < 3 * triangle + 3; at++, count++) {
+            level->vertices[count] = mesh->corner_vertices[at];
+            level->corners[count] = mesh->wedges[mesh->corner_wedges[at]].corner;
+            store3(level->positions, (size_t)count, position_of(mesh, mesh->corner_vertices[at]));
+        }
     }
-    for (size_t i = 0; i < 3 * count; i++)
-        store3(level->positions, i, position_of(mesh, level->vertices[i]));
 }
 
-int32_t mt_simplifier_sweep(mt_simplifier *state, int32_t target, float max_error,
-                            int32_t *triangle_count) {
-    Phase phase = state->phase;
-    bool is_over = true;
-    target = mini(maxi(target, 0), MT_MAX_TRIANGLES);
-    if (phase == COLLAPSING || phase == REFITTING) {
-        is_over = collapse_some(state, phase == COLLAPSING ? 2 * target : target, max_error);
-    } else {
-        /* The room that polishing makes lets the refits start lower. */
-        if (phase == MAKING_ROOM)
-            state->tolerance = maxf(POLISHED * state->tolerance, LEAST_TOLERANCE);
-        polish_some(state);
-        is_over = phase == MAKING_ROOM || ++state->sweeps == POLISHING_SWEEPS;
+void mt_simplifier_write_history(const mt_simplifier *state, int32_t *parents, int32_t *times) {
+    const Simplifier *mesh = &state->mesh;
+    for (int32_t vertex = 0; mesh->parents && vertex < mesh->desc.vertex_count; vertex++) {
+        parents[vertex] = mesh->parents[vertex];
+        times[vertex] = parents[vertex] == vertex ? INT32_MAX : mesh->times[vertex];
     }
-    if (is_over) {
-        state->phase = phase == POLISHING ? COLLAPSING : phase + 1;
-        state->sweeps = 0;
-        memset(state->bounds, 0, (size_t)state->desc.vertex_count * sizeof(float));
-    }
-    *triangle_count = state->mesh.triangle_count;
-    return is_over && phase == POLISHING;
 }
 
-mt_status mt_simplifier_create(const mt_simplify_desc *desc, mt_simplifier **result) {
-    *result = NULL;
-    if (desc->vertex_count < 0 || desc->triangle_count < 1 ||
-        desc->triangle_count > MT_MAX_TRIANGLES || desc->vertex_width < 0 ||
-        desc->measured_width < 2 || desc->corner_width < desc->measured_width)
+static mt_status check(const mt_simplify_desc *desc) {
+    if (desc->vertex_count < 0 || desc->vertex_count > MT_MAX_TRIANGLES ||
+        desc->triangle_count < 1 || desc->triangle_count > MT_MAX_TRIANGLES ||
+        desc->vertex_width < 0 || desc->measured_width < 2 ||
+        desc->corner_width < desc->measured_width)
         return MT_BAD_ARGUMENT;
-    size_t corners = 3 * (size_t)desc->triangle_count;
-    if (!all_finite(desc->corner_values, corners * (size_t)desc->corner_width) ||
-        !all_finite(desc->vertex_values, (size_t)desc->vertex_count * (size_t)desc->vertex_width))
-        return MT_NOT_FINITE;
+    size_t corners = 3 * (size_t)desc->triangle_count, vertices = (size_t)desc->vertex_count;
+    for (size_t i = 0; i < corners; i++)
+        TRY((uint32_t)desc->triangles[i] < vertices ? MT_OK : MT_BAD_INDEX);
+    bool is_finite = all_finite(desc->positions, 3 * vertices) &&
+                     all_finite(desc->corner_values, corners * (size_t)desc->corner_width) &&
+                     all_finite(desc->vertex_values, vertices * (size_t)desc->vertex_width);
+    return is_finite ? MT_OK : MT_NOT_FINITE;
+}
+
+mt_status mt_simplifier_create(const mt_simplify_desc *desc, mt_job *job, mt_simplifier **result) {
+    *result = NULL;
+    TRY(check(desc));
     mt_simplifier *state = calloc(1, sizeof *state);
     TRY(state ? MT_OK : MT_NO_MEMORY);
-    state->desc = *desc;
-    state->mesh.desc = &state->desc;
-    state->tolerance = LEAST_TOLERANCE;
-    state->bounds = NEW(&state->memory, float, desc->vertex_count);
-    mt_status status = set_up(&state->mesh, &state->memory);
+    state->mesh.desc = *desc;
+    state->ceiling = state->mesh.threshold = state->mesh.tolerance = LEAST_ERROR;
+    Arena scratch = {0};
+    mt_status status = set_up_simplifier(&state->mesh, &state->memory, job);
+    if (status == MT_OK)
+        status = order_vertices(state, &scratch);
+    arena_free(&scratch);
     if (status == MT_OK)
         *result = state;
     else
@@ -258,9 +305,7 @@ mt_status mt_simplifier_create(const mt_simplify_desc *desc, mt_simplifier **res
 }
 
 void mt_simplifier_free(mt_simplifier *state) {
-    if (state) {
-        mt_tracer_free(state->mesh.tracer);
+    if (state)
         arena_free(&state->memory);
-    }
     free(state);
 }

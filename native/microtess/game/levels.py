@@ -1,19 +1,25 @@
 """Levels of detail. Each keeps some of the mesh's own vertices, and so their weights and morphs."""
 
-import dataclasses
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from .. import core
 from ..core import Array
 from ..micro.base_mesh import area_vectors, blend
+from ..micro.simplifier import (
+    SEAM_TOLERANCE,
+    Faces,
+    Simplifier,
+    at_unit_size,
+    compacted,
+    first_equal_rows,
+)
 from ..micro.tilts import unit
 from ..micro.tracer import Tracer
-from ..progress import Work
+from ..progress import Work, during
 
 REDUCTION = 4
 # Lengths below are shares of the mesh's diagonal. Beyond this error it would be another object.
@@ -21,7 +27,6 @@ MAX_ERROR = 0.1
 # N even triangles are about 1 / sqrt(N) long. An error of more than this share of that comes from
 # wrecking some parts to pay for others, which have no triangles to spare.
 MAX_ERROR_PER_LENGTH = 0.5
-SEAM_TOLERANCE = 2e-6
 # Normals that differ by more than about a degree make a seam.
 NORMAL_LENGTH = SEAM_TOLERANCE / 0.02
 # A texture that slides along the surface is this much as bad as a surface that moves as far.
@@ -44,12 +49,6 @@ class Level:
     triangles: Array
     corners: Array
     """T x 3: the given corner whose values each has."""
-
-
-def _equal_rows(table: Array) -> tuple[Array, Array]:
-    """The first of each class of rows with equal bits, and each row's class."""
-    rows = np.ascontiguousarray(table).view(f"V{table[0].nbytes}").ravel()
-    return np.unique(rows, return_index=True, return_inverse=True)[1:]
 
 
 def _uv_areas(uvs: Array) -> Array:
@@ -88,10 +87,7 @@ def simplify(
     """`count` levels below the mesh, each with a quarter of the triangles of the one before, unless
     that would lose the shape. UVs, colours and normals have a row for each corner, and `materials`
     a number for each triangle. Each of `motions` holds distances by which the vertices may move."""
-    low, high = positions.min(axis=0), positions.max(axis=0)
-    centre = (low + high) / 2
-    shrink = 1 / max(float(np.linalg.norm(high - low)), 1e-30)
-    points = core.as_array((positions - centre) * shrink, np.float32, (-1, 3), "the mesh")
+    points, shrink = at_unit_size(positions)
     triangles = core.as_array(triangles, np.int32, (-1, 3), "the triangles")
     core.check_indices(triangles, len(points), "mesh")
     area = float(np.linalg.norm(area_vectors(points, triangles), axis=1).sum())
@@ -109,49 +105,29 @@ def simplify(
     )
     vertex_values = np.ascontiguousarray(_mixed_down(motions, len(points)) * shrink, np.float32)
     # Files split vertices along seams, whose sides would drift apart.
-    firsts, classes = _equal_rows(np.hstack([points, vertex_values]) + np.float32(0))
-    triangles = firsts[classes].astype(np.int32)[triangles]
-    description = core.new(
-        "mt_simplify_desc",
-        vertex_count=len(points),
-        triangle_count=len(triangles),
-        positions=core.pointer(points),
-        triangles=core.pointer(triangles),
-        corner_values=core.pointer(corner_values),
-        corner_width=corner_values.shape[1],
-        measured_width=sum(each.shape[1] for each in measured),
-        seam_tolerance=SEAM_TOLERANCE,
-        vertex_values=core.pointer(vertex_values),
-        vertex_width=vertex_values.shape[1],
+    triangles = first_equal_rows(np.hstack([points, vertex_values]) + np.float32(0))[triangles]
+    simplifier = Simplifier(
+        points, triangles, corner_values, sum(each.shape[1] for each in measured), vertex_values
     )
-    lib, handle = core.library(), core.ffi.new("mt_simplifier **")
-    core.check(lib.mt_simplifier_create(description, handle), "mesh")
-    made, left = [], core.ffi.new("int32_t *")
-    with core.ffi.gc(handle[0], lib.mt_simplifier_free) as simplifier:
-        for number in range(1, count + 1):
-            target = len(triangles) // REDUCTION**number
-            max_error = min(MAX_ERROR, MAX_ERROR_PER_LENGTH / math.sqrt(target + 1))
-            while not lib.mt_simplifier_sweep(simplifier, target, max_error, left):
-                yield min(math.log(len(triangles) / max(left[0], 1), REDUCTION), number) / count
-            level = _read_level(simplifier, left[0])
-            # As offsets, so that a vertex that has stayed keeps its bits.
-            offsets = (level.positions - points[level.kept]) / shrink
-            made.append(dataclasses.replace(level, positions=positions[level.kept] + offsets))
+    made = []
+    for number in range(1, count + 1):
+        target = len(triangles) // REDUCTION**number
+        max_error = min(MAX_ERROR, MAX_ERROR_PER_LENGTH / math.sqrt(target + 1))
+        # Each level takes about half as long as the one before.
+        start, end = ((1 - 0.5**each) / (1 - 0.5**count) for each in (number - 1, number))
+        yield from during(start, end, simplifier.reduce(target, max_error))
+        made.append(_level(simplifier.faces(), positions, points, shrink))
     return made
 
 
-def _read_level(simplifier: Any, count: int) -> Level:
-    arrays: dict[str, Array] = {
-        "sources": np.empty(count, np.int32),
-        "vertices": np.empty(3 * count, np.int32),
-        "corners": np.empty((count, 3), np.int32),
-        "positions": np.empty((3 * count, 3), np.float32),
-    }
-    level = core.new("mt_lod", **{name: core.pointer(each) for name, each in arrays.items()})
-    core.library().mt_simplifier_write(simplifier, level)
-    kept, firsts, numbers = np.unique(arrays["vertices"], return_index=True, return_inverse=True)
-    positions = arrays["positions"][firsts]
-    return Level(arrays["sources"], kept, positions, numbers.reshape(-1, 3), arrays["corners"])
+def _level(faces: Faces, positions: Array, points: Array, shrink: float) -> Level:
+    """`points` are the mesh's `positions` as the simplifier got them."""
+    kept, triangles = compacted(faces.vertices, len(points))
+    moved = np.empty((len(kept), 3), np.float32)
+    moved[triangles] = faces.positions
+    # As offsets, so that a vertex that has stayed keeps its bits.
+    moved = positions[kept] + (moved - points[kept]) / shrink
+    return Level(faces.sources, kept, moved, triangles, faces.corners)
 
 
 def normals_from_shape(level: Level, normals: Array) -> Array:
@@ -177,7 +153,7 @@ def _fan_means(level: Level, given: Array, vectors: Array) -> Array:
     """For each corner, the mean direction of the triangles' `vectors` over all corners that share
     its vertex and its `given` normal."""
     keys = np.column_stack([level.triangles.ravel(), np.round(given * 512).astype(np.int32)])
-    fans = _equal_rows(keys)[1]
+    fans = first_equal_rows(keys)
     sums = np.column_stack([np.bincount(fans, np.repeat(each, 3)) for each in vectors.T])
     return np.asarray(unit(sums)[fans])
 

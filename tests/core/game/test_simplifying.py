@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from microtess import MicrotessError
+from microtess import MicrotessError, core
 from microtess.game.levels import normals_as_given, normals_from_shape, simplify
 from microtess.micro.base_mesh import area_vectors
 from microtess.micro.tracer import Tracer
@@ -100,6 +100,28 @@ def test_parts_that_cannot_shrink_do_not_wreck_the_others():
     (level,) = finish(simplify(np.vstack([positions, specks]), np.vstack([loose, triangles]), 1))
     x, y, z = points_on(level, level.positions).reshape(-1, 20, 3)[level.sources >= len(loose)].T
     assert np.abs(np.hypot(np.hypot(x, y) - 1, z) - 0.4).max() < 0.08
+
+
+def test_levels_have_the_same_bits_on_any_number_of_threads(monkeypatch):
+    positions, triangles, uvs = torus(70)
+    positions += np.sin(40 * positions[:, ::-1]) / 100
+    results, new_job = [], core.new_job
+    for threads in (1, 5):
+        monkeypatch.setattr(core, "new_job", lambda threads=threads: new_job(threads))
+        found = finish(simplify(positions, triangles, 3, uv_maps=[uvs]))
+        results.append([each.tobytes() for level in found for each in vars(level).values()])
+    assert results[0] == results[1]
+
+
+def test_a_divided_mesh_comes_back_exactly():
+    coarse, triangles = grid(9)
+    coarse[:, 2] = np.random.default_rng(0).random(len(coarse)) / 10
+    a, b, c = coarse[triangles.T]
+    ab, bc, ca = (a + b) / 2, (b + c) / 2, (c + a) / 2
+    positions = np.hstack([a, ab, ca, ab, b, bc, ca, bc, c, ab, bc, ca]).reshape(-1, 3)
+    (level,) = finish(simplify(positions, np.arange(len(positions)).reshape(-1, 3), 1))
+    assert len(level.triangles) <= len(triangles)
+    assert Tracer(level.positions, level.triangles).nearest(positions).distances.max() < 1e-4
 
 
 def test_bad_meshes_are_refused():
