@@ -20,7 +20,7 @@ from microtess import Settings
 from microtess.cage import Cage
 from microtess.core import Array
 from microtess.layers import Layer
-from microtess.micro.base_mesh import area_vectors, blend, plan_levels, vertices_at
+from microtess.micro.base_mesh import blend, plan_levels, vertices_at
 from microtess.micro.mtess import file, numbers
 from microtess.srgb import to_srgb
 from microtess.surface import Surface
@@ -29,6 +29,7 @@ from microtess_addon.blender import arrays
 from microtess_addon.blender.image_files import read_file
 
 from . import scenes
+from .micro_tolerance import scattered
 from .scenes import Rows
 
 Coded = tuple[bytes, float]
@@ -57,15 +58,6 @@ def draco(vertices: Array, faces: Array, step: float) -> bytes:
         (DracoPy.encode(vertices, faces, compression_level=level, **grid) for level in (7, 10)),
         key=len,
     )
-
-
-def scattered(positions: Array, triangles: Array, count: int) -> tuple[Array, Array]:
-    """Points spread evenly over a mesh, the same each time, and their triangles."""
-    ends = np.cumsum(np.linalg.norm(area_vectors(positions, triangles), axis=1), dtype=float)
-    chosen = np.searchsorted(ends, (np.arange(count) + 0.5) / count * ends[-1])
-    patch_uvs = np.random.default_rng(0).random((count, 2), np.float32)
-    patch_uvs = np.where(patch_uvs.sum(axis=1, keepdims=True) > 1, 1 - patch_uvs, patch_uvs)
-    return blend(positions[triangles[chosen]], patch_uvs), chosen
 
 
 def rms(values: Array) -> float:

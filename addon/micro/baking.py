@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,11 +11,14 @@ from typing import Any
 import bpy
 import numpy as np
 
-from microtess import MicrotessError
+from microtess import MicrotessError, Settings
 from microtess.core import Array
+from microtess.micro.appearance import Appearance
 from microtess.micro.baking import Baked, Options, bake_all
 from microtess.micro.base_mesh import BaseMesh
-from microtess.micro.sources import Dense, Relief
+from microtess.micro.decimation import Decimation, suitable_count
+from microtess.micro.dense import Dense
+from microtess.micro.sources import Relief
 from microtess.progress import Work, during, finish
 from microtess.settings import BY_VIEW
 
@@ -24,6 +27,7 @@ from ..actions.steps import ObjectError, naming
 from ..blender import arrays, meshes
 from ..inputs import materials, micromeshes, snapshot, stack
 from ..inputs.evaluated import cage_mesh, differs_in_renders
+from ..inputs.weights import Weights
 from ..modifier import modifiers
 from ..rebuild import runtime, scheduler
 from ..rebuild.stages import StageCache
@@ -32,6 +36,9 @@ from . import decimating, material_channels, showing
 SUBDIVIDING = ("SUBSURF", "MULTIRES")
 # A mesh with no height map counts as dense above the first, or the second if it has no images.
 DENSE_TRIANGLES, DENSE_UNTEXTURED_TRIANGLES = 30_000, 1500
+
+Fitting = Callable[[], Any]
+"""Gives the cage its final faces, once the bake is done, and returns its `Fit`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,14 +67,17 @@ class _Job:
     subdivisions: list[Any] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     shader: Any = None
-    is_new: bool = False
+    new_triangles: int = 0
+    """About how many a new cage is to have. That is empty until the bake is done."""
 
     @property
     def scale(self) -> float:
         return max(float(np.linalg.norm(np.array(self.cage.matrix_world)[:3, :3], 2)), 1e-12)
 
 
-def _read_shape(obj: Any, index: int, as_rendered: bool = False) -> material_channels.Shape:
+def _read_shape(
+    obj: Any, index: int, as_rendered: bool = False, with_weights: bool = False
+) -> material_channels.Shape:
     depsgraph = runtime.quiet_depsgraph()
     if not obj.evaluated_get(depsgraph).is_evaluated:
         raise ObjectError(obj, "It is disabled in viewports; enable it first.")
@@ -79,6 +89,7 @@ def _read_shape(obj: Any, index: int, as_rendered: bool = False) -> material_cha
             snapshot.take(mesh),
             arrays.read(mesh.loop_triangles, "loops", np.int32, 3),
             arrays.read(mesh.corner_normals, "vector", np.float32, 3) if is_mapped else None,
+            Weights(obj, mesh) if with_weights and obj.vertex_groups else None,
         )
 
 
@@ -118,7 +129,7 @@ def _cage_count(obj: Any, request: Request) -> int:
         node.type.startswith("TEX_") for each in shaders for node in materials.upstream(each)
     )
     dense = len(shape.corners) > (DENSE_TRIANGLES if textured else DENSE_UNTEXTURED_TRIANGLES)
-    return decimating.suitable_count(len(shape.corners)) if dense else 0
+    return suitable_count(len(shape.corners)) if dense else 0
 
 
 def _check(obj: Any, request: Request) -> None:
@@ -158,8 +169,8 @@ def _prepare(obj: Any, request: Request, undoing: ExitStack, passing: ExitStack)
         if relief:
             yield from _set_up(obj, {**request.settings, **relief, **_for_all_views(obj)}, undoing)
         yield 0
-        job = _Job(decimating.make_cage(obj, count), [obj], is_new=True)
-        undoing.callback(bpy.data.batch_remove, [job.cage, job.cage.data])
+        job = _Job(decimating.empty_cage(obj), [obj], new_triangles=count)
+        undoing.callback(lambda cage: bpy.data.batch_remove([cage, cage.data]), job.cage)
         for armature in job.cage.modifiers:
             passing.callback(setattr, armature, "show_viewport", armature.show_render)
         job.notes += ["The new cage has no shape keys."] * bool(obj.data.shape_keys)
@@ -172,13 +183,17 @@ def _prepare(obj: Any, request: Request, undoing: ExitStack, passing: ExitStack)
     return job
 
 
-def _dense_shapes(objects: Sequence[Any]) -> Work[list[material_channels.Shape]]:
+def _dense_shapes(
+    objects: Sequence[Any], with_weights: bool = False
+) -> Work[list[material_channels.Shape]]:
     ours, shapes = list(modifiers.all_modifiers(objects)), []
     with scheduler.full_density(ours):
         yield from settling.settle(ours)
         for obj in objects:
             # Our own result fits only the cage that the viewport has.
-            shapes.append(_read_shape(obj, len(obj.modifiers), not modifiers.modifiers_of(obj)))
+            shapes.append(
+                _read_shape(obj, len(obj.modifiers), not modifiers.modifiers_of(obj), with_weights)
+            )
     return shapes
 
 
@@ -195,7 +210,50 @@ def _in_space_of(cage: Any, shapes: Sequence[material_channels.Shape]) -> tuple[
     return np.concatenate(positions), np.concatenate(triangles)
 
 
-def _source(job: _Job, request: Request) -> Work[tuple[Relief | Dense, micromeshes.Fit]]:
+def _appearance(
+    job: _Job, shapes: Sequence[material_channels.Shape], request: Request, settings: Settings
+) -> Work[Appearance | None]:
+    appearance = yield from material_channels.read(
+        shapes, job.cage, request.colour, settings, job.notes
+    )
+    shaders = {
+        material_channels.surface_shader(material)
+        for each in shapes
+        for material in each.used_materials()
+    }
+    if len(shaders) == 1 and (shader := shaders.pop()) and shader.type == "BSDF_PRINCIPLED":
+        job.shader = shader
+    return appearance
+
+
+def _decimated_source(job: _Job, request: Request) -> Work[tuple[Dense, Fitting]]:
+    shapes = yield from _dense_shapes(job.high, with_weights=True)
+    settings = modifiers.read_settings(modifiers.main_modifier(job.cage))
+    appearance = yield from _appearance(job, shapes, request, settings)
+    (shape,) = shapes
+    positions = shape.snapshot.pose.positions
+    triangles = shape.snapshot.topology.corner_vertices[shape.corners]
+    if not len(triangles):
+        raise MicrotessError("The mesh has no faces; choose another.")
+    first = yield from Decimation.of(positions, triangles, job.new_triangles)
+    # One level all over has no tolerance to refine for.
+    is_final = request.options.level is not None
+    source = Dense(
+        first.base_mesh(on_grid=is_final),
+        positions,
+        triangles,
+        appearance,
+        job.cage.name,
+        None if is_final else first,
+    )
+    return source, lambda: decimating.fill_cage(
+        job.cage, source.base_mesh, shape.weights, (source.decimation or first).vertices
+    )
+
+
+def _source(job: _Job, request: Request) -> Work[tuple[Relief | Dense, Fitting]]:
+    if job.new_triangles:
+        return (yield from _decimated_source(job, request))
     obj, modifier = job.cage, modifiers.main_modifier(job.cage)
     index, skipped = obj.modifiers.find(modifier.name), len(job.subdivisions)
     if differs_in_renders(obj, index - skipped):
@@ -227,14 +285,7 @@ def _source(job: _Job, request: Request) -> Work[tuple[Relief | Dense, micromesh
             _read_shape(obj, index, True) if traced else dataclasses.replace(shape, corners=corners)
         ]
 
-    appearance = yield from material_channels.read(shapes, obj, request.colour, settings, job.notes)
-    shaders = {
-        material_channels.surface_shader(material)
-        for each in shapes
-        for material in each.used_materials()
-    }
-    if len(shaders) == 1 and (shader := shaders.pop()) and shader.type == "BSDF_PRINCIPLED":
-        job.shader = shader
+    appearance = yield from _appearance(job, shapes, request, settings)
     fit = micromeshes.Fit(
         micromeshes.faces_identity(
             shape.snapshot.topology.face_offsets, shape.snapshot.topology.corner_vertices
@@ -247,13 +298,13 @@ def _source(job: _Job, request: Request) -> Work[tuple[Relief | Dense, micromesh
         yield 0
         return Dense(
             BaseMesh.of(surface, own_normals=True), *_in_space_of(obj, shapes), appearance, obj.name
-        ), fit
+        ), lambda: fit
     job.notes += relief.notes
     unfiltered = None
     if request.options.level is None and relief.layers:
         sharp = showing.surface_inputs(modifier, cache, cuts=cuts, skipped=skipped, filter=0.0)
         unfiltered = sharp.surface.build(cache)
-    return Relief(surface, relief.layers, relief.face_layers, appearance, unfiltered), fit
+    return Relief(surface, relief.layers, relief.face_layers, appearance, unfiltered), lambda: fit
 
 
 def _finish(job: _Job, baked: Baked, packed: micromeshes.Packed) -> Outcome:
@@ -265,7 +316,7 @@ def _finish(job: _Job, baked: Baked, packed: micromeshes.Packed) -> Outcome:
     }
     for each in job.subdivisions:
         each.show_viewport = each.show_render = False
-    if not job.is_new and not job.cage.data.materials and baked.micromesh.colouring:
+    if not job.new_triangles and not job.cage.data.materials and baked.micromesh.colouring:
         # An empty slot for the faces, so that they look as before when Micro-Mesh is turned off.
         job.cage.data.materials.append(None)
     showing.install(job.cage, packed, report, job.shader)
@@ -306,7 +357,7 @@ def bake(objects: Sequence[Any], request: Request) -> Work[list[Outcome]]:
         results = yield from during(0.1, 0.9, bake_all(sources))
         for baked, fit in zip(results, fits, strict=True):
             yield 0.9 + 0.1 * len(packs) / len(fits)
-            packs.append(micromeshes.Packed.of(baked.micromesh, fit))
+            packs.append(micromeshes.Packed.of(baked.micromesh, fit()))
         undoing.pop_all()
     outcomes = [_finish(*each) for each in zip(jobs, results, packs, strict=True)]
     cages = {first.data: job.cage for first, job in zip(firsts, jobs, strict=True)}

@@ -35,6 +35,7 @@ from ..inputs import images, materials
 from ..inputs.images import ImageCache
 from ..inputs.materials import NotDirect, feeder_of
 from ..inputs.snapshot import Snapshot
+from ..inputs.weights import Weights
 from ..rebuild import runtime
 from . import tilt_nodes
 from .atlas import Atlas
@@ -80,6 +81,8 @@ class Shape:
     corners: Array
     normals: Array | None
     """Per corner of the mesh, if one of its materials `maps_normals`."""
+    weights: Weights | None = None
+    """Its vertex groups, if a new cage is to get them."""
 
     @functools.cached_property
     def faces(self) -> Array:

@@ -5,7 +5,8 @@ enum { TRIANGLES = 2 * FACES, SIDES = 3 * TRIANGLES };
 
 static mt_status trace(const Model *model, const int32_t *triangles) {
     mt_tracer *tracer = NULL;
-    mt_status status = mt_tracer_create(model->positions, VERTICES, triangles, TRIANGLES, &tracer);
+    mt_status status =
+        mt_tracer_create(model->positions, VERTICES, triangles, TRIANGLES, &job, &tracer);
     mt_trace_desc desc = {VERTICES,
                           model->values + MAP / 2,
                           below(2) ? model->positions : NULL,
@@ -24,7 +25,8 @@ static mt_status measure(const Model *model, const int32_t *triangles, const mt_
                          const uint8_t *levels, mt_counts counts, const mt_output *out) {
     mt_tracer *tracer = NULL;
     int32_t count = (int32_t)(counts.faces < 40 ? counts.faces : 40);
-    mt_status status = mt_tracer_create(model->positions, VERTICES, triangles, TRIANGLES, &tracer);
+    mt_status status =
+        mt_tracer_create(model->positions, VERTICES, triangles, TRIANGLES, &job, &tracer);
     for (int kind = 0; kind < 3; kind++) {
         mt_measure_desc desc = {(int32_t)counts.vertices,
                                 count,
@@ -37,6 +39,8 @@ static mt_status measure(const Model *model, const int32_t *triangles, const mt_
                                 kind ? tracer : NULL,
                                 1,
                                 0.5f,
+                                0,
+                                1,
                                 room(count, 4),
                                 room(count, 4),
                                 room(count, 4),
@@ -96,6 +100,11 @@ static mt_status use_tables(const mt_lattice *lattice, const int32_t *starts, co
     THEN(mt_lattice_compare(lattice, heights, heights, 1, &job,
                             room(TRIANGLES, 4 * (MT_MAX_LEVEL + 1)),
                             room(TRIANGLES, 4 * (MT_MAX_LEVEL + 1))));
+    int32_t firsts[TRIANGLES];
+    for (int i = 0; i < TRIANGLES; i++)
+        firsts[i] = below(3 * TRIANGLES);
+    THEN(mt_lattice_match(lattice, lattice, firsts, room(size, 4)));
+    THEN(mt_samples_round(parents, size, patch_uvs, 2, 1e4, 1 + below(16), 0.6f, room(size, 4)));
     THEN(mt_samples_restore(parents, starts[1], starts[2], owners, count, INT32_MAX, 0, samples));
     return THEN(mt_keys_find((int32_t[]){3, 0, 5}, 3, room(size, 4), size, 1, samples));
 }

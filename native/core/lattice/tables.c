@@ -57,30 +57,71 @@ static Vec2 patch_uv_on_side(int32_t side, float share) {
     return lerp2(domain_corner(side % 3, 3), domain_corner(following_side(side) % 3, 3), share);
 }
 
-void mt_lattice_patch_uvs(const mt_lattice *lattice, int32_t *triangles, float *patch_uvs) {
-    Vec2 *patch_uv = (Vec2 *)patch_uvs;
+typedef void (*SampleVisit)(void *context, int32_t sample, int level, int32_t triangle, Vec2 at);
+
+/* Visits the samples in their order, each with a triangle that it lies on and its (u, v) there. */
+static inline __attribute__((always_inline)) void visit_samples(const mt_lattice *lattice,
+                                                                SampleVisit visit, void *context) {
+    int32_t sample = 0;
     for (int level = 0; level <= MT_MAX_LEVEL; level++) {
         const Tier *tier = &lattice->tiers[level];
         int32_t n = 1 << level;
-        for (int32_t point = 0; point < tier->points; point++) {
-            *triangles++ = lattice->point_sides[point] / 3;
-            *patch_uv++ = patch_uv_on_side(lattice->point_sides[point], 0);
-        }
-        for (int32_t row = 0; row < tier->rows; row++) {
-            for (int32_t step = 1; step < n; step++) {
-                *triangles++ = lattice->row_sides[row] / 3;
-                *patch_uv++ = patch_uv_on_side(lattice->row_sides[row], (float)step / (float)n);
-            }
-        }
-        for (int32_t rank = 0; rank < tier->interiors; rank++) {
-            for (int32_t j = 1; j < n - 1; j++) {
-                for (int32_t i = 1; i < n - j; i++) {
-                    *triangles++ = lattice->interior_triangles[rank];
-                    *patch_uv++ = (Vec2){(float)i / (float)n, (float)j / (float)n};
-                }
-            }
-        }
+        float step = 1 / (float)n;
+        for (const int32_t *side = lattice->point_sides; side < lattice->point_sides + tier->points;
+             side++)
+            visit(context, sample++, level, *side / 3, patch_uv_on_side(*side, 0));
+        for (const int32_t *side = lattice->row_sides; side < lattice->row_sides + tier->rows;
+             side++)
+            for (int32_t i = 1; i < n; i++)
+                visit(context, sample++, level, *side / 3,
+                      patch_uv_on_side(*side, (float)i * step));
+        for (int32_t rank = 0; rank < tier->interiors; rank++)
+            for (int32_t j = 1; j < n - 1; j++)
+                for (int32_t i = 1; i < n - j; i++)
+                    visit(context, sample++, level, lattice->interior_triangles[rank],
+                          (Vec2){(float)i * step, (float)j * step});
     }
+}
+
+typedef struct {
+    int32_t *triangles;
+    Vec2 *patch_uvs;
+} Places;
+
+static inline void write_place(void *context, int32_t sample, int level, int32_t triangle,
+                               Vec2 at) {
+    (void)level;
+    const Places *places = context;
+    places->triangles[sample] = triangle;
+    places->patch_uvs[sample] = at;
+}
+
+void mt_lattice_patch_uvs(const mt_lattice *lattice, int32_t *triangles, float *patch_uvs) {
+    visit_samples(lattice, write_place, &(Places){triangles, (Vec2 *)patch_uvs});
+}
+
+typedef struct {
+    const mt_lattice *lattice;
+    const int32_t *firsts;
+    int32_t *samples;
+} Matching;
+
+static inline void write_match(void *context, int32_t sample, int level, int32_t triangle,
+                               Vec2 at) {
+    const Matching *matching = context;
+    uint32_t first = (uint32_t)matching->firsts[triangle];
+    float w = 1 - at.u - at.v;
+    at = first % 3 == 0 ? at : first % 3 == 1 ? (Vec2){w, at.u} : (Vec2){at.v, w};
+    matching->samples[sample] = nearest_sample(matching->lattice, stored_levels(matching->lattice),
+                                               level, (int32_t)(first / 3), at.u, at.v);
+}
+
+mt_status mt_lattice_match(const mt_lattice *lattice, const mt_lattice *other,
+                           const int32_t *firsts, int32_t *samples) {
+    for (int32_t i = 0; i < other->triangle_count; i++)
+        TRY((uint32_t)firsts[i] / 3 < (uint32_t)lattice->triangle_count ? MT_OK : MT_BAD_INDEX);
+    visit_samples(other, write_match, &(Matching){lattice, firsts, samples});
+    return MT_OK;
 }
 
 #define EACH_SAMPLE(level)                                                                         \
@@ -108,42 +149,67 @@ typedef struct {
     float *worst, *mean_squares;
 } Comparison;
 
-static mt_status compare_triangles(void *context, size_t begin, size_t end, int worker) {
+/* Compares row j of a triangle's finest samples with a level. Returns the sum of the squared
+ * distances, and raises `worst` to the largest. */
+static float compare_row(const Comparison *c, int32_t triangle, int level, int32_t j,
+                         float *worst) {
+    const mt_lattice *lattice = c->lattice;
+    size_t width = (size_t)c->width;
+    int top = lattice->levels[triangle], shift = top - level;
+    int32_t end = (1 << top) - j, row = mini(j >> shift, (1 << level) - 1);
+    int32_t last = (1 << level) - 1 - row;
+    int32_t inside = first_interior(lattice, triangle, top) + INTERIOR_INDEX(1 << top, 0, j);
+    float step = 1 / (float)(1 << shift), y = (float)(j - (row << shift)) * step;
+    float sum = 0, most = *worst;
+    /* The values at the corners of a square cell, which the last of a row has three of. */
+    const float *low = c->values + width * (size_t)sample_at(lattice, triangle, level, 0, row);
+    const float *high = c->values + width * (size_t)sample_at(lattice, triangle, level, 0, row + 1);
+    for (int32_t cell = 0, i = 0; cell <= last; cell++) {
+        const float *next_low =
+            c->values + width * (size_t)sample_at(lattice, triangle, level, cell + 1, row);
+        const float *next_high =
+            cell == last ? low
+                         : c->values + width * (size_t)sample_at(lattice, triangle, level, cell + 1,
+                                                                 row + 1);
+        for (int32_t stop = cell == last ? end + 1 : (cell + 1) << shift; i < stop; i++) {
+            float x = (float)(i - (cell << shift)) * step, square = 0;
+            bool is_upper = x + y > 1;
+            const float *apex = is_upper ? next_high : low;
+            float u = is_upper ? 1 - y : x, v = is_upper ? 1 - x : y;
+            int32_t sample =
+                i && j && i < end ? inside + i : sample_at(lattice, triangle, top, i, j);
+            const float *truth = c->truth + width * (size_t)sample;
+            for (size_t k = 0; k < width; k++) {
+                float gap = truth[k] - (1 - u - v) * apex[k] - u * next_low[k] - v * high[k];
+                square += gap * gap;
+            }
+            most = maxf(square, most);
+            sum += square;
+        }
+        low = next_low;
+        high = next_high;
+    }
+    *worst = most;
+    return sum;
+}
+
+/* Each item is one level of one triangle. A triangle's finest also fills in those above it. */
+static mt_status compare_levels(void *context, size_t begin, size_t end, int worker) {
     (void)worker;
     const Comparison *c = context;
-    size_t width = (size_t)c->width;
-    for (int32_t triangle = (int32_t)begin; triangle < (int32_t)end; triangle++) {
-        int top = c->lattice->levels[triangle];
-        for (int level = 0; level <= MT_MAX_LEVEL; level++) {
-            size_t cell = (size_t)triangle * (MT_MAX_LEVEL + 1) + (size_t)level;
-            if (level > top) {
-                c->worst[cell] = c->worst[cell - 1];
-                c->mean_squares[cell] = c->mean_squares[cell - 1];
-                continue;
-            }
-            double sum = 0;
-            double count = 0;
-            float worst = 0;
-            float weights[3];
-            int32_t around[3];
-            EACH_SAMPLE(top) {
-                samples_around(c->lattice, triangle, level, (float)i / (float)n,
-                               (float)j / (float)n, around, weights);
-                const float *truth =
-                    c->truth + width * (size_t)sample_at(c->lattice, triangle, top, i, j);
-                float square = 0;
-                for (size_t k = 0; k < width; k++) {
-                    float gap = truth[k];
-                    for (int corner = 0; corner < 3; corner++)
-                        gap -= weights[corner] * c->values[width * (size_t)around[corner] + k];
-                    square += gap * gap;
-                }
-                worst = maxf(square, worst);
-                sum += square;
-                count++;
-            }
-            c->worst[cell] = sqrtf(worst);
-            c->mean_squares[cell] = (float)(sum / count);
+    for (size_t item = begin; item < end; item++) {
+        int32_t triangle = (int32_t)(item / (MT_MAX_LEVEL + 1));
+        int level = (int)(item % (MT_MAX_LEVEL + 1)), top = c->lattice->levels[triangle];
+        if (level > top)
+            continue;
+        int32_t n = 1 << top;
+        double sum = 0;
+        float worst = 0;
+        for (int32_t j = 0; j <= n; j++)
+            sum += compare_row(c, triangle, level, j, &worst);
+        for (size_t k = 0; k <= (size_t)(level == top ? MT_MAX_LEVEL - top : 0); k++) {
+            c->worst[item + k] = sqrtf(worst);
+            c->mean_squares[item + k] = (float)(sum / ((n + 1) * (n + 2) / 2));
         }
     }
     return MT_OK;
@@ -152,8 +218,8 @@ static mt_status compare_triangles(void *context, size_t begin, size_t end, int 
 mt_status mt_lattice_compare(const mt_lattice *lattice, const float *truth, const float *values,
                              int32_t width, mt_job *job, float *worst, float *mean_squares) {
     Comparison comparison = {lattice, truth, values, width, worst, mean_squares};
-    size_t count = (size_t)lattice->triangle_count;
-    return parallel_for(job, count, count / 1024 + 1, compare_triangles, &comparison);
+    size_t count = (size_t)lattice->triangle_count * (MT_MAX_LEVEL + 1);
+    return parallel_for(job, count, count / 1024 + 1, compare_levels, &comparison);
 }
 
 typedef struct {

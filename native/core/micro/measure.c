@@ -12,6 +12,8 @@ enum { MEMOS = 8192 };
 enum { MOST_CELLS = BATCH * (1 + 3 * (MT_MAX_LEVEL + DEEPEST + 1)) };
 /* A kink between two probes can stand out by up to this many times the bend that they show. */
 static const float HIDDEN = 1.5f;
+/* A face is wide if its probes leave gaps of so many tolerances. Each division doubles that. */
+static const float WIDE = 8;
 /* A distance that is less than this many times the largest so far is not searched for. */
 static const float NEAR_ENOUGH = 1.01f;
 
@@ -54,7 +56,7 @@ typedef struct {
     SideMemo side_memos[MEMOS];
     Samples samples, other_side;
     PatchCoefficients coefficients;
-    float largest; /* in this run of faces */
+    float largest; /* in this run of faces, or known */
 } Gauge;
 
 typedef struct {
@@ -203,8 +205,9 @@ static int enter_patch(const mt_measure_desc *desc, Face *face) {
     return divisions;
 }
 
-/* Makes a waiting cell of each of these faces, which lie in one patch, and probes its corners. */
-static void open_faces(const Measurement *m, Gauge *gauge, int32_t first, int32_t count) {
+/* Probes the corners of these faces, which lie in one patch. Makes a waiting cell of each that
+ * needs more, and returns how many do. */
+static int32_t open_faces(const Measurement *m, Gauge *gauge, int32_t first, int32_t count) {
     const mt_measure_desc *desc = m->desc;
     for (int32_t i = 0; i < count; i++) {
         Face *face = &gauge->faces[i];
@@ -232,10 +235,22 @@ static void open_faces(const Measurement *m, Gauge *gauge, int32_t first, int32_
         face->bridge = spanning(offsets);
     }
     find_gaps(desc, gauge, count, true);
+    int32_t waiting = 0;
     for (int32_t i = 0; i < count; i++) {
-        gauge->waiting[i] = gauge->batch[i];
-        memcpy(gauge->waiting[i].gaps, &gauge->gaps[3 * i], sizeof gauge->waiting[i].gaps);
+        const Gap *gaps = &gauge->gaps[3 * i];
+        /* A flat face whose corners are nearest to one triangle is farthest from it at a corner. */
+        if (!desc->surface && gaps[0].triangle == gaps[1].triangle &&
+            gaps[0].triangle == gaps[2].triangle) {
+            for (int k = 0; k < 3; k++) {
+                Vec3 middle = lerp3(gaps[k].way, gaps[(k + 1) % 3].way, 0.5f);
+                gauge->faces[i].mean_square += dot(middle, middle) / 3;
+            }
+            continue;
+        }
+        gauge->waiting[waiting] = gauge->batch[i];
+        memcpy(gauge->waiting[waiting++].gaps, gaps, sizeof gauge->waiting->gaps);
     }
+    return waiting;
 }
 
 /* Whether a cell may hide the largest distance of all, or the first of its face beyond the
@@ -252,9 +267,14 @@ static bool may_hide_more(const mt_measure_desc *desc, const Gauge *gauge, const
         bend = maxf(bend, dot(off, off));
     }
     const Face *face = &gauge->faces[cell->face];
-    float hidden = HIDDEN * sqrtf(bend);
+    float hidden = HIDDEN * sqrtf(bend), reach = face->reach / (float)(1 << cell->depth);
+    /* Probes on the sides say nothing of a hole between them. */
+    const Triangle *first = cell->gaps[0].triangle;
+    bool is_covered = first == cell->gaps[1].triangle && first == cell->gaps[2].triangle;
+    bool is_wide = cell->depth < desc->least_depth ||
+                   reach > WIDE * desc->tolerance * (float)(1 << cell->depth);
     if (!desc->surface)
-        hidden = minf(hidden, face->reach / (float)(1 << cell->depth));
+        hidden = is_wide && !is_covered ? reach : minf(hidden, reach);
     float bound = sqrtf(seen) + hidden - desc->precision;
     float of_face = desc->largest[face->triangle.index];
     return bound > NEAR_ENOUGH * gauge->largest ||
@@ -313,7 +333,7 @@ static mt_status measure_faces(void *context, size_t begin, size_t end, int work
     TRY(gauge ? MT_OK : MT_NO_MEMORY);
     TRY(samples_reserve(&gauge->samples, 3 * BATCH));
     TRY(samples_reserve(&gauge->other_side, 1));
-    gauge->largest = 0;
+    gauge->largest = desc->known;
     for (int i = 0; i < MEMOS; i++) {
         gauge->memos[i].vertex = -1;
         gauge->side_memos[i].gap.triangle = NULL;
@@ -324,8 +344,7 @@ static mt_status measure_faces(void *context, size_t begin, size_t end, int work
                 break;
         if (desc->surface)
             gather_coefficients(desc->surface, 4 * desc->face_patches[first], &gauge->coefficients);
-        open_faces(m, gauge, first, count);
-        TRY(search_cells(m, gauge, count));
+        TRY(search_cells(m, gauge, open_faces(m, gauge, first, count)));
         for (int32_t i = 0; i < count; i++)
             desc->mean_squares[first + i] = (float)gauge->faces[i].mean_square;
     }

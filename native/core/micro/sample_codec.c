@@ -1,6 +1,26 @@
-/* Rebuilds the samples of a .mtess file from their differences to their parents, and finds the
- * palette entries of their keys. */
+/* Rounds the samples of a .mtess file, rebuilds them from their differences to their parents, and
+ * finds the palette entries of their keys. */
 #include "base/support.h"
+#include <math.h>
+
+mt_status mt_samples_round(const int32_t *parents, int32_t count, const float *wanted,
+                           int32_t stride, double scale, int32_t unit, float threshold,
+                           int32_t *values) {
+    TRY(unit > 0 && stride > 0 && threshold >= 0.5f && threshold <= 1 ? MT_OK : MT_BAD_ARGUMENT);
+    for (int32_t i = 0; i < count; i++) {
+        int32_t a = parents[2 * (size_t)i];
+        int32_t b = parents[2 * (size_t)i + 1];
+        double own = wanted[(size_t)i * (size_t)stride] * scale;
+        TRY(fabs(own) < 1 << 28 ? MT_OK : MT_OVER_BUDGET);
+        TRY(a == i || ((uint32_t)a < (uint32_t)i && (uint32_t)b < (uint32_t)i) ? MT_OK
+                                                                               : MT_BAD_INDEX);
+        int64_t mean = a == i ? 0 : ((int64_t)values[a] + values[b]) >> 1;
+        double steps = a == b && a != i && unit > 1 ? 0 : (own - (double)mean) / unit;
+        int64_t whole = (int64_t)(steps + copysign(a == i ? 0.5 : 1 - threshold, steps));
+        values[i] = (int32_t)(mean + whole * unit);
+    }
+    return MT_OK;
+}
 
 mt_status mt_samples_restore(const int32_t *parents, int32_t begin, int32_t end,
                              const int32_t *residuals, int32_t residual_count, int32_t unit,

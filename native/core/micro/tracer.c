@@ -1,8 +1,11 @@
 /* Rays and nearest points against a dense mesh, through a tree of bounding boxes. */
 #include "micro/tracer.h"
 #include "base/parallel.h"
+#define LANES 4
+#include "base/lanes.h"
 
 enum { LEAF_SIZE = 4, DEEPEST_BY_POSITION = 40, STACK = 96 };
+enum { TOP_DEPTH = 5, SMALL_BRANCH = 4096 };
 /* A ray through an edge must not slip between its two triangles. */
 static const float OVERLAP = 1e-4f;
 
@@ -16,67 +19,150 @@ struct mt_tracer {
     Triangle *triangles;
     Node *nodes;
     int32_t *parents; /* per pair of children, which are nodes 2i + 1 and 2i + 2 */
-    int32_t node_count;
 };
 
-static Vec3 triangle_centre(const Triangle *triangle) {
-    return triangle_point(triangle, (Vec2){1.0f / 3, 1.0f / 3});
-}
+/* A triangle's centre, times 3, and its number. */
+typedef struct {
+    float centre[3];
+    int32_t index;
+} Item;
 
-/* Moves to the front the triangles whose centres lie in the lower half of the longest side, and
- * returns how many they are. */
-static int32_t partition(Triangle *triangles, int32_t count) {
-    Vec3 low = triangle_centre(triangles);
-    Vec3 high = low;
+/* A node, and the places of the triangles below it. */
+typedef struct {
+    int32_t node, first, count, depth;
+} Branch;
+
+/* The top of the tree is divided first, and threads then grow the branches below it. A branch takes
+ * its pairs of children from the number of its first place on, so none is taken twice. */
+typedef struct {
+    mt_tracer *tracer;
+    const float *positions;
+    const int32_t *triangles;
+    Item *items;
+    Branch branches[1 << TOP_DEPTH];
+    size_t branch_count;
+} Builder;
+
+/* Moves to the front the items in the lower half of the longest side, and returns how many. */
+static int32_t partition(Item *items, int32_t count) {
+    Floats low = load((const float *)items), high = low;
     for (int32_t i = 1; i < count; i++) {
-        low = min3(low, triangle_centre(&triangles[i]));
-
-        high = max3(high, triangle_centre(&triangles[i]));
+        Floats centre = load((const float *)(items + i));
+        low = choose(centre < low, centre, low);
+        high = choose(centre > high, centre, high);
     }
-    Vec3 size = sub(high, low);
-    Vec3 axis = size.x > maxf(size.y, size.z) ? (Vec3){1, 0, 0}
-                : size.y > size.z             ? (Vec3){0, 1, 0}
-                                              : (Vec3){0, 0, 1};
-    float middle = dot(lerp3(low, high, 0.5f), axis);
+    Vec3 size = {high[0] - low[0], high[1] - low[1], high[2] - low[2]};
+    int axis = size.x > maxf(size.y, size.z) ? 0 : size.y > size.z ? 1 : 2;
+    float middle = lerpf(low[axis], high[axis], 0.5f);
     int32_t first = 0;
     for (int32_t i = 0; i < count; i++) {
-        if (dot(triangle_centre(&triangles[i]), axis) < middle) {
-            Triangle moved = triangles[i];
-            triangles[i] = triangles[first];
-            triangles[first++] = moved;
-        }
+        bool is_low = items[i].centre[axis] < middle;
+        Item moved = items[i];
+        items[i] = items[first];
+        items[first] = moved;
+        first += is_low;
     }
     return first;
 }
 
-static void build_node(mt_tracer *tracer, Node *node, int32_t first, int32_t count, int depth) {
-    Triangle *triangles = tracer->triangles + first;
-    if (count > LEAF_SIZE) {
-        int32_t half = depth < DEEPEST_BY_POSITION ? partition(triangles, count) : 0;
-        half = half > 0 && half < count ? half : count / 2;
-        Node *children = &tracer->nodes[node->first = tracer->node_count];
-        tracer->parents[tracer->node_count / 2] = (int32_t)(node - tracer->nodes);
-        tracer->node_count += 2;
-        build_node(tracer, &children[0], first, half, depth + 1);
-        build_node(tracer, &children[1], first + half, count - half, depth + 1);
-        node->low = min3(children[0].low, children[1].low);
-        node->high = max3(children[0].high, children[1].high);
+/* Divides a branch in two, and returns the size of the first part. */
+static int32_t divide(Builder *builder, Branch branch) {
+    int32_t half = branch.depth < DEEPEST_BY_POSITION
+                       ? partition(builder->items + branch.first, branch.count)
+                       : 0;
+    return half > 0 && half < branch.count ? half : branch.count / 2;
+}
+
+static void add_children(mt_tracer *tracer, Branch branch, int32_t half, int32_t pair,
+                         Branch children[2]) {
+    tracer->nodes[branch.node].first = 2 * pair + 1;
+    tracer->parents[pair] = branch.node;
+    children[0] = (Branch){2 * pair + 1, branch.first, half, branch.depth + 1};
+    children[1] =
+        (Branch){2 * pair + 2, branch.first + half, branch.count - half, branch.depth + 1};
+}
+
+static void enclose_children(mt_tracer *tracer, Node *node) {
+    const Node *children = tracer->nodes + node->first;
+    node->low = min3(children[0].low, children[1].low);
+    node->high = max3(children[0].high, children[1].high);
+}
+
+static void grow(Builder *builder, Branch branch, int32_t *next_pair) {
+    mt_tracer *tracer = builder->tracer;
+    if (branch.count > LEAF_SIZE) {
+        Branch children[2];
+        add_children(tracer, branch, divide(builder, branch), (*next_pair)++, children);
+        grow(builder, children[0], next_pair);
+        grow(builder, children[1], next_pair);
+        enclose_children(tracer, &tracer->nodes[branch.node]);
         return;
     }
-    Vec3 low = triangles->origin;
-    Vec3 high = low;
-    for (int32_t i = 0; i < 3 * count; i++) {
-        Vec3 corner = triangle_point(&triangles[i / 3], domain_corner(i % 3, 3));
-        low = min3(low, corner);
-        high = max3(high, corner);
+    Vec3 low = {INFINITY, INFINITY, INFINITY}, high = scale(low, -1);
+    for (int32_t i = branch.first; i < branch.first + branch.count; i++) {
+        Triangle own = tracer->triangles[i] =
+            triangle_of(builder->positions, builder->triangles, builder->items[i].index);
+        Vec3 b = add(own.origin, own.along_u), c = add(own.origin, own.along_v);
+        low = min3(min3(low, own.origin), min3(b, c));
+        high = max3(max3(high, own.origin), max3(b, c));
     }
     float margin = OVERLAP * distance(low, high) + 3e-7f * length(high);
     Vec3 margins = {margin, margin, margin};
-    *node = (Node){sub(low, margins), add(high, margins), first, count};
+    tracer->nodes[branch.node] =
+        (Node){sub(low, margins), add(high, margins), branch.first, branch.count};
+}
+
+static mt_status grow_branches(void *context, size_t begin, size_t end, int worker) {
+    (void)worker;
+    Builder *builder = context;
+    for (size_t i = begin; i < end; i++)
+        grow(builder, builder->branches[i], &(int32_t){builder->branches[i].first});
+    return MT_OK;
+}
+
+static void divide_top(Builder *builder, Branch branch) {
+    if (branch.depth == TOP_DEPTH || branch.count <= SMALL_BRANCH) {
+        builder->branches[builder->branch_count++] = branch;
+        return;
+    }
+    Branch children[2];
+    int32_t half = divide(builder, branch);
+    add_children(builder->tracer, branch, half, branch.first + half - 1, children);
+    divide_top(builder, children[0]);
+    divide_top(builder, children[1]);
+}
+
+static void enclose_top(mt_tracer *tracer, Node *node, int depth) {
+    if (depth == TOP_DEPTH || node->count)
+        return;
+    enclose_top(tracer, tracer->nodes + node->first, depth + 1);
+    enclose_top(tracer, tracer->nodes + node->first + 1, depth + 1);
+    enclose_children(tracer, node);
+}
+
+static mt_status build(Builder *builder, int32_t count, Arena *scratch, mt_job *job) {
+    mt_tracer *tracer = builder->tracer;
+    tracer->triangles = NEW(&tracer->memory, Triangle, count);
+    tracer->nodes = NEW(&tracer->memory, Node, 2 * count);
+    tracer->parents = NEW(&tracer->memory, int32_t, count);
+    builder->items = NEW(scratch, Item, count);
+    TRY_ARENA(&tracer->memory);
+    TRY_ARENA(scratch);
+    for (int32_t i = 0; i < count; i++) {
+        Vec3 sum = {0};
+        for (size_t k = 0; k < 3; k++)
+            sum =
+                add(sum, load3(builder->positions, (size_t)builder->triangles[3 * (size_t)i + k]));
+        builder->items[i] = (Item){{sum.x, sum.y, sum.z}, i};
+    }
+    divide_top(builder, (Branch){.count = count});
+    TRY(parallel_for(job, builder->branch_count, 1, grow_branches, builder));
+    enclose_top(tracer, tracer->nodes, 0);
+    return MT_OK;
 }
 
 mt_status mt_tracer_create(const float *positions, int32_t vertex_count, const int32_t *triangles,
-                           int32_t triangle_count, mt_tracer **result) {
+                           int32_t triangle_count, mt_job *job, mt_tracer **result) {
     *result = NULL;
     if (triangle_count < 1 || triangle_count > MT_MAX_TRIANGLES || vertex_count < 0)
         return MT_BAD_ARGUMENT;
@@ -84,21 +170,16 @@ mt_status mt_tracer_create(const float *positions, int32_t vertex_count, const i
         if ((uint32_t)triangles[i] >= (uint32_t)vertex_count)
             return MT_BAD_INDEX;
     TRY(all_finite(positions, 3 * (size_t)vertex_count) ? MT_OK : MT_NOT_FINITE);
-    mt_tracer *tracer = calloc(1, sizeof *tracer);
-    TRY(tracer ? MT_OK : MT_NO_MEMORY);
-    tracer->triangles = NEW(&tracer->memory, Triangle, triangle_count);
-    tracer->nodes = NEW(&tracer->memory, Node, 2 * triangle_count);
-    tracer->parents = NEW(&tracer->memory, int32_t, triangle_count);
-    if (tracer->memory.failed) {
-        mt_tracer_free(tracer);
-        return MT_NO_MEMORY;
-    }
-    for (int32_t i = 0; i < triangle_count; i++)
-        tracer->triangles[i] = triangle_of(positions, triangles, i);
-    tracer->node_count = 1;
-    build_node(tracer, tracer->nodes, 0, triangle_count, 0);
-    *result = tracer;
-    return MT_OK;
+    Builder builder = {calloc(1, sizeof(mt_tracer)), positions, .triangles = triangles};
+    TRY(builder.tracer ? MT_OK : MT_NO_MEMORY);
+    Arena scratch = {0};
+    mt_status status = build(&builder, triangle_count, &scratch, job);
+    arena_free(&scratch);
+    if (status == MT_OK)
+        *result = builder.tracer;
+    else
+        mt_tracer_free(builder.tracer);
+    return status;
 }
 
 void mt_tracer_free(mt_tracer *tracer) {
@@ -124,7 +205,7 @@ static inline bool goes_on(const Query *query) {
     return !(query->bound < query->enough);
 }
 
-static float ray_to_box(const Query *query, const Node *node) {
+INLINE float ray_to_box(const Query *query, const Node *node) {
     Vec3 a = mul(sub(node->low, query->origin), query->inverse);
     Vec3 b = mul(sub(node->high, query->origin), query->inverse);
     Vec3 entries = min3(a, b);
@@ -134,7 +215,7 @@ static float ray_to_box(const Query *query, const Node *node) {
     return entry > exit ? INFINITY : maxf(entry, -exit);
 }
 
-static void ray_to_triangle(Query *query, const Triangle *triangle) {
+INLINE void ray_to_triangle(Query *query, const Triangle *triangle) {
     Vec3 normal = cross(triangle->along_u, triangle->along_v);
     Vec3 offset = sub(query->origin, triangle->origin);
     float slope = dot(normal, query->direction);
@@ -152,12 +233,12 @@ static void ray_to_triangle(Query *query, const Triangle *triangle) {
     }
 }
 
-static float point_to_box(const Query *query, const Node *node) {
+INLINE float point_to_box(const Query *query, const Node *node) {
     Vec3 gap = sub(query->origin, min3(max3(query->origin, node->low), node->high));
     return dot(gap, gap);
 }
 
-static void consider(Query *query, const Triangle *triangle, Vec2 uv) {
+INLINE void consider(Query *query, const Triangle *triangle, Vec2 uv) {
     Vec3 gap = sub(triangle_point(triangle, uv), query->origin);
     if (dot(gap, gap) < query->bound) {
         query->bound = dot(gap, gap);
@@ -167,33 +248,75 @@ static void consider(Query *query, const Triangle *triangle, Vec2 uv) {
     }
 }
 
-static void point_to_triangle(Query *query, const Triangle *triangle) {
+/* Tries the side opposite a corner. */
+INLINE void consider_side(Query *query, const Triangle *triangle, int corner) {
+    Vec3 start = corner ? (Vec3){0} : triangle->along_u;
+    Vec3 side = sub(corner == 2 ? triangle->along_u : triangle->along_v, start);
+    Vec3 offset = sub(sub(query->origin, triangle->origin), start);
+    float share = clampf(dot(offset, side) / dot(side, side), 0, 1);
+    consider(query, triangle,
+             (Vec2){corner == 2 ? share
+                    : corner    ? 0
+                                : 1 - share,
+                    corner == 2 ? 0 : share});
+}
+
+static double exact_dot(Vec3 a, Vec3 b) {
+    return (double)a.x * b.x + (double)a.y * b.y + (double)a.z * b.z;
+}
+
+/* In floats, a sliver's normal is mostly rounding, and a point would land far along it. */
+static void point_to_sliver(Query *query, const Triangle *triangle) {
+    Vec3 a = triangle->along_u, b = triangle->along_v;
+    Vec3 offset = sub(query->origin, triangle->origin);
+    double aa = exact_dot(a, a), ab = exact_dot(a, b), bb = exact_dot(b, b);
+    double u = bb * exact_dot(offset, a) - ab * exact_dot(offset, b);
+    double v = aa * exact_dot(offset, b) - ab * exact_dot(offset, a);
+    double area = aa * bb - ab * ab;
+    if (u >= 0 && v >= 0 && u + v < area)
+        consider(query, triangle, (Vec2){(float)(u / area), (float)(v / area)});
+    for (int corner = 0; corner < 3; corner++)
+        consider_side(query, triangle, corner);
+}
+
+INLINE void point_to_triangle(Query *query, const Triangle *triangle) {
     Vec3 a = triangle->along_u;
     Vec3 b = triangle->along_v;
     Vec3 offset = sub(query->origin, triangle->origin);
     Vec3 normal = cross(a, b);
     Vec3 turned = cross(normal, offset);
-    Vec3 across = sub(b, a);
-    float area = dot(normal, normal);
-    float u = dot(turned, b) / area;
-    float v = -dot(turned, a) / area;
-    if (u >= 0 && v >= 0 && u + v <= 1) {
-        consider(query, triangle, (Vec2){u, v});
+    float area = dot(normal, normal), height = dot(normal, offset);
+    if (!(area > 1e-3f * dot(a, a) * dot(b, b))) {
+        point_to_sliver(query, triangle);
+        return;
+    }
+    /* The corners' weights, times the area. */
+    float u = dot(turned, b), v = -dot(turned, a), w = area - u - v;
+    if (minf(minf(u, v), w) >= 0) {
+        consider(query, triangle, (Vec2){u / area, v / area});
         if (query->triangle == triangle && query->bound < query->enough_over)
             query->enough = query->enough_over;
         return;
     }
-    float share = clampf(dot(sub(offset, a), across) / dot(across, across), 0, 1);
-    consider(query, triangle, (Vec2){clampf(dot(offset, a) / dot(a, a), 0, 1), 0});
-    consider(query, triangle, (Vec2){0, clampf(dot(offset, b) / dot(b, b), 0, 1)});
-    consider(query, triangle, (Vec2){1 - share, share});
+    /* Most are ruled out by their distance from the plane and from one side. */
+    Vec3 across = sub(b, a);
+    float beyond = minf(minf(u, v), w);
+    float side = u == beyond ? dot(b, b) : v == beyond ? dot(a, a) : dot(across, across);
+    if (height * height + beyond / side * beyond > 1.01f * query->bound * area)
+        return;
+    if (!(w > 0))
+        consider_side(query, triangle, 0);
+    if (!(u > 0))
+        consider_side(query, triangle, 1);
+    if (!(v > 0))
+        consider_side(query, triangle, 2);
 }
 
 /* Walks the tree below a node, nearer child first, and skips the boxes that lie beyond the bound.
  */
-static inline void search(const mt_tracer *tracer, int32_t top, Query *query,
-                          float (*to_box)(const Query *, const Node *),
-                          void (*to_triangle)(Query *, const Triangle *)) {
+INLINE void search(const mt_tracer *tracer, int32_t top, Query *query,
+                   float (*to_box)(const Query *, const Node *),
+                   void (*to_triangle)(Query *, const Triangle *)) {
     struct {
         const Node *node;
         float distance;
@@ -221,6 +344,22 @@ static inline void search(const mt_tracer *tracer, int32_t top, Query *query,
     }
 }
 
+/* Searches the whole tree. From the query's leaf, or else the root, it climbs and searches each
+ * sibling on the way, which is quick if the answer is near that leaf. */
+INLINE void climb(const mt_tracer *tracer, Query *query,
+                  float (*to_box)(const Query *, const Node *),
+                  void (*to_triangle)(Query *, const Triangle *)) {
+    for (int32_t node = query->leaf, top = node;;) {
+        search(tracer, top, query, to_box, to_triangle);
+        do {
+            if (!node || !goes_on(query))
+                return;
+            top = node % 2 ? node + 1 : node - 1;
+            node = tracer->parents[(node - 1) / 2];
+        } while (!(to_box(query, &tracer->nodes[top]) <= query->bound));
+    }
+}
+
 Gap gap_to_triangle(const Triangle *triangle, Vec3 point) {
     Query query = {.origin = point, .bound = 1e30f};
     point_to_triangle(&query, triangle);
@@ -236,21 +375,8 @@ Gap gap_to_mesh(const mt_tracer *tracer, Vec3 point, float reach, const Gap *nea
         if (query.triangle == nearby[i].triangle)
             query.leaf = nearby[i].leaf;
     }
-    /* From that leaf, or else the root, it climbs and searches each sibling on the way. */
-    int32_t node = query.leaf;
-    search(tracer, node, &query, point_to_box, point_to_triangle);
-    for (; node && goes_on(&query); node = tracer->parents[(node - 1) / 2]) {
-        int32_t sibling = node % 2 ? node + 1 : node - 1;
-        if (point_to_box(&query, &tracer->nodes[sibling]) <= query.bound)
-            search(tracer, sibling, &query, point_to_box, point_to_triangle);
-    }
+    climb(tracer, &query, point_to_box, point_to_triangle);
     return (Gap){query.gap, query.leaf, query.triangle};
-}
-
-float squared_gap_or(const mt_tracer *tracer, Vec3 point, float least) {
-    Query query = {.origin = point, .bound = 1e30f, .enough = least};
-    search(tracer, 0, &query, point_to_box, point_to_triangle);
-    return maxf(query.bound, least);
 }
 
 typedef struct {
@@ -266,18 +392,21 @@ static mt_status trace_some(void *context, size_t begin, size_t end, int worker)
     (void)worker;
     const Batch *batch = context;
     const mt_trace_desc *desc = batch->desc;
+    /* Queries in a row tend to be near one another, so each starts where the last one ended. */
+    int32_t leaf = 0;
     for (size_t i = begin; i < end; i++) {
-        Query query = {.origin = load3(desc->origins, i), .bound = 1e30f};
+        Query query = {.origin = load3(desc->origins, i), .bound = 1e30f, .leaf = leaf};
         if (desc->directions) {
             Vec3 d = query.direction = load3(desc->directions, i);
             query.inverse = (Vec3){inverse_of(d.x), inverse_of(d.y), inverse_of(d.z)};
             query.bound = minf(desc->max_distances[i], 1e30f);
             query.facing = (float)desc->facing;
-            search(batch->tracer, 0, &query, ray_to_box, ray_to_triangle);
+            climb(batch->tracer, &query, ray_to_box, ray_to_triangle);
         } else {
-            search(batch->tracer, 0, &query, point_to_box, point_to_triangle);
+            climb(batch->tracer, &query, point_to_box, point_to_triangle);
             query.distance = length(query.gap);
         }
+        leaf = query.leaf;
         desc->triangles[i] = query.triangle ? query.triangle->index : -1;
         desc->distances[i] = query.distance;
         desc->patch_uvs[2 * i] = query.uv.u;

@@ -33,5 +33,3 @@ Gap gap_to_triangle(const Triangle *triangle, Vec3 point);
 /* The search ends early at a triangle that the point lies right over, within `reach`. It starts
  * from the best of `count` gaps nearby. */
 Gap gap_to_mesh(const mt_tracer *tracer, Vec3 point, float reach, const Gap *nearby, int count);
-/* The squared distance from the mesh, or `least` if that is more, which is quicker to find. */
-float squared_gap_or(const mt_tracer *tracer, Vec3 point, float least);

@@ -1,6 +1,7 @@
 """Samples a source finely, chooses each triangle's level, and keeps what those levels need."""
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,17 +15,19 @@ from ..settings import BAKE_OPTIONS, MAX_LEVEL, STORED_TRIANGLES
 from . import levels as choosing
 from .appearance import Appearance
 from .base_mesh import side_lengths
+from .dense import Dense, carried
 from .lattice import Lattice
 from .levels import SAME_AT_WORST, SAME_ON_AVERAGE
 from .measuring import Errors
 from .micromesh import Micromesh
 from .palette import COLOR_STEP, TILT, Palette, in_order, perceived
 from .quantising import Colours, colourings, quantised_heights
-from .sources import Dense, Heights, Relief
+from .sources import Heights, Relief
 
 # Detail beyond this many triangles is filtered, not sampled, when the level is fixed.
 OVERSAMPLED_TRIANGLES = 8_000_000
-MOST_ATTEMPTS = 16
+# A new cage is refined where a triangle would need more than so many levels above its samples.
+SPARE_LEVELS = 3
 DEFAULT_TOLERANCE = 1e-4
 """As a share of the cage's diagonal."""
 # The share of the tolerance that a bake uses. The rest is for the measurement's own precision, and
@@ -130,7 +133,7 @@ def _colours_at(source: Relief | Dense, colours: Colours, levels: Array) -> Colo
 
 def _tolerance(source: Relief | Dense, options: Options) -> float:
     """The given one, or else the default. That gives way to a given step."""
-    default = max(source.base_mesh.diagonal * DEFAULT_TOLERANCE, options.height_step or 0)
+    default = max(source.diagonal * DEFAULT_TOLERANCE, options.height_step or 0)
     return options.tolerance or default
 
 
@@ -140,7 +143,7 @@ def _budget(source: Relief | Dense, options: Options) -> int:
 
 def _aim(source: Relief | Dense, truth: Heights, options: Options) -> float:
     """The tolerance for the first choice of levels. By default, shallow relief gets a finer one."""
-    diagonal = source.base_mesh.diagonal
+    diagonal = source.diagonal
     for_relief = max(float(np.ptp(truth.values)) / 64 or math.inf, diagonal / 1e5)
     return options.tolerance or min(diagonal * DEFAULT_TOLERANCE, for_relief)
 
@@ -155,6 +158,12 @@ def _baked(model: Micromesh, errors: Errors, truth: Heights, warnings: list[str]
     return Baked(model, errors.rms, largest, truth.rays, truth.missed, tuple(warnings))
 
 
+def _all_errors(source: Relief | Dense, model: Micromesh, tolerance: float) -> Work[Errors]:
+    """The errors of a finished model, with those that a source leaves to a second call."""
+    yield from during(0, 0.7, source.errors(model, model.levels, tolerance))
+    return (yield from during(0.7, 1, source.errors(model, model.levels, tolerance)))
+
+
 def _at_level(name: str, source: Relief | Dense, truth: Heights, options: Options) -> Work[Baked]:
     base_mesh = source.base_mesh
     lattice = Lattice(base_mesh.triangles, np.full(len(base_mesh.triangles), options.level))
@@ -167,10 +176,7 @@ def _at_level(name: str, source: Relief | Dense, truth: Heights, options: Option
     else:
         lengths = truth.values[truth.lattice.samples_of(lattice)]
     model = Micromesh(name, base_mesh, lattice, quantised_heights(lattice, lengths, step), step)
-    everywhere = np.ones(len(lattice.levels), bool)
-    errors = yield from during(
-        0.2, 1, source.errors(model, everywhere, _tolerance(source, options))
-    )
+    errors = yield from during(0.2, 1, _all_errors(source, model, _tolerance(source, options)))
     return _baked(model, errors, truth, [])
 
 
@@ -180,7 +186,10 @@ def _beyond_tolerance(model: Micromesh, errors: Array, stuck: Array, budget: int
     if model.step > model.tolerance:
         remedy = "the height step is larger than the tolerance; lower it"
     elif stuck[errors.argmax()]:
-        remedy = "heights cannot follow an overhang, a needle or a hole; use a finer cage there"
+        remedy = (
+            "heights cannot follow an overhang, a needle or a hole; use a finer cage there, or "
+            "bake the dense mesh alone with Cage Triangles, so that one is made"
+        )
     elif model.levels[errors.argmax()] == MAX_LEVEL:
         remedy = f"they are at level {MAX_LEVEL}; use a finer cage"
     else:
@@ -191,61 +200,117 @@ def _beyond_tolerance(model: Micromesh, errors: Array, stuck: Array, budget: int
     )
 
 
+@dataclass(frozen=True)
+class _Search:
+    """Where the search for each triangle's level stands."""
+
+    levels: Array
+    sampled: Array
+    """The level at which the source was first sampled."""
+    before: Array
+    """The error one level lower, or infinity unless it has just risen from there."""
+    stuck: Array
+    """No level would do."""
+
+    @classmethod
+    def at(cls, levels: Array, sampled: Array) -> "_Search":
+        return cls(levels, sampled, np.full(len(levels), np.inf), np.zeros(len(levels), bool))
+
+
+def _raised(
+    source: Relief | Dense, search: _Search, errors: Array, tolerance: float, budget: int
+) -> _Search:
+    """One level more for each triangle beyond the tolerance that this can help."""
+    base_mesh, levels = source.base_mesh, search.levels
+    sizes = side_lengths(base_mesh.positions[base_mesh.triangles]).max(axis=1)
+    # An error that sampling causes shrinks with each level, or is small beside the spacing.
+    is_lasting = (errors > 0.8 * search.before) & (errors > sizes * 0.5 ** (levels + 1.0))
+    stuck = (search.stuck & (errors > tolerance)) | (
+        levels > search.sampled
+    ) & is_lasting & source.may_overhang
+    if isinstance(source, Dense) and source.decimation:
+        # Each level about halves an error, and none changes one of the dense mesh's own triangles.
+        spare = search.sampled.astype(int) + SPARE_LEVELS - levels
+        stuck |= (errors > tolerance * 2.0**spare) | source.decimation.is_exact
+    wanting = (errors > tolerance) & ~stuck
+    raised = choosing.raised(base_mesh.triangles, levels, wanting, errors, budget)
+    return _Search(raised, search.sampled, np.where(raised > levels, errors, np.inf), stuck)
+
+
+def _refined(
+    source: Relief | Dense, search: _Search, chosen: Array, tolerance: float, budget: int
+) -> Work[_Search | None]:
+    """Refines the cage at the chosen triangles, and carries the search over to it. Returns None if
+    it is as fine there as the dense mesh."""
+    assert isinstance(source, Dense)
+    places = source.refine(chosen, tolerance)
+    if places is None:
+        return None
+    sampled = choosing.rounded((yield from source.survey())[0])
+    levels = carried(search.levels, places, sampled + (sampled > 0))
+    return _Search(
+        choosing.lowered(source.base_mesh.triangles, levels, places < 0, budget),
+        carried(search.sampled, places, sampled),
+        carried(search.before, places, np.inf),
+        carried(search.stuck, places, False),
+    )
+
+
 def _within_tolerance(
     name: str, source: Relief | Dense, truth: Heights, least: Array, options: Options
 ) -> Work[Baked]:
     """Starts with the levels that the fine samples ask for, and raises those whose measured error
-    is too large, since samples miss the ridges between them."""
-    base_mesh, sampled = source.base_mesh, truth.lattice.levels
+    is too large, since samples miss the ridges between them. Where no level would do, it refines
+    the cage if it can."""
     tolerance, budget = _tolerance(source, options), _budget(source, options)
-    aim = _aim(source, truth, options)
+    aim, usable = _aim(source, truth, options), USABLE * tolerance
     levels, step = choosing.for_shape(
-        base_mesh, truth.lattice, truth.values, least, aim, options.height_step
+        source.base_mesh, truth.lattice, truth.values, least, aim, options.height_step
     )
-    sizes = side_lengths(base_mesh.positions[base_mesh.triangles]).max(axis=1)
-    changed = np.ones(len(levels), bool)
-    risen, stuck = np.zeros((2, len(levels)), bool)
-    before = np.full(len(levels), np.inf)
-    for attempt in range(MOST_ATTEMPTS):
-        start, middle, end = (1 - 0.7 ** (attempt + part) for part in (0, 0.3, 1))
-        if (levels > truth.lattice.levels).any():
-            finer = Lattice(base_mesh.triangles, np.maximum(levels, truth.lattice.levels))
-            truth = yield from during(start, middle, source.heights(finer))
-        lattice = truth.lattice
-        lengths = truth.values
-        if not np.array_equal(levels, lattice.levels):
-            lattice = Lattice(base_mesh.triangles, levels)
-            lengths = lengths[truth.lattice.samples_of(lattice)]
-        heights = quantised_heights(lattice, lengths, step)
-        model = Micromesh(name, base_mesh, lattice, heights, step, tolerance=tolerance)
-        errors = yield from during(middle, end, source.errors(model, changed, USABLE * tolerance))
+    # No level mends the rounding of a step that was given too large.
+    goal = USABLE * max(tolerance, step)
+    search = _Search.at(np.maximum(levels, least), truth.lattice.levels)
+
+    def model_at(levels: Array) -> Work[tuple[Micromesh, Heights]]:
+        found = yield from source.heights_within(Lattice(source.base_mesh.triangles, levels))
+        heights = quantised_heights(found.lattice, found.values, step)
+        model = Micromesh(name, source.base_mesh, found.lattice, heights, step, tolerance=tolerance)
+        return model, found
+
+    for attempt in itertools.count():
+        start, middle, end = (0.9 - 0.9 * 0.7 ** (attempt + part) for part in (0, 0.3, 1))
+        levels = search.levels
+        needed = source.needed(levels, step)
+        model, found = yield from during(start, middle, model_at(levels * needed))
+        errors = yield from during(middle, end, source.errors(model, levels, usable))
         largest = errors.largest
-        # An error that sampling causes shrinks with each level, or is small beside the spacing.
-        is_lasting = (largest > 0.8 * before) & (largest > sizes * 0.5 ** (levels + 1.0))
-        stuck |= risen & (levels > sampled) & is_lasting & source.may_overhang
-        # No level mends the rounding of a step that was given too large.
-        wanting = (largest > USABLE * max(tolerance, step)) & ~stuck
-        levels = choosing.raised(lattice, wanting, largest, budget)
-        risen = levels > lattice.levels
-        if not risen.any():
+        search = _raised(source, search, largest, goal, budget)
+        has_risen = search.levels > levels
+        # Refining waits until few levels are rising, so that it does many places at once.
+        hopeless = (largest > goal) & ~has_risen
+        is_due = source.can_refine and hopeless.sum() > has_risen.sum() / 2
+        if is_due and (
+            finer := (
+                yield from during(end, end, _refined(source, search, hopeless, usable, budget))
+            )
+        ):
+            search = finer
+            continue
+        if source.is_measured and not has_risen.any():
             break
-        before = largest.copy()
-        changed = base_mesh.around(risen)
+    if not needed.all():
+        model, found = yield from during(end, 1, model_at(levels))
     warnings = []
-    if largest.max() > tolerance:
-        warnings.append(_beyond_tolerance(model, largest, stuck, budget))
-    return _baked(model, errors, truth, warnings)
+    if errors.largest.max() > tolerance:
+        warnings.append(_beyond_tolerance(model, errors.largest, search.stuck, budget))
+    return _baked(model, errors, found, warnings)
 
 
-def _bake_one(
-    name: str, source: Relief | Dense, options: Options
-) -> Work[tuple[Baked, Colours | None]]:
-    base_mesh = source.base_mesh
-    fixed = options.level
-    if not base_mesh.diagonal:
-        raise MicrotessError("The mesh has no size; choose another.")
-    budget = _budget(source, options)
-    shape, colour = yield from during(0, 0.1, source.survey())
+def _sampled(source: Relief | Dense, options: Options) -> Work[tuple[Heights, Array]]:
+    """The source's heights at levels that show all its detail, and where the budget has lowered
+    those."""
+    base_mesh, fixed, budget = source.base_mesh, options.level, _budget(source, options)
+    shape, colour = yield from during(0, 0.3, source.survey())
     if fixed is not None:
         budget = min(budget, max(OVERSAMPLED_TRIANGLES, len(shape) * 4**fixed))
         shape = np.minimum(shape, 2 << fixed)
@@ -259,23 +324,56 @@ def _bake_one(
         and not choosing.for_segments(base_mesh, shape, 0, budget)[1].any()
     ):
         source.stop_filtering()
-    fine = Lattice(base_mesh.triangles, levels)
-    truth = yield from during(0.1, 0.3, source.heights(fine))
-    colours = None
-    if source.appearance:
-        colours = yield from during(0.3, 0.5, _sample_colours(source, fine, options.color_step))
-    if fixed is None:
-        least = choosing.for_colour(colours, options.color_step) if colours else 0 * levels
-        yield 0.55
-        baked = yield from during(0.6, 1, _within_tolerance(name, source, truth, least, options))
-        if (limited & (baked.micromesh.levels == fine.levels)).mean() > 0.01:
-            warning = (
-                f"The finest detail is filtered out, to keep within {budget:,} triangles and level "
-                f"{MAX_LEVEL}; raise the budget or use a finer cage to keep it."
-            )
-            baked = dataclasses.replace(baked, warnings=(*baked.warnings, warning))
+    return (
+        yield from during(0.3, 1, source.heights(Lattice(base_mesh.triangles, levels)))
+    ), limited
+
+
+def _bake_on_cage(
+    name: str, source: Relief | Dense, options: Options, earlier: Baked | None
+) -> Work[tuple[Baked, Colours | None]]:
+    """A bake that starts on the present cage. `earlier` is one of the shape alone, on that cage.
+    It has no colours if the cage may be refined yet, or has been."""
+    base_mesh, budget = source.base_mesh, _budget(source, options)
+    truth, limited = yield from during(0, 0.2, _sampled(source, options))
+    fine, colours = truth.lattice, None
+    if source.appearance and (earlier or not source.can_refine):
+        colours = yield from during(0.2, 0.4, _sample_colours(source, fine, options.color_step))
+    if options.level is not None:
+        return (yield from during(0.4, 1, _at_level(name, source, truth, options))), colours
+    least = choosing.for_colour(colours, options.color_step) if colours else 0 * fine.levels
+    if earlier and (least <= earlier.micromesh.levels).all():
+        baked = earlier
     else:
-        baked = yield from during(0.5, 1, _at_level(name, source, truth, options))
+        if earlier:
+            both = np.maximum(least, earlier.micromesh.levels)
+            least = both if fine.face_counts(both).sum() <= budget else least
+        baked = yield from during(0.4, 1, _within_tolerance(name, source, truth, least, options))
+    if source.base_mesh is not base_mesh:
+        return baked, None
+    if (limited & (baked.micromesh.levels == fine.levels)).mean() > 0.01:
+        warning = (
+            f"The finest detail is filtered out, to keep within {budget:,} triangles and level "
+            f"{MAX_LEVEL}; raise the budget or use a finer cage to keep it."
+        )
+        baked = dataclasses.replace(
+            baked, warnings=tuple(dict.fromkeys([*baked.warnings, warning]))
+        )
+    return baked, colours
+
+
+def _bake_one(
+    name: str, source: Relief | Dense, options: Options
+) -> Work[tuple[Baked, Colours | None]]:
+    if not source.base_mesh.diagonal:
+        raise MicrotessError("The mesh has no size; choose another.")
+    share = 0.5 if source.appearance and source.can_refine else 1
+    baked, colours = yield from during(0, share, _bake_on_cage(name, source, options, None))
+    while source.appearance and not colours:
+        start, share = share, 0.9 + share / 10
+        baked, colours = yield from during(
+            start, share, _bake_on_cage(name, source, options, baked)
+        )
     return baked, colours and _colours_at(source, colours, baked.micromesh.levels)
 
 

@@ -19,6 +19,7 @@ from .lattice import Lattice
 from .tracer import FARTHEST
 
 HIGHEST_RELIEF = 1e12
+MOST_FACES_AT_ONCE = 1 << 24
 
 
 def area_vectors(positions: Array, triangles: Array) -> Array:
@@ -211,7 +212,9 @@ class BaseMesh:
 
     def around(self, chosen: Array) -> Array:
         """Which triangles share a vertex with a chosen one."""
-        return np.asarray(np.isin(self.triangles, self.triangles[chosen]).any(axis=1))
+        is_used = np.zeros(len(self.positions), bool)
+        is_used[self.triangles[chosen]] = True
+        return np.asarray(is_used[self.triangles].any(axis=1))
 
     @functools.cached_property
     def areas(self) -> Array:
@@ -270,7 +273,9 @@ class BaseMesh:
         _, raised, _ = vertices_at(
             self.surface(lattice, np.full(lattice.size, unit), unit_scale), lattice
         )
-        return samples, base, (raised - base) / unit
+        raised -= base
+        raised /= unit
+        return samples, base, raised
 
 
 @dataclass(frozen=True, eq=False)
@@ -345,11 +350,19 @@ def plan_levels(surface: Surface, levels: Array) -> Plan:
     return Planning(surface, settings, levels=levels).result()
 
 
+def filled(surface: Surface, lattice: Lattice, names: Sequence[str]) -> dict[str, Array]:
+    """These arrays of the surface, with each patch divided to its level."""
+    plan = plan_levels(surface, lattice.levels)
+    arrays = plan.allocate(names)
+    # Each thread needs about 100 bytes for each face of its patch, which are slow to come by.
+    threads = min(core.new_job().threads, max(MOST_FACES_AT_ONCE >> 2 * lattice.top, 1))
+    plan.fill(arrays, job=core.new_job(threads))
+    return arrays
+
+
 def vertices_at(surface: Surface, lattice: Lattice) -> tuple[Array, Array, Array]:
     """The sample, position and height of each vertex that the lattice's levels make."""
-    plan = plan_levels(surface, lattice.levels)
-    arrays = plan.allocate(("positions", "vertex_patches", "vertex_patch_uvs"))
-    plan.fill(arrays)
+    arrays = filled(surface, lattice, ("positions", "vertex_patches", "vertex_patch_uvs"))
     # Loose vertices come as patches after the real ones.
     kept = arrays["vertex_patches"][:, 0] < len(lattice.levels)
     positions, patches, patch_uvs = (each if kept.all() else each[kept] for each in arrays.values())

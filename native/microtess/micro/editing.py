@@ -23,6 +23,7 @@ from .palette import (
     pooled,
     storable,
 )
+from .simplifier import compacted
 from .tracer import Tracer
 
 # Changes of colour, in steps of an 8-bit image. A faint stroke tints the finer levels, and a strong
@@ -42,7 +43,8 @@ FILLED = (
 def _spread(lattice: Lattice, level: int, values: Array) -> Array:
     """Overwrites the levels finer than `level` by interpolating it."""
     for tier, a, b in lattice.descending(level + 1):
-        values[tier] = (values[a] + values[b]) / 2
+        np.add(values.take(a, axis=0), values.take(b, axis=0), out=values[tier])
+        values[tier] /= 2
     return values
 
 
@@ -76,7 +78,7 @@ class Canvas:
         self._heights = model.lattice.refined(model.heights, self._lattice)[0]
         self.channels = self._old.channels
         self._values, self._sources = self._old.lattice.refined(
-            self._old.rows(self.channels)[self._old.entries], self._split
+            self._old.rows(self.channels).take(self._old.entries, axis=0), self._split
         )
 
         finer = dataclasses.replace(
@@ -123,8 +125,7 @@ class Canvas:
             hits = tracer.cast(starts, directions, 4 * sideways, facing=1)
             lifts[self._vertex_samples[moved]] = along + hits.distances * (hits.triangles >= 0)
         # Coarser levels hold the same points.
-        for tier, a, b in reversed(list(self._lattice.descending())[: self.level]):
-            lifts[a[a == b]] = lifts[tier][a == b]
+        self._lattice.copy_upward(lifts, self.level)
         return _spread(self._lattice, self.level, lifts)
 
     def _painted(self, values: Array) -> tuple[Array, Array]:
@@ -135,6 +136,8 @@ class Canvas:
             perceived(channels, values) - perceived(channels, self.values), axis=1
         )
         touched = np.flatnonzero(gaps > UNCHANGED)
+        if not len(touched):
+            return storable(self._values), np.zeros(split.size, np.float32)
         samples = self._colour_samples[touched]
         change = np.zeros_like(self._values)
         cover = np.zeros((split.size, 1), np.float32)
@@ -145,16 +148,18 @@ class Canvas:
         change = _spread(split, self.level, change) - _spread(split, self.level, cover) * detail
         split.average_upward(change, split.areas(self._model.base_mesh.areas), self.level)
         painted = storable(self._values + change)
-        return painted, np.linalg.norm(
-            perceived(channels, painted) - perceived(channels, self._values), axis=1
-        )
+        changed = np.unique(np.flatnonzero(change) // change.shape[1])
+        before, after = (perceived(channels, each[changed]) for each in (self._values, painted))
+        changes = np.zeros(split.size, np.float32)
+        changes[changed] = np.linalg.norm(after - before, axis=1)
+        return painted, changes
 
     def _recoloured(self, lattice: Lattice, values: Array, changes: Array) -> Colouring:
         """The colouring after painting. Untouched samples keep their entries' values, and untouched
         palettes stay shared."""
         old = self._old
         kept = self._split.samples_of(lattice)
-        values = values[kept]
+        values = values.take(kept, axis=0)
         sources = self._sources[kept]
         fresh = (changes[kept] > UNCHANGED) | (sources < 0)
         numbers = old.numbers[lattice.patch_uvs[0]]
@@ -172,7 +177,7 @@ class Canvas:
                 cells = np.round(perceived(self.channels, wanted) / step).astype(np.int32)
                 added, pools = pooled("", self.channels, cells, wanted, np.ones(len(wanted)))
                 indices[new] = len(rows) + pools
-                used, inverse = np.unique(indices, return_inverse=True)
+                used, inverse = compacted(indices, len(rows) + len(added))
                 halves = np.concatenate([rows, added.values])[used].astype(np.float16)
                 distinct, merged = distinct_rows(halves.view(np.uint16).astype(np.int32))
                 if len(distinct) <= MAX_ENTRIES:
@@ -200,7 +205,8 @@ class Canvas:
         painted, changes = self._painted(values)
         touched = np.zeros(len(model.levels), bool)
         for lattice, marks in ((self._lattice, lifts != 0), (self._split, changes > UNCHANGED)):
-            touched |= lattice.compare(marks, np.zeros(len(marks)))[0][:, 0] > 0
+            if marks.any():
+                touched |= lattice.compare(marks, np.zeros(len(marks), np.float32))[0][:, 0] > 0
         levels = np.where(touched, self._lattice.levels, model.levels)
         lattice = Lattice(model.base_mesh.triangles, levels)
         lengths = (self._lengths + lifts)[self._lattice.samples_of(lattice)]

@@ -21,8 +21,9 @@ from ..textures import Texture, extract_plane
 from .appearance import Appearance, CornerValues, Material, Picture, Source
 from .baking import Baked, Options, bake_all
 from .base_mesh import BaseMesh
+from .dense import Dense
 from .palette import DEFAULTS
-from .sources import Dense, Relief
+from .sources import Relief
 
 
 def _triangles(vertices: ArrayLike, faces: ArrayLike, name: str) -> tuple[Array, Array]:

@@ -122,17 +122,14 @@ class Lattice:
     def samples_of(self, other: "Lattice", corners: Array | None = None) -> Array:
         """This lattice's sample for each of another's. If the other's triangles are in another
         order or turned, `corners` gives our corner for each of its own."""
-        triangles, patch_uvs = other.patch_uvs
-        if corners is not None:
-            weights = np.column_stack([1 - patch_uvs.sum(axis=1), patch_uvs])
-            triangles, turns = np.divmod(corners[triangles, 0], 3)
-            patch_uvs = np.take_along_axis(weights, (np.array([1, 2]) - turns[:, None]) % 3, axis=1)
-        return np.concatenate(
-            [
-                self.locate(triangles[tier], patch_uvs[tier], most=level)
-                for level, tier in enumerate(other.tiers)
-            ]
+        firsts = 3 * np.arange(len(other.levels)) if corners is None else corners[:, 0]
+        firsts = core.as_array(firsts, np.int32, other.levels.shape, "the corners")
+        samples = np.empty(other.size, np.int32)
+        status = core.library().mt_lattice_match(
+            self.handle, other.handle, core.pointer(firsts), core.pointer(samples)
         )
+        core.check(status, "lattice")
+        return samples
 
     def compare(self, truth: Array, values: Array) -> tuple[Array, Array]:
         """For each triangle and level, the largest and the mean squared distance of `values`
@@ -160,18 +157,21 @@ class Lattice:
     def refined(self, values: Array, finer: "Lattice") -> tuple[Array, Array]:
         """The values on a lattice with more levels, and each of its samples' index here, or -1."""
         sources = self.samples_of(finer)
-        result = values[sources]
+        result = values.take(sources, axis=0)
         for level, (tier, a, b) in enumerate(finer.descending(), 1):
             added = sources[tier] < (self.tiers[level].start if level <= self.top else self.size)
-            total = result[a[added]] + result[b[added]]
-            result[tier][added] = total / 2 if values.dtype.kind == "f" else total >> 1
-            sources[tier][added] = -1
+            chosen = slice(None) if added.all() else np.flatnonzero(added)
+            total = result.take(a[chosen], axis=0)
+            total += result.take(b[chosen], axis=0)
+            result[tier][chosen] = total / 2 if values.dtype.kind == "f" else total >> 1
+            sources[tier][chosen] = -1
         return result, sources
 
-    def copy_upward(self, values: Array) -> None:
-        """Gives each sample the value of the finest one at the same point."""
-        for tier, a, b in reversed(list(self.descending())):
-            values[a[a == b]] = values[tier][a == b]
+    def copy_upward(self, values: Array, finest: int = MAX_LEVEL) -> None:
+        """Gives each sample the value of the finest one at the same point, up to that level."""
+        for tier, a, b in reversed(list(self.descending())[:finest]):
+            copies = np.flatnonzero(a == b)
+            values[a[copies]] = values[tier].take(copies, axis=0)
 
     def average_upward(self, values: Array, areas: Array, finest: int = MAX_LEVEL) -> None:
         """Gives each sample the mean of the next level over the area that it stands for. Where
@@ -191,6 +191,9 @@ class Lattice:
     def residuals(self, values: Array) -> Array:
         """Each whole number less the mean of its parents, rounded down. Level 0 keeps its
         values."""
-        residuals = values - (values[self.parents[:, 0]] + values[self.parents[:, 1]] >> 1)
+        residuals = values.take(self.parents[:, 0])
+        residuals += values.take(self.parents[:, 1])
+        residuals >>= 1
+        np.subtract(values, residuals, out=residuals)
         residuals[self.tiers[0]] = values[self.tiers[0]]
         return np.asarray(residuals)

@@ -31,6 +31,10 @@ def unrounded(segments: Array) -> Array:
     return np.asarray(np.log2(segments) + (0.55 if (segments**2).sum() <= FEW_TRIANGLES else 0.45))
 
 
+def rounded(segments: Array) -> Array:
+    return np.asarray(np.floor(unrounded(segments)).clip(0, MAX_LEVEL), np.uint8)
+
+
 def for_segments(
     base_mesh: BaseMesh, segments: Array, least: int, budget: int
 ) -> tuple[Array, Array]:
@@ -97,21 +101,22 @@ def for_shape(
         shaped = _first(unrounded <= tolerance * (1 - HEIGHT_THRESHOLD), fine)
         # At a box's corner the direction is 1.7 long, and rounding must leave room there too.
         step = height_step(base_mesh, np.maximum(least, shaped), 0.75 * tolerance)
-    rounded = quantised_heights(fine, lengths, step) * (step / SUBSTEPS)
-    fits = fine.compare(lengths, rounded)[0] + bulges <= tolerance
+    stored = quantised_heights(fine, lengths, step) * (step / SUBSTEPS)
+    fits = fine.compare(lengths, stored)[0] + bulges <= tolerance
     return _first(fits & (np.arange(MAX_LEVEL + 1) >= least[:, None]), fine), step
 
 
-def raised(lattice: Lattice, wanting: Array, errors: Array, budget: int) -> Array:
-    """The lattice's levels, with one more for the wanting triangles. If the budget has no room for
-    all, those with the largest errors go first."""
-    chosen = np.flatnonzero(wanting & (lattice.levels < MAX_LEVEL))
+def raised(triangles: Array, levels: Array, wanting: Array, errors: Array, budget: int) -> Array:
+    """The levels, with one more for the wanting triangles. If the budget has no room for all, those
+    with the largest errors go first."""
+    lattice = Lattice(triangles, 0 * levels)
+    chosen = np.flatnonzero(wanting & (levels < MAX_LEVEL))
     chosen = chosen[np.argsort(-errors[chosen], kind="stable")]
 
     def with_first(count: int) -> Array:
-        levels = lattice.levels.copy()
-        levels[chosen[:count]] += 1
-        return levels
+        higher = levels.copy()
+        higher[chosen[:count]] += 1
+        return higher
 
     def cost(count: int) -> int:
         return int(lattice.face_counts(with_first(count)).sum())
@@ -119,3 +124,12 @@ def raised(lattice: Lattice, wanting: Array, errors: Array, budget: int) -> Arra
     if cost(len(chosen)) <= budget:
         return with_first(len(chosen))
     return with_first(bisect.bisect_right(range(1, len(chosen)), budget, key=cost))
+
+
+def lowered(triangles: Array, levels: Array, first: Array, budget: int) -> Array:
+    """The levels, lowered until they fit the budget or are 0. Some triangles go `first`."""
+    lattice, levels = Lattice(triangles, 0 * levels), levels.copy()
+    while levels.any() and lattice.face_counts(levels).sum() > budget:
+        chosen = first & (levels > 0)
+        levels[chosen if chosen.any() else levels == levels.max()] -= 1
+    return levels

@@ -1,5 +1,6 @@
 """Measures how far a micro-mesh lies from its source, between the samples too."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,8 @@ from .. import core
 from ..core import Array
 from ..progress import Work
 from ..surface import Surface
-from .base_mesh import plan_levels
+from .base_mesh import filled
+from .lattice import Lattice
 from .tracer import Tracer
 
 BATCH = 1 << 19
@@ -27,13 +29,20 @@ class Faces:
     """F x 3 x 2."""
 
     @classmethod
-    def of(cls, surface: Surface, levels: Array) -> "Faces":
+    def of(cls, surface: Surface, lattice: Lattice, with_uvs: bool = True) -> "Faces":
         """The surface with each patch divided to its level."""
-        plan = plan_levels(surface, levels)
-        arrays = plan.allocate(("positions", "corner_vertices", "face_patches", "corner_patch_uvs"))
-        plan.fill(arrays)
-        positions, corners, patches, patch_uvs = arrays.values()
-        return cls(positions, corners.reshape(-1, 3), patches.ravel(), patch_uvs.reshape(-1, 3, 2))
+        names = ["positions", "corner_vertices"] + ["face_patches", "corner_patch_uvs"] * with_uvs
+        arrays = filled(surface, lattice, names)
+        positions, triangles = arrays["positions"], arrays["corner_vertices"].reshape(-1, 3)
+        if with_uvs:
+            patch_uvs = arrays["corner_patch_uvs"].reshape(-1, 3, 2)
+            return cls(positions, triangles, arrays["face_patches"].ravel(), patch_uvs)
+        counts = lattice.face_counts(lattice.levels)
+        return cls(positions, triangles, np.repeat(np.arange(len(counts), dtype=np.int32), counts))
+
+    def on(self, patches: Array) -> "Faces":
+        """The faces of the chosen patches."""
+        return self if patches.all() else self.only(patches[self.patches])
 
     def only(self, chosen: Array | slice) -> "Faces":
         if not isinstance(chosen, slice) and chosen.all():
@@ -79,12 +88,13 @@ class Errors:
 
     def by_owner(self, owners: Array, count: int) -> "Errors":
         """The errors of `count` larger faces, each of which owns some of these."""
-        largest = np.zeros(count, np.float32)
-        if len(owners):
-            runs = np.flatnonzero(np.diff(owners, prepend=owners[0] - 1))
-            np.maximum.at(largest, owners[runs], np.maximum.reduceat(self.largest, runs))
-        areas = np.bincount(owners, self.areas, count)
-        squares = np.bincount(owners, self.areas * self.mean_squares, count)
+        largest, runs = np.zeros(count, np.float32), np.flatnonzero(owners[1:] != owners[:-1]) + 1
+        runs = np.concatenate([np.zeros(min(len(owners), 1), int), runs])
+        np.maximum.at(largest, owners[runs], np.maximum.reduceat(self.largest, runs))
+        areas, squares = (
+            np.bincount(owners[runs], np.add.reduceat(each, runs), count)
+            for each in (self.areas, self.areas * self.mean_squares)
+        )
         return Errors(largest, squares / np.maximum(areas, 1e-30), areas)
 
     def joined(self, others: "Errors") -> "Errors":
@@ -102,25 +112,45 @@ def measure(
     surface: Surface | None = None,
     levels: Array | None = None,
     target: Tracer | None = None,
+    least_depth: int = 0,
 ) -> Work[tuple[Errors, Array]]:
     """Each face's errors, and the target's triangle where the largest leads. mt_measure_desc in
     microtess.h describes the arguments."""
     count = len(faces.triangles)
     errors, nearest = Errors.zeros(count), np.empty(count, np.int32)
+    for batch, found, leads in measured_batches(
+        faces, tolerance, surface, levels, target, least_depth
+    ):
+        errors.replace(batch, found)
+        nearest[batch] = leads
+        yield min(batch.stop / count, 1)
+    return errors, nearest
+
+
+def measured_batches(
+    faces: Faces,
+    tolerance: float,
+    surface: Surface | None = None,
+    levels: Array | None = None,
+    target: Tracer | None = None,
+    least_depth: int = 0,
+) -> Iterator[tuple[slice, Errors, Array]]:
+    """The same for one batch of the faces after another, which takes less memory."""
     # Closer than this, rounding would look like detail without end.
     noise = 5e-7 * max(float(faces.positions.max()), -float(faces.positions.min()))
-    for start in range(0, count, BATCH):
-        yield start / count
+    known = 0.0
+    for start in range(0, len(faces.triangles), BATCH):
         batch = slice(start, start + BATCH)
         part = faces.only(batch)
+        errors, nearest = Errors.zeros(len(part.triangles)), np.empty(len(part.triangles), np.int32)
         arrays = {
             "positions": part.positions,
             "faces": part.triangles,
             "face_patches": part.patches,
             "corner_patch_uvs": part.patch_uvs,
             "levels": levels,
-            "nearest": nearest[batch],
-            **vars(errors.only(batch)),
+            "nearest": nearest,
+            **vars(errors),
         }
         description = core.new(
             "mt_measure_desc",
@@ -130,7 +160,11 @@ def measure(
             target=target.handle if target else core.ffi.NULL,
             tolerance=tolerance,
             precision=max(PRECISION * tolerance, noise),
+            known=known,
+            least_depth=least_depth,
             **{name: core.pointer(array) for name, array in arrays.items()},
         )
         core.check(core.library().mt_measure(description, core.new_job()), "mesh")
-    return errors, nearest
+        # A face beyond the tolerance may be replaced, and must not hide the others' errors then.
+        known = float(errors.largest.max(where=errors.largest <= tolerance, initial=known))
+        yield batch, errors, nearest

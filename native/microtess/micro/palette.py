@@ -74,14 +74,17 @@ def in_order(names: Sequence[str] | set[str]) -> tuple[str, ...]:
 
 def perceived(channels: Sequence[str], values: Array) -> Array:
     """Coordinates in which a distance of 1 is one step of an 8-bit image."""
-    result = values * np.float32(255)
-    for name, columns in columns_of(channels).items():
-        if name == TILT:
-            # A normal map's 255 steps run from -1 to 1.
-            result[:, columns] /= 2
-        elif columns.stop - columns.start == 3:
-            result[:, columns] = to_srgb(values[:, columns]) @ (255 * OPPONENTS)
-    return np.asarray(result)
+    result = np.empty(values.shape, np.result_type(values, np.float32))
+    # In parts that fit the cache, since the curve takes many passes.
+    for rows in (slice(start, start + 16384) for start in range(0, len(values), 16384)):
+        for name, columns in columns_of(channels).items():
+            own = values[rows, columns]
+            if name != TILT and own.shape[1] == 3:
+                result[rows, columns] = to_srgb(own) @ (255 * OPPONENTS)
+            else:
+                # A normal map's 255 steps run from -1 to 1.
+                result[rows, columns] = own * np.float32(127.5 if name == TILT else 255)
+    return result
 
 
 def storable(values: Array) -> Array:
@@ -95,7 +98,9 @@ def distinct_rows(rows: Array) -> tuple[Array, Array]:
     for column in rows.T if len(rows) else ():
         if int(codes.max()) >= 1 << 30:
             codes = np.unique(codes, return_inverse=True)[1]
-        codes = codes * (int(np.ptp(column)) + 1) + (column - column.min())
+        codes *= int(np.ptp(column)) + 1
+        codes += column
+        codes -= column.min()
     if codes.max(initial=0) >= 8 * len(codes):
         _, firsts, numbers = np.unique(codes, return_index=True, return_inverse=True)
         return rows[firsts], numbers.astype(np.int32)
@@ -178,6 +183,10 @@ def pooled(
     """An entry for each distinct key, with the mean of its values; and each row's entry."""
     distinct, entries = distinct_rows(keys)
     weights = weights + 1e-6 * float(weights.mean()) + 1e-30
-    sums = np.column_stack([np.bincount(entries, weights * column) for column in values.T])
-    means = storable(sums / np.bincount(entries, weights)[:, None])
+    sums = np.zeros((len(distinct), values.shape[1] + 1))
+    # In parts, since counting makes copies in 64 bits.
+    for rows in (slice(start, start + (1 << 18)) for start in range(0, len(entries), 1 << 18)):
+        for total, column in zip(sums.T, (*values[rows].T, 1), strict=True):
+            total += np.bincount(entries[rows], weights[rows] * column, len(distinct))
+    means = storable(sums[:, :-1] / sums[:, -1:])
     return Palette(name, channels, means, distinct[:, np.ptp(distinct, axis=0) > 0]), entries

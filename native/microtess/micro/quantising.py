@@ -1,11 +1,12 @@
 """Turns heights and colours into the whole numbers that a micro-mesh stores."""
 
-import itertools
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from .. import core
 from ..core import Array
 from ..errors import MicrotessError
 from .colouring import Colouring
@@ -19,37 +20,36 @@ HEIGHT_THRESHOLD = 0.6
 COLOR_THRESHOLD = 0.65
 
 
-def _rounded(steps: Array, threshold: float) -> Array:
-    return np.asarray(np.copysign(np.floor(np.abs(steps) + (1 - threshold)), steps), np.int32)
+def _rounded(lattice: Lattice, wanted: Array, scale: float, unit: int, threshold: float) -> Array:
+    """Each column as mt_samples_round in microtess.h gives it."""
+    wanted = core.as_array(wanted, np.float32, (lattice.size, -1), "the samples")
+    columns = np.empty(wanted.shape[::-1], np.int32)
+    for number, column in enumerate(columns):
+        status = core.library().mt_samples_round(
+            core.pointer(lattice.parents),
+            lattice.size,
+            core.pointer(wanted.ravel()[number:]),
+            len(columns),
+            scale,
+            unit,
+            threshold,
+            core.pointer(column),
+        )
+        if status == core.constant("over_budget"):
+            raise MicrotessError("The values span too many steps; raise the tolerance or the step.")
+        core.check(status, "lattice")
+    return columns.T
 
 
 def quantised_heights(lattice: Lattice, lengths: Array, step: float) -> Array:
     """Rounds lengths to whole steps. Each is measured from its parents as they are stored, so
     errors do not add up."""
-    wanted = lengths * (SUBSTEPS / np.float64(step))
-    if np.abs(wanted).max() >= 1 << 28:
-        raise MicrotessError("The heights span too many steps; raise the tolerance or the step.")
-    heights = np.round(wanted / SUBSTEPS).astype(np.int32) * SUBSTEPS
-    for tier, a, b in lattice.descending():
-        mean = heights[a] + heights[b] >> 1
-        steps = _rounded((wanted[tier] - mean) / SUBSTEPS, HEIGHT_THRESHOLD)
-        heights[tier] = mean + SUBSTEPS * steps * (a != b)
-    return np.asarray(heights)
-
-
-def _whole_numbers(lattice: Lattice, wanted: Array) -> Array:
-    """Rounds each column, with a leaning towards the mean of the parents as they are stored."""
-    numbers = np.round(wanted).astype(np.int32)
-    varying = [column for column, each in enumerate(numbers.T) if each.min() < each.max()]
-    for column, (tier, a, b) in itertools.product(varying, lattice.descending()):
-        mean = numbers[a, column] + numbers[b, column] >> 1
-        numbers[tier, column] = mean + _rounded(wanted[tier, column] - mean, COLOR_THRESHOLD)
-    return np.asarray(numbers)
+    return _rounded(lattice, lengths[:, None], SUBSTEPS / step, SUBSTEPS, HEIGHT_THRESHOLD)[:, 0]
 
 
 def tilt_steps(lattice: Lattice, tilts: Array) -> Array:
     """Rounds tilts to whole steps. Those that are whole already stay as they are."""
-    return _whole_numbers(lattice, tilts.clip(-1, 1) / np.float32(TILT_STEP)).clip(-128, 128)
+    return _rounded(lattice, tilts.clip(-1, 1), 1 / TILT_STEP, 1, COLOR_THRESHOLD).clip(-128, 128)
 
 
 @dataclass(frozen=True)
@@ -64,10 +64,25 @@ class Colours:
     """The channels of each palette, by its name."""
     numbers: Array
 
+    @functools.cached_property
+    def sample_numbers(self) -> Array:
+        """Each sample's palette, or one number for all."""
+        is_one = len(self.palettes) == 1
+        return self.numbers[0] if is_one else self.numbers[self.lattice.patch_uvs[0]]
+
+    def part(self, name: str, channels: tuple[str, ...]) -> tuple[Array | slice, Array | slice]:
+        """The rows and columns of a palette's values. They are slices where that saves a copy."""
+        is_own = self.sample_numbers == list(self.palettes).index(name)
+        columns = np.r_[tuple(columns_of(self.channels)[channel] for channel in channels)]
+        return (
+            slice(None) if is_own.all() else np.flatnonzero(is_own),
+            slice(len(columns)) if columns[-1] == len(columns) - 1 else columns,
+        )
+
     def keys(self, step: float) -> Array:
         channels = tuple(name for name in self.channels if name != TILT)
         seen = perceived(channels, self.values[:, : width_of(channels)])
-        return _whole_numbers(self.lattice, seen / np.float32(step))
+        return _rounded(self.lattice, seen, 1 / step, 1, COLOR_THRESHOLD)
 
     def tilts(self) -> Array | None:
         """The tilts as files hold them, or None if they tilt nothing."""
@@ -77,28 +92,30 @@ class Colours:
         return np.multiply(steps, TILT_STEP, dtype=np.float32) if steps.any() else None
 
 
+def _joined(parts: Sequence[Array]) -> Array:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
 def _pool(models: Sequence[Colours], step: float) -> tuple[dict[str, Palette], list[Array]]:
     """The palettes, and each model's index into its palette for each sample."""
     keys = [each.keys(step) for each in models]
     palettes = {}
-    numbers = [each.numbers[each.lattice.patch_uvs[0]] for each in models]
     indices = [np.empty(each.lattice.size, np.int32) for each in models]
     for name, channels in {k: v for each in models for k, v in each.palettes.items()}.items():
-        members = []
-        for model, each in enumerate(models):
-            if name in each.palettes:
-                samples = np.flatnonzero(numbers[model] == list(each.palettes).index(name))
-                columns = np.r_[tuple(columns_of(each.channels)[channel] for channel in channels)]
-                members.append((model, samples, np.ix_(samples, columns)))
+        members = [
+            (each, own, found, *each.part(name, channels))
+            for each, own, found in zip(models, keys, indices, strict=True)
+            if name in each.palettes
+        ]
         palettes[name], entries = pooled(
             name,
             channels,
-            np.concatenate([keys[model][cells] for model, _, cells in members]),
-            np.concatenate([models[model].values[cells] for model, _, cells in members]),
-            np.concatenate([models[model].areas[samples] for model, samples, _ in members]),
+            _joined([own[rows][:, columns] for _, own, _, rows, columns in members]),
+            _joined([each.values[rows][:, columns] for each, _, _, rows, columns in members]),
+            _joined([each.areas[rows] for each, _, _, rows, _ in members]),
         )
-        for model, samples, _ in members:
-            indices[model][samples], entries = np.split(entries, [len(samples)])
+        for each, _, found, rows, _ in members:
+            found[rows], entries = np.split(entries, [len(each.areas[rows])])
     return palettes, indices
 
 
@@ -127,7 +144,7 @@ def colourings(models: Sequence[Colours], step: float, given: Sequence[Palette])
             ]
         )
         firsts = np.cumsum([0, *(len(moves[name]) for name in model.palettes)])
-        entries = table[own + firsts[model.numbers[model.lattice.patch_uvs[0]]]].astype(np.int32)
+        entries = table.astype(np.int32)[own + firsts.astype(np.int32)[model.sample_numbers]]
         result.append(
             Colouring(model.lattice, tuple(used), numbers[model.numbers], entries, model.tilts())
         )

@@ -44,6 +44,7 @@ class Tracer:
             len(self.positions),
             core.pointer(self.triangles),
             len(self.triangles),
+            core.new_job(),
             handle,
         )
         core.check(status, "dense mesh")

@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 
 import microtess
-from microtess.micro import sources
+from microtess.micro import dense, sources
 from microtess_addon.inputs import micromeshes
 from support import shapes
 from support.baking import distances
 from support.checker import arrays
 from support.micro import bake_square, ball
-from support.scenes import change, image, points, primitive, result, unit_square
+from support.scenes import change, image, points, primitive, result, unit_square, values_of
 
 ops = bpy.ops.microtess
 # No sample of any level falls on a texel of this size, and the surface has a kink at each.
@@ -88,12 +88,12 @@ def test_a_curved_cage_with_a_seam_keeps_it(tmp_path):
 
 
 def test_the_edges_of_a_dense_mesh_are_kept_both_ways():
-    dense = primitive("ico_sphere", subdivisions=2, rotation=(0.3, 0.2, 0.1))
+    high = primitive("ico_sphere", subdivisions=2, rotation=(0.3, 0.2, 0.1))
     bpy.ops.object.transform_apply()
     cage = primitive("uv_sphere", segments=8, ring_count=6)
-    ops.bake(high=dense.name, tolerance=0.003)
+    ops.bake(high=high.name, tolerance=0.003)
     change(cage, mode="fixed")
-    ours, theirs = arrays(result(cage)), arrays(dense.data)
+    ours, theirs = arrays(result(cage)), arrays(high.data)
     shares = np.linspace(0, 1, 41)[:, None, None]
     on_edges = shares * theirs.vertices[theirs.edges[:, 0]]
     on_edges += (1 - shares) * theirs.vertices[theirs.edges[:, 1]]
@@ -102,6 +102,65 @@ def test_the_edges_of_a_dense_mesh_are_kept_both_ways():
     largest = max(inward.max(), outward.max())
     assert largest <= 0.003
     assert micromeshes.block_of(cage)["report"]["max_error"] == pytest.approx(largest, rel=0.1)
+
+
+def hooked_ball():
+    """With hooks that curl over, a fin that is thinner than its faces, and a mushroom."""
+    obj = primitive("ico_sphere", True, subdivisions=5)
+    places = points(obj).astype(float)
+    for axis in np.random.default_rng(0).normal(size=(6, 3)):
+        axis /= np.linalg.norm(axis)
+        rise = np.exp(-np.square(places - axis).sum(axis=1, keepdims=True) / 0.008)
+        places += 0.25 * rise * axis + 0.3 * rise**3 * np.cross(axis, (0, 0, 1))
+    places[(np.abs(places[:, 1]) < 1e-3) & (places[:, 2] > 0.7), 2] += 0.2
+    cap = places[:, 2] < -0.98
+    places[cap] = places[cap] * (2.5, 2.5, 1.05)
+    obj.data.vertices.foreach_set("co", places.ravel())
+    obj.data.update()
+    return obj
+
+
+def crumpled_sheet():
+    """Its faces pass through one another, and some are turned over or have no area."""
+    obj = primitive("grid", True, x_subdivisions=30, y_subdivisions=30)
+    bpy.ops.object.modifier_apply(modifier=obj.modifiers.new("Triangulate", "TRIANGULATE").name)
+    places = points(obj).astype(float)
+    near = np.linalg.norm(places, axis=1) < 0.3
+    places[near] += np.random.default_rng(1).normal(size=(near.sum(), 3)) * 0.06
+    places[[40, 41, 42]] = places[40]
+    obj.data.vertices.foreach_set("co", places.ravel())
+    obj.data.update()
+    return obj
+
+
+@pytest.mark.parametrize("make", [hooked_ball, crumpled_sheet])
+def test_a_new_cage_is_refined_where_heights_cannot_follow(make, tmp_path, monkeypatch):
+    monkeypatch.setattr(dense, "LEAST_TRIANGLES", 5000)
+    obj, tolerance = make(), 0.003
+    theirs = arrays(obj.data)
+    colours = np.column_stack([np.abs(theirs.vertices) / 2, np.ones(len(theirs.vertices))])
+    obj.data.color_attributes.new("Col", "FLOAT_COLOR", "POINT").data.foreach_set(
+        "color", colours.ravel()
+    )
+    ops.bake(tolerance=tolerance, cage_triangles=150)
+    cage = bpy.context.object
+    assert 150 < len(cage.data.polygons) < len(theirs.triangles) / 2
+    change(cage, mode="fixed")
+    assert values_of(result(cage), "Color")[:, :3].max() == pytest.approx(colours[:, :3].max(), 0.1)
+    ops.export_mtess(filepath=str(tmp_path / "baked.mtess"))
+    random = np.random.default_rng(2)
+
+    def scattered(mesh):
+        corners = mesh.vertices[random.choice(mesh.triangles, 15_000)]
+        return np.einsum("nk,nkj->nj", random.dirichlet((0.4, 0.4, 0.4), len(corners)), corners)
+
+    for ours in (
+        arrays(result(cage)),
+        arrays(microtess.load(tmp_path / "baked.mtess")[0].expand()),
+    ):
+        assert distances(ours, np.vstack([theirs.vertices, scattered(theirs)])).max() <= tolerance
+        assert distances(theirs, scattered(ours)).max() <= tolerance
+    assert micromeshes.block_of(cage)["report"]["max_error"] <= tolerance
 
 
 @pytest.mark.parametrize("kind", ["creases", "vectors", "uneven scale"])

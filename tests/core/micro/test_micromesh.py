@@ -8,7 +8,6 @@ from microtess import MicrotessError, Palette, View
 from microtess.micro.editing import Canvas
 from microtess.micro.lattice import Lattice
 from microtess.micro.tracer import Tracer
-from microtess.micro.untangling import untangled
 from support import shapes
 from support.checker import area_vectors, check_mesh, open_edges
 from support.micro import SQUARE, as_set, bake_square, ball, checker, corner_values, grid, varied
@@ -203,13 +202,14 @@ def test_the_tracer_agrees_with_trying_every_triangle():
         assert gap - 0.006 < near.distances[index] < gap + 1e-6
 
 
-def test_a_folded_cage_is_untangled():
-    vertices, faces = grid(6)
-    folded = vertices.copy()
-    folded[24, 0] += 0.25
-    repaired = untangled(folded, faces, Tracer(vertices, faces))
-    a, b, c = repaired[faces.T]
-    assert (np.cross(b - a, c - a)[:, 2] > 0).all() and np.array_equal(repaired[:7], vertices[:7])
+def test_points_on_slivers_are_found_there():
+    random = np.random.default_rng(4)
+    starts, spans, sides = random.normal(size=(3, 300, 3))
+    widths = 10 ** random.uniform(-8, -2, (300, 1))
+    corners = np.stack([starts, starts + spans, starts + 0.7 * spans + widths * sides], axis=1)
+    on = np.einsum("nk,nkj->nj", random.dirichlet((1, 1, 1), 300), corners)
+    tracer = Tracer(corners.reshape(-1, 3), np.arange(900).reshape(-1, 3))
+    assert tracer.nearest(on).distances.max() < 1e-5
 
 
 def test_a_view_gives_about_one_vertex_a_pixel_within_the_budget():

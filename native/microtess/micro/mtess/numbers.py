@@ -3,10 +3,12 @@ the low bits of large ones, which are noise."""
 
 import lzma
 import struct
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ... import core
 from ...core import Array
 from ...errors import MicrotessError
 
@@ -25,17 +27,30 @@ def _signed(folded: Array) -> Array:
     return np.asarray(folded >> 1 ^ -(folded & 1), np.int32)
 
 
+def _compressed(symbols: Array) -> bytes:
+    """A long list is compressed in parts, on all cores. Raw LZMA2 streams make one stream if each
+    but the last leaves out the byte that ends it."""
+    if len(symbols) <= LONG_LIST:
+        return lzma.compress(symbols.tobytes(), lzma.FORMAT_RAW, filters=FILTERS)
+    parts = np.array_split(symbols, len(symbols) // LONG_LIST + 1)
+    with ThreadPoolExecutor(core.new_job().threads) as pool:
+        streams = pool.map(
+            lambda part: lzma.compress(part.tobytes(), lzma.FORMAT_RAW, filters=QUICK_FILTERS),
+            parts,
+        )
+        return b"".join(stream[:-1] for stream in streams) + b"\0"
+
+
 def pack(values: ArrayLike) -> bytes:
     """Codes a list of 32-bit numbers for `Reader.take`."""
-    signed = np.asarray(values, np.int32).ravel().astype(np.int64)
-    folded = signed << 1 ^ signed >> 63
+    signed = np.asarray(values, np.int32).ravel()
+    folded = (signed << 1 ^ signed >> 31).view(np.uint32)
     symbols = folded.astype(np.uint8)
     large = np.flatnonzero(folded >= 16)
     symbols[large] = np.searchsorted(BASES, folded[large], "right") - 1
     bits = np.unpackbits(folded[large].astype("<u4").view(np.uint8), bitorder="little")
     kept = np.arange(32) < EXTRA_BITS[symbols[large], None]
-    filters = QUICK_FILTERS if len(symbols) > LONG_LIST else FILTERS
-    packed = lzma.compress(symbols.tobytes(), lzma.FORMAT_RAW, filters=filters)
+    packed = _compressed(symbols)
     return (
         LENGTH.pack(len(packed))
         + packed
