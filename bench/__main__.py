@@ -19,6 +19,7 @@ from . import (
     materials,
     micro_filter,
     micro_sizes,
+    micro_tolerance,
     pictures,
     playback,
     printing,
@@ -58,6 +59,7 @@ BENCHMARKS = {
         micro_sizes.micro_head,
         micro_sizes.micro_scaling,
         micro_sizes.micro_skull,
+        micro_tolerance.micro_dense,
         micro_filter.micro_checker,
     )
 }
