@@ -16,8 +16,8 @@ from microtess.core import Array
 from microtess.micro.appearance import Appearance
 from microtess.micro.baking import Baked, Options, bake_all
 from microtess.micro.base_mesh import BaseMesh
-from microtess.micro.decimation import Decimation, suitable_count
-from microtess.micro.dense import Dense
+from microtess.micro.dense.decimation import Decimation, suitable_count
+from microtess.micro.dense.source import Dense
 from microtess.micro.sources import Relief
 from microtess.progress import Work, during, finish
 from microtess.settings import BY_VIEW

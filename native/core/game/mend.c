@@ -66,7 +66,7 @@ bool mend_beside(Simplifier *mesh, int32_t vertex) {
     /* A flip may have given the triangle another vertex. */
     if (!may_split(mesh, vertices))
         return false;
-    int32_t centre = split_triangle(mesh, triangle);
+    int32_t centre = split_at_spare(mesh, triangle);
     Fan fan;
     if (centre >= 0 && gather_fan(mesh, centre, &fan)) {
         for (int32_t i = 0; i < fan.count; i++)

@@ -172,7 +172,7 @@ bool shift_vertex(Simplifier *mesh, int32_t vertex);
 
 /* split.c: puts a given vertex back in or beside a triangle, which adds up to two. Returns that
  * vertex, or -1 if no split is good enough. */
-int32_t split_triangle(Simplifier *mesh, int32_t triangle);
+int32_t split_at_spare(Simplifier *mesh, int32_t triangle);
 
 /* mend.c: does what it can for the worst triangle around a vertex, with one split at most. */
 bool mend_beside(Simplifier *mesh, int32_t vertex);

@@ -235,7 +235,7 @@ mt_status mt_simplifier_sweep(mt_simplifier *state, int32_t target, float max_er
     const Stage *stages = mesh->desc.makes_cage                         ? CAGE_STAGES
                           : target < mesh->desc.triangle_count / COARSE ? COARSE_STAGES
                                                                         : FINE_STAGES;
-    bool is_over;
+    bool is_over = false;
     float most = clampf(max_error * max_error, LEAST_ERROR, 1e12f);
     TRY(sweep(state, stages[state->stage], target, most, job, &is_over));
     state->stage += is_over;

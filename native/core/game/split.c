@@ -161,7 +161,7 @@ static void deal_triangles(Simplifier *mesh, int32_t triangle, Outcome *outcome)
     }
 }
 
-int32_t split_triangle(Simplifier *mesh, int32_t triangle) {
+int32_t split_at_spare(Simplifier *mesh, int32_t triangle) {
     Split split;
     split.triangle = triangle;
     float most = split.cost = mesh->is_daring ? DARING_COST : 1;

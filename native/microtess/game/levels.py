@@ -9,7 +9,7 @@ import numpy as np
 from .. import core
 from ..core import Array
 from ..micro.base_mesh import area_vectors, blend
-from ..micro.simplifier import (
+from ..micro.dense.simplifier import (
     SEAM_TOLERANCE,
     Faces,
     Simplifier,

@@ -15,7 +15,7 @@ from ..settings import BAKE_OPTIONS, MAX_LEVEL, STORED_TRIANGLES
 from . import levels as choosing
 from .appearance import Appearance
 from .base_mesh import side_lengths
-from .dense import Dense, carried
+from .dense.source import Dense, carried
 from .lattice import Lattice
 from .levels import SAME_AT_WORST, SAME_ON_AVERAGE
 from .measuring import Errors

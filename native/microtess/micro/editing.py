@@ -11,6 +11,7 @@ from ..settings import SETTINGS, Settings
 from . import quantising
 from .base_mesh import plan_levels
 from .colouring import Colouring
+from .dense.simplifier import compacted
 from .lattice import Lattice
 from .micromesh import Micromesh
 from .palette import (
@@ -23,7 +24,6 @@ from .palette import (
     pooled,
     storable,
 )
-from .simplifier import compacted
 from .tracer import Tracer
 
 # Changes of colour, in steps of an 8-bit image. A faint stroke tints the finer levels, and a strong

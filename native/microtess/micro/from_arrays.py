@@ -21,7 +21,7 @@ from ..textures import Texture, extract_plane
 from .appearance import Appearance, CornerValues, Material, Picture, Source
 from .baking import Baked, Options, bake_all
 from .base_mesh import BaseMesh
-from .dense import Dense
+from .dense.source import Dense
 from .palette import DEFAULTS
 from .sources import Relief
 

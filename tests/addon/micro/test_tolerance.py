@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 import microtess
-from microtess.micro import dense, sources
+from microtess.micro import sources
+from microtess.micro.dense import source as dense
 from microtess_addon.inputs import micromeshes
 from support import shapes
 from support.baking import distances

@@ -3,18 +3,16 @@ the low bits of large ones, which are noise."""
 
 import lzma
 import struct
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ... import core
 from ...core import Array
 from ...errors import MicrotessError
 
 FILTERS = [{"id": lzma.FILTER_LZMA2, "dict_size": 1 << 20, "lc": 0, "lp": 0, "pb": 0}]
-# For a long list. This search is three times as fast, and costs about 3% in size.
-QUICK_FILTERS = [FILTERS[0] | {"mf": lzma.MF_HC4, "depth": 4}]
+# For a long list, which is mostly noise. This search is several times as fast, at about that size.
+QUICK_FILTERS = [FILTERS[0] | {"mf": lzma.MF_HC3, "depth": 1, "dict_size": 1 << 16}]
 LONG_LIST = 1 << 20
 LENGTH = struct.Struct("<I")
 LEAST_EXPONENT, LARGEST_REAL = -100, 1e9
@@ -27,20 +25,6 @@ def _signed(folded: Array) -> Array:
     return np.asarray(folded >> 1 ^ -(folded & 1), np.int32)
 
 
-def _compressed(symbols: Array) -> bytes:
-    """A long list is compressed in parts, on all cores. Raw LZMA2 streams make one stream if each
-    but the last leaves out the byte that ends it."""
-    if len(symbols) <= LONG_LIST:
-        return lzma.compress(symbols.tobytes(), lzma.FORMAT_RAW, filters=FILTERS)
-    parts = np.array_split(symbols, len(symbols) // LONG_LIST + 1)
-    with ThreadPoolExecutor(core.new_job().threads) as pool:
-        streams = pool.map(
-            lambda part: lzma.compress(part.tobytes(), lzma.FORMAT_RAW, filters=QUICK_FILTERS),
-            parts,
-        )
-        return b"".join(stream[:-1] for stream in streams) + b"\0"
-
-
 def pack(values: ArrayLike) -> bytes:
     """Codes a list of 32-bit numbers for `Reader.take`."""
     signed = np.asarray(values, np.int32).ravel()
@@ -50,7 +34,8 @@ def pack(values: ArrayLike) -> bytes:
     symbols[large] = np.searchsorted(BASES, folded[large], "right") - 1
     bits = np.unpackbits(folded[large].astype("<u4").view(np.uint8), bitorder="little")
     kept = np.arange(32) < EXTRA_BITS[symbols[large], None]
-    packed = _compressed(symbols)
+    filters = QUICK_FILTERS if len(symbols) > LONG_LIST else FILTERS
+    packed = lzma.compress(symbols.tobytes(), lzma.FORMAT_RAW, filters=filters)
     return (
         LENGTH.pack(len(packed))
         + packed

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import core
-from ..core import Array
-from ..progress import Work
+from ... import core
+from ...core import Array
+from ...progress import Work
 
 SEAM_TOLERANCE = 2e-6
 

@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from ..core import Array
-from ..errors import MicrotessError
-from ..progress import Work
-from .appearance import Appearance
-from .base_mesh import BaseMesh, area_vectors, blend, side_lengths
+from ...core import Array
+from ...errors import MicrotessError
+from ...progress import Work
+from ..appearance import Appearance
+from ..base_mesh import BaseMesh, area_vectors, blend, side_lengths
+from ..lattice import Lattice
+from ..measuring import Errors, Faces, measure
+from ..micromesh import Micromesh
+from ..sources import LEAST_TRIANGLES, Heights, batches, distances_to, expanded, spacings
+from ..tracer import Tracer
 from .decimation import Decimation
-from .lattice import Lattice
-from .measuring import Errors, Faces, measure
-from .micromesh import Micromesh
-from .sources import LEAST_TRIANGLES, Heights, batches, distances_to, expanded, spacings
-from .tracer import Tracer
 
 
 def carried(values: Array, places: Array, others: Array | float) -> Array:

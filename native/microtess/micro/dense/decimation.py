@@ -13,11 +13,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..cage import Cage
-from ..core import Array
-from ..errors import MicrotessError
-from ..progress import Work
-from .base_mesh import BaseMesh
+from ...cage import Cage
+from ...core import Array
+from ...errors import MicrotessError
+from ...progress import Work
+from ..base_mesh import BaseMesh
 from .simplifier import Simplifier, at_unit_size, compacted
 
 DENSE_PER_CAGE_TRIANGLE, FEWEST, MOST = 24, 500, 100_000

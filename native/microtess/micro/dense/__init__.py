@@ -1,0 +1,1 @@
+"""Dense meshes: simplifying them, making their cages, and baking from them."""
