@@ -202,7 +202,7 @@ static float collapse_and_fit(Simplifier *mesh, const Fan *fan, const Fan *onto,
 static void note_removal(Simplifier *mesh, const Fan *fan, int32_t onto) {
     for (int32_t i = 0, count = 0; i < fan->count; i++)
         if (fan->nexts[i] == onto || fan->lasts[i] == onto)
-            mesh->freed[fan->vertex][count++] = fan->corners[i] / 3;
+            mesh->freed[2 * fan->vertex + count++] = fan->corners[i] / 3;
     if (!mesh->parents)
         return;
     mesh->parents[fan->vertex] = onto;

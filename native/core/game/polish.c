@@ -136,7 +136,7 @@ bool shift_vertex(Simplifier *mesh, int32_t vertex) {
             continue;
         fit_centre(mesh, &outcome, &pulls);
         if (improve(mesh, &outcome, worst)) {
-            memmove(mesh->freed[vertex], mesh->freed[centres[k]], sizeof *mesh->freed);
+            memmove(mesh->freed + 2 * vertex, mesh->freed + 2 * centres[k], 2 * sizeof(int32_t));
             break;
         }
     }

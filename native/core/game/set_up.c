@@ -146,7 +146,7 @@ mt_status set_up_simplifier(Simplifier *mesh, Arena *memory, mt_job *job) {
     mesh->behind = NEW(memory, int32_t, vertices);
     mesh->first_wedges = NEW(memory, int32_t, (size_t)vertices + 1);
     mesh->vertices = NEW(memory, Vertex, vertices);
-    mesh->freed = arena_allocate(memory, (size_t)vertices, sizeof *mesh->freed);
+    mesh->freed = NEW(memory, int32_t, 2 * (size_t)vertices);
     mesh->feet = NEW(memory, Foot, vertices);
     mesh->corner_vertices = NEW(memory, int32_t, 3 * triangles);
     mesh->corner_wedges = NEW(memory, int32_t, 3 * triangles);

@@ -62,8 +62,8 @@ typedef struct {
 
     int32_t triangle_count; /* of those that are left */
     Vertex *vertices;
-    Foot *feet;          /* per vertex */
-    int32_t (*freed)[2]; /* per vertex that is gone: the triangles that went with it */
+    Foot *feet;     /* per vertex */
+    int32_t *freed; /* 2 per vertex that is gone: the triangles that went with it */
     /* Per corner. A triangle that is gone has -1 as its first vertex. */
     int32_t *corner_vertices, *corner_wedges, *next_corners;
     /* Per triangle. */

@@ -151,7 +151,7 @@ static void deal_triangles(Simplifier *mesh, int32_t triangle, Outcome *outcome)
     int32_t used[MOST_FAN], spare[3] = {triangle};
     for (int32_t i = 0; i < outcome->count; i++)
         used[i] = outcome->faces[i].corner / 3;
-    memcpy(spare + 1, mesh->freed[outcome->centre], sizeof *mesh->freed);
+    memcpy(spare + 1, mesh->freed + 2 * outcome->centre, 2 * sizeof(int32_t));
     int32_t taken = place_of(used, outcome->count, triangle) >= 0;
     for (int32_t i = 0; i < outcome->count; i++) {
         if (place_of(used, i, used[i]) >= 0) {
