@@ -75,7 +75,7 @@ static int32_t divide(Builder *builder, Branch branch) {
 
 static void add_children(mt_tracer *tracer, Branch branch, int32_t half, int32_t pair,
                          Branch children[2]) {
-    tracer->nodes[branch.node].first = 2 * pair + 1;
+    tracer->nodes[branch.node] = (Node){.first = 2 * pair + 1};
     tracer->parents[pair] = branch.node;
     children[0] = (Branch){2 * pair + 1, branch.first, half, branch.depth + 1};
     children[1] =
@@ -142,10 +142,10 @@ static void enclose_top(mt_tracer *tracer, Node *node, int depth) {
 
 static mt_status build(Builder *builder, int32_t count, Arena *scratch, mt_job *job) {
     mt_tracer *tracer = builder->tracer;
-    tracer->triangles = NEW(&tracer->memory, Triangle, count);
-    tracer->nodes = NEW(&tracer->memory, Node, 2 * count);
-    tracer->parents = NEW(&tracer->memory, int32_t, count);
-    builder->items = NEW(scratch, Item, count);
+    tracer->triangles = NEW_UNSET(&tracer->memory, Triangle, count);
+    tracer->nodes = NEW_UNSET(&tracer->memory, Node, 2 * count);
+    tracer->parents = NEW_UNSET(&tracer->memory, int32_t, count);
+    builder->items = NEW_UNSET(scratch, Item, count);
     TRY_ARENA(&tracer->memory);
     TRY_ARENA(scratch);
     for (int32_t i = 0; i < count; i++) {
