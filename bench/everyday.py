@@ -16,7 +16,7 @@ import numpy as np
 
 import microtess_addon
 
-from . import growth, scenes
+from . import memory, scenes
 from .peers import STRENGTH, TOOLS, Tool
 from .scenes import Rows
 
@@ -175,9 +175,9 @@ WORKS = {
 
 def measure(work: Work, tool: type[Tool], path: Path, size: int) -> Timing:
     scenes.empty_scene()
-    image, before = scenes.load_image(path), growth.resident("VmRSS")
+    image, before = scenes.load_image(path), memory.resident("VmRSS")
     timing = work(tool(), image, size)
-    return timing._replace(peak=growth.resident("VmHWM") - before)
+    return timing._replace(peak=memory.resident("VmHWM") - before)
 
 
 def _in_new_process(work: Work, tool: type[Tool], path: Path, size: int) -> Timing:

@@ -13,7 +13,7 @@ from microtess.command.arguments import parser
 from microtess_addon import command
 from microtess_addon.actions import files
 
-from . import growth, scenes
+from . import memory, scenes
 from .scenes import Rows
 
 HEAD = ("Part", "Triangles", "Time", "Processor time", "Peak memory", "Open edges", "Crossings")
@@ -40,7 +40,7 @@ def _knob(folder: Path, diameter: float, height: float) -> Sequence[str]:
     words += ["--height", _knurl(folder), "--strength", 0.6, "--tolerance", 0.03, "--skip-top", 5]
     words += ["--uv-scale", diameter / PITCH]
     (job,) = command.COMMANDS["tessellate"](parser().parse_args(list(map(str, words))))
-    growth.forget_peak()
+    memory.forget_peak()
     started, used = time.perf_counter(), time.process_time()
     report = job.run(lambda _: None)
     row = (
@@ -48,7 +48,7 @@ def _knob(folder: Path, diameter: float, height: float) -> Sequence[str]:
         f"{report['triangles']:,}",
         f"**{time.perf_counter() - started:.2f} s**",
         f"{time.process_time() - used:.2f} s",
-        f"{growth.resident('VmHWM') / 1e9:.2f} GB",
+        f"{memory.resident('VmHWM') / 1e9:.2f} GB",
         *(f"{report[name]:,}" for name in ("open_edges", "crossings")),
     )
     scenes.empty_scene()

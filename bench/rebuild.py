@@ -97,14 +97,6 @@ def _compare(obj: Any, image: Any, factor: int, levels: int, runs: int, **settin
     )
 
 
-def sphere() -> Rows:
-    """A smooth-shaded 64 x 32 UV sphere with a 2048 x 2048 map."""
-    with tempfile.TemporaryDirectory() as folder:
-        bpy.ops.mesh.primitive_uv_sphere_add(segments=64, ring_count=32)
-        bpy.ops.object.shade_smooth()
-        yield from _compare(bpy.context.object, scenes.noise_image(Path(folder)), 32, 5, runs=7)
-
-
 def head() -> Rows:
     """The head scan with its 4K map, at default quality."""
     image = scenes.load_image(scenes.ASSETS / "head/Infinite-Level_02_Disp_NoSmoothUV-4096.jpg")

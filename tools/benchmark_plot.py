@@ -1,4 +1,4 @@
-"""Draws the plot of docs/benchmarks.md from its tables: python -m tools.benchmark_plot"""
+"""Draws the plot of docs/benchmarks.md from its first table: python -m tools.benchmark_plot"""
 
 import re
 from pathlib import Path
@@ -6,35 +6,40 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
-SCENES = {"sphere": "Sphere, 4.1M triangles", "head": "Head, 1.7M", "dense_cage": "Dense cage, 8M"}
-COLOURS = {"Microtess": "#e8742a", "Geometry Nodes": "#7d8ba1", "Subdivision + Displace": "#b4bcc9"}
+SIZES = {"As in the table": "#e8742a", "At ten times the size": "#7d8ba1"}
+BAR = 0.38
 
 
-def milliseconds(page: str, scene: str, row: str) -> int:
-    """For a new density, in the first table after the scene's name."""
-    match = re.search(
-        rf"\| {re.escape(row)} \| [\d,]+ \| ([\d,]+) ms", page[page.index(f"`{scene}`:") :]
-    )
-    assert match, (scene, row)
-    return int(match[1].replace(",", ""))
+def speeds(page: str) -> dict[str, list[float]]:
+    """Each row's bold ratios, by its first cell."""
+    table = page[page.index("| Work |") :].split("\n\n")[0]
+    return {
+        re.sub(r"\[(.*?)\]\(.*?\)", r"\1", row.split("|")[1].strip()): [
+            float(each) for each in re.findall(r"\*\*([\d.]+)x\*\*", row)
+        ]
+        for row in table.splitlines()[2:]
+    }
 
 
 def main() -> None:
-    page = (DOCS / "benchmarks.md").read_text(encoding="utf-8")
-    figure, panels = plt.subplots(
-        1, len(SCENES), figsize=(10, 2.1), sharey=True, layout="constrained"
-    )
-    for panel, (scene, title) in zip(panels, SCENES.items(), strict=True):
-        times = [milliseconds(page, scene, row) for row in COLOURS]
-        panel.bar_label(
-            panel.barh(list(COLOURS), times, color=list(COLOURS.values())),
-            fmt="{:,.0f} ms",
-            padding=3,
-        )
-        panel.set(
-            title=title, xticks=[], xlim=(0, 1.35 * max(times)), ylim=(len(times) - 0.5, -0.5)
-        )
-        panel.spines[["top", "right", "bottom"]].set_visible(False)
+    rows = speeds((DOCS / "benchmarks.md").read_text(encoding="utf-8"))
+    figure, plot = plt.subplots(figsize=(10, 0.42 * len(rows) + 0.9), layout="constrained")
+    for column, (size, colour) in enumerate(SIZES.items()):
+        known = {at: row[column] for at, row in enumerate(rows.values()) if len(row) > column}
+        places = [at + BAR * (column - 0.5) for at in known]
+        # Bars grow from 1, so that a slower row points to the left.
+        lengths = [each - 1 for each in known.values()]
+        bars = plot.barh(places, lengths, BAR, left=1, color=colour, label=size)
+        plot.bar_label(bars, [f"{each:g}x" for each in known.values()], padding=3, fontsize=8)
+    ticks = (0.5, 1, 2, 4, 8, 16)
+    plot.set(xscale="log", xlim=(0.35, 24), ylim=(len(rows) - 0.5, -0.5))
+    plot.set_xlabel("Speed against the peer")
+    plot.set_xticks(ticks, [f"{each:g}x" for each in ticks])
+    plot.set_yticks(range(len(rows)), list(rows))
+    plot.minorticks_off()
+    plot.axvline(1, color="black", linewidth=0.8)
+    plot.spines[["top", "right"]].set_visible(False)
+    plot.legend(loc="lower right", frameon=False)
     figure.savefig(DOCS / "images" / "benchmarks.png", dpi=110, metadata={"Software": None})
 
 
