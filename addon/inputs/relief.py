@@ -24,6 +24,9 @@ from .snapshot import Snapshot
 from .sources import Sources
 from .weights import Weights
 
+# Relief that is so many times as high as its object is large gets a note.
+NEEDLE = 20
+
 
 @dataclass(frozen=True)
 class Part:
@@ -142,8 +145,20 @@ def read(
         uvs = choose_uvs(settings, uvs, "The mesh")
         if uvs is not None and settings.tile_size and settings.projection == "auto":
             relief.notes.append("Tile Size has no effect on a UV map; choose a Projection.")
-        relief.layers.append(Layer(texture, uvs, settings.for_surface(), object_scale=scale))
+        layer = Layer(texture, uvs, settings.for_surface(), object_scale=scale)
+        relief.layers.append(layer)
+        if settings.units == "world" and _is_needle(layer, snapshot.pose.positions, scale):
+            relief.notes.append(
+                f"The relief reaches {layer.largest_displacement():,.4g} units, far beyond the "
+                "object's size; scale the object to the size of the land, or lower Strength."
+            )
     return relief
+
+
+def _is_needle(layer: Layer, positions: Array, scale: tuple[float, ...]) -> bool:
+    """As when a map in metres does not state its land's size, and lies on a small plane."""
+    size = float(np.ptp(positions)) * max(scale) if len(positions) else 0
+    return 0 < NEEDLE * size < layer.largest_displacement()
 
 
 def _uvs_of(settings: Settings, snapshot: Snapshot) -> Array | None:

@@ -210,3 +210,13 @@ def test_the_command_finds_and_flips_udim_tiles(name, flags, tmp_path):
     x, y, z = through_command(folder / "cage.obj", folder / name, target, "--factor", 4, *flags).T
     heights = [z[np.hypot(x - middle, y - 0.75) < 1e-4].item() for middle in (0.5, 2.5, 4.5)]
     assert heights == pytest.approx([1.375, 2.375, 3.375], abs=1e-3)
+
+
+def test_metres_on_a_small_plane_ask_for_the_land_s_size(tmp_path):
+    camera((0, -3000, 4000))
+    obj = primitive("plane")
+    ops.preset(task="TERRAIN")
+    ops.open_height(filepath=str(write_tiff(tmp_path / "land.tif", METRES, "<f4")))
+    assert ["scale the object" in each for each in status(obj).warnings] == [True]
+    obj.scale = (700, 700, 700)
+    assert not status(obj).warnings
