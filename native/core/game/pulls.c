@@ -3,8 +3,9 @@
 #include "base/lanes.h"
 
 enum { STEPS = 7 };
-/* Keeps the vertex from sliding far along the surface for little gain. */
-static const float DAMPING = 0.02f;
+/* Keeps the vertex from sliding along the surface, which drags its textures and turns its tangents.
+ */
+static const float DAMPING = 0.3f;
 
 static float total(Floats x) {
     return (x[0] + x[1]) + (x[2] + x[3]);
