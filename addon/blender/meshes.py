@@ -26,6 +26,17 @@ def from_faces(name: str, positions: Array, face_offsets: Array, corner_vertices
     return mesh
 
 
+def copy_roles(source: Any, target: Any) -> None:
+    """Makes the UV maps and colours of the same names the active ones, and those that render."""
+    for layer in source.uv_layers:
+        if layer.active:
+            target.uv_layers[layer.name].active = True
+        if layer.active_render:
+            target.uv_layers[layer.name].active_render = True
+    target.attributes.default_color_name = source.attributes.default_color_name
+    target.attributes.active_color_name = source.attributes.active_color_name
+
+
 def select_only(objects: list[Any]) -> None:
     layer = bpy.context.view_layer
     layer.update()

@@ -193,13 +193,7 @@ def make(mesh: Any, geometry: Geometry, number: int) -> Any:
     for place, name in enumerate(colours):
         data = proxy.attributes[name].data
         data.foreach_set("color", [colour_mark(place, len(colours))] * (4 * len(data)))
-    for each in mesh.uv_layers:
-        if each.active:
-            proxy.uv_layers[each.name].active = True
-        if each.active_render:
-            proxy.uv_layers[each.name].active_render = True
-    proxy.attributes.default_color_name = mesh.attributes.default_color_name
-    proxy.attributes.active_color_name = mesh.attributes.active_color_name
+    meshes.copy_roles(mesh, proxy)
     arrays.new_attribute(proxy, MARK, "FLOAT", "point")[:] = number
     return proxy
 

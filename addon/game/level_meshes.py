@@ -13,7 +13,7 @@ from microtess.game import levels
 from microtess.micro.tracer import Tracer
 from microtess.progress import Work
 
-from ..blender import arrays
+from ..blender import arrays, meshes
 from ..inputs.weights import Weights
 from . import normals
 from .thinning import thinned
@@ -112,11 +112,5 @@ def _carry_attributes(mesh: Any, original: Any, sources: dict[str, Array]) -> No
         if is_carried and domain in sources and name != "position":
             target = mesh.attributes.get(name) or mesh.attributes.new(name, kind, domain)
             arrays.of_attribute(target)[:] = arrays.of_attribute(attribute)[sources[domain]]
-    for layer in original.uv_layers:
-        if layer.active:
-            mesh.uv_layers[layer.name].active = True
-        if layer.active_render:
-            mesh.uv_layers[layer.name].active_render = True
-    mesh.attributes.default_color_name = original.attributes.default_color_name
-    mesh.attributes.active_color_name = original.attributes.active_color_name
+    meshes.copy_roles(original, mesh)
     mesh.update()
