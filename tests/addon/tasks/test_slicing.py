@@ -20,6 +20,9 @@ REPAIRS = {
     "facets_reversed",
     "backwards_edges",
 }
+# It says this when rounding trips its own perimeters and it tries again, which sound meshes meet at
+# one layer height and not at the next.
+OWN_ROUNDING = "[warning] Detected non-planar Voronoi diagram, input polygons will be rotated"
 KNURL, BRICKS = "cases/maps/knurl.png", "assets/tiling/Bricks066_2K_Displacement.jpg"
 PARTS = {
     "block.stl": ("cases/maps/studs.png", "--strength 2"),
@@ -66,6 +69,7 @@ def assert_slices(name, source, flags, output):
     gcode = output.with_suffix(".gcode")
     quick = "--layer-height 0.35 --perimeters 1 --fill-density 0 --top-solid-layers 0"
     log = slicer("--export-gcode", *quick.split(), "--loglevel", 2, "-o", gcode, output)
+    log = log.replace(OWN_ROUNDING, "")
     assert not re.search("warning|error|repair|empty layer", log, re.IGNORECASE), log
     heights = re.findall(r"^;Z:(\S+)", gcode.read_text(), re.MULTILINE)
     assert float(heights[-1]) == pytest.approx(size[2], abs=0.7)
