@@ -150,11 +150,6 @@ static inline Bilinear bilinear(const float c[4], int sides) {
     float du = c[1] - c[0];
     return (Bilinear){c[0], du, c[sides - 1] - c[0], sides == 4 ? c[2] - c[3] - du : 0};
 }
-static inline Bilinear3 bilinear3(const Vec3 c[4], int sides) {
-    return (Bilinear3){bilinear((float[]){c[0].x, c[1].x, c[2].x, c[3].x}, sides),
-                       bilinear((float[]){c[0].y, c[1].y, c[2].y, c[3].y}, sides),
-                       bilinear((float[]){c[0].z, c[1].z, c[2].z, c[3].z}, sides)};
-}
 static inline float bilinear_at(Bilinear b, float u, float v) {
     return b.origin + u * b.du + v * (b.dv + u * b.duv);
 }

@@ -328,9 +328,6 @@ static inline Model3 normalized(Model3 a) {
 INLINE Floats3 corners_of(Model3 a) {
     return (Floats3){a.x.corners, a.y.corners, a.z.corners};
 }
-INLINE Floats3 middles_of(Model3 a) {
-    return (Floats3){a.x.middles, a.y.middles, a.z.middles};
-}
 /* The model of a quadratic. */
 INLINE Model3 through(Floats3 corners, Floats3 middles) {
     return (Model3){

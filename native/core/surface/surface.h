@@ -313,11 +313,6 @@ static inline float vertex_mask(const mt_surface *surface, int32_t vertex) {
     return surface->mask ? surface->mask[vertex] : 1;
 }
 
-/* The length of a vertex's direction, in the space where heights are measured. */
-static inline float mitre_length(const mt_surface *surface, int32_t vertex) {
-    return length(mul(surface->directions[vertex], load3(surface->desc.unit_scale, 0)));
-}
-
 /* UV units for each object unit, at one vertex of a patch. */
 static inline float uv_scale(const mt_surface *surface, int32_t patch, int32_t vertex) {
     return maxf(surface->uv_per_length[vertex], surface->least_uv_per_length[patch]);
