@@ -54,12 +54,12 @@ def _check(mesh: Any, groups: Groups, vertex: int) -> None:
 
 
 def read(mesh: Any, count: int) -> Groups:
-    """The mesh's first `count` groups."""
-    vertices = len(mesh.vertices)
-    address = _address(mesh) if count and vertices else 0
+    """The mesh's first `count` groups. If that is 0, there are no rows either."""
+    vertices = len(mesh.vertices) if count else 0
+    address = _address(mesh) if vertices else 0
     rows = core.view_of(address, ROW, (vertices,)) if address else np.zeros(vertices, ROW)
     groups = Groups.from_rows(count, rows)
-    if count and vertices:
+    if vertices:
         _check(mesh, groups, int(np.diff(groups.starts).argmax()))
     return groups
 

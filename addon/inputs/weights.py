@@ -53,7 +53,7 @@ class Weights:
         )
         self.shapes_identity = identity(*shapes)
         """Changes when a shape key is edited, but not with its value."""
-        self.key = key_of(self.names, self._groups, self.shapes_identity)
+        self.key = key_of(self.names, self.vertex_count, self._groups, self.shapes_identity)
         self._shape_hashes: Array | None = None
         self._classes: dict[tuple[str, ...], Array] = {}
         if earlier and earlier.key == self.key:
