@@ -1,5 +1,6 @@
 """Plain Blender meshes and objects, from arrays."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import bpy
@@ -23,6 +24,16 @@ def from_faces(name: str, positions: Array, face_offsets: Array, corner_vertices
     arrays.named(mesh, ".corner_vert", "INT")[:] = corner_vertices
     arrays.face_starts(mesh)[:] = face_offsets[:-1]
     mesh.update(calc_edges=True)
+    return mesh
+
+
+def samples_of(name: str, materials: list[Any], slots: Sequence[int]) -> Any:
+    """A mesh with these materials, and a separate triangle in each of the `slots`."""
+    count = len(slots)
+    corners = np.tile(np.eye(3), (count, 1)) + np.repeat(np.arange(count), 3)[:, None]
+    mesh = from_triangles(name, corners, np.arange(3 * count).reshape(-1, 3))
+    arrays.set_materials(mesh, materials)
+    arrays.new_attribute(mesh, "material_index", "INT", "face")[:] = slots
     return mesh
 
 

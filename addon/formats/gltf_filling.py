@@ -6,7 +6,7 @@ import numpy as np
 
 from microtess.core import Array
 from microtess.formats.corners import rows, unit
-from microtess.formats.gltf_vertices import compacted
+from microtess.micro.base_mesh import compacted
 
 from .gltf_proxies import MARK, Geometry, Proxies, Skin, colour_mark
 from .shown import Y_UP

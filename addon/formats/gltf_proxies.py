@@ -181,11 +181,7 @@ def colour_mark(place: int, count: int) -> float:
 
 def make(mesh: Any, geometry: Geometry, number: int) -> Any:
     """A new mesh to stand for this one."""
-    count = len(geometry.indices)
-    corners = np.tile(np.eye(3), (count, 1)) + np.repeat(np.arange(count), 3)[:, None]
-    proxy = meshes.from_triangles(mesh.name, corners, np.arange(3 * count).reshape(-1, 3))
-    arrays.set_materials(proxy, list(mesh.materials))
-    arrays.new_attribute(proxy, "material_index", "INT", "face")[:] = list(geometry.indices)
+    proxy = meshes.samples_of(mesh.name, list(mesh.materials), list(geometry.indices))
     colours = mesh.color_attributes.keys()
     for each in mesh.attributes:
         if each.name in colours or each.name in mesh.uv_layers or each in _custom(mesh):

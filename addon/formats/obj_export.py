@@ -39,13 +39,9 @@ def _materials_of(obj: Any) -> list[Any]:
 
 def _write_samples(path: Path, failure: str, materials: list[Any]) -> None:
     """Has Blender export a triangle of each material, from a scene of their own."""
-    count = len(materials)
     with runtime.paused(), ExitStack() as undoing:
-        points = np.tile(np.eye(3), (count, 1))
-        mesh = meshes.from_triangles("Samples", points, np.arange(3 * count).reshape(-1, 3))
+        mesh = meshes.samples_of("Samples", materials, range(len(materials)))
         undoing.callback(bpy.data.meshes.remove, mesh)
-        arrays.set_materials(mesh, materials)
-        arrays.new_attribute(mesh, "material_index", "INT", "face")[:] = range(count)
         scene = bpy.data.scenes.new("Samples")
         undoing.callback(bpy.data.scenes.remove, scene)
         scene.frame_current = bpy.context.scene.frame_current

@@ -15,13 +15,6 @@ def without_noise(steps: Array, base: Array) -> Array:
     return np.where(differs, steps.view(np.uint64), base.view(np.uint64)).view(np.int16)
 
 
-def compacted(indices: Array, vertex_count: int) -> tuple[Array, Array]:
-    """The vertices that the indices use, and the indices among just those."""
-    is_used = np.zeros(vertex_count, bool)
-    is_used[indices] = True
-    return np.flatnonzero(is_used), (np.cumsum(is_used, dtype=np.int32) - 1)[indices]
-
-
 def influences(groups: Iterable[Array], vertex_count: int) -> tuple[Array, Array]:
     """For each vertex the groups that it is in and its weights, the heaviest first. Rows are filled
     up to a multiple of four with the weight 0. `groups` has a weight for every vertex."""

@@ -8,13 +8,12 @@ import numpy as np
 
 from .. import core
 from ..core import Array
-from ..micro.base_mesh import area_vectors, blend
+from ..micro.base_mesh import area_vectors, blend, compacted
 from ..micro.dense.simplifier import (
     SEAM_TOLERANCE,
     Faces,
     Simplifier,
     at_unit_size,
-    compacted,
     first_equal_rows,
 )
 from ..micro.tilts import unit

@@ -22,6 +22,13 @@ HIGHEST_RELIEF = 1e12
 MOST_FACES_AT_ONCE = 1 << 24
 
 
+def compacted(triangles: Array, vertex_count: int) -> tuple[Array, Array]:
+    """The vertices that the triangles use, and the triangles as places among those."""
+    is_used = np.zeros(vertex_count, bool)
+    is_used[triangles] = True
+    return np.flatnonzero(is_used), (np.cumsum(is_used, dtype=np.int32) - 1)[triangles]
+
+
 def area_vectors(positions: Array, triangles: Array) -> Array:
     a, b, c = positions[triangles.T]
     return np.asarray(np.cross(b - a, c - a) / 2)

@@ -9,9 +9,8 @@ from ..core import Array
 from ..errors import MicrotessError
 from ..settings import SETTINGS, Settings
 from . import quantising
-from .base_mesh import plan_levels
+from .base_mesh import compacted, plan_levels
 from .colouring import Colouring
-from .dense.simplifier import compacted
 from .lattice import Lattice
 from .micromesh import Micromesh
 from .palette import (

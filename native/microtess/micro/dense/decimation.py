@@ -17,8 +17,8 @@ from ...cage import Cage
 from ...core import Array
 from ...errors import MicrotessError
 from ...progress import Work
-from ..base_mesh import BaseMesh
-from .simplifier import Simplifier, at_unit_size, compacted
+from ..base_mesh import BaseMesh, compacted
+from .simplifier import Simplifier, at_unit_size
 
 DENSE_PER_CAGE_TRIANGLE, FEWEST, MOST = 24, 500, 100_000
 # The farthest that a cage lies from the dense mesh, as a share of its diagonal.

@@ -38,13 +38,6 @@ def first_equal_rows(table: Array) -> Array:
     return firsts
 
 
-def compacted(triangles: Array, vertex_count: int) -> tuple[Array, Array]:
-    """The vertices that the triangles use, and the triangles as places among those."""
-    is_used = np.zeros(vertex_count, bool)
-    is_used[triangles] = True
-    return np.flatnonzero(is_used), (np.cumsum(is_used, dtype=np.int32) - 1)[triangles]
-
-
 class Faces(NamedTuple):
     """mt_lod in microtess.h describes these, which have a row for each triangle."""
 
