@@ -1,13 +1,13 @@
 """One of our modifiers as a depsgraph has evaluated it, and the mesh that enters it."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import bpy
-import numpy as np
 
 from microtess import Settings
+from microtess.core import Array
 
 from ..blender import arrays
 from ..modifier import group, hidden, modifiers
@@ -122,6 +122,25 @@ def _render_levels(evaluated: Any, index: int, scene: Any) -> Iterator[None]:
 
 
 @contextmanager
+def _showing(evaluated: Any, flag: str, wanted: Array) -> Iterator[None]:
+    """Switches modifiers on and off for a while. Only the evaluated copy is touched, so no update
+    follows."""
+    shown = arrays.read(evaluated.modifiers, flag, bool)
+    arrays.write_flags(evaluated.modifiers, flag, wanted)
+    try:
+        yield
+    finally:
+        arrays.write_flags(evaluated.modifiers, flag, shown)
+
+
+def without_those_above(at: Evaluated) -> AbstractContextManager[None]:
+    """Evaluations of the viewport inside this begin with our modifier."""
+    wanted = arrays.read(at.obj.modifiers, "show_viewport", bool)
+    wanted[: at.index] = False
+    return _showing(at.obj, "show_viewport", wanted)
+
+
+@contextmanager
 def cage_mesh(
     evaluated: Any,
     index: int,
@@ -130,21 +149,15 @@ def cage_mesh(
     left_out: Sequence[int] = (),
 ) -> Iterator[Any]:
     """The mesh above modifier `index`; `as_rendered` gets a render's from the viewport's graph.
-    The modifiers whose numbers are `left_out` do not count.
-
-    Only the evaluated copy is touched, so no update follows. Assigning to properties can fail
-    during a render, hence foreach_set.
-    """
+    The modifiers whose numbers are `left_out` do not count."""
     flag = "show_render" if depsgraph.mode == "RENDER" else "show_viewport"
-    shown = arrays.read(evaluated.modifiers, flag, bool)
     wanted = arrays.read(evaluated.modifiers, "show_render" if as_rendered else flag, bool)
-    wanted[list(left_out)] = False
-    arrays.write_flags(evaluated.modifiers, flag, wanted & (np.arange(len(shown)) < index))
-    try:
-        with _render_levels(evaluated, index if as_rendered else 0, depsgraph.scene_eval):
-            mesh = evaluated.to_mesh(preserve_all_data_layers=True, depsgraph=depsgraph)
-    finally:
-        arrays.write_flags(evaluated.modifiers, flag, shown)
+    wanted[[*left_out, *range(index, len(wanted))]] = False
+    with (
+        _showing(evaluated, flag, wanted),
+        _render_levels(evaluated, index if as_rendered else 0, depsgraph.scene_eval),
+    ):
+        mesh = evaluated.to_mesh(preserve_all_data_layers=True, depsgraph=depsgraph)
     try:
         yield mesh
     finally:

@@ -20,6 +20,8 @@ FORMAT_KEY, SOCKETS_KEY, BUILT_BY_KEY = (
     "microtess_sockets",
     "microtess_built_by",
 )
+REVISION = 1
+"""Raising this has files rebuild their nodes, as a new version does."""
 SOCKET_TYPES = {
     "float": "Float",
     "length": "Float",
@@ -103,7 +105,12 @@ def shared_group() -> Any:
 
 
 def _built_by() -> str:
-    return f"{__version__} {bpy.app.version[:2]}"
+    return f"{__version__}.{REVISION} {bpy.app.version[:2]}"
+
+
+def has_our_nodes(tree: Any) -> bool:
+    """Whether the nodes are those that this add-on would build. A linked group's may not be."""
+    return bool(tree.get(BUILT_BY_KEY) == _built_by())
 
 
 def build() -> Any:
@@ -123,12 +130,12 @@ def refresh(tree: Any) -> list[str]:
         _migrate_from_1(tree)
     if tree[FORMAT_KEY] != FORMAT:
         return []
-    built_by, added = _built_by(), {}
-    if tree.library is None and tree.get(BUILT_BY_KEY) != built_by:
+    added = {}
+    if tree.library is None and not has_our_nodes(tree):
         added = _add_missing_sockets(tree)
         _lay_out(tree)
         _build_nodes(tree, added)
-        tree[BUILT_BY_KEY] = built_by
+        tree[BUILT_BY_KEY] = _built_by()
     return list(added)
 
 

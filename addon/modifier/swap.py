@@ -184,7 +184,8 @@ def swap(cage: Value, hidden: Mapping[str, Value]) -> Value:
     is_frozen = is_in_doubt.choose(metadata(frozen[1], "built"), False)
     use_frozen = is_frozen.choose(_fits(cage, frozen[1]), False)
     result, binding = (use_frozen.choose(*each) for each in zip(frozen, requested, strict=True))
-    fits = use_frozen.choose(use_frozen, _fits(cage, requested[1]))
+    is_known_to_fit = use_frozen | request(asked, "trusted")
+    fits = is_known_to_fit.choose(is_known_to_fit, _fits(cage, requested[1]))
     result = _posed(cage, result, binding, asked)
     materials = [hidden[name] for name in engines.MATERIAL_SOCKETS]
     count = hidden["render_material_count"] * ~request(asked, "plain")

@@ -79,7 +79,8 @@ METADATA = FOR_NODES | FOR_PYTHON
 # "plain" says that no render engine is looking, so the result keeps the user's own materials.
 # "fleeting" says that nothing is likely to keep the mesh either, and "draft" that the next change
 # is about to come. "rigid" says that the add-on will answer any move of the cage with a new result,
-# so following it would be wasted.
+# so following it would be wasted. "trusted" holds only for one evaluation by the add-on, which has
+# just made the result for this very cage, and so leaves out the modifiers above.
 REQUEST = {
     "source": "INT",
     "failed": "BOOLEAN",
@@ -88,6 +89,7 @@ REQUEST = {
     "fleeting": "BOOLEAN",
     "draft": "BOOLEAN",
     "rigid": "BOOLEAN",
+    "trusted": "BOOLEAN",
 }
 
 # Attributes of the result that say where each element lies on the cage, by the core's names.

@@ -24,8 +24,11 @@ from . import colours
 from .stages import Carried, FillInputs, StageCache
 
 Filled = dict[str, core.Array]
+Carrying = list[tuple[Attribute, core.Array]]
 Release = Callable[[], None] | None
 LARGE_CORNER_COUNT = 6_000_000
+# Two fills pay from this many triangles, in all and for each patch. Each must walk all patches.
+LARGE_COST, DENSE_PATCH = 100_000, 64
 # For each of the core's outputs, the name and type of the attribute that takes it.
 BUILT_IN = {
     "positions": ("position", "FLOAT_VECTOR"),
@@ -46,6 +49,17 @@ ADDED |= {
     output: (name, "FLOAT" if name == tables.SPARED else "FLOAT_VECTOR")
     for name, output in FOR_SHADING.items()
 }
+KINDS = BUILT_IN | ADDED
+ELEMENTS = {"point": "vertices", "edge": "edges", "corner": "loops", "face": "polygons"}
+# The outputs that need no evaluation of the surface.
+LAYOUT = (
+    "edge_vertices",
+    "corner_vertices",
+    "corner_edges",
+    "face_offsets",
+    "face_patches",
+    "corner_patch_uvs",
+)
 SURFACE = (
     *FOR_SHADING.values(),
     "positions",
@@ -201,7 +215,7 @@ def _base_normals(plan: Plan, topology: Topology) -> Attribute:
 
 def _outputs(plan: Plan, carried: Carried) -> list[str]:
     """The names of the core's outputs that the result stores."""
-    names = [name for name in BUILT_IN if name in plan.outputs()]
+    names = [name for name in (*BUILT_IN, "face_offsets") if name in plan.outputs()]
     names += ["vertex_patches", "vertex_patch_uvs", *plan.surface.following_outputs]
     if carried.normals:
         names.append("normals")
@@ -219,7 +233,12 @@ def _add_attributes(mesh: Any, plan: Plan, names: list[str]) -> None:
 
 
 def _arrays(mesh: Any, names: list[str]) -> Filled:
-    return {name: arrays.named(mesh, *(BUILT_IN | ADDED)[name]) for name in names}
+    return {
+        name: arrays.face_starts(mesh)
+        if name == "face_offsets"
+        else arrays.named(mesh, *KINDS[name])
+        for name in names
+    }
 
 
 def _write_surface(
@@ -262,7 +281,7 @@ def _write_all(
     if _has_blended_normals(carried, plan):
         sources[REST_NORMAL], kinds[REST_NORMAL] = _base_normals(plan, topology), "FLOAT_VECTOR"
     names = _outputs(plan, carried)
-    size = plan.bytes_for(names) + 4 * sizes["face"]
+    size = plan.bytes_for(names)
     size += sum(sizes[each.domain] * each.values[:1].nbytes for each in sources.values())
     size += sizes["point"] + sizes["edge"] + sizes["face"]
     # Check memory before clearing, so that a refusal keeps the old result.
@@ -274,23 +293,39 @@ def _write_all(
     hidden.clear(pair.result)
     if was_large and release:
         release()
-    mesh.vertices.add(sizes["point"])
-    mesh.edges.add(sizes["edge"])
-    mesh.loops.add(sizes["corner"])
-    mesh.polygons.add(sizes["face"])
-    for name, source in sources.items():
-        mesh.attributes.new(name, kinds[name], source.domain.upper())
-    _add_attributes(mesh, plan, names)
-    targets = scratch | _arrays(mesh, names)
-    if plan.has_faces:
-        targets["face_offsets"] = arrays.face_starts(mesh)
-    attributes = [
-        (source, arrays.named(mesh, name, kinds[name])) for name, source in sources.items()
-    ]
-    plan.fill(targets, attributes)
+
+    def allocated(names: list[str], of_cage: list[str]) -> tuple[Filled, Carrying]:
+        domains = [plan.outputs()[name][0] for name in names]
+        _add_elements(mesh, plan, {*domains, *(sources[name].domain for name in of_cage)})
+        for name in of_cage:
+            mesh.attributes.new(name, kinds[name], sources[name].domain.upper())
+        _add_attributes(mesh, plan, names)
+        carrying = [(sources[name], arrays.named(mesh, name, kinds[name])) for name in of_cage]
+        return _arrays(mesh, names), carrying
+
+    if plan.cost < max(LARGE_COST, DENSE_PATCH * plan.surface.cage.element_count("patch")):
+        targets, attributes = allocated(names, list(sources))
+        plan.fill(scratch | targets, attributes)
+    else:
+        # Blender zeroes new arrays on one thread, so the others evaluate the surface meanwhile.
+        first = [
+            name
+            for name, each in sources.items()
+            if each.domain == "point" or name == carried.roles.render_color
+        ]
+        targets, attributes = allocated([name for name in names if name not in LAYOUT], first)
+        with plan.filling(scratch | targets, attributes):
+            rest = [name for name in sources if name not in first]
+            plan.fill(*allocated([name for name in names if name in LAYOUT], rest))
     _choose_uv_map(mesh, "active", carried.roles.active_uv)
     _choose_uv_map(mesh, "active_render", carried.roles.render_uv)
-    return targets
+    return scratch | targets
+
+
+def _add_elements(mesh: Any, plan: Plan, domains: set[str]) -> None:
+    for domain, name in ELEMENTS.items():
+        if domain in domains and not (elements := getattr(mesh, name)):
+            elements.add(plan.sizes[domain])
 
 
 def _choose_uv_map(mesh: Any, flag: str, name: str) -> None:

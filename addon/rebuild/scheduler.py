@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import bpy
@@ -60,12 +60,15 @@ def run(depsgraph: Any, occasion: Occasion, only_changed: bool = False) -> None:
         changes.objects |= layer.dirty
         untouched = changes.untouched(layer.statuses, state.sources) if only_changed else set()
         is_same_set = not changes.of_modifiers and len(bpy.data.objects) == state.object_count
+        changed = set()
         if not (is_same_set and 0 < len(untouched) == len(layer.statuses)):
             ours = list(modifiers.all_modifiers())
             _tidy(ours, depsgraph)
             _provide_all(ours, depsgraph)
-            _update_in_order(_due(ours, depsgraph, occasion, untouched), ours, depsgraph, occasion)
+            due = _due(ours, depsgraph, occasion, untouched)
+            changed = _update_in_order(due, ours, depsgraph, occasion)
         shading.tidy()
+        _evaluate_trusting(changed, depsgraph)
 
 
 def run_temporary(depsgraph: Any, only_lacking: bool = False) -> None:
@@ -78,11 +81,14 @@ def run_temporary(depsgraph: Any, only_lacking: bool = False) -> None:
         _update_in_order(due, ours, depsgraph, Occasion(edited=False))
 
 
-def _update_in_order(due: list[Any], ours: list[Any], depsgraph: Any, occasion: Occasion) -> None:
+def _update_in_order(
+    due: list[Any], ours: list[Any], depsgraph: Any, occasion: Occasion
+) -> set[Any]:
     """Updates each result before those that it feeds or is shared with, and those too if it
-    changed."""
+    changed. Returns the modifiers whose output is yet to be evaluated."""
+    unevaluated: set[Any] = set()
     if not due:
-        return
+        return unevaluated
     state, dependencies = runtime.current(), Dependencies(ours)
     statuses = state.temporary if is_temporary(depsgraph) else state.layer(depsgraph).statuses
     holders: dict[int, Any] = {}
@@ -120,9 +126,22 @@ def _update_in_order(due: list[Any], ours: list[Any], depsgraph: Any, occasion: 
         of_changed_twins = (of_changed_twins & waiting) | borrowing
         waiting |= fed | borrowing
         due = [each for each in ours if each in waiting and Evaluated(each, depsgraph).is_shown]
+        unevaluated.update(changed)
         if not due:
-            return
+            break
         if fed.intersection(due):
+            _evaluate(depsgraph)
+            unevaluated.clear()
+    return unevaluated
+
+
+def _evaluate_trusting(changed: set[Any], depsgraph: Any) -> None:
+    """Left to Blender, the evaluation of new results would run the modifiers above them again."""
+    ats = (Evaluated(each, depsgraph) for each in changed)
+    if trusted := list(filter(update.gains_by_trust, ats)):
+        with ExitStack() as stack:
+            for at in trusted:
+                stack.enter_context(update.trusting(at))
             _evaluate(depsgraph)
 
 

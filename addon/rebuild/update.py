@@ -1,15 +1,17 @@
 """Brings one modifier's result up to date in one depsgraph, and notes how that went."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from traceback import print_exception
 
 from microtess import MicrotessError, Settings
 from microtess.plan import Plan
 
-from ..inputs.evaluated import Evaluated
+from ..inputs.evaluated import Evaluated, without_those_above
 from ..inputs.scene import Purpose
-from ..modifier import binding, hidden, modifiers
+from ..modifier import binding, group, hidden, modifiers
 from ..modifier.hidden import modifier_id
 from ..modifier.tables import Source
 from . import exit_status, frozen, reading, runtime, shading, storing
@@ -19,6 +21,8 @@ from .storing import Holders
 
 # Planning that takes more seconds than this goes on behind the window.
 PATIENCE = 0.25
+# The nodes check a cage of this many faces in about a millisecond.
+QUICKLY_COMPARED = 10_000
 
 
 @dataclass(frozen=True)
@@ -86,11 +90,38 @@ def _publish(at: Evaluated, status: Status) -> bool:
         plain=plain,
         fleeting=plain and not runtime.current().purpose(at).is_final,
         draft=status.state is State.DRAFT,
-        rigid=status.is_rigid and status.state is State.CURRENT,
+        rigid=status.follows_edits,
     )
     if not at.is_temporary:
         changed |= modifiers.show_message(at.obj.modifiers[at.index], status.message)
     return changed
+
+
+def gains_by_trust(at: Evaluated) -> bool:
+    """Whether the result was made for the very cage that the nodes would get, and making that again
+    or comparing it takes time."""
+    status = runtime.current().status_in(at)
+    inputs = status.inputs
+    if not (inputs and status.is_rigid and status.state in (State.CURRENT, State.DRAFT)):
+        return False
+    return (
+        (at.index > 0 or inputs.snapshot.topology.face_count > QUICKLY_COMPARED)
+        and status.metadata.get("key") == inputs.fill.key
+        and group.has_our_nodes(at.modifier.node_group)
+    )
+
+
+@contextmanager
+def trusting(at: Evaluated) -> Iterator[None]:
+    """An evaluation inside this shows the result without making the cage."""
+    live = storing.live_pair(at).binding
+    binding.write_request(live.data, trusted=True, rigid=True)
+    try:
+        with without_those_above(at):
+            yield
+    finally:
+        rigid = runtime.current().status_in(at).follows_edits
+        binding.write_request(live.data, trusted=False, rigid=rigid)
 
 
 def abandon(at: Evaluated) -> None:

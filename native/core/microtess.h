@@ -59,10 +59,11 @@ enum {
 
 /* How a call runs. Another thread may set `cancel` and read `progress` meanwhile. */
 typedef struct {
-    int32_t threads;  /* the most to use; 0 counts as 1 */
-    int32_t baseline; /* nonzero: leave out AVX2 */
-    int32_t cancel;   /* nonzero: stop soon, with MT_CANCELLED */
-    int32_t progress; /* of the current pass, up to MT_PROGRESS_END */
+    int32_t threads;        /* the most to use; 0 counts as 1 */
+    int32_t baseline;       /* nonzero: leave out AVX2 */
+    int32_t cancel;         /* nonzero: stop soon, with MT_CANCELLED */
+    int32_t progress;       /* of the current pass, up to MT_PROGRESS_END */
+    int32_t caller_is_busy; /* while nonzero, one of the threads is left to the caller */
 } mt_job;
 
 /* Returns the static name of the vector code that this job would use: "avx2", "sse2" or "neon". */
@@ -627,7 +628,7 @@ MT_API size_t mt_plan_get_lowered(const mt_plan *plan, float *boxes);
 /* Frees a plan. */
 MT_API void mt_plan_free(mt_plan *plan);
 
-/* A plan in the making, for hosts that must keep drawing meanwhile. */
+/* A plan or a fill in the making, for hosts that have other work meanwhile. */
 typedef struct mt_task mt_task;
 
 /* Starts mt_plan_create on a thread of its own, or finishes a small plan at once. The task borrows
@@ -635,7 +636,7 @@ typedef struct mt_task mt_task;
  * cannot start, this fails with MT_NO_MEMORY and writes null. */
 MT_API mt_status mt_plan_start(const mt_surface *surface, const mt_plan_desc *desc, mt_job *job,
                                mt_task **task);
-/* Returns nonzero once mt_plan_finish would not have to wait. */
+/* Returns nonzero once finishing the task would not have to wait. */
 MT_API int32_t mt_task_is_done(const mt_task *task);
 /* Waits for the task and frees it. The outputs and the status are those of mt_plan_create. */
 MT_API mt_status mt_plan_finish(mt_task *task, mt_plan **plan, mt_counts *counts);
@@ -662,7 +663,8 @@ typedef struct {
     void *target;
 } mt_attribute;
 
-/* The arrays that mt_fill writes, sized by mt_counts. All but `positions` are optional.
+/* The arrays that mt_fill writes, sized by mt_counts. All are optional. `normals`, and all that is
+ * per vertex, need `positions`; without those the surface is not evaluated.
  * `vertex_tangent_offsets` needs `vertex_patch_uvs`, and `vertex_band_terms` needs both.
  * `face_patches` and `corner_patch_uvs` need each other. */
 typedef struct {
@@ -711,6 +713,13 @@ typedef struct {
  *
  * Fails with MT_BAD_ARGUMENT if the outputs or an attribute's size break the rules above. */
 MT_API mt_status mt_fill(const mt_plan *plan, const mt_output *output, mt_job *job);
+/* Starts mt_fill on a thread of its own. Other arrays of the plan may be filled meanwhile. The task
+ * borrows all arguments and their arrays, and must be passed to mt_fill_finish. If the thread
+ * cannot start, this fails with MT_NO_MEMORY and writes null. */
+MT_API mt_status mt_fill_start(const mt_plan *plan, const mt_output *output, mt_job *job,
+                               mt_task **task);
+/* Clears the job's `caller_is_busy`, waits for the task and frees it. The status is mt_fill's. */
+MT_API mt_status mt_fill_finish(mt_task *task);
 
 /* A vertex's weight in one vertex group. */
 typedef struct {

@@ -3,7 +3,8 @@
 import functools
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -138,8 +139,35 @@ class Plan:
         attributes: Sequence[tuple[Attribute, Array]] = (),
         job: Any = None,
     ) -> None:
-        """Writes the named outputs, and each attribute into the array beside it."""
-        height_cache = self.height_cache
+        """Writes the named outputs, and each attribute into the array beside it. Normals, and
+        whatever is per vertex, need the positions."""
+        with self._output(arrays, attributes) as output:
+            core.check(core.library().mt_fill(self.handle, output, job or core.new_job()), "output")
+
+    @contextmanager
+    def filling(
+        self, arrays: Mapping[str, Array], attributes: Sequence[tuple[Attribute, Array]] = ()
+    ) -> Iterator[None]:
+        """Does `fill` on the other cores during the block, which must leave the arrays alone."""
+        lib, job, task = core.library(), core.new_job(), core.ffi.new("mt_task **")
+        job.caller_is_busy = 1
+        with self._output(arrays, attributes) as output:
+            try:
+                core.check(lib.mt_fill_start(self.handle, output, job, task), "output")
+                yield
+            except BaseException:
+                job.cancel = 1
+                raise
+            finally:
+                status = lib.mt_fill_finish(task[0]) if task[0] else 0
+            core.check(status, "output")
+
+    @contextmanager
+    def _output(
+        self, arrays: Mapping[str, Array], attributes: Sequence[tuple[Attribute, Array]]
+    ) -> Iterator[Any]:
+        """An mt_output for the block to fill."""
+        height_cache = self.height_cache if "positions" in arrays else None
         outputs = self.outputs()
         for name, array in arrays.items():
             domain, dtype, width = outputs[name]
@@ -165,7 +193,7 @@ class Plan:
                 }
             )
         carried = core.ffi.new("mt_attribute[]", fields)
-        output = core.new(
+        yield core.new(
             "mt_output",
             attributes=carried,
             attribute_count=len(fields),
@@ -175,7 +203,6 @@ class Plan:
             reuse_height_cache=bool(height_cache and height_cache.is_filled),
             **{name: core.pointer(array) for name, array in arrays.items()},
         )
-        core.check(core.library().mt_fill(self.handle, output, job or core.new_job()), "output")
         if height_cache:
             height_cache.is_filled = True
 

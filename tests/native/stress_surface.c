@@ -1,6 +1,30 @@
 /* The pipeline from a cage to a filled mesh, and the preview's tables. */
 #include "stress.h"
 
+/* The vertices in the background, and the faces meanwhile. The first attribute is on corners. */
+static mt_status fill_in_two(const mt_plan *plan, const mt_output *all) {
+    mt_output vertices = *all;
+    vertices.edge_vertices = vertices.face_offsets = NULL;
+    vertices.corner_vertices = vertices.corner_edges = NULL;
+    vertices.attributes++;
+    vertices.attribute_count--;
+    mt_output faces = {.edge_vertices = all->edge_vertices,
+                       .face_offsets = all->face_offsets,
+                       .corner_vertices = all->corner_vertices,
+                       .corner_edges = all->corner_edges,
+                       .attributes = all->attributes,
+                       .attribute_count = 1};
+    mt_job behind = job;
+    behind.caller_is_busy = 1;
+    mt_task *task;
+    mt_status status = mt_fill_start(plan, &vertices, &behind, &task);
+    if (status != MT_OK)
+        return status;
+    status = mt_fill(plan, &faces, &job);
+    mt_status other = mt_fill_finish(task);
+    return status != MT_OK ? status : other;
+}
+
 mt_status fill(const mt_plan *plan, mt_counts counts, mt_shading shading, const Model *model,
                mt_output *out, uint32_t *hash) {
     int64_t v = counts.vertices;
@@ -27,7 +51,7 @@ mt_status fill(const mt_plan *plan, mt_counts counts, mt_shading shading, const 
     out->vertex_bases = room(v, 12);
     out->vertex_base_normals = room(v, 12);
     out->vertex_spared_shares = out->vertex_tangent_offsets ? room(v, 12) : NULL;
-    mt_status status = mt_fill(plan, out, &job);
+    mt_status status = below(2) ? mt_fill(plan, out, &job) : fill_in_two(plan, out);
     for (int64_t i = 0; status == MT_OK && i < c; i++) {
         int32_t vertex = out->corner_vertices[i];
         int32_t edge = out->corner_edges[i];

@@ -9,6 +9,7 @@ typedef struct {
     RangeTask task;
     void *context;
     int workers;
+    bool has_spare; /* one more worker, for when the caller is no longer busy */
     size_t next;
     mt_status status;
 } Loop;
@@ -22,8 +23,13 @@ int worker_count(const mt_job *job) {
     return mini(maxi(job->threads, 1), MAX_WORKERS);
 }
 
-static void take_runs(Loop *loop, int worker) {
-    while (__atomic_load_n(&loop->status, __ATOMIC_RELAXED) == MT_OK) {
+static bool caller_is_busy(const mt_job *job) {
+    return __atomic_load_n(&job->caller_is_busy, __ATOMIC_RELAXED);
+}
+
+static void take_runs(Loop *loop, int worker, bool only_while_busy) {
+    while (__atomic_load_n(&loop->status, __ATOMIC_RELAXED) == MT_OK &&
+           (!only_while_busy || caller_is_busy(loop->job))) {
         size_t begin = __atomic_fetch_add(&loop->next, loop->grain, __ATOMIC_RELAXED);
         if (begin >= loop->count)
             break;
@@ -38,23 +44,31 @@ static void take_runs(Loop *loop, int worker) {
     }
 }
 
+static bool has_work_left(const Loop *loop) {
+    return __atomic_load_n(&loop->next, __ATOMIC_RELAXED) < loop->count;
+}
+
 /* Starting a thread takes as long as many runs do, so each worker starts a few others, and only
  * while there is work left. One that cannot start leaves more for the rest. */
 THREAD_MAIN(work, argument) {
     enum { FOLLOWERS = 3 };
     const Share *own = argument;
     Loop *loop = own->loop;
-    Thread threads[FOLLOWERS];
-    Share shares[FOLLOWERS];
+    Thread threads[FOLLOWERS + 1];
+    Share shares[FOLLOWERS + 1];
     int started = 0;
     for (int worker = FOLLOWERS * own->worker + 1; started < FOLLOWERS && worker < loop->workers;
          worker++, started++) {
         shares[started] = (Share){loop, worker};
-        if (__atomic_load_n(&loop->next, __ATOMIC_RELAXED) >= loop->count ||
-            !thread_start(&threads[started], work, &shares[started]))
+        if (!has_work_left(loop) || !thread_start(&threads[started], work, &shares[started]))
             break;
     }
-    take_runs(loop, own->worker);
+    if (!own->worker && loop->has_spare) {
+        take_runs(loop, 0, true);
+        shares[started] = (Share){loop, loop->workers};
+        started += has_work_left(loop) && thread_start(&threads[started], work, &shares[started]);
+    }
+    take_runs(loop, own->worker, false);
     while (started)
         thread_join(threads[--started]);
     return 0;
@@ -63,7 +77,8 @@ THREAD_MAIN(work, argument) {
 mt_status parallel_for(mt_job *job, size_t count, size_t grain, RangeTask task, void *context) {
     size_t runs = (count + grain - 1) / grain;
     int workers = runs < (size_t)worker_count(job) ? (int)runs : worker_count(job);
-    Loop loop = {job, count, grain, task, context, workers, 0, MT_OK};
+    bool has_spare = workers > 1 && workers == worker_count(job) && caller_is_busy(job);
+    Loop loop = {job, count, grain, task, context, workers - has_spare, has_spare, 0, MT_OK};
     work(&(Share){&loop, 0});
     return loop.status;
 }

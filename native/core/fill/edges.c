@@ -51,6 +51,8 @@ mt_status fill_cage_vertices(void *context, size_t begin, size_t end, int worker
 static void write_segments(const FillContext *fill, DicedEdge diced, int32_t cage_edge) {
     const EdgeSample *edge_samples = fill->plan->layout.edge_samples.items + diced.first;
     int32_t *edge_vertices = fill->out->edge_vertices;
+    if (!edge_vertices && !fill->carries_to_edges)
+        return;
     int32_t first = 0;
     int32_t count = 0;
     for (int32_t i = 0; i < diced.segments; i++) {
@@ -99,6 +101,8 @@ mt_status fill_cage_edges(void *context, size_t begin, size_t end, int worker) {
         Vec2 from = domain_corner(owner % 4, sides);
         Vec2 to = domain_corner(next_half_edge(cage, owner) % 4, sides);
         write_segments(fill, diced, (int32_t)edge);
+        if (!fill->out->positions)
+            continue;
         const uint8_t *seams = fill->surface->edge_seams;
         if (diced.segments <= MOST_BATCHED_SEGMENTS && !(seams && seams[edge])) {
             const EdgeSample *sample = fill->plan->layout.edge_samples.items + diced.first + 1;
@@ -135,7 +139,8 @@ mt_status fill_split_edges(void *context, size_t begin, size_t end, int worker) 
     for (const SplitEdge *split = fill->plan->layout.split_edges.items + begin; begin < end;
          begin++, split++) {
         write_segments(fill, split->diced, -1);
-        for (int32_t done = 1; done < split->diced.segments; done += STRETCH) {
+        for (int32_t done = 1; fill->out->positions && done < split->diced.segments;
+             done += STRETCH) {
             const EdgeSample *edge_samples =
                 fill->plan->layout.edge_samples.items + split->diced.first + done;
             int32_t count = mini(split->diced.segments - done, STRETCH);
@@ -155,7 +160,7 @@ void fill_loose(const FillContext *fill) {
     const mt_cage *cage = fill->cage;
     const mt_output *out = fill->out;
     const int32_t *numbers = fill->plan->vertex_numbers;
-    for (int32_t i = 0; i < cage->loose_vertex_count; i++) {
+    for (int32_t i = 0; out->positions && i < cage->loose_vertex_count; i++) {
         int32_t source = cage->loose_vertices[i];
         size_t vertex = (size_t)numbers[source];
         write_vertex(out, vertex, load3(fill->surface->desc.positions, (size_t)source),

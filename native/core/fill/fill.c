@@ -9,7 +9,9 @@ static size_t grain_for(size_t items, int64_t vertices) {
 static mt_status fill_cage(FillContext *fill, mt_job *job) {
     size_t edges = (size_t)fill->cage->surface_edge_count;
     fill_loose(fill);
-    TRY(parallel_for(job, (size_t)fill->cage->desc.vertex_count, 4096, fill_cage_vertices, fill));
+    if (fill->out->positions)
+        TRY(parallel_for(job, (size_t)fill->cage->desc.vertex_count, 4096, fill_cage_vertices,
+                         fill));
     return parallel_for(job, edges, grain_for(edges, fill->plan->edge_vertex_end), fill_cage_edges,
                         fill);
 }
@@ -72,8 +74,18 @@ mt_status fill_cage_positions(const mt_plan *plan, const mt_surface *pose, mt_jo
     return run_fill(plan, pose, &(mt_output){.positions = positions}, job, true);
 }
 
+static bool needs_positions(const mt_output *out) {
+    bool needs = out->normals || out->vertex_patches || out->vertex_patch_uvs ||
+                 out->vertex_bases || out->vertex_base_normals || out->vertex_spared_shares ||
+                 out->height_cache;
+    for (int32_t i = 0; i < out->attribute_count; i++)
+        needs |= out->attributes[i].element == MT_ON_POINTS;
+    return needs;
+}
+
 mt_status mt_fill(const mt_plan *plan, const mt_output *out, mt_job *job) {
-    if (!out->positions || (out->normals && plan->surface->cage->shading == MT_SHADE_FLAT) ||
+    if ((!out->positions && needs_positions(out)) ||
+        (out->normals && plan->surface->cage->shading == MT_SHADE_FLAT) ||
         !out->face_patches != !out->corner_patch_uvs ||
         (out->vertex_tangent_offsets && !out->vertex_patch_uvs) ||
         (out->vertex_band_terms && !out->vertex_tangent_offsets))

@@ -198,7 +198,7 @@ mt_status open_group(const FillContext *fill, Scratch *scratch, const Subpatch *
         trace_boundaries(plan, scratch, group, false);
     }
     prefetch_subpatches(plan, first + group->count, end, group->count);
-    for (int k = 0; k < group->count; k++)
+    for (int k = 0; (is_new || fill->out->positions) && k < group->count; k++)
         space_interior(plan, &scratch->samples, group, k, is_new);
     int32_t boundary = group->pattern->boundary_count;
     int32_t *restrict inner = scratch->vertices.items + boundary;

@@ -128,7 +128,8 @@ mt_status fill_subpatches(void *context, size_t begin, size_t end, int worker) {
     Pair others = neighbouring_patches(fill->plan, begin, end);
     for (Group group = {0}; begin < end; begin += (size_t)group.count) {
         TRY(open_group(fill, scratch, subpatches + begin, subpatches + end, &group));
-        if (out->normals || group.pattern->boundary_count < group.pattern->point_count)
+        bool has_interior = group.pattern->boundary_count < group.pattern->point_count;
+        if (out->normals || (out->positions && has_interior))
             TRY(evaluate_group(fill, scratch, &group));
         if (out->normals)
             TRY(shade_group(fill, scratch, &group, others));
