@@ -59,6 +59,10 @@ class Evaluated:
     def below(self) -> list[Any]:
         return list(self.obj.modifiers[self.index + 1 :])
 
+    @property
+    def is_last(self) -> bool:
+        return self.index == len(self.obj.modifiers) - 1
+
     def settings(self) -> Settings:
         return modifiers.read_settings(self.obj.modifiers[self.index])
 

@@ -116,6 +116,15 @@ def _plain(value: Any) -> Any:
     return sorted(value) if isinstance(value, set) else np.array(value).tolist()
 
 
+def plain_settings(stack: list[Any]) -> list[Any] | None:
+    """The kinds and settings of BUILDING_MODIFIERS, or None if a Bevel has a drawn profile."""
+    if any(each.type == "BEVEL" and each.profile_type == "CUSTOM" for each in stack):
+        return None
+    return [
+        (each.type, [(name, _plain(value)) for name, _, value in _settings(each)]) for each in stack
+    ]
+
+
 def _blocks_used(stack: list[Any]) -> list[Any]:
     return [
         value

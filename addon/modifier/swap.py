@@ -10,7 +10,7 @@ from ..blender.graph import Value, subgroup
 from . import engines, normals
 from .controls import controls
 from .follow import follow
-from .tables import PREFIX, Source, metadata, request, row
+from .tables import HANDED_BACK, PREFIX, Source, metadata, request, row
 
 FAILURE_MATERIAL, MAGENTA = ".Microtess failed", (1, 0, 1, 1)
 NOT_RUNNING = "Not updating: the Microtess add-on is not enabled"
@@ -79,11 +79,24 @@ def _requested(live_binding: Value, live: Value, twin: Value, saved: Value) -> V
     return source.compare("EQUAL", int(Source.LIVE)).choose(_mesh(live), other)
 
 
+def _has_moved(cage: Value, binding: Value) -> Value:
+    graph = cage.graph
+    gap = (graph.position - binding.sample(graph.position, graph.index)).length()
+    return cage.anywhere(gap, "POINT")
+
+
+@subgroup
+def _handed_back(cage: Value, binding: Value, shown: Value) -> Value:
+    """The marked cage in place of what is shown, if it has only moved."""
+    is_alike = cage.size("Point Count").compare("EQUAL", metadata(binding, "vertex_count"))
+    marked = cage.store(HANDED_BACK, is_alike)
+    return is_alike.choose(_has_moved(cage, binding), 0.0).choose(marked, shown)
+
+
 @subgroup
 def _posed(cage: Value, result: Value, binding: Value, asked: Value) -> Value:
     graph = cage.graph
-    gap = (graph.position - binding.sample(graph.position, graph.index)).length()
-    moved = (~request(asked, "rigid")).choose(cage.anywhere(gap, "POINT"), 0.0)
+    moved = (~request(asked, "rigid")).choose(_has_moved(cage, binding), 0.0)
     half_edges = controls(cage, binding)
     # Playback is not worth new base normals, so there the old ones go with the old positions.
     renews = moved & ~request(asked, "fleeting")
@@ -191,6 +204,7 @@ def swap(cage: Value, hidden: Mapping[str, Value]) -> Value:
     count = hidden["render_material_count"] * ~request(asked, "plain")
     result = engines.with_render_materials(result, count, materials)
     shown = fits.choose(_with_other_parts(cage, result), cage)
+    shown = request(asked, "hands_back").choose(_handed_back(cage, requested[1], shown), shown)
     _add_messages(hidden, is_frozen)
     failed = _has_failed(
         hidden["live_binding"], hidden["saved_binding"], is_frozen, use_frozen, fits

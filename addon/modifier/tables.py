@@ -80,7 +80,8 @@ METADATA = FOR_NODES | FOR_PYTHON
 # "fleeting" says that nothing is likely to keep the mesh either, and "draft" that the next change
 # is about to come. "rigid" says that the add-on will answer any move of the cage with a new result,
 # so following it would be wasted. "trusted" holds only for one evaluation by the add-on, which has
-# just made the result for this very cage, and so leaves out the modifiers above.
+# just made the result for this very cage, and so leaves out the modifiers above. "hands_back"
+# has a rigid cage that has moved leave the modifier as it came, for the add-on to read.
 REQUEST = {
     "source": "INT",
     "failed": "BOOLEAN",
@@ -90,7 +91,10 @@ REQUEST = {
     "draft": "BOOLEAN",
     "rigid": "BOOLEAN",
     "trusted": "BOOLEAN",
+    "hands_back": "BOOLEAN",
 }
+HANDED_BACK = ".microtess_cage"
+"""The attribute that tells such a cage from a result."""
 
 # Attributes of the result that say where each element lies on the cage, by the core's names.
 PREFIX = "microtess_"

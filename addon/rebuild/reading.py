@@ -31,12 +31,14 @@ def read_inputs(at: Evaluated, status: Status, purpose: Purpose, edited: bool) -
     status.scene = _scene_now(at, status, purpose)
     if edited:
         status.reader.forget_weights()
-    snapshot, weights = status.reader.read(at, with_generated=status.scene.uses_generated)
-    is_rigid = False
-    if not at.is_temporary:
+    above = None if at.is_temporary else Stack(at)
+    is_rigid = bool(above and above.is_rigid)
+    snapshot, weights = status.reader.read(
+        at, with_generated=status.scene.uses_generated, is_rigid=is_rigid
+    )
+    if above:
         last_pose, status.pose_identity = status.pose_identity, snapshot.pose.identity
-        above, frame = Stack(at), settings.reference_frame
-        is_rigid = above.is_rigid
+        frame = settings.reference_frame
         if not reference.keep(
             at, above, snapshot, weights.shapes_identity, frame, last_pose, edited
         ):

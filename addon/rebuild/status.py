@@ -73,11 +73,6 @@ class Status:
         return self.pending.planning if self.pending and self.state is State.PLANNING else None
 
     @property
-    def follows_edits(self) -> bool:
-        """Whether any move of the cage is answered with a new result at once."""
-        return self.is_rigid and self.state is State.CURRENT
-
-    @property
     def is_light(self) -> bool:
         """Whether a render would get a finer mesh than the one that is shown."""
         settings = self.scene.settings if self.scene else None

@@ -90,11 +90,16 @@ def _publish(at: Evaluated, status: Status) -> bool:
         plain=plain,
         fleeting=plain and not runtime.current().purpose(at).is_final,
         draft=status.state is State.DRAFT,
-        rigid=status.follows_edits,
+        **_of_rigidity(at, status),
     )
     if not at.is_temporary:
         changed |= modifiers.show_message(at.obj.modifiers[at.index], status.message)
     return changed
+
+
+def _of_rigidity(at: Evaluated, status: Status) -> dict[str, bool]:
+    rigid = status.is_rigid and status.state is State.CURRENT
+    return {"rigid": rigid, "hands_back": rigid and at.index > 0 and at.is_last}
 
 
 def gains_by_trust(at: Evaluated) -> bool:
@@ -115,19 +120,21 @@ def gains_by_trust(at: Evaluated) -> bool:
 def trusting(at: Evaluated) -> Iterator[None]:
     """An evaluation inside this shows the result without making the cage."""
     live = storing.live_pair(at).binding
-    binding.write_request(live.data, trusted=True, rigid=True)
+    binding.write_request(live.data, trusted=True, rigid=True, hands_back=False)
     try:
         with without_those_above(at):
             yield
     finally:
-        rigid = runtime.current().status_in(at).follows_edits
-        binding.write_request(live.data, trusted=False, rigid=rigid)
+        status = runtime.current().status_in(at)
+        binding.write_request(live.data, trusted=False, **_of_rigidity(at, status))
 
 
 def abandon(at: Evaluated) -> None:
     """Has the modifier say that nothing updates it any more."""
     live = storing.evaluated_pair(at, Source.LIVE)
-    if live and binding.write_request(live.binding.data, attended=False, rigid=False):
+    if live and binding.write_request(
+        live.binding.data, attended=False, rigid=False, hands_back=False
+    ):
         hidden.tag_owner(at.modifier)
 
 

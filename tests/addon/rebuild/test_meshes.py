@@ -11,6 +11,7 @@ from support import shapes
 from support.checker import area_vectors, arrays, check_mesh, open_edges, read, volume
 from support.models import GENERATED, import_model
 from support.scenes import (
+    baked_copy,
     camera,
     corner_normals,
     from_data,
@@ -23,6 +24,7 @@ from support.scenes import (
     select,
     set_up_render,
     status,
+    unit_square,
     values_of,
 )
 
@@ -205,6 +207,33 @@ def two_squares():
     """Side by side, each with vertices of its own."""
     vertices = np.vstack([shapes.SQUARE[0], np.add(shapes.SQUARE[0], (1, 0, 0))])
     return from_data(vertices.tolist(), [(0, 1, 2, 3), (4, 5, 6, 7)])
+
+
+@pytest.mark.parametrize("smooth", [False, True])
+def test_a_large_result_has_all_that_a_small_one_has(smooth):
+    obj = unit_square()
+    mesh = obj.data
+    mesh.shade_smooth() if smooth else mesh.shade_flat()
+    for name, domain in (("On points", "POINT"), ("On corners", "CORNER")):
+        colours = mesh.color_attributes.new(name, "FLOAT_COLOR", domain)
+        vertices = [x.vertex_index for x in mesh.loops] if domain == "CORNER" else range(4)
+        for colour, vertex in zip(colours.data, vertices, strict=True):
+            colour.color = (*mesh.vertices[vertex].co, 1)
+    mesh.color_attributes.default_color_name = "On corners"
+    mesh.attributes.new("Number", "INT", "FACE").data[0].value = 7
+    ops.add(factor=256, height=image(np.ones((2, 2))).name, strength=0.5, midlevel=0)
+    for made in (result(obj), baked_copy(obj).data):
+        found = arrays(made)
+        check_mesh(found, closed=False)
+        assert len(found.sizes) == 2 * 256**2
+        assert np.allclose(found.vertices[:, 2], 0.5)
+        flat = found.vertices[:, :2]
+        assert np.allclose(values_of(made, "On points")[:, :2], flat, atol=1e-6)
+        for name in ("On corners", "UVMap"):
+            assert np.allclose(values_of(made, name)[:, :2], flat[found.corners], atol=1e-6)
+        assert (values_of(made, "Number") == 7).all()
+        assert np.allclose(corner_normals(made), (0, 0, 1), atol=1e-3)
+        assert made.color_attributes.default_color_name == "On corners"
 
 
 def test_joined_vertices_keep_both_colours():
