@@ -14,7 +14,7 @@ import numpy as np
 
 from microtess import core
 from microtess.core import Array
-from microtess.groups import ROW, Groups
+from microtess.groups import ROW, WEIGHT, Groups
 
 from .arrays import unknown_layout
 
@@ -26,6 +26,7 @@ WEIGHTS_TYPE = 2
 WITH_LAYER, WITHOUT_LAYER = (struct.pack("5i", -1, -1, index, -1, -1) for index in (0, -1))
 # That lies at most this many bytes after the mesh's counts, and a layer's data after its type.
 TO_TYPES, TO_DATA = 96, 112
+NO_GROUPS = Groups(0, np.zeros(1, np.int64), np.empty(0, WEIGHT))
 
 
 def _address(mesh: Any) -> int:
@@ -55,7 +56,9 @@ def _check(mesh: Any, groups: Groups, vertex: int) -> None:
 
 def read(mesh: Any, count: int) -> Groups:
     """The mesh's first `count` groups. If that is 0, there are no rows either."""
-    vertices = len(mesh.vertices) if count else 0
+    if not count:
+        return NO_GROUPS
+    vertices = len(mesh.vertices)
     address = _address(mesh) if vertices else 0
     rows = core.view_of(address, ROW, (vertices,)) if address else np.zeros(vertices, ROW)
     groups = Groups.from_rows(count, rows)

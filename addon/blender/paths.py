@@ -1,5 +1,6 @@
 """The files that Blender's data-blocks name."""
 
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -10,5 +11,9 @@ def of_block(block: Any) -> Path:
     """The absolute path of an image's or a library's file. A file that was saved on Windows has
     backslashes, which `bpy.path.abspath` keeps in the path of a library."""
     library = getattr(block, "library", None)
-    start = str(of_block(library).parent) if library else None
-    return Path(bpy.path.abspath(block.filepath.replace("\\", "/"), start=start))
+    return _absolute(block.filepath, str(of_block(library)) if library else bpy.data.filepath)
+
+
+@functools.lru_cache(256)
+def _absolute(path: str, blend_file: str) -> Path:
+    return Path(bpy.path.abspath(path.replace("\\", "/"), start=str(Path(blend_file).parent)))

@@ -54,7 +54,11 @@ def _path(image: Any) -> Path:
 
 
 def _file_stamp(path: Path) -> tuple[int, int] | None:
-    return (path.stat().st_mtime_ns, path.stat().st_size) if path.is_file() else None
+    try:
+        found = path.stat()
+    except (OSError, ValueError):
+        return None
+    return found.st_mtime_ns, found.st_size
 
 
 def _around_number(path: Path) -> tuple[str, int, str]:

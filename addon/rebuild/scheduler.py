@@ -12,11 +12,11 @@ from microtess import MicrotessError
 from ..blender import depsgraphs, window
 from ..inputs.evaluated import Evaluated, is_temporary
 from ..modifier import hidden, modifiers
+from ..modifier.dependencies import Dependencies
 from ..modifier.hidden import ModifierId, modifier_id
 from ..modifier.tables import Source
 from . import exit_status, reading, runtime, shading, storing, update
 from .changes import Changes
-from .dependencies import Dependencies
 from .status import State
 from .update import Occasion
 
@@ -116,11 +116,10 @@ def _update_in_order(
         changed, ready = [], [each for each in due if each not in waiting]
         if len(ready) > 1:
             storing.prepare_slots(ready, depsgraph)
-        for modifier in ready:
-            at = Evaluated(modifier, depsgraph)
-            if update.update(at, occasion, holders.get, modifier in of_changed_twins):
-                changed.append(modifier)
-                note_holder(modifier)
+        ats = [Evaluated(each, depsgraph) for each in ready]
+        for modifier in update.update_all(ats, occasion, holders.get, of_changed_twins):
+            changed.append(modifier)
+            note_holder(modifier)
         fed = dependencies.fed_by(changed) | dependencies.placed_by(changed, by_view())
         borrowing = dependencies.borrowing_from(changed)
         of_changed_twins = (of_changed_twins & waiting) | borrowing
@@ -233,7 +232,7 @@ def _pace(due: list[Evaluated], dirty: set[int], occasion: Occasion) -> list[Eva
             pacer.postponed.add(owner)
     for key in () if occasion.edited else pacer.next_frame(matrices):
         started = time.perf_counter()
-        update.update(paced[key], occasion)
+        list(update.update_all([paced[key]], occasion))
         pacer.spend(time.perf_counter() - started)
     return [at for at in due if modifier_id(at.modifier) not in paced]
 

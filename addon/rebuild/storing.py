@@ -1,11 +1,13 @@
 """Finds a result among a modifier's pairs, writes it into one, and frees the others."""
 
+import time
 from collections.abc import Callable
 from typing import Any
 
 import bpy
 
 from microtess.plan import Plan
+from microtess.progress import Turns
 
 from ..blender import arrays, depsgraphs
 from ..inputs.evaluated import Evaluated
@@ -137,8 +139,10 @@ def fill(
     plan: Plan,
     started: float,
     budget: int,
-) -> Pair:
-    """Returns the pair that was written."""
+    has_company: bool,
+) -> Turns[Pair]:
+    """Returns the pair that was written. In company a small one takes two more turns, and is filled
+    between them. No turn from the first of those evaluates anything."""
     original, slots = hidden.pair(at.modifier, target), inputs.fill.carried.materials
     assert original
     if _set_slots(original, slots):
@@ -148,8 +152,15 @@ def fill(
         hidden.tag_owner(at.modifier)
         depsgraphs.evaluate(at.depsgraph)
 
+    def seconds() -> float:
+        return time.perf_counter() - started
+
     pair = live_pair(at) if target is Source.LIVE else original
-    result.write(pair, inputs.fill, plan, status.cache, budget, started, let_go)
+    if aside := has_company and result.is_small(pair, plan):
+        started += yield
+    with result.writing(pair, inputs.fill, plan, status.cache, budget, seconds, let_go, aside):
+        if aside:
+            started += yield
     if not at.is_temporary:
         result.choose_colours(pair, inputs.fill)
     return pair

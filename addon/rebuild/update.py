@@ -1,13 +1,15 @@
 """Brings one modifier's result up to date in one depsgraph, and notes how that went."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from traceback import print_exception
+from typing import Any
 
 from microtess import MicrotessError, Settings
 from microtess.plan import Plan
+from microtess.progress import Turns, in_turns
 
 from ..inputs.evaluated import Evaluated, without_those_above
 from ..inputs.scene import Purpose
@@ -21,6 +23,7 @@ from .storing import Holders
 
 # Planning that takes more seconds than this goes on behind the window.
 PATIENCE = 0.25
+WAVE_SIZE = 16
 # The nodes check a cage of this many faces in about a millisecond.
 QUICKLY_COMPARED = 10_000
 
@@ -37,18 +40,42 @@ class Occasion:
     """If not, a long plan goes on behind the window."""
 
 
-def update(
-    at: Evaluated,
+@dataclass
+class _Wave:
+    """Modifiers that go through each phase of an update together."""
+
+    occasion: Occasion
+    holders: Holders
+    size: int
+    building: set[int] = field(default_factory=set)
+    """The keys of the results that are being made."""
+
+
+def update_all(
+    ats: list[Evaluated],
     occasion: Occasion,
     holders: Holders = lambda _key: None,
-    twin_changed: bool = False,
-) -> bool:
+    of_changed_twins: Container[Any] = (),
+) -> Iterator[Any]:
+    """Yields each modifier whose output has changed. None may feed another.
+
+    Several are read, then planned, then filled. That keeps each phase's code in the processor's
+    cache, and lets other cores fill small results while Python goes on to the next.
+    """
+    for start in range(0, len(ats), WAVE_SIZE):
+        members = ats[start : start + WAVE_SIZE]
+        wave = _Wave(occasion, holders, len(members))
+        works = {at: update(at, wave, at.modifier in of_changed_twins) for at in members}
+        yield from (at.modifier for at, changed in in_turns(works) if changed)
+
+
+def update(at: Evaluated, wave: _Wave, twin_changed: bool) -> Turns[bool]:
     """Says whether the modifier's output changed. After an error the previous result stays, marked
     as failed."""
     status = runtime.current().status_in(at)
     before, written = status.error, False
     try:
-        written = _update(at, status, occasion, holders)
+        written = yield from _update(at, status, wave)
     except (MicrotessError, MemoryError) as error:
         status.fail(error)
     except Exception as error:
@@ -138,7 +165,7 @@ def abandon(at: Evaluated) -> None:
         hidden.tag_owner(at.modifier)
 
 
-def _update(at: Evaluated, status: Status, occasion: Occasion, holders: Holders) -> bool:
+def _update(at: Evaluated, status: Status, wave: _Wave) -> Turns[bool]:
     """Says whether a result was written."""
     modifiers.require_readable(at.modifier)
     if storing.evaluated_pair(at, Source.LIVE) is None:
@@ -148,10 +175,16 @@ def _update(at: Evaluated, status: Status, occasion: Occasion, holders: Holders)
     if modifiers.is_frozen(at.modifier) and frozen.check(at, status.reader):
         status.rest(State.FROZEN)
         return storing.release(at, Source.NONE)
-    started = time.perf_counter()
+    started, occasion = time.perf_counter(), wave.occasion
     purpose = runtime.current().purpose(at, occasion.draft)
     inputs = reading.read_inputs(at, status, purpose, occasion.edited)
-    key, target = inputs.fill.key, storing.target_for(at, inputs)
+    key = inputs.fill.key
+    started += yield
+    if key in wave.building:
+        # It may become a twin. If not, it must not evaluate anything while others are filled.
+        while wave.building:
+            started += yield
+    target = storing.target_for(at, inputs)
     lasting, budget = _budgets(inputs.scene.settings, purpose)
     if status.pending and status.pending.wanted != (key, lasting):
         status.drop_plan()
@@ -160,7 +193,7 @@ def _update(at: Evaluated, status: Status, occasion: Occasion, holders: Holders)
         budget = status.pending.budget
     # A draft never replaces the full result of the same inputs.
     for enough in dict.fromkeys((lasting, budget)):
-        if found := storing.find(at, target, key, enough, purpose, occasion.edited, holders):
+        if found := storing.find(at, target, key, enough, purpose, occasion.edited, wave.holders):
             status.drop_plan()
             status.show(*found, is_draft=purpose is Purpose.DRAFT, is_lighter=enough != lasting)
             return storing.release(at, status.source)
@@ -172,7 +205,11 @@ def _update(at: Evaluated, status: Status, occasion: Occasion, holders: Holders)
     planned = _plan(inputs, status, (key, lasting), budget, started, occasion.may_wait)
     if planned is None:
         return False
-    pair = storing.fill(at, target, status, inputs, *planned, budget)
+    wave.building.add(key)
+    try:
+        pair = yield from storing.fill(at, target, status, inputs, *planned, budget, wave.size > 1)
+    finally:
+        wave.building.remove(key)
     status.show(target, pair, is_draft=purpose is Purpose.DRAFT, is_lighter=budget != lasting)
     storing.release(at, target, occasion.edited)
     return True

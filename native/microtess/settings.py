@@ -462,7 +462,8 @@ class Settings:
     def __post_init__(self) -> None:
         values = self.__dict__
         for name, setting in SETTINGS.items():
-            if (value := values[name]) is not setting.default:
+            value, default = values[name], setting.default
+            if type(value) is not type(default) or value != default:
                 values[name] = setting.checked(value)
         if self.mode == "distance" and self.far <= self.near:
             raise MicrotessError(f"far ({self.far:g}) must be greater than near ({self.near:g}).")

@@ -43,6 +43,6 @@ def fresh_scene(empty_file, monkeypatch):
 @pytest.fixture
 def builds(monkeypatch):
     """Grows by one for each result that the core makes."""
-    made, write = [], result.write
-    monkeypatch.setattr(result, "write", lambda *arguments: (made.append(1), write(*arguments)))
+    made, write = [], result.writing
+    monkeypatch.setattr(result, "writing", lambda *arguments: made.append(1) or write(*arguments))
     return made

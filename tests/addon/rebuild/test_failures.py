@@ -83,7 +83,7 @@ def test_a_fault_of_our_own_fails_visibly_too(monkeypatch):
     obj, reported = primitive("plane"), []
     ops.add(factor=2)
     monkeypatch.setattr("microtess_addon.rebuild.update.print_exception", reported.append)
-    monkeypatch.setattr("microtess_addon.rebuild.result.write", lambda *_: 1 / 0)
+    monkeypatch.setattr("microtess_addon.rebuild.result.writing", lambda *_: 1 / 0)
     change(obj, factor=3)
     assert "ZeroDivisionError" in status(obj).error
     assert shown(obj).failed and rendered(obj)[0].failed and reported

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from microtess_addon.modifier import modifiers
+from microtess_addon.modifier.dependencies import Dependencies
 from microtess_addon.rebuild import reading, runtime
-from microtess_addon.rebuild.dependencies import Dependencies
 from microtess_addon.rebuild.status import State
 from support.scenes import change, faces, image, primitive, reopen, select, status
 

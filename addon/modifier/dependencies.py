@@ -10,8 +10,8 @@ from typing import Any
 
 import bpy
 
-from ..modifier import hidden
-from ..modifier.tables import Source
+from . import hidden
+from .tables import Source
 
 
 def _position(modifier: Any) -> int:
