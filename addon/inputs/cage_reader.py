@@ -69,6 +69,17 @@ class CageReader:
             snapshot = dataclasses.replace(snapshot, generated=coordinates)
         return snapshot, weights
 
+    def read_pose(self, at: Evaluated) -> Snapshot | None:
+        """The last snapshot in the present pose, unless that has other counts or is not finite."""
+        last = self._snapshot
+        assert last
+        with cage_mesh(at.obj, at.index, at.depsgraph) as mesh:
+            counts = last.topology.vertex_count, len(last.topology.corner_vertices)
+            if (len(mesh.vertices), len(mesh.loops)) != counts:
+                return None
+            pose = snapshots.take_pose(mesh, last.topology, last.pose)
+        return dataclasses.replace(last, pose=pose) if np.isfinite(pose.positions).all() else None
+
     def _take(self, at: Evaluated, index: int, mesh: Any) -> None:
         snapshot = snapshots.take(mesh, self._snapshot)
         if (

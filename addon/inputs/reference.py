@@ -70,13 +70,7 @@ def keep(
     }
     # Older records lack some of these.
     changed = {name for name, value in causes.items() if record.get(name, value) != value}
-    seen_now = {
-        "moment": identity(scene.frame_current, scene.frame_subframe, rig),
-        "cage": identity(
-            snapshot.pose.identity, snapshot.topology.identity, subdivision_limits(scene)
-        ),
-    }
-    seen_as = f"seen {identity(scene.name)}"
+    seen_as, seen_now = _seen(scene, rig, snapshot)
     seen = dict(record.get(seen_as, {}))
     if seen.get("moment") == seen_now["moment"]:
         # This finds what has no identity: weights, node trees, and other objects' shapes.
@@ -103,6 +97,20 @@ def keep(
     if dict(record.get(seen_as, {})) != seen_now:
         record[seen_as] = seen_now
     return bool(record["frame"] == frame)
+
+
+def note_pose(at: Evaluated, snapshot: Snapshot) -> None:
+    """All that `keep` would do with a record of the reference frame, where a frame has only posed
+    the cage."""
+    name, seen = _seen(at.depsgraph.scene_eval, stack.Stack(at).rig_identity(), snapshot)
+    at.store[PROPERTY][name] = seen
+
+
+def _seen(scene: Any, rig: str, snapshot: Snapshot) -> tuple[str, dict[str, str]]:
+    """The name and value of the record's entry that says what this scene last showed."""
+    cage = snapshot.pose.identity, snapshot.topology.identity, subdivision_limits(scene)
+    moment = identity(scene.frame_current, scene.frame_subframe, rig)
+    return f"seen {identity(scene.name)}", {"moment": moment, "cage": identity(*cage)}
 
 
 def _differs(at: Evaluated, snapshot: Snapshot) -> bool:

@@ -132,7 +132,7 @@ def take(mesh: Any, earlier: Snapshot | None = None) -> Snapshot:
     }
     return Snapshot(
         topology,
-        _pose(mesh, topology, earlier.pose if earlier else None),
+        take_pose(mesh, topology, earlier.pose if earlier else None),
         attributes,
         [each.name for each in mesh.attributes if each.data_type == "STRING"],
         Materials(material and material.original for material in mesh.materials),
@@ -161,7 +161,7 @@ def _topology(mesh: Any, earlier: Topology | None) -> Topology:
     return _reused(Topology(len(mesh.vertices), **kept), earlier)
 
 
-def _pose(mesh: Any, topology: Topology, earlier: Pose | None) -> Pose:
+def take_pose(mesh: Any, topology: Topology, earlier: Pose | None) -> Pose:
     positions = arrays.named(mesh, "position", "FLOAT_VECTOR")
     normals = None
     if mesh.has_custom_normals:

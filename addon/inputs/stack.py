@@ -45,6 +45,23 @@ STILL_MODIFIERS = (
 )
 # These build on a mesh, and do not merely move it.
 BUILDING_MODIFIERS = ("ARRAY", "BEVEL", "MIRROR", "SCREW", "SOLIDIFY", "SUBSURF", "TRIANGULATE")
+# Whatever the pose, these give the same faces and attributes.
+POSING_MODIFIERS = (
+    "ARMATURE",
+    "CAST",
+    "CLOTH",
+    "CORRECTIVE_SMOOTH",
+    "CURVE",
+    "HOOK",
+    "LATTICE",
+    "MESH_DEFORM",
+    "SHRINKWRAP",
+    "SIMPLE_DEFORM",
+    "SMOOTH",
+    "SUBSURF",
+    "SURFACE_DEFORM",
+    "WAVE",
+)
 # Pairs of settings that are two names for one number, so that a curve on either moves both.
 ALIASES = {"SIMPLE_DEFORM": ("angle", "factor"), "BEVEL": ("width", "width_pct")}
 # The properties that all modifiers have are for the interface, but for the two switches.
@@ -152,6 +169,19 @@ def _may_change(obj: Any) -> bool:
         or any(bone.constraints for bone in bones)
         or any(each.type not in STILL_MODIFIERS for each in obj.modifiers)
     )
+
+
+def posed_model(at: Evaluated) -> tuple[int, ...] | None:
+    """The session_uids of the object's mesh and materials, if a frame can only pose that mesh."""
+    obj = at.obj.original
+    if (
+        obj.mode == "EDIT"
+        or any(each.type not in POSING_MODIFIERS for each in at.above)
+        or any(each.data_path.startswith("modifiers") for each in curves_of(obj))
+    ):
+        return None
+    materials = (slot.material for slot in obj.material_slots)
+    return obj.data.session_uid, *(each.session_uid if each else 0 for each in materials)
 
 
 class Stack:

@@ -12,10 +12,8 @@ from ..modifier import modifiers
 from ..modifier.hidden import ModifierId
 from .status import State, Status
 
-# A change to one of these reaches a self-contained result only through its own object.
+# Like one to a mesh, a change to these reaches a self-contained result only through its own object.
 OF_OBJECTS = (
-    bpy.types.Object,
-    bpy.types.Mesh,
     bpy.types.Key,
     bpy.types.Armature,
     bpy.types.Action,
@@ -33,6 +31,7 @@ class Changes:
 
     objects: set[int] = field(default_factory=set)
     """By session_uid: all that changed in any way, be it only their place."""
+    meshes: set[int] = field(default_factory=set)
     of_modifiers: bool = False
     """Whether there may be other modifiers of ours now, or other ones are shown."""
     of_anything: bool = False
@@ -41,6 +40,8 @@ class Changes:
         if isinstance(block, bpy.types.Object):
             self.objects.add(block.session_uid)
             self.of_modifiers = self.of_modifiers or any(modifiers.all_modifiers([block]))
+        elif isinstance(block, bpy.types.Mesh):
+            self.meshes.add(block.session_uid)
         elif isinstance(block, OF_SCENES):
             self.of_modifiers = True
         elif not isinstance(block, OF_OBJECTS):

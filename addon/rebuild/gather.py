@@ -141,7 +141,7 @@ def gather(
     attributes = dict(snapshot.attributes)
     if micro:
         attributes = colours.cage_attributes(snapshot, scene.micromesh.get("material"), smooth)
-    cage = _unwelded(cage, pose, cache)
+    welded, cage = cage, _unwelded(cage, pose, cache)
     made: Cage = cache.get("cage", cage)
 
     is_posed = scene.follows_view or displacement.follows_pose
@@ -200,7 +200,8 @@ def gather(
         for_shading=tuple(sorted(needs)),
         micromesh=micro,
     )
-    return Gathered(FillInputs(plan, carried, scene.filters_colour), scene, snapshot, displacement)
+    fill = FillInputs(plan, carried, scene.filters_colour)
+    return Gathered(fill, scene, snapshot, displacement, is_unwelded=cage is not welded)
 
 
 def _unwelded(inputs: CageInputs, pose: Pose, cache: StageCache) -> CageInputs:

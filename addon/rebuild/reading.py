@@ -11,7 +11,7 @@ from microtess.solid.sparing import sparing_notes
 from ..inputs import reference
 from ..inputs.evaluated import Evaluated
 from ..inputs.scene import Purpose, SceneInputs, read_scene
-from ..inputs.stack import Stack
+from ..inputs.stack import Stack, posed_model
 from ..modifier import hidden
 from ..modifier.hidden import modifier_id
 from . import runtime
@@ -52,7 +52,42 @@ def read_inputs(at: Evaluated, status: Status, purpose: Purpose, edited: bool) -
     status.inputs = inputs
     built_for = inputs.surface.posed.pose.positions
     status.is_rigid = is_rigid and checksum(built_for) == checksum(snapshot.pose.positions)
+    if above and not (is_rigid or status.outdated) and _serves_every_pose(inputs):
+        status.posed_model = posed_model(at)
     return inputs
+
+
+def _serves_every_pose(inputs: Gathered) -> bool:
+    """As long as its welds hold. Joints make another snapshot than the one that is read."""
+    cage = inputs.surface.posed.cage
+    is_as_read = cage.added_corners is None and not inputs.is_unwelded
+    return is_as_read and not (inputs.scene.follows_view or inputs.relief.follows_pose)
+
+
+def is_only_posed(at: Evaluated, status: Status, changed_meshes: set[int]) -> bool:
+    """For a new frame. Blender counts an edit of an object's modifiers as one of its mesh."""
+    model = status.posed_model
+    return bool(
+        model
+        and status.state is State.CURRENT
+        and model[0] not in changed_meshes
+        and model == posed_model(at)
+        and not scene_changed(at)
+    )
+
+
+def read_pose(at: Evaluated, status: Status) -> Gathered | None:
+    """The last inputs in the present pose, or None if they do not hold in it."""
+    inputs, snapshot = status.inputs, status.reader.read_pose(at)
+    if not (inputs and snapshot):
+        return None
+    if status.cache.get("cage", inputs.surface.posed.cage).separated(snapshot.pose.positions).any():
+        return None
+    reference.note_pose(at, snapshot)
+    status.pose_identity = snapshot.pose.identity
+    posed = dataclasses.replace(inputs.snapshot, pose=snapshot.pose)
+    status.inputs = dataclasses.replace(inputs, snapshot=posed)
+    return status.inputs
 
 
 def _note(status: Status, inputs: Gathered) -> None:

@@ -1,5 +1,6 @@
 """Decides which results need an update, and in what order."""
 
+import dataclasses
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -11,6 +12,7 @@ from microtess import MicrotessError
 
 from ..blender import depsgraphs, window
 from ..inputs.evaluated import Evaluated, is_temporary
+from ..inputs.scene import Purpose
 from ..modifier import hidden, modifiers
 from ..modifier.dependencies import Dependencies
 from ..modifier.hidden import ModifierId, modifier_id
@@ -66,6 +68,8 @@ def run(depsgraph: Any, occasion: Occasion, only_changed: bool = False) -> None:
             _tidy(ours, depsgraph)
             _provide_all(ours, depsgraph)
             due = _due(ours, depsgraph, occasion, untouched)
+            if only_changed and not (occasion.edited or changes.of_anything):
+                due, occasion = _note_posed(due, depsgraph, occasion, changes)
             changed = _update_in_order(due, ours, depsgraph, occasion)
         shading.tidy()
         _evaluate_trusting(changed, depsgraph)
@@ -203,6 +207,24 @@ def _due(
     if occasion.draft and window.is_playing():
         due = _pace(due, dirty, occasion)
     return [at.modifier for at in due]
+
+
+def _note_posed(
+    due: list[Any], depsgraph: Any, occasion: Occasion, changes: Changes
+) -> tuple[list[Any], Occasion]:
+    """Finds the modifiers whose cage the frame has only posed. In playback those can wait until it
+    stops, if the node tree is seen to follow."""
+    state, posed, rest = runtime.current(), set(), []
+    for at in (Evaluated(each, depsgraph) for each in due):
+        status, key = state.status_in(at), modifier_id(at.modifier)
+        if reading.is_only_posed(at, status, changes.meshes):
+            posed.add(key)
+            is_followed = at.is_last and len(at.obj.data.vertices) == status.metadata["vertices"]
+            if is_followed and state.purpose(at, occasion.draft) is Purpose.DRAFT:
+                state.pacer.postponed.add(key[0])
+                continue
+        rest.append(at.modifier)
+    return rest, dataclasses.replace(occasion, only_posed=frozenset(posed))
 
 
 def _waits_for_edit_mode(at: Evaluated) -> bool:

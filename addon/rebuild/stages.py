@@ -341,6 +341,8 @@ class Gathered:
     scene: SceneInputs
     snapshot: Snapshot
     relief: Relief
+    is_unwelded: bool
+    """Whether this pose has pulled any welds apart."""
 
     @property
     def surface(self) -> SurfaceInputs:

@@ -62,6 +62,8 @@ class Status:
     pose_identity: str | None = None
     is_rigid: bool = False
     """Whether only an edit can move the cage, after which the result is made anew."""
+    posed_model: tuple[int, ...] | None = None
+    """See `stack.posed_model`. It is None unless the result serves every pose."""
     pending: PendingPlan | None = None
     """A cancelled plan stays here, so that the same work is not begun again unasked."""
     source: Source = Source.NONE
@@ -114,7 +116,7 @@ class Status:
         return self.error or next(iter(self.outdated.values()), self.budget_note)
 
     def forget_inputs(self) -> None:
-        self.settings = self.scene = self.inputs = None
+        self.settings = self.scene = self.inputs = self.posed_model = None
         self.notes, self.outdated = [], {}
 
     def show(self, source: Source, pair: Pair, is_draft: bool, is_lighter: bool) -> None:

@@ -14,7 +14,7 @@ from microtess.progress import Turns, in_turns
 from ..inputs.evaluated import Evaluated, without_those_above
 from ..inputs.scene import Purpose
 from ..modifier import binding, group, hidden, modifiers
-from ..modifier.hidden import modifier_id
+from ..modifier.hidden import ModifierId, modifier_id
 from ..modifier.tables import Source
 from . import exit_status, frozen, reading, runtime, shading, storing
 from .stages import Gathered
@@ -38,6 +38,8 @@ class Occasion:
     """More changes are likely to follow at once, as while a slider is dragged."""
     may_wait: bool = True
     """If not, a long plan goes on behind the window."""
+    only_posed: frozenset[ModifierId] = frozenset()
+    """The modifiers whose cage a new frame has moved, and no more."""
 
 
 @dataclass
@@ -177,7 +179,10 @@ def _update(at: Evaluated, status: Status, wave: _Wave) -> Turns[bool]:
         return storing.release(at, Source.NONE)
     started, occasion = time.perf_counter(), wave.occasion
     purpose = runtime.current().purpose(at, occasion.draft)
-    inputs = reading.read_inputs(at, status, purpose, occasion.edited)
+    is_posed = modifier_id(at.modifier) in occasion.only_posed
+    inputs = (is_posed and reading.read_pose(at, status)) or reading.read_inputs(
+        at, status, purpose, occasion.edited
+    )
     key = inputs.fill.key
     started += yield
     if key in wave.building:

@@ -6,10 +6,11 @@ import bpy
 import numpy as np
 import pytest
 
-from microtess_addon.modifier import modifiers
+from microtess_addon.modifier import binding, modifiers
 from microtess_addon.modifier.dependencies import Dependencies
-from microtess_addon.rebuild import reading, runtime
+from microtess_addon.rebuild import reading, runtime, scheduler
 from microtess_addon.rebuild.status import State
+from support.consumers import shown
 from support.scenes import change, faces, image, primitive, reopen, select, status
 
 ops = bpy.ops.microtess
@@ -91,3 +92,39 @@ def test_blender_s_apply_leaves_out_a_deformer_above():
     bpy.ops.object.modifier_apply(modifier="Microtess")
     corners = np.abs([each.co for each in obj.data.vertices]).max(axis=1)
     assert len(corners) == 26 and corners == pytest.approx(1)
+
+
+def test_many_objects_each_get_their_own_result_and_equal_ones_share(builds):
+    planes = [primitive("plane", size=1 + number // 2) for number in range(40)]
+    select(*planes)
+    ops.add(factor=2, height=image(np.ones((2, 2))).name, strength=0.5, midlevel=0)
+    assert len(builds) == 20
+    for number, plane in enumerate(planes):
+        change(plane, factor=2 + number % 3, strength=number / 8)
+        plane.data.materials.append(None if number % 5 else bpy.data.materials.new("Paint"))
+    change(planes[7], mask="Missing")
+    for number, plane in enumerate(planes):
+        seen = shown(plane)
+        assert seen.failed == (number == 7)
+        if not seen.failed:
+            assert seen.faces == 2 * (2 + number % 3) ** 2
+            assert seen.mesh.vertices[:, 2] == pytest.approx(number / 8)
+            assert np.ptp(seen.mesh.vertices[:, 0]) == 1 + number // 2
+
+
+def test_an_interrupt_leaves_no_result_half_written(monkeypatch):
+    planes = [primitive("plane", size=size) for size in (1, 2, 3)]
+    select(*planes)
+    ops.add(factor=200, height=image(np.ones((2, 2))).name, strength=0.5, midlevel=0)
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    for plane in planes:
+        change(plane, strength=1)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(binding, "write_metadata", interrupt)
+        scheduler.run_now()
+    ops.set(strength=0.5)
+    for plane in planes:
+        assert shown(plane).mesh.vertices[:, 2] == pytest.approx(0.5)
