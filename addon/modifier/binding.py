@@ -12,7 +12,15 @@ from microtess.keys import key_of
 from microtess.surface import Surface
 
 from ..blender import arrays
-from .tables import COLUMNS, FOR_PYTHON, METADATA, RARE_COLUMNS, REQUEST, attribute_name
+from .tables import (
+    COLUMNS,
+    FITTING_COLUMNS,
+    FOR_PYTHON,
+    METADATA,
+    RARE_COLUMNS,
+    REQUEST,
+    attribute_name,
+)
 
 TABLES_KEY = "tables_key"
 ROW_BYTES = 64
@@ -30,18 +38,19 @@ def _make_rows(mesh: Any, rows: int) -> None:
     mesh.edges.foreach_set("vertices", (0, 1))
 
 
-def _tables_key(surface: Surface, key: int) -> tuple[int, int]:
+def _tables_key(surface: Surface, key: int, is_bound: bool) -> tuple[int, int]:
     """`key` is that of the posed cage. The rare columns also depend on the relief."""
-    return _halves(key_of(key, surface.sectors, surface.stiffness))
+    return _halves(key_of(key, surface.sectors, surface.stiffness) if is_bound else key)
 
 
-def has_tables(mesh: Any, surface: Surface, key: int) -> bool:
-    return tuple(arrays.named(mesh, TABLES_KEY, "INT32_2D").ravel()) == _tables_key(surface, key)
+def has_tables(mesh: Any, surface: Surface, key: int, is_bound: bool) -> bool:
+    held = arrays.named(mesh, TABLES_KEY, "INT32_2D")
+    return tuple(held.ravel()) == _tables_key(surface, key, is_bound)
 
 
-def write_tables(mesh: Any, surface: Surface, key: int) -> None:
+def write_tables(mesh: Any, surface: Surface, key: int, is_bound: bool) -> None:
     """Does nothing if the tables have this key already. Otherwise the metadata goes too."""
-    if has_tables(mesh, surface, key):
+    if has_tables(mesh, surface, key, is_bound):
         return
     cage, live = surface.cage, _live_corners(surface.cage)
     given = {
@@ -49,19 +58,28 @@ def write_tables(mesh: Any, surface: Surface, key: int) -> None:
         "welded": cage.welded,
         "vertex": cage.corner_vertices[live],
         "face": cage.per_corner(np.arange(cage.element_count("face"), dtype=np.int32))[live],
-        "fan": cage.corner_fans[live],
-        "solid": cage.corner_solid[live],
     }
-    rows = max(2, cage.half_edge_count, *map(len, given.values()))
+    if is_bound:
+        given |= {"fan": cage.corner_fans[live], "solid": cage.corner_solid[live]}
+    rows = max(2, cage.half_edge_count * is_bound, *map(len, given.values()))
     core.require_memory(rows * ROW_BYTES)
     _make_rows(mesh, rows)
     columns = {
-        name: arrays.new_attribute(mesh, attribute_name(name), data_type, "point")
-        for name, data_type in COLUMNS.items()
+        name: arrays.new_attribute(mesh, attribute_name(name), COLUMNS[name], "point")
+        for name in (COLUMNS if is_bound else FITTING_COLUMNS)
     }
     columns["position"] = arrays.named(mesh, "position", "FLOAT_VECTOR")
     for name, values in given.items():
         columns[name][: len(values)] = values
+    if is_bound:
+        _write_half_edges(mesh, surface, columns)
+    held = arrays.new_attribute(mesh, TABLES_KEY, "INT32_2D", "edge")
+    held[0] = _tables_key(surface, key, is_bound)
+
+
+def _write_half_edges(mesh: Any, surface: Surface, columns: Mapping[str, Array]) -> None:
+    """Fills their columns, and adds the rare ones."""
+    cage, live = surface.cage, _live_corners(surface.cage)
     surface.write_half_edges(
         corners=columns["half_edge_corner"],
         vertices=columns["half_edge_vertex"],
@@ -82,7 +100,6 @@ def write_tables(mesh: Any, surface: Surface, key: int) -> None:
         corners[:] = for_normals[corners]
     for name, values in rare.items():
         arrays.new_attribute(mesh, name, RARE_COLUMNS[name], "point")[: len(values)] = values
-    arrays.new_attribute(mesh, TABLES_KEY, "INT32_2D", "edge")[0] = _tables_key(surface, key)
 
 
 def _live_corners(cage: Cage) -> Array | slice:

@@ -86,6 +86,13 @@ def _has_moved(cage: Value, binding: Value) -> Value:
 
 
 @subgroup
+def _serves(cage: Value, binding: Value, asked: Value) -> Value:
+    """Whether the result fits. An unbound one that the cage has left does only until its update."""
+    is_left = metadata(binding, "unbound") & ~request(asked, "attended")
+    return _fits(cage, binding) & ~is_left.choose(_has_moved(cage, binding), 0.0)
+
+
+@subgroup
 def _handed_back(cage: Value, binding: Value, shown: Value) -> Value:
     """The marked cage in place of what is shown, if it has only moved."""
     is_alike = cage.size("Point Count").compare("EQUAL", metadata(binding, "vertex_count"))
@@ -96,7 +103,8 @@ def _handed_back(cage: Value, binding: Value, shown: Value) -> Value:
 @subgroup
 def _posed(cage: Value, result: Value, binding: Value, asked: Value) -> Value:
     graph = cage.graph
-    moved = (~request(asked, "rigid")).choose(_has_moved(cage, binding), 0.0)
+    may_follow = ~(request(asked, "rigid") | metadata(binding, "unbound"))
+    moved = may_follow.choose(_has_moved(cage, binding), 0.0)
     half_edges = controls(cage, binding)
     # Playback is not worth new base normals, so there the old ones go with the old positions.
     renews = moved & ~request(asked, "fleeting")
@@ -198,7 +206,7 @@ def swap(cage: Value, hidden: Mapping[str, Value]) -> Value:
     use_frozen = is_frozen.choose(_fits(cage, frozen[1]), False)
     result, binding = (use_frozen.choose(*each) for each in zip(frozen, requested, strict=True))
     is_known_to_fit = use_frozen | request(asked, "trusted")
-    fits = is_known_to_fit.choose(is_known_to_fit, _fits(cage, requested[1]))
+    fits = is_known_to_fit.choose(is_known_to_fit, _serves(cage, requested[1], asked))
     result = _posed(cage, result, binding, asked)
     materials = [hidden[name] for name in engines.MATERIAL_SOCKETS]
     count = hidden["render_material_count"] * ~request(asked, "plain")

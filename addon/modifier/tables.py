@@ -3,6 +3,9 @@
 A binding is a mesh used as a set of tables. Its point attributes have a row for each vertex,
 corner or half-edge of the cage. Half-edge 4 x patch + k leaves the patch's corner k, and a
 triangle repeats its last. The binding's single edge holds the metadata.
+
+An *unbound* result cannot follow its cage. It has no COORDINATES, and its binding has only the
+FITTING_COLUMNS.
 """
 
 import enum
@@ -34,6 +37,7 @@ HALF_EDGE_COLUMNS = {
     "half_edge_normal": "FLOAT_VECTOR",
 }
 COLUMNS = VERTEX_COLUMNS | CORNER_COLUMNS | HALF_EDGE_COLUMNS
+FITTING_COLUMNS = ("welded", "vertex", "face")
 # These are written only where they are needed, and read as zeros elsewhere.
 RARE_COLUMNS = {
     "sector": "INT",  # Per corner.
@@ -60,7 +64,9 @@ FOR_NODES = {
     "only_triangles": "BOOLEAN",
 }
 FOR_PYTHON = {
-    "turned_normals": "BOOLEAN",  # The nodes read this one too.
+    # The nodes read the first two as well.
+    "turned_normals": "BOOLEAN",
+    "unbound": "BOOLEAN",
     "limited": "BOOLEAN",
     "triangles": "INT",
     "budget": "INT",

@@ -124,15 +124,17 @@ def base_normals(plan: Plan, topology: Topology) -> Attribute:
     return Attribute(domain, plan.surface.control_normals(corners), "blend_floats")
 
 
-def outputs(plan: Plan, carried: Carried) -> list[str]:
+def outputs(plan: Plan, carried: Carried, is_bound: bool) -> list[str]:
     """The names of the core's outputs that the result stores."""
     names = [name for name in (*BUILT_IN, "face_offsets") if name in plan.outputs()]
-    names += ["vertex_patches", "vertex_patch_uvs", *plan.surface.following_outputs]
+    if is_bound:
+        names += ["vertex_patches", "vertex_patch_uvs", *plan.surface.following_outputs]
     if carried.normals:
         names.append("normals")
     names += [output for name, output in FOR_SHADING.items() if name in carried.for_shading]
     if has_blended_normals(carried, plan):
         names.remove(FOR_SHADING[REST_NORMAL])
-    if has_blended_normals(carried, plan) or (carried.normals and base_domain(plan) == "corner"):
-        names += ["face_patches", "corner_patch_uvs"]
+    domain = base_domain(plan)
+    if is_bound and domain != "point" and (carried.normals or has_blended_normals(carried, plan)):
+        names += ["face_patches", *["corner_patch_uvs"] * (domain == "corner")]
     return names

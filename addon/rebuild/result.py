@@ -22,7 +22,7 @@ from ..modifier.hidden import Pair
 from ..modifier.tables import NORMAL_DOMAINS, REST_NORMAL
 from . import colours, contents
 from .contents import ADDED, FOR_SHADING, KINDS, LAYOUT, SURFACE
-from .stages import FillInputs, StageCache
+from .stages import Extent, FillInputs, StageCache
 
 Filled = dict[str, core.Array]
 Carrying = list[tuple[Attribute, core.Array]]
@@ -42,8 +42,8 @@ def is_small(pair: Pair, plan: Plan) -> bool:
 def write(
     pair: Pair, fill: FillInputs, plan: Plan, cache: StageCache, budget: int, started: float
 ) -> None:
-    """`writing`, for a caller with nothing else to do."""
-    with writing(pair, fill, plan, cache, budget, lambda: time.perf_counter() - started):
+    """`writing` of a bound result, for a caller with nothing else to do."""
+    with writing(pair, fill, plan, cache, Extent(budget), lambda: time.perf_counter() - started):
         pass
 
 
@@ -53,7 +53,7 @@ def writing(
     fill: FillInputs,
     plan: Plan,
     cache: StageCache,
-    budget: int,
+    extent: Extent,
     seconds: Callable[[], float],
     release: Release = None,
     aside: bool = False,
@@ -64,7 +64,8 @@ def writing(
 
     With `aside`, another core fills the arrays during the block, which must evaluate nothing.
     """
-    carried, layout = fill.carried, fill.layout_key(plan)
+    carried, is_bound = fill.carried, extent.is_bound
+    layout = fill.layout_key(plan, is_bound)
     plan.height_cache = fill.height_cache(cache, plan)
     colouring = carried.micromesh.model.colouring if carried.micromesh else None
     scratch = plan.allocate(shading.needs(colouring, fill.filter_view))
@@ -80,8 +81,9 @@ def writing(
                 filling.enter_context(plan.filling(targets, attributes))
 
             put = start if aside else plan.fill
-            filled = write(pair, plan, fill, scratch, release, put)
-            binding.write_tables(pair.binding.data, plan.surface, fill.plan.surface.posed.key)
+            filled = write(pair, plan, fill, is_bound, scratch, release, put)
+            posed = fill.plan.surface.posed
+            binding.write_tables(pair.binding.data, plan.surface, posed.key, is_bound)
             yield
         if same_layout:
             # `update` would leave the bounds and the tree for ray casts as they were.
@@ -108,7 +110,8 @@ def writing(
         * (REST_NORMAL in carried.for_shading),
         "limited": plan.density_scale < 1,
         "triangles": plan.cost,
-        "budget": budget,
+        "budget": extent.budget,
+        "unbound": not is_bound,
         "density_scale": plan.density_scale,
         "error": fill.plan.micro_levels()[1] if carried.micromesh else plan.error,
         "seconds": seconds(),
@@ -144,19 +147,26 @@ def _arrays(mesh: Any, names: list[str]) -> Filled:
 
 
 def _write_surface(
-    pair: Pair, plan: Plan, fill: FillInputs, scratch: Filled, release: Release, put: Put
+    pair: Pair,
+    plan: Plan,
+    fill: FillInputs,
+    is_bound: bool,
+    scratch: Filled,
+    release: Release,
+    put: Put,
 ) -> Filled:
     """Moves a mesh that has this plan's topology and attributes. The `scratch` arrays are filled
     too. Returns all that were."""
     mesh, carried, posed = pair.result.data, fill.carried, fill.plan.surface.posed
-    attributes, has_moved = [], not binding.has_tables(pair.binding.data, plan.surface, posed.key)
+    attributes = []
+    has_moved = not binding.has_tables(pair.binding.data, plan.surface, posed.key, is_bound)
     if contents.has_blended_normals(carried, plan) and has_moved:
         target = arrays.named(mesh, REST_NORMAL, "FLOAT_VECTOR")
         attributes.append((contents.base_normals(plan, posed.cage.topology), target))
     unchanged = () if has_moved else (FOR_SHADING[REST_NORMAL],)
     names = [
         name
-        for name in contents.outputs(plan, carried)
+        for name in contents.outputs(plan, carried, is_bound)
         if name in SURFACE and name not in unchanged
     ]
     core.require_memory(plan.bytes_for(names))
@@ -174,7 +184,13 @@ def _write_surface(
 
 
 def _write_all(
-    pair: Pair, plan: Plan, fill: FillInputs, scratch: Filled, release: Release, put: Put
+    pair: Pair,
+    plan: Plan,
+    fill: FillInputs,
+    is_bound: bool,
+    scratch: Filled,
+    release: Release,
+    put: Put,
 ) -> Filled:
     """Makes the mesh anew. The `scratch` arrays are filled too. Returns all that were."""
     mesh, sizes, carried = pair.result.data, plan.sizes, fill.carried
@@ -187,7 +203,7 @@ def _write_all(
             contents.base_normals(plan, topology),
             "FLOAT_VECTOR",
         )
-    names = contents.outputs(plan, carried)
+    names = contents.outputs(plan, carried, is_bound)
     size = plan.bytes_for(names)
     size += sum(sizes[each.domain] * each.values[:1].nbytes for each in sources.values())
     size += sizes["point"] + sizes["edge"] + sizes["face"]

@@ -54,6 +54,8 @@ class Runtime:
     pacer: Pacer = field(default_factory=Pacer)
     drafted_at: float = 0.0
     """When the last draft was ready."""
+    to_be_saved: set[ModifierId] = field(default_factory=set)
+    """Those whose results are being brought up to date for the file."""
     being_saved: list[tuple[Any, Any]] = field(default_factory=list)
     """Saved objects that hold a result while the file is being written, and their own meshes."""
     object_count: int = 0

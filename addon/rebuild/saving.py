@@ -38,7 +38,7 @@ def store_results() -> None:
             continue
         with runtime.paused():
             layer.update()
-        scheduler.run_and_evaluate(layer.depsgraph)
+        _bring_up_to_date(waiting, layer.depsgraph)
         statuses = runtime.current().layer(layer.depsgraph).statuses
         for modifier in list(waiting):
             status = statuses.get(modifier_id(modifier))
@@ -47,6 +47,19 @@ def store_results() -> None:
                 _store(modifier, status, layer.depsgraph, copies)
     for store in filter(None, map(hidden.store, waiting)):
         hidden.vouch_for(store, holds=False)
+
+
+def _bring_up_to_date(ours: set[Any], depsgraph: Any) -> None:
+    """Also binds the results, since without the add-on nothing else would answer an edit."""
+    state = runtime.current()
+    statuses = state.layer(depsgraph).statuses
+    state.to_be_saved = {modifier_id(x) for x in ours if modifiers.read_value(x, "save_result")}
+    unbound = (key for key in state.to_be_saved & statuses.keys() if statuses[key].is_unbound)
+    scheduler.mark_dirty((owner for owner, _ in unbound), depsgraph)
+    try:
+        scheduler.run_and_evaluate(depsgraph)
+    finally:
+        state.to_be_saved = set()
 
 
 def _store(modifier: Any, status: Status, depsgraph: Any, copies: dict[Any, Any]) -> None:

@@ -279,9 +279,18 @@ class Carried(Keyed):
     """The one whose colours it gets."""
 
 
+@dataclass(frozen=True)
+class Extent:
+    """How much of a result is made. That is no part of its key, since more may serve for less."""
+
+    budget: int
+    is_bound: bool = True
+    """Whether it can follow its cage, which takes up to a third of its time and memory."""
+
+
 @dataclass(frozen=True, eq=False)
 class FillInputs(Keyed):
-    """All that a result depends on, but for the budget."""
+    """All that a result depends on, but for its Extent."""
 
     plan: PlanInputs
     carried: Carried
@@ -291,12 +300,12 @@ class FillInputs(Keyed):
     def filter_view(self) -> PlacedView | None:
         return self.plan.views.placed()[0] if self.filters_colour else None
 
-    def layout_key(self, plan: Plan) -> int:
+    def layout_key(self, plan: Plan, is_bound: bool) -> int:
         """Equal for results that differ only in positions, normals and a micro-mesh's colours.
         The plan's digest stands for all that moved or displaced the surface."""
         cage = self.plan.surface.posed.cage
         outputs = plan.surface.following_outputs, plan.surface.spared_faces
-        return key_of(cage, self.plan.settings, self.carried, plan.digest, outputs)
+        return key_of(cage, self.plan.settings, self.carried, plan.digest, outputs, is_bound)
 
     def height_cache(self, cache: StageCache, plan: Plan) -> HeightCache | None:
         """Lets a new strength or midlevel skip the maps. There is none where the filter's widths,

@@ -75,6 +75,10 @@ class Status:
         return self.pending.planning if self.pending and self.state is State.PLANNING else None
 
     @property
+    def is_unbound(self) -> bool:
+        return bool(self.metadata.get("unbound"))
+
+    @property
     def is_light(self) -> bool:
         """Whether a render would get a finer mesh than the one that is shown."""
         settings = self.scene.settings if self.scene else None

@@ -17,7 +17,7 @@ from ..modifier import binding, hidden, modifiers
 from ..modifier.hidden import Pair
 from ..modifier.tables import Source
 from . import result, runtime
-from .stages import Gathered
+from .stages import Extent, Gathered
 from .status import Status
 
 KEEPS_SLOTS = set(STILL_MODIFIERS) - {"ARRAY", "BOOLEAN", "REMESH", "SKIN"}
@@ -54,24 +54,28 @@ def target_for(at: Evaluated, inputs: Gathered) -> Source:
     return Source.SAVED
 
 
-def _holds(pair: Pair, key: int, budget: int) -> bool:
-    """Whether the pair has the result that these inputs give under this budget."""
+def _holds(pair: Pair, key: int, extent: Extent) -> bool:
+    """Whether the pair has the result that these inputs give to this extent."""
     if binding.read_metadata(pair.binding.data, ["key"]).get("key") != key:
         return False
-    metadata = binding.read_metadata(pair.binding.data, ["triangles", "limited", "budget"])
+    metadata = binding.read_metadata(
+        pair.binding.data, ["triangles", "limited", "budget", "unbound"]
+    )
+    if extent.is_bound and metadata.get("unbound"):
+        return False
     # Blender may have emptied the result's copy and left the binding's.
     if metadata["triangles"] and not pair.result.data.vertices:
         return False
     if metadata["limited"]:
-        return bool(metadata["budget"] == budget)
-    return bool(metadata["triangles"] <= budget)
+        return bool(metadata["budget"] == extent.budget)
+    return bool(metadata["triangles"] <= extent.budget)
 
 
 def find(
     at: Evaluated,
     target: Source,
     key: int,
-    budget: int,
+    extent: Extent,
     purpose: Purpose,
     edited: bool,
     holders: Holders,
@@ -86,13 +90,13 @@ def find(
             if source is Source.SAVED
             else evaluated_pair(at, source)
         )
-        if pair and _holds(pair, key, budget):
+        if pair and _holds(pair, key, extent):
             return source, pair
     # Naming a twin changes the modifier, which a frame change must not do.
     may_change = edited and not at.is_temporary and modifiers.is_current(at.modifier)
     holder = holders(key) if shares and may_change else None
     twin = hidden.pair(holder, Source.LIVE) if holder and holder != at.modifier else None
-    if twin and (pair := twin.evaluated(at.depsgraph)) and _holds(pair, key, budget):
+    if twin and (pair := twin.evaluated(at.depsgraph)) and _holds(pair, key, extent):
         hidden.set_twin(at.modifier, twin)
         return Source.TWIN, pair
     return None
@@ -138,7 +142,7 @@ def fill(
     inputs: Gathered,
     plan: Plan,
     started: float,
-    budget: int,
+    extent: Extent,
     has_company: bool,
 ) -> Turns[Pair]:
     """Returns the pair that was written. In company a small one takes two more turns, and is filled
@@ -158,7 +162,7 @@ def fill(
     pair = live_pair(at) if target is Source.LIVE else original
     if aside := has_company and result.is_small(pair, plan):
         started += yield
-    with result.writing(pair, inputs.fill, plan, status.cache, budget, seconds, let_go, aside):
+    with result.writing(pair, inputs.fill, plan, status.cache, extent, seconds, let_go, aside):
         if aside:
             started += yield
     if not at.is_temporary:

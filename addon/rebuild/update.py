@@ -17,7 +17,7 @@ from ..modifier import binding, group, hidden, modifiers
 from ..modifier.hidden import ModifierId, modifier_id
 from ..modifier.tables import Source
 from . import exit_status, frozen, reading, runtime, shading, storing
-from .stages import Gathered
+from .stages import Extent, Gathered
 from .status import PendingPlan, State, Status
 from .storing import Holders
 
@@ -196,9 +196,11 @@ def _update(at: Evaluated, status: Status, wave: _Wave) -> Turns[bool]:
     if status.pending and (occasion.draft or not occasion.may_wait):
         # Work that is under way goes on, be it on the draft or on the full result.
         budget = status.pending.budget
+    is_bound = target is Source.SAVED or _must_be_bound(at, status, inputs)
     # A draft never replaces the full result of the same inputs.
     for enough in dict.fromkeys((lasting, budget)):
-        if found := storing.find(at, target, key, enough, purpose, occasion.edited, wave.holders):
+        extent = Extent(enough, is_bound)
+        if found := storing.find(at, target, key, extent, purpose, occasion.edited, wave.holders):
             status.drop_plan()
             status.show(*found, is_draft=purpose is Purpose.DRAFT, is_lighter=enough != lasting)
             return storing.release(at, status.source)
@@ -212,12 +214,25 @@ def _update(at: Evaluated, status: Status, wave: _Wave) -> Turns[bool]:
         return False
     wave.building.add(key)
     try:
-        pair = yield from storing.fill(at, target, status, inputs, *planned, budget, wave.size > 1)
+        extent = Extent(budget, is_bound)
+        pair = yield from storing.fill(at, target, status, inputs, *planned, extent, wave.size > 1)
     finally:
         wave.building.remove(key)
     status.show(target, pair, is_draft=purpose is Purpose.DRAFT, is_lighter=budget != lasting)
     storing.release(at, target, occasion.edited)
     return True
+
+
+def _must_be_bound(at: Evaluated, status: Status, inputs: Gathered) -> bool:
+    """A rigid cage's result never has to follow while the add-on runs. Weights are blended by the
+    same coordinates."""
+    weights = inputs.fill.carried.weights
+    return bool(
+        not status.is_rigid
+        or modifier_id(at.modifier) in runtime.current().to_be_saved
+        or (weights and weights.names)
+        or not group.has_our_nodes(at.modifier.node_group)
+    )
 
 
 def _budgets(settings: Settings, purpose: Purpose) -> tuple[int, int]:

@@ -665,8 +665,7 @@ typedef struct {
 
 /* The arrays that mt_fill writes, sized by mt_counts. All are optional. `normals`, and all that is
  * per vertex, need `positions`; without those the surface is not evaluated.
- * `vertex_tangent_offsets` needs `vertex_patch_uvs`, and `vertex_band_terms` needs both.
- * `face_patches` and `corner_patch_uvs` need each other. */
+ * `vertex_tangent_offsets` needs `vertex_patch_uvs`, and `vertex_band_terms` needs both. */
 typedef struct {
     float *positions; /* xyz per vertex */
     float *normals;   /* xyz per vertex or corner, as the cage's shading says; null if flat */

@@ -41,6 +41,14 @@ static mt_status fill_all(FillContext *fill, mt_job *job, Arena *arena) {
     return parallel_for(job, (size_t)plan->shared_vertex_count, 65536, finish_vertex_normals, fill);
 }
 
+static bool needs_faces(const mt_output *out) {
+    bool needs = out->normals || out->edge_vertices || out->face_offsets || out->corner_vertices ||
+                 out->corner_edges || out->face_patches || out->corner_patch_uvs;
+    for (int32_t i = 0; i < out->attribute_count; i++)
+        needs |= out->attributes[i].element != MT_ON_POINTS;
+    return needs;
+}
+
 static mt_status run_fill(const mt_plan *plan, const mt_surface *pose, const mt_output *out,
                           mt_job *job, bool cage_only) {
     Arena arena = {0};
@@ -53,6 +61,7 @@ static mt_status run_fill(const mt_plan *plan, const mt_surface *pose, const mt_
                         .scratches = NEW(&arena, Scratch, workers)};
     TRY_ARENA(&arena);
     fill.all_suit_batch = all_suit_batch(&fill);
+    fill.needs_faces = needs_faces(out);
     mt_status status = cage_only ? fill_cage(&fill, job) : fill_all(&fill, job, &arena);
     for (Scratch *scratch = fill.scratches; workers--; scratch++) {
         samples_free(&scratch->samples);
@@ -86,7 +95,6 @@ static bool needs_positions(const mt_output *out) {
 mt_status mt_fill(const mt_plan *plan, const mt_output *out, mt_job *job) {
     if ((!out->positions && needs_positions(out)) ||
         (out->normals && plan->surface->cage->shading == MT_SHADE_FLAT) ||
-        !out->face_patches != !out->corner_patch_uvs ||
         (out->vertex_tangent_offsets && !out->vertex_patch_uvs) ||
         (out->vertex_band_terms && !out->vertex_tangent_offsets))
         return MT_BAD_ARGUMENT;

@@ -54,6 +54,7 @@ typedef struct {
     Scratch *scratches;
     bool carries_to_points, carries_to_edges;
     bool all_suit_batch; /* see batch.c */
+    bool needs_faces;    /* if not, a group's pattern has only its numbers of points */
 
     /* Normals are summed in integers where subpatches meet, so their order cannot matter. */
     float *vertex_normals;
@@ -128,6 +129,11 @@ static inline void write_base(const mt_output *out, size_t vertex, Vec3 base, Ve
 /* vertices.c: writes all outputs and attributes of the evaluated samples from `begin` on. */
 mt_status write_vertices(const FillContext *fill, Scratch *scratch, const Samples *samples,
                          Points points, size_t begin);
+
+/* slides.c: splits those samples' offsets into heights and slides, for the node tree on a surface
+ * with bands. */
+void write_slides(const mt_output *out, const PatchCoefficients *coefficients,
+                  const Directions *blended, const Samples *samples, Points points, size_t begin);
 
 /* fill.c: writes only the positions of the vertices on the cage's edges, in any pose of it. */
 mt_status fill_cage_positions(const mt_plan *plan, const mt_surface *pose, mt_job *job,

@@ -53,10 +53,15 @@ static void choose_members(const mt_plan *plan, const Subpatch *first, const Sub
 }
 
 static mt_status join_patterns(const FillContext *fill, Scratch *scratch, Group *group) {
-    if (group->count == 1)
+    if (group->count == 1 && fill->needs_faces)
         return find_pattern(fill, scratch, group->subpatches, &group->pattern);
     size_t boundary = group->boundaries[group->count];
     group->pattern = &scratch->joined;
+    if (!fill->needs_faces) {
+        scratch->joined.boundary_count = (int32_t)boundary;
+        scratch->joined.point_count = (int32_t)group->interiors[group->count];
+        return MT_OK;
+    }
     TRY(pattern_begin(&scratch->joined, (int32_t)boundary,
                       (int32_t)(group->interiors[group->count] - boundary)));
     for (int k = 0; k < group->count; k++) {

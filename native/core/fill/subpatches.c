@@ -35,7 +35,8 @@ static void write_topology(const mt_output *out, const Scratch *scratch, const S
                     subpatch->corners);
 }
 
-static mt_status write_corner_binding(const mt_output *out, Scratch *scratch, const Group *group) {
+static mt_status write_corner_patch_uvs(const mt_output *out, Scratch *scratch,
+                                        const Group *group) {
     const Pattern *pattern = group->pattern;
     TRY(RESERVE(scratch->values, 2 * pattern->point_count));
     Vec2 *restrict patch_uvs = (Vec2 *)scratch->values.items;
@@ -45,13 +46,16 @@ static mt_status write_corner_binding(const mt_output *out, Scratch *scratch, co
         patch_uvs[i] = (Vec2){u[i], v[i]};
     stream_pairs(out->corner_patch_uvs + 2 * (size_t)group->subpatches->corners, patch_uvs,
                  pattern->corner_points, (size_t)pattern->corner_count);
+    return MT_OK;
+}
+
+static void write_face_patches(const mt_output *out, const Group *group) {
     for (int k = 0; k < group->count; k++) {
         int32_t *patches = out->face_patches + group->subpatches[k].faces;
         for (int32_t i = 0, count = faces_of(group, k), patch = group->subpatches[k].region.patch;
              i < count; i++)
             patches[i] = patch;
     }
-    return MT_OK;
 }
 
 /* Writes a group's own vertices. They follow one another, so these loops can use vectors. */
@@ -135,7 +139,9 @@ mt_status fill_subpatches(void *context, size_t begin, size_t end, int worker) {
             TRY(shade_group(fill, scratch, &group, others));
         write_topology(out, scratch, group.subpatches, group.pattern);
         if (out->face_patches)
-            TRY(write_corner_binding(out, scratch, &group));
+            write_face_patches(out, &group);
+        if (out->corner_patch_uvs)
+            TRY(write_corner_patch_uvs(out, scratch, &group));
         TRY(carry_to_group(fill, scratch, &group));
     }
     finish_streaming();

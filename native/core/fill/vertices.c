@@ -24,29 +24,6 @@ static void write_tangent_offset(const mt_output *out, const PatchCoefficients *
              : dot(offset, direction) / maxf(dot(direction, direction), 1e-20f);
 }
 
-/* Splits sample i's offset into a height and a slide, for the node tree on a surface with bands. */
-static void write_slide(const mt_output *out, const PatchCoefficients *coefficients,
-                        const Directions *blended, const Samples *samples, size_t i, Vec2 at,
-                        size_t vertex) {
-    Sides sides = sides_at(&coefficients->flat, coefficients->quad, at.u, at.v);
-    float share = 0;
-    if (coefficients->carried)
-        share = 1 - samples->closeness[i];
-    else if (coefficients->bands.count || coefficients->borders.count)
-        share = upright_share(&sides, blend3(&blended->corners, at.u, at.v),
-                              coefficients->bands.count ? samples->closeness[i] : 0);
-    Floats3 direction =
-        followed_direction(coefficients, blended, &coefficients->direction, at.u, at.v, share);
-    SplitOffset split = split_offset(&sides, direction, splat3(sample3(samples->offset, i)));
-    Vec3 along = {split.along[0], split.along[1], 0};
-    Vec3 across = {split.across[0], split.across[1], 0};
-    float factor = split.length / maxf(root(dot(along, along) + dot(across, across)), 1e-18f);
-    out->vertex_patch_uvs[3 * vertex + 2] = split.height;
-    out->vertex_tangent_offsets[2 * vertex] = along.x * factor;
-    out->vertex_tangent_offsets[2 * vertex + 1] = along.y * factor;
-    store3(out->vertex_band_terms, vertex, (Vec3){across.x * factor, across.y * factor, share});
-}
-
 static float spared_share(const PatchCoefficients *coefficients, int32_t patch, float u, float v) {
     if (!coefficients->layer)
         return is_spared(coefficients->surface, patch);
@@ -76,16 +53,14 @@ mt_status write_vertices(const FillContext *fill, Scratch *scratch, const Sample
         if (out->vertex_spared_shares)
             out->vertex_spared_shares[vertex] =
                 spared_share(&coefficients, points.patch, points.u[i], points.v[i]);
-        if (!splits)
-            continue;
         Vec2 at = {points.u[i], points.v[i]};
-        if (out->vertex_band_terms)
-            write_slide(out, &coefficients, &blended, samples, i, at, vertex);
-        else
+        if (splits && !out->vertex_band_terms)
             write_tangent_offset(out, &coefficients, sample3(samples->offset, i),
                                  as_vec3(followed_direction(&coefficients, &blended,
                                                             &blended.corners, at.u, at.v, 0)),
                                  vertex);
     }
+    if (splits && out->vertex_band_terms)
+        write_slides(out, &coefficients, &blended, samples, points, begin);
     return carry_to_points(fill, scratch, points_from(points, begin));
 }

@@ -369,7 +369,7 @@ mt_status pattern_cached(PatternCache *cache, const Shape *shape, const Pattern 
     for (int k = 0; k < 4; k++)
         counts = counts << 8 ^ (uint64_t)shape->edge[k];
     uint64_t hash = hash_step(0, counts) >> 40;
-    bool is_small = shape->inside[0] + shape->inside[1] <= 10;
+    bool is_small = shape->inside[0] + shape->inside[1] <= 24;
     Pattern **entry =
         &cache->entries[is_small ? LARGE_PATTERNS + hash % SMALL_PATTERNS : hash % LARGE_PATTERNS];
     if (!*entry && !(*entry = NEW(&cache->memory, Pattern, 1)))

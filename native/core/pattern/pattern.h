@@ -76,7 +76,7 @@ void dyadic_interior_points(int32_t segments, float *u, float *v);
 /* Recently used patterns, for one thread. Small ones come in many shapes, and take little room. */
 enum {
     LARGE_PATTERNS = 64,
-    SMALL_PATTERNS = 512,
+    SMALL_PATTERNS = 2048,
     CACHED_PATTERNS = LARGE_PATTERNS + SMALL_PATTERNS
 };
 typedef struct {

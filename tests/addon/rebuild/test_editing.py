@@ -99,8 +99,11 @@ def test_edit_mode():
 
 def test_reopening_costs_no_tessellation(tmp_path, builds):
     cube()
+    path = str(tmp_path / "saved.blend")
+    bpy.ops.wm.save_as_mainfile(filepath=path)
     builds.clear()
-    reopen(tmp_path)
+    bpy.ops.wm.save_as_mainfile(filepath=path)
+    bpy.ops.wm.open_mainfile(filepath=path)
     assert (faces(bpy.data.objects["Cube"]), builds, hidden_count()) == (48, [], 4)
 
 

@@ -65,7 +65,8 @@ def test_linked_copies_are_built_and_saved_once(tmp_path, builds):
     assert [each.faces for each in rendered(*cubes)] == [TRIANGLES] * 9
     assert len(builds) == 4
     path = reopen(tmp_path)
-    assert (stored_faces(), len(builds)) == (TRIANGLES, 4)
+    # The fifth is the one that is bound for the file.
+    assert (stored_faces(), len(builds)) == (TRIANGLES, 5)
     with without_addon():
         bpy.ops.wm.open_mainfile(filepath=path)
         assert [faces(each) for each in bpy.context.scene.objects] == [TRIANGLES] * 9

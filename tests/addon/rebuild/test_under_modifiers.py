@@ -146,8 +146,8 @@ def test_other_evaluations_still_have_the_modifiers_above():
     again = obj.evaluated_get(depsgraph).to_mesh(preserve_all_data_layers=True, depsgraph=depsgraph)
     assert len(again.polygons) == rendered(obj)[0].faces == 32
     with without_addon():
-        move(obj, 1)
-        assert points(obj)[:, 2] == pytest.approx(1.25)
+        obj.update_tag()
+        assert faces(obj) == 32
 
 
 def test_a_modifier_below_never_gets_the_cage():
