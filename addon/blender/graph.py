@@ -118,8 +118,10 @@ class Value:
             "GeometryNodeSampleIndex", self, field, index, data_type=field.data_type, domain=domain
         )
 
-    def store(self, name: str, field: "Value", domain: str = "POINT") -> "Value":
-        inputs = {"Geometry": self, "Name": name, "Value": field}
+    def store(
+        self, name: str, field: "Value", domain: str = "POINT", where: "Value | None" = None
+    ) -> "Value":
+        inputs = {"Geometry": self, "Selection": where, "Name": name, "Value": field}
         return self.graph.node(
             "GeometryNodeStoreNamedAttribute", inputs, data_type=field.data_type, domain=domain
         )

@@ -6,6 +6,7 @@ from .tables import NORMAL_DOMAINS, PREFIX, REST_NORMAL, column, coordinate, met
 
 POSED = PREFIX + "posed_normal"
 """The posed cage's blended normal, kept for both the position and the shading normal."""
+AT_VERTICES, AT_CORNERS = PREFIX + "turned_at_vertices", PREFIX + "turned_at_corners"
 
 
 def _patches(half_edges: Value) -> Value:
@@ -166,8 +167,8 @@ def base_normal(half_edges: Value, *, domain: str) -> Value:
 
 
 @subgroup
-def _normal(half_edges: Value, posed: Value, *, domain: str) -> Value:
-    """The posed shading normal, perturbed from the cage's interpolated one as the stored was."""
+def _normal(half_edges: Value, posed: Value, normal: Value, *, domain: str) -> Value:
+    """The posed shading normal, perturbed from the cage's interpolated one as `normal` was."""
     graph = half_edges.graph
     point = _Point(half_edges, *_coordinates(graph, domain))
     stored = point.blend(column(graph, "half_edge_normal")).unit()
@@ -176,7 +177,6 @@ def _normal(half_edges: Value, posed: Value, *, domain: str) -> Value:
             "EQUAL", NORMAL_DOMAINS.index(domain) + 1
         )
         stored = has_it.choose(graph.attribute(REST_NORMAL), stored)
-    normal = graph.attribute("custom_normal")
     upright = normal.dot(stored)
     slopes = point.of_patch(coefficients.slopes(half_edges))
     perturbation = slopes.transform(normal - stored * upright)
@@ -184,15 +184,29 @@ def _normal(half_edges: Value, posed: Value, *, domain: str) -> Value:
 
 
 @subgroup
+def _with_corner_normals(half_edges: Value, result: Value, posed: Value) -> Value:
+    """Corners are six times as many as vertices, so only those on creases are turned one by one."""
+    graph = result.graph
+    shared = coordinate(graph, "vertex_normals")
+    result = result.store(AT_VERTICES, _normal(half_edges, posed, shared, domain="point"))
+    result = result.store(AT_CORNERS, graph.attribute(AT_VERTICES), "CORNER")
+    is_own = graph.node("GeometryNodeFieldOnDomain", ~shared.length(), data_type="BOOLEAN")
+    base = base_normal(half_edges, domain="corner")
+    own = _normal(half_edges, base, graph.attribute("custom_normal"), domain="corner")
+    result = result.store(AT_CORNERS, own, "CORNER", where=is_own)
+    return result.store("custom_normal", graph.attribute(AT_CORNERS), "CORNER")
+
+
+@subgroup
 def follow(half_edges: Value, result: Value) -> Value:
     """`half_edges` has the controls of the live cage."""
     graph = result.graph
     blended = _Point(half_edges, *_coordinates(graph, "point")).blend(graph.attribute("n"))
-    normal = _normal(half_edges, graph.attribute(POSED).unit(), domain="point")
+    posed = graph.attribute(POSED).unit()
+    normal = _normal(half_edges, posed, graph.attribute("custom_normal"), domain="point")
     turned = result.store(POSED, blended).store("custom_normal", normal)
     result = metadata(half_edges, "point_normals").choose(turned, result)
-    normal = _normal(half_edges, base_normal(half_edges, domain="corner"), domain="corner")
-    turned = result.store("custom_normal", normal, "CORNER")
+    turned = _with_corner_normals(half_edges, result, blended.unit())
     result = metadata(half_edges, "corner_normals").choose(turned, result)
     return graph.node(
         "GeometryNodeSetPosition", {"Geometry": result, "Position": _position(half_edges)}

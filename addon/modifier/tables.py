@@ -102,13 +102,14 @@ REQUEST = {
 HANDED_BACK = ".microtess_cage"
 """The attribute that tells such a cage from a result."""
 
-# Attributes of the result that say where each element lies on the cage, by the core's names.
+# Attributes of the result that serve only to follow the cage, by the core's names.
 PREFIX = "microtess_"
 COORDINATES = {
     "vertex_patches": "INT",
     "vertex_patch_uvs": "FLOAT_VECTOR",
     "vertex_tangent_offsets": "FLOAT2",
     "vertex_band_terms": "FLOAT_VECTOR",
+    "vertex_normals": "FLOAT_VECTOR",
     "face_patches": "INT",
     "corner_patch_uvs": "FLOAT2",
 }

@@ -44,6 +44,7 @@ SURFACE = (
     *FOR_SHADING.values(),
     "positions",
     "normals",
+    "vertex_normals",
     "vertex_patch_uvs",
     "vertex_tangent_offsets",
     "vertex_band_terms",
@@ -137,4 +138,6 @@ def outputs(plan: Plan, carried: Carried, is_bound: bool) -> list[str]:
     domain = base_domain(plan)
     if is_bound and domain != "point" and (carried.normals or has_blended_normals(carried, plan)):
         names += ["face_patches", *["corner_patch_uvs"] * (domain == "corner")]
+    if is_bound and domain == "corner" and carried.normals:
+        names.append("vertex_normals")
     return names

@@ -669,6 +669,9 @@ typedef struct {
 typedef struct {
     float *positions; /* xyz per vertex */
     float *normals;   /* xyz per vertex or corner, as the cage's shading says; null if flat */
+    /* With normals per corner, xyz per vertex: the one that all its corners have. It is zero on
+     * creases and at the cage's vertices. */
+    float *vertex_normals;
 
     int32_t *edge_vertices;   /* 2 per edge */
     int32_t *face_offsets;    /* per face: its first corner; the end of the last is not written */

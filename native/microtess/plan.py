@@ -69,6 +69,8 @@ def _outputs(domains: tuple[str, ...], normal_domain: str | None) -> Outputs:
     }
     if normal_domain:
         outputs["normals"] = (normal_domain, np.float32, 3)
+    if normal_domain == "corner":
+        outputs["vertex_normals"] = ("point", np.float32, 3)
     return {name: each for name, each in outputs.items() if each[0] in domains}
 
 

@@ -48,6 +48,7 @@ mt_status fill(const mt_plan *plan, mt_counts counts, mt_shading shading, const 
                        .attributes = attributes,
                        .attribute_count = 2};
     out->vertex_band_terms = out->vertex_tangent_offsets ? room(v, 12) : NULL;
+    out->vertex_normals = out->normals && shading == MT_SHADE_PER_CORNER ? room(v, 12) : NULL;
     out->vertex_bases = room(v, 12);
     out->vertex_base_normals = room(v, 12);
     out->vertex_spared_shares = out->vertex_tangent_offsets ? room(v, 12) : NULL;

@@ -36,8 +36,11 @@ static mt_status fill_all(FillContext *fill, mt_job *job, Arena *arena) {
     TRY(parallel_for(job, subpatches, subpatch_grain, fill_subpatches, fill));
     if (!fill->out->normals)
         return MT_OK;
-    if (cage->shading == MT_SHADE_PER_CORNER)
-        return parallel_for(job, subpatches, subpatch_grain, fill_corner_normals, fill);
+    if (cage->shading == MT_SHADE_PER_CORNER) {
+        TRY(parallel_for(job, subpatches, subpatch_grain, fill_corner_normals, fill));
+        if (!fill->out->vertex_normals)
+            return MT_OK;
+    }
     return parallel_for(job, (size_t)plan->shared_vertex_count, 65536, finish_vertex_normals, fill);
 }
 
@@ -95,6 +98,8 @@ static bool needs_positions(const mt_output *out) {
 mt_status mt_fill(const mt_plan *plan, const mt_output *out, mt_job *job) {
     if ((!out->positions && needs_positions(out)) ||
         (out->normals && plan->surface->cage->shading == MT_SHADE_FLAT) ||
+        (out->vertex_normals &&
+         !(out->normals && plan->surface->cage->shading == MT_SHADE_PER_CORNER)) ||
         (out->vertex_tangent_offsets && !out->vertex_patch_uvs) ||
         (out->vertex_band_terms && !out->vertex_tangent_offsets))
         return MT_BAD_ARGUMENT;

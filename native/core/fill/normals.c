@@ -12,7 +12,9 @@ mt_status prepare_normals(FillContext *fill, Arena *arena) {
     size_t sums = (size_t)fill->plan->shared_vertex_count;
     fill->vertex_normals = fill->out->normals;
     if (cage->shading == MT_SHADE_PER_CORNER) {
-        fill->vertex_normals = NEW(arena, float, 3 * fill->plan->counts.vertices);
+        fill->vertex_normals = fill->out->vertex_normals;
+        if (!fill->vertex_normals)
+            fill->vertex_normals = NEW(arena, float, 3 * fill->plan->counts.vertices);
         fill->crease_sums = NEW(arena, int32_t, 4 * cage->patch_count);
         TRY_ARENA(arena);
         sums += (size_t)cage->desc.corner_count;
@@ -136,18 +138,22 @@ static Vec3 or_up(Vec3 normal) {
     return dot(normal, normal) > 0.5f ? normal : (Vec3){0, 0, 1};
 }
 
+/* Zero for a sum that nothing was added to. */
 static Vec3 summed_normal(const FillContext *fill, size_t index) {
     const uint64_t *sums = fill->normal_sums + 2 * index;
     int32_t x = (int32_t)(uint32_t)sums[0];
     int32_t y = (int32_t)(uint32_t)((sums[0] - (uint64_t)x) >> 32);
-    return or_up(normalize((Vec3){(float)x, (float)y, (float)(int32_t)(uint32_t)sums[1]}));
+    return normalize((Vec3){(float)x, (float)y, (float)(int32_t)(uint32_t)sums[1]});
 }
 
 mt_status finish_vertex_normals(void *context, size_t begin, size_t end, int worker) {
     (void)worker;
     const FillContext *fill = context;
-    for (size_t vertex = begin; vertex < end; vertex++)
-        store3(fill->vertex_normals, vertex, summed_normal(fill, vertex));
+    bool per_corner = fill->cage->shading == MT_SHADE_PER_CORNER;
+    for (size_t vertex = begin; vertex < end; vertex++) {
+        Vec3 normal = summed_normal(fill, vertex);
+        store3(fill->vertex_normals, vertex, per_corner ? normal : or_up(normal));
+    }
     return MT_OK;
 }
 
@@ -158,9 +164,9 @@ mt_status finish_corner_normals(const FillContext *fill, Scratch *scratch, const
     float *normals = scratch->values.items;
     for (int32_t i = 0; i < pattern->point_count; i++)
         store3(normals, (size_t)i,
-               i < pattern->boundary_count
-                   ? summed_normal(fill, (size_t)scratch->sum_indices.items[i])
-                   : or_up(load3(fill->vertex_normals, (size_t)scratch->vertices.items[i])));
+               or_up(i < pattern->boundary_count
+                         ? summed_normal(fill, (size_t)scratch->sum_indices.items[i])
+                         : load3(fill->vertex_normals, (size_t)scratch->vertices.items[i])));
     for (int32_t i = 0; i < pattern->corner_count; i++)
         store3(fill->out->normals, (size_t)(group->subpatches->corners + i),
                load3(normals, (size_t)pattern->corner_points[i]));
