@@ -35,11 +35,6 @@ void release_slots(Editor *editor) {
     }
 }
 
-static bool is_in_tile(const Tile *tile, const Sample *sample) {
-    return (sample->x >= tile->left) & (sample->x < tile->right) & (sample->y >= tile->bottom) &
-           (sample->y < tile->top);
-}
-
 bool may_edit(const Editor *editor, int32_t triangle) {
     bool may = true;
     for (int k = 0; k < 3; k++)

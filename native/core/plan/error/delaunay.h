@@ -51,6 +51,11 @@ typedef struct {
 
 static const Tile WHOLE_DOMAIN = {INT32_MIN, INT32_MIN, INT32_MAX, INT32_MAX};
 
+static inline bool is_in_tile(const Tile *tile, const Sample *sample) {
+    return (sample->x >= tile->left) & (sample->x < tile->right) & (sample->y >= tile->bottom) &
+           (sample->y < tile->top);
+}
+
 /* A vertex around a new one, with the way to it. */
 typedef struct {
     int32_t vertex;

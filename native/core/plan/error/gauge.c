@@ -490,11 +490,9 @@ static mt_status run_search(Search *search, int32_t most_cells) {
 
 /* Whether a sample may become a vertex of the piece. One that all but lies on a corner or a fixed
  * side would leave a triangle without area. */
-static bool has_room_for(const Gauge *gauge, const Piece *piece, const Sample *sample) {
+static bool has_room_for(const Piece *piece, const Sample *sample) {
     enum { MARGIN = 8 };
     const Sample *c = piece->corners;
-    if (gauge->is_on_edge)
-        return sample->x >= c[0].x + MARGIN && sample->x <= c[1].x - MARGIN;
     for (int k = 0; k < 3; k++) {
         const Sample *next = &c[(k + 1) % 3];
         int64_t side = maxi(abs(next->x - c[k].x), abs(next->y - c[k].y));
@@ -516,7 +514,7 @@ static Verdict failing_at(const Gauge *gauge, const Piece *piece, Vec2 worst, fl
         static const int STEPS[5][2] = {{0, 0}, {1, 0}, {-1, 0}, {0, 1}, {0, -1}};
         for (int k = 0; k < (gauge->is_on_edge ? 1 : 5); k++) {
             Sample sample = {.x = nearest.x + STEPS[k][0], .y = nearest.y + STEPS[k][1]};
-            if (has_room_for(gauge, piece, &sample))
+            if (has_room_for(piece, &sample))
                 return (Verdict){true, true, error, sample.x, sample.y};
         }
     }

@@ -27,6 +27,7 @@ typedef struct {
     float tolerance;
     bool may_share; /* its judging with other threads */
     Failures failures, waiting;
+    const Tile *window; /* optional: triangles beyond it are not judged */
 } Refiner;
 
 /* ---- Rounds ---- */
@@ -77,9 +78,29 @@ static bool is_current(const Refiner *refiner, const Failure *failure) {
     return refiner->editor->mesh->triangles.items[failure->triangle].stamp == failure->stamp;
 }
 
+/* Whether a triangle's bounds meet a rectangle. */
+static bool may_reach(const Delaunay *mesh, int32_t triangle, const Tile *window) {
+    Piece piece = piece_of(mesh, triangle);
+    unsigned beyond = 15;
+    for (const Sample *corner = piece.corners; corner < piece.corners + 3; corner++)
+        beyond &= (unsigned)((corner->x < window->left) | (corner->x >= window->right) << 1 |
+                             (corner->y < window->bottom) << 2 | (corner->y >= window->top) << 3);
+    return !beyond;
+}
+
+static void drop_beyond(Editor *editor, const Tile *window) {
+    size_t kept = 0;
+    for (size_t i = 0; i < editor->changed.count; i++)
+        if (may_reach(editor->mesh, editor->changed.items[i], window))
+            editor->changed.items[kept++] = editor->changed.items[i];
+    editor->changed.count = kept;
+}
+
 /* Judges the changed triangles, and drops all failures that are mended or stale. */
 static mt_status judge_changed(Refiner *refiner) {
     Editor *editor = refiner->editor;
+    if (refiner->window)
+        drop_beyond(editor, refiner->window);
     size_t count = editor->changed.count;
     TRY(RESERVE(refiner->failures, count));
     if (refiner->may_share && count >= 4 * TRIANGLES_PER_RUN) {
@@ -254,8 +275,13 @@ static mt_status refine_tile(void *context, size_t index, size_t end, int worker
     /* Neighbouring tiles share cache lines, so the work is done on copies. */
     Editor editor = tile->editor;
     Probing probing = {0};
-    Refiner refiner = {whole->planner, whole->gauge,     &probing,
-                       &editor,        whole->tolerance, .failures = tile->failures};
+    Refiner refiner = {whole->planner,
+                       whole->gauge,
+                       &probing,
+                       &editor,
+                       whole->tolerance,
+                       .failures = tile->failures,
+                       .window = whole->window};
     mt_status status = tile->count ? probing_reserve(&probing) : MT_OK;
     if (status == MT_OK)
         status = run_tile_rounds(&refiner);
@@ -362,4 +388,14 @@ mt_status refine_mesh(Planner *planner, const Gauge *gauge, const Probing *probi
     }
     free(whole.failures.items);
     return status == MT_OK ? include_mesh(&whole, error, falls_short) : status;
+}
+
+mt_status refine_window(Planner *planner, const Gauge *gauge, const Probing *probing,
+                        Editor *editor, float tolerance, Tile window) {
+    Refiner refiner = {planner, gauge, probing, editor, .tolerance = tolerance, .window = &window};
+    mt_status status = judge_changed(&refiner);
+    if (status == MT_OK)
+        status = mend_all(&refiner);
+    free(refiner.failures.items);
+    return status;
 }

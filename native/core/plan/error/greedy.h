@@ -16,3 +16,6 @@ static inline mt_job share_of_threads(const Planner *planner) {
  * whole domain. */
 mt_status refine_mesh(Planner *planner, const Gauge *gauge, const Probing *probing, Editor *editor,
                       float tolerance, float *error, bool *falls_short);
+/* Refines only the triangles that may reach into a window of the domain. */
+mt_status refine_window(Planner *planner, const Gauge *gauge, const Probing *probing,
+                        Editor *editor, float tolerance, Tile window);

@@ -328,11 +328,16 @@ static mt_status resume(const Meter *meter, const Region *region, const int32_t 
                      editor->changed.count ? inside : 0);
 }
 
+static mt_status open_mesh(const Meter *meter, Delaunay *mesh) {
+    const Bilinear3 *flat = &meter->gauge.coefficients->flat;
+    return delaunay_open(mesh, transform_direction(meter->to_world, central_u_tangent(flat)),
+                         transform_direction(meter->to_world, central_v_tangent(flat)));
+}
+
 static mt_status refine(Meter *meter, const Region *region, Editor *editor) {
     Delaunay *mesh = editor->mesh;
     Worker *worker = meter->worker;
     const mt_surface *surface = worker->planner->surface;
-    const Bilinear3 *flat = &meter->gauge.coefficients->flat;
     int32_t corners[4];
     for (int k = 0; k < region->sides; k++) {
         int32_t half_edge = 4 * region->patch + k;
@@ -346,8 +351,7 @@ static mt_status refine(Meter *meter, const Region *region, Editor *editor) {
     }
     /* The edges have spent one triangle for each of their own vertices. */
     TRY(worker_spend(worker, region->sides - 2));
-    TRY(delaunay_open(mesh, transform_direction(meter->to_world, central_u_tangent(flat)),
-                      transform_direction(meter->to_world, central_v_tangent(flat))));
+    TRY(open_mesh(meter, mesh));
     TRY(worker->planner->revision ? resume(meter, region, corners, editor)
                                   : delaunay_begin(editor, corners, region->sides));
     if (surface->cage->patch_crowded[region->patch])
@@ -383,4 +387,65 @@ static mt_status refine_patch(Worker *worker, const Region *region, int depth) {
 mt_status lay_out_to_tolerance(Planner *planner) {
     TRY(prepare_enclosures(planner->surface, planner->job));
     return lay_out_in_passes(planner, (Method){refine_edge, refine_patch});
+}
+
+/* Appends a segment's start, and the vertices that it needs within it, of which `room` are left. */
+static mt_status divide_segment(const Meter *meter, Sample start, Sample end, SampleList *samples,
+                                int *room) {
+    Verdict verdict;
+    TRY(judge_piece(&meter->gauge, &meter->probing, &(Piece){.corners = {start, end, end}},
+                    EDGE_SHARE * meter->gauge.tolerance, &verdict));
+    if (!verdict.has_room) {
+        TRY(RESERVE(*samples, 1));
+        PUSH(*samples) = start;
+        return MT_OK;
+    }
+    TRY((*room)-- ? MT_OK : MT_OVER_BUDGET);
+    Sample worst = {.x = verdict.x, .y = verdict.y};
+    TRY(place_all(meter, &worst, 1));
+    TRY(divide_segment(meter, start, worst, samples, room));
+    return divide_segment(meter, worst, end, samples, room);
+}
+
+/* The frame's sides are divided first, like a cage's edges. Straight ridges then end on those, and
+ * need no vertices within. */
+static mt_status try_window(Meter *meter, Editor *editor, Tile window, Tile frame, int32_t *count) {
+    Sample corners[4];
+    for (int k = 0; k < 4; k++)
+        corners[k] = (Sample){.x = (k == 1 || k == 2 ? frame.right : frame.left) & ~1,
+                              .y = k < 2 ? frame.bottom : frame.top};
+    TRY(place_all(meter, corners, 4));
+    int32_t firsts[4];
+    int room = MOST_ON_FRAME;
+    meter->gauge.is_on_edge = true;
+    meter->gauge.reach /= 2;
+    for (int k = 0; k < 4; k++) {
+        firsts[k] = (int32_t)editor->mesh->vertices.count;
+        TRY(divide_segment(meter, corners[k], corners[(k + 1) % 4], &editor->mesh->vertices,
+                           &room));
+    }
+    meter->gauge.is_on_edge = false;
+    meter->gauge.reach *= 2;
+    TRY(open_mesh(meter, editor->mesh));
+    TRY(delaunay_begin(editor, firsts, 4));
+    look_for_field(meter);
+    mt_status status = refine_window(meter->worker->planner, &meter->gauge, &meter->probing, editor,
+                                     PATCH_SHARE * meter->gauge.tolerance, window);
+    TRY(status == MT_OVER_BUDGET ? MT_OK : status);
+    release_slots(editor);
+    *count = 0;
+    for (size_t i = 0; i < editor->mesh->vertices.count; i++)
+        *count += is_in_tile(&window, &editor->mesh->vertices.items[i]);
+    return MT_OK;
+}
+
+mt_status count_in_window(Worker *worker, Tile window, Tile frame, int32_t *count) {
+    Meter meter;
+    TRY(open_meter(&meter, worker));
+    Delaunay mesh = {0};
+    Editor editor = {&mesh, WHOLE_DOMAIN, .stamp = 1};
+    mt_status status = try_window(&meter, &editor, window, frame, count);
+    editor_free(&editor);
+    delaunay_free(&mesh);
+    return status;
 }
