@@ -217,6 +217,35 @@ def test_relief_that_a_larger_budget_could_show_is_not():
     assert "budget" in tessellate(*SQUARE[:2], uv_scale=100, strength=0.1, **given).warnings[0]
 
 
+def stud(size=64):
+    u, v = shapes.texel_centres(size)
+    return 1.0 * (np.hypot(u - 0.5, v - 0.5) < 0.1)
+
+
+def bricks(size=64):
+    u, v = shapes.texel_centres(size)
+    return 1.0 * (((u + (v > 0.5) / 2) % 1 > 0.03) & (v % 0.5 > 0.03))
+
+
+@pytest.mark.parametrize("height", [stud(), bricks(), knurl()])
+def test_the_refusal_goes_by_the_triangles_that_a_few_tiles_really_take(height):
+    """Most of the first two is flat. A small budget counts as twenty million."""
+    given = {"uvs": SQUARE[2], "height": height, "strength": 0.1, "tolerance": 0.1 / 16}
+    per_tile = len(tessellate(*SQUARE[:2], uv_scale=6, **given).faces) / 6**2
+    fitting = (2e7 / per_tile) ** 0.5
+    mesh = tessellate(*SQUARE[:2], uv_scale=0.95 * fitting, max_triangles=4, **given)
+    assert "budget" in mesh.warnings[0]
+    with pytest.raises(MicrotessError, match="too fine"):
+        tessellate(*SQUARE[:2], uv_scale=1.5 * fitting, max_triangles=4, **given)
+
+
+def test_straight_ridges_are_not_refused_however_many():
+    """They need vertices only on the cage's edges."""
+    given = {"uvs": SQUARE[2], "height": np.array([(0.0, 1.0)] * 2), "tolerance": 0.005}
+    mesh = tessellate(*SQUARE[:2], uv_scale=(4096, 1), strength=0.1, **given)
+    assert mesh.error <= 0.005 and 4 * 4096 <= len(mesh.faces) < 100_000
+
+
 def of_program(value, shape=TWISTED, **more):
     layer = compile_layer(Displacement(value, **more), None, Settings(filter=0))
     return Surface(cage_of(*shape[:2])[0], layers=[layer])

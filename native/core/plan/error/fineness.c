@@ -1,23 +1,29 @@
-/* At spots all over the cage, it counts the vertices that a short line needs along u and along v.
- * Their product is about the least density that a mesh can have there; real maps need two to eight
- * times as much. */
+/* It refines small windows at random spots of the cage, as the planner would, and counts their
+ * triangles. It takes more spots until their mean is surely over the budget, or likely within. */
 #include "plan/error/fineness.h"
+#include "enclosure/cell.h"
+#include "plan/error/refine.h"
 
-enum { SPOTS = 32, PROBES = 128 };
-/* A line is this many times as long as an edge of an even mesh that uses up the budget. */
-static const float EDGES_PER_LINE = 12;
+enum { LEAST_TO_REFUSE = 16, LEAST_TO_PASS = 64, MOST_SPOTS = 1024 };
+/* A window is this many times as wide as an edge of an even mesh that uses up the budget. */
+static const float EDGES_PER_WINDOW = 6;
+/* Its mesh spans a frame that is this much wider, within limits that are shares of the patch. */
+static const float FRAME = 1.5f, NARROWEST_FRAME = 0x1p-19f, WIDEST_FRAME = 0.125f;
 /* A budget counts as at least this, since a small one is a wish for a rough result. */
 static const double LEAST_BUDGET = 2e7;
 /* Likewise a tolerance counts as at least this share of the relief's range. */
 static const float LEAST_TOLERANCE = 1.0f / 16;
-/* No spot counts for more than this many budgets, so that a few do not decide. */
-static const float MOST_AT_SPOT = 8;
+/* No spot counts for more than this many budgets, which limits the work on it. */
+static const double MOST_AT_SPOT = 32;
+/* The mean must exceed this many budgets, by so many standard errors. */
+static const double MARGIN = 1.2, CERTAINTY = 3.5;
 
 typedef struct {
-    const Planner *planner;
-    Samples samples;
-    PatchCoefficients coefficients;
-    float spacing, tolerance; /* in the world */
+    Planner planner;
+    Worker worker;
+    double *areas; /* for each patch, the displaced area up to and with it */
+    double area, budget;
+    int64_t spent;
 } Survey;
 
 static float world_length(const Planner *planner, Vec3 a) {
@@ -39,78 +45,115 @@ static float displaced_area(const Planner *planner, int32_t patch) {
     return length(cross(sub(p[2], p[0]), sub(p[3], p[1]))) / 2;
 }
 
-/* How many vertices a line needs between two of its probes, by the rule for the cage's edges. */
-static int count_between(const Vec3 *offsets, int first, int last, float tolerance) {
-    int worst = 0;
-    float most = tolerance * tolerance;
-    Vec3 step = scale(sub(offsets[last], offsets[first]), 1 / (float)(last - first));
-    for (int i = first + 1; i < last; i++) {
-        Vec3 error = sub(offsets[i], add_scaled(offsets[first], step, (float)(i - first)));
-        worst = dot(error, error) > most ? i : worst;
-        most = maxf(dot(error, error), most);
-    }
-    return worst ? 1 + count_between(offsets, first, worst, tolerance) +
-                       count_between(offsets, worst, last, tolerance)
-                 : 0;
+/* One of a spot's random numbers, from 0 up to 1. */
+static double random_share(int32_t spot, int which) {
+    return (double)(hash_step(hash_step(hash_step(1, (uint64_t)spot), (uint64_t)which), 0) >> 11) *
+           0x1p-53;
 }
 
-static int count_along(const Survey *survey, Vec2 from, Vec2 way) {
-    const Samples *samples = &survey->samples;
-    for (int i = 0; i < PROBES; i++) {
-        samples->u[i] = from.u + way.u * (float)i / (PROBES - 1);
-        samples->v[i] = from.v + way.v * (float)i / (PROBES - 1);
+static int32_t patch_of_spot(const Survey *survey, int32_t spot) {
+    double before = random_share(spot, 0) * survey->area;
+    int32_t low = 0, high = survey->planner.surface->cage->patch_count - 1;
+    while (low < high) {
+        int32_t middle = low + (high - low) / 2;
+        if (survey->areas[middle] > before)
+            high = middle;
+        else
+            low = middle + 1;
     }
-    survey->planner->kernels.evaluate(&survey->coefficients, samples, 0, PROBES);
-    Vec3 offsets[PROBES];
-    for (size_t i = 0; i < PROBES; i++)
-        offsets[i] =
-            transform_direction(survey->planner->desc->to_world, sample3(samples->offset, i));
-    return count_between(offsets, 0, PROBES - 1, survey->tolerance);
+    return low;
 }
 
-/* About how many budgets a cage would need, if it were all like one spot of the present patch. */
-static float budgets_at(const Survey *survey, int32_t spot) {
-    const float LONGEST = 0.25f;
-    const Bilinear3 *flat = &survey->coefficients.flat;
-    uint64_t hash = hash_step(hash_step(1, (uint64_t)spot), 0);
-    Vec2 at = {(float)(hash & 0xFFFF) / 0x10000, (float)(hash >> 48) / 0x10000};
-    if (!survey->coefficients.quad && at.u + at.v > 1)
-        at = (Vec2){1 - at.u, 1 - at.v};
-    at = (Vec2){at.u * (1 - LONGEST), at.v * (1 - LONGEST)};
-    float budgets = 1;
-    for (int axis = 0; axis < 2; axis++) {
-        Vec3 tangent = axis ? central_v_tangent(flat) : central_u_tangent(flat);
-        float edges = world_length(survey->planner, tangent) / survey->spacing;
-        float share = minf(EDGES_PER_LINE / edges, LONGEST);
-        int count = count_along(survey, at, axis ? (Vec2){0, share} : (Vec2){share, 0});
-        budgets *= (float)count / maxf(share * edges, 1);
+static Tile tile_around(Vec2 centre, Vec2 size, float share) {
+    Vec2 half = {size.u * share / 2, size.v * share / 2};
+    return (Tile){
+        (int32_t)((centre.u - half.u) * DOMAIN_SIZE), (int32_t)((centre.v - half.v) * DOMAIN_SIZE),
+        (int32_t)((centre.u + half.u) * DOMAIN_SIZE), (int32_t)((centre.v + half.v) * DOMAIN_SIZE)};
+}
+
+/* The side of a frame along a tangent, as a share of the domain. */
+static float frame_side(const Survey *survey, Vec3 tangent) {
+    float edge = (float)sqrt(2 * survey->area / survey->budget);
+    return minf(FRAME * EDGES_PER_WINDOW * edge / world_length(&survey->planner, tangent),
+                WIDEST_FRAME);
+}
+
+/* How many budgets the cage would need if it were all like one spot of the worker's patch. The rim
+ * of a patch, where no frame of this size has room, counts as needing nothing. */
+static mt_status budgets_in_frame(Survey *survey, int32_t spot, Vec2 size, double *budgets) {
+    bool is_quad = worker_coefficients(&survey->worker)->quad;
+    Vec2 at = {(float)random_share(spot, 1), (float)random_share(spot, 2)};
+    /* How far the frame can move within the patch. */
+    Vec2 room = {1 - size.u, 1 - size.v};
+    if (!is_quad) {
+        at = at.u + at.v > 1 ? (Vec2){1 - at.u, 1 - at.v} : at;
+        room.u = room.v = 1 - size.u - size.v;
     }
-    return minf(budgets, MOST_AT_SPOT);
+    at = (Vec2){at.u * room.u + size.u / 2, at.v * room.v + size.v / 2};
+    double in_patch = room.u * room.v * (is_quad ? 1 : 0.5) * FRAME * FRAME / (size.u * size.v);
+    double patches = survey->area / displaced_area(&survey->planner, survey->worker.half_edge / 4);
+    double per_vertex = 2 * in_patch * patches / survey->budget;
+    survey->spent = 0;
+    survey->planner.allowance = (int64_t)(2 * FRAME * FRAME * MOST_AT_SPOT / per_vertex) + 16;
+    int32_t vertices;
+    TRY(count_in_window(&survey->worker, tile_around(at, size, 1 / FRAME), tile_around(at, size, 1),
+                        &vertices));
+    *budgets = fmin(vertices * per_vertex, MOST_AT_SPOT);
+    return MT_OK;
+}
+
+/* budgets_in_frame, with ever smaller frames while their sides are too rough. */
+static mt_status budgets_at(Survey *survey, int32_t spot, double *budgets) {
+    worker_enter(&survey->worker, 4 * patch_of_spot(survey, spot));
+    const Bilinear3 *flat = &worker_coefficients(&survey->worker)->flat;
+    Vec2 size = {frame_side(survey, central_u_tangent(flat)),
+                 frame_side(survey, central_v_tangent(flat))};
+    *budgets = 0;
+    for (; minf(size.u, size.v) > NARROWEST_FRAME; size = (Vec2){size.u / 8, size.v / 8}) {
+        mt_status status = budgets_in_frame(survey, spot, size, budgets);
+        if (status != MT_OVER_BUDGET)
+            return status;
+        *budgets = MOST_AT_SPOT;
+    }
+    return MT_OK;
+}
+
+static mt_status run_survey(Survey *survey) {
+    double sum = 0, squares = 0;
+    for (int32_t count = 1; count <= MOST_SPOTS; count++) {
+        double budgets;
+        TRY(budgets_at(survey, count, &budgets));
+        sum += budgets;
+        squares += budgets * budgets;
+        /* Each look is a chance of a wrong verdict, so they come only at powers of two. */
+        if (count < LEAST_TO_REFUSE || count & (count - 1))
+            continue;
+        double mean = sum / count;
+        double doubt = CERTAINTY * sqrt(fmax(squares / count - mean * mean, 0) / (count - 1));
+        if (mean - doubt > MARGIN)
+            return MT_TOO_FINE;
+        if (count >= LEAST_TO_PASS && mean + doubt < MARGIN)
+            break;
+    }
+    return MT_OK;
 }
 
 mt_status check_fineness(const Planner *planner) {
     const mt_surface *surface = planner->surface;
     const mt_plan_desc *desc = planner->desc;
-    double area = 0;
-    for (int32_t patch = 0; patch < surface->cage->patch_count; patch++)
-        area += displaced_area(planner, patch);
-    if (!(area > 0 && area < INFINITY))
-        return MT_OK;
+    TRY(prepare_enclosures(surface, planner->job));
+    Survey survey = {*planner, .budget = fmax((double)desc->max_triangles, LEAST_BUDGET)};
+    survey.worker.planner = &survey.planner;
+    survey.planner.spent = &survey.spent;
     float range = (surface->relief.high - surface->relief.low + 2 * surface->relief.sideways) *
                   world_length(planner, surface->inverse_scale) / sqrtf(3);
-    Survey survey = {
-        planner, .spacing = (float)sqrt(2 * area / fmax((double)desc->max_triangles, LEAST_BUDGET)),
-        .tolerance = maxf(desc->tolerance, LEAST_TOLERANCE * range)};
-    TRY(samples_reserve(&survey.samples, PROBES));
-    float budgets = 0;
-    double passed = 0;
-    for (int32_t patch = 0, spot = 0; patch < surface->cage->patch_count; patch++) {
-        passed += displaced_area(planner, patch);
-        for (; spot < SPOTS && (spot + 0.5) * area < passed * SPOTS; spot++) {
-            gather_coefficients(surface, 4 * patch, &survey.coefficients);
-            budgets += budgets_at(&survey, spot) / SPOTS;
-        }
-    }
-    samples_free(&survey.samples);
-    return budgets > 1 ? MT_TOO_FINE : MT_OK;
+    survey.planner.scale = sqrtf(desc->tolerance / maxf(desc->tolerance, LEAST_TOLERANCE * range));
+    survey.areas = malloc(((size_t)surface->cage->patch_count + 1) * sizeof *survey.areas);
+    TRY(survey.areas ? MT_OK : MT_NO_MEMORY);
+    for (int32_t patch = 0; patch < surface->cage->patch_count; patch++)
+        survey.areas[patch] = survey.area += displaced_area(planner, patch);
+    mt_status status = survey.area > 0 && survey.area < INFINITY ? run_survey(&survey) : MT_OK;
+    worker_free(&survey.worker);
+    free(survey.areas);
+    return status;
 }
