@@ -35,19 +35,8 @@ def write(
     elif kind == ".3mf":
         three_mf.write(path, selected)
     elif kind == ".fbx":
-        call(
-            "export_scene.fbx",
-            failure,
-            filepath=str(path),
-            use_selection=selected,
-            use_mesh_modifiers_render=False,
-            use_mesh_edges=loose,
-            use_tspace=shown.has_normal_map(shown.objects(selected)),
-            add_leaf_bones=False,
-            path_mode="COPY",
-            embed_textures=True,
-            **({"object_types": {"MESH"}, "bake_anim": False} if posed else {}),
-        )
+        with map_files.for_fbx(path.stem, selected):
+            _write_fbx(path, failure, selected, posed, loose)
     elif kind == ".abc":
         _require_room_for_a_frame(path, failure, selected)
         first, last = (frames[0], frames[-1]) if frames else (scene.frame_current,) * 2
@@ -64,7 +53,7 @@ def write(
             init_scene_frame_range=False,
         )
     elif kind in USD:
-        with map_files.for_usd(path.stem, shown.materials(shown.objects(selected))):
+        with map_files.for_usd(path.stem, selected):
             _write_usd(path, failure, selected, frames)
     else:
         _write_plain(path, failure, selected)
@@ -79,6 +68,22 @@ def _has_loose_parts(kind: str, selected: bool) -> bool:
             f"A {kind} file cannot hold lines or points as a mesh; use .obj, .ply, .glb or .fbx."
         )
     return bool(primitives)
+
+
+def _write_fbx(path: Path, failure: str, selected: bool, posed: bool, loose: bool) -> None:
+    call(
+        "export_scene.fbx",
+        failure,
+        filepath=str(path),
+        use_selection=selected,
+        use_mesh_modifiers_render=False,
+        use_mesh_edges=loose,
+        use_tspace=shown.has_normal_map(shown.objects(selected)),
+        add_leaf_bones=False,
+        path_mode="COPY",
+        embed_textures=True,
+        **({"object_types": {"MESH"}, "bake_anim": False} if posed else {}),
+    )
 
 
 def _require_room_for_a_frame(path: Path, failure: str, selected: bool) -> None:

@@ -5,18 +5,25 @@ import os
 import re
 import shutil
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import bpy
 import numpy as np
 
+from microtess.maps import udim
+
 from ..blender import compat, paths
+from . import shown
 from .lending import assign
 
 PACKED_KINDS = {b"\x89PN": ".png", b"\xff\xd8\xff": ".jpg", b"RIF": ".webp"}
+# The last number in a name is the frame.
+FRAME = re.compile(r"(.*?)(\d+)(\D*)")
 
 
 def _image_behind(socket: Any) -> Any:
@@ -55,16 +62,48 @@ def _save_pixels(image: Any, path: Path) -> None:
 
 
 def _suffix(image: Any, source: Path) -> str:
-    """That of the image's copy. It is empty for an image that cannot be copied as one file."""
+    """That of the image's copy. It is empty for an image that cannot be copied."""
     if image.source == "GENERATED" or (image.source == "FILE" and image.is_dirty):
         return ".png"
-    if image.source != "FILE":
-        return ""
     if image.packed_file:
         return PACKED_KINDS.get(image.packed_file.data[:3], source.suffix)
+    if image.source == "TILED" and not image.filepath:
+        return ".png"
     # A material may name any file, and only pictures belong in the output.
-    is_picture = source.suffix.lower() in bpy.path.extensions_image
-    return source.suffix if is_picture and source.is_file() else ""
+    is_picture = source.suffix.lower() in bpy.path.extensions_image | bpy.path.extensions_movie
+    return source.suffix if is_picture and (image.source == "TILED" or source.is_file()) else ""
+
+
+@dataclass(frozen=True)
+class _Copy:
+    image: Any
+    source: Path
+    target: Path
+    """For tiles it has <UDIM> in it, and for a sequence the number of the source's frame."""
+
+    def files(self) -> dict[Path, Path]:
+        """Maps each file of the copy to the one on disk that it is made from."""
+        source, target = self.source, self.target
+        if self.image.source == "TILED":
+            tiles = udim.tiles_of(source) if udim.is_pattern(source) else []
+            return {udim.tile_path(target, each): udim.tile_path(source, each) for each in tiles}
+        if self.image.source == "SEQUENCE" and (name := FRAME.fullmatch(source.stem)):
+            frames = re.compile(rf"{re.escape(name[1])}(\d+){re.escape(name[3] + source.suffix)}")
+            stem = target.stem.removesuffix(name[2])
+            found = filter(None, (frames.fullmatch(each.name) for each in source.parent.iterdir()))
+            return {target.with_stem(stem + each[1]): source.with_name(each[0]) for each in found}
+        return {target: source} if source.is_file() else {}
+
+    def packed_files(self) -> dict[Path, Any]:
+        packed = self.image.packed_files
+        return {udim.tile_path(self.target, each.tile_number): each for each in packed}
+
+
+def _numbering(image: Any, source: Path) -> str:
+    """What tells the files of one image apart, at the end of their names."""
+    if image.source == "SEQUENCE" and (name := FRAME.fullmatch(source.stem)):
+        return f".{name[2]}"
+    return ".<UDIM>" if image.source == "TILED" else ""
 
 
 def prefix_of(model: Path, posed: bool) -> str:
@@ -76,39 +115,59 @@ def _trees(materials: Iterable[Any]) -> list[Any]:
     return list(filter(None, map(compat.shader_tree, materials)))
 
 
-def _relocated(
-    undoing: ExitStack, materials: Iterable[Any], folder: Path, prefix: str
-) -> list[tuple[Any, Path, Path]]:
-    """Moves the materials' images to a folder, in name. Returns each with its old and new path."""
-    nodes = (node for tree in _trees(materials) for node in tree.nodes)
-    images = {node.image for node in nodes if node.type == "TEX_IMAGE"}
-    copies: dict[str, tuple[Any, Path, Path]] = {}
-    for image in sorted(filter(None, images), key=lambda each: each.name_full):
+def _images_in(trees: Iterable[Any]) -> list[Any]:
+    nodes = (node for tree in trees for node in tree.nodes)
+    images = {node.image for node in nodes if node.type in ("TEX_IMAGE", "TEX_ENVIRONMENT")}
+    return sorted(filter(None, images), key=lambda each: each.name_full)
+
+
+def _relocated(undoing: ExitStack, images: list[Any], folder: Path, prefix: str) -> list[_Copy]:
+    """Moves images to a folder, in name."""
+    copies, stems = [], set()
+    for image in images:
         source = paths.of_block(image)
         if suffix := _suffix(image, source):
             own = image.name.removesuffix(suffix).removeprefix(f"{prefix}_")
-            stem = bpy.path.clean_name(f"{prefix}_{own}")
-            while (stem + suffix).lower() in copies:
+            numbering = _numbering(image, source)
+            own = re.sub(r"[._]?(\d{4}|<\w+>)$", "", own) if numbering else own
+            stem = re.sub(r"[^\w-]", "_", f"{prefix}_{own}")
+            while (stem + suffix).lower() in stems:
                 stem += "_"
-            target = folder / (stem + suffix)
-            copies[target.name.lower()] = image, source, target
-            assign(undoing, image, "filepath_raw", str(target))
-    return list(copies.values())
+            stems.add((stem + suffix).lower())
+            copies.append(_Copy(image, source, folder / (stem + numbering + suffix)))
+            assign(undoing, image, "filepath_raw", str(copies[-1].target))
+    return copies
 
 
 @contextmanager
-def for_usd(prefix: str, materials: Iterable[Any]) -> Iterator[None]:
-    """Export inside this. Blender then copies the maps that it needs, under their new names."""
+def _renamed(images: list[Any], prefix: str) -> Iterator[None]:
+    """An exporter finds the images under their new names inside this."""
     with tempfile.TemporaryDirectory() as folder, ExitStack() as undoing:
-        for image, source, target in _relocated(undoing, materials, Path(folder), prefix):
-            if not image.packed_file and source.is_file():
+        for copy in _relocated(undoing, images, Path(folder), prefix):
+            image, files = copy.image, {} if copy.image.packed_file else copy.files()
+            for target, source in files.items():
                 shutil.copyfile(source, target)
-            # Each version of Blender takes the name of a packed image from another place.
-            elif not image.library:
-                assign(undoing, image, "name", target.name)
-                for packed in image.packed_files:
-                    assign(undoing, packed, "filepath", str(target))
+            # Each version of Blender takes the name of an image in memory from another place.
+            if (image.is_dirty or not files) and not image.library:
+                assign(undoing, image, "name", copy.target.name.replace(".<UDIM>", ""))
+            for target, packed in copy.packed_files().items():
+                assign(undoing, packed, "filepath", str(target))
         yield
+
+
+def for_usd(prefix: str, selected: bool) -> AbstractContextManager[None]:
+    """Export inside this. Blender then copies the maps that it needs, under their new names."""
+    trees = _trees([*shown.evaluated_materials(selected), bpy.context.scene.world])
+    return _renamed(_images_in(trees), prefix)
+
+
+def for_fbx(prefix: str, selected: bool) -> AbstractContextManager[None]:
+    """Export inside this. Importers tell embedded maps apart by their files' names alone, so those
+    that share one get their own."""
+    named = defaultdict(list)
+    for image in _images_in(_trees(shown.evaluated_materials(selected))):
+        named[paths.of_block(image).name.lower()].append(image)
+    return _renamed([each for alike in named.values() if alike[1:] for each in alike], prefix)
 
 
 @contextmanager
@@ -117,7 +176,7 @@ def for_obj(model: Path, prefix: str, materials: list[Any]) -> Iterator[None]:
     with ExitStack() as undoing:
         for tree in _trees(materials):
             _expose_colour_maps(undoing, tree)
-        copies = _relocated(undoing, materials, model.parent, prefix)
+        copies = _relocated(undoing, _images_in(_trees(materials)), model.parent, prefix)
         yield
     library = model.with_suffix(".mtl")
     if not library.is_file():
@@ -125,15 +184,16 @@ def for_obj(model: Path, prefix: str, materials: list[Any]) -> Iterator[None]:
     lines = [_without_folder(line, model.parent) for line in library.read_bytes().splitlines()]
     library.write_bytes(b"\n".join([*lines, b""]))
     named = {line.rpartition(b" ")[2] for line in lines}
-    for image, source, target in copies:
-        if os.fsencode(target.name) not in named:
-            continue
-        if image.source == "GENERATED" or image.is_dirty:
-            _save_pixels(image, target)
+    for copy in (each for each in copies if os.fsencode(each.target.name) in named):
+        image = copy.image
+        if image.source == "GENERATED" or (image.source == "FILE" and image.is_dirty):
+            _save_pixels(image, copy.target)
         elif image.packed_file:
-            target.write_bytes(image.packed_file.data)
+            for target, packed in copy.packed_files().items():
+                target.write_bytes(packed.packed_file.data)
         else:
-            shutil.copyfile(source, target)
+            for target, source in copy.files().items():
+                shutil.copyfile(source, target)
 
 
 def _without_folder(line: bytes, folder: Path) -> bytes:

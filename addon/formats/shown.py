@@ -35,6 +35,14 @@ def materials(objects: list[Any]) -> set[Any]:
     return {slot.material for obj in objects for slot in obj.material_slots}
 
 
+def evaluated_materials(selected: bool) -> set[Any]:
+    """Those of the objects' slots, and those that modifiers assign."""
+    slots = (slot for each in _instances(selected) for slot in each.object.material_slots)
+    return materials(objects(selected)) | {
+        slot.material and slot.material.original for slot in slots
+    }
+
+
 def has_normal_map(objects: list[Any]) -> bool:
     trees = filter(None, map(compat.shader_tree, materials(objects)))
     return any(node.type == "NORMAL_MAP" for tree in trees for node in tree.nodes)
