@@ -7,12 +7,12 @@ from typing import Any
 import bpy
 import numpy as np
 
+from microtess.command.running import private_streams
 from microtess.core import Array
 
 from . import register
 from .blender import compat
 from .blender.graph import Graph
-from .command import private_streams
 
 WIDTH, HEIGHT, STONES = 2048, 1024, 170
 

@@ -11,6 +11,7 @@ import bpy
 import numpy as np
 
 from microtess.core import Array
+from microtess.game.options import Options
 from microtess.micro.base_mesh import area_vectors
 from microtess.micro.tracer import Tracer
 from microtess.progress import finish
@@ -106,7 +107,7 @@ def normal_map(size: int = 2048, factor: int = 8) -> Rows:
     """
     obj = _head(factor=1)
     with TemporaryDirectory() as folder, ExitStack() as undoing:
-        options, started = for_games.Options(normal_map=size), time.perf_counter()
+        options, started = Options(normal_map=size), time.perf_counter()
         finish(for_games.prepare(options, Path(folder, "head.glb"), False, {}, undoing))
         seconds = time.perf_counter() - started
     low = _plain_copy(obj)

@@ -10,11 +10,11 @@ from typing import Any
 
 import bpy
 
-from microtess import MicrotessError
+from microtess.formats.kinds import ANIMATED, format_of
+from microtess.game.options import Options
 from microtess.progress import Work
-from microtess.writing import is_among
+from microtess.writing import refuse_input
 
-from ..formats.calls import ANIMATED
 from ..modifier import hidden, modifiers
 from ..rebuild import scheduler
 from . import files, for_games, settling
@@ -33,7 +33,7 @@ class Request:
     """Files that must not be overwritten."""
     copies: Mapping[Any, Any] = field(default_factory=dict)
     """Objects without a modifier, each with the object whose result it shares."""
-    game: for_games.Options = field(default_factory=for_games.Options)
+    game: Options = field(default_factory=Options)
 
 
 @dataclass
@@ -47,7 +47,7 @@ def export(
     ours: list[Any], request: Request, when_built: Callable[[], None] = lambda: None
 ) -> Work[Outcome]:
     """Builds the results, calls `when_built`, and writes them. The scene is left as it was."""
-    request.game.check(files.format_of(request.path), request.frames is not None)
+    request.game.check(format_of(request.path), request.frames is not None)
     with _in_object_mode(), as_rendered(ours), scheduler.full_density(ours, request.every_level):
         yield from settling.settle(ours)
         when_built()
@@ -66,7 +66,7 @@ def _write_for_games(request: Request) -> Work[Outcome]:
 
 def _write(request: Request) -> Outcome:
     path, frames, protected = request.path, request.frames, request.protected
-    if frames is None or files.format_of(path) in ANIMATED:
+    if frames is None or format_of(path) in ANIMATED:
         warnings = files.save(
             path, protected, selected=request.selected, frames=frames, copies=request.copies
         )
@@ -83,13 +83,6 @@ def _write(request: Request) -> Outcome:
 def _numbered(path: Path, frame: int) -> Path:
     stem = path.stem if "#" in path.stem else f"{path.stem}_####"
     return path.with_stem(re.sub(r"#+", lambda marks: f"{frame:0{len(marks[0])}}", stem))
-
-
-def refuse_input(target: Path, inputs: Collection[Path]) -> None:
-    if is_among(target, inputs):
-        raise MicrotessError(
-            f"The output '{target}' would overwrite an input; choose another name or folder."
-        )
 
 
 @contextmanager

@@ -9,29 +9,21 @@ from typing import Any
 import bpy
 
 from microtess import MicrotessError, core
+from microtess.formats.kinds import GLTF, format_of
 from microtess.writing import confirm_written, draft_folder, is_among, write_failure
 
 from ..blender import paths
 from ..formats import exporters, far, gltf_export, importers, shown
-from ..formats.calls import GLTF, USD, call
+from ..formats.calls import call
 from ..modifier import hidden, modifiers
 from ..modifier.swap import FAILURE_MATERIAL
 from ..rebuild import exit_status, runtime
 from .stand_ins import stand_ins
 from .steps import ObjectError
 
-FORMATS = (".blend", *GLTF, ".obj", ".ply", ".stl", ".3mf", ".fbx", *USD, ".abc")
 # In these, several objects can share a mesh.
 SHARING = (*GLTF, ".fbx", ".3mf")
 MAX_MODEL_GIB = 16
-
-
-def format_of(path: Path) -> str:
-    if path.suffix.lower() not in FORMATS:
-        raise MicrotessError(
-            f"'{path.name}' has an unknown format; use one of {', '.join(FORMATS)}."
-        )
-    return path.suffix.lower()
 
 
 def empty_scene() -> None:

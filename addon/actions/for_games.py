@@ -10,12 +10,11 @@ from typing import Any
 import bpy
 import numpy as np
 
-from microtess import MicrotessError
 from microtess.game.levels import REDUCTION
+from microtess.game.options import Options
 from microtess.progress import Work, during
 
 from ..formats import shown
-from ..formats.calls import GLTF, USD
 from ..formats.lending import assign, lend_name
 from ..game import level_meshes, level_objects
 from ..game.baking import Baker, NoMap, Result
@@ -26,46 +25,10 @@ from . import dense, stand_ins
 from .stand_ins import Unfit
 from .steps import naming
 
-MOST_LODS = 8
-MAP_SIZES = range(16, 16385)
-WITH_MAPS = (*GLTF, ".fbx", ".obj", *USD)
-WITH_LEVELS = (*WITH_MAPS, ".abc")
 # These would replace the normals that the map was baked for.
 SETTING_NORMALS = ("WEIGHTED_NORMAL", "NORMAL_EDIT")
 # A level with no more triangles than this is light enough, whatever it was to have.
 FEW_TRIANGLES = 100
-
-
-@dataclass(frozen=True)
-class Options:
-    lods: int = 1
-    """The number of levels of each mesh."""
-    normal_map: int = 0
-    """The side of the maps, or 0 for none."""
-
-    def __bool__(self) -> bool:
-        return self != Options()
-
-    def check(self, kind: str | None, has_frames: bool) -> None:
-        """Refuses what cannot be written, in this format if it is known."""
-        if not 1 <= self.lods <= MOST_LODS:
-            raise MicrotessError(f"There can be 1 to {MOST_LODS} levels, not {self.lods}.")
-        if self.normal_map and self.normal_map not in MAP_SIZES:
-            raise MicrotessError(
-                f"A normal map has {MAP_SIZES[0]} to {MAP_SIZES[-1]} pixels a side, not "
-                f"{self.normal_map}."
-            )
-        if self and has_frames:
-            raise MicrotessError(
-                "Levels of detail and normal maps are made for one frame; leave out the frames, "
-                "and use .glb or .fbx to keep the animation."
-            )
-        for is_wanted, kinds, what in (
-            (self.lods > 1, WITH_LEVELS, "levels of detail"),
-            (self.normal_map, WITH_MAPS, "normal maps"),
-        ):
-            if is_wanted and kind and kind not in kinds:
-                raise MicrotessError(f"A {kind} file gets no {what}; use .glb, .fbx, .obj or .usd.")
 
 
 @dataclass

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from microtess.command.arguments import flag, given_settings
+from microtess.command.targets import writes_one_file
 from microtess.settings import KEYWORDS, SETTINGS, SHAPING
 
 from ..modifier import modifiers
 from ..ui.panel import applies
-from .targets import writes_one_file
 
 # These shape the surface without a map too.
 WITHOUT_A_MAP = ("phong", "mask", "from_material", "height", "subdivide")

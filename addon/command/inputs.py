@@ -2,36 +2,17 @@
 
 import fnmatch
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import bpy
 
 from microtess import MicrotessError
+from microtess.command.running import Report
 from microtess.maps import udim
 
 from ..modifier import hidden, modifiers
 from ..tasks.checking import Check
-
-Report = dict[str, Any]
-Announce = Callable[[Report], None]
-"""Takes the counts and warnings before the file is written, which can take minutes."""
-
-
-@dataclass(frozen=True)
-class Job:
-    source: Path
-    target: Path
-    run: Callable[[Announce], Report]
-    """It must be fit for pickle, to reach a worker."""
-    obstacle: MicrotessError | None = None
-    """Why it is not to be run. The others go on."""
-
-
-class Skipped(MicrotessError):
-    """Why something in a folder is passed over. It is listed, but is no failure."""
 
 
 def with_check(report: Report, check: Check) -> Report:

@@ -10,13 +10,15 @@ import bpy
 import microtess
 from microtess import MicrotessError
 from microtess.command.arguments import given_settings
+from microtess.command.running import Announce, Job, Report
 from microtess.command.usage import UsageError
+from microtess.formats.kinds import FORMATS, format_of
 from microtess.micro.baking import Options
 from microtess.progress import finish
 from microtess.settings import BAKE_OPTIONS, MAX_LEVEL, STORED_TRIANGLES
+from microtess.writing import refuse_input
 
 from ..actions import files, settling
-from ..actions.exporting import refuse_input
 from ..inputs import micromeshes
 from ..micro import baking, characters, exchange
 from ..micro.material import INPUTS
@@ -24,13 +26,13 @@ from ..micro.reports import describe
 from ..modifier import modifiers
 from ..rebuild import runtime
 from . import drivers
-from .inputs import Announce, Job, Report, chosen_objects, load_image
+from .inputs import chosen_objects, load_image
 from .tessellate import results_of
 
 
 def _dense_objects(name: str) -> list[Any]:
     if Path(name).is_file() or (
-        name not in bpy.data.objects and Path(name).suffix.lower() in files.FORMATS
+        name not in bpy.data.objects and Path(name).suffix.lower() in FORMATS
     ):
         found = [
             each for each in files.add(Path(name)) if each.type == "MESH" and not each.hide_render
@@ -132,7 +134,7 @@ def _decode(arguments: argparse.Namespace, announce: Announce) -> Report:
         modifiers.write_values(modifier, {"mode": "fixed", "max_triangles": budget})
     finish(settling.settle(ours))
     report = results_of(ours)
-    if files.format_of(arguments.output) != ".blend":
+    if format_of(arguments.output) != ".blend":
         report["warnings"] += [warning for each in ours for warning in _lost_channels(each.id_data)]
     announce(report)
     files.save(arguments.output, [arguments.input])
@@ -140,6 +142,6 @@ def _decode(arguments: argparse.Namespace, announce: Announce) -> Report:
 
 
 def decode_jobs(arguments: argparse.Namespace) -> list[Job]:
-    files.format_of(arguments.output)
+    format_of(arguments.output)
     refuse_input(arguments.output, [arguments.input])
     return [Job(arguments.input, arguments.output, functools.partial(_decode, arguments))]

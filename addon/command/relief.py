@@ -4,17 +4,19 @@ import argparse
 import functools
 
 from microtess.command.arguments import given_settings
+from microtess.command.running import Announce, Job, Report
+from microtess.formats.kinds import format_of
 from microtess.progress import finish
 from microtess.solid.relief import Options
+from microtess.writing import refuse_input
 
 from ..actions import files
-from ..actions.exporting import refuse_input
 from ..tasks import checking, reliefs
-from .inputs import Announce, Job, Report, with_check
+from .inputs import with_check
 
 
 def jobs(arguments: argparse.Namespace) -> list[Job]:
-    files.format_of(arguments.output)
+    format_of(arguments.output)
     refuse_input(arguments.output, [arguments.input])
     make = functools.partial(_make, arguments, Options(**given_settings(arguments)))
     return [Job(arguments.input, arguments.output, make)]

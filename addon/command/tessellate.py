@@ -1,7 +1,6 @@
 """`microtess tessellate`."""
 
 import argparse
-import functools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
@@ -12,51 +11,34 @@ from typing import Any
 import bpy
 import numpy as np
 
-from microtess import MicrotessError
+from microtess.command import targets
 from microtess.command.arguments import given_settings
-from microtess.command.usage import UsageError
+from microtess.command.running import Announce, Job, Report
+from microtess.command.targets import Pairing
+from microtess.formats.kinds import format_of
 from microtess.progress import finish
 from microtess.settings import BY_VIEW, SETTINGS, with_implied_mode
 
-from ..actions import applying, editing, exporting, files, for_games, freezing, settling
+from ..actions import applying, editing, exporting, files, freezing, settling
 from ..modifier import modifiers
 from ..rebuild import runtime, scheduler
 from ..tasks import checking, presets
 from . import budget, drivers, idle_flags
-from .inputs import Announce, Job, Report, chosen_objects, load_image, with_check
-from .targets import Pairing, pairings
+from .inputs import chosen_objects, load_image, with_check
 
 # Settings under which the relief depends on how an object is turned or scaled.
 IN_WORLD = ("tile_size", "skip_bottom", "skip_top", "skip_holes", "fade")
 
 
 def jobs(arguments: argparse.Namespace) -> list[Job]:
-    try:
-        _for_games(arguments).check(None, arguments.frames is not None)
-    except MicrotessError as error:
-        raise UsageError(str(error)) from None
-    found = pairings(arguments)
-    inputs = [each.source for each in found]
-    return [
-        Job(
-            each.source,
-            each.target,
-            functools.partial(_process, each, arguments, inputs),
-            each.obstacle,
-        )
-        for each in found
-    ]
+    return targets.jobs(arguments, process)
 
 
-def _for_games(arguments: argparse.Namespace) -> for_games.Options:
-    return for_games.Options(arguments.lods, arguments.normal_map)
-
-
-def _process(
+def process(
     pairing: Pairing, arguments: argparse.Namespace, inputs: list[Path], announce: Announce
 ) -> Report:
-    _for_games(arguments).check(files.format_of(pairing.target), arguments.frames is not None)
-    warnings, kind = _load(pairing, arguments), files.format_of(pairing.target)
+    targets.game_options(arguments).check(format_of(pairing.target), arguments.frames is not None)
+    warnings, kind = _load(pairing, arguments), format_of(pairing.target)
     given, preset, scene = _given(arguments, warnings), arguments.preset, bpy.context.scene
     values = presets.values_of(preset, given) if preset else given
     if arguments.frames:
@@ -85,7 +67,7 @@ def _process(
         frames=arguments.frames,
         protected=[*inputs, *files.side_files(pairing.source)],
         copies=copies,
-        game=_for_games(arguments),
+        game=targets.game_options(arguments),
     )
     report: Report = {}
 
@@ -121,7 +103,7 @@ def _load(pairing: Pairing, arguments: argparse.Namespace) -> list[str]:
     """Opens a model, and returns warnings. The Height stays decoded from one model to the next."""
     before = runtime.current()
     # A .blend file that is written holds all that the scene was given, so it gets a fresh one.
-    is_import = ".blend" not in map(files.format_of, (pairing.source, pairing.target))
+    is_import = ".blend" not in map(format_of, (pairing.source, pairing.target))
     warnings = drivers.load(pairing.source, is_import and before.front_end(_Opened).is_import)
     now = runtime.current()
     now.front_end(_Opened).is_import = is_import

@@ -1,4 +1,4 @@
-"""The formats' names, and calling Blender's operators for them."""
+"""Calls Blender's importers and exporters."""
 
 from typing import Any
 
@@ -6,18 +6,17 @@ import bpy
 
 from microtess import MicrotessError
 
-GLTF = (".glb", ".gltf")
-USD = (".usd", ".usda", ".usdc", ".usdz")
-ANIMATED = (*USD, ".abc")
-
 
 def call(name: str, failure: str, **options: Any) -> None:
     """Runs an importer or exporter. Its error may be a traceback, whose last line is the cause."""
     module, operator = name.split(".")
-    if operator not in dir(getattr(bpy.ops, module)):
-        raise MicrotessError(f"{failure}: this Blender lacks that format; use another.")
+    function = getattr(getattr(bpy.ops, module), operator)
     try:
-        if getattr(getattr(bpy.ops, module), operator)(**options) != {"FINISHED"}:
+        function.get_rna_type()
+    except KeyError:
+        raise MicrotessError(f"{failure}: this Blender lacks that format; use another.") from None
+    try:
+        if function(**options) != {"FINISHED"}:
             raise MicrotessError(f"{failure}; check the file and its folder.")
     except RuntimeError as error:
         lines = [

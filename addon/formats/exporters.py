@@ -8,10 +8,11 @@ import bpy
 
 from microtess import MicrotessError
 from microtess.formats import ply, stl
+from microtess.formats.kinds import ANIMATED, GLTF, USD
 from microtess.writing import confirm_written
 
 from . import far, gltf_export, map_files, obj_export, shown, three_mf
-from .calls import ANIMATED, GLTF, USD, call
+from .calls import call
 from .gltf_proxies import Proxies
 
 MOVERS = {".ply": ply.move, ".stl": stl.move}

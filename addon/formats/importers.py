@@ -8,10 +8,11 @@ import bpy
 
 from microtess import MicrotessError
 from microtess.formats import obj, ply, stl
+from microtess.formats.kinds import GLTF, USD
 from microtess.formats.text import Unreadable, encoding_of, head_of
 
 from . import far, gltf_import, three_mf
-from .calls import GLTF, USD, call
+from .calls import call
 from .provenance import MILLIMETRE, Provenance
 
 CLEANERS = {".obj": obj.clean, ".ply": ply.clean, ".stl": stl.clean}

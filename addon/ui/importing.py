@@ -6,6 +6,8 @@ from typing import Any
 import bpy
 from bpy import props
 
+from microtess.formats.kinds import FORMATS
+
 from ..actions import files
 from ..actions.steps import Steps
 from ..blender import meshes
@@ -20,7 +22,7 @@ class MICROTESS_OT_import_model(Importing, bpy.types.Operator):
     __annotations__ = {
         "filepath": props.StringProperty(subtype="FILE_PATH", options={"SKIP_SAVE"}),
         "filter_glob": props.StringProperty(
-            default=";".join(f"*{end}" for end in files.FORMATS[1:]), options={"HIDDEN"}
+            default=";".join(f"*{end}" for end in FORMATS[1:]), options={"HIDDEN"}
         ),
     }
 

@@ -8,11 +8,13 @@ import bpy
 from bpy import props
 
 from microtess import MicrotessError
+from microtess.formats.kinds import FORMATS, format_of
+from microtess.game.options import MOST_LODS, Options
 from microtess.maps import grids, udim
 from microtess.maps.raster import Land
 from microtess.settings import KEYWORDS
 
-from ..actions import applying, editing, exporting, files, for_games, freezing, terrain
+from ..actions import applying, editing, exporting, freezing, terrain
 from ..actions.steps import Steps
 from ..modifier import modifiers
 from ..rebuild import runtime
@@ -42,7 +44,7 @@ def _export_options() -> dict[str, Any]:
             description="Levels of each mesh, each with a quarter of the triangles of the last",
             default=1,
             soft_min=1,
-            soft_max=for_games.MOST_LODS,
+            soft_max=MOST_LODS,
             options={"SKIP_SAVE"},
         ),
         "normal_map": props.IntProperty(
@@ -164,7 +166,7 @@ class MICROTESS_OT_export(Stepping, bpy.types.Operator):
     __annotations__ = _export_options() | {
         "check_existing": props.BoolProperty(default=True, options={"HIDDEN"}),
         "filter_glob": props.StringProperty(
-            default=";".join(f"*{end}" for end in files.FORMATS[1:]), options={"HIDDEN"}
+            default=";".join(f"*{end}" for end in FORMATS[1:]), options={"HIDDEN"}
         ),
     }
 
@@ -187,15 +189,15 @@ class MICROTESS_OT_export(Stepping, bpy.types.Operator):
     def steps(self, context: Any) -> Steps:
         path = Path(bpy.path.abspath(self.filepath))
         ours = [each for obj in selected_meshes(context) if (each := modifiers.main_modifier(obj))]
-        if files.format_of(path) == ".blend":
+        if format_of(path) == ".blend":
             raise MicrotessError("Use Freeze and File > Save for a .blend file.")
-        game = for_games.Options(self.lods, self.normal_map)
+        game = Options(self.lods, self.normal_map)
         request = exporting.Request(path, selected=True, every_level=self.every_level, game=game)
         checks: list[checking.Check] = []
 
         def when_built() -> None:
             if checking.is_for_print(ours):
-                checks.append(checking.check(selected=True, kind=files.format_of(path)))
+                checks.append(checking.check(selected=True, kind=format_of(path)))
 
         outcome = yield from exporting.export(ours, request, when_built)
         for check in checks:

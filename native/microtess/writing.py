@@ -93,6 +93,13 @@ def is_among(path: Path, others: Iterable[Path]) -> bool:
     return identity is not None and identity in map(file_identity, others)
 
 
+def refuse_input(target: Path, inputs: Iterable[Path]) -> None:
+    if is_among(target, inputs):
+        raise MicrotessError(
+            f"The output '{target}' would overwrite an input; choose another name or folder."
+        )
+
+
 def write_whole(path: Location, data: bytes) -> None:
     path = Path(path).absolute()
     try:

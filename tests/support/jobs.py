@@ -2,6 +2,7 @@
 
 import io
 
+from microtess.command import running
 from microtess.command.arguments import parser
 from microtess_addon import command
 
@@ -11,7 +12,7 @@ def summary_of(*words, name="tessellate"):
     summary = {"triangles": 0, "warnings": [], "errors": [], "skipped": [], "files": []}
     arguments = parser().parse_args([name, *map(str, words)])
     log = io.StringIO()
-    command.running.run(command.COMMANDS[name](arguments), summary, log)
+    running.run(command.COMMANDS[name](arguments), summary, log)
     return summary | {"log": log.getvalue()}
 
 

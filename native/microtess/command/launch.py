@@ -1,15 +1,17 @@
 """The entry point of the `microtess` command that pip installs."""
 
+import argparse
+import functools
 import gc
 import importlib
 import importlib.util
 import os
 import sys
-from contextlib import redirect_stdout, suppress
+from contextlib import suppress
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
-from . import pattern_command
+from . import pattern_command, running, targets
 from .arguments import parse
 
 
@@ -24,12 +26,34 @@ def exit_module(status: int) -> NoReturn:
     os._exit(status)
 
 
+@functools.cache
+def _addon_command() -> Any:
+    """Starts Blender and the add-on."""
+    # What is imported lasts to the end, so searching it for garbage would only take time.
+    gc.disable()
+    importlib.import_module("microtess_addon").register()
+    gc.freeze()
+    gc.enable()
+    return importlib.import_module("microtess_addon.command")
+
+
+def _process(*given: Any) -> Any:
+    return _addon_command().tessellate.process(*given)
+
+
+def _jobs(arguments: argparse.Namespace) -> list[running.Job]:
+    """Only a process that works on a model starts Blender, so a folder's workers begin at once."""
+    if arguments.command == "tessellate":
+        return targets.jobs(arguments, _process)
+    return list(_addon_command().COMMANDS[arguments.command](arguments))
+
+
 def main() -> int:
     if sys.argv[1:2] == ["pattern"]:
         return pattern_command.main(sys.argv[2:])
     # Help and mistakes need not wait for Blender.
-    if isinstance(status := parse(sys.argv[1:]), int):
-        exit_module(status)
+    if isinstance(arguments := parse(sys.argv[1:]), int):
+        exit_module(arguments)
     if importlib.util.find_spec("bpy") is None:
         print(
             "microtess: error: The command needs Blender's Python module, which exists only for "
@@ -38,18 +62,8 @@ def main() -> int:
             file=sys.stderr,
         )
         return 1
-    # Where OCIO is set, Blender says so on stdout as it starts, which would spoil the JSON.
-    stdout = os.dup(1)
-    os.dup2(2, 1)
-    # On a Windows console, Python's own stdout would raise while its descriptor leads elsewhere.
-    with redirect_stdout(sys.stderr):
-        # What is imported lasts to the end, so searching it for garbage would only take time.
-        gc.disable()
-        importlib.import_module("microtess_addon").register()
-        gc.freeze()
-        gc.enable()
-    os.dup2(stdout, 1)
-    exit_module(importlib.import_module("microtess_addon.command").main(sys.argv[1:]))
+    line = [sys.executable, *sys.orig_argv[1:]]
+    exit_module(running.main(arguments, _jobs, running.as_worker(line, sys.argv[1:])))
 
 
 if __name__ == "__main__":

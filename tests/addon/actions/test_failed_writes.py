@@ -9,6 +9,7 @@ import bpy
 import pytest
 
 from microtess import MicrotessError
+from microtess.formats.kinds import FORMATS
 from microtess_addon.actions import files
 from support.processes import command_after
 from support.scenes import primitive, run_command
@@ -88,7 +89,7 @@ def files_limited_to(size):
         signal.signal(signal.SIGXFSZ, handler)
 
 
-@pytest.mark.parametrize("suffix", [each for each in files.FORMATS if each != ".abc"])
+@pytest.mark.parametrize("suffix", [each for each in FORMATS if each != ".abc"])
 def test_no_exporter_s_cut_file_is_taken_for_whole(suffix, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     bpy.ops.mesh.primitive_uv_sphere_add(segments=128, ring_count=64)

@@ -11,6 +11,7 @@ import bpy
 import pytest
 
 import microtess_addon
+from microtess.command import targets
 from support import model_files, shapes
 from support.jobs import summary_of
 from support.processes import command_after
@@ -103,3 +104,15 @@ def test_help_and_mistakes_do_not_start_blender():
         done = run_command("tessellate", "a.obj", "-o", "b.obj", flag, start=start)
         assert (done.returncode, text in done.stdout + done.stderr) == (status, True)
         assert "numpy" in done.stderr and "microtess_addon" not in done.stderr
+
+
+@pytest.mark.skipif(bool(bpy.app.binary_path), reason="needs pip's command")
+def test_only_the_workers_of_a_folder_start_blender(folder):
+    start = [sys.executable, "-X", "importtime", "-m", "microtess.command.launch"]
+    done = run_command("tessellate", *job(folder), "--verbose", start=start)
+    before, _, after = done.stderr.partition("[1/5]")
+    assert len(outputs(folder)) == 3 and "| bpy" not in before and "microtess_addon" in after
+
+
+def test_no_picture_in_a_folder_counts_as_skipped():
+    assert bpy.path.extensions_image <= set(targets.COMPANIONS)

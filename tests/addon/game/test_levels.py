@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 from microtess.command.usage import UsageError
+from microtess.game.options import Options
 from microtess.progress import finish
-from microtess_addon.actions import exporting, files, for_games
+from microtess_addon.actions import exporting, files
 from microtess_addon.modifier import modifiers
 from support import shapes
 from support.engine import Z_UP, Engine
@@ -88,7 +89,7 @@ def test_levels_are_named_and_grouped_and_the_scene_stays_as_it_was(tmp_path):
 def test_a_cancelled_export_leaves_nothing_behind(tmp_path):
     ours = [modifiers.main_modifier(rough_ball())]
     before = scene_state()
-    request = exporting.Request(tmp_path / "out.glb", game=for_games.Options(3, 32))
+    request = exporting.Request(tmp_path / "out.glb", game=Options(3, 32))
     work = exporting.export(ours, request)
     for _ in work:
         if bpy.data.objects["Rock"].data != before[1][0][1]:
@@ -157,7 +158,7 @@ def test_instanced_collections_and_frozen_results_get_levels(tmp_path):
     rock.users_collection[0].objects.unlink(rock)
     kit.objects.link(rock)
     bpy.ops.object.collection_instance_add(collection="Kit")
-    request = exporting.Request(tmp_path / "out.glb", game=for_games.Options(2, 32))
+    request = exporting.Request(tmp_path / "out.glb", game=Options(2, 32))
     outcome = finish(exporting.export([modifiers.main_modifier(rock)], request))
     assert "frozen" in outcome.warnings[0]
     engine = Engine(tmp_path / "out.glb")

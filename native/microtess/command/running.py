@@ -1,24 +1,47 @@
 """Runs a command's jobs, one by one or side by side, and reports on them in order."""
 
+import argparse
 import functools
+import json
+import os
+import sys
 import time
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from typing import TextIO
+from pathlib import Path
+from typing import Any, TextIO
 
-from microtess import MicrotessError, core
-from microtess.command.workers import Crash, Pool
-from microtess.writing import discard_drafts
-
-from ..rebuild.status import message_of
-from .inputs import Job, Report, Skipped
+from .. import core
+from ..errors import MicrotessError
+from ..writing import discard_drafts
+from . import workers
+from .usage import UsageError
+from .workers import Crash, Pool
 
 SUMMED = ("triangles", "vertices", "warnings", "bytes", "rays", "missed_rays")
 OF_PRINTS = ("volume", "open_edges", "crossings", "lowered")
 LARGEST = ("error", "rms_error", "max_error")
 SLOW_TO_WRITE = 2_000_000
+
+Report = dict[str, Any]
+Announce = Callable[[Report], None]
+"""Takes the counts and warnings before the file is written, which can take minutes."""
+
+
+@dataclass(frozen=True)
+class Job:
+    source: Path
+    target: Path
+    run: Callable[[Announce], Report]
+    """It must be fit for pickle, to reach a worker."""
+    obstacle: MicrotessError | None = None
+    """Why it is not to be run. The others go on."""
+
+
+class Skipped(MicrotessError):
+    """Why something in a folder is passed over. It is listed, but is no failure."""
 
 
 @dataclass(frozen=True)
@@ -43,8 +66,10 @@ def _announce(log: TextIO, report: Report) -> None:
 
 
 def cause_of(error: Exception, log: TextIO) -> str:
-    if isinstance(error, MicrotessError | MemoryError):
-        return message_of(error)
+    if isinstance(error, MicrotessError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return core.OUT_OF_MEMORY
     if isinstance(error, OSError):
         return f"'{error.filename}' cannot be used ({error.strerror}); check its name and rights."
     traceback.print_exception(error, file=log)
@@ -111,3 +136,57 @@ def run(
                 _record(job, pool.result(next(numbers), log), summary, log)
             else:
                 _record(job, _attempt(job, log), summary, log)
+
+
+def private_streams(verbose: bool) -> tuple[TextIO, TextIO]:
+    """Our own copies of stdout and stderr. Blender prints from C, even at exit, so it loses the
+    real ones for good."""
+    sys.stdout.flush()
+    out, log = (os.fdopen(os.dup(number), "w", errors="backslashreplace") for number in (1, 2))
+    noise = 2 if verbose else os.open(os.devnull, os.O_WRONLY)
+    os.dup2(noise, 1)
+    os.dup2(noise, 2)
+    # Importers print. On a Windows console Python's own streams would now raise, and in a pipe
+    # they would on a name outside the local code page.
+    sys.stdout, sys.stderr = (
+        os.fdopen(number, "w", 1, errors="backslashreplace", closefd=False) for number in (1, 2)
+    )
+    return out, log
+
+
+def as_worker(line: list[str], argv: Sequence[str]) -> list[str]:
+    """The process's command line, or nothing if a script has made up the arguments."""
+    return line if line[-len(argv) :] == list(argv) else []
+
+
+def main(
+    arguments: argparse.Namespace,
+    jobs_of: Callable[[argparse.Namespace], list[Job]],
+    worker: Sequence[str],
+) -> int:
+    """Runs a command, and returns its exit status. It takes over the process's standard streams.
+    `worker` is the command line that starts this process again, if there is any."""
+    started = time.perf_counter()
+    summary: Report = {"triangles": 0, "vertices": 0}
+    summary |= {name: [] for name in ("warnings", "errors", "skipped", "files")}
+    out, log = private_streams(arguments.verbose)
+    try:
+        if workers.is_worker():
+            workers.serve(arguments.verbose)
+            return 0
+        run(jobs_of(arguments), summary, log, worker, getattr(arguments, "jobs", 0))
+    except UsageError as error:
+        print(f"microtess: error: {error}", file=log, flush=True)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    except Exception as error:
+        summary["errors"].append(cause_of(error, log))
+        print(f"microtess: error: {summary['errors'][-1]}", file=log, flush=True)
+    if arguments.json:
+        print(
+            json.dumps(summary | {"seconds": round(time.perf_counter() - started, 3)}),
+            file=out,
+            flush=True,
+        )
+    return 1 if summary["errors"] else 0

@@ -1,23 +1,26 @@
 """Pairs each input of `microtess tessellate` with its output."""
 
 import argparse
+import functools
 import glob
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-import bpy
-
-from microtess import MicrotessError
-from microtess.command.usage import UsageError
-from microtess.writing import file_identity
-
-from ..actions import files
-from ..actions.exporting import refuse_input
-from .inputs import Skipped
+from ..errors import MicrotessError
+from ..formats.kinds import FORMATS, format_of
+from ..game.options import Options
+from ..writing import file_identity, refuse_input
+from .running import Announce, Job, Report, Skipped
+from .usage import UsageError
 
 # Models need these beside them, so a folder job does not call them skipped.
-COMPANIONS = (".mtl", ".bin", *bpy.path.extensions_image)
+COMPANIONS = (
+    ".mtl", ".bin", ".avif", ".bmp", ".cin", ".dds", ".dpx", ".exr", ".hdr", ".j2c", ".jp2",
+    ".jpeg", ".jpg", ".pdd", ".png", ".psb", ".psd", ".rgb", ".rgba", ".sgi", ".tga", ".tif",
+    ".tiff", ".tx", ".webp",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,32 @@ class Pairing:
     target: Path
     obstacle: MicrotessError | None = None
     """Why this input cannot be done. The others go on."""
+
+
+Process = Callable[[Pairing, argparse.Namespace, list[Path], Announce], Report]
+"""Makes one output. It is given all inputs, which it must not overwrite."""
+
+
+def game_options(arguments: argparse.Namespace) -> Options:
+    return Options(arguments.lods, arguments.normal_map)
+
+
+def jobs(arguments: argparse.Namespace, process: Process) -> list[Job]:
+    try:
+        game_options(arguments).check(None, arguments.frames is not None)
+    except MicrotessError as error:
+        raise UsageError(str(error)) from None
+    found = _pairings(arguments)
+    inputs = [each.source for each in found]
+    return [
+        Job(
+            each.source,
+            each.target,
+            functools.partial(process, each, arguments, inputs),
+            each.obstacle,
+        )
+        for each in found
+    ]
 
 
 def _expanded(paths: list[Path]) -> list[Path]:
@@ -49,7 +78,7 @@ def _inside(folder: Path) -> dict[Path, MicrotessError | None]:
     for path in entries:
         if path.is_dir():
             found[path] = Skipped("Folders within a folder are not searched.")
-        elif path.suffix.lower() in files.FORMATS:
+        elif path.suffix.lower() in FORMATS:
             found[path] = None
         elif path.suffix.lower() not in COMPANIONS:
             found[path] = Skipped("It is in no format that the command reads.")
@@ -64,18 +93,18 @@ def writes_one_file(arguments: argparse.Namespace) -> bool:
         return False
     if len(set(inputs)) == 1 and not inputs[0].is_dir():
         return True
-    if output.suffix.lower() in files.FORMATS:
+    if output.suffix.lower() in FORMATS:
         raise UsageError(
             "Several inputs need a folder as the output; choose their format with --format."
         )
     return False
 
 
-def pairings(arguments: argparse.Namespace) -> list[Pairing]:
+def _pairings(arguments: argparse.Namespace) -> list[Pairing]:
     output, is_one_file = Path(arguments.output), writes_one_file(arguments)
     suffix = arguments.format and "." + arguments.format.lstrip(".")
     if is_one_file or suffix:
-        files.format_of(output if is_one_file else Path(f"output{suffix}"))
+        format_of(output if is_one_file else Path(f"output{suffix}"))
     inputs: dict[Path, MicrotessError | None] = {}
     for path in _expanded(arguments.inputs):
         inputs |= _inside(path) if path.is_dir() else {path: None}
