@@ -14,7 +14,8 @@ def local_origin(points: Array) -> Array:
     far. It is exact as a 32-bit float itself, so that an object's location can hold it."""
     if not len(points):
         return np.zeros(3)
-    low, high = points.min(axis=0).astype(float), points.max(axis=0).astype(float)
+    # By columns, which is several times as fast for short rows.
+    low, high = np.array([(each.min(), each.max()) for each in points.T], float).T
     if not (np.abs([low, high]) < 1e30).all():
         return np.zeros(3)
     centre, size = (low + high) / 2, (high - low).max()
