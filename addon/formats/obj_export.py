@@ -28,6 +28,8 @@ def write(path: Path, failure: str, selected: bool, posed: bool) -> None:
         _write_samples(path, failure, materials)
     lines = path.read_bytes().splitlines(keepends=True)
     statements = dict(zip(materials, (e for e in lines if e.startswith(b"usemtl")), strict=True))
+    # Emptying a file makes some file systems write it out as it is closed.
+    path.unlink()
     with path.open("wb") as stream:
         stream.writelines(each for each in lines if each.startswith((b"#", b"mtllib")))
         write_obj.write(stream, _meshes(selected, statements))

@@ -1140,7 +1140,7 @@ MT_API mt_status mt_share_corners(const int32_t *corner_vertices, int32_t corner
                                   int32_t column_count, int32_t *models, int32_t *model_count,
                                   int32_t *corner_models);
 
-enum { MT_NUMBER_BYTES = 24 };
+enum { MT_NUMBER_BYTES = 32 };
 
 /* Writes the string `row` `count` times, with the next of `values` in place of each %. `decimals`
  * has the most places after the point for each % of the row. What is not finite becomes "nan".
@@ -1150,5 +1150,19 @@ enum { MT_NUMBER_BYTES = 24 };
  * Fails with MT_BAD_ARGUMENT for a negative count, or decimals outside 0 to 18. */
 MT_API mt_status mt_format_rows(const char *row, const double *values, const int32_t *decimals,
                                 int32_t count, mt_job *job, char *text, int64_t *length);
+
+/* Turns tabs into spaces and removes the spaces that begin a line, in place. It shortens `length`
+ * accordingly, and returns the number of line feeds. */
+MT_API int32_t mt_tidy_lines(char *text, int32_t *length);
+
+enum { MT_OTHER_LINE = -1, MT_BAD_LINE = -2 };
+
+/* Reads the numbers of those lines that begin with the string `keyword`, which may be empty. They
+ * are decimal, or nan or inf, and have spaces between them. Only lines that end in a line feed are
+ * read. For each of those, `counts` takes how many numbers it has, or MT_OTHER_LINE if it lacks the
+ * keyword, or MT_BAD_LINE if it has anything else after it. `values` takes the numbers of the good
+ * lines, to 15 digits, and needs room for length / 2. Returns how many it took. */
+MT_API int32_t mt_read_rows(const char *text, int32_t length, const char *keyword, double *values,
+                            int32_t *counts);
 
 #endif

@@ -38,6 +38,14 @@ mt_status stress_formats(const Model *model, uint32_t *hash) {
     int64_t length = 0;
     char *text = room(ROWS, 2 + MT_NUMBER_BYTES);
     THEN(mt_format_rows("%\n", values, &decimals, ROWS, &job, text, &length));
+
+    static const char LETTERS[] = "v  \t\n\n00199..-+eEnaif";
+    int32_t size = 1 + below(60);
+    char *lines = room(size, 1);
+    for (int i = 0; i < size; i++)
+        lines[i] = LETTERS[below(sizeof LETTERS - 1)];
+    int32_t *counts = room(mt_tidy_lines(lines, &size), 4);
+    count += mt_read_rows(lines, size, below(2) ? "v" : "", room(size / 2, 8), counts);
     *hash = *hash * 31 + (uint32_t)(length + count);
     return status;
 }

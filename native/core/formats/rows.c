@@ -14,19 +14,43 @@ typedef struct {
     double powers[MOST_DECIMALS + 1];
 } Rows;
 
-/* Writes a whole number with a point before its last `decimals` digits, and returns the end. */
-static char *write_digits(char *text, uint64_t number, int decimals) {
-    char digits[MT_NUMBER_BYTES];
-    int count = 0;
-    for (; decimals && number % 10 == 0; decimals--)
-        number /= 10;
-    for (; number || count <= decimals; number /= 10)
-        digits[count++] = (char)('0' + number % 10);
-    while (count--) {
-        *text++ = digits[count];
-        if (count && count == decimals)
-            *text++ = '.';
+/* The eight digits of a number below 1e8, one to a byte and the first in the lowest. Each step
+ * divides all lanes at once, by a multiplication. */
+static uint64_t eight_digits(uint64_t number) {
+    uint64_t fours = number / 10000 | number % 10000 << 32;
+    uint64_t high = (fours * 10486 >> 20) & 0x7F0000007F;
+    uint64_t twos = high | (fours - 100 * high) << 16;
+    high = (twos * 103 >> 10) & 0xF000F000F000F;
+    return high | (twos - 10 * high) << 8;
+}
+
+/* Writes a whole number, and returns its end. It may spoil seven bytes beyond that. */
+static char *write_whole(char *text, uint64_t number) {
+    enum { GROUP = 100000000 };
+    int zeros = 0;
+    uint64_t digits;
+    if (number >= GROUP) {
+        text = write_whole(text, number / GROUP);
+        digits = eight_digits(number % GROUP);
+    } else {
+        digits = eight_digits(number);
+        zeros = __builtin_ctzll(digits | 1ull << 56) / 8;
     }
+    digits = (digits | 0x3030303030303030) >> 8 * zeros;
+    memcpy(text, &digits, 8);
+    return text + 8 - zeros;
+}
+
+/* Writes `number` / `unit` without trailing zeros, where `unit` is a power of ten. */
+static char *write_decimal(char *text, uint64_t number, uint64_t unit) {
+    char *point = write_whole(text, number / unit);
+    if (number % unit == 0)
+        return point;
+    /* The leading 1 keeps the zeros after the point, whose place it has. */
+    text = write_whole(point, unit + number % unit);
+    *point = '.';
+    while (text[-1] == '0')
+        text--;
     return text;
 }
 
@@ -40,13 +64,14 @@ static char *write_number(const Rows *rows, char *text, double value, int decima
     for (; size >= 1e18; exponent++)
         size /= 10;
     uint64_t number = (uint64_t)(int64_t)(size * rows->powers[decimals] + 0.5);
-    if (number && value < 0)
-        *text++ = '-';
-    text = write_digits(text, number, decimals);
+    *text = '-';
+    text += (number != 0) & (value < 0);
+    text = decimals ? write_decimal(text, number, (uint64_t)(int64_t)rows->powers[decimals])
+                    : write_whole(text, number);
     if (!exponent)
         return text;
     *text++ = 'e';
-    return write_digits(text, (uint64_t)exponent, 0);
+    return write_whole(text, (uint64_t)exponent);
 }
 
 static mt_status write_run(void *context, size_t begin, size_t end, int worker) {

@@ -16,7 +16,6 @@ from .text import (
     Unreadable,
     blocks,
     cut_short,
-    numbers_in,
 )
 
 SLASH = ord("/")
@@ -91,7 +90,7 @@ def _plain(block: Block) -> Block:
 def _check_faces(block: Block, vertices_before: int) -> int:
     """Refuses a face whose vertices are not all above it, which Blender would leave out. Returns
     the number of vertices up to the block's end."""
-    raw, starts = np.frombuffer(block.text + b"\n", np.uint8), block.line_starts()
+    raw, starts = np.frombuffer(block.text + b"\n", np.uint8), block.line_starts
     keyword = np.where(raw[starts[:-1] + 2] == SPACE, raw[starts[:-1] + 1], 0)
     vertices = vertices_before + np.cumsum(keyword == ord("v"))
     is_face, lengths = keyword == ord("f"), np.diff(starts)
@@ -99,7 +98,8 @@ def _check_faces(block: Block, vertices_before: int) -> int:
     in_number = (faces > SPACE) & (faces != SLASH) & (faces != ord("f"))
     before = np.flatnonzero(~in_number[:-1] & in_number[1:])
     is_vertex = faces[before] != SLASH
-    indices = numbers_in(np.where(in_number, faces, np.uint8(SPACE)).tobytes(), np.int64)[is_vertex]
+    numbers = np.where(in_number, faces, np.uint8(SPACE)).tobytes()
+    indices = Block(b"\n%s\n" % numbers, 0, False).rows(b"")[0][is_vertex]
     face_of = np.searchsorted(np.cumsum(lengths[is_face]), before[is_vertex], side="right")
     lines = np.flatnonzero(is_face)[face_of]
     wrong = lines[(indices == 0) | (np.abs(indices) > vertices[lines])]

@@ -12,17 +12,15 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from .. import core
 from ..core import Array
 from .text import (
-    NUMBER,
-    SPACE,
     Block,
     DecimalMark,
     Origin,
     Unreadable,
     blocks,
     cut_short,
-    numbers_in,
 )
 
 # The struct module's code for each type, which numpy takes too.
@@ -39,7 +37,6 @@ CODES = {
 BYTE_ORDERS = {"ascii": "", "binary_little_endian": "<", "binary_big_endian": ">"}
 LONGEST_HEADER = 1 << 20
 HEADER_END = re.compile(rb"[\r\n][ \t]*+end_header[ \t]*+(?:\r\n|[\r\n])", re.IGNORECASE)
-BAD_ROW = re.compile(rb"\n(?!(?:(?:%s|[-+]?(?i:nan|inf))(?: ++|(?=\n)))*+\n|\Z)" % NUMBER)
 INDICES = ("vertex_indices", "vertex_index", "vertex_idx", "indices")
 FACES = ("face", "tristrips")
 AXES = ("x", "y", "z")
@@ -255,12 +252,10 @@ def _words_at(words: Array, at: Array, _code: str) -> Array:
 def _text_rows(body: Iterator[Block], elements: list[Element]) -> Iterator[Rows]:
     mark, waiting, done = DecimalMark(b""), [each for each in elements if each.count], 0
     for block in map(mark.to_points, body):
-        if bad := BAD_ROW.search(block.text):
-            raise block.error(bad.start(), "is not a row of numbers")
-        words, lines = numbers_in(block.text), block.line_starts()
-        in_word = np.frombuffer(block.text, np.uint8) > SPACE
-        bounds = np.searchsorted(np.flatnonzero(~in_word[:-1] & in_word[1:]), lines)
-        filled = np.flatnonzero(np.diff(bounds))
+        (words, counts), lines = block.rows(b""), block.line_starts
+        if (bad := counts == core.constant("bad_line")).any():
+            raise block.error(lines[bad.argmax()], "is not a row of numbers")
+        bounds, filled = np.append(0, np.cumsum(counts)), np.flatnonzero(counts)
         while len(filled):
             if not waiting:
                 raise block.error(lines[filled[0]], "is one more row than the header names")

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from .. import core
 from ..core import Array
 from .text import (
-    NUMBER,
     Block,
     DecimalMark,
     Origin,
@@ -18,12 +18,10 @@ from .text import (
     decimals_for,
     formatted,
     head_of,
-    numbers_in,
 )
 
 HEADER_SIZE = 84
 RECORD = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("spare", "<u2")])
-BAD_VERTEX = re.compile(rb"\nvertex(?!(?: ++%s){3} *+\n)" % NUMBER)
 FACET = "facet normal % % %\nouter loop\n" + 3 * "vertex % % %\n" + "endloop\nendfacet\n"
 
 
@@ -91,25 +89,38 @@ def _from_text(path: Path) -> Iterator[Array]:
     mark, waiting, last = DecimalMark(rb"vertex "), np.empty((0, 3)), b""
     for block in blocks(path):
         block = mark.to_points(Block(block.text.lower(), block.first_line, block.is_unended))
-        if bad := BAD_VERTEX.search(block.text):
-            raise block.error(bad.start(), "is not a vertex of three numbers")
-        _check_facets(block, len(waiting))
-        corners = numbers_in(b" ".join(re.findall(rb"\nvertex(.*)", block.text))).reshape(-1, 3)
+        corners, is_vertex = _vertices(block)
+        _check_facets(block, len(waiting) + np.cumsum(is_vertex))
         corners = np.concatenate([waiting, corners])
         whole = len(corners) // 3 * 3
         waiting = corners[whole:]
-        last = b"".join(re.findall(rb"\n(vertex|facet|end *solid)", block.text)[-1:]) or last
+        tail = block.text[max(block.text.rfind(b"\nvertex"), 0) :]
+        last = b"".join(re.findall(rb"\n(vertex|facet|end *solid)", tail)[-1:]) or last
         yield corners[:whole]
     if len(waiting) or not last.endswith(b"solid"):
         raise cut_short("it does not end with 'endsolid'")
 
 
-def _check_facets(block: Block, vertices_before: int) -> None:
-    """Refuses a facet that has more or fewer than three vertices."""
-    raw, starts = np.frombuffer(block.text + bytes(8), np.uint8), block.line_starts()
-    keywords = raw[starts[:, None] + np.arange(1, 7)].view("S6")[:, 0]
-    vertices = vertices_before + np.cumsum(keywords == b"vertex")
-    ends = np.flatnonzero(keywords == b"endloo")
+def _vertices(block: Block) -> tuple[Array, Array]:
+    """The block's vertices, and whether each of its lines is one."""
+    values, counts = block.rows(b"vertex")
+    is_vertex = counts != core.constant("other_line")
+    wrong = counts[is_vertex] != 3
+    if not wrong.any() and not np.isfinite(values).all():
+        wrong = ~np.isfinite(values).reshape(-1, 3).all(axis=1)
+    if wrong.any():
+        start = block.line_starts[:-1][is_vertex][wrong.argmax()]
+        raise block.error(start, "is not a vertex of three numbers")
+    return values.reshape(-1, 3), is_vertex
+
+
+def _check_facets(block: Block, vertices: Array) -> None:
+    """Refuses a facet that has more or fewer than three vertices. `vertices` has their number up
+    to each line."""
+    text, starts = block.text + bytes(4), block.line_starts
+    # Four letters from each offset on, as one number.
+    letters: Array = np.ndarray(len(block.text), "<u4", text, 1, 1)
+    ends = np.flatnonzero(letters[starts[:-1]] == int.from_bytes(b"endl", "little"))
     wrong = vertices[ends] % 3 != 0
     wrong[1:] |= np.diff(vertices[ends]) != 3
     if wrong.any():

@@ -1,5 +1,6 @@
 """What the text formats share: lines, numbers, and errors that name a line."""
 
+import functools
 import json
 import math
 import re
@@ -18,6 +19,7 @@ BLOCK_SIZE = 1 << 20
 LONGEST_LINE = 1 << 24
 NUMBER = rb"[-+]?+(?:\d++\.?+\d*+|\.\d++)(?:[eE][-+]?+\d++)?+"
 NEWLINE, SPACE = b"\n "
+Text = bytes | memoryview
 
 
 class Unreadable(MicrotessError):
@@ -58,9 +60,31 @@ class Block:
             return cut_short(f"it ends within line {number:,}, {line!r}")
         return Unreadable(f"line {number:,}, {line!r}, {fault}; correct it or export it again.")
 
+    @functools.cached_property
     def line_starts(self) -> Array:
         """The offset of the line feed before each line, and of the last."""
         return np.flatnonzero(np.frombuffer(self.text, np.uint8) == NEWLINE)
+
+    def rows(self, keyword: bytes) -> tuple[Array, Array]:
+        """The numbers of the lines that begin with a keyword, and how many each line has, or else
+        MT_OTHER_LINE or MT_BAD_LINE."""
+        values, counts = (
+            np.empty(len(self.text) // 2),
+            np.empty(len(self.line_starts) - 1, np.int32),
+        )
+        text = core.ffi.from_buffer(self.text) + 1, len(self.text) - 1
+        total = core.library().mt_read_rows(
+            *text, keyword, core.pointer(values), core.pointer(counts)
+        )
+        return values[:total], counts
+
+
+def _tidied(data: bytes) -> tuple[bytes, int]:
+    """The text of a block, and its number of lines."""
+    text = bytearray().join([b"\n", data, b"" if data.endswith(b"\n") else b"\n"])
+    length = core.ffi.new("int32_t *", len(text))
+    feeds = core.library().mt_tidy_lines(core.ffi.from_buffer(text), length)
+    return bytes(memoryview(text)[: length[0]]), feeds - 1
 
 
 def blocks(path: Path) -> Iterator[Block]:
@@ -76,11 +100,11 @@ def blocks(path: Path) -> Iterator[Block]:
                 if len(text) >= LONGEST_LINE:
                     raise Unreadable("it has a line of over 16 MiB; check that it is a model.")
                 # DOS ends a file with Ctrl+Z.
-                data = text.rstrip("\x1a").encode(errors="surrogateescape").replace(b"\t", b" ")
-                is_unended = bool(data.rpartition(b"\n")[2].strip())
-                data = re.sub(rb"\n +", b"\n", b"\n" + data.removesuffix(b"\n") + b"\n")
+                data = text.rstrip("\x1a").encode(errors="surrogateescape")
+                is_unended = bool(data[data.rfind(b"\n") + 1 :].strip())
+                data, count = _tidied(data)
                 yield Block(data, line, is_unended)
-                line += data.count(b"\n") - 1
+                line += count
         except UnicodeError:
             raise cut_short("its UTF-16 text breaks off") from None
 
@@ -105,11 +129,6 @@ class DecimalMark:
         return Block(text, block.first_line, block.is_unended)
 
 
-def numbers_in(text: bytes, dtype: type = float) -> Array:
-    """The numbers in a text that is known to hold only those and white space."""
-    return np.fromstring(text, dtype, sep=" ") if text.strip() else np.empty(0, dtype)
-
-
 class Origin:
     """The local origin of a file that is read in blocks, which its first points decide."""
 
@@ -129,9 +148,9 @@ def decimals_for(size: float, digits: int) -> int:
     return min(max(digits - math.ceil(math.log10(size)), 0), 18) if 0 < size < math.inf else digits
 
 
-def formatted(row: str, values: Array, decimals: int | Sequence[int] = 0) -> Iterator[bytes]:
+def formatted(row: str, values: Array, decimals: int | Sequence[int] = 0) -> Iterator[Text]:
     """The rows of an array as text, in blocks. Each % of `row` stands for a column, which has at
-    most so many `decimals`."""
+    most so many `decimals`. A block is valid until the next."""
     lib, text, width = core.library(), row.encode(), row.count("%")
     places = np.full(width, decimals, np.int32)
     room, length = len(text) + core.constant("number_bytes") * width, core.ffi.new("int64_t *")
@@ -141,4 +160,4 @@ def formatted(row: str, values: Array, decimals: int | Sequence[int] = 0) -> Ite
         part = core.as_array(values[start : start + step], float, (-1, width), "the rows")
         given = text, core.pointer(part), core.pointer(places), len(part), core.new_job()
         core.check(lib.mt_format_rows(*given, core.pointer(buffer), length), "text")
-        yield buffer[: length[0]].tobytes()
+        yield buffer[: length[0]].data

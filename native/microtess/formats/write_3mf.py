@@ -10,7 +10,7 @@ import numpy as np
 
 from ..core import Array
 from .parts import CORE, MODEL_RELATION, Item, Material, Shape
-from .text import decimals_for, formatted
+from .text import Text, decimals_for, formatted
 
 XML = '<?xml version="1.0" encoding="UTF-8"?>\n'
 PACKAGE = "http://schemas.openxmlformats.org/package/2006"
@@ -56,7 +56,7 @@ def _placed(tag: str, object_id: int, matrix: Array) -> str:
     return f'<{tag} objectid="{object_id}" transform="{numbers}"/>\n'
 
 
-def _model(items: list[Item], shapes: dict[Shape, str]) -> Iterator[str | bytes]:
+def _model(items: list[Item], shapes: dict[Shape, str]) -> Iterator[str | Text]:
     yield f'{XML}<model unit="millimeter" xmlns="{CORE}">\n'
     yield '<metadata name="Application">Microtess</metadata>\n<resources>\n'
     materials = list(dict.fromkeys(each or PLAIN for shape in shapes for each in shape.materials))
@@ -83,7 +83,7 @@ def _model(items: list[Item], shapes: dict[Shape, str]) -> Iterator[str | bytes]
     yield f"</resources>\n<build>\n{''.join(build)}</build>\n</model>\n"
 
 
-def _mesh(shape: Shape, materials: list[Material]) -> Iterator[str | bytes]:
+def _mesh(shape: Shape, materials: list[Material]) -> Iterator[str | Text]:
     """The rest of an object's opening tag, and its mesh."""
     row, table = '<triangle v1="%" v2="%" v3="%"/>\n', shape.triangles
     if shape.materials:

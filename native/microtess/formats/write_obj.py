@@ -8,7 +8,7 @@ from typing import BinaryIO
 import numpy as np
 
 from ..core import Array
-from .text import decimals_for, formatted
+from .text import Text, decimals_for, formatted
 
 FACES_AT_ONCE = 1 << 15
 
@@ -56,7 +56,7 @@ def _layers(mesh: Mesh) -> tuple[Indexed, Indexed | None, Indexed]:
     return mesh.positions, mesh.uvs, mesh.normals
 
 
-def _values(mesh: Mesh) -> Iterator[bytes]:
+def _values(mesh: Mesh) -> Iterator[Text]:
     points = mesh.positions.values
     # A mesh may be small, or far from the origin, so its own size decides.
     decimals = [decimals_for(max(np.ptp(each) for each in points.T), 8)] * 3
@@ -71,7 +71,7 @@ def _values(mesh: Mesh) -> Iterator[bytes]:
         yield from formatted("vt % %\n", mesh.uvs.values, 6)
 
 
-def _faces(mesh: Mesh, firsts: Array) -> Iterator[bytes]:
+def _faces(mesh: Mesh, firsts: Array) -> Iterator[Text]:
     """Each material's faces are written together, in blocks."""
     slots = mesh.face_slots
     for slot in [0] if slots is None else np.flatnonzero(np.bincount(slots)):
@@ -84,7 +84,7 @@ def _faces(mesh: Mesh, firsts: Array) -> Iterator[bytes]:
             yield from _block(mesh, faces if own is None else own[faces], firsts)
 
 
-def _block(mesh: Mesh, faces: Array, firsts: Array) -> Iterator[bytes]:
+def _block(mesh: Mesh, faces: Array, firsts: Array) -> Iterator[Text]:
     """Faces of one shading and size are written together."""
     starts, ends = mesh.face_starts[faces], mesh.face_starts.take(faces + 1, mode="clip")
     ends[faces == len(mesh.face_starts) - 1] = len(mesh.positions.indices)
