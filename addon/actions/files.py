@@ -9,7 +9,7 @@ from typing import Any
 import bpy
 
 from microtess import MicrotessError, core
-from microtess.formats.kinds import GLTF, format_of
+from microtess.formats.kinds import GLTF, USD, format_of
 from microtess.writing import confirm_written, draft_folder, is_among, write_failure
 
 from ..blender import paths
@@ -18,7 +18,7 @@ from ..formats.calls import call
 from ..modifier import hidden, modifiers
 from ..modifier.swap import FAILURE_MATERIAL
 from ..rebuild import exit_status, runtime
-from .stand_ins import stand_ins
+from .stand_ins import snapshots, stand_ins
 from .steps import ObjectError
 
 # In these, several objects can share a mesh.
@@ -174,6 +174,10 @@ def save(
                 proxies = gltf_export.proxies_for(objects) if kind in GLTF else None
                 swapping = stand_ins(objects, copies or {}, proxies, turning=kind in GLTF)
                 warnings = stack.enter_context(swapping)
+            elif kind in (*USD, ".ply", ".stl") and not (frames or posed):
+                refuse_failures(selected)
+                # PLY would get the normals' attribute, under a name that no program reads.
+                stack.enter_context(snapshots(shown.objects(selected), with_normals=kind in USD))
             exporters.write(draft, failure, selected, frames, posed, proxies)
             refuse_failures(selected)
     except OSError as error:

@@ -12,10 +12,11 @@ from microtess.core import Array
 from microtess.keys import key_of
 
 from ..blender import arrays
-from ..formats import gltf_proxies, shown
+from ..formats import gltf_proxies, provenance, shown
 from ..formats.gltf_proxies import Proxies
 from ..formats.lending import assign, lend_name
 from ..modifier import modifiers
+from ..modifier.hidden import modifier_id
 from ..rebuild import runtime
 from . import dense
 from .steps import ObjectError
@@ -48,6 +49,37 @@ def stand_ins(
             for obj, mesh in meshes.items():
                 swap_in(obj, mesh, undoing)
         yield warnings
+
+
+@contextmanager
+def snapshots(objects: list[Any], with_normals: bool) -> Iterator[None]:
+    """Has objects keep the results that were built for this export. An exporter with a depsgraph of
+    its own would otherwise have each built again."""
+
+    def snapshot(obj: Any) -> Any:
+        mesh = dense.in_likeness(dense.capture(obj, editable=False), obj)
+        mesh.pop(provenance.PROPERTY, None)
+        if not with_normals and (normals := mesh.attributes.get("custom_normal")):
+            mesh.attributes.remove(normals)
+        return mesh
+
+    with ExitStack() as undoing:
+        with runtime.paused():
+            meshes = _meshes_of(list(filter(_renders_as_shown, objects)), snapshot, undoing)[0]
+            for obj, mesh in meshes.items():
+                swap_in(obj, mesh, undoing)
+        yield
+
+
+def _renders_as_shown(obj: Any) -> bool:
+    """Whether all its modifiers are ours and at full density. Others may differ in a render."""
+    ours = modifiers.modifiers_of(obj) if obj.type == "MESH" else []
+    if not ours or ours != list(obj.modifiers) or obj.data.shape_keys or not _can_swap(obj):
+        return False
+    return obj.evaluated_get(runtime.quiet_depsgraph()).is_evaluated and all(
+        each.show_viewport and each.show_render and modifier_id(each) in runtime.current().exporting
+        for each in ours
+    )
 
 
 def swap_in(obj: Any, mesh: Any, undoing: ExitStack) -> None:

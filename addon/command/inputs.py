@@ -32,6 +32,15 @@ def _first_frame(path: Path) -> Path | None:
     return min(frames, default=None) if "#" in path.name else None
 
 
+def _image_of(path: Path) -> Any:
+    if path.suffix.lower() not in (".jpg", ".jpeg"):
+        return bpy.data.images.load(str(path))
+    # Loading would decode all of a progressive file, only to find that it is sRGB without alpha.
+    image = bpy.data.images.new(path.name, 1, 1)
+    image.source, image.filepath_raw = "FILE", str(path)
+    return image
+
+
 def load_image(text: str) -> Any:
     path = Path(text).absolute()
     tiles = udim.tiles_of(path) if udim.is_pattern(path) else []
@@ -43,7 +52,7 @@ def load_image(text: str) -> Any:
             return bpy.data.images[text]
         raise MicrotessError(f"The image '{text}' does not exist; check its name.")
     try:
-        image = bpy.data.images.load(str(first))
+        image = _image_of(first)
     except RuntimeError:
         raise MicrotessError(f"The image '{text}' cannot be read; check the file.") from None
     if tiles:

@@ -15,6 +15,7 @@ from microtess.presets import PRESETS
 from microtess_addon.actions import files
 from microtess_addon.blender import paths
 from microtess_addon.command import tessellate as tessellate_command
+from microtess_addon.command.inputs import load_image
 from microtess_addon.modifier import modifiers
 from support import model_files
 from support.jobs import summary_of, tessellate
@@ -182,3 +183,18 @@ def test_an_image_is_found_through_a_library_that_was_linked_on_windows(tmp_path
     library = SimpleNamespace(filepath="//assets\\rocks.blend")
     image = SimpleNamespace(filepath="//maps\\rock.png", library=library)
     assert paths.of_block(image) == tmp_path / "assets/maps/rock.png"
+
+
+def test_a_jpeg_becomes_the_image_that_blender_would_load(tmp_path):
+    picture = bpy.data.images.load(str(write_png(tmp_path / "h.png", np.eye(4), depth=8)))
+    picture.pixels[0], picture.file_format = 1, "JPEG"
+    picture.save(filepath=(path := str(tmp_path / "h.jpg")))
+
+    def facts(image):
+        names = "name source filepath type alpha_mode is_dirty users"
+        found = image.size[:], image.pixels[:], image.colorspace_settings.name
+        found += tuple(getattr(image, name) for name in names.split())
+        bpy.data.images.remove(image)
+        return found
+
+    assert facts(load_image(path)) == facts(bpy.data.images.load(path))
