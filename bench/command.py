@@ -135,6 +135,10 @@ def output(name: str, model: Model, suffix: str) -> Sequence[str]:
             stock_job.write(path) if suffix else bpy.ops.object.convert(target="MESH")
             scenes.evaluated(obj)
 
+        if suffix:
+            # Otherwise whichever goes first would pay for importing the exporter.
+            model.load()
+            stock_job.write(path)
         times = []
         for work in (ours, stock):
             obj, image = model.load()
