@@ -81,8 +81,9 @@ def test_an_interrupted_run_leaves_no_draft_and_no_worker(sent, status, folder, 
     """Ctrl+C reaches all processes of a command, and a job scheduler signals just the first."""
     note = f"pathlib.Path({str(tmp_path / 'pid')!r}).write_text(str(os.getpid()))"
     send = "os.killpg(0, 2)" if sent == signal.SIGINT else "os.kill(os.getppid(), 15)"
+    # One of Blender's threads may take the signal, which then would not end one long sleep.
+    code = HALTING.format(f"{note}; {send}; [time.sleep(0.01) for _ in range(6000)]")
     # A shell has background jobs ignore Ctrl+C.
-    code = HALTING.format(f"{note}; {send}; time.sleep(60)")
     code += "signal.signal(2, signal.default_int_handler)"
     done = subprocess.run(
         [*command_after(code), "tessellate", *map(str, job(folder)), "--json"],
