@@ -7,7 +7,7 @@ import math
 import re
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -131,29 +131,28 @@ def _read_band(file: Any, spec: Any, layer: Layer, top: int, bottom: int) -> Arr
     return np.asarray(band if in_order else band[..., np.subtract(layer.channels, first)])
 
 
-def _decode(path: Path, layer: Layer) -> Array:
-    with _opened(path) as file:
-        file.seek_subimage(layer.part, 0)
-        spec = file.spec()
-        dtype = _dtype(_stored_type(spec, layer))
-        pixels = new_pixels(path.name, spec.width, spec.height, len(layer.channels), dtype)
-        block = spec.tile_height or max(spec.get_int_attribute("tiff:RowsPerStrip", 1), 1)
-        block = block if spec.tile_height or block <= 4 * BAND_ROWS else 1
-        rows = math.ceil(BAND_ROWS / block) * block
-        for top in range(0, spec.height, rows):
-            band = _read_band(file, spec, layer, top, min(top + rows, spec.height))
-            if band is None:
-                raise _unreadable(path)
-            put(pixels, top, 0, band)
+def _decode(path: Path, file: Any, layer: Layer) -> Array:
+    spec = file.spec()
+    dtype = _dtype(_stored_type(spec, layer))
+    pixels = new_pixels(path.name, spec.width, spec.height, len(layer.channels), dtype)
+    block = spec.tile_height or max(spec.get_int_attribute("tiff:RowsPerStrip", 1), 1)
+    block = block if spec.tile_height or block <= 4 * BAND_ROWS else 1
+    rows = math.ceil(BAND_ROWS / block) * block
+    for top in range(0, spec.height, rows):
+        band = _read_band(file, spec, layer, top, min(top + rows, spec.height))
+        if band is None:
+            raise _unreadable(path)
+        put(pixels, top, 0, band)
     return pixels
 
 
-def _open_image(path: Path, first_band: bool = False) -> Raster:
+def _open_image(path: Path, closing: ExitStack, first_band: bool = False) -> Raster:
     """With `first_band`, further bands are left out unless they are alpha."""
-    with _opened(path) as file:
-        layer = _layer_of(path, file)
-        file.seek_subimage(layer.part, 0)
-        spec = file.spec()
+    # It stays open, since opening a progressive JPEG takes half the time of decoding it.
+    file = closing.enter_context(_opened(path))
+    layer = _layer_of(path, file)
+    file.seek_subimage(layer.part, 0)
+    spec = file.spec()
     check_size(path.name, spec.width, spec.height)
     if spec.deep or str(spec.format) == "unknown":
         raise _unreadable(path)
@@ -164,7 +163,7 @@ def _open_image(path: Path, first_band: bool = False) -> Raster:
     is_whole &= layer.part == 0
     return Raster(
         path.name,
-        functools.partial(_decode, path, layer),
+        functools.partial(_decode, path, file, layer),
         unit_of(dtype),
         is_picture=dtype.kind == "u" and dtype.itemsize <= 2,
         orientation=spec.get_int_attribute("Orientation", 1),
@@ -190,7 +189,7 @@ def _decode_blocks(directory: tiff.Tiff, channels: int, void: float) -> Array:
         return tiff.decode(directory, channels, void, decompress)
 
 
-def _open_tiff(directory: tiff.Tiff) -> Raster:
+def _open_tiff(directory: tiff.Tiff, closing: ExitStack) -> Raster:
     path, samples = directory.path, directory.number(tiff.Tag.SAMPLES)
     is_elevation, no_data = geotiff.holds_elevations(directory), geotiff.no_data(directory)
     offsets, lengths = directory.blocks
@@ -206,7 +205,7 @@ def _open_tiff(directory: tiff.Tiff) -> Raster:
         read = functools.partial(_decode_blocks, directory, channels, void)
         raster = Raster(path.name, read, unit, is_picture=unit > 1)
     else:
-        raster = _open_image(path, is_elevation)
+        raster = _open_image(path, closing, is_elevation)
     return dataclasses.replace(
         raster,
         orientation=UPSIDE_DOWN if geotiff.is_south_up(directory) else raster.orientation,
@@ -215,26 +214,29 @@ def _open_tiff(directory: tiff.Tiff) -> Raster:
     )
 
 
-def open_raster(path: Path) -> Raster:
-    """Reads the header of any image or elevation file. Use it, and the result, within `reading`."""
-    if opener := grids.OPENERS.get(path.suffix.lower()):
-        return opener(path)
-    directory = tiff.read_directory(path)
-    return _open_tiff(directory) if directory else _open_image(path)
+@contextmanager
+def open_raster(path: Path) -> Iterator[Raster]:
+    """Reads the header of any image or elevation file. The pixels can be read inside this."""
+    with reading(path), ExitStack() as closing:
+        if opener := grids.OPENERS.get(path.suffix.lower()):
+            yield opener(path)
+        elif directory := tiff.read_directory(path):
+            yield _open_tiff(directory, closing)
+        else:
+            yield _open_image(path, closing)
 
 
 def read_file(path: Path) -> Array:
     """A file's values as floats: rows x columns x channels, from the bottom row up."""
-    with reading(path):
-        raster = open_raster(path)
+    with open_raster(path) as raster:
         return raster.read() / np.float32(raster.unit)
 
 
 def land_of(path: Path, channel: str = "mean") -> Land:
     """The size of a file's land and the unit of its heights, as far as it states them. `channel` is
     the setting with which it will be read."""
-    with reading(path):
-        return heights.land_of(open_raster(path), channel)
+    with open_raster(path) as raster:
+        return heights.land_of(raster, channel)
 
 
 def read_pixels(image: bpy.types.Image, name: str) -> Array:

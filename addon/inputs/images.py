@@ -170,19 +170,14 @@ def for_uvs(source: Source, settings: Settings, uvs: Array | None) -> Source:
 
 
 @contextmanager
-def _file(path: Path) -> Iterator[Raster]:
-    with reading(path):
-        yield open_raster(path)
-
-
-@contextmanager
 def _packed(image: Any, packed: Any) -> Iterator[Raster]:
     """OpenImageIO's Python module reads only files, and some formats are known by their names."""
     name = re.sub(r'[<>:"|?*]', "_", bpy.path.basename(packed.filepath or image.name))
     with reading(Path(image.name)), tempfile.TemporaryDirectory() as folder:
         path = Path(folder, Path(name.replace("\\", "/")).name.lstrip(".") or "packed")
         path.write_bytes(packed.packed_file.data)
-        yield open_raster(path)
+        with open_raster(path) as raster:
+            yield raster
 
 
 @contextmanager
@@ -210,7 +205,7 @@ def _unsaved_tiles(image: Any) -> Iterator[tuple[int, Opening]]:
         pattern = Path(folder, "tile.<UDIM>.image")
         image.save(filepath=str(pattern), save_copy=True)
         yield from (
-            (tile.number, _file(udim.tile_path(pattern, tile.number))) for tile in image.tiles
+            (tile.number, open_raster(udim.tile_path(pattern, tile.number))) for tile in image.tiles
         )
 
 
@@ -220,7 +215,7 @@ def _single(source: Source) -> Opening:
         return _unsaved(image)
     if image.packed_files:
         return _packed(image, image.packed_files[0])
-    return _file(_files(Source(image, source.number))[0][1])
+    return open_raster(_files(Source(image, source.number))[0][1])
 
 
 def _tiles(source: Source) -> Iterator[tuple[int, Opening]]:
@@ -228,7 +223,7 @@ def _tiles(source: Source) -> Iterator[tuple[int, Opening]]:
     image = source.image
     if source.tile_set:
         for tile, path in _files(source):
-            yield tile, _single(source) if path == _path(image) else _file(path)
+            yield tile, _single(source) if path == _path(image) else open_raster(path)
     elif image.source != "TILED":
         yield 0, _single(source)
     elif is_unsaved(image):
@@ -236,7 +231,7 @@ def _tiles(source: Source) -> Iterator[tuple[int, Opening]]:
     elif image.packed_files:
         yield from ((each.tile_number, _packed(image, each)) for each in image.packed_files)
     else:
-        yield from ((tile, _file(path)) for tile, path in _files(source))
+        yield from ((tile, open_raster(path)) for tile, path in _files(source))
 
 
 def land_of(image: Any, channel: str) -> Land:

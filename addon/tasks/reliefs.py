@@ -14,8 +14,8 @@ from ..formats import provenance
 
 def add(path: Path, options: Options) -> Work[tuple[Any, Relief]]:
     """Returns the new object, which is not selected, and what it was made from."""
-    with image_files.reading(path):
-        relief = yield from make_relief(image_files.open_raster(path), options)
+    with image_files.open_raster(path) as raster:
+        relief = yield from make_relief(raster, options)
     millimetre = provenance.MILLIMETRE / provenance.metres_per_unit([])
     mesh = meshes.from_triangles(path.stem, relief.vertices * millimetre, relief.triangles)
     mesh.shade_flat()

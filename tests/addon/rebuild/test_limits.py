@@ -52,7 +52,7 @@ def test_a_huge_model_file_is_refused(read, name, tmp_path):
 @sparse_files
 def test_a_huge_raw_file_is_refused(tmp_path):
     with pytest.raises(MicrotessError, match=r"'huge\.r16' is 40000 x 40000"):
-        image_files.open_raster(sparse(tmp_path / "huge.r16", 2 * 40_000**2))
+        image_files.read_file(sparse(tmp_path / "huge.r16", 2 * 40_000**2))
 
 
 @pytest.mark.parametrize("kind", [*FORMATS, "DPX", "CINEON", "JPEG2000", *AVIF])
