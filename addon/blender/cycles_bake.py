@@ -52,7 +52,7 @@ def render(
             nodes.active = nodes.new("ShaderNodeTexImage")
             nodes.active.image = image
         prepare(mesh.materials[1])
-        mesh.polygons.foreach_set("material_index", faces.astype(np.int32))
+        arrays.set_material_indices(mesh, faces.astype(np.int32))
         layer = mesh.uv_layers.new(name="Microtess Bake").name
         arrays.named(mesh, layer, "FLOAT2")[:] = uvs
 

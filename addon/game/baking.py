@@ -67,7 +67,7 @@ class Result:
         faces = arrays.read(self.mesh.loop_triangle_polygons, "value", np.int32)
         materials = list(self.mesh.materials) or [None]
         firsts = np.array([materials.index(each) for each in materials])
-        slots = arrays.read(self.mesh.polygons, "material_index", np.int32)[faces]
+        slots = arrays.material_indices(self.mesh)[faces]
         slots = firsts.take(slots, mode="clip")
         return [
             Faces(self.obj, self.mesh, materials[slot], faces[own], corners[own])

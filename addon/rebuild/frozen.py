@@ -124,12 +124,12 @@ def _follow_materials(at: Evaluated, now: Pair, snapshot: Snapshot) -> None:
     _unshare(at.modifier)
     for entry in entries(at.modifier):
         mesh = entry.result.data
-        of_faces = arrays.read(mesh.polygons, "material_index", np.int32)
+        of_faces = arrays.material_indices(mesh).copy()
         if is_reassigned and _fits(entry, snapshot):
             of_faces = _of_faces(mesh, indices)
             entry.binding[SLOTS] = assigned
         arrays.set_materials(mesh, snapshot.materials)
-        mesh.polygons.foreach_set("material_index", of_faces)
+        arrays.set_material_indices(mesh, of_faces)
         if marks is not None and MARK in mesh.attributes:
             arrays.of_attribute(mesh.attributes[MARK])[:] = marks.take(of_faces, mode="clip")
             entry.binding[MARKS] = identity(marks)
