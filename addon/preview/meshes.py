@@ -1,7 +1,7 @@
 """One modifier as the preview draws it."""
 
 import dataclasses
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,8 +9,8 @@ import numpy as np
 
 from microtess import View
 from microtess.core import Array
-from microtess.plan import Plan
-from microtess.preview.meshes import Device, GpuMesh, GpuSurface, Tessellator
+from microtess.plan import Plan, Planning
+from microtess.preview.meshes import Device, GpuMesh, GpuSurface, Sight, Tessellator
 from microtess.preview.planning import Replanner
 
 from ..inputs.cameras import Views
@@ -54,6 +54,7 @@ class PreviewMesh:
         if inputs.fill.carried.key != self._inputs.fill.carried.key:
             self._uploaded = None
         self._inputs = inputs
+        self._keyed: Hashable = None
         self._cache = cache
         self._posed = posed
         self.uvs = inputs.snapshot.values(inputs.snapshot.roles.render_uv)
@@ -83,26 +84,41 @@ class PreviewMesh:
             return Views.of([(viewport.view, to_world)])
         return self._inputs.scene.views
 
-    def _plan_inputs(self, views: Views, follows: bool) -> tuple[PlanInputs, int]:
-        """What to plan for these views, and the budget."""
+    def _budget(self) -> int:
+        return min(self._inputs.scene.settings.max_triangles, MOST_TRIANGLES)
+
+    def _plan_inputs(self, views: Views, follows: bool) -> PlanInputs:
         plan = self._inputs.fill.plan
         # A plan lags behind a moving viewport, so its holes would show.
         keeps_all = follows and plan.settings.outside == "delete"
         settings = dataclasses.replace(
             plan.settings, quads=False, outside="coarsen" if keeps_all else plan.settings.outside
         )
-        budget = min(self._inputs.scene.settings.max_triangles, MOST_TRIANGLES)
-        return dataclasses.replace(plan, settings=settings, views=views), budget
+        return dataclasses.replace(plan, settings=settings, views=views)
 
-    def _latest_plan(self, viewport: Viewport, to_world: Array) -> Plan | None:
+    def _plan_key(self) -> Hashable:
+        """Of all that a plan depends on, but for its views."""
+        if self._keyed is None:
+            self._keyed = self._plan_inputs(Views(), False).key, self._budget()
+        return self._keyed
+
+    def _latest_plan(
+        self, viewport: Viewport, to_world: Array, sight: Sight | None = None
+    ) -> Plan | None:
         follows = self._follows(viewport)
         if not follows:
             self._replanners.pop(viewport.key, None)
         replanner = self._replanners.setdefault(viewport.key if follows else None, Replanner())
-        inputs, budget = self._plan_inputs(self._views(viewport, to_world), follows)
-        self.plan = replanner.latest(
-            (inputs.key, budget), lambda: inputs.start(self._cache, budget), viewport.patience
-        )
+        views = self._views(viewport, to_world)
+
+        def start(moves: Sequence[Array]) -> Planning:
+            moved = Views.of((viewport.view, to_world @ move) for move in moves)
+            inputs = self._plan_inputs(moved if follows else views, follows)
+            return inputs.start(self._cache, self._budget())
+
+        on_screen = follows and self._inputs.scene.settings.mode == "screen"
+        key = self._plan_key(), follows, views
+        self.plan = replanner.latest(key, start, viewport.patience, sight if on_screen else None)
         return self.plan
 
     def _face_materials(self) -> Array:
@@ -116,8 +132,12 @@ class PreviewMesh:
 
     def mesh(self, device: Device, viewport: Viewport, to_world: Array) -> GpuMesh | None:
         """What to draw in this viewport, or None until the first plan is ready."""
-        if (plan := self._latest_plan(viewport, to_world)) is None:
-            return None
-        tessellator = self._by_viewport.setdefault(viewport.key, Tessellator())
         to_clip = viewport.projection @ viewport.to_eye @ to_world
-        return tessellator.mesh(self._pose(device), plan, to_clip)
+        setup = self._plan_key(), viewport.projection.tobytes(), viewport.view.focal
+        sight = Sight(self._pose(device), to_clip, setup)
+        if (plan := self._latest_plan(viewport, to_world, sight)) is None:
+            return None
+        if viewport.key not in self._by_viewport:
+            self._by_viewport[viewport.key] = Tessellator()
+        tessellator: Tessellator = self._by_viewport[viewport.key]
+        return tessellator.mesh(plan, sight)

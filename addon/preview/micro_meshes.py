@@ -39,10 +39,12 @@ class MicroPreviewMesh(PreviewMesh):
                 news, each.postponed = True, False
         return news
 
-    def _plan_inputs(self, views: Views, follows: bool) -> tuple[PlanInputs, int]:
+    def _budget(self) -> int:
         settings = self._inputs.scene.settings
-        budget = min(settings.max_triangles, settings.viewport_triangles)
-        return dataclasses.replace(self._inputs.fill.plan, views=views), budget
+        return min(settings.max_triangles, settings.viewport_triangles)
+
+    def _plan_inputs(self, views: Views, follows: bool) -> PlanInputs:
+        return dataclasses.replace(self._inputs.fill.plan, views=views)
 
     def _place(self, device: Device, plan: Plan, views: Views) -> PlacedMesh:
         """Fills the plan on the CPU, with colours filtered for the first view if there is one."""

@@ -62,11 +62,13 @@ static mt_status write_samples(void *context, size_t begin, size_t end, int work
     return MT_OK;
 }
 
-mt_status mt_preview_edges(const mt_plan *plan, const mt_surface *pose, mt_job *job,
-                           float *edge_samples, float *pins) {
+mt_status mt_preview_edges(const mt_plan *plan, mt_job *job, float *edge_samples) {
+    return parallel_for(job, plan->layout.edge_samples.count, EDGE_SAMPLES_PER_RUN, write_samples,
+                        &(Writer){plan, (Texel *)edge_samples});
+}
+
+mt_status mt_preview_pins(const mt_plan *plan, const mt_surface *pose, mt_job *job, float *pins) {
     if (pose->cage != plan->surface->cage)
         return MT_BAD_ARGUMENT;
-    TRY(parallel_for(job, plan->layout.edge_samples.count, EDGE_SAMPLES_PER_RUN, write_samples,
-                     &(Writer){plan, (Texel *)edge_samples}));
     return fill_cage_positions(plan, pose, job, pins);
 }

@@ -1,7 +1,6 @@
-/* Picks the subpatches that a view may see, and gives each its range in the GPU's mesh. */
+/* Sorts the subpatches that a view may see, and gives each its range in the GPU's mesh. */
 #include "plan/plan.h"
 #include "preview/texels.h"
-#include "surface/bounds.h"
 
 /* One subpatch, as tessellate.glsl reads it. */
 typedef struct {
@@ -13,75 +12,11 @@ typedef struct {
 
 _Static_assert(sizeof(SubpatchRecord) == MT_SUBPATCH_TEXELS * sizeof(Texel), "subpatch record");
 
-/* Whether any of a region may lie within all the planes. It lies within its corners' prism, widened
- * by the bulge. A prism, unlike a ball, stays narrow for a small part of a high landscape. */
-static bool may_be_seen(const Region *region, const mt_cull_desc *desc, const mt_surface *pose) {
-    Relief relief = pose->relief;
-    if (pose->cage->inverted_faces)
-        relief = (Relief){-relief_height(pose), relief_height(pose), relief.sideways};
-    const PatchRecord *patch = (const PatchRecord *)desc->patches + region->patch;
-    BendBounds bent = bend_bounds(patch->bends);
-    /* A band adds a share of its mitre to a shorter offset along the patch's own direction. */
-    float margin = bent.bulge + relief.sideways +
-                   (patch->band_count ? longest_mitre(pose) * relief_height(pose) : 0);
-    float stretch = 1 / bent.shortest_normal;
-    Vec3 points[8];
-    for (int k = 0; k < region->sides; k++) {
-        Vec2 at = region->corner[k];
-        Vec3 base = bilinear3_at(&patch->flat, at.u, at.v);
-        Vec3 direction = scale(bilinear3_at(&patch->direction, at.u, at.v), stretch);
-        points[2 * k] = add_scaled(base, direction, relief.low);
-        points[2 * k + 1] = add_scaled(base, direction, relief.high);
-        /* A slanted side on a twisted quad leaves its chord by up to this. */
-        Vec2 next = region->corner[(k + 1) % region->sides];
-        Vec3 twist = twist_of(&patch->flat);
-        Vec3 turn = twist_of(&patch->direction);
-        margin += fabsf((next.u - at.u) * (next.v - at.v)) / 4 *
-                  (length(twist) + length(turn) * stretch * maxf(relief.high, -relief.low));
-    }
-    for (const float *plane = desc->planes; plane < desc->planes + 4 * desc->plane_count;
-         plane += 4) {
-        Vec3 inward = load3(plane, 0);
-        float deepest = -INFINITY;
-        for (int k = 0; k < 2 * region->sides; k++)
-            deepest = maxf(deepest, dot(inward, points[k]));
-        if (deepest + plane[3] + margin * length(inward) < 0)
-            return false;
-    }
-    return true;
-}
-
 static bool fits_the_shaders(const Subpatch *subpatch) {
     for (int k = 0; k < subpatch->region.sides; k++)
         if (side_segments(subpatch->region.side[k]) > MAX_FACTOR)
             return false;
     return !subpatch->refinement;
-}
-
-typedef struct {
-    const mt_plan *plan;
-    const mt_cull_desc *desc;
-    const mt_surface *pose;
-    int32_t *groups; /* per subpatch; -1 if it is not seen */
-    uint8_t *marks;
-} Culling;
-
-static mt_status cull(void *context, size_t begin, size_t end, int worker) {
-    (void)worker;
-    const Culling *culling = context;
-    const mt_cull_desc *desc = culling->desc;
-    for (size_t i = begin; i < end; i++) {
-        const Subpatch *subpatch = &culling->plan->layout.subpatches.items[i];
-        int32_t face = culling->plan->surface->cage->patch_faces[subpatch->region.patch];
-        int32_t group = desc->face_groups ? desc->face_groups[face] : 0;
-        if (group < 0 || group >= desc->group_count)
-            return MT_BAD_INDEX;
-        if (!fits_the_shaders(subpatch))
-            return MT_BAD_ARGUMENT;
-        culling->marks[i] = may_be_seen(&subpatch->region, desc, culling->pose);
-        culling->groups[i] = culling->marks[i] ? group : -1;
-    }
-    return MT_OK;
 }
 
 /* The number of rungs in a shape's strip, as pattern.glsl lays them out. */
@@ -115,48 +50,110 @@ static SubpatchRecord describe(const Subpatch *subpatch, int32_t first_point, in
     return record;
 }
 
-/* Writes the records of the subpatches that are seen, and sorts their strips by group. It is a
- * counting sort, in which each start ends up one entry further on. */
-static void write_subpatches(const Culling *culling, SubpatchRecord *records, int32_t *starts,
-                             mt_seen *seen) {
-    const mt_plan *plan = culling->plan;
-    const Subpatch *subpatches = plan->layout.subpatches.items;
-    int32_t groups = culling->desc->group_count;
-    memset(starts, 0, ((size_t)groups + 1) * sizeof *starts);
-    for (size_t i = 0; i < plan->layout.subpatches.count; i++) {
-        if (culling->groups[i] >= 0 && culling->groups[i] + 2 <= groups) {
-            Shape shape = subpatch_shape(plan, &subpatches[i]);
-            starts[culling->groups[i] + 2] += rung_count(&shape, culling->desc->bands);
-        }
-    }
-    for (int32_t group = 2; group <= groups; group++)
-        starts[group] += starts[group - 1];
-    for (size_t i = 0; i < plan->layout.subpatches.count; i++) {
-        if (culling->groups[i] < 0)
-            continue;
-        Shape shape = subpatch_shape(plan, &subpatches[i]);
-        int32_t *next = &starts[culling->groups[i] + 1];
-        records[seen->subpatches++] = describe(&subpatches[i], seen->points, *next);
-        *next += rung_count(&shape, culling->desc->bands);
-        int32_t boundary = shape_boundary_count(&shape);
-        int32_t interior = shape_interior_count(&shape);
-        seen->points += boundary + interior;
-        seen->triangles += triangles_between(boundary, interior);
-    }
+/* Near subpatches are drawn first, so that the depth test spares the shading of what they hide.
+ * A coarse order does that, and mostly keeps neighbours together. */
+enum { DEPTH_BINS = 64 };
+
+/* What the subpatches are sorted by. */
+typedef struct {
+    const mt_plan *plan;
+    const mt_strips_desc *desc;
+    uint32_t nearest; /* a level */
+    int shift;        /* from levels beyond that to bins */
+} Sorting;
+
+/* A number that rises about as the logarithm of a depth does. */
+static uint32_t level_of(float depth) {
+    uint32_t bits;
+    memcpy(&bits, &depth, sizeof bits);
+    return bits;
 }
 
-mt_status mt_preview_subpatches(const mt_plan *plan, const mt_surface *pose,
-                                const mt_cull_desc *desc, mt_job *job, float *subpatches,
-                                int32_t *group_starts, uint8_t *marks, mt_seen *seen) {
-    size_t count = plan->layout.subpatches.count;
+/* Spreads the bins over the depths above 0. */
+static Sorting new_sorting(const mt_plan *plan, const mt_strips_desc *desc) {
+    Sorting sorting = {plan, desc, UINT32_MAX, 0};
+    uint32_t farthest = 0;
+    for (size_t i = 0; i < plan->layout.subpatches.count; i++) {
+        if (desc->depths[i] > 0) {
+            uint32_t level = level_of(desc->depths[i]);
+            sorting.nearest = level < sorting.nearest ? level : sorting.nearest;
+            farthest = level > farthest ? level : farthest;
+        }
+    }
+    while (farthest && (farthest - sorting.nearest) >> sorting.shift >= DEPTH_BINS)
+        sorting.shift++;
+    return sorting;
+}
+
+static int32_t group_of(const Sorting *sorting, size_t subpatch) {
+    const mt_plan *plan = sorting->plan;
+    int32_t patch = plan->layout.subpatches.items[subpatch].region.patch;
+    const int32_t *groups = sorting->desc->face_groups;
+    return groups ? groups[plan->surface->cage->patch_faces[patch]] : 0;
+}
+
+static size_t bin_of(const Sorting *sorting, size_t subpatch) {
+    float depth = sorting->desc->depths[subpatch];
+    return (size_t)group_of(sorting, subpatch) * DEPTH_BINS +
+           (depth > 0 ? (level_of(depth) - sorting->nearest) >> sorting->shift : 0);
+}
+
+/* A counting sort of the subpatches that are seen, by group and then by depth. `ends` starts as
+ * zeros, one more than there are bins, and takes the end of each bin in `order`. */
+static mt_status sort_subpatches(const Sorting *sorting, int32_t *ends, int32_t *order) {
+    const mt_strips_desc *desc = sorting->desc;
+    size_t count = sorting->plan->layout.subpatches.count;
+    for (size_t i = 0; i < count; i++) {
+        if (desc->depths[i] == UNSEEN)
+            continue;
+        int32_t group = group_of(sorting, i);
+        if (group < 0 || group >= desc->group_count)
+            return MT_BAD_INDEX;
+        ends[bin_of(sorting, i) + 1]++;
+    }
+    for (size_t bin = 1; bin < (size_t)desc->group_count * DEPTH_BINS; bin++)
+        ends[bin] += ends[bin - 1];
+    for (size_t i = 0; i < count; i++)
+        if (desc->depths[i] != UNSEEN)
+            order[ends[bin_of(sorting, i)]++] = (int32_t)i;
+    return MT_OK;
+}
+
+static mt_status write_records(const Sorting *sorting, const int32_t *ends, const int32_t *order,
+                               SubpatchRecord *records, int32_t *group_starts, mt_seen *seen) {
+    int32_t first_rung = group_starts[0] = 0;
+    for (int32_t group = 1; group <= sorting->desc->group_count; group++) {
+        for (; seen->subpatches < ends[(size_t)group * DEPTH_BINS - 1]; seen->subpatches++) {
+            const Subpatch *subpatch =
+                &sorting->plan->layout.subpatches.items[order[seen->subpatches]];
+            if (!fits_the_shaders(subpatch))
+                return MT_BAD_ARGUMENT;
+            Shape shape = subpatch_shape(sorting->plan, subpatch);
+            int32_t rungs = rung_count(&shape, sorting->desc->bands);
+            records[seen->subpatches] = describe(subpatch, seen->points, first_rung);
+            first_rung += rungs;
+            seen->points +=
+                maxi(shape_boundary_count(&shape) + shape_interior_count(&shape), rungs);
+        }
+        group_starts[group] = first_rung;
+    }
+    return MT_OK;
+}
+
+mt_status mt_preview_subpatches(const mt_plan *plan, const mt_strips_desc *desc, float *subpatches,
+                                int32_t *group_starts, mt_seen *seen) {
     *seen = (mt_seen){0};
-    if (pose->cage != plan->surface->cage || desc->group_count < 1)
+    if (desc->group_count < 1)
         return MT_BAD_ARGUMENT;
-    Culling culling = {plan, desc, pose, malloc((count + 1) * sizeof(int32_t)), marks};
-    TRY(culling.groups ? MT_OK : MT_NO_MEMORY);
-    mt_status status = parallel_for(job, count, 4096, cull, &culling);
+    size_t bins = (size_t)desc->group_count * DEPTH_BINS;
+    int32_t *ends = calloc(bins + 1 + plan->layout.subpatches.count, sizeof *ends);
+    TRY(ends ? MT_OK : MT_NO_MEMORY);
+    int32_t *order = ends + bins + 1;
+    Sorting sorting = new_sorting(plan, desc);
+    mt_status status = sort_subpatches(&sorting, ends, order);
     if (status == MT_OK)
-        write_subpatches(&culling, (SubpatchRecord *)subpatches, group_starts, seen);
-    free(culling.groups);
+        status =
+            write_records(&sorting, ends, order, (SubpatchRecord *)subpatches, group_starts, seen);
+    free(ends);
     return status;
 }

@@ -29,6 +29,7 @@ mt_layer_sizes mt_preview_layers(const mt_surface *surface, float *floats, float
     const mt_surface_desc *desc = &surface->desc;
     Texel *texels = (Texel *)floats;
     mt_layer_sizes sizes = {.texels = SURFACE_TEXELS + LAYER_TEXELS * (int64_t)desc->layer_count};
+    sizes.has_strips = surface->band_index.strip_count || surface->border_index.strip_count;
     if (texels) {
         Vec3 unit = load3(desc->unit_scale, 0);
         Vec3 inverse = surface->inverse_scale;
@@ -38,6 +39,9 @@ mt_layer_sizes mt_preview_layers(const mt_surface *surface, float *floats, float
     }
     for (int32_t i = 0; i < desc->layer_count; i++) {
         const mt_layer *layer = &desc->layers[i];
+        sizes.has_mappings |= !layer->uvs || layer->tiles;
+        sizes.has_vectors |= layer->kind != MT_HEIGHT;
+        sizes.has_bicubic |= layer->bicubic != 0;
         if (texels)
             describe_layer(layer, sizes.texels, texels + SURFACE_TEXELS + LAYER_TEXELS * i);
         for (int32_t k = 0, channels = layer_channels(layer); k < layer->tile_count * channels;

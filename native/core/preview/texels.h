@@ -47,6 +47,9 @@ static inline int32_t band_start(int even, int32_t outer, int32_t row) {
     return ((even * MAX_FACTOR + outer - 1) * MAX_FACTOR + row - 1) * BAND_FLOATS;
 }
 
+/* The depth of a subpatch that cannot be seen. */
+static const float UNSEEN = -1;
+
 /* An index as the float that the shaders' as_index reads. */
 static inline float stored_index(int64_t index) {
     uint32_t bits = (uint32_t)(index + MT_INDEX_BIAS);

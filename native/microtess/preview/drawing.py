@@ -58,15 +58,13 @@ def _normal_matrix(to_view: Array) -> Array:
     """The matrix that takes normals to the eye. It uses cofactors rather than the inverse, which a
     flattened object lacks."""
     (a, b, c), (d, e, f), (g, h, i) = to_view[:3, :3].tolist()
-    cofactors = np.array(
-        [
-            [e * i - f * h, f * g - d * i, d * h - e * g, 0],
-            [c * h - b * i, a * i - c * g, b * g - a * h, 0],
-            [b * f - c * e, c * d - a * f, a * e - b * d, 0],
-            [0, 0, 0, 0],
-        ]
+    cofactors = (
+        (e * i - f * h, f * g - d * i, d * h - e * g),
+        (c * h - b * i, a * i - c * g, b * g - a * h),
+        (b * f - c * e, c * d - a * f, a * e - b * d),
     )
-    return np.asarray(cofactors / max(np.abs(cofactors).max(), 1e-300))
+    size = math.hypot(*cofactors[0], *cofactors[1], *cofactors[2]) or 1
+    return np.array([*((x / size, y / size, z / size, 0.0) for x, y, z in cofactors), (0.0,) * 4])
 
 
 def _rays(projection: Array, viewport: tuple[int, int, int, int]) -> tuple[float, ...]:

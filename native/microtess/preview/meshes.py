@@ -1,7 +1,8 @@
 """Meshes that exist only on the GPU, which tessellates them from a plan."""
 
+import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 from weakref import WeakSet
@@ -17,6 +18,8 @@ from .shaders import Program
 
 LEAST_SHARE_SEEN = 0.95
 """Of a mesh that is drawn again. Below that, making it anew costs less than drawing the rest."""
+DEPTH_TOLERANCE = 0.03
+"""The share by which depths, and so the edges' lengths on screen, may change under a kept plan."""
 
 
 class Device(Protocol):
@@ -42,8 +45,9 @@ class Device(Protocol):
 
 
 def work_groups(count: int) -> tuple[int, int]:
-    """The x and y size of a dispatch that has at least `count` work groups."""
-    return min(count, tables.TABLE_WIDTH), math.ceil(count / tables.TABLE_WIDTH)
+    """The x and y size of a dispatch that has at least `count` invocations."""
+    groups = math.ceil(count / shaders.GROUP_SIZE)
+    return min(groups, tables.TABLE_WIDTH), math.ceil(groups / tables.TABLE_WIDTH)
 
 
 @dataclass(frozen=True)
@@ -76,6 +80,7 @@ class GpuSurface:
         self.surface = surface
         self.face_materials = face_materials
         self.patches = tables.patches(surface, uvs, core.new_job())
+        self.program = shaders.tessellating(tables.features(surface))
         self._maps = tables.maps_digest(surface)
         others = list(device.surfaces)
         twin = next((each for each in others if each._maps == self._maps), None)
@@ -87,49 +92,96 @@ class GpuSurface:
         }
         device.surfaces.add(self)
 
+    @functools.cached_property
+    def sphere(self) -> list[float]:
+        centre, radius = self.surface.bounding_sphere()
+        return [*centre.tolist(), radius]
+
+
+class Sight:
+    """A pose, as one view sees it in one frame."""
+
+    def __init__(
+        self, pose: GpuSurface, to_clip: Array, setup: Hashable = None, job: Any = None
+    ) -> None:
+        """`setup` is all that a plan for the view depends on, but for where the view is."""
+        self.pose = pose
+        self.to_clip = to_clip
+        self.setup = setup
+        self._job = job or core.new_job()
+        self._culled: tuple[Plan, tables.Seen] | None = None
+
+    def is_same(self, other: "Sight") -> bool:
+        return self.pose is other.pose and self.to_clip.tobytes() == other.to_clip.tobytes()
+
+    def of(self, plan: Plan, earlier: tables.Seen | None = None) -> tables.Seen:
+        """What it sees of a plan. That is quicker from what an earlier sight saw of the same plan
+        and pose, but the depths are then not up to date."""
+        if self._culled and self._culled[0] is plan:
+            return self._culled[1]
+        pose = self.pose
+        known = (earlier, pose.sphere) if earlier else None
+        seen = tables.cull(plan, pose.surface, pose.patches, self.to_clip, self._job, known)
+        if not earlier:
+            self._culled = plan, seen
+        return seen
+
+    def resembles(self, earlier: "Sight", plan: Plan) -> bool:
+        """Whether a plan in Screen mode for the earlier sight suits this one too: all that may be
+        seen now was in view then, at much the same depth."""
+        if self.setup != earlier.setup:
+            return False
+        seen = self.of(plan)
+        now, then = seen.depths[seen.marks], earlier.of(plan).depths[seen.marks]
+        return bool((np.abs(now - then) < DEPTH_TOLERANCE * then).all())
+
 
 class Tessellator:
     """Serves one view from frame to frame, and repeats only the work that has changed."""
 
     def __init__(self, job: Any = None) -> None:
         self._job = job or core.new_job()
-        self._inputs: tuple[GpuSurface, Plan] | None = None
+        self._plan: Plan | None = None
+        self._sight: Sight | None = None
         self._textures: dict[str, Any] = {}
         self._rows: dict[str, int] = {}
-        self._to_clip = np.empty(0)
-        self._made: tables.Subpatches | None = None
+        self._made: tables.Seen | None = None
+        self._seen: tables.Seen | None = None
+        self._mesh: GpuMesh
 
-    def mesh(self, pose: GpuSurface, plan: Plan, to_clip: Array) -> GpuMesh:
-        """The part of the mesh that may be seen through `to_clip`. The plan may be for another pose
-        of the cage."""
-        if self._inputs != (pose, plan):
-            self._edges = tables.diced_edges(plan, pose.surface, self._job)
-            self._textures["edge_samples"] = pose.device.table(self._edges.edge_samples)
-            self._textures["pins"] = pose.device.table(self._edges.pins)
-            self._inputs = (pose, plan)
-            self._to_clip = np.empty(0)
+    def mesh(self, plan: Plan, sight: Sight) -> GpuMesh:
+        """The part of the mesh that may be seen. The plan may be for another pose of the cage."""
+        pose, last = sight.pose, self._sight
+        if last and plan is self._plan and sight.is_same(last):
+            return self._mesh
+        self._sight = None
+        if plan is not self._plan:
+            samples = tables.edge_samples(plan, self._job)
+            self._textures["edge_samples"] = pose.device.table(samples)
+            self._spacings = tables.spacings(plan, samples)
+        if not last or plan is not self._plan or pose is not last.pose:
+            self._textures["pins"] = pose.device.table(tables.pins(plan, pose.surface, self._job))
             self._made = None
-        if not np.array_equal(to_clip, self._to_clip):
-            subpatches = tables.subpatches(
-                plan, pose.surface, pose.patches, to_clip, pose.face_materials, self._job
-            )
-            if not self._has_made(subpatches):
-                self._mesh = self._tessellate(pose, subpatches)
-                self._made = subpatches
-            self._mesh = replace(self._mesh, triangles=subpatches.triangles)
-            self._to_clip = to_clip
+        self._plan = plan
+        seen = self._seen = sight.of(plan, self._seen if self._made else None)
+        if not self._has_made(seen):
+            self._mesh = self._tessellate(pose, plan, seen)
+            self._made = seen
+        elif seen.triangles != self._mesh.triangles:
+            self._mesh = replace(self._mesh, triangles=seen.triangles)
+        self._sight = sight
         return self._mesh
 
-    def _has_made(self, seen: tables.Subpatches) -> bool:
+    def _has_made(self, seen: tables.Seen) -> bool:
         """Whether the mesh on the GPU has all of these subpatches, and few others."""
         made = self._made
         return bool(
             made
             and seen.triangles >= LEAST_SHARE_SEEN * made.triangles
-            and not (seen.marks & ~made.marks).any()
+            and not np.count_nonzero(seen.marks > made.marks)
         )
 
-    def _reserve(self, device: Device, name: str, count: int) -> None:
+    def _reserve(self, device: Device, name: str, count: int, channels: int) -> None:
         """Makes sure that an output image holds `count` texels. It leaves room to spare, so that a
         moving view seldom needs another."""
         needed = tables.rows_for(count, "density", tables.BLOCK)
@@ -137,25 +189,23 @@ class Tessellator:
             self._textures.pop(name, None)
             spare = needed // (4 * tables.BLOCK) * tables.BLOCK
             self._rows[name] = min(needed + spare, tables.MOST_ROWS)
-            self._textures[name] = device.image(
-                self._rows[name], shaders.tessellating().images[name]
-            )
+            self._textures[name] = device.image(self._rows[name], channels)
 
-    def _tessellate(self, pose: GpuSurface, subpatches: tables.Subpatches) -> GpuMesh:
-        program = shaders.tessellating()
+    def _tessellate(self, pose: GpuSurface, plan: Plan, seen: tables.Seen) -> GpuMesh:
+        program = pose.program
         device = pose.device
-        sizes = self._edges.sizes
-        counts = dict.fromkeys(program.images, subpatches.points)
-        for name, count in (counts | {"corners": subpatches.group_starts[-1]}).items():
-            self._reserve(device, name, count)
+        sizes = tables.plan_sizes(plan)
+        subpatches = tables.subpatches(plan, seen, pose.face_materials)
+        texels = dict.fromkeys(program.images, subpatches.points)
+        for name, count in (texels | {"corners": subpatches.group_starts[-1]}).items():
+            self._reserve(device, name, count, program.images[name])
         if subpatches.count:
+            counts = subpatches.count, sizes.cage_edge_samples, sizes.even_bands, subpatches.points
             device.compute(
                 program,
                 pose.textures | self._textures | {"subpatches": device.table(subpatches.table)},
-                program.pack(
-                    {"counts": (subpatches.count, sizes.cage_edge_samples, sizes.even_bands)}
-                ),
-                work_groups(subpatches.count),
+                program.pack({"counts": counts}),
+                work_groups(subpatches.points),
             )
         made = {name: self._textures[name] for name in program.images}
-        return GpuMesh(made, subpatches.group_starts, self._edges.spacings(), subpatches.triangles)
+        return GpuMesh(made, subpatches.group_starts, self._spacings, seen.triangles)

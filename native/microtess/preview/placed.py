@@ -1,6 +1,5 @@
 """Micro-meshes on the GPU. The core patch_uvs and colours their points, and the GPU poses them."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -101,7 +100,7 @@ class PlacedMesh:
                 program,
                 pose.textures | self._given | self._made,
                 program.pack({"counts": (self._count,)}),
-                work_groups(math.ceil(self._count / shaders.GROUP_SIZE)),
+                work_groups(self._count),
             )
         self._pose = pose
         triangles = self._starts[-1] // 3

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..core import Array, constant
-from .tables import TABLE_WIDTH
+from .tables import FEATURES, TABLE_WIDTH
 
 GROUP_SIZE = 128
 RUN_CORNERS = 3 * 1024
@@ -74,15 +74,18 @@ def _source(files: tuple[str, ...], **defines: object) -> str:
 
 
 @functools.cache
-def tessellating() -> Program:
-    """The compute program that turns subpatches into points and strips."""
+def tessellating(features: frozenset[str]) -> Program:
+    """The compute program that turns subpatches into points and strips. It leaves out other
+    features, since their registers slow it several times over even where they are not used."""
     source = _source(
         ("maps", "patch", "bands", "surface", "pattern", "tessellate"),
         SUBPATCH_TEXELS=constant("subpatch_texels"),
+        **{name.upper(): str(name in features).lower() for name in FEATURES},
     )
     return Program(
         {"compute": source},
-        given={"counts": "ivec4"},  # Subpatches, samples on cage edges, and 1 for even bands.
+        # Subpatches, samples on cage edges, 1 for even bands, and points.
+        given={"counts": "ivec4"},
         samplers=("bands", "heights", "layers", "patches", "edge_samples", "pins", "subpatches"),
         images={"points": 4, "uvs": 2, "corners": 1},
     )
@@ -92,7 +95,7 @@ def tessellating() -> Program:
 def posing() -> Program:
     """The compute program that moves a micro-mesh's points to a pose."""
     return Program(
-        {"compute": _source(("patch", "bands", "pose"))},
+        {"compute": _source(("patch", "bands", "pose"), HAS_STRIPS="true")},
         given={"counts": "ivec4"},  # Points.
         samplers=("layers", "patches", "rest_patches", "patch_uvs", "normals"),
         images={"points": 4},

@@ -1,6 +1,7 @@
 """A surface and a plan as the tables that the preview's shaders read."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,8 @@ from ..surface import Surface
 TABLE_WIDTH = 8192
 MOST_ROWS = 16384
 BLOCK = 8
+FEATURES = ("has_strips", "has_mappings", "has_vectors", "has_bicubic")
+"""What the shaders can be built without, by its name in mt_layer_sizes."""
 
 
 def rows_for(count: int, subject: str, multiple: int = 1) -> int:
@@ -58,6 +61,12 @@ def maps_digest(surface: Surface) -> int:
     return int(_layer_sizes(surface).maps_digest)
 
 
+def features(surface: Surface) -> frozenset[str]:
+    """Those of FEATURES that a surface has."""
+    sizes = _layer_sizes(surface)
+    return frozenset(name for name in FEATURES if getattr(sizes, name))
+
+
 def _layer_sizes(surface: Surface, texels: Array | None = None, maps: Array | None = None) -> Any:
     return library().mt_preview_layers(surface.handle, core.pointer(texels), core.pointer(maps))
 
@@ -85,31 +94,69 @@ def patches(surface: Surface, uvs: Array | None, job: Any) -> Array:
     return table
 
 
-@dataclass(frozen=True)
-class DicedEdges:
-    """The tables of mt_preview_edges."""
-
-    edge_samples: Array
-    pins: Array
-    sizes: Any
+def plan_sizes(plan: Plan) -> Any:
     """An mt_plan_sizes."""
-
-    def spacings(self) -> Array:
-        """The spacings at a few thousand of the edge samples."""
-        return self.edge_samples.reshape(-1, 4)[
-            : self.sizes.edge_samples : self.sizes.edge_samples // 4099 + 1, 2
-        ]
+    return library().mt_preview_sizes(plan.handle)
 
 
-def diced_edges(plan: Plan, pose: Surface, job: Any) -> DicedEdges:
-    sizes = library().mt_preview_sizes(plan.handle)
-    edge_samples = _table(sizes.edge_samples, 4, "density")
-    pins = _table(3 * sizes.pins, 1, "density")
-    status = library().mt_preview_edges(
-        plan.handle, pose.handle, job, core.pointer(edge_samples), core.pointer(pins)
-    )
+def edge_samples(plan: Plan, job: Any) -> Array:
+    table = _table(plan_sizes(plan).edge_samples, 4, "density")
+    core.check(library().mt_preview_edges(plan.handle, job, core.pointer(table)), "plan")
+    return table
+
+
+def spacings(plan: Plan, samples: Array) -> Array:
+    """The spacings at a few thousand of a plan's edge samples."""
+    count = plan_sizes(plan).edge_samples
+    return samples.reshape(-1, 4)[: count : count // 4099 + 1, 2].copy()
+
+
+def pins(plan: Plan, pose: Surface, job: Any) -> Array:
+    table = _table(3 * plan_sizes(plan).pins, 1, "density")
+    status = library().mt_preview_pins(plan.handle, pose.handle, job, core.pointer(table))
     core.check(status, "plan")
-    return DicedEdges(edge_samples, pins, sizes)
+    return table
+
+
+@dataclass(frozen=True)
+class Seen:
+    """What a view may see of a plan, as mt_culled has it."""
+
+    to_clip: Array
+    depths: Array
+    slacks: Array
+    triangles: int
+    marks: Array
+    """For each of the plan's subpatches, whether it may be seen."""
+
+
+def cull(
+    plan: Plan,
+    pose: Surface,
+    patch_table: Array,
+    to_clip: Array,
+    job: Any,
+    earlier: tuple[Seen, Sequence[float]] | None = None,
+) -> Seen:
+    """`earlier` is what another view saw of the same plan and pose, and a sphere around that. It
+    saves most of the work, but leaves most depths as they were."""
+    to_clip = np.ascontiguousarray(to_clip, float)
+    description = core.new(
+        "mt_cull_desc", patches=core.pointer(patch_table), to_clip=core.pointer(to_clip)
+    )
+    if earlier:
+        last, description.sphere = earlier
+        description.earlier = core.pointer(last.to_clip)
+        depths, slacks, triangles = last.depths.copy(), last.slacks.copy(), last.triangles
+    else:
+        depths, slacks = np.empty((2, plan_sizes(plan).subpatches), np.float32)
+        triangles = 0
+    culled = core.new(
+        "mt_culled", depths=core.pointer(depths), slacks=core.pointer(slacks), triangles=triangles
+    )
+    status = library().mt_preview_cull(plan.handle, pose.handle, description, job, culled)
+    core.check(status, "plan")
+    return Seen(to_clip, depths, slacks, culled.triangles, depths >= 0)
 
 
 @dataclass(frozen=True)
@@ -119,48 +166,27 @@ class Subpatches:
     table: Array
     count: int
     points: int
-    triangles: int
     group_starts: list[int]
     """Each group's first corner in the strips, and then the number of all corners."""
-    marks: Array
-    """For each of the plan's subpatches, whether it is among them."""
 
 
-def subpatches(
-    plan: Plan, pose: Surface, patch_table: Array, to_clip: Array, groups: Array | None, job: Any
-) -> Subpatches:
-    """The subpatches that may be seen through `to_clip`, with their strips sorted by the group of
-    their face."""
-    faces = pose.cage.element_count("face")
-    texels = constant("subpatch_texels")
+def subpatches(plan: Plan, seen: Seen, groups: Array | None) -> Subpatches:
+    """Those that may be seen, sorted by the group of their face and then from near to far."""
+    faces = plan.surface.cage.element_count("face")
     groups = core.optional_array(groups, np.int32, (faces,), "the materials")
     group_count = 1 if groups is None else int(groups.max(initial=0)) + 1
-    planes = np.concatenate([to_clip[3] + to_clip[:3], to_clip[3] - to_clip[:3]], dtype=np.float32)
     description = core.new(
-        "mt_cull_desc",
+        "mt_strips_desc",
         bands=core.pointer(bands()),
-        patches=core.pointer(patch_table),
-        planes=core.pointer(planes),
-        plane_count=len(planes),
+        depths=core.pointer(seen.depths),
         face_groups=core.pointer(groups),
         group_count=group_count,
     )
-    marks = np.empty(library().mt_preview_sizes(plan.handle).subpatches, bool)
-    table = _table(len(marks) * texels, 4, "mesh")
+    table = _table(int(np.count_nonzero(seen.marks)) * constant("subpatch_texels"), 4, "mesh")
     starts = np.empty(group_count + 1, np.int32)
-    seen = core.new("mt_seen")
+    totals = core.new("mt_seen")
     status = library().mt_preview_subpatches(
-        plan.handle,
-        pose.handle,
-        description,
-        job,
-        core.pointer(table),
-        core.pointer(starts),
-        core.pointer(marks),
-        seen,
+        plan.handle, description, core.pointer(table), core.pointer(starts), totals
     )
     core.check(status, "plan")
-    used = table[: rows_for(seen.subpatches * texels, "mesh")]
-    return Subpatches(
-        used, seen.subpatches, seen.points, seen.triangles, (2 * starts).tolist(), marks
-    )
+    return Subpatches(table, totals.subpatches, totals.points, (2 * starts).tolist())

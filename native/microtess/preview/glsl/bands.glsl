@@ -29,7 +29,7 @@ vec2 strip_distance(int strip, vec3 point)
 vec3 banded_direction(vec3 point, vec3 upright, out float closeness)
 {
     closeness = 0.0;
-    if (coefficients[STRIPS].y == 0.0) {
+    if (!HAS_STRIPS || coefficients[STRIPS].y == 0.0) {
         return upright;
     }
     vec3 scale = FETCH(layers, 0).xyz, gauge = upright * scale * scale, sum = vec3(0.0);
@@ -63,7 +63,7 @@ vec3 banded_direction(vec3 point, vec3 upright, out float closeness)
 int find_carrier()
 {
     vec4 strips = coefficients[STRIPS];
-    if (strips.y + strips.w == 0.0) {
+    if (!HAS_STRIPS || strips.y + strips.w == 0.0) {
         return -1;
     }
     vec4 listed = FETCH(patches, as_index(strips.y > 0.0 ? strips.x : strips.z));

@@ -41,7 +41,7 @@ float sample_level(vec4 level, vec2 st, bool bicubic)
 {
     vec2 at = st * level.xy - 0.5, cell = floor(at), t = at - cell;
     int stride = int(level.z), i = as_index(level.w) + int(cell.y) * stride + int(cell.x);
-    if (bicubic) {
+    if (HAS_BICUBIC && bicubic) {
         return catmull_rom(vec4(cubic_row(i - stride, t.x), cubic_row(i, t.x),
                                 cubic_row(i + stride, t.x), cubic_row(i + 2 * stride, t.x)), t.y);
     }

@@ -10,8 +10,7 @@ mat3 frame_at(vec2 at)
 
 void main()
 {
-    int group = int(gl_WorkGroupID.y) * TABLE_WIDTH + int(gl_WorkGroupID.x);
-    int number = group * GROUP_SIZE + int(gl_LocalInvocationID.x);
+    int number = INVOCATION;
     if (number >= given.counts.x) {
         return;
     }

@@ -2,6 +2,7 @@
 
 #define HEIGHT 0
 #define TANGENT_VECTOR 1
+#define BY_UV 0
 #define BY_TILES 1
 #define BY_BOX 2
 #define BY_SPHERE 4
@@ -52,28 +53,33 @@ Tap round_tap(Tap tap, int layer, bool is_sphere, vec2 at, inout float width)
     return tap;
 }
 
+int kind_of(int layer)
+{
+    return HAS_VECTORS ? int(FETCH(layers, layer + 1).x) : HEIGHT;
+}
+
 /* A layer's one or three displacements. All taps go through one call, which keeps the compiled
  * shader small. */
 vec3 displacement(int layer, vec2 at, float spacing)
 {
     vec4 options = FETCH(layers, layer); /* strength, midlevel, filter, bicubic */
     ivec4 parts = ivec4(FETCH(layers, layer + 1)); /* kind, mapping, first map, tiles */
-    int channels = parts.x == HEIGHT ? 1 : 3;
+    int channels = kind_of(layer) == HEIGHT ? 1 : 3, mapping = HAS_MAPPINGS ? parts.y : BY_UV;
     float width = spacing * bilinear(coefficients[UV_PER_LENGTH], at) * options.z;
     vec3 values = vec3(0.0);
-    for (int axis = 0; axis < (parts.y == BY_BOX ? 3 : 1); axis++) {
+    for (int axis = 0; axis < (mapping == BY_BOX ? 3 : 1); axis++) {
         Tap tap;
         tap.map = parts.z;
         tap.st = blend2(ST, at);
         tap.weight = 1.0;
-        if (parts.y == BY_TILES) {
+        if (mapping == BY_TILES) {
             tap = tile_tap(tap, parts.w, channels);
         }
-        else if (parts.y == BY_BOX) {
+        else if (mapping == BY_BOX) {
             tap = box_tap(tap, layer, axis, at);
         }
-        else if (parts.y > BY_BOX) {
-            tap = round_tap(tap, layer, parts.y == BY_SPHERE, at, width);
+        else if (mapping > BY_BOX) {
+            tap = round_tap(tap, layer, mapping == BY_SPHERE, at, width);
         }
         for (int channel = 0; channel < channels && tap.weight > 0.0; channel++) {
             float value = sample_map(tap.map + channel * MAP_TEXELS, tap.st, width, options.w > 0.0);
@@ -87,7 +93,7 @@ vec3 displacement(int layer, vec2 at, float spacing)
 float relief_share(vec3 point, vec3 base, vec3 offset)
 {
     float nearest = 1.0;
-    for (int i = 0; i < int(coefficients[STRIPS].w); i++) {
+    for (int i = 0; HAS_STRIPS && i < int(coefficients[STRIPS].w); i++) {
         nearest = min(nearest, strip_distance(listed_strip(coefficients[STRIPS].z, i), point).x);
     }
     float share = max(1.0 - (1.0 - nearest) / (1.0 - FETCH(layers, 0).w), 0.0);
@@ -113,7 +119,7 @@ SurfacePoint evaluate(vec2 at, float spacing)
     }
     vec3 scaled, direction = direction_at(at, bend, scaled);
     vec3 values = displacement(layer, at, spacing), inverse_scale = FETCH(layers, 1).xyz;
-    int kind = int(FETCH(layers, layer + 1).x);
+    int kind = kind_of(layer);
     if (kind == HEIGHT) {
         point.offset = direction * values.x;
     }
@@ -158,7 +164,7 @@ Vertex surface_vertex(vec2 at, float spacing)
         offset_v += side.y * point.offset;
     }
     vec3 normal = unit(blend3(NORMAL, at)), along = base_u + offset_u, up = base_v + offset_v;
-    if (perturbed && int(FETCH(layers, int(coefficients[METADATA].y) + 1).x) == HEIGHT) {
+    if (perturbed && kind_of(int(coefficients[METADATA].y)) == HEIGHT) {
         float upright = dot(normal, cross(along, up));
         vec3 rise = along * dot(normal, offset_v) - up * dot(normal, offset_u);
         normal = normal * max(abs(upright), 1e-18) + cross(rise, normal) * sign(upright);

@@ -15,6 +15,9 @@ ivec2 in_blocks(int i)
 
 #define FETCH(table, i) texelFetch(table, in_rows(i), 0)
 
+/* A compute shader's own number. Its work groups lie in rows too. */
+#define INVOCATION (int(gl_GlobalInvocationID.y) * TABLE_WIDTH * GROUP_SIZE + int(gl_GlobalInvocationID.x))
+
 int as_index(float stored)
 {
     return floatBitsToInt(stored) - INDEX_BIAS;

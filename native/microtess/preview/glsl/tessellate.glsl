@@ -1,5 +1,5 @@
-/* One work group turns one SubpatchRecord of the core's preview/subpatches.c into points and a
- * strip. */
+/* Turns the SubpatchRecords of the core's preview/subpatches.c into points and strips. Each
+ * invocation makes one point and one rung, so large and small subpatches fill the GPU alike. */
 
 struct Subpatch {
     Shape shape;
@@ -42,14 +42,24 @@ void write_point(vec4 point, int number)
     imageStore(uvs, in_blocks(number), vec4(blend2(SHADING_UV, point.xy), 0.0, 0.0));
 }
 
+/* The first texel of the subpatch that a point belongs to. */
+int find_record(int number)
+{
+    int first = 0;
+    for (int count = given.counts.x; count > 1; count -= count / 2) {
+        int middle = first + count / 2;
+        first = as_index(FETCH(subpatches, middle * SUBPATCH_TEXELS + 6).y) <= number ? middle : first;
+    }
+    return first * SUBPATCH_TEXELS;
+}
+
 void main()
 {
-    int lane = int(gl_LocalInvocationID.x);
-    int number = int(gl_WorkGroupID.y) * TABLE_WIDTH + int(gl_WorkGroupID.x);
-    if (number >= given.counts.x) {
+    int number = INVOCATION;
+    if (number >= given.counts.w) {
         return;
     }
-    int record = number * SUBPATCH_TEXELS;
+    int record = find_record(number);
     vec4 indices = FETCH(subpatches, record + 6);
     for (int row = 0; row < PATCH_TEXELS; row++) {
         coefficients[row] = FETCH(patches, as_index(indices.x) * PATCH_TEXELS + row);
@@ -71,28 +81,31 @@ void main()
     subpatch.shape.even_bands = given.counts.z;
     subpatch.shape.first_rungs = ivec4(0);
     vec4 spacings = vec4(0.0);
-    for (int k = 0; k < sides; k++) {
-        spacings[k] = FETCH(edge_samples, subpatch.first_samples[k]).z;
-        subpatch.shape.first_rungs[k] = int(FETCH(bands, band_start(subpatch.shape, 1, k)).x);
+    for (int k = 0; k < 4; k++) { /* A fixed count lets the compiler unroll it. */
+        if (k < sides) {
+            spacings[k] = FETCH(edge_samples, subpatch.first_samples[k]).z;
+            subpatch.shape.first_rungs[k] = int(FETCH(bands, band_start(subpatch.shape, 1, k)).x);
+        }
     }
 
-    int boundary = subpatch.shape.boundary, interior = interior_count(subpatch.shape);
-    for (int i = lane; i < boundary + interior; i += GROUP_SIZE) {
-        vec4 point;
-        if (i < boundary) {
-            point = boundary_point(subpatch, i);
-        }
-        else {
-            vec2 at = interior_point(sides, row_u, row_v, i - boundary);
-            point = vec4(between_corners(subpatch.u, sides, at), between_corners(subpatch.v, sides, at),
-                        between_corners(spacings, sides, at), stored_index(-1));
-        }
-        write_point(point, first_point + i);
-    }
-    for (int i = lane, rungs = rung_count(subpatch.shape); i < rungs; i += GROUP_SIZE) {
+    int i = number - first_point, boundary = subpatch.shape.boundary;
+    if (i < rung_count(subpatch.shape)) {
         ivec2 rung = first_point + pattern_rung(subpatch.shape, i);
         int corner = 2 * (as_index(indices.z) + i);
         imageStore(corners, in_blocks(corner), vec4(stored_index(rung.x)));
         imageStore(corners, in_blocks(corner + 1), vec4(stored_index(rung.y)));
     }
+    if (i >= boundary + interior_count(subpatch.shape)) {
+        return;
+    }
+    vec4 point;
+    if (i < boundary) {
+        point = boundary_point(subpatch, i);
+    }
+    else {
+        vec2 at = interior_point(sides, row_u, row_v, i - boundary);
+        point = vec4(between_corners(subpatch.u, sides, at), between_corners(subpatch.v, sides, at),
+                     between_corners(spacings, sides, at), stored_index(-1));
+    }
+    write_point(point, number);
 }
