@@ -793,10 +793,12 @@ enum {
 MT_API mt_status mt_preview_bands(float *bands);
 
 /* The room that mt_preview_layers needs: 4 floats for each of `texels`, and 1 for each of
- * `heights`. */
+ * `heights`. It also says what the shaders must be able to do. */
 typedef struct {
     int64_t texels, heights;
     uint64_t maps_digest; /* equal for living surfaces that have the same maps */
+    /* 1 if there are bands or borders; tiles or projections; vector maps; bicubic maps. */
+    int32_t has_strips, has_mappings, has_vectors, has_bicubic;
 } mt_layer_sizes;
 
 /* Describes the surface's layers in `texels`, copies all their maps to `heights`, and returns the
@@ -820,42 +822,64 @@ typedef struct {
     int32_t subpatches, edge_samples, cage_edge_samples, pins, even_bands;
 } mt_plan_sizes;
 
-/* Returns the counts that size the arrays of the next two functions. */
+/* Returns the counts that size the arrays of the next four functions. */
 MT_API mt_plan_sizes mt_preview_sizes(const mt_plan *plan);
 
-/* Writes a texel for each edge sample to `edge_samples`, and xyz for each pin to `pins`. The
- * shaders copy those positions, so that neighbouring patches agree to the bit. `pose` is any
- * surface of the plan's cage.
+/* Writes a texel for each edge sample. They are the same for every pose. */
+MT_API mt_status mt_preview_edges(const mt_plan *plan, mt_job *job, float *edge_samples);
+
+/* Writes xyz for each pin. The shaders copy those positions, so that neighbouring patches agree to
+ * the bit. `pose` is any surface of the plan's cage.
  *
  * Fails with MT_BAD_ARGUMENT if `pose` is of another cage. */
-MT_API mt_status mt_preview_edges(const mt_plan *plan, const mt_surface *pose, mt_job *job,
-                                  float *edge_samples, float *pins);
+MT_API mt_status mt_preview_pins(const mt_plan *plan, const mt_surface *pose, mt_job *job,
+                                 float *pins);
 
-/* What is seen, and in which groups it is drawn. */
+/* A view of a pose. Its matrices are 4 x 4, row by row, from the object to OpenGL's clip space. */
 typedef struct {
-    const float *bands, *patches; /* from mt_preview_bands, and mt_preview_patches for the pose */
-    const float *planes; /* 4 floats each, in object space; what is seen has ax + by + cz + d > 0 */
-    int32_t plane_count;
-    const int32_t *face_groups; /* optional, per face; the triangles of a group come together */
-    int32_t group_count;        /* at least 1 */
+    const float *patches; /* from mt_preview_patches for the pose */
+    const double *to_clip;
+    const double *earlier; /* optional: the `to_clip` that the mt_culled was last written for */
+    float sphere[4];       /* with `earlier`: the centre and radius of one that holds the pose */
 } mt_cull_desc;
 
-/* The totals of the subpatches that may be seen. */
+/* What a view may see. The arrays have a value for each of the plan's subpatches. */
 typedef struct {
-    int32_t subpatches, points, triangles;
+    float *depths; /* -1 if it cannot be seen; else a bound below its distance from the near plane,
+                      of 0 or more, from when it was last tested */
+    float *slacks; /* how far the frustum's planes may move before it is tested again */
+    int32_t triangles; /* of those that may be seen */
+} mt_culled;
+
+/* Writes what a view may see. With `earlier`, it updates what it wrote for the same plan and pose,
+ * and tests only the subpatches that the view's move may have brought in or out. The plan must be
+ * made without `quads` and `levels`.
+ *
+ * Fails with MT_BAD_ARGUMENT if `pose` is of another cage, or for a plan of MT_ERROR. */
+MT_API mt_status mt_preview_cull(const mt_plan *plan, const mt_surface *pose,
+                                 const mt_cull_desc *desc, mt_job *job, mt_culled *culled);
+
+/* Which subpatches are drawn, and in which groups. */
+typedef struct {
+    const float *bands, *depths; /* from mt_preview_bands, and mt_preview_cull for the plan */
+    const int32_t *face_groups;  /* optional, per face; the triangles of a group come together */
+    int32_t group_count;         /* at least 1 */
+} mt_strips_desc;
+
+/* The totals of the subpatches that may be seen. Each has room for as many points as its strip has
+ * pairs of them, if that is more than it needs. */
+typedef struct {
+    int32_t subpatches, points;
 } mt_seen;
 
-/* Writes MT_SUBPATCH_TEXELS texels for each subpatch that may be seen; `subpatches` needs room for
- * all of the plan's. `group_starts` takes group_count + 1 values: where each group's triangle strip
- * begins, in pairs of points, and then where the last ends. `marks` takes for each of the plan's
- * subpatches whether it may be seen. The plan must be made without `quads`
- * and `levels`.
+/* Writes MT_SUBPATCH_TEXELS texels for each subpatch whose depth is not -1, by group, and roughly
+ * from near to far within each. `group_starts` takes group_count + 1 values: where each group's
+ * triangle strip begins, in pairs of points, and then where the last ends.
  *
- * Fails with MT_BAD_INDEX for a group out of range. Fails with MT_BAD_ARGUMENT without a group, if
- * `pose` is of another cage, or if the shaders have no pattern for a subpatch, as in MT_ERROR. */
-MT_API mt_status mt_preview_subpatches(const mt_plan *plan, const mt_surface *pose,
-                                       const mt_cull_desc *desc, mt_job *job, float *subpatches,
-                                       int32_t *group_starts, uint8_t *marks, mt_seen *seen);
+ * Fails with MT_BAD_INDEX for a group out of range. Fails with MT_BAD_ARGUMENT without a group, or
+ * if the shaders have no pattern for a subpatch. */
+MT_API mt_status mt_preview_subpatches(const mt_plan *plan, const mt_strips_desc *desc,
+                                       float *subpatches, int32_t *group_starts, mt_seen *seen);
 
 /* ---- View-filtered colour ---- */
 

@@ -106,12 +106,19 @@ static mt_status preview(const mt_plan *plan, const mt_surface *surface, const M
     mt_preview_layers(surface, room(layers.texels, 16), room(layers.heights, 4));
     float *patches = room(mt_preview_patch_texels(surface), 16);
     mt_plan_sizes sizes = mt_preview_sizes(plan);
-    mt_cull_desc cull = {bands, patches, (float[]){1, 0, 0, -1}, 1, NULL, 1};
+    double to_clip[16] = {1, 0, 0, -2, 0, 1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1};
+    double moved[16] = {1, 0, 0, -1.5, 0, 1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1};
+    mt_cull_desc cull = {patches, .to_clip = to_clip};
+    mt_culled culled = {room(sizes.subpatches, 4), room(sizes.subpatches, 4), 0};
     THEN(mt_preview_patches(surface, model->uvs, &job, patches));
-    THEN(mt_preview_edges(plan, surface, &job, room(sizes.edge_samples, 16), room(sizes.pins, 12)));
-    return THEN(mt_preview_subpatches(plan, surface, &cull, &job,
+    THEN(mt_preview_edges(plan, &job, room(sizes.edge_samples, 16)));
+    THEN(mt_preview_pins(plan, surface, &job, room(sizes.pins, 12)));
+    THEN(mt_preview_cull(plan, surface, &cull, &job, &culled));
+    cull = (mt_cull_desc){patches, moved, to_clip, {0, 0, 0, 9}};
+    THEN(mt_preview_cull(plan, surface, &cull, &job, &culled));
+    return THEN(mt_preview_subpatches(plan, &(mt_strips_desc){bands, culled.depths, NULL, 1},
                                       room(sizes.subpatches, 16 * MT_SUBPATCH_TEXELS), room(2, 4),
-                                      room(sizes.subpatches, 1), &(mt_seen){0}));
+                                      &(mt_seen){0}));
 }
 
 /* A closed prism, right side out or not, whose relief collides in its notch. One face has a vertex
