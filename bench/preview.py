@@ -7,7 +7,7 @@ import argparse
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -22,7 +22,7 @@ from microtess.core import Array
 from microtess.layers import Layer
 from microtess.plan import Plan, Planning
 from microtess.preview import drawing, tables
-from microtess.preview.meshes import GpuMesh, GpuSurface, Tessellator
+from microtess.preview.meshes import GpuMesh, GpuSurface, Sight, Tessellator
 from microtess.preview.planning import Replanner
 from microtess.surface import Surface
 from microtess.textures import Texture, extract_plane
@@ -34,7 +34,11 @@ from .preview_peer import HardwareStage
 MAP = Path(__file__).resolve().parents[2] / "shared/assets/height/st_helens_f32.tif"
 SIZE, RESOLUTION, LENS, CLIP = (317 * 30, 460 * 30), (1920, 1080), 35, (1, 30_000)
 SETTINGS = Settings(mode="screen", pixels=4, strength=1, midlevel=0)
-METRES_PER_FRAME, WARM_UP = 2, 5
+METRES_PER_FRAME, DEGREES_PER_FRAME, WARM_UP = 2, 0.25, 5
+UNMOVED = (np.eye(4),)
+Started = tuple[int, View, Sequence[Array]]
+"""The frame in which a plan started, its view and the object's moves."""
+FOV = 2 * math.atan(18 / LENS)
 
 
 def _landscape(heights: Array) -> Surface:
@@ -49,8 +53,16 @@ def _flight(heights: Array, frames: int) -> Iterator[View]:
     for north in 1000 + METRES_PER_FRAME * np.arange(-WARM_UP, frames):
         ground = np.interp(north / 30 - 0.5, np.arange(460), heights[:, 158])
         eye = np.array([0, north - SIZE[1] / 2, ground + 20])
-        fov = 2 * math.atan(18 / LENS)
-        yield View.look_at(eye, np.add(eye, (0, 1, 0)), fov=fov, resolution=RESOLUTION)
+        yield View.look_at(eye, np.add(eye, (0, 1, 0)), fov=FOV, resolution=RESOLUTION)
+
+
+def _circle(heights: Array, frames: int) -> Iterator[View]:
+    """Round the summit at its own height and 4 km away, looking at it."""
+    row, column = np.unravel_index(heights.argmax(), heights.shape)
+    summit = np.array([30 * column - SIZE[0] / 2, 30 * row - SIZE[1] / 2, heights.max()])
+    for angle in np.radians(DEGREES_PER_FRAME * np.arange(-WARM_UP, frames)):
+        eye = summit + 4000 * np.array([np.cos(angle), np.sin(angle), 0])
+        yield View.look_at(eye, summit, fov=FOV, resolution=RESOLUTION)
 
 
 def _projection(view: View) -> Array:
@@ -73,8 +85,9 @@ class Flyover:
         self.tessellator, self.replanner = Tessellator(core.new_job(threads)), Replanner()
         self.hardware = HardwareStage(self.device, heights, SIZE)
         self.samples: dict[str, list[float]] = defaultdict(list)
-        self._frames = self._planned_at = 0
-        self._started_at: list[int] = []
+        self._frames = 0
+        self._started_at: list[Started] = []
+        self.drawn_with: list[tuple[int, View, Started]] = []
         self._drawn: Plan | None = None
 
     @contextmanager
@@ -85,12 +98,13 @@ class Flyover:
         self.context.finish()
         self.samples[name].append(1000 * (time.perf_counter() - started))
 
-    def _start_planning(self, view: View) -> Planning:
+    def _start_planning(self, view: View, moves: Sequence[Array] = UNMOVED) -> Planning:
+        views = [(view, move) for move in moves]
         job = core.new_job(self.job.threads)
-        return Planning(self.pose.surface, SETTINGS, views=[(view, np.eye(4))], job=job)
+        return Planning(self.pose.surface, SETTINGS, views=views, job=job)
 
-    def _tessellate(self, view: View, plan: Plan) -> GpuMesh:
-        return self.tessellator.mesh(self.pose, plan, _projection(view) @ view.to_camera)
+    def _sight(self, view: View) -> Sight:
+        return Sight(self.pose, _projection(view) @ view.to_camera, job=self.job)
 
     def _draw(self, view: View, mesh: GpuMesh) -> None:
         self.target.clear()
@@ -99,17 +113,18 @@ class Flyover:
     def frame(self, view: View) -> int:
         """As in Blender, the latest plan is drawn while the next is made. Returns its triangles."""
 
-        def start() -> Planning:
-            self._started_at.append(self._frames)
-            return self._start_planning(view)
+        def start(moves: Sequence[Array]) -> Planning:
+            self._started_at.append((self._frames, view, moves))
+            return self._start_planning(view, moves)
 
-        plan = self.replanner.latest(id(view), start, math.inf)
+        sight = self._sight(view)
+        plan = self.replanner.latest(id(view), start, math.inf, sight)
         assert plan
-        mesh = self._tessellate(view, plan)
+        mesh = self.tessellator.mesh(plan, sight)
         self._draw(view, mesh)
         if plan is not self._drawn:
             self._drawn, self._planned_at = plan, self._started_at.pop(0)
-        self.samples["lag"].append(self._frames - self._planned_at)
+        self.drawn_with.append((self._frames, view, self._planned_at))
         self._frames += 1
         return mesh.triangles
 
@@ -129,12 +144,20 @@ class Flyover:
                 _ = queries[(number - in_flight) % len(queries)].elapsed
             self.samples[name].append(1000 * (time.perf_counter() - started))
 
+    def measure_lags(self) -> None:
+        """How old each frame's plan was, and how far the eye was from those that it was for."""
+        for frame, view, (started, planned, moves) in self.drawn_with:
+            matrices = [view.to_camera, *(planned.to_camera @ each for each in moves)]
+            eye, *eyes = np.linalg.inv(matrices)[:, :3, 3]
+            self.samples["age"].append(frame - started)
+            self.samples["lag"].append(min(math.dist(eye, each) for each in eyes))
+
     def steps(self, view: View) -> Plan:
         """The same work with nothing overlapped."""
         with self._timed("plan"):
             plan = self._start_planning(view).result()
         with self._timed("tessellate"):
-            mesh = self._tessellate(view, plan)
+            mesh = self.tessellator.mesh(plan, self._sight(view))
         with self._timed("draw"):
             self._draw(view, mesh)
         with self._timed("gpu"):
@@ -145,10 +168,7 @@ class Flyover:
 
     def peer(self, view: View, plan: Plan) -> Callable[[], int]:
         """Times the hardware's frame, and returns what draws it again."""
-        to_clip = _projection(view) @ view.to_camera
-        patches = self.hardware.patches(
-            tables.subpatches(plan, self.pose.surface, self.pose.patches, to_clip, None, self.job)
-        )
+        patches = self.hardware.patches(tables.subpatches(plan, self._sight(view).of(plan), None))
         with self.context.query(primitives=True) as query:
             self.hardware.draw(patches)
         triangles, given = int(query.primitives), self.device.given
@@ -198,13 +218,15 @@ def _report(samples: dict[str, Array]) -> None:
     print(
         f"\n{1000 / samples['frame'].mean():.0f} frames a second, with {ours.mean():,.0f} "
         f"triangles in view ({theirs.mean():,.0f} from the hardware). The plan that is "
-        f"drawn is {samples['lag'].mean():.1f} frames old, and at most {samples['lag'].max():.0f}."
+        f"drawn is {samples['age'].mean():.1f} frames old, and is for an eye "
+        f"{samples['lag'].mean():.1f} m away, and at most {samples['lag'].max():.0f} m."
     )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.preview", description=__doc__)
     parser.add_argument("--frames", type=int, default=300)
+    parser.add_argument("--circle", action="store_true", help="fly round the summit, not north")
     parser.add_argument("--threads", type=int, help="for the core; by default all")
     parser.add_argument("--map", type=Path, default=MAP, help="where st_helens_f32.tif is")
     parser.add_argument("--picture", type=Path, help="save both last frames, the preview's on top")
@@ -216,9 +238,10 @@ def main() -> None:
     renderer = flyover.context.info["GL_RENDERER"]
     print(f"{renderer}, {flyover.job.threads} threads, {allocator.describe()}\n")
 
-    views = list(_flight(heights, options.frames))
+    views = list((_circle if options.circle else _flight)(heights, options.frames))
     for name, in_flight in ("frame", 0), ("queued", 1):
         flyover.fly(name, [partial(flyover.frame, view) for view in views], in_flight)
+    flyover.measure_lags()
     repeats = []
     for view in views:
         plan = flyover.steps(view)
