@@ -19,6 +19,7 @@ from . import (
     micro_filter,
     micro_sizes,
     micro_tolerance,
+    models,
     pictures,
     playback,
     printing,
@@ -31,6 +32,7 @@ BENCHMARKS = {
     for each in (
         everyday.everyday,
         everyday.tenfold,
+        models.models,
         pictures.pictures,
         pictures.pictures_in_eevee,
         pictures.first_sample,

@@ -36,11 +36,7 @@ def _timed(
     change: Callable[[int], object], runs: int, before: Callable[[], object] = lambda: None
 ) -> Timing:
     seconds = scenes.median_seconds(bpy.context.object, change, runs, before)
-    return Timing(_triangles(), seconds)
-
-
-def _triangles() -> int:
-    return sum(scenes.triangle_count(scenes.evaluated(x)) for x in bpy.context.selected_objects)
+    return Timing(scenes.selected_triangles(), seconds)
 
 
 def _sphere(segments: int, size: int) -> Any:
@@ -82,10 +78,10 @@ def unseen_density(tool: Tool, image: Any, size: int) -> Timing:
         bpy.ops.object.delete()
         _sphere(segments, size)
         tool.add(image, 0)
-        _triangles()
+        scenes.selected_triangles()
         started = time.perf_counter()
         tool.set_level(5)
-        timings.append(Timing(_triangles(), time.perf_counter() - started))
+        timings.append(Timing(scenes.selected_triangles(), time.perf_counter() - started))
     return sorted(timings, key=lambda each: each.seconds / each.triangles)[len(timings) // 2]
 
 
@@ -135,7 +131,7 @@ def first_add(tool: Tool, image: Any, size: int) -> Timing:
     _sphere(32, size)
     started = time.perf_counter()
     tool.add(image, 4)
-    return Timing(_triangles(), time.perf_counter() - started)
+    return Timing(scenes.selected_triangles(), time.perf_counter() - started)
 
 
 def small_edit(tool: Tool, image: Any, size: int) -> Timing:

@@ -41,6 +41,10 @@ def triangle_count(mesh: Any) -> int:
     return len(mesh.loops) - 2 * len(mesh.polygons)
 
 
+def selected_triangles() -> int:
+    return sum(triangle_count(evaluated(each)) for each in bpy.context.selected_objects)
+
+
 def live_pair(obj: Any) -> hidden.Pair:
     """The depsgraph's copies of the object's result and binding."""
     pair = hidden.pair(modifiers.main_modifier(obj), Source.LIVE)
