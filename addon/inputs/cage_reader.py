@@ -52,9 +52,9 @@ class CageReader:
         spares running it."""
         index = at.index - skipped
         made_from = self._key_of_sources(at) if is_rigid and index else None
-        if made_from is None or made_from != self._made_from:
+        is_at_hand = is_rigid and at.is_last and HANDED_BACK in at.obj.data.attributes
+        if is_at_hand or made_from is None or made_from != self._made_from:
             self._made_from = None
-            is_at_hand = is_rigid and at.is_last and HANDED_BACK in at.obj.data.attributes
             with (
                 nullcontext(at.obj.data)
                 if is_at_hand

@@ -21,6 +21,12 @@ Candidate = tuple[Value, Value]
 """A result and its binding."""
 
 
+def _is_wide(gap: Value, binding: Value) -> Value:
+    """Python undoes a weld at half this distance, so it has always acted by then."""
+    rounding = gap.graph.position.length() * 1e-6
+    return gap.math("GREATER_THAN", (rounding + metadata(binding, "unweld_distance")) * 2.0)
+
+
 @subgroup
 def _fits(cage: Value, binding: Value) -> Value:
     """Whether the cage has the binding's topology, and its welded vertices are still together."""
@@ -33,14 +39,12 @@ def _fits(cage: Value, binding: Value) -> Value:
         )
     )
     gap = (graph.position - graph.position.at(row(binding, "welded", graph.index))).length()
-    # Python undoes a weld at half this distance, so it has always acted by then.
-    excess = gap - (graph.position.length() * 1e-6 + metadata(binding, "unweld_distance")) * 2.0
     return (
         metadata(binding, "built")
         & cage.size("Point Count").compare("EQUAL", metadata(binding, "vertex_count"))
         & cage.size("Face Corner Count").compare("EQUAL", metadata(binding, "corner_count"))
         & ~cage.anywhere(vertex + face, "CORNER")
-        & ~cage.anywhere(excess.math("GREATER_THAN", 0.0), "POINT")
+        & ~cage.anywhere(_is_wide(gap, binding), "POINT")
     )
 
 
@@ -79,17 +83,18 @@ def _requested(live_binding: Value, live: Value, twin: Value, saved: Value) -> V
     return source.compare("EQUAL", int(Source.LIVE)).choose(_mesh(live), other)
 
 
-def _has_moved(cage: Value, binding: Value) -> Value:
+def _has_moved(cage: Value, binding: Value, clearly: bool = False) -> Value:
+    """`clearly` leaves out what a modifier above may round otherwise from one run to the next."""
     graph = cage.graph
     gap = (graph.position - binding.sample(graph.position, graph.index)).length()
-    return cage.anywhere(gap, "POINT")
+    return cage.anywhere(_is_wide(gap, binding) if clearly else gap, "POINT")
 
 
 @subgroup
 def _serves(cage: Value, binding: Value, asked: Value) -> Value:
     """Whether the result fits. An unbound one that the cage has left does only until its update."""
     is_left = metadata(binding, "unbound") & ~request(asked, "attended")
-    return _fits(cage, binding) & ~is_left.choose(_has_moved(cage, binding), 0.0)
+    return _fits(cage, binding) & ~is_left.choose(_has_moved(cage, binding, clearly=True), 0.0)
 
 
 @subgroup
@@ -97,7 +102,7 @@ def _handed_back(cage: Value, binding: Value, shown: Value) -> Value:
     """The marked cage in place of what is shown, if it has only moved."""
     is_alike = cage.size("Point Count").compare("EQUAL", metadata(binding, "vertex_count"))
     marked = cage.store(HANDED_BACK, is_alike)
-    return is_alike.choose(_has_moved(cage, binding), 0.0).choose(marked, shown)
+    return is_alike.choose(_has_moved(cage, binding, clearly=True), 0.0).choose(marked, shown)
 
 
 @subgroup

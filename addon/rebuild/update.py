@@ -180,9 +180,8 @@ def _update(at: Evaluated, status: Status, wave: _Wave) -> Turns[bool]:
     started, occasion = time.perf_counter(), wave.occasion
     purpose = runtime.current().purpose(at, occasion.draft)
     is_posed = modifier_id(at.modifier) in occasion.only_posed
-    inputs = (is_posed and reading.read_pose(at, status)) or reading.read_inputs(
-        at, status, purpose, occasion.edited
-    )
+    posed = reading.read_pose(at, status) if is_posed else None
+    inputs = posed or reading.read_inputs(at, status, purpose, occasion.edited)
     key = inputs.fill.key
     started += yield
     if key in wave.building:

@@ -170,3 +170,12 @@ def test_a_draft_and_a_failure_are_shown_as_such():
     move(obj, 1)
     change(obj, mask="")
     assert points(obj)[:, 2] == pytest.approx(2.5)
+
+
+def test_a_move_within_rounding_keeps_the_result_until_its_update():
+    obj, _ = raised_plane()
+    with runtime.paused():
+        move(obj, 1e-6)
+        assert faces(obj) == 32
+    obj.update_tag()
+    assert status(obj).inputs.snapshot.pose.positions[:, 2] == pytest.approx(1e-6)
