@@ -101,6 +101,12 @@ INLINE Floats at_least(Floats x, float low) {
 INLINE Floats at_most(Floats x, float high) {
     return choose(x < high, x, splat(high));
 }
+INLINE Floats lesser(Floats a, Floats b) {
+    return choose(a < b, a, b);
+}
+INLINE Floats greater(Floats a, Floats b) {
+    return choose(a > b, a, b);
+}
 /* Limits each lane to a range. A NaN gives the low end. */
 INLINE Floats clamp(Floats x, float low, float high) {
     return at_most(at_least(x, low), high);

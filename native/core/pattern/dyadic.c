@@ -60,19 +60,25 @@ static void add_divided(Pattern *pattern, const int32_t corners[3], const int32_
     }
 }
 
+void add_dyadic_cell(Pattern *pattern, int32_t i, int32_t j) {
+    const Shape *shape = &pattern->shape;
+    int32_t n = shape->inside[0];
+    add_divided(pattern,
+                (int32_t[]){grid_point(shape, i, j), grid_point(shape, i + 1, j),
+                            grid_point(shape, i, j + 1)},
+                (int32_t[]){j ? 1 : shape->edge[0] / n, i + j < n - 1 ? 1 : shape->edge[1] / n,
+                            i ? 1 : shape->edge[2] / n});
+}
+
 void add_dyadic_faces(Pattern *pattern) {
     const Shape *shape = &pattern->shape;
     int32_t n = shape->inside[0];
     for (int32_t j = 0; j < n; j++) {
         for (int32_t i = 0; i < n - j; i++) {
-            int32_t b = grid_point(shape, i + 1, j);
-            int32_t c = grid_point(shape, i, j + 1);
-            bool last = i + j == n - 1;
-            add_divided(pattern, (int32_t[]){grid_point(shape, i, j), b, c},
-                        (int32_t[]){j ? 1 : shape->edge[0] / n, last ? shape->edge[1] / n : 1,
-                                    i ? 1 : shape->edge[2] / n});
-            if (!last)
-                pattern_add_face(pattern, b, grid_point(shape, i + 1, j + 1), c, -1);
+            add_dyadic_cell(pattern, i, j);
+            if (i + j < n - 1)
+                pattern_add_face(pattern, grid_point(shape, i + 1, j),
+                                 grid_point(shape, i + 1, j + 1), grid_point(shape, i, j + 1), -1);
         }
     }
 }

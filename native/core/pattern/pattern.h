@@ -71,6 +71,8 @@ void pattern_interior_points(int sides, const Row inside[2], float *u, float *v)
 
 /* dyadic.c: the faces and the interior points of a micro-mesh's pattern. */
 void add_dyadic_faces(Pattern *pattern);
+/* Adds only the faces of the small triangle that has its right angle at grid point (i, j). */
+void add_dyadic_cell(Pattern *pattern, int32_t i, int32_t j);
 void dyadic_interior_points(int32_t segments, float *u, float *v);
 
 /* Recently used patterns, for one thread. Small ones come in many shapes, and take little room. */

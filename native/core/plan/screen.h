@@ -27,12 +27,6 @@ Floats screen_factors(const Planner *planner, const ProbeLanes *a, const ProbeLa
 /* How far all the points lie beyond one plane of the view; 0 if there is no such plane. */
 float outside_distance(const Frustum *frustum, const Vec3 *points, int count);
 
-INLINE Floats lesser(Floats a, Floats b) {
-    return choose(a < b, a, b);
-}
-INLINE Floats greater(Floats a, Floats b) {
-    return choose(a > b, a, b);
-}
 /* transform_direction and transform_point for each lane. */
 INLINE Floats3 turned(const float m[12], Floats3 a) {
     return (Floats3){m[0] * a.x + m[1] * a.y + m[2] * a.z, m[4] * a.x + m[5] * a.y + m[6] * a.z,

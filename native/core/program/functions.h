@@ -18,12 +18,6 @@ INLINE Floats magnitude(Floats x) {
 INLINE Floats with_sign(Floats x, Floats sign) {
     return (Floats)((Ints)x | ((Ints)sign & INT32_MIN));
 }
-INLINE Floats lesser(Floats a, Floats b) {
-    return choose(a < b, a, b);
-}
-INLINE Floats greater(Floats a, Floats b) {
-    return choose(a > b, a, b);
-}
 INLINE Floats only_where(Ints mask, Floats x) {
     return (Floats)(mask & (Ints)x);
 }
