@@ -20,7 +20,7 @@ from microtess import Settings
 from microtess.cage import Cage
 from microtess.core import Array
 from microtess.layers import Layer
-from microtess.micro.base_mesh import blend, plan_levels, vertices_at
+from microtess.micro.base_mesh import blend, plan_levels, sampled
 from microtess.micro.mtess import file, numbers
 from microtess.srgb import to_srgb
 from microtess.surface import Surface
@@ -191,11 +191,10 @@ def micro_scaling() -> Rows:
     """The head's heights alone, with each step scaled by a power of its parents' distance."""
     head = Head()
     lattice = head.bake().lattice
-    samples, positions, heights = vertices_at(head.surface, lattice)
-    known = np.zeros((lattice.size, 4))
-    known[samples] = np.column_stack([positions, heights])
-    lattice.copy_upward(known)
-    spans = np.linalg.norm(np.subtract(*known[lattice.parents.T, :3]), axis=1)
+    plan = plan_levels(head.surface, lattice.levels)
+    found = sampled(head.surface, lattice, ("positions", "heights"), plan=plan)
+    known = np.column_stack(found).astype(float)
+    spans = np.linalg.norm(np.subtract(*known[lattice.parents(), :3]), axis=1)
     spans = np.where(spans > 0, spans / np.median(spans[spans > 0]), 1)
 
     def code(step: float, power: float) -> Coded:
@@ -206,7 +205,9 @@ def micro_scaling() -> Rows:
             residuals = np.round((wanted[tier] - mean) / steps[tier]) * (a != b)
             stored[tier] = mean + residuals * steps[tier]
             lists.append(residuals[a != b])
-        return b"".join(map(numbers.pack, lists)), rms((stored - wanted)[samples]) / head.diagonal
+        return b"".join(map(numbers.pack, lists)), rms(
+            (stored - wanted)[lattice.finest]
+        ) / head.diagonal
 
     yield "Power", "Bits a triangle", "Error"
     for power in (0, 0.5, 1):

@@ -10,6 +10,7 @@ from mathutils.bvhtree import BVHTree
 
 from microtess.core import Array
 from microtess.micro.base_mesh import area_vectors, blend
+from microtess.micro.dense.decimation import suitable_count
 from microtess_addon.actions import files
 from microtess_addon.blender import meshes
 from microtess_addon.inputs import micromeshes
@@ -61,6 +62,30 @@ def _farthest(source: tuple[Array, Array], target: tuple[Array, Array]) -> float
     return largest
 
 
+def _baked(name: str, **options: int) -> tuple[list[str], int, bool]:
+    """The figures of one bake, the mesh's triangles, and whether it has stayed its own cage."""
+    scenes.empty_scene()
+    found = [each for each in files.add(scenes.ASSETS / name) if each.type == "MESH"]
+    obj = max(found, key=lambda each: len(each.data.polygons))
+    obj.data.materials.clear()
+    meshes.select_only([obj])
+    dense, started = scenes.geometry(obj), time.perf_counter()
+    bpy.ops.microtess.bake(**options)
+    seconds, cage = time.perf_counter() - started, bpy.context.object
+    model, report = showing.current(cage), micromeshes.block_of(cage)["report"]
+    mesh = model.expand(normals=False)
+    ours = mesh.vertices, mesh.faces
+    error = max(_farthest(dense, ours), _farthest(ours, dense))
+    counts = len(dense[1]), len(model.levels), len(mesh.faces), report["bytes"]
+    row = [
+        *(f"{each:,}" for each in counts),
+        f"**{error / model.tolerance:.2f}**",
+        f"{report['max_error'] / max(cage.matrix_world.to_scale()) / model.tolerance:.2f}",
+        f"{seconds:.1f} s",
+    ]
+    return row, len(dense[1]), cage == obj
+
+
 def micro_dense(
     names: Sequence[str] = (
         "high_poly/skull.obj",
@@ -71,26 +96,12 @@ def micro_dense(
     ),
 ) -> Rows:
     """Default bakes of each file's largest mesh, without its materials. Errors are in tolerances,
-    and are measured both ways by Blender's own search."""
+    and are measured both ways by Blender's own search. A mesh that stays its own cage is baked
+    again with a new one, of the size that it would have had."""
     yield "Model", "Triangles", "Cage", "Micro-mesh", "Bytes", "Error", "As reported", "Time"
     for name in names:
-        scenes.empty_scene()
-        found = [each for each in files.add(scenes.ASSETS / name) if each.type == "MESH"]
-        obj = max(found, key=lambda each: len(each.data.polygons))
-        obj.data.materials.clear()
-        meshes.select_only([obj])
-        dense, started = scenes.geometry(obj), time.perf_counter()
-        bpy.ops.microtess.bake()
-        seconds, cage = time.perf_counter() - started, bpy.context.object
-        model, report = showing.current(cage), micromeshes.block_of(cage)["report"]
-        mesh = model.expand(normals=False)
-        ours = mesh.vertices, mesh.faces
-        error = max(_farthest(dense, ours), _farthest(ours, dense))
-        counts = len(dense[1]), len(model.levels), len(mesh.faces), report["bytes"]
-        yield (
-            f"`{Path(name).name}`",
-            *(f"{each:,}" for each in counts),
-            f"**{error / model.tolerance:.2f}**",
-            f"{report['max_error'] / max(cage.matrix_world.to_scale()) / model.tolerance:.2f}",
-            f"{seconds:.1f} s",
-        )
+        row, triangles, is_own_cage = _baked(name)
+        yield f"`{Path(name).name}`", *row
+        if is_own_cage:
+            count = suitable_count(triangles)
+            yield f"The same, with Cage Triangles {count}", *_baked(name, cage_triangles=count)[0]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ import numpy as np
 from microtess import MicrotessError, Settings
 from microtess.core import Array
 from microtess.micro.appearance import Appearance
-from microtess.micro.baking import Baked, Options, bake_all
+from microtess.micro.baking import Baked, Draft, Options, OutOfProportion, draft, with_palettes
 from microtess.micro.base_mesh import BaseMesh
 from microtess.micro.dense.decimation import Decimation, suitable_count
 from microtess.micro.dense.source import Dense
@@ -36,6 +37,14 @@ from . import decimating, material_channels, showing
 SUBDIVIDING = ("SUBSURF", "MULTIRES")
 # A mesh with no height map counts as dense above the first, or the second if it has no images.
 DENSE_TRIANGLES, DENSE_UNTEXTURED_TRIANGLES = 30_000, 1500
+# Heights follow the edges of coarse facets only with tiny triangles. Beyond so many for each facet,
+# the facets themselves make the smaller file, and are exact.
+MOST_PER_FACET = 128
+COARSE_FACETS = (
+    "It stays its own cage, since a coarser one would need over "
+    f"{MOST_PER_FACET} triangles for each of its own to follow their edges; raise the tolerance, "
+    "or set Cage Triangles to get one anyway."
+)
 
 Fitting = Callable[[], Any]
 """Gives the cage its final faces, once the bake is done, and returns its `Fit`."""
@@ -50,6 +59,8 @@ class Request:
     cage_triangles: int = 0
     """Nonzero makes a new cage with about so many."""
     settings: Mapping[str, Any] = field(default_factory=dict)
+    shows_levels: bool = True
+    """If not, only the cages are shown, which is enough to write a .mtess file."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +80,8 @@ class _Job:
     shader: Any = None
     new_triangles: int = 0
     """About how many a new cage is to have. That is empty until the bake is done."""
+    may_stay: bool = False
+    """The dense mesh could be its own cage instead, if the new one is not worth it."""
 
     @property
     def scale(self) -> float:
@@ -158,9 +171,13 @@ def _for_all_views(obj: Any) -> dict[str, Any]:
     return {"mode": "edge_length"} if by_view else {}
 
 
-def _prepare(obj: Any, request: Request, undoing: ExitStack, passing: ExitStack) -> Work[_Job]:
+def _prepare(
+    obj: Any, request: Request, undoing: ExitStack, passing: ExitStack, stays: bool
+) -> Work[_Job]:
+    """`stays` makes the object its own cage, however dense it is."""
     job, relief = _Job(obj, list(request.high)), _displaces(obj, request.settings)
-    if count := _cage_count(obj, request):
+    if count := 0 if stays else _cage_count(obj, request):
+        may_stay = not (request.cage_triangles or differs_in_renders(obj, len(obj.modifiers)))
         for armature in [
             each for each in obj.modifiers if each.type == "ARMATURE" and each.show_viewport
         ]:
@@ -168,12 +185,16 @@ def _prepare(obj: Any, request: Request, undoing: ExitStack, passing: ExitStack)
             passing.callback(setattr, armature, "show_viewport", True)
         if relief:
             yield from _set_up(obj, {**request.settings, **relief, **_for_all_views(obj)}, undoing)
+        elif _for_all_views(obj):
+            # An earlier bake has left its mode, which would only divide flat faces.
+            yield from _set_up(obj, {"mode": "fixed", "factor": 1}, undoing)
         yield 0
-        job = _Job(decimating.empty_cage(obj), [obj], new_triangles=count)
+        job = _Job(decimating.empty_cage(obj), [obj], new_triangles=count, may_stay=may_stay)
         undoing.callback(lambda cage: bpy.data.batch_remove([cage, cage.data]), job.cage)
         for armature in job.cage.modifiers:
             passing.callback(setattr, armature, "show_viewport", armature.show_render)
         job.notes += ["The new cage has no shape keys."] * bool(obj.data.shape_keys)
+    job.notes += [COARSE_FACETS] * stays
     job.subdivisions = _subdivisions(job.cage)
     # The result is only needed where it is itself the dense mesh.
     values = {"factor": 1} if job.high or not relief else relief | _for_all_views(obj)
@@ -245,6 +266,7 @@ def _decimated_source(job: _Job, request: Request) -> Work[tuple[Dense, Fitting]
         appearance,
         job.cage.name,
         None if is_final else first,
+        MOST_PER_FACET * len(triangles) if job.may_stay else math.inf,
     )
     return source, lambda: decimating.fill_cage(
         job.cage, source.base_mesh, shape.weights, (source.decimation or first).vertices
@@ -332,37 +354,73 @@ def _local(options: Options, scale: float) -> Options:
     return dataclasses.replace(options, tolerance=tolerance, height_step=step)
 
 
+class _Attempt:
+    """An object that is set up for its bake, which can be undone by itself."""
+
+    def __init__(self, obj: Any, request: Request, undoing: ExitStack, passing: ExitStack) -> None:
+        self._obj, self._request = obj, request
+        self._undoing, self._passing = (
+            each.enter_context(ExitStack()) for each in (undoing, passing)
+        )
+
+    def set_up(self, stays: bool = False) -> Work[None]:
+        with naming(self._obj):
+            self.job = yield from _prepare(
+                self._obj, self._request, self._undoing, self._passing, stays
+            )
+            self._source, self.fit = yield from _source(self.job, self._request)
+
+    def draft(self) -> Work[Draft]:
+        options = _local(self._request.options, self.job.scale)
+        try:
+            return (yield from draft(self.job.cage.name, self._source, options))
+        except OutOfProportion:
+            self._passing.close()
+            self._undoing.close()
+        finally:
+            del self._source
+        yield from self.set_up(stays=True)
+        return (yield from self.draft())
+
+
+def _packed(
+    objects: Sequence[Any], request: Request
+) -> Work[list[tuple[_Job, Baked, micromeshes.Packed]]]:
+    """All of the objects' bakes that can fail or be cancelled."""
+    done: list[tuple[_Job, Baked, micromeshes.Packed]] = []
+    with ExitStack() as undoing, ExitStack() as passing:
+        attempts, drafts = [_Attempt(obj, request, undoing, passing) for obj in objects], []
+        for number, attempt in enumerate(attempts):
+            progress = 0.1 * number / len(objects)
+            yield from during(progress, progress, attempt.set_up())
+        for number, attempt in enumerate(attempts):
+            start, end = (0.1 + 0.7 * part / len(objects) for part in (number, number + 1))
+            drafts.append((yield from during(start, end, attempt.draft())))
+        yield 0.8
+        results = with_palettes(drafts, request.options)
+        # Their colours are several times as large as all that is left.
+        drafts.clear()
+        for baked, attempt in zip(results, attempts, strict=True):
+            yield 0.9 + 0.1 * len(done) / len(objects)
+            done.append((attempt.job, baked, micromeshes.Packed.of(baked.micromesh, attempt.fit())))
+        undoing.pop_all()
+    return done
+
+
 def bake(objects: Sequence[Any], request: Request) -> Work[list[Outcome]]:
     """Bakes and shows the objects' micro-meshes. Objects that share a mesh are baked once."""
     for obj in objects:
         with naming(obj):
             _check(obj, request)
     firsts = list({obj.data: obj for obj in reversed(objects)}.values())[::-1]
-    jobs, sources, fits = [], [], []
-    packs: list[micromeshes.Packed] = []
-    with ExitStack() as undoing, ExitStack() as passing:
-        for done, obj in enumerate(firsts):
-            progress = 0.1 * done / len(firsts)
-            with naming(obj):
-                jobs.append(
-                    (
-                        yield from during(
-                            progress, progress, _prepare(obj, request, undoing, passing)
-                        )
-                    )
-                )
-                source, fit = yield from during(progress, progress, _source(jobs[-1], request))
-            sources.append((jobs[-1].cage.name, source, _local(request.options, jobs[-1].scale)))
-            fits.append(fit)
-        results = yield from during(0.1, 0.9, bake_all(sources))
-        for baked, fit in zip(results, fits, strict=True):
-            yield 0.9 + 0.1 * len(packs) / len(fits)
-            packs.append(micromeshes.Packed.of(baked.micromesh, fit()))
-        undoing.pop_all()
-    outcomes = [_finish(*each) for each in zip(jobs, results, packs, strict=True)]
+    done = yield from _packed(firsts, request)
+    jobs = [job for job, _, _ in done]
+    outcomes = [_finish(*each) for each in done]
     cages = {first.data: job.cage for first, job in zip(firsts, jobs, strict=True)}
     twins = [_share(obj, cages[obj.data]) for obj in objects if obj not in firsts]
     shown = [job.cage for job in jobs] + twins
+    for each in () if request.shows_levels else shown:
+        modifiers.write_values(modifiers.main_modifier(each), {"mode": "fixed", "level": 0})
     meshes.select_only(shown)
     # Past this point there is nothing left to cancel.
     finish(settling.settle([modifiers.main_modifier(each) for each in shown]))

@@ -37,10 +37,9 @@ def fill_cage(
     name = empty.name
     bpy.data.meshes.remove(empty)
     cage.data.name = name
-    for name in weights.names if weights else ():
-        assert weights
-        group, values = cage.vertex_groups.new(name=name), weights.of_group(name)[vertices]
-        for vertex in np.flatnonzero(values).tolist():
-            group.add([vertex], float(values[vertex]), "REPLACE")
+    if weights and weights.names:
+        # Each vertex is a patch of its own, with all its corners on the dense one.
+        patches = np.repeat(vertices[:, None], 4, axis=1)
+        weights.write(cage, patches, np.arange(len(vertices)), np.zeros((len(vertices), 3)))
     identity = micromeshes.faces_identity(offsets, base_mesh.triangles.ravel())
     return micromeshes.Fit(identity, corners, corners[:0], base_mesh.positions)

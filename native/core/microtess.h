@@ -390,17 +390,41 @@ MT_API mt_status mt_lattice_create(const mt_lattice_desc *desc, mt_lattice **lat
                                    int32_t *starts);
 /* Returns the edge of each side, 3 per triangle. The array belongs to the lattice. */
 MT_API const int32_t *mt_lattice_get_edges(const mt_lattice *lattice);
-/* Writes 2 parents for each sample: the samples on either side of it in the level before. They are
- * equal where that level has a sample at the same point. A sample of level 0 is its own parent. */
-MT_API void mt_lattice_parents(const mt_lattice *lattice, int32_t *parents);
-/* Writes for each sample a triangle that it lies on, and its (u, v) there. */
-MT_API void mt_lattice_patch_uvs(const mt_lattice *lattice, int32_t *triangles, float *patch_uvs);
-/* Writes the lattice's nearest sample, of no finer level, for each of another's. `firsts` has for
- * each of the other's triangles the corner of the lattice that is its first.
+/* Writes 2 parents for each sample from `begin` up to `end`: the samples on either side of it in
+ * the level before. They are equal where that level has a sample at the same point. A sample of
+ * level 0 is its own parent.
  *
- * Fails with MT_BAD_INDEX for a corner out of range. */
-MT_API mt_status mt_lattice_match(const mt_lattice *lattice, const mt_lattice *other,
-                                  const int32_t *firsts, int32_t *samples);
+ * Fails with MT_BAD_INDEX for a sample out of range. */
+MT_API mt_status mt_lattice_parents(const mt_lattice *lattice, int32_t begin, int32_t end,
+                                    int32_t *parents);
+/* Writes for each sample from `begin` up to `end` a triangle that it lies on, and its (u, v) there.
+ *
+ * Fails with MT_BAD_INDEX for a sample out of range. */
+MT_API mt_status mt_lattice_patch_uvs(const mt_lattice *lattice, int32_t begin, int32_t end,
+                                      int32_t *triangles, float *patch_uvs);
+/* Writes how many faces each triangle would have at these levels, with its neighbours' vertices.
+ *
+ * Fails with MT_BAD_ARGUMENT for a level above MT_MAX_LEVEL. */
+MT_API mt_status mt_lattice_count_faces(const mt_lattice *lattice, const uint8_t *levels,
+                                        int64_t *counts);
+
+/* Two lattices on the same triangles, and values of 4 bytes on the first. */
+typedef struct {
+    const mt_lattice *lattice, *other;
+    /* For each of the other's triangles, the corner of the lattice that is its first. With `absent`
+     * that may be -1, for a triangle that the lattice lacks. */
+    const int32_t *firsts;
+    const void *values; /* optional, `width` per sample; null stands for each sample's index */
+    int32_t width;
+    const void *absent; /* optional: the one value where the lattice has no sample at that point */
+    void *result;       /* written: `width` values for each of the other's samples */
+} mt_match_desc;
+
+/* Gives each of the other's samples the values of the lattice's nearest one, of no finer level.
+ *
+ * Fails with MT_BAD_ARGUMENT for a width below 1, or above 1 without values, and MT_BAD_INDEX for a
+ * corner out of range. */
+MT_API mt_status mt_lattice_match(const mt_match_desc *desc, mt_job *job);
 /* Writes for each sample the area that it stands for within its level, given each triangle's
  * area. */
 MT_API void mt_lattice_areas(const mt_lattice *lattice, const float *triangle_areas, float *areas);
@@ -415,10 +439,10 @@ MT_API mt_status mt_lattice_locate(const mt_lattice *lattice, const uint8_t *sho
 /* Measures how far each level of `values` lies from the finest level of `truth`. Both hold `width`
  * floats for each sample. Writes the largest distance to `worst` and the mean squared distance to
  * `mean_squares`, MT_MAX_LEVEL + 1 values for each triangle. Levels beyond a triangle's own repeat
- * its last. */
+ * its last. A level is given up once a distance passes `limit`; its figures are then too low. */
 MT_API mt_status mt_lattice_compare(const mt_lattice *lattice, const float *truth,
-                                    const float *values, int32_t width, mt_job *job, float *worst,
-                                    float *mean_squares);
+                                    const float *values, int32_t width, float limit, mt_job *job,
+                                    float *worst, float *mean_squares);
 /* Frees a lattice. Free the surfaces that use it first. */
 MT_API void mt_lattice_free(mt_lattice *lattice);
 
@@ -912,7 +936,7 @@ typedef struct {
     size_t count;
     const float *origins;       /* xyz */
     const float *directions;    /* optional xyz; null finds nearest points, not hits */
-    const float *max_distances; /* needed with directions; in lengths of each direction */
+    const float *max_distances; /* needed with directions, and then in lengths of each */
     int32_t facing;             /* 0, or the sign along the ray that a hit's normal must have */
     int32_t *triangles;         /* written: the triangle found, or -1 for a miss */
     float *patch_uvs;           /* written: (u, v) in that triangle */
@@ -931,12 +955,77 @@ MT_API mt_status mt_tracer_create(const float *positions, int32_t vertex_count,
                                   const int32_t *triangles, int32_t triangle_count, mt_job *job,
                                   mt_tracer **tracer);
 /* Finds each ray's nearest hit, ahead or behind, or else the point of the mesh nearest to each
- * origin.
+ * origin. What lies beyond the maximum distance is a miss.
  *
  * Fails with MT_BAD_ARGUMENT for directions without max_distances. */
 MT_API mt_status mt_trace(const mt_tracer *tracer, const mt_trace_desc *desc, mt_job *job);
 /* Frees a tracer. */
 MT_API void mt_tracer_free(mt_tracer *tracer);
+
+/* Some samples of a lattice, on a surface that has its triangles as patches, corner for corner. */
+typedef struct {
+    const mt_surface *surface;
+    const mt_lattice *lattice;
+    const mt_plan *plan;    /* optional: maps are filtered as for it, or else not at all */
+    const int32_t *samples; /* optional, and quickest in rising order; null takes the first ones */
+    size_t count;
+
+    /* The outputs, each optional, with a row for each of those samples. */
+    float *positions, *directions; /* xyz */
+    float *heights;
+    int32_t *triangles; /* one that it lies on */
+} mt_sample_desc;
+
+/* Evaluates the surface there, as mt_fill would for a vertex.
+ *
+ * Fails with MT_BAD_ARGUMENT for other patches, a plan of another surface or a count above
+ * MT_MAX_TRIANGLES, and with MT_BAD_INDEX for a sample out of range. */
+MT_API mt_status mt_surface_sample(const mt_sample_desc *desc, mt_job *job);
+
+/* Some rows of a lattice's triangle. With n = 2^level, row j has 2 (n - j) - 1 small triangles, its
+ * cells, in the order of rising u. Each is one face, or several beside a finer triangle. */
+typedef struct {
+    int32_t triangle, first_row, end_row;
+} mt_slab;
+
+/* Some cells of a lattice, and room for their faces. */
+typedef struct {
+    const mt_lattice *lattice;
+    const mt_slab *slabs;
+    size_t slab_count;
+    const uint8_t *wanted; /* optional, for each cell of those slabs */
+    size_t room;           /* in faces */
+
+    int32_t *faces;          /* written: 3 samples each, which are the finest at their points */
+    int32_t *face_patches;   /* written: the lattice's triangle */
+    float *corner_patch_uvs; /* optional, written: (u, v) per corner */
+} mt_faces_desc;
+
+/* Lists the faces that mt_fill makes of these cells, and writes how many there are.
+ *
+ * Fails with MT_BAD_INDEX for a slab out of range, and MT_OVER_BUDGET for too little room. */
+MT_API mt_status mt_lattice_faces(const mt_faces_desc *desc, size_t *count);
+
+/* Slabs of a micro-mesh, and the surface that they stand for. */
+typedef struct {
+    const mt_lattice *lattice;
+    const float *positions; /* xyz per sample */
+    const mt_slab *slabs;
+    size_t slab_count;
+    const mt_surface *surface; /* as in mt_sample_desc */
+    const uint8_t *levels;     /* these four as in mt_measure_desc */
+    float tolerance, precision, known;
+
+    uint8_t *doubtful;                     /* written, for each cell of the slabs */
+    float *largest, *mean_squares, *areas; /* written, for each slab: of its other cells */
+} mt_sieve_desc;
+
+/* Finds the cells whose faces mt_measure must search, to know the largest distance and whether each
+ * slab keeps the tolerance, or on a surface with bands each cell. It measures the others itself,
+ * in a fraction of the time.
+ *
+ * Fails with MT_BAD_ARGUMENT for other patches, and with MT_BAD_INDEX for a slab out of range. */
+MT_API mt_status mt_sieve(const mt_sieve_desc *desc, mt_job *job);
 
 /* Triangles whose distance from another shape is wanted. Each stands for its part of the surface if
  * that is given, and otherwise for itself. Distances lead from there to the target if that is
@@ -1099,25 +1188,41 @@ MT_API mt_status mt_cage_pack(const int32_t *triangles, const int32_t *positions
  * MT_BAD_INDEX if the code makes no sense. */
 MT_API mt_status mt_cage_unpack(const mt_cage_code *code);
 
-/* Sets `values` from `begin` up to `end` to the mean of their parents, rounded down, plus `unit`
- * times the next of `residual_count` residuals. With `skip_copies`, a sample whose parents are
- * equal uses no residual. `parents` and `values` cover the samples from 0 up to `end`.
+/* Sets each sample of a level to the mean of its two parents, rounded down, plus the next residual
+ * times `unit`. With a unit above 1, a sample whose parents are equal uses no residual. `values`
+ * has one for each sample of the lattice.
  *
- * Fails with MT_BAD_INDEX if a parent does not come before `begin`, or if there are too few or too
- * many residuals. */
-MT_API mt_status mt_samples_restore(const int32_t *parents, int32_t begin, int32_t end,
+ * Fails with MT_BAD_ARGUMENT for a level outside 1 to MT_MAX_LEVEL, and with MT_BAD_INDEX for too
+ * few or too many residuals. */
+MT_API mt_status mt_samples_restore(const mt_lattice *lattice, int32_t level,
                                     const int32_t *residuals, int32_t residual_count, int32_t unit,
-                                    int32_t skip_copies, int32_t *values);
-/* Rounds `count` samples, each to the mean of its parents as they are rounded plus whole units. It
- * reads every `stride`-th of `wanted`, times `scale`. A difference is rounded away from 0 beyond
- * `threshold` of a unit. A sample that is its own parent is rounded to the nearest unit, and with a
- * unit above 1, a copy keeps its parent's value.
+                                    int32_t *values);
+/* Moves each parent of a level's samples to the mean of its children, each of which gives half of
+ * its area to each parent. Where they cover less than a parent's own area, its own value counts.
+ * `values` has `width` floats for each sample of the lattice.
  *
- * Fails with MT_BAD_ARGUMENT for a unit or stride below 1 or a threshold outside 0.5 to 1, with
- * MT_BAD_INDEX for a later parent, and with MT_OVER_BUDGET for a value that is not within 2^28. */
-MT_API mt_status mt_samples_round(const int32_t *parents, int32_t count, const float *wanted,
-                                  int32_t stride, double scale, int32_t unit, float threshold,
-                                  int32_t *values);
+ * Fails with MT_BAD_ARGUMENT for a width below 1 or a level outside 1 to MT_MAX_LEVEL. */
+MT_API mt_status mt_samples_average(const mt_lattice *lattice, int32_t level, const float *areas,
+                                    int32_t width, float *values);
+
+/* The samples of one level from `begin` up to `end`, and how to round them. */
+typedef struct {
+    const mt_lattice *lattice;
+    int32_t begin, end, width;
+    const float *wanted; /* `width` for each of those samples */
+    double scale;        /* by which they are multiplied */
+    int32_t unit;
+    float threshold; /* a difference is rounded away from 0 beyond this share of a unit */
+    int32_t *values; /* `width` planes of all the lattice's samples; earlier levels are read */
+} mt_round_desc;
+
+/* Rounds each sample to the mean of its parents as they are rounded, plus whole units. One of level
+ * 0 is rounded to the nearest unit, and with a unit above 1, a copy keeps its parent's value.
+ *
+ * Fails with MT_BAD_ARGUMENT for a unit or width below 1 or a threshold outside 0.5 to 1, with
+ * MT_BAD_INDEX for samples not of one level, and with MT_OVER_BUDGET for a value not within 2^28.
+ */
+MT_API mt_status mt_samples_round(const mt_round_desc *desc, mt_job *job);
 /* Writes for each of `count` keys the entry that has it. A key is `width` numbers, stored as
  * planes: `entry_keys` holds `width` planes of `entry_count` values, and `keys` as many of `count`.
  *

@@ -51,6 +51,40 @@ static mt_status measure(const Model *model, const int32_t *triangles, const mt_
     return status;
 }
 
+/* Samples a surface, sieves some slabs of that mesh against it, and lists the faces in doubt. */
+static mt_status sieve(const mt_lattice *lattice, int32_t size, const uint8_t *levels,
+                       const mt_surface *surface, const mt_plan *plan) {
+    float *positions = room(size, 12);
+    int32_t chosen[40];
+    for (int i = 0; i < 40; i++)
+        chosen[i] = below(size);
+    mt_status status = mt_surface_sample(
+        &(mt_sample_desc){surface, lattice, plan, NULL, (size_t)size, positions, NULL, NULL, NULL},
+        &job);
+    THEN(mt_surface_sample(&(mt_sample_desc){surface, lattice, NULL, chosen, 40, NULL, room(40, 12),
+                                             room(40, 4), room(40, 4)},
+                           &job));
+    mt_slab slabs[TRIANGLES];
+    uint8_t detail[TRIANGLES];
+    size_t cells = 0;
+    for (int t = 0; t < TRIANGLES; t++) {
+        int n = 1 << levels[t], first = below(n), end = first + below(n - first + 1);
+        slabs[t] = (mt_slab){t, first, end};
+        detail[t] = (uint8_t)below(5);
+        cells += (size_t)((n - first) * (n - first) - (n - end) * (n - end));
+    }
+    uint8_t *doubtful = room((int64_t)cells, 1);
+    THEN(mt_sieve(&(mt_sieve_desc){lattice, positions, slabs, TRIANGLES, surface, detail, 0.05f,
+                                   1e-3f, 0, doubtful, room(TRIANGLES, 4), room(TRIANGLES, 4),
+                                   room(TRIANGLES, 4)},
+                  &job));
+    size_t most = cells + TRIANGLES * 3 * 32, count;
+    return THEN(mt_lattice_faces(
+        &(mt_faces_desc){lattice, slabs, TRIANGLES, below(2) ? doubtful : NULL, most,
+                         room((int64_t)most, 12), room((int64_t)most, 4), room((int64_t)most, 24)},
+        &count));
+}
+
 /* Checks that a packed cage comes back, and that a spoilt code does no harm. */
 static mt_status code_cage(const int32_t *triangles) {
     int32_t positions[3 * VERTICES], sources[SIDES];
@@ -88,8 +122,9 @@ static mt_status use_tables(const mt_lattice *lattice, const int32_t *starts, co
     int32_t *owners = room(size, 4);
     int32_t *samples = room(size, 4);
     float *patch_uvs = room(size, 8);
-    mt_lattice_parents(lattice, parents);
-    mt_lattice_patch_uvs(lattice, owners, patch_uvs);
+    REQUIRE(mt_lattice_parents(lattice, 0, size, parents) == MT_OK);
+    REQUIRE(mt_lattice_patch_uvs(lattice, 0, size, owners, patch_uvs) == MT_OK);
+    REQUIRE(mt_lattice_parents(lattice, 1, size + 1, parents) == MT_BAD_INDEX);
     mt_lattice_areas(lattice, room(TRIANGLES, 4), room(size, 4));
     mt_status status = mt_lattice_locate(lattice, NULL, 1, owners + starts[1],
                                          patch_uvs + 2 * starts[1], (size_t)count, &job, samples);
@@ -97,15 +132,22 @@ static mt_status use_tables(const mt_lattice *lattice, const int32_t *starts, co
         REQUIRE(samples[i] == starts[1] + i);
     THEN(mt_lattice_locate(lattice, shown, MT_MAX_LEVEL, owners, patch_uvs, (size_t)size, &job,
                            samples));
-    THEN(mt_lattice_compare(lattice, heights, heights, 1, &job,
+    THEN(mt_lattice_compare(lattice, heights, heights, 1, between(0, 0.2f), &job,
                             room(TRIANGLES, 4 * (MT_MAX_LEVEL + 1)),
                             room(TRIANGLES, 4 * (MT_MAX_LEVEL + 1))));
     int32_t firsts[TRIANGLES];
     for (int i = 0; i < TRIANGLES; i++)
-        firsts[i] = below(3 * TRIANGLES);
-    THEN(mt_lattice_match(lattice, lattice, firsts, room(size, 4)));
-    THEN(mt_samples_round(parents, size, patch_uvs, 2, 1e4, 1 + below(16), 0.6f, room(size, 4)));
-    THEN(mt_samples_restore(parents, starts[1], starts[2], owners, count, INT32_MAX, 0, samples));
+        firsts[i] = below(3 * TRIANGLES + 3) - 3;
+    THEN(mt_lattice_match(
+        &(mt_match_desc){lattice, lattice, firsts, patch_uvs, 2, heights, room(size, 8)}, &job));
+    THEN(mt_lattice_count_faces(lattice, shown, room(TRIANGLES, 8)));
+    mt_round_desc rounding = {lattice, 0, 0, 2, patch_uvs, 1e4, 1 + below(16), 0.6f, room(size, 8)};
+    for (int level = 1; (rounding.begin = rounding.end) < size; level++) {
+        rounding.end = starts[level];
+        THEN(mt_samples_round(&rounding, &job));
+    }
+    THEN(mt_samples_average(lattice, 1 + below(MT_MAX_LEVEL), heights, 2, patch_uvs));
+    THEN(mt_samples_restore(lattice, 1, owners, count, 1, samples));
     return THEN(mt_keys_find((int32_t[]){3, 0, 5}, 3, room(size, 4), size, 1, samples));
 }
 
@@ -184,6 +226,9 @@ mt_status stress_micromesh(int trial, const Model *model, const mt_view *view, u
             &job);
     THEN(trace(model, triangles));
     THEN(measure(model, triangles, surface, mt_plan_get_levels(plan), counts, &out));
+    for (int t = 0; t < TRIANGLES; t++)
+        levels[t] = levels[t] < lattice_desc.most ? levels[t] : (uint8_t)lattice_desc.most;
+    THEN(sieve(lattice, size, levels, surface, plan));
     THEN(code_cage(triangles));
     mt_plan_free(plan);
     mt_surface_free(surface);

@@ -12,6 +12,40 @@ void spread_levels(const mt_lattice *lattice, const uint8_t *triangles, uint8_t 
     }
 }
 
+SampleRun run_from(const mt_lattice *lattice, int32_t sample) {
+    SampleRun run = {.first = sample, .count = 1, .side = -1, .step_i = 1};
+    while (sample >= lattice->tiers[run.level + 1].start)
+        run.level++;
+    const Tier *tier = &lattice->tiers[run.level];
+    int32_t n = 1 << run.level, step = 0;
+    int32_t in_rows = sample - tier->start - tier->points, inside = in_rows - tier->rows * (n - 1);
+    if (inside >= 0) {
+        /* Counted from an interior's end, its lines have 1, 2, 3... samples. */
+        int32_t size = interior_size(run.level), after = size - 1 - inside % size;
+        int32_t lines = (int32_t)((sqrt(8.0 * after + 1) - 1) / 2);
+        run.triangle = lattice->interior_triangles[inside / size];
+        run.count = after - lines * (lines + 1) / 2 + 1;
+        run.j = n - 2 - lines;
+        run.i = n - run.j - run.count;
+        return run;
+    }
+    run.is_point = in_rows < 0;
+    if (run.is_point) {
+        run.side = lattice->point_sides[sample - tier->start];
+    } else {
+        run.side = lattice->row_sides[in_rows / (n - 1)];
+        step = in_rows % (n - 1) + 1;
+        run.count = n - step;
+    }
+    int k = run.side % 3;
+    run.triangle = run.side / 3;
+    run.step_i = (k == 0) - (k == 1);
+    run.step_j = (k == 1) - (k == 2);
+    run.i = n * (k == 1) + step * run.step_i;
+    run.j = n * (k == 2) + step * run.step_j;
+    return run;
+}
+
 static mt_status check(const mt_lattice_desc *desc) {
     if (desc->triangle_count < 0 || desc->vertex_count < 0 || desc->triangle_count > INT32_MAX / 16)
         return MT_BAD_ARGUMENT;
@@ -149,6 +183,22 @@ mt_status mt_lattice_create(const mt_lattice_desc *desc, mt_lattice **result, in
 
 const int32_t *mt_lattice_get_edges(const mt_lattice *lattice) {
     return lattice->edges;
+}
+
+mt_status mt_lattice_count_faces(const mt_lattice *lattice, const uint8_t *levels,
+                                 int64_t *counts) {
+    for (int32_t i = 0; i < lattice->triangle_count; i++)
+        TRY(levels[i] <= MT_MAX_LEVEL ? MT_OK : MT_BAD_ARGUMENT);
+    uint8_t *edges = calloc((size_t)lattice->edge_count + (size_t)lattice->vertex_count + 1, 1);
+    TRY(edges ? MT_OK : MT_NO_MEMORY);
+    spread_levels(lattice, levels, edges, edges + lattice->edge_count);
+    for (int32_t i = 0; i < lattice->triangle_count; i++) {
+        counts[i] = 1 << 2 * levels[i];
+        for (int32_t side = 3 * i; side < 3 * i + 3; side++)
+            counts[i] += (1 << edges[lattice->edges[side]]) - (1 << levels[i]);
+    }
+    free(edges);
+    return MT_OK;
 }
 
 void mt_lattice_free(mt_lattice *lattice) {

@@ -67,6 +67,28 @@ static inline int32_t sample_at(const mt_lattice *lattice, int32_t triangle, int
     return first_interior(lattice, triangle, level) + INTERIOR_INDEX(n, i, j);
 }
 
+static inline int32_t sample_count(const mt_lattice *lattice) {
+    return lattice->tiers[MT_MAX_LEVEL + 1].start;
+}
+
+/* Samples that follow one another along a line of a triangle's grid, from (i, j) on. */
+typedef struct {
+    int32_t first, count, level, triangle;
+    int32_t side; /* that they lie on, or -1 inside */
+    bool is_point;
+    int32_t i, j, step_i, step_j;
+} SampleRun;
+
+/* The samples from this one to the end of its line. */
+SampleRun run_from(const mt_lattice *lattice, int32_t sample);
+
+/* The patch UV of the run's k-th sample. */
+static inline Vec2 run_patch_uv(const SampleRun *run, int32_t k) {
+    float step = 1 / (float)(1 << run->level);
+    return (Vec2){(float)(run->i + k * run->step_i) * step,
+                  (float)(run->j + k * run->step_j) * step};
+}
+
 /* The level of each triangle, edge and vertex: the finest of the triangles that meet there. */
 typedef struct {
     const uint8_t *triangles, *edges, *vertices;

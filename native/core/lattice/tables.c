@@ -2,142 +2,155 @@
  * patch UV, and how far the levels differ. */
 #include "lattice/lattice.h"
 
-static int32_t *put(int32_t *pairs, int32_t a, int32_t b) {
-    pairs[0] = a;
-    pairs[1] = b;
-    return pairs + 2;
+/* Goes through the samples from `begin` up to `end` in runs. */
+#define EACH_RUN(run, lattice, begin, end)                                                         \
+    for (SampleRun run = {.first = (int32_t)(begin)};                                              \
+         run.first + run.count < (int32_t)(end) && next_run(lattice, &run, (int32_t)(end));)
+
+static bool next_run(const mt_lattice *lattice, SampleRun *run, int32_t end) {
+    *run = run_from(lattice, run->first + run->count);
+    run->count = mini(run->count, end - run->first);
+    return true;
 }
 
-static int32_t *interior_parents(const mt_lattice *lattice, int32_t triangle, int level,
-                                 int32_t *parents) {
-    int32_t n = 1 << level;
-    int32_t rows[2][(1 << (MT_MAX_LEVEL - 1)) + 1];
-    int32_t *below = rows[0];
-    int32_t *above = rows[1];
-    for (int32_t i = 0; i <= n / 2; i++)
-        above[i] = sample_at(lattice, triangle, level - 1, i, 0);
-    for (int32_t j = 1; j < n - 1; j++) {
-        if (j % 2) {
-            int32_t *spare = below;
-            below = above;
-            above = spare;
-            for (int32_t i = 0; i < n / 2 - j / 2; i++)
-                above[i] = sample_at(lattice, triangle, level - 1, i, j / 2 + 1);
+static void run_parents(const mt_lattice *lattice, SampleRun run, int32_t *parents) {
+    int level = run.level - 1;
+    if (level < 0) {
+        parents[0] = parents[1] = run.first;
+    } else if (run.side >= 0) {
+        int32_t n = 2 << level, side = run.side % 3;
+        int32_t step = side == 0 ? run.i : side == 1 ? run.j : n - run.j;
+        for (int32_t end = step + run.count; step < end; step++) {
+            *parents++ = sample_on_side(lattice, run.side, level, step / 2);
+            *parents++ = sample_on_side(lattice, run.side, level, (step + 1) / 2);
         }
-        const int32_t *first = j % 2 ? below : above;
-        for (int32_t i = 1; i < n - j; i++)
-            parents = put(parents, first[(i + 1) / 2], above[i / 2]);
-    }
-    return parents;
-}
-
-void mt_lattice_parents(const mt_lattice *lattice, int32_t *parents) {
-    for (int32_t point = 0; point < lattice->tiers[0].points; point++)
-        parents = put(parents, point, point);
-    for (int level = 1; level <= MT_MAX_LEVEL; level++) {
-        const Tier *tier = &lattice->tiers[level];
-        for (int32_t point = 0; point < tier->points; point++)
-            parents = put(parents, tier[-1].start + point, tier[-1].start + point);
-        for (int32_t row = 0; row < tier->rows; row++) {
-            int32_t side = lattice->row_sides[row];
-            int32_t last = sample_on_side(lattice, side, level - 1, 0);
-            for (int32_t step = 1, n = 1 << (level - 1); step <= n; step++) {
-                int32_t next = sample_on_side(lattice, side, level - 1, step);
-                parents = put(parents, last, next);
-                parents = step < n ? put(parents, next, next) : parents;
-                last = next;
-            }
+    } else {
+        int32_t n = 1 << level, below = run.j / 2, above = (run.j + 1) / 2;
+        int32_t interior = first_interior(lattice, run.triangle, level);
+        int32_t low = interior + INTERIOR_INDEX(n, 0, below);
+        int32_t high = interior + INTERIOR_INDEX(n, 0, above);
+        for (int32_t i = run.i; i < run.i + run.count; i++) {
+            int32_t right = (i + 1) >> 1, left = i >> 1;
+            bool is_inside = below && left && i + run.j + 1 < 2 * n;
+            *parents++ =
+                is_inside ? low + right : sample_at(lattice, run.triangle, level, right, below);
+            *parents++ =
+                is_inside ? high + left : sample_at(lattice, run.triangle, level, left, above);
         }
-        for (int32_t i = 0; level > 1 && i < tier->interiors; i++)
-            parents = interior_parents(lattice, lattice->interior_triangles[i], level, parents);
     }
 }
 
-static Vec2 patch_uv_on_side(int32_t side, float share) {
-    return lerp2(domain_corner(side % 3, 3), domain_corner(following_side(side) % 3, 3), share);
-}
-
-typedef void (*SampleVisit)(void *context, int32_t sample, int level, int32_t triangle, Vec2 at);
-
-/* Visits the samples in their order, each with a triangle that it lies on and its (u, v) there. */
-static inline __attribute__((always_inline)) void visit_samples(const mt_lattice *lattice,
-                                                                SampleVisit visit, void *context) {
-    int32_t sample = 0;
-    for (int level = 0; level <= MT_MAX_LEVEL; level++) {
-        const Tier *tier = &lattice->tiers[level];
-        int32_t n = 1 << level;
-        float step = 1 / (float)n;
-        for (const int32_t *side = lattice->point_sides; side < lattice->point_sides + tier->points;
-             side++)
-            visit(context, sample++, level, *side / 3, patch_uv_on_side(*side, 0));
-        for (const int32_t *side = lattice->row_sides; side < lattice->row_sides + tier->rows;
-             side++)
-            for (int32_t i = 1; i < n; i++)
-                visit(context, sample++, level, *side / 3,
-                      patch_uv_on_side(*side, (float)i * step));
-        for (int32_t rank = 0; rank < tier->interiors; rank++)
-            for (int32_t j = 1; j < n - 1; j++)
-                for (int32_t i = 1; i < n - j; i++)
-                    visit(context, sample++, level, lattice->interior_triangles[rank],
-                          (Vec2){(float)i * step, (float)j * step});
+mt_status mt_lattice_parents(const mt_lattice *lattice, int32_t begin, int32_t end,
+                             int32_t *parents) {
+    TRY(begin >= 0 && end <= sample_count(lattice) ? MT_OK : MT_BAD_INDEX);
+    EACH_RUN(run, lattice, begin, end) {
+        run_parents(lattice, run, parents + 2 * (size_t)(run.first - begin));
     }
-}
-
-typedef struct {
-    int32_t *triangles;
-    Vec2 *patch_uvs;
-} Places;
-
-static inline void write_place(void *context, int32_t sample, int level, int32_t triangle,
-                               Vec2 at) {
-    (void)level;
-    const Places *places = context;
-    places->triangles[sample] = triangle;
-    places->patch_uvs[sample] = at;
-}
-
-void mt_lattice_patch_uvs(const mt_lattice *lattice, int32_t *triangles, float *patch_uvs) {
-    visit_samples(lattice, write_place, &(Places){triangles, (Vec2 *)patch_uvs});
-}
-
-typedef struct {
-    const mt_lattice *lattice;
-    const int32_t *firsts;
-    int32_t *samples;
-} Matching;
-
-static inline void write_match(void *context, int32_t sample, int level, int32_t triangle,
-                               Vec2 at) {
-    const Matching *matching = context;
-    uint32_t first = (uint32_t)matching->firsts[triangle];
-    float w = 1 - at.u - at.v;
-    at = first % 3 == 0 ? at : first % 3 == 1 ? (Vec2){w, at.u} : (Vec2){at.v, w};
-    matching->samples[sample] = nearest_sample(matching->lattice, stored_levels(matching->lattice),
-                                               level, (int32_t)(first / 3), at.u, at.v);
-}
-
-mt_status mt_lattice_match(const mt_lattice *lattice, const mt_lattice *other,
-                           const int32_t *firsts, int32_t *samples) {
-    for (int32_t i = 0; i < other->triangle_count; i++)
-        TRY((uint32_t)firsts[i] / 3 < (uint32_t)lattice->triangle_count ? MT_OK : MT_BAD_INDEX);
-    visit_samples(other, write_match, &(Matching){lattice, firsts, samples});
     return MT_OK;
 }
 
-#define EACH_SAMPLE(level)                                                                         \
-    for (int32_t j = 0, n = 1 << (level); j <= n; j++)                                             \
-        for (int32_t i = 0; i <= n - j; i++)
+mt_status mt_lattice_patch_uvs(const mt_lattice *lattice, int32_t begin, int32_t end,
+                               int32_t *triangles, float *patch_uvs) {
+    TRY(begin >= 0 && end <= sample_count(lattice) ? MT_OK : MT_BAD_INDEX);
+    EACH_RUN(run, lattice, begin, end) {
+        for (int32_t k = 0; k < run.count; k++) {
+            Vec2 at = run_patch_uv(&run, k);
+            *triangles++ = run.triangle;
+            *patch_uvs++ = at.u;
+            *patch_uvs++ = at.v;
+        }
+    }
+    return MT_OK;
+}
+
+/* The same run, seen from another corner of its triangle: its first is our corner `turn`. */
+static SampleRun turned_run(SampleRun run, int turn) {
+    for (; turn; turn--) {
+        SampleRun was = run;
+        run.i = (1 << was.level) - was.i - was.j;
+        run.j = was.i;
+        run.step_i = -was.step_i - was.step_j;
+        run.step_j = was.step_i;
+    }
+    return run;
+}
+
+/* The finest level that the lattice has along a run, up to the run's own. */
+static int level_along(const mt_lattice *lattice, const SampleRun *run) {
+    return mini(run->level, run->side < 0 ? lattice->levels[run->triangle]
+                            : !run->is_point
+                                ? lattice->edge_levels[lattice->edges[run->side]]
+                                : lattice->vertex_levels[lattice->vertices[run->side]]);
+}
+
+static void match_run(const mt_match_desc *desc, SampleRun run) {
+    const mt_lattice *lattice = desc->lattice;
+    size_t width = (size_t)desc->width;
+    uint32_t *result = (uint32_t *)desc->result + width * (size_t)run.first;
+    int32_t first = desc->firsts[run.triangle];
+    if (first < 0) {
+        for (size_t k = 0; k < width * (size_t)run.count; k++)
+            result[k] = *(const uint32_t *)desc->absent;
+        return;
+    }
+    run = turned_run(run, first % 3);
+    run.triangle = first / 3;
+    run.side = run.side < 0 ? -1 : 3 * run.triangle + (run.side + first) % 3;
+    int level = level_along(lattice, &run);
+    bool is_plain = run.side < 0 && level == run.level;
+    int32_t interior = is_plain ? first_interior(lattice, run.triangle, level) : 0;
+    for (int32_t k = 0, i = run.i, j = run.j; k < run.count;
+         k++, i += run.step_i, j += run.step_j, result += width) {
+        if (desc->absent && (i | j) & ((1 << (run.level - level)) - 1)) {
+            for (size_t part = 0; part < width; part++)
+                result[part] = *(const uint32_t *)desc->absent;
+            continue;
+        }
+        int32_t sample = interior + INTERIOR_INDEX(1 << level, i, j);
+        if (!is_plain) {
+            Vec2 at = run_patch_uv(&run, k);
+            sample = nearest_sample(lattice, stored_levels(lattice), run.level, run.triangle, at.u,
+                                    at.v);
+        }
+        const uint32_t *values = desc->values;
+        *result = values ? values[width * (size_t)sample] : (uint32_t)sample;
+        for (size_t part = 1; part < width; part++)
+            result[part] = values[width * (size_t)sample + part];
+    }
+}
+
+static mt_status match_samples(void *context, size_t begin, size_t end, int worker) {
+    (void)worker;
+    const mt_match_desc *desc = context;
+    EACH_RUN(run, desc->other, begin, end) {
+        match_run(desc, run);
+    }
+    return MT_OK;
+}
+
+mt_status mt_lattice_match(const mt_match_desc *desc, mt_job *job) {
+    TRY(desc->width == 1 || (desc->width > 1 && desc->values) ? MT_OK : MT_BAD_ARGUMENT);
+    for (int32_t i = 0; i < desc->other->triangle_count; i++) {
+        int32_t first = desc->firsts[i];
+        TRY((first < 0 ? !desc->absent : first / 3 >= desc->lattice->triangle_count) ? MT_BAD_INDEX
+                                                                                     : MT_OK);
+    }
+    mt_match_desc copy = *desc;
+    return parallel_for(job, (size_t)sample_count(desc->other), 65536, match_samples, &copy);
+}
 
 void mt_lattice_areas(const mt_lattice *lattice, const float *triangle_areas, float *areas) {
-    static const float TOUCHING[3] = {6, 3, 1};
-    memset(areas, 0, (size_t)lattice->tiers[MT_MAX_LEVEL + 1].start * sizeof *areas);
+    memset(areas, 0, (size_t)sample_count(lattice) * sizeof *areas);
     for (int32_t triangle = 0; triangle < lattice->triangle_count; triangle++) {
         for (int level = 0; level <= lattice->levels[triangle]; level++) {
+            /* Each small triangle gives a third to each of its corners. */
             float third = triangle_areas[triangle] / (float)(3 << 2 * level);
-            EACH_SAMPLE(level) {
-                areas[sample_at(lattice, triangle, level, i, j)] +=
-                    third * TOUCHING[!i + !j + (i + j == n)];
-            }
+            for (int32_t side = 3 * triangle; side < 3 * triangle + 3; side++)
+                for (int32_t step = 0; step < 1 << level; step++)
+                    areas[sample_on_side(lattice, side, level, step)] += third * (step ? 3 : 1);
+            int32_t first = first_interior(lattice, triangle, level);
+            for (int32_t i = 0, count = interior_size(level); i < count; i++)
+                areas[first + i] = third * 6;
         }
     }
 }
@@ -146,6 +159,7 @@ typedef struct {
     const mt_lattice *lattice;
     const float *truth, *values;
     int32_t width;
+    float limit;
     float *worst, *mean_squares;
 } Comparison;
 
@@ -205,7 +219,7 @@ static mt_status compare_levels(void *context, size_t begin, size_t end, int wor
         int32_t n = 1 << top;
         double sum = 0;
         float worst = 0;
-        for (int32_t j = 0; j <= n; j++)
+        for (int32_t j = 0; j <= n && !(sqrtf(worst) > c->limit); j++)
             sum += compare_row(c, triangle, level, j, &worst);
         for (size_t k = 0; k <= (size_t)(level == top ? MT_MAX_LEVEL - top : 0); k++) {
             c->worst[item + k] = sqrtf(worst);
@@ -216,8 +230,9 @@ static mt_status compare_levels(void *context, size_t begin, size_t end, int wor
 }
 
 mt_status mt_lattice_compare(const mt_lattice *lattice, const float *truth, const float *values,
-                             int32_t width, mt_job *job, float *worst, float *mean_squares) {
-    Comparison comparison = {lattice, truth, values, width, worst, mean_squares};
+                             int32_t width, float limit, mt_job *job, float *worst,
+                             float *mean_squares) {
+    Comparison comparison = {lattice, truth, values, width, limit, worst, mean_squares};
     size_t count = (size_t)lattice->triangle_count * (MT_MAX_LEVEL + 1);
     return parallel_for(job, count, count / 1024 + 1, compare_levels, &comparison);
 }

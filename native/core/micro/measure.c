@@ -2,20 +2,19 @@
  *
  * A cell is a triangular part of a face. It is probed at the middles of its sides, and divided into
  * four while the probes bend enough to hide a larger distance than those that are known. */
+#include "micro/measure.h"
 #include "kernels/kernels.h"
 #include "micro/tracer.h"
 
 /* Cells that are probed together, and the most divisions that a bend may cause. */
 enum { BATCH = 256, DEEPEST = 7 };
+/* Larger cells are seldom near a single triangle. */
+enum { FIRST_DEPTH = 2 };
 enum { MEMOS = 8192 };
 /* Each division of a batch leaves three quarters of the new cells waiting. */
 enum { MOST_CELLS = BATCH * (1 + 3 * (MT_MAX_LEVEL + DEEPEST + 1)) };
-/* A kink between two probes can stand out by up to this many times the bend that they show. */
-static const float HIDDEN = 1.5f;
 /* A face is wide if its probes leave gaps of so many tolerances. Each division doubles that. */
 static const float WIDE = 8;
-/* A distance that is less than this many times the largest so far is not searched for. */
-static const float NEAR_ENOUGH = 1.01f;
 
 typedef struct {
     Triangle triangle;
@@ -56,7 +55,8 @@ typedef struct {
     SideMemo side_memos[MEMOS];
     Samples samples, other_side;
     PatchCoefficients coefficients;
-    float largest; /* in this run of faces, or known */
+    float largest;    /* in this run of faces, or known */
+    const Memo *last; /* of the vertex that was probed last */
 } Gauge;
 
 typedef struct {
@@ -99,59 +99,68 @@ static float near_enough(const mt_measure_desc *desc, const Gauge *gauge) {
     return minf(desc->tolerance, gauge->largest);
 }
 
-static Gap corner_gap(const mt_measure_desc *desc, Gauge *gauge, int32_t probe) {
-    const Triangle *face = &gauge->faces[probe / 3].triangle;
-    if (!desc->target)
-        return gap_to_triangle(face, probed_point(gauge, probe));
-    const int32_t *vertices = desc->faces + 3 * (size_t)face->index;
-    Memo *memo = &gauge->memos[vertices[probe % 3] % MEMOS];
-    if (memo->vertex == vertices[probe % 3])
-        return memo->gap;
-    Gap nearby[2];
-    int count = 0;
-    for (int k = 0; k < 3; k++)
-        if (k != probe % 3 && gauge->memos[vertices[k] % MEMOS].vertex == vertices[k])
-            nearby[count++] = gauge->memos[vertices[k] % MEMOS].gap;
-    *memo = (Memo){vertices[probe % 3], gap_to_mesh(desc->target, probed_point(gauge, probe),
-                                                    near_enough(desc, gauge), nearby, count)};
-    return memo->gap;
+static void find_corner_gap(const mt_measure_desc *desc, Gauge *gauge, int32_t probe) {
+    const int32_t *vertices = desc->faces + 3 * (size_t)gauge->faces[probe / 3].triangle.index;
+    int32_t vertex = vertices[probe % 3];
+    Memo *memo = &gauge->memos[(uint32_t)vertex % MEMOS];
+    if (memo->vertex != vertex) {
+        const Gap *nearby = &gauge->last->gap;
+        for (int k = 0; k < 3; k++)
+            if (gauge->memos[(uint32_t)vertices[k] % MEMOS].vertex == vertices[k])
+                nearby = &gauge->memos[(uint32_t)vertices[k] % MEMOS].gap;
+        gap_to_mesh(desc->target, probed_point(gauge, probe), near_enough(desc, gauge), nearby,
+                    &memo->gap);
+        memo->vertex = vertex;
+        gauge->last = memo;
+    }
+    gauge->gaps[probe] = memo->gap;
 }
 
-static Gap middle_gap(const mt_measure_desc *desc, Gauge *gauge, int32_t probe) {
-    const Cell *cell = &gauge->batch[probe / 3];
+static void find_middle_gap(const mt_measure_desc *desc, Gauge *gauge, int32_t probe) {
+    const Gap *corners = gauge->batch[probe / 3].gaps, *start = &corners[probe % 3];
     Vec3 point = probed_point(gauge, probe);
-    if (!desc->target)
-        return gap_to_triangle(&gauge->faces[cell->face].triangle, point);
     /* The middle of a straight side is no farther from a triangle than its ends are, so a search
      * for a nearer one could not change the largest distance. */
-    const Triangle *shared = cell->gaps[probe % 3].triangle;
-    if (!desc->surface && shared && shared == cell->gaps[(probe + 1) % 3].triangle) {
-        Gap gap = gap_to_triangle(shared, point);
-        gap.leaf = cell->gaps[probe % 3].leaf;
-        return gap;
+    if (!desc->surface && start->triangle >= 0 &&
+        start->triangle == corners[(probe + 1) % 3].triangle) {
+        gap_to_same(desc->target, start, point, &gauge->gaps[probe]);
+        return;
     }
     uint32_t bits[3];
     memcpy(bits, &point, sizeof bits);
     uint32_t hash = ((bits[0] * 0x9E3779B1u + bits[1]) * 0x9E3779B1u + bits[2]) * 0x9E3779B1u;
     SideMemo *memo = &gauge->side_memos[(hash >> 16) % MEMOS];
-    if (!memo->gap.triangle || memcmp(&memo->point, &point, sizeof point))
-        *memo = (SideMemo){
-            point, gap_to_mesh(desc->target, point, near_enough(desc, gauge), cell->gaps, 3)};
-    return memo->gap;
+    if (memo->gap.triangle < 0 || memcmp(&memo->point, &point, sizeof point)) {
+        memo->point = point;
+        gap_to_mesh(desc->target, point, near_enough(desc, gauge), start, &memo->gap);
+    }
+    gauge->gaps[probe] = memo->gap;
 }
 
 /* Finds the gaps of the batch's probes, and notes the largest of each face. */
 static void find_gaps(const mt_measure_desc *desc, Gauge *gauge, int32_t cells, bool at_corners) {
     for (int32_t i = 0; i < 3 * cells; i++) {
-        int32_t face = gauge->faces[gauge->batch[i / 3].face].triangle.index;
-        Gap gap = at_corners ? corner_gap(desc, gauge, i) : middle_gap(desc, gauge, i);
-        float size = length(gap.way);
-        gauge->gaps[i] = gap;
-        if (gap.triangle && size >= desc->largest[face]) {
-            desc->largest[face] = size;
-            desc->nearest[face] = gap.triangle->index;
-            gauge->largest = maxf(size, gauge->largest);
-        }
+        if (!desc->target)
+            gap_to_triangle(&gauge->faces[gauge->batch[i / 3].face].triangle,
+                            probed_point(gauge, i), &gauge->gaps[i]);
+        else if (at_corners)
+            find_corner_gap(desc, gauge, i);
+        else
+            find_middle_gap(desc, gauge, i);
+    }
+    for (int32_t i = 0; i < cells; i++) {
+        const Gap *gaps = &gauge->gaps[3 * i];
+        float squares[3];
+        for (int k = 0; k < 3; k++)
+            squares[k] = gaps[k].triangle < 0 ? -1 : dot(gaps[k].way, gaps[k].way);
+        int far = squares[1] >= squares[0];
+        far = squares[2] >= maxf(squares[0], squares[1]) ? 2 : far;
+        int32_t face = gauge->faces[gauge->batch[i].face].triangle.index;
+        float size = squares[far] < 0 ? -1 : sqrtf(squares[far]);
+        desc->nearest[face] =
+            size >= desc->largest[face] ? gaps[far].triangle : desc->nearest[face];
+        desc->largest[face] = maxf(size, desc->largest[face]);
+        gauge->largest = maxf(size, gauge->largest);
     }
 }
 
@@ -222,7 +231,8 @@ static int32_t open_faces(const Measurement *m, Gauge *gauge, int32_t first, int
         Vec3 a = face->triangle.along_u;
         Vec3 b = face->triangle.along_v;
         desc->areas[first + i] = length(cross(a, b)) / 2;
-        face->reach = 0.29f * maxf(maxf(length(a), length(b)), distance(a, b));
+        Vec3 c = sub(b, a);
+        face->reach = 0.29f * sqrtf(maxf(maxf(dot(a, a), dot(b, b)), dot(c, c)));
     }
     place_probes(m, gauge, count);
     for (int32_t i = 0; desc->surface && i < count; i++) {
@@ -253,6 +263,28 @@ static int32_t open_faces(const Measurement *m, Gauge *gauge, int32_t first, int
     return waiting;
 }
 
+/* Whether one of the triangles that a flat cell's probes lead to is within the limit of all three
+ * corners, and so of all of it. Where surfaces meet, probes bend however small their cell is. */
+static bool is_near_one_triangle(const mt_measure_desc *desc, const Face *face, const Cell *cell,
+                                 const Gap middles[3], float limit) {
+    if (cell->depth < FIRST_DEPTH)
+        return false;
+    Vec3 corners[3];
+    for (int k = 0; k < 3; k++)
+        corners[k] = triangle_point(&face->triangle, cell->corners[k]);
+    int32_t tried[6] = {-1, -1, -1, -1, -1, -1};
+    for (int k = 0; k < 6; k++) {
+        const Gap *gap = k < 3 ? &middles[k] : &cell->gaps[k - 3];
+        bool is_new = true;
+        for (int i = 0; i < 6; i++)
+            is_new &= tried[i] != gap->triangle;
+        tried[k] = gap->triangle;
+        if (is_new && farthest_square(desc->target, gap, corners) <= limit * limit)
+            return true;
+    }
+    return false;
+}
+
 /* Whether a cell may hide the largest distance of all, or the first of its face beyond the
  * tolerance. `middles` are the gaps at the middles of its sides. */
 static bool may_hide_more(const mt_measure_desc *desc, const Gauge *gauge, const Cell *cell,
@@ -269,16 +301,18 @@ static bool may_hide_more(const mt_measure_desc *desc, const Gauge *gauge, const
     const Face *face = &gauge->faces[cell->face];
     float hidden = HIDDEN * sqrtf(bend), reach = face->reach / (float)(1 << cell->depth);
     /* Probes on the sides say nothing of a hole between them. */
-    const Triangle *first = cell->gaps[0].triangle;
+    int32_t first = cell->gaps[0].triangle;
     bool is_covered = first == cell->gaps[1].triangle && first == cell->gaps[2].triangle;
     bool is_wide = cell->depth < desc->least_depth ||
                    reach > WIDE * desc->tolerance * (float)(1 << cell->depth);
     if (!desc->surface)
         hidden = is_wide && !is_covered ? reach : minf(hidden, reach);
-    float bound = sqrtf(seen) + hidden - desc->precision;
-    float of_face = desc->largest[face->triangle.index];
-    return bound > NEAR_ENOUGH * gauge->largest ||
-           (bound > desc->tolerance && of_face <= desc->tolerance);
+    float limit = NEAR_ENOUGH * gauge->largest;
+    if (desc->largest[face->triangle.index] <= desc->tolerance)
+        limit = minf(limit, desc->tolerance);
+    limit += desc->precision;
+    return sqrtf(seen) + hidden > limit &&
+           (desc->surface || !is_near_one_triangle(desc, face, cell, middles, limit));
 }
 
 static void divide(const Cell *cell, const Vec2 middles[3], const Gap gaps[3], Cell parts[4]) {
@@ -334,12 +368,15 @@ static mt_status measure_faces(void *context, size_t begin, size_t end, int work
     TRY(samples_reserve(&gauge->samples, 3 * BATCH));
     TRY(samples_reserve(&gauge->other_side, 1));
     gauge->largest = desc->known;
+    gauge->last = gauge->memos;
     for (int i = 0; i < MEMOS; i++) {
-        gauge->memos[i].vertex = -1;
-        gauge->side_memos[i].gap.triangle = NULL;
+        gauge->memos[i] = (Memo){-1, NO_GAP};
+        gauge->side_memos[i].gap.triangle = -1;
     }
     for (int32_t first = (int32_t)begin, count; first < (int32_t)end; first += count) {
-        for (count = 1; count < mini((int32_t)end - first, BATCH); count++)
+        /* The first few faces give the others a distance that is near enough. */
+        int32_t most = mini((int32_t)end - first, gauge->largest > 0 ? BATCH : 8);
+        for (count = 1; count < most; count++)
             if (desc->surface && desc->face_patches[first + count] != desc->face_patches[first])
                 break;
         if (desc->surface)
@@ -371,7 +408,7 @@ mt_status mt_measure(const mt_measure_desc *desc, mt_job *job) {
     TRY(check(desc));
     Measurement measurement = {desc, job, choose_kernels(job).evaluate, {0}};
     size_t count = (size_t)desc->face_count;
-    mt_status status = parallel_for(job, count, count / 64 + 1, measure_faces, &measurement);
+    mt_status status = parallel_for(job, count, count / 64 + 16, measure_faces, &measurement);
     for (int worker = 0; worker < MAX_WORKERS; worker++) {
         if (!measurement.gauges[worker])
             continue;

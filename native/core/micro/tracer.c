@@ -1,382 +1,293 @@
 /* Rays and nearest points against a dense mesh, through a tree of bounding boxes. */
 #include "micro/tracer.h"
 #include "base/parallel.h"
-#define LANES 4
+#define LANES WIDTH
 #include "base/lanes.h"
 
-enum { LEAF_SIZE = 4, DEEPEST_BY_POSITION = 40, STACK = 96 };
-enum { TOP_DEPTH = 5, SMALL_BRANCH = 4096 };
-/* A ray through an edge must not slip between its two triangles. */
-static const float OVERLAP = 1e-4f;
-
-typedef struct {
-    Vec3 low, high;
-    int32_t first, count; /* its triangles; or with no count, its two children */
-} Node;
-
-struct mt_tracer {
-    Arena memory;
-    Triangle *triangles;
-    Node *nodes;
-    int32_t *parents; /* per pair of children, which are nodes 2i + 1 and 2i + 2 */
-};
-
-/* A triangle's centre, times 3, and its number. */
-typedef struct {
-    float centre[3];
-    int32_t index;
-} Item;
-
-/* A node, and the places of the triangles below it. */
-typedef struct {
-    int32_t node, first, count, depth;
-} Branch;
-
-/* The top of the tree is divided first, and threads then grow the branches below it. A branch takes
- * its pairs of children from the number of its first place on, so none is taken twice. */
-typedef struct {
-    mt_tracer *tracer;
-    const float *positions;
-    const int32_t *triangles;
-    Item *items;
-    Branch branches[1 << TOP_DEPTH];
-    size_t branch_count;
-} Builder;
-
-/* Moves to the front the items in the lower half of the longest side, and returns how many. */
-static int32_t partition(Item *items, int32_t count) {
-    Floats low = load((const float *)items), high = low;
-    for (int32_t i = 1; i < count; i++) {
-        Floats centre = load((const float *)(items + i));
-        low = choose(centre < low, centre, low);
-        high = choose(centre > high, centre, high);
-    }
-    Vec3 size = {high[0] - low[0], high[1] - low[1], high[2] - low[2]};
-    int axis = size.x > maxf(size.y, size.z) ? 0 : size.y > size.z ? 1 : 2;
-    float middle = lerpf(low[axis], high[axis], 0.5f);
-    int32_t first = 0;
-    for (int32_t i = 0; i < count; i++) {
-        bool is_low = items[i].centre[axis] < middle;
-        Item moved = items[i];
-        items[i] = items[first];
-        items[first] = moved;
-        first += is_low;
-    }
-    return first;
-}
-
-/* Divides a branch in two, and returns the size of the first part. */
-static int32_t divide(Builder *builder, Branch branch) {
-    int32_t half = branch.depth < DEEPEST_BY_POSITION
-                       ? partition(builder->items + branch.first, branch.count)
-                       : 0;
-    return half > 0 && half < branch.count ? half : branch.count / 2;
-}
-
-static void add_children(mt_tracer *tracer, Branch branch, int32_t half, int32_t pair,
-                         Branch children[2]) {
-    tracer->nodes[branch.node] = (Node){.first = 2 * pair + 1};
-    tracer->parents[pair] = branch.node;
-    children[0] = (Branch){2 * pair + 1, branch.first, half, branch.depth + 1};
-    children[1] =
-        (Branch){2 * pair + 2, branch.first + half, branch.count - half, branch.depth + 1};
-}
-
-static void enclose_children(mt_tracer *tracer, Node *node) {
-    const Node *children = tracer->nodes + node->first;
-    node->low = min3(children[0].low, children[1].low);
-    node->high = max3(children[0].high, children[1].high);
-}
-
-static void grow(Builder *builder, Branch branch, int32_t *next_pair) {
-    mt_tracer *tracer = builder->tracer;
-    if (branch.count > LEAF_SIZE) {
-        Branch children[2];
-        add_children(tracer, branch, divide(builder, branch), (*next_pair)++, children);
-        grow(builder, children[0], next_pair);
-        grow(builder, children[1], next_pair);
-        enclose_children(tracer, &tracer->nodes[branch.node]);
-        return;
-    }
-    Vec3 low = {INFINITY, INFINITY, INFINITY}, high = scale(low, -1);
-    for (int32_t i = branch.first; i < branch.first + branch.count; i++) {
-        Triangle own = tracer->triangles[i] =
-            triangle_of(builder->positions, builder->triangles, builder->items[i].index);
-        Vec3 b = add(own.origin, own.along_u), c = add(own.origin, own.along_v);
-        low = min3(min3(low, own.origin), min3(b, c));
-        high = max3(max3(high, own.origin), max3(b, c));
-    }
-    float margin = OVERLAP * distance(low, high) + 3e-7f * length(high);
-    Vec3 margins = {margin, margin, margin};
-    tracer->nodes[branch.node] =
-        (Node){sub(low, margins), add(high, margins), branch.first, branch.count};
-}
-
-static mt_status grow_branches(void *context, size_t begin, size_t end, int worker) {
-    (void)worker;
-    Builder *builder = context;
-    for (size_t i = begin; i < end; i++)
-        grow(builder, builder->branches[i], &(int32_t){builder->branches[i].first});
-    return MT_OK;
-}
-
-static void divide_top(Builder *builder, Branch branch) {
-    if (branch.depth == TOP_DEPTH || branch.count <= SMALL_BRANCH) {
-        builder->branches[builder->branch_count++] = branch;
-        return;
-    }
-    Branch children[2];
-    int32_t half = divide(builder, branch);
-    add_children(builder->tracer, branch, half, branch.first + half - 1, children);
-    divide_top(builder, children[0]);
-    divide_top(builder, children[1]);
-}
-
-static void enclose_top(mt_tracer *tracer, Node *node, int depth) {
-    if (depth == TOP_DEPTH || node->count)
-        return;
-    enclose_top(tracer, tracer->nodes + node->first, depth + 1);
-    enclose_top(tracer, tracer->nodes + node->first + 1, depth + 1);
-    enclose_children(tracer, node);
-}
-
-static mt_status build(Builder *builder, int32_t count, Arena *scratch, mt_job *job) {
-    mt_tracer *tracer = builder->tracer;
-    tracer->triangles = NEW_UNSET(&tracer->memory, Triangle, count);
-    tracer->nodes = NEW_UNSET(&tracer->memory, Node, 2 * count);
-    tracer->parents = NEW_UNSET(&tracer->memory, int32_t, count);
-    builder->items = NEW_UNSET(scratch, Item, count);
-    TRY_ARENA(&tracer->memory);
-    TRY_ARENA(scratch);
-    for (int32_t i = 0; i < count; i++) {
-        Vec3 sum = {0};
-        for (size_t k = 0; k < 3; k++)
-            sum =
-                add(sum, load3(builder->positions, (size_t)builder->triangles[3 * (size_t)i + k]));
-        builder->items[i] = (Item){{sum.x, sum.y, sum.z}, i};
-    }
-    divide_top(builder, (Branch){.count = count});
-    TRY(parallel_for(job, builder->branch_count, 1, grow_branches, builder));
-    enclose_top(tracer, tracer->nodes, 0);
-    return MT_OK;
-}
-
-mt_status mt_tracer_create(const float *positions, int32_t vertex_count, const int32_t *triangles,
-                           int32_t triangle_count, mt_job *job, mt_tracer **result) {
-    *result = NULL;
-    if (triangle_count < 1 || triangle_count > MT_MAX_TRIANGLES || vertex_count < 0)
-        return MT_BAD_ARGUMENT;
-    for (size_t i = 0; i < 3 * (size_t)triangle_count; i++)
-        if ((uint32_t)triangles[i] >= (uint32_t)vertex_count)
-            return MT_BAD_INDEX;
-    TRY(all_finite(positions, 3 * (size_t)vertex_count) ? MT_OK : MT_NOT_FINITE);
-    Builder builder = {calloc(1, sizeof(mt_tracer)), positions, .triangles = triangles};
-    TRY(builder.tracer ? MT_OK : MT_NO_MEMORY);
-    Arena scratch = {0};
-    mt_status status = build(&builder, triangle_count, &scratch, job);
-    arena_free(&scratch);
-    if (status == MT_OK)
-        *result = builder.tracer;
-    else
-        mt_tracer_free(builder.tracer);
-    return status;
-}
-
-void mt_tracer_free(mt_tracer *tracer) {
-    if (tracer)
-        arena_free(&tracer->memory);
-    free(tracer);
-}
-
 /* One search and its best answer so far. `bound` is that answer's distance, squared for nearest
- * points. */
+ * points. A negative one ends the search. */
 typedef struct {
-    Vec3 origin, direction, inverse;
+    Floats3 origin, direction, inverse;
     float facing, bound, distance;
-    float enough; /* the search ends once the bound is below this */
-    const Triangle *triangle;
-    int32_t leaf;
     Vec2 uv;
-    Vec3 gap;          /* to a nearest point */
-    float enough_over; /* in place of `enough`, for a triangle that the point lies right over */
+    Gap gap; /* until there is an answer, its leaf and lane say where to start */
 } Query;
 
-static inline bool goes_on(const Query *query) {
-    return !(query->bound < query->enough);
+typedef Floats BoxTest(const Query *query, const Node *node);
+typedef void LeafTest(Query *query, const Leaf *leaves, int32_t leaf);
+
+INLINE Floats3 load_lanes(const Lanes3 *lanes) {
+    return (Floats3){load(lanes->x), load(lanes->y), load(lanes->z)};
+}
+INLINE Ints load_ints(const int32_t values[WIDTH]) {
+    Ints lanes;
+    memcpy(&lanes, values, sizeof lanes);
+    return lanes;
+}
+INLINE Vec3 in_lane(Floats3 a, int lane) {
+    return (Vec3){a.x[lane], a.y[lane], a.z[lane]};
+}
+/* Bit k is set if lane k of the mask is. */
+INLINE unsigned bits_of(Ints mask) {
+    uint64_t words[2];
+    mask &= (Ints){1, 2, 4, 8};
+    memcpy(words, &mask, sizeof words);
+    return (unsigned)(words[0] | words[1] | (words[0] | words[1]) >> 32);
+}
+/* The lane with the least value, among those whose bits are set. */
+INLINE int least_lane(unsigned bits, Floats values) {
+    int best = __builtin_ctz(bits);
+    while (bits &= bits - 1)
+        best = values[__builtin_ctz(bits)] < values[best] ? __builtin_ctz(bits) : best;
+    return best;
 }
 
-INLINE float ray_to_box(const Query *query, const Node *node) {
-    Vec3 a = mul(sub(node->low, query->origin), query->inverse);
-    Vec3 b = mul(sub(node->high, query->origin), query->inverse);
-    Vec3 entries = min3(a, b);
-    Vec3 exits = max3(a, b);
-    float entry = maxf(maxf(entries.x, entries.y), entries.z);
-    float exit = minf(minf(exits.x, exits.y), exits.z);
-    return entry > exit ? INFINITY : maxf(entry, -exit);
+INLINE Floats ray_to_boxes(const Query *query, const Node *node) {
+    Floats3 a = sub3(load_lanes(&node->low), query->origin);
+    Floats3 b = sub3(load_lanes(&node->high), query->origin);
+    a = (Floats3){a.x * query->inverse.x, a.y * query->inverse.y, a.z * query->inverse.z};
+    b = (Floats3){b.x * query->inverse.x, b.y * query->inverse.y, b.z * query->inverse.z};
+    Floats entry = greater(greater(lesser(a.x, b.x), lesser(a.y, b.y)), lesser(a.z, b.z));
+    Floats exit = lesser(lesser(greater(a.x, b.x), greater(a.y, b.y)), greater(a.z, b.z));
+    return choose(entry > exit, splat(INFINITY), greater(entry, -exit));
 }
 
-INLINE void ray_to_triangle(Query *query, const Triangle *triangle) {
-    Vec3 normal = cross(triangle->along_u, triangle->along_v);
-    Vec3 offset = sub(query->origin, triangle->origin);
-    float slope = dot(normal, query->direction);
-    float t = -dot(offset, normal) / slope;
-    if (!(fabsf(t) <= query->bound) || slope * query->facing < 0)
+INLINE void ray_to_leaf(Query *query, const Leaf *leaves, int32_t leaf) {
+    Floats3 a = load_lanes(&leaves[leaf].along_u), b = load_lanes(&leaves[leaf].along_v);
+    Floats3 offset = sub3(query->origin, load_lanes(&leaves[leaf].origin));
+    Floats3 normal = cross3(a, b), turned = cross3(query->direction, offset);
+    Floats slope = dot3(normal, query->direction);
+    Floats t = -dot3(offset, normal) / slope, size = greater(t, -t);
+    Floats u = dot3(turned, b) / slope, v = -dot3(turned, a) / slope;
+    /* An empty lane has no slope, so all of its values are NaN. */
+    unsigned hits = bits_of((size <= query->bound) & (slope * query->facing >= 0) &
+                            (u >= -OVERLAP) & (v >= -OVERLAP) & (u + v <= 1 + OVERLAP));
+    if (!hits)
         return;
-    Vec3 turned = cross(query->direction, offset);
-    float u = dot(turned, triangle->along_v) / slope;
-    float v = -dot(turned, triangle->along_u) / slope;
-    if (u >= -OVERLAP && v >= -OVERLAP && u + v <= 1 + OVERLAP) {
-        query->bound = fabsf(t);
-        query->distance = t;
-        query->triangle = triangle;
-        query->uv = (Vec2){u, v};
-    }
+    int lane = least_lane(hits, size);
+    query->bound = size[lane];
+    query->distance = t[lane];
+    query->uv = (Vec2){u[lane], v[lane]};
+    query->gap = (Gap){.triangle = leaves[leaf].triangles[lane], leaf, lane};
 }
 
-INLINE float point_to_box(const Query *query, const Node *node) {
-    Vec3 gap = sub(query->origin, min3(max3(query->origin, node->low), node->high));
-    return dot(gap, gap);
+INLINE Floats beyond(Floats x, const float low[WIDTH], const float high[WIDTH]) {
+    return x - lesser(greater(x, load(low)), load(high));
 }
 
-INLINE void consider(Query *query, const Triangle *triangle, Vec2 uv) {
-    Vec3 gap = sub(triangle_point(triangle, uv), query->origin);
-    if (dot(gap, gap) < query->bound) {
-        query->bound = dot(gap, gap);
-        query->gap = gap;
-        query->triangle = triangle;
-        query->uv = uv;
-    }
+INLINE Floats point_to_boxes(const Query *query, const Node *node) {
+    Floats3 gap = {beyond(query->origin.x, node->low.x, node->high.x),
+                   beyond(query->origin.y, node->low.y, node->high.y),
+                   beyond(query->origin.z, node->low.z, node->high.z)};
+    return dot3(gap, gap);
 }
 
-/* Tries the side opposite a corner. */
-INLINE void consider_side(Query *query, const Triangle *triangle, int corner) {
-    Vec3 start = corner ? (Vec3){0} : triangle->along_u;
-    Vec3 side = sub(corner == 2 ? triangle->along_u : triangle->along_v, start);
-    Vec3 offset = sub(sub(query->origin, triangle->origin), start);
-    float share = clampf(dot(offset, side) / dot(side, side), 0, 1);
-    consider(query, triangle,
-             (Vec2){corner == 2 ? share
-                    : corner    ? 0
-                                : 1 - share,
-                    corner == 2 ? 0 : share});
+/* A point beside a triangle in each lane, and its foot on that triangle's plane. */
+typedef struct {
+    Floats3 a, b, offset, normal;
+    Floats area, height; /* the normal's square, and the point's height times its length */
+    Floats u, v;         /* the foot's, times that area */
+    Ints is_sliver;      /* the normal is mostly rounding, and the foot would land far along it */
+    Ints is_over;        /* the foot is in the triangle, which is no sliver */
+} Feet;
+
+INLINE Feet feet_of(Floats3 offset, Floats3 a, Floats3 b) {
+    Floats3 normal = cross3(a, b), turned = cross3(normal, offset);
+    Floats area = dot3(normal, normal), u = dot3(turned, b), v = -dot3(turned, a);
+    Ints is_sliver = ~(area > 1e-3f * dot3(a, a) * dot3(b, b));
+    Ints is_over = ~is_sliver & (u >= 0) & (v >= 0) & (u + v <= area);
+    return (Feet){a, b, offset, normal, area, dot3(normal, offset), u, v, is_sliver, is_over};
+}
+
+INLINE Feet feet_in_leaf(const Leaf *leaf, Floats3 point) {
+    return feet_of(sub3(point, load_lanes(&leaf->origin)), load_lanes(&leaf->along_u),
+                   load_lanes(&leaf->along_v));
+}
+
+INLINE Vec3 way_to_foot(const Feet *feet, int lane) {
+    return scale(in_lane(feet->normal, lane), -feet->height[lane] / feet->area[lane]);
+}
+
+/* The nearest point of each lane's triangle so far. */
+typedef struct {
+    Floats u, v, square;
+} Nearest;
+
+INLINE Floats3 way_to(const Feet *feet, Floats u, Floats v) {
+    return sub3(add3(scale3(feet->a, u), scale3(feet->b, v)), feet->offset);
+}
+
+INLINE void consider(const Feet *feet, Floats u, Floats v, Nearest *best) {
+    Floats3 way = way_to(feet, u, v);
+    Floats square = dot3(way, way);
+    Ints is_nearer = square < best->square;
+    *best = (Nearest){choose(is_nearer, u, best->u), choose(is_nearer, v, best->v),
+                      choose(is_nearer, square, best->square)};
 }
 
 static double exact_dot(Vec3 a, Vec3 b) {
     return (double)a.x * b.x + (double)a.y * b.y + (double)a.z * b.z;
 }
 
-/* In floats, a sliver's normal is mostly rounding, and a point would land far along it. */
-static void point_to_sliver(Query *query, const Triangle *triangle) {
-    Vec3 a = triangle->along_u, b = triangle->along_v;
-    Vec3 offset = sub(query->origin, triangle->origin);
+/* The foot on a sliver, which needs doubles, or its first corner if the foot is outside. */
+static Vec2 foot_on_sliver(Vec3 offset, Vec3 a, Vec3 b) {
     double aa = exact_dot(a, a), ab = exact_dot(a, b), bb = exact_dot(b, b);
     double u = bb * exact_dot(offset, a) - ab * exact_dot(offset, b);
     double v = aa * exact_dot(offset, b) - ab * exact_dot(offset, a);
     double area = aa * bb - ab * ab;
-    if (u >= 0 && v >= 0 && u + v < area)
-        consider(query, triangle, (Vec2){(float)(u / area), (float)(v / area)});
-    for (int corner = 0; corner < 3; corner++)
-        consider_side(query, triangle, corner);
+    bool is_inside = u >= 0 && v >= 0 && u + v < area;
+    return is_inside ? (Vec2){(float)(u / area), (float)(v / area)} : (Vec2){0};
 }
 
-INLINE void point_to_triangle(Query *query, const Triangle *triangle) {
-    Vec3 a = triangle->along_u;
-    Vec3 b = triangle->along_v;
-    Vec3 offset = sub(query->origin, triangle->origin);
-    Vec3 normal = cross(a, b);
-    Vec3 turned = cross(normal, offset);
-    float area = dot(normal, normal), height = dot(normal, offset);
-    if (!(area > 1e-3f * dot(a, a) * dot(b, b))) {
-        point_to_sliver(query, triangle);
-        return;
+/* The nearest points, in the lanes whose bits are set. */
+INLINE Nearest nearest_points(const Feet *feet, unsigned lanes) {
+    Floats3 a = feet->a, b = feet->b, offset = feet->offset, across = sub3(b, a);
+    Floats zero = {0}, share = clamp(dot3(sub3(offset, a), across) / dot3(across, across), 0, 1);
+    Floats u = choose(feet->is_over, feet->u / feet->area, zero);
+    Floats v = choose(feet->is_over, feet->v / feet->area, zero);
+    for (unsigned left = lanes & bits_of(feet->is_sliver); left; left &= left - 1) {
+        int lane = __builtin_ctz(left);
+        Vec2 foot = foot_on_sliver(in_lane(offset, lane), in_lane(a, lane), in_lane(b, lane));
+        u[lane] = foot.u;
+        v[lane] = foot.v;
     }
-    /* The corners' weights, times the area. */
-    float u = dot(turned, b), v = -dot(turned, a), w = area - u - v;
-    if (minf(minf(u, v), w) >= 0) {
-        consider(query, triangle, (Vec2){u / area, v / area});
-        if (query->triangle == triangle && query->bound < query->enough_over)
-            query->enough = query->enough_over;
-        return;
-    }
-    /* Most are ruled out by their distance from the plane and from one side. */
-    Vec3 across = sub(b, a);
-    float beyond = minf(minf(u, v), w);
-    float side = u == beyond ? dot(b, b) : v == beyond ? dot(a, a) : dot(across, across);
-    if (height * height + beyond / side * beyond > 1.01f * query->bound * area)
-        return;
-    if (!(w > 0))
-        consider_side(query, triangle, 0);
-    if (!(u > 0))
-        consider_side(query, triangle, 1);
-    if (!(v > 0))
-        consider_side(query, triangle, 2);
+    Nearest best = {.square = splat(INFINITY)};
+    consider(feet, u, v, &best);
+    consider(feet, 1 - share, share, &best);
+    consider(feet, clamp(dot3(offset, a) / dot3(a, a), 0, 1), zero, &best);
+    consider(feet, zero, clamp(dot3(offset, b) / dot3(b, b), 0, 1), &best);
+    return best;
 }
 
-/* Walks the tree below a node, nearer child first, and skips the boxes that lie beyond the bound.
- */
-INLINE void search(const mt_tracer *tracer, int32_t top, Query *query,
-                   float (*to_box)(const Query *, const Node *),
-                   void (*to_triangle)(Query *, const Triangle *)) {
+INLINE void point_to_leaf(Query *query, const Leaf *leaves, int32_t leaf) {
+    Feet feet = feet_in_leaf(&leaves[leaf], query->origin);
+    unsigned lanes = bits_of(load_ints(leaves[leaf].triangles) >= 0);
+    Nearest nearest = nearest_points(&feet, lanes);
+    lanes &= bits_of(nearest.square < query->bound);
+    if (!lanes)
+        return;
+    int lane = least_lane(lanes, nearest.square);
+    query->bound = nearest.square[lane];
+    query->uv = (Vec2){nearest.u[lane], nearest.v[lane]};
+    query->gap = (Gap){in_lane(way_to(&feet, nearest.u, nearest.v), lane),
+                       leaves[leaf].triangles[lane], leaf, lane};
+}
+
+/* Ends the search at a triangle that the point lies right over, within the bound. It prefers the
+ * one at which the search started. */
+INLINE void point_over_leaf(Query *query, const Leaf *leaves, int32_t leaf) {
+    Feet feet = feet_in_leaf(&leaves[leaf], query->origin);
+    Floats squares = feet.height / feet.area * feet.height;
+    unsigned lanes = bits_of(feet.is_over & (squares < query->bound));
+    if (!lanes)
+        return;
+    bool stays = leaf == query->gap.leaf && lanes >> query->gap.lane & 1;
+    int lane = stays ? query->gap.lane : least_lane(lanes, squares);
+    query->gap = (Gap){way_to_foot(&feet, lane), leaves[leaf].triangles[lane], leaf, lane};
+    query->bound = -1;
+}
+
+/* Walks the tree below all but one of a node's children, the nearest first, and skips the boxes
+ * that lie beyond the bound. */
+INLINE void search(const mt_tracer *tracer, Hook skipped, Query *query, BoxTest *to_boxes,
+                   LeafTest *to_leaf) {
     struct {
-        const Node *node;
+        int32_t child;
         float distance;
-    } stack[STACK];
-    stack[0].node = tracer->nodes + top;
-    stack[0].distance = 0;
-    for (int size = 1; size && goes_on(query);) {
-        const Node *node = stack[--size].node;
-        if (!(stack[size].distance <= query->bound))
-            continue;
-        if (node->count) {
-            const Triangle *before = query->triangle;
-            for (int32_t i = 0; i < node->count && goes_on(query); i++)
-                to_triangle(query, &tracer->triangles[node->first + i]);
-            if (query->triangle != before)
-                query->leaf = (int32_t)(node - tracer->nodes);
-            continue;
+    } stack[TALLEST * WIDTH];
+    unsigned allowed = ~(1u << skipped.lane);
+    for (int32_t child = skipped.node, size = 0;; allowed = ~0u) {
+        if (child < 0) {
+            to_leaf(query, tracer->leaves, ~child);
+        } else {
+            const Node *node = &tracer->nodes[child];
+            Floats distances = to_boxes(query, node);
+            unsigned lanes =
+                allowed & bits_of((distances <= query->bound) & (load_ints(node->children) != 0));
+            for (int32_t first = size; lanes; lanes &= lanes - 1) {
+                int lane = __builtin_ctz(lanes), at = size++;
+                for (; at > first && stack[at - 1].distance < distances[lane]; at--)
+                    stack[at] = stack[at - 1];
+                stack[at].child = node->children[lane];
+                stack[at].distance = distances[lane];
+            }
         }
-        const Node *children = &tracer->nodes[node->first];
-        float distances[2] = {to_box(query, children), to_box(query, children + 1)};
-        for (int k = 0, child = distances[0] < distances[1]; k < 2; k++, child = !child, size++) {
-            stack[size].node = &children[child];
-            stack[size].distance = distances[child];
-        }
-    }
-}
-
-/* Searches the whole tree. From the query's leaf, or else the root, it climbs and searches each
- * sibling on the way, which is quick if the answer is near that leaf. */
-INLINE void climb(const mt_tracer *tracer, Query *query,
-                  float (*to_box)(const Query *, const Node *),
-                  void (*to_triangle)(Query *, const Triangle *)) {
-    for (int32_t node = query->leaf, top = node;;) {
-        search(tracer, top, query, to_box, to_triangle);
         do {
-            if (!node || !goes_on(query))
+            if (!size-- || query->bound < 0)
                 return;
-            top = node % 2 ? node + 1 : node - 1;
-            node = tracer->parents[(node - 1) / 2];
-        } while (!(to_box(query, &tracer->nodes[top]) <= query->bound));
+        } while (!(stack[size].distance <= query->bound));
+        child = stack[size].child;
     }
 }
 
-Gap gap_to_triangle(const Triangle *triangle, Vec3 point) {
-    Query query = {.origin = point, .bound = 1e30f};
-    point_to_triangle(&query, triangle);
-    return (Gap){query.gap, 0, query.triangle};
+/* Searches the whole tree. From the query's leaf it climbs and searches the siblings on the way,
+ * which is quick if the answer is near that leaf. Without a triangle there it starts at the root.
+ */
+INLINE void climb(const mt_tracer *tracer, Query *query, BoxTest *to_boxes, LeafTest *to_leaf) {
+    Hook hook = {0, WIDTH};
+    if (query->gap.triangle >= 0) {
+        hook = tracer->leaves[query->gap.leaf].parent;
+        query->gap.triangle = -1;
+        to_leaf(query, tracer->leaves, query->gap.leaf);
+    }
+    for (; query->bound >= 0; hook = tracer->nodes[hook.node].parent) {
+        search(tracer, hook, query, to_boxes, to_leaf);
+        if (!hook.node)
+            return;
+    }
 }
 
-Gap gap_to_mesh(const mt_tracer *tracer, Vec3 point, float reach, const Gap *nearby, int count) {
-    Query query = {.origin = point, .bound = 1e30f, .enough_over = reach * reach};
-    for (int i = 0; i < count && goes_on(&query); i++) {
-        if (!nearby[i].triangle || nearby[i].triangle == query.triangle)
-            continue;
-        point_to_triangle(&query, nearby[i].triangle);
-        if (query.triangle == nearby[i].triangle)
-            query.leaf = nearby[i].leaf;
+static void find_nearest(const mt_tracer *tracer, Query *query) {
+    climb(tracer, query, point_to_boxes, point_to_leaf);
+}
+
+/* Finds the way to the triangle in the gap's lane. */
+INLINE void find_way(const Feet *feet, int lane, Gap *gap) {
+    if (feet->is_over[lane]) {
+        gap->way = way_to_foot(feet, lane);
+        return;
     }
-    climb(tracer, &query, point_to_box, point_to_triangle);
-    return (Gap){query.gap, query.leaf, query.triangle};
+    Nearest nearest = nearest_points(feet, 1u << lane);
+    gap->way = in_lane(way_to(feet, nearest.u, nearest.v), lane);
+    if (!(nearest.square[lane] < INFINITY))
+        *gap = NO_GAP;
+}
+
+void gap_to_triangle(const Triangle *triangle, Vec3 point, Gap *gap) {
+    Feet feet = feet_of(splat3(sub(point, triangle->origin)), splat3(triangle->along_u),
+                        splat3(triangle->along_v));
+    *gap = (Gap){.triangle = triangle->index};
+    find_way(&feet, 0, gap);
+}
+
+void gap_to_same(const mt_tracer *tracer, const Gap *other, Vec3 point, Gap *gap) {
+    Feet feet = feet_in_leaf(&tracer->leaves[other->leaf], splat3(point));
+    *gap = (Gap){.triangle = other->triangle, other->leaf, other->lane};
+    find_way(&feet, other->lane, gap);
+}
+
+float farthest_square(const mt_tracer *tracer, const Gap *gap, const Vec3 points[3]) {
+    const Leaf *leaf = &tracer->leaves[gap->leaf];
+    Floats3 lanes = {{points[0].x, points[1].x, points[2].x},
+                     {points[0].y, points[1].y, points[2].y},
+                     {points[0].z, points[1].z, points[2].z}};
+    Feet feet = feet_of(sub3(lanes, splat3(get_lane(&leaf->origin, gap->lane))),
+                        splat3(get_lane(&leaf->along_u, gap->lane)),
+                        splat3(get_lane(&leaf->along_v, gap->lane)));
+    Floats squares = nearest_points(&feet, 7).square;
+    return maxf(maxf(squares[0], squares[1]), squares[2]);
+}
+
+void gap_to_mesh(const mt_tracer *tracer, Vec3 point, float reach, const Gap *nearby, Gap *gap) {
+    Query query = {.origin = splat3(point), .bound = reach * reach, .gap = *nearby};
+    climb(tracer, &query, point_to_boxes, point_over_leaf);
+    if (query.gap.triangle >= 0) {
+        *gap = query.gap;
+        return;
+    }
+    Query full = {.origin = query.origin, .bound = 1e30f, .gap = *nearby};
+    find_nearest(tracer, &full);
+    *gap = full.gap.triangle < 0 ? NO_GAP : full.gap;
 }
 
 typedef struct {
@@ -393,24 +304,29 @@ static mt_status trace_some(void *context, size_t begin, size_t end, int worker)
     const Batch *batch = context;
     const mt_trace_desc *desc = batch->desc;
     /* Queries in a row tend to be near one another, so each starts where the last one ended. */
-    int32_t leaf = 0;
+    Gap last = NO_GAP;
+    Query query = {.facing = (float)desc->facing};
     for (size_t i = begin; i < end; i++) {
-        Query query = {.origin = load3(desc->origins, i), .bound = 1e30f, .leaf = leaf};
+        float most = desc->max_distances ? minf(desc->max_distances[i], 1e30f) : 1e15f;
+        query.origin = splat3(load3(desc->origins, i));
+        query.gap = last;
         if (desc->directions) {
-            Vec3 d = query.direction = load3(desc->directions, i);
-            query.inverse = (Vec3){inverse_of(d.x), inverse_of(d.y), inverse_of(d.z)};
-            query.bound = minf(desc->max_distances[i], 1e30f);
-            query.facing = (float)desc->facing;
-            climb(batch->tracer, &query, ray_to_box, ray_to_triangle);
+            Vec3 d = load3(desc->directions, i);
+            query.direction = splat3(d);
+            query.inverse = splat3((Vec3){inverse_of(d.x), inverse_of(d.y), inverse_of(d.z)});
+            query.bound = most;
+            climb(batch->tracer, &query, ray_to_boxes, ray_to_leaf);
         } else {
-            climb(batch->tracer, &query, point_to_box, point_to_triangle);
-            query.distance = length(query.gap);
+            query.bound = most * fabsf(most);
+            find_nearest(batch->tracer, &query);
+            query.distance = length(query.gap.way);
         }
-        leaf = query.leaf;
-        desc->triangles[i] = query.triangle ? query.triangle->index : -1;
-        desc->distances[i] = query.distance;
-        desc->patch_uvs[2 * i] = query.uv.u;
-        desc->patch_uvs[2 * i + 1] = query.uv.v;
+        bool is_found = query.gap.triangle >= 0;
+        last = is_found ? query.gap : last;
+        desc->triangles[i] = query.gap.triangle;
+        desc->distances[i] = is_found ? query.distance : 0;
+        desc->patch_uvs[2 * i] = is_found ? query.uv.u : 0;
+        desc->patch_uvs[2 * i + 1] = is_found ? query.uv.v : 0;
     }
     return MT_OK;
 }

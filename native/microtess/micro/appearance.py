@@ -22,6 +22,11 @@ def texels_along(uvs: Array, size: Sequence[int] | Array) -> Array:
     return np.asarray(side_lengths(uvs * size).max(axis=1))
 
 
+def _where(chosen: Array) -> Array | slice:
+    """The chosen rows, as a slice if that saves copies."""
+    return slice(None) if chosen.all() else np.flatnonzero(chosen)
+
+
 @dataclass(frozen=True, eq=False)
 class CornerValues:
     """A channel that is interpolated between each triangle's corners."""
@@ -33,7 +38,7 @@ class CornerValues:
         return np.ones(len(self.values))
 
     def at(self, triangles: Array, patch_uvs: Array, _shares: Array) -> Array:
-        return blend(self.values[triangles], patch_uvs)
+        return blend(self.values.take(triangles, axis=0), patch_uvs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +61,8 @@ class Picture:
 
     @functools.cached_property
     def _spans(self) -> Array:
-        return side_lengths(self.uvs)
+        """The mean length of each triangle's sides, in UV."""
+        return np.asarray(side_lengths(self.uvs).mean(axis=1))
 
     @functools.cached_property
     def _maps(self) -> dict[int, list[Any]]:
@@ -83,8 +89,8 @@ class Picture:
     def at(self, triangles: Array, patch_uvs: Array, shares: Array) -> Array:
         """The image's values at points of the triangles. `shares` are the samples' spacings, in
         sides of their triangles."""
-        uvs = blend(self.uvs[triangles], patch_uvs)
-        widths = self._spans.mean(axis=1)[triangles] * shares * 0.7
+        uvs = blend(self.uvs.take(triangles, axis=0), patch_uvs)
+        widths = self._spans.take(triangles) * shares * 0.7
         tiles = np.zeros(len(uvs), np.int64)
         widths = widths * (self.segments is None)
         if 0 not in self._maps:
@@ -94,20 +100,20 @@ class Picture:
             tiles = 1001 + squares @ (1, 10)
         result = np.zeros((len(next(iter(self._maps.values()))), len(uvs)), np.float32)
         for tile, maps in self._maps.items():
-            here = np.flatnonzero(tiles == tile)
+            here = _where(tiles == tile)
             at = uvs[here]
             wide = widths[here].astype(np.float32)
             if self.interpolation == "closest":
                 size = self.texture.tiles[tile][0].values.shape[::-1]
                 at = (np.floor(at * size) + 0.5) / size
             at = np.ascontiguousarray(at, np.float32)
-            values = np.empty(len(here), np.float32)
+            values = np.empty(len(at), np.float32)
             for row, each in zip(result, maps, strict=True):
                 status = core.library().mt_map_sample(
                     each,
                     core.pointer(at),
                     core.pointer(wide),
-                    len(here),
+                    len(at),
                     self.interpolation == "bicubic",
                     core.new_job(),
                     core.pointer(values),
@@ -146,7 +152,9 @@ class NormalMap:
 
     def at(self, triangles: Array, patch_uvs: Array, shares: Array) -> Array:
         x, y, z = np.split(2 * self.picture.at(triangles, patch_uvs, shares) - 1, 3, axis=1)
-        tangents, normals, signs = np.split(blend(self.frames[triangles], patch_uvs), [3, 6], 1)
+        tangents, normals, signs = np.split(
+            blend(self.frames.take(triangles, axis=0), patch_uvs), [3, 6], 1
+        )
         across = x * tangents + y * signs * np.cross(normals, tangents)
         upright = 1 + (z - 1) * min(max(self.strength, 0), 1)
         shaded = unit(self.strength * across + upright * normals)
@@ -154,8 +162,62 @@ class NormalMap:
         return np.asarray(shaded - normals * (shaded * normals).sum(axis=1, keepdims=True))
 
 
-Varying = CornerValues | Picture | Scaled | NormalMap
+@dataclass(frozen=True, eq=False)
+class Mixed:
+    """One channel of two materials that are mixed by a factor. Each counts as far as it shows."""
+
+    factor: "Source"
+    sources: tuple["Source", "Source"]
+    alphas: tuple["Source", "Source"]
+
+    @classmethod
+    def of(
+        cls, factor: "Source", one: Mapping[str, "Source"], other: Mapping[str, "Source"]
+    ) -> dict[str, "Source"]:
+        """All channels of the mix."""
+        mixed: dict[str, Source] = {}
+        alphas = one.get("alpha", OPAQUE), other.get("alpha", OPAQUE)
+        for name in {**one, **other}:
+            sources = one.get(name, SAMPLED[name]), other.get(name, SAMPLED[name])
+            shown = (OPAQUE, OPAQUE) if name == "alpha" else alphas
+            seen = [each for each, alpha in zip(sources, shown, strict=True) if alpha != (0.0,)]
+            channel = cls(factor, sources, shown)
+            if len(set(seen)) == 1:
+                mixed[name] = seen[0]
+            elif channel._varying:
+                mixed[name] = channel
+            else:
+                mixed[name] = tuple(channel.at(*np.zeros((3, 1)))[0].tolist())
+        return mixed
+
+    @property
+    def _varying(self) -> list["Varying"]:
+        parts = self.factor, *self.sources, *self.alphas
+        return [each for each in parts if not isinstance(each, tuple)]
+
+    def texels(self) -> Array:
+        return np.asarray(np.max([each.texels() for each in self._varying], axis=0))
+
+    def at(self, triangles: Array, patch_uvs: Array, shares: Array) -> Array:
+        factor, one, other, *alphas = (
+            values_at(each, triangles, patch_uvs, shares)
+            for each in (self.factor, *self.sources, *self.alphas)
+        )
+        factor = factor.clip(0, 1)
+        first, second = (1 - factor) * alphas[0], factor * alphas[1]
+        return np.asarray(one + (other - one) * second / np.maximum(first + second, 1e-30))
+
+
+Varying = CornerValues | Picture | Scaled | NormalMap | Mixed
 Source = tuple[float, ...] | Varying
+OPAQUE = SAMPLED["alpha"]
+
+
+def values_at(source: Source, triangles: Array, patch_uvs: Array, shares: Array) -> Array:
+    """A row for each point, or one for all. The arguments are those of `Picture.at`."""
+    if isinstance(source, tuple):
+        return np.array([source], np.float32)
+    return source.at(triangles, patch_uvs, shares)
 
 
 @dataclass(frozen=True, eq=False)
@@ -200,15 +262,11 @@ class Appearance:
         result = np.empty((len(triangles), width_of(self.channels)), np.float32)
         numbers = self.numbers[triangles]
         for number, material in enumerate(self.materials):
-            here = np.flatnonzero(numbers == number)
-            for name, columns in columns_of(self.channels).items() if len(here) else ():
-                source = material.channels.get(name, SAMPLED[name])
-                result[here, columns] = (
-                    source
-                    if isinstance(source, tuple)
-                    else source.at(
-                        triangles[here] - self._start(number), patch_uvs[here], shares[here]
-                    )
+            here = _where(numbers == number)
+            places = triangles[here] - self._start(number), patch_uvs[here], shares[here]
+            for name, columns in columns_of(self.channels).items() if len(places[0]) else ():
+                result[here, columns] = values_at(
+                    material.channels.get(name, SAMPLED[name]), *places
                 )
         lowest = [-(name == TILT) for name in self.channels for _ in SAMPLED[name]]
         return np.nan_to_num(result, copy=False).clip(np.array(lowest, np.float32), BRIGHTEST)

@@ -14,7 +14,6 @@ from ..progress import Work, during
 from ..settings import BAKE_OPTIONS, MAX_LEVEL, STORED_TRIANGLES
 from . import levels as choosing
 from .appearance import Appearance
-from .base_mesh import side_lengths
 from .dense.source import Dense, carried
 from .lattice import Lattice
 from .levels import SAME_AT_WORST, SAME_ON_AVERAGE
@@ -66,6 +65,14 @@ class Baked:
     rays: int
     missed_rays: int
     warnings: tuple[str, ...]
+
+
+Draft = tuple[Baked, Colours | None]
+"""A bake whose colours have no palettes yet."""
+
+
+class OutOfProportion(Exception):
+    """The shape needs more faces than its source says that it is worth."""
 
 
 def _colour_splits(lattice: Lattice, appearance: Appearance, step: float) -> Array:
@@ -174,7 +181,7 @@ def _at_level(name: str, source: Relief | Dense, truth: Heights, options: Option
         # Filtered for this level, as the modifier would have them.
         lengths = (yield from during(0, 0.2, source.heights(lattice))).values
     else:
-        lengths = truth.values[truth.lattice.samples_of(lattice)]
+        lengths = truth.lattice.values_on(lattice, truth.values)
     model = Micromesh(name, base_mesh, lattice, quantised_heights(lattice, lengths, step), step)
     errors = yield from during(0.2, 1, _all_errors(source, model, _tolerance(source, options)))
     return _baked(model, errors, truth, [])
@@ -222,9 +229,8 @@ def _raised(
 ) -> _Search:
     """One level more for each triangle beyond the tolerance that this can help."""
     base_mesh, levels = source.base_mesh, search.levels
-    sizes = side_lengths(base_mesh.positions[base_mesh.triangles]).max(axis=1)
     # An error that sampling causes shrinks with each level, or is small beside the spacing.
-    is_lasting = (errors > 0.8 * search.before) & (errors > sizes * 0.5 ** (levels + 1.0))
+    is_lasting = (errors > 0.8 * search.before) & (errors > base_mesh.sizes * 0.5 ** (levels + 1.0))
     stuck = (search.stuck & (errors > tolerance)) | (
         levels > search.sampled
     ) & is_lasting & source.may_overhang
@@ -233,12 +239,17 @@ def _raised(
         spare = search.sampled.astype(int) + SPARE_LEVELS - levels
         stuck |= (errors > tolerance * 2.0**spare) | source.decimation.is_exact
     wanting = (errors > tolerance) & ~stuck
-    raised = choosing.raised(base_mesh.triangles, levels, wanting, errors, budget)
+    raised = choosing.raised(base_mesh, levels, wanting, errors, budget)
     return _Search(raised, search.sampled, np.where(raised > levels, errors, np.inf), stuck)
 
 
 def _refined(
-    source: Relief | Dense, search: _Search, chosen: Array, tolerance: float, budget: int
+    source: Relief | Dense,
+    search: _Search,
+    chosen: Array,
+    tolerance: float,
+    step: float,
+    budget: int,
 ) -> Work[_Search | None]:
     """Refines the cage at the chosen triangles, and carries the search over to it. Returns None if
     it is as fine there as the dense mesh."""
@@ -247,9 +258,16 @@ def _refined(
     if places is None:
         return None
     sampled = choosing.rounded((yield from source.survey())[0])
+    base_mesh, is_new = source.base_mesh, places < 0
     levels = carried(search.levels, places, sampled + (sampled > 0))
+    levels = choosing.lowered(base_mesh, levels, is_new, budget)
+    # Most new triangles are flat, or nearly so. Half of the tolerance is for what samples miss.
+    fine = yield from source.heights_within(Lattice(base_mesh.triangles, levels * is_new))
+    enough, _ = choosing.for_shape(
+        base_mesh, fine.lattice, fine.values, 0 * levels, tolerance / 2, step
+    )
     return _Search(
-        choosing.lowered(source.base_mesh.triangles, levels, places < 0, budget),
+        np.where(is_new, enough, levels).astype(np.uint8),
         carried(search.sampled, places, sampled),
         carried(search.before, places, np.inf),
         carried(search.stuck, places, False),
@@ -285,13 +303,20 @@ def _within_tolerance(
         errors = yield from during(middle, end, source.errors(model, levels, usable))
         largest = errors.largest
         search = _raised(source, search, largest, goal, budget)
+        if (
+            not least.any()
+            and source.base_mesh.face_counts(search.levels).sum() > source.most_faces
+        ):
+            raise OutOfProportion
         has_risen = search.levels > levels
         # Refining waits until few levels are rising, so that it does many places at once.
         hopeless = (largest > goal) & ~has_risen
         is_due = source.can_refine and hopeless.sum() > has_risen.sum() / 2
         if is_due and (
             finer := (
-                yield from during(end, end, _refined(source, search, hopeless, usable, budget))
+                yield from during(
+                    end, end, _refined(source, search, hopeless, usable, step, budget)
+                )
             )
         ):
             search = finer
@@ -331,7 +356,7 @@ def _sampled(source: Relief | Dense, options: Options) -> Work[tuple[Heights, Ar
 
 def _bake_on_cage(
     name: str, source: Relief | Dense, options: Options, earlier: Baked | None
-) -> Work[tuple[Baked, Colours | None]]:
+) -> Work[Draft]:
     """A bake that starts on the present cage. `earlier` is one of the shape alone, on that cage.
     It has no colours if the cage may be refined yet, or has been."""
     base_mesh, budget = source.base_mesh, _budget(source, options)
@@ -362,9 +387,7 @@ def _bake_on_cage(
     return baked, colours
 
 
-def _bake_one(
-    name: str, source: Relief | Dense, options: Options
-) -> Work[tuple[Baked, Colours | None]]:
+def draft(name: str, source: Relief | Dense, options: Options) -> Work[Draft]:
     if not source.base_mesh.diagonal:
         raise MicrotessError("The mesh has no size; choose another.")
     share = 0.5 if source.appearance and source.can_refine else 1
@@ -377,14 +400,8 @@ def _bake_one(
     return baked, colours and _colours_at(source, colours, baked.micromesh.levels)
 
 
-def bake_all(sources: Sequence[tuple[str, Relief | Dense, Options]]) -> Work[list[Baked]]:
-    """Bakes each named source. The first one's options decide the palettes, which are shared."""
-    drafts = []
-    for done, each in enumerate(sources):
-        start, end = (0.9 * part / len(sources) for part in (done, done + 1))
-        drafts.append((yield from during(start, end, _bake_one(*each))))
-    yield 0.9
-    options = sources[0][2]
+def with_palettes(drafts: Sequence[Draft], options: Options) -> list[Baked]:
+    """Finishes bakes, which share their palettes."""
     coloured = [colours for _, colours in drafts if colours]
     made = iter(colourings(coloured, options.color_step, options.palettes))
     return [

@@ -19,7 +19,14 @@ from .lattice import Lattice
 from .tracer import FARTHEST
 
 HIGHEST_RELIEF = 1e12
-MOST_FACES_AT_ONCE = 1 << 24
+SAMPLED: dict[str, tuple[type, tuple[int, ...]]] = {
+    "positions": (np.float32, (3,)),
+    "directions": (np.float32, (3,)),
+    "heights": (np.float32, ()),
+    "triangles": (np.int32, ()),
+}
+"""The type of each output of `sampled`, and the shape of its rows."""
+RAYS = "positions", "directions", "triangles"
 
 
 def compacted(triangles: Array, vertex_count: int) -> tuple[Array, Array]:
@@ -220,8 +227,22 @@ class BaseMesh:
     def around(self, chosen: Array) -> Array:
         """Which triangles share a vertex with a chosen one."""
         is_used = np.zeros(len(self.positions), bool)
-        is_used[self.triangles[chosen]] = True
-        return np.asarray(is_used[self.triangles].any(axis=1))
+        is_used[self.triangles.compress(chosen, axis=0)] = True
+        a, b, c = is_used.take(self.triangles).T
+        return np.asarray(a | b | c)
+
+    @functools.cached_property
+    def _lattice(self) -> Lattice:
+        return Lattice(self.triangles, np.zeros(len(self.triangles), np.uint8))
+
+    def face_counts(self, levels: Array) -> Array:
+        """How many faces each triangle has at those levels, with its neighbours' vertices."""
+        return self._lattice.face_counts(levels)
+
+    @functools.cached_property
+    def sizes(self) -> Array:
+        """Each triangle's longest side."""
+        return np.asarray(side_lengths(self.positions.take(self.triangles, axis=0)).max(axis=1))
 
     @functools.cached_property
     def areas(self) -> Array:
@@ -268,21 +289,17 @@ class BaseMesh:
             micro=micro,
         )
 
+    def undisplaced(self, unit_scale: Sequence[float] | None = None) -> Surface:
+        return self.surface(self._lattice, np.zeros(self._lattice.size, np.float32), unit_scale)
+
     def rays(
-        self, lattice: Lattice, unit_scale: Sequence[float] | None = None
-    ) -> tuple[Array, Array, Array]:
-        """The finest sample at each point of the lattice, with its undisplaced position and its
-        direction."""
-        unit = np.float32(self.diagonal)
-        samples, base, _ = vertices_at(
-            self.surface(lattice, np.zeros(lattice.size, np.float32)), lattice
-        )
-        _, raised, _ = vertices_at(
-            self.surface(lattice, np.full(lattice.size, unit), unit_scale), lattice
-        )
-        raised -= base
-        raised /= unit
-        return samples, base, raised
+        self,
+        lattice: Lattice,
+        samples: Array | None = None,
+        unit_scale: Sequence[float] | None = None,
+    ) -> list[Array]:
+        """For these samples or all: the undisplaced position, the direction and a triangle."""
+        return sampled(self.undisplaced(unit_scale), lattice, RAYS, samples)
 
 
 @dataclass(frozen=True, eq=False)
@@ -357,20 +374,27 @@ def plan_levels(surface: Surface, levels: Array) -> Plan:
     return Planning(surface, settings, levels=levels).result()
 
 
-def filled(surface: Surface, lattice: Lattice, names: Sequence[str]) -> dict[str, Array]:
-    """These arrays of the surface, with each patch divided to its level."""
-    plan = plan_levels(surface, lattice.levels)
-    arrays = plan.allocate(names)
-    # Each thread needs about 100 bytes for each face of its patch, which are slow to come by.
-    threads = min(core.new_job().threads, max(MOST_FACES_AT_ONCE >> 2 * lattice.top, 1))
-    plan.fill(arrays, job=core.new_job(threads))
-    return arrays
-
-
-def vertices_at(surface: Surface, lattice: Lattice) -> tuple[Array, Array, Array]:
-    """The sample, position and height of each vertex that the lattice's levels make."""
-    arrays = filled(surface, lattice, ("positions", "vertex_patches", "vertex_patch_uvs"))
-    # Loose vertices come as patches after the real ones.
-    kept = arrays["vertex_patches"][:, 0] < len(lattice.levels)
-    positions, patches, patch_uvs = (each if kept.all() else each[kept] for each in arrays.values())
-    return lattice.locate(patches[:, 0], patch_uvs[:, :2]), positions, patch_uvs[:, 2]
+def sampled(
+    surface: Surface,
+    lattice: Lattice,
+    names: Sequence[str],
+    samples: Array | None = None,
+    plan: Plan | None = None,
+) -> list[Array]:
+    """These outputs of mt_sample_desc in microtess.h, which also describes the other arguments."""
+    samples = core.optional_array(samples, np.int32, (-1,), "the samples")
+    count = lattice.size if samples is None else len(samples)
+    arrays: dict[str, Array] = {
+        name: np.empty((count, *SAMPLED[name][1]), SAMPLED[name][0]) for name in names
+    }
+    description = core.new(
+        "mt_sample_desc",
+        surface=surface.handle,
+        lattice=lattice.handle,
+        plan=plan.handle if plan else core.ffi.NULL,
+        samples=core.pointer(samples),
+        count=count,
+        **{name: core.pointer(array) for name, array in arrays.items()},
+    )
+    core.check(core.library().mt_surface_sample(description, core.new_job()), "micro-mesh")
+    return list(arrays.values())

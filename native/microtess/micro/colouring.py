@@ -76,8 +76,10 @@ class Colouring:
     def rearranged(self, like: Lattice, corners: Array) -> "Colouring":
         assert self.lattice.splits is not None
         lattice = Lattice(like.triangles, like.levels, self.lattice.splits.ravel()[corners])
-        moved = self.on(lattice, self.lattice.samples_of(lattice, corners))
-        return dataclasses.replace(moved, numbers=self.numbers[corners[:, 0] // 3])
+        move = functools.partial(self.lattice.values_on, lattice, corners=corners)
+        tilts = None if self.tilts is None else move(self.tilts)
+        numbers = self.numbers[corners[:, 0] // 3]
+        return Colouring(lattice, self.palettes, numbers, move(self.entries), tilts)
 
     def on(self, lattice: Lattice, samples: Array) -> "Colouring":
         """The same on another lattice. `samples` gives ours for each of its own."""

@@ -102,8 +102,7 @@ class Canvas:
 
     @functools.cached_property
     def _directions(self) -> Array:
-        uniform = Lattice(self._lattice.triangles, np.full(len(self._lattice.levels), self.level))
-        return self._model.base_mesh.rays(uniform)[2]
+        return self._model.base_mesh.rays(self._lattice, self._vertex_samples)[1]
 
     def _lifts(self, positions: Array) -> Array:
         """Each sample's change of height: the distance along its direction to the sculpted surface,
@@ -208,7 +207,7 @@ class Canvas:
                 touched |= lattice.compare(marks, np.zeros(len(marks), np.float32))[0][:, 0] > 0
         levels = np.where(touched, self._lattice.levels, model.levels)
         lattice = Lattice(model.base_mesh.triangles, levels)
-        lengths = (self._lengths + lifts)[self._lattice.samples_of(lattice)]
+        lengths = self._lattice.values_on(lattice, self._lengths + lifts)
         colouring = None
         if model.colouring or (changes > UNCHANGED).any():
             split = Lattice(lattice.triangles, levels, self._split.splits)

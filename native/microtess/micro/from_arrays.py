@@ -19,7 +19,7 @@ from ..surface import Surface
 from ..tessellation import corner_values, height_layers
 from ..textures import Texture, extract_plane
 from .appearance import Appearance, CornerValues, Material, Picture, Source
-from .baking import Baked, Options, bake_all
+from .baking import Baked, Options, draft, with_palettes
 from .base_mesh import BaseMesh
 from .dense.source import Dense
 from .palette import DEFAULTS
@@ -122,4 +122,4 @@ def bake(
         if high
         else Relief(surface, layers, None, appearance, unfiltered)
     )
-    return finish(bake_all([(name, source, options)]))[0]
+    return with_palettes([finish(draft(name, source, options))], options)[0]

@@ -43,11 +43,7 @@ def for_segments(
     wanted = unrounded(segments)
     for drop in np.arange(0, 32, 0.25):
         levels = np.floor(wanted - drop).clip(least, MAX_LEVEL).astype(np.uint8)
-        count = int((4 ** levels.astype(np.int64)).sum())
-        if count <= budget and (
-            count == len(levels) * 4**least
-            or Lattice(base_mesh.triangles, levels).triangle_count <= budget
-        ):
+        if base_mesh.face_counts(levels).sum() <= budget:
             return levels, levels < np.floor(wanted - 0.1)
     raise MicrotessError(
         f"Level {least} makes {len(segments) * 4**least:,} triangles, but the budget is "
@@ -61,8 +57,9 @@ def _first(fits: Array, fine: Lattice) -> Array:
 
 
 def for_colour(colours: Colours, step: float) -> Array:
-    seen = perceived(colours.channels, colours.values) / np.float32(step)
-    worst, squares = colours.lattice.compare(seen, seen)
+    seen = perceived(colours.channels, colours.values)
+    seen /= np.float32(step)
+    worst, squares = colours.lattice.compare(seen, seen, SAME_AT_WORST)
     return _first((worst <= SAME_AT_WORST) & (squares <= SAME_ON_AVERAGE**2), colours.lattice)
 
 
@@ -70,10 +67,7 @@ def _phong_errors(base_mesh: BaseMesh) -> Array:
     """How far each triangle lies from Phong's curve, at each level. A side's bulge shrinks to a
     quarter with each."""
     lattice = Lattice(base_mesh.triangles, np.ones(len(base_mesh.triangles), np.uint8))
-    samples, positions, _ = base_mesh.rays(lattice)
-    points = np.zeros((lattice.size, 3), np.float32)
-    points[samples] = positions
-    lattice.copy_upward(points)
+    points = base_mesh.rays(lattice)[0]
     return np.asarray(lattice.compare(points, points)[0][:, :1] * 0.25 ** np.arange(MAX_LEVEL + 1))
 
 
@@ -97,19 +91,18 @@ def for_shape(
         return least, step or height_step(base_mesh, least, tolerance)
     bulges = _phong_errors(base_mesh) if base_mesh.phong else 0
     if step is None:
-        unrounded = fine.compare(lengths, lengths)[0] + bulges
+        unrounded = fine.compare(lengths, lengths, tolerance)[0] + bulges
         shaped = _first(unrounded <= tolerance * (1 - HEIGHT_THRESHOLD), fine)
         # At a box's corner the direction is 1.7 long, and rounding must leave room there too.
         step = height_step(base_mesh, np.maximum(least, shaped), 0.75 * tolerance)
-    stored = quantised_heights(fine, lengths, step) * (step / SUBSTEPS)
-    fits = fine.compare(lengths, stored)[0] + bulges <= tolerance
+    stored = np.multiply(quantised_heights(fine, lengths, step), step / SUBSTEPS, dtype=np.float32)
+    fits = fine.compare(lengths, stored, tolerance)[0] + bulges <= tolerance
     return _first(fits & (np.arange(MAX_LEVEL + 1) >= least[:, None]), fine), step
 
 
-def raised(triangles: Array, levels: Array, wanting: Array, errors: Array, budget: int) -> Array:
+def raised(base_mesh: BaseMesh, levels: Array, wanting: Array, errors: Array, budget: int) -> Array:
     """The levels, with one more for the wanting triangles. If the budget has no room for all, those
     with the largest errors go first."""
-    lattice = Lattice(triangles, 0 * levels)
     chosen = np.flatnonzero(wanting & (levels < MAX_LEVEL))
     chosen = chosen[np.argsort(-errors[chosen], kind="stable")]
 
@@ -119,17 +112,17 @@ def raised(triangles: Array, levels: Array, wanting: Array, errors: Array, budge
         return higher
 
     def cost(count: int) -> int:
-        return int(lattice.face_counts(with_first(count)).sum())
+        return int(base_mesh.face_counts(with_first(count)).sum())
 
     if cost(len(chosen)) <= budget:
         return with_first(len(chosen))
     return with_first(bisect.bisect_right(range(1, len(chosen)), budget, key=cost))
 
 
-def lowered(triangles: Array, levels: Array, first: Array, budget: int) -> Array:
+def lowered(base_mesh: BaseMesh, levels: Array, first: Array, budget: int) -> Array:
     """The levels, lowered until they fit the budget or are 0. Some triangles go `first`."""
-    lattice, levels = Lattice(triangles, 0 * levels), levels.copy()
-    while levels.any() and lattice.face_counts(levels).sum() > budget:
+    levels = levels.copy()
+    while levels.any() and base_mesh.face_counts(levels).sum() > budget:
         chosen = first & (levels > 0)
         levels[chosen if chosen.any() else levels == levels.max()] -= 1
     return levels

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -16,7 +17,7 @@ from ..tessellation import Mesh
 from ..views import View
 from . import shading, tilts
 from .animation import Animation, Clip
-from .base_mesh import BaseMesh, vertices_at
+from .base_mesh import BaseMesh, sampled
 from .colouring import Colouring
 from .lattice import Lattice
 
@@ -66,23 +67,22 @@ class Micromesh:
 
     @property
     def vertex_count(self) -> int:
-        parents = self.lattice.parents
-        return self.lattice.tiers[0].stop + int(np.count_nonzero(parents[:, 0] != parents[:, 1]))
+        return int(np.count_nonzero(self.lattice.is_new))
 
     @functools.cached_property
     def lengths(self) -> Array:
         """The heights in the cage's units."""
         return np.asarray(np.multiply(self.heights, self.step / SUBSTEPS, dtype=np.float32))
 
+    def positions(self, unit_scale: Sequence[float] | None = None) -> Array:
+        """Each sample's displaced position."""
+        surface = self.base_mesh.surface(self.lattice, self.lengths, unit_scale)
+        return sampled(surface, self.lattice, ("positions",))[0]
+
     @functools.cached_property
     def points(self) -> Array:
-        """Each sample's displaced position."""
-        surface = self.base_mesh.surface(self.lattice, self.lengths)
-        samples, positions, _ = vertices_at(surface, self.lattice)
-        points = np.zeros((self.lattice.size, 3), np.float32)
-        points[samples] = positions
-        self.lattice.copy_upward(points)
-        return points
+        """The positions, kept for the next time."""
+        return self.positions()
 
     @functools.cached_property
     def _errors(self) -> Array:
@@ -105,7 +105,7 @@ class Micromesh:
             self,
             base_mesh=base_mesh,
             lattice=lattice,
-            heights=self.heights[self.lattice.samples_of(lattice, corners)],
+            heights=self.lattice.values_on(lattice, self.heights, corners),
             colouring=self.colouring and self.colouring.rearranged(lattice, corners),
         )
 

@@ -1,6 +1,7 @@
 """Palettes: the arrays of vertex data that a micro-mesh's samples point into."""
 
 import functools
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ from ..core import Array
 from ..errors import MicrotessError
 from ..settings import BAKE_OPTIONS
 from ..srgb import to_srgb
+from .parts import slices, taken
 
 DEFAULTS: Mapping[str, tuple[float, ...]] = {
     "color": (0.8, 0.8, 0.8),
@@ -75,8 +77,7 @@ def in_order(names: Sequence[str] | set[str]) -> tuple[str, ...]:
 def perceived(channels: Sequence[str], values: Array) -> Array:
     """Coordinates in which a distance of 1 is one step of an 8-bit image."""
     result = np.empty(values.shape, np.result_type(values, np.float32))
-    # In parts that fit the cache, since the curve takes many passes.
-    for rows in (slice(start, start + 16384) for start in range(0, len(values), 16384)):
+    for rows in slices(slice(len(values))):
         for name, columns in columns_of(channels).items():
             own = values[rows, columns]
             if name != TILT and own.shape[1] == 3:
@@ -94,21 +95,24 @@ def storable(values: Array) -> Array:
 
 def distinct_rows(rows: Array) -> tuple[Array, Array]:
     """The distinct rows of whole numbers in rising order, and which of them each row is."""
-    codes = np.zeros(len(rows), np.int64)
-    for column in rows.T if len(rows) else ():
-        if int(codes.max()) >= 1 << 30:
+    spans = [(column.min(), int(np.ptp(column)) + 1) for column in rows.T if len(rows)]
+    is_small = math.prod(size for _, size in spans) < 1 << 30
+    codes: Array = np.zeros(len(rows), np.int32 if is_small else np.int64)
+    for column, (least, size) in zip(rows.T, spans, strict=False):
+        if not is_small and int(codes.max()) >= 1 << 30:
             codes = np.unique(codes, return_inverse=True)[1]
-        codes *= int(np.ptp(column)) + 1
+        codes *= size
         codes += column
-        codes -= column.min()
+        codes -= least
     if codes.max(initial=0) >= 8 * len(codes):
         _, firsts, numbers = np.unique(codes, return_index=True, return_inverse=True)
         return rows[firsts], numbers.astype(np.int32)
     # A picture's many samples have few codes, and a table of those needs no sorting.
     examples = np.full(codes.max() + 1, -1, np.int32)
-    examples[codes] = np.arange(len(codes), dtype=np.int32)
+    for part in slices(slice(len(codes))):
+        examples[codes[part]] = np.arange(part.start, part.stop, dtype=np.int32)
     used = examples >= 0
-    return rows[examples[used]], (np.cumsum(used, dtype=np.int32) - 1)[codes]
+    return rows[examples[used]], taken(np.cumsum(used, dtype=np.int32) - 1, codes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,11 +186,12 @@ def pooled(
 ) -> tuple[Palette, Array]:
     """An entry for each distinct key, with the mean of its values; and each row's entry."""
     distinct, entries = distinct_rows(keys)
-    weights = weights + 1e-6 * float(weights.mean()) + 1e-30
+    least = 1e-6 * float(weights.mean()) + 1e-30
     sums = np.zeros((len(distinct), values.shape[1] + 1))
     # In parts, since counting makes copies in 64 bits.
-    for rows in (slice(start, start + (1 << 18)) for start in range(0, len(entries), 1 << 18)):
+    for rows in slices(slice(len(entries)), 1 << 18):
+        owners, shares = entries[rows].astype(np.intp), weights[rows] + least
         for total, column in zip(sums.T, (*values[rows].T, 1), strict=True):
-            total += np.bincount(entries[rows], weights[rows] * column, len(distinct))
+            total += np.bincount(owners, shares * column, len(distinct))
     means = storable(sums[:, :-1] / sums[:, -1:])
     return Palette(name, channels, means, distinct[:, np.ptp(distinct, axis=0) > 0]), entries

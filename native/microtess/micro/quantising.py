@@ -1,7 +1,7 @@
 """Turns heights and colours into the whole numbers that a micro-mesh stores."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +13,7 @@ from .colouring import Colouring
 from .lattice import Lattice
 from .micromesh import SUBSTEPS
 from .palette import MAX_ENTRIES, TILT, Palette, columns_of, perceived, pooled, width_of
+from .parts import slices, taken
 from .tilts import TILT_STEP
 
 # A residual is rounded up only beyond this share of a step. Zeros cost least to store.
@@ -20,21 +21,26 @@ HEIGHT_THRESHOLD = 0.6
 COLOR_THRESHOLD = 0.65
 
 
-def _rounded(lattice: Lattice, wanted: Array, scale: float, unit: int, threshold: float) -> Array:
-    """Each column as mt_samples_round in microtess.h gives it."""
-    wanted = core.as_array(wanted, np.float32, (lattice.size, -1), "the samples")
-    columns = np.empty(wanted.shape[::-1], np.int32)
-    for number, column in enumerate(columns):
-        status = core.library().mt_samples_round(
-            core.pointer(lattice.parents),
-            lattice.size,
-            core.pointer(wanted.ravel()[number:]),
-            len(columns),
-            scale,
-            unit,
-            threshold,
-            core.pointer(column),
+def _rounded(
+    lattice: Lattice, wanted: Callable[[slice], Array], scale: float, unit: int, threshold: float
+) -> Array:
+    """Each column as mt_samples_round in microtess.h gives it. `wanted` gives a part's rows."""
+    columns = np.empty((wanted(slice(0, 0)).shape[1], lattice.size), np.int32)
+    for part in (each for tier in lattice.tiers for each in slices(tier, 1 << 19)):
+        rows = core.as_array(wanted(part), np.float32, (part.stop - part.start, -1), "the samples")
+        description = core.new(
+            "mt_round_desc",
+            lattice=lattice.handle,
+            begin=part.start,
+            end=part.stop,
+            width=len(columns),
+            wanted=core.pointer(rows),
+            scale=scale,
+            unit=unit,
+            threshold=threshold,
+            values=core.pointer(columns),
         )
+        status = core.library().mt_samples_round(description, core.new_job())
         if status == core.constant("over_budget"):
             raise MicrotessError("The values span too many steps; raise the tolerance or the step.")
         core.check(status, "lattice")
@@ -44,12 +50,18 @@ def _rounded(lattice: Lattice, wanted: Array, scale: float, unit: int, threshold
 def quantised_heights(lattice: Lattice, lengths: Array, step: float) -> Array:
     """Rounds lengths to whole steps. Each is measured from its parents as they are stored, so
     errors do not add up."""
-    return _rounded(lattice, lengths[:, None], SUBSTEPS / step, SUBSTEPS, HEIGHT_THRESHOLD)[:, 0]
+    scale = SUBSTEPS / step
+    return _rounded(lattice, lambda part: lengths[part, None], scale, SUBSTEPS, HEIGHT_THRESHOLD)[
+        :, 0
+    ]
 
 
 def tilt_steps(lattice: Lattice, tilts: Array) -> Array:
     """Rounds tilts to whole steps. Those that are whole already stay as they are."""
-    return _rounded(lattice, tilts.clip(-1, 1), 1 / TILT_STEP, 1, COLOR_THRESHOLD).clip(-128, 128)
+    steps = _rounded(
+        lattice, lambda part: tilts[part].clip(-1, 1), 1 / TILT_STEP, 1, COLOR_THRESHOLD
+    )
+    return np.asarray(steps.clip(-128, 128, out=steps))
 
 
 @dataclass(frozen=True)
@@ -68,7 +80,11 @@ class Colours:
     def sample_numbers(self) -> Array:
         """Each sample's palette, or one number for all."""
         is_one = len(self.palettes) == 1
-        return self.numbers[0] if is_one else self.numbers[self.lattice.patch_uvs[0]]
+        return (
+            self.numbers[0]
+            if is_one
+            else taken(self.numbers.astype(np.int32), self.lattice.places(slice(None))[0])
+        )
 
     def part(self, name: str, channels: tuple[str, ...]) -> tuple[Array | slice, Array | slice]:
         """The rows and columns of a palette's values. They are slices where that saves a copy."""
@@ -81,8 +97,14 @@ class Colours:
 
     def keys(self, step: float) -> Array:
         channels = tuple(name for name in self.channels if name != TILT)
-        seen = perceived(channels, self.values[:, : width_of(channels)])
-        return _rounded(self.lattice, seen, 1 / step, 1, COLOR_THRESHOLD)
+        values = self.values[:, : width_of(channels)]
+        return _rounded(
+            self.lattice,
+            lambda part: perceived(channels, values[part]),
+            1 / step,
+            1,
+            COLOR_THRESHOLD,
+        )
 
     def tilts(self) -> Array | None:
         """The tilts as files hold them, or None if they tilt nothing."""
@@ -144,7 +166,8 @@ def colourings(models: Sequence[Colours], step: float, given: Sequence[Palette])
             ]
         )
         firsts = np.cumsum([0, *(len(moves[name]) for name in model.palettes)])
-        entries = table.astype(np.int32)[own + firsts.astype(np.int32)[model.sample_numbers]]
+        own += firsts.astype(np.int32)[model.sample_numbers]
+        entries = taken(table.astype(np.int32), own)
         result.append(
             Colouring(model.lattice, tuple(used), numbers[model.numbers], entries, model.tilts())
         )

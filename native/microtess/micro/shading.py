@@ -10,6 +10,7 @@ from ..plan import Plan
 from ..views import PlacedView
 from .colouring import Colouring
 from .palette import TILT
+from .parts import taken
 
 
 def can_filter(placed_view: PlacedView | None) -> bool:
@@ -36,7 +37,7 @@ def vertex_triangles(plan: Plan, arrays: Mapping[str, Array]) -> Array:
 
 
 def _with_tilts(rows: Array, colouring: Colouring, samples: Array) -> Array:
-    return rows if colouring.tilts is None else np.hstack([rows, colouring.tilts[samples]])
+    return rows if colouring.tilts is None else np.hstack([rows, taken(colouring.tilts, samples)])
 
 
 def values(
@@ -54,13 +55,13 @@ def values(
     shown[triangles] = plan.levels()
     owners = vertex_triangles(plan, arrays)
     samples = lattice.locate(owners, arrays["vertex_patch_uvs"][:, :2], shown)
-    entries = colouring.entries[samples]
-    of_vertices = np.take(rows, entries, axis=0)
+    entries = taken(colouring.entries, samples)
+    of_vertices = taken(rows, entries)
     if not plan.has_faces or not (colouring.is_split or can_filter(placed_view)):
         return "point", _with_tilts(of_vertices, colouring, samples)
 
     corners = arrays["corner_vertices"].ravel()
-    owners = triangles[arrays["face_patches"].ravel()]
+    owners = taken(triangles, arrays["face_patches"].ravel())
     if placed_view and can_filter(placed_view):
         given = {
             "positions": core.as_array(
@@ -91,7 +92,9 @@ def values(
     if not colouring.is_split:
         return "point", of_vertices
 
-    near = np.flatnonzero(np.repeat(colouring.touches_split[owners], 3))
+    u, v = arrays["vertex_patch_uvs"].T[:2]
+    near = np.flatnonzero(taken((u == 0) | (v == 0) | (u + v >= 1), corners))
+    near = near[colouring.touches_split[owners[near // 3]]]
     own = lattice.locate(owners[near // 3], arrays["corner_patch_uvs"].reshape(-1, 2)[near], shown)
     # Where colour breaks, each side keeps its own, or a near view would smear the border.
     broken = np.zeros(len(entries), bool)
@@ -100,7 +103,7 @@ def values(
     if colouring.tilts is not None:
         differ |= (colouring.tilts[own] != colouring.tilts[samples[vertices]]).any(axis=1)
     broken[vertices[differ]] = True
-    of_corners = np.take(of_vertices, corners, axis=0)
+    of_corners = taken(of_vertices, corners)
     kept = broken[vertices]
     of_corners[near[kept]] = _with_tilts(rows[colouring.entries[own[kept]]], colouring, own[kept])
     return "corner", of_corners

@@ -2,7 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Generator, Sequence
+import math
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,11 +14,13 @@ from ..progress import Work, during
 from ..settings import STORED_TRIANGLES
 from ..surface import Surface
 from .appearance import Appearance, Picture
-from .base_mesh import Bands, BaseMesh, blend, side_lengths, vertices_at
+from .base_mesh import Bands, BaseMesh, blend, plan_levels, sampled
 from .lattice import Lattice
 from .levels import for_segments
-from .measuring import Errors, Faces, measure, measured_batches
+from .measuring import Errors, Faces, Gauge
 from .micromesh import Micromesh
+from .palette import width_of
+from .parts import slices
 from .tracer import Tracer
 
 BATCH = 1 << 18
@@ -30,14 +33,20 @@ PROGRAM_TOLERANCE = 2e-4
 
 
 def batches(count: int) -> Generator[tuple[slice, float], None, None]:
-    for start in range(0, count, BATCH):
-        yield slice(start, start + BATCH), start / count
+    for batch in slices(slice(count), BATCH):
+        yield batch, batch.start / count
 
 
-def spacings(lattice: Lattice) -> Array:
-    """Each sample's distance to its neighbours, in sides of its triangle."""
-    sizes = [tier.stop - tier.start for tier in lattice.tiers]
-    return np.repeat(np.float32(0.5) ** np.arange(len(sizes), dtype=np.float32), sizes)
+def channels_on(
+    lattice: Lattice, appearance: Appearance, read: Callable[[Array, Array, Array], Array]
+) -> Work[Array]:
+    """The appearance's channels for each sample. `read` has the arguments of `Appearance.at`."""
+    values = np.empty((lattice.size, width_of(appearance.channels)), np.float32)
+    for batch, progress in batches(lattice.size):
+        yield progress
+        for part in slices(batch):
+            values[part] = read(*lattice.places(part), lattice.spacings(part))
+    return values
 
 
 @dataclass(frozen=True)
@@ -47,8 +56,12 @@ class Heights:
     lattice: Lattice
     values: Array
     """Per sample."""
-    rays: int = 0
+    is_cast: bool = False
     missed: int = 0
+
+    @property
+    def rays(self) -> int:
+        return int(np.count_nonzero(self.lattice.is_new)) if self.is_cast else 0
 
 
 @dataclass(frozen=True)
@@ -63,21 +76,6 @@ class _Traced:
     has_misses: bool
 
 
-def expanded(model: Micromesh, with_uvs: bool = True) -> Faces:
-    return Faces.of(model.base_mesh.surface(model.lattice, model.lengths), model.lattice, with_uvs)
-
-
-def distances_to(target: Tracer, ours: Faces, chosen: Array, tolerance: float) -> Work[Errors]:
-    """For each chosen triangle of the cage, how far its part of our mesh lies from the target."""
-    ours = ours.on(chosen)
-    assert ours.patches is not None
-    errors = Errors.zeros(len(chosen))
-    for batch, found, _ in measured_batches(ours, tolerance, target=target):
-        errors = errors.joined(found.by_owner(ours.patches[batch], len(chosen)))
-        yield min(batch.stop / len(ours.patches), 1)
-    return errors
-
-
 class Relief:
     """A surface whose patches are the base mesh's triangles, with what displaces it.
 
@@ -87,6 +85,7 @@ class Relief:
 
     can_refine = False
     is_measured = True
+    most_faces = math.inf
 
     def __init__(
         self,
@@ -123,8 +122,7 @@ class Relief:
         base_mesh = self.base_mesh
         corners = cage.patch_corners[:, :3]
         if projection := layer.projection(cage.positions):
-            sides = side_lengths(base_mesh.positions[base_mesh.triangles]).max(axis=1)
-            texels = sides * (projection.repeats * layer.shape[::-1]).max()
+            texels = base_mesh.sizes * (projection.repeats * layer.shape[::-1]).max()
         else:
             assert layer.uvs is not None
             texels = Picture(layer.texture, layer.uvs[corners] @ layer.matrix()[:, :2].T).texels()
@@ -171,15 +169,13 @@ class Relief:
         """How far a point may lie beside its ray, and still count as on it."""
         return 1e-5 * self.base_mesh.diagonal + 1e-6 * float(np.abs(self.base_mesh.positions).max())
 
-    def _sampled(self, lattice: Lattice, with_points: bool = True) -> tuple[Array, Array]:
-        """The surface's position and height at the finest samples, and zeros at the others."""
-        samples, positions, heights = vertices_at(self._surface, lattice)
-        points = np.zeros((lattice.size, 3), np.float32)
-        values = np.zeros(lattice.size, np.float32)
-        values[samples] = heights / self._least_scale
-        if with_points:
-            points[samples] = positions
-        return points, values
+    def _sampled(self, lattice: Lattice, name: str) -> Array:
+        """The surface's positions or heights at the samples, filtered as the modifier has them."""
+        plan = plan_levels(self._surface, lattice.levels)
+        (values,) = sampled(self._surface, lattice, (name,), plan=plan)
+        if name == "heights":
+            values /= self._least_scale
+        return values
 
     @functools.cached_property
     def _has_own_heights(self) -> bool:
@@ -188,9 +184,9 @@ class Relief:
         lattice = Lattice(
             self.base_mesh.triangles, np.maximum(self._levels(PROBED_TRIANGLES), least)
         )
-        points, values = self._sampled(lattice)
-        samples, origins, directions = self.base_mesh.rays(lattice)
-        gaps = origins + directions * values[samples, None] - points[samples]
+        origins, directions, _ = self.base_mesh.rays(lattice)
+        reached = origins + directions * self._sampled(lattice, "heights")[:, None]
+        gaps = reached - self._sampled(lattice, "positions")
         return bool(np.abs(gaps).max() <= self._noise)
 
     def survey(self) -> Work[tuple[Array, Array]]:
@@ -204,10 +200,11 @@ class Relief:
         if self._is_flat:
             return Heights(lattice, np.zeros(lattice.size, np.float32))
         self._finest = None
-        points, values = self._sampled(lattice, not self._has_own_heights)
-        if not self._has_own_heights:
-            values = yield from self._trace(lattice, points)
-        lattice.copy_upward(values)
+        if self._has_own_heights:
+            values = self._sampled(lattice, "heights")
+        else:
+            values = yield from self._trace(lattice, self._sampled(lattice, "positions"))
+            lattice.copy_upward(values)
         self._finest = Heights(lattice, values)
         return self._finest
 
@@ -219,7 +216,7 @@ class Relief:
             found = yield from self.heights(Lattice(lattice.triangles, levels))
         if np.array_equal(lattice.levels, found.lattice.levels):
             return found
-        return Heights(lattice, found.values[found.lattice.samples_of(lattice)])
+        return Heights(lattice, found.lattice.values_on(lattice, found.values))
 
     def needed(self, levels: Array, _step: float) -> Array:
         """Which triangles `errors` needs at their levels."""
@@ -228,7 +225,8 @@ class Relief:
     def _trace(self, lattice: Lattice, points: Array) -> Work[Array]:
         """The heights at which the finest samples' rays meet the surface. A ray that passes its
         border goes as near as it can to the sample's own point, which is in `points`."""
-        samples, origins, directions = self.base_mesh.rays(lattice)
+        samples = lattice.finest
+        origins, directions, _ = self.base_mesh.rays(lattice, samples)
         offsets = points[samples] - origins
         along = (offsets * directions).sum(axis=1) / np.maximum((directions**2).sum(axis=1), 1e-20)
         values = np.zeros(lattice.size, np.float32)
@@ -238,7 +236,7 @@ class Relief:
         self._traced = None
         if not len(aside):
             return values
-        mesh = Faces.of(self._surface, lattice)
+        mesh = Faces.of(lattice, points, with_uvs=True)
         assert mesh.patches is not None and mesh.patch_uvs is not None
         tracer = Tracer(mesh.positions, mesh.triangles)
         reach = 2 * float(np.linalg.norm(offsets, axis=1).max())
@@ -260,12 +258,11 @@ class Relief:
 
     def colours(self, lattice: Lattice) -> Work[Array]:
         """The channels at the points that `heights` found last, for the same levels."""
-        assert self.appearance
-        shares, materials = spacings(lattice), self.appearance.numbers
-        parts = []
-        for batch, progress in batches(lattice.size):
-            yield progress
-            triangles, patch_uvs = (each[batch] for each in lattice.patch_uvs)
+        appearance = self.appearance
+        assert appearance
+        materials = appearance.numbers
+
+        def read(triangles: Array, patch_uvs: Array, shares: Array) -> Array:
             if traced := self._traced:
                 samples = traced.lattice.locate(triangles, patch_uvs)
                 landed = traced.triangles[samples]
@@ -273,29 +270,47 @@ class Relief:
                 moved = (landed >= 0) & (materials[landed] == materials[triangles])
                 triangles = np.where(moved, landed, triangles)
                 patch_uvs = np.where(moved[:, None], traced.patch_uvs[samples], patch_uvs)
-            parts.append(self.appearance.at(triangles, patch_uvs, shares[batch]))
-        return np.concatenate(parts)
+            return appearance.at(triangles, patch_uvs, shares)
 
-    def _errors_along(
-        self, ours: Faces, chosen: Array, levels: Array, tolerance: float
-    ) -> Work[Errors]:
+        return channels_on(lattice, appearance, read)
+
+    def _gauge(self, positions: Array, tolerance: float, target: Tracer | None = None) -> Gauge:
+        """One that measures from the surface, at the levels that show all its detail."""
+        levels = self._levels(STORED_TRIANGLES)
+        return Gauge(
+            positions,
+            tolerance,
+            surface=self._surface,
+            levels=levels,
+            target=target,
+            others=self._errors,
+        )
+
+    def _errors_along(self, model: Micromesh, chosen: Array, tolerance: float) -> Work[Errors]:
         """The errors of the chosen triangles, where each point of the surface lies over its own."""
-        faces, errors = ours.on(chosen), Errors.zeros(len(chosen))
-        assert faces.patches is not None
-        is_doubtful = np.zeros(len(faces.patches), bool)
-        for batch, found, _ in measured_batches(faces, tolerance, self._surface, levels):
-            # A band slides points along the surface, so one may lie over the face beside its own.
-            if self.base_mesh.bands:
-                is_doubtful[batch] = found.largest > tolerance
-                found.replace(is_doubtful[batch], Errors.zeros(1))
-            errors = errors.joined(found.by_owner(faces.patches[batch], len(chosen)))
-            yield 0.7 * min(batch.stop / len(faces.patches), 1)
-        if not is_doubtful.any():
+        lattice, positions, count = model.lattice, model.positions(), len(chosen)
+        gauge, errors, slid = self._gauge(positions, tolerance), Errors.zeros(count), []
+        for plain, doubtful, progress in gauge.sieved(lattice, positions, chosen):
+            errors = errors.joined(plain)
+            for faces, found, _ in gauge.batches(doubtful):
+                assert faces.patches is not None
+                # A band slides points along the surface, so one may lie over the next face.
+                if self.base_mesh.bands and (beyond := found.largest > tolerance).any():
+                    slid.append(faces.only(beyond))
+                    found.replace(beyond, Errors.zeros(1))
+                errors = errors.joined(found.by_owner(faces.patches, count))
+                yield 0.8 * progress
+            yield 0.8 * progress
+        if not slid:
             return errors
-        patches, faces = faces.patches[is_doubtful], faces.only(is_doubtful)
-        target = Tracer(ours.positions, ours.beside(faces).triangles)
-        again = measure(faces, tolerance, surface=self._surface, levels=levels, target=target)
-        return errors.joined((yield from during(0.7, 1, again))[0].by_owner(patches, len(chosen)))
+        faces = Faces.joined(slid)
+        assert faces.patches is not None
+        near = self.base_mesh.around(np.bincount(faces.patches, minlength=count) > 0)
+        target = Tracer(positions, Faces.of(lattice, positions, near).beside(faces).triangles)
+        found, _ = yield from during(
+            0.8, 1, self._gauge(positions, tolerance, target).measure(faces)
+        )
+        return errors.joined(found.by_owner(faces.patches, count))
 
     def errors(self, model: Micromesh, _levels: Array, tolerance: float) -> Work[Errors]:
         """How far the unfiltered surface lies from each of the model's triangles. Only those around
@@ -307,21 +322,20 @@ class Relief:
         if not changed.any():
             return self._errors
         self._measured = model.levels
-        ours, count = expanded(model), len(changed)
-        assert ours.patches is not None
-        surface, levels = self._surface, self._levels(STORED_TRIANGLES)
+        self._errors.replace(changed | (self._traced is not None), Errors.zeros(1))
         if self._traced is None:
-            found = yield from self._errors_along(ours, changed, levels, tolerance)
+            found = yield from self._errors_along(model, changed, tolerance)
             self._errors.replace(changed, found.only(changed))
             return self._errors
-        target = Tracer(ours.positions, ours.triangles)
-        found, nearest = yield from during(
-            0, 0.7, measure(ours, tolerance, surface=surface, levels=levels, target=target)
-        )
+        ours, count = Faces.of(model.lattice, model.positions(), with_uvs=True), len(changed)
+        assert ours.patches is not None
+        gauge = self._gauge(ours.positions, tolerance, Tracer(ours.positions, ours.triangles))
+        found, nearest = yield from during(0, 0.7, gauge.measure(ours))
         errors = found.by_owner(ours.patches[nearest], count)
         if self._traced.has_misses:
             # Then the micro-mesh reaches past the surface's border.
-            outward = distances_to(self._traced.tracer, ours, np.ones(count, bool), tolerance)
+            gauge = Gauge(ours.positions, tolerance, target=self._traced.tracer)
+            outward = gauge.by_triangle(model.lattice, ours.positions, np.ones(count, bool))
             errors = errors.joined((yield from during(0.7, 1, outward)))
         self._errors = errors
         return errors

@@ -32,7 +32,12 @@ class Tracer:
         self.triangles = core.as_array(triangles, np.int32, (-1, 3), "the dense faces")
         if not len(self.triangles):
             raise MicrotessError("The dense mesh has no faces; choose another.")
-        if not np.abs(self.positions).max(initial=0) < FARTHEST:
+        if (
+            not -FARTHEST
+            < self.positions.min(initial=0)
+            <= self.positions.max(initial=0)
+            < FARTHEST
+        ):
             raise MicrotessError(
                 f"The dense mesh has coordinates that are not finite, or beyond {FARTHEST:g}; "
                 "move them."
@@ -50,8 +55,11 @@ class Tracer:
         core.check(status, "dense mesh")
         self.handle = core.ffi.gc(handle[0], lib.mt_tracer_free)
 
-    def nearest(self, points: ArrayLike) -> Hits:
-        return self._trace(core.as_array(points, np.float32, (-1, 3), "the points"), None, None, 0)
+    def nearest(self, points: ArrayLike, max_distances: ArrayLike | None = None) -> Hits:
+        """The mesh's nearest points, which are found sooner if far ones may be missed."""
+        starts = core.as_array(points, np.float32, (-1, 3), "the points")
+        limits = core.optional_array(max_distances, np.float32, starts.shape[:1], "the distances")
+        return self._trace(starts, None, limits, 0)
 
     def cast(
         self, origins: ArrayLike, directions: ArrayLike, max_distances: ArrayLike, facing: int = 0

@@ -7,8 +7,9 @@ import numpy as np
 from ..core import Array
 from ..errors import MicrotessError
 from . import tilts
-from .base_mesh import Bands, BaseMesh, plan_levels, vertices_at
+from .base_mesh import Bands, BaseMesh
 from .lattice import Lattice
+from .measuring import Faces
 from .micromesh import SUBSTEPS, Micromesh
 from .tracer import Tracer
 
@@ -98,10 +99,7 @@ def transformed(model: Micromesh, linear: Array) -> tuple[Micromesh, tuple[float
     )
     if stretches[0] - stretches[2] <= 1e-3 * stretches[0] and len(set(base.unit_scale)) == 1:
         return moved, (1, 1, 1)
-    plan = plan_levels(base.surface(model.lattice, model.lengths), model.levels)
-    arrays = plan.allocate(("positions", "corner_vertices"))
-    plan.fill(arrays)
-    wanted, faces = arrays["positions"] @ linear.T, arrays["corner_vertices"].reshape(-1, 3)
+    wanted = model.positions() @ linear.T
     # Heights measured in the first space are the old ones if the stretch runs along the axes. The
     # second suits a flat cage that was stretched at a slant.
     scales = [
@@ -109,28 +107,26 @@ def transformed(model: Micromesh, linear: Array) -> tuple[Micromesh, tuple[float
         (1, 1, 1),
     ]
     unit_scale = min(scales, key=lambda each: _slide(moved, each, wanted))
-    return _traced(moved, unit_scale, wanted, faces), unit_scale
+    return _traced(moved, unit_scale, wanted), unit_scale
 
 
 def _slide(moved: Micromesh, unit_scale: tuple[float, ...], wanted: Array) -> float:
     """How far the wanted vertices lie beside their rays, on average."""
-    _, starts, directions = moved.base_mesh.rays(moved.lattice, unit_scale)
+    starts, directions, _ = moved.base_mesh.rays(moved.lattice, unit_scale=unit_scale)
     aside = np.linalg.norm(np.cross(wanted - starts, directions), axis=1)
     return float(np.mean(aside / np.maximum(np.linalg.norm(directions, axis=1), 1e-30)))
 
 
-def _traced(
-    moved: Micromesh, unit_scale: tuple[float, ...], wanted: Array, faces: Array
-) -> Micromesh:
-    """Mends the heights, so that the vertices lie on the wanted mesh."""
+def _traced(moved: Micromesh, unit_scale: tuple[float, ...], wanted: Array) -> Micromesh:
+    """Mends the heights, so that the samples lie on the mesh through their wanted positions."""
     lattice, size = moved.lattice, moved.base_mesh.diagonal
-    surface = moved.base_mesh.surface(lattice, moved.lengths, unit_scale)
-    samples, found, _ = vertices_at(surface, lattice)
+    found = moved.positions(unit_scale)
     gaps = np.linalg.norm(wanted - found, axis=1)
     if gaps.max() <= NEGLIGIBLE * size:
         return moved
 
-    directions = moved.base_mesh.rays(lattice, unit_scale)[2]
+    faces = Faces.of(lattice, wanted).triangles
+    directions = moved.base_mesh.rays(lattice, unit_scale=unit_scale)[1]
     lengths = np.maximum(np.linalg.norm(directions, axis=1), 1e-30)
     hits = Tracer(wanted, faces).cast(found, directions, (4 * gaps + NEGLIGIBLE * size) / lengths)
     # A ray that passes the border goes as near to its old point as it can.
@@ -147,8 +143,6 @@ def _traced(
             "The mesh was stretched at a slant since the bake, which the micro-mesh's heights "
             "cannot follow; undo that and leave the scale or the rotation unapplied, or bake again."
         )
-    offsets = np.zeros((lattice.size, 1), np.float32)
-    offsets[samples, 0] = changes
-    lattice.copy_upward(offsets)
-    steps = np.round(offsets[:, 0] * SUBSTEPS / moved.step).astype(np.int32)
+    lattice.copy_upward(changes)
+    steps = np.round(changes * SUBSTEPS / moved.step).astype(np.int32)
     return dataclasses.replace(moved, heights=moved.heights + steps)

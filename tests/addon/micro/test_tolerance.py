@@ -7,7 +7,9 @@ import pytest
 import microtess
 from microtess.micro import sources
 from microtess.micro.dense import source as dense
+from microtess.progress import finish
 from microtess_addon.inputs import micromeshes
+from microtess_addon.micro import baking
 from support import shapes
 from support.baking import distances
 from support.checker import arrays
@@ -207,3 +209,23 @@ def test_a_flat_shaded_cube_keeps_it_without_rays(kind, monkeypatch):
     tolerance = 12**0.5 / 1e4 if kind == "default" else 1e-3
     assert distances(result(obj), wanted).max() <= report["max_error"] * 1.05 <= tolerance
     assert report["triangles"] < 3e5
+
+
+def test_coarse_facets_stay_their_own_cage_unless_one_is_asked_for(monkeypatch):
+    """Heights would follow the edges of this crumpled ball only with millions of triangles."""
+    monkeypatch.setattr(dense, "LEAST_TRIANGLES", 50_000)
+    obj = primitive("uv_sphere", segments=40, ring_count=21)
+    places = points(obj) * np.random.default_rng(0).uniform(0.99, 1.01, (len(obj.data.vertices), 1))
+    obj.data.vertices.foreach_set("co", places.ravel())
+    fine = primitive("ico_sphere", True, subdivisions=6, location=(3, 0, 0))
+    outcomes = finish(baking.bake([obj, fine], baking.Request()))
+    assert set(bpy.context.scene.objects.keys()) == {obj.name, fine.name, f"{fine.name} Micro"}
+    assert outcomes[0].obj == obj and not obj.hide_render and fine.hide_render
+    assert "Cage Triangles" in outcomes[0].warnings[0] and not outcomes[1].warnings
+    assert outcomes[0].baked.micromesh.triangle_count == 1600
+    assert points(obj) == pytest.approx(places, abs=1e-6)
+
+    monkeypatch.setattr(baking, "MOST_PER_FACET", 1)
+    change(obj, micromesh=False)
+    request = baking.Request(cage_triangles=200, options=baking.Options(tolerance=0.01))
+    assert len(finish(baking.bake([obj], request))[0].obj.data.polygons) < 400

@@ -7,7 +7,6 @@ import pytest
 
 import microtess
 from microtess.micro import transforming
-from microtess.micro.base_mesh import vertices_at
 from microtess.micro.mtess import file
 from support import mtess_reader, shapes
 from support.checker import check_mesh
@@ -54,7 +53,7 @@ def test_the_bands_go_along_with_a_mirror_a_scale_and_a_flip():
     model = grown_cube(shapes.hills(16) - 0.2)
 
     def points(each):
-        found = vertices_at(each.base_mesh.surface(each.lattice, each.lengths), each.lattice)[1]
+        found = each.points[each.lattice.finest]
         return found[np.argsort(found @ (1, np.pi**2, np.e**5))]
 
     mirror = np.diag([-2.0, 2, 2])

@@ -1,16 +1,18 @@
 """A dense mesh as the source of a bake."""
 
+import math
+
 import numpy as np
 
 from ...core import Array
 from ...errors import MicrotessError
-from ...progress import Work
+from ...progress import Work, during
 from ..appearance import Appearance
-from ..base_mesh import BaseMesh, area_vectors, blend, side_lengths
+from ..base_mesh import RAYS, BaseMesh, area_vectors, blend, sampled
 from ..lattice import Lattice
-from ..measuring import Errors, Faces, measure
+from ..measuring import Errors, Faces, Gauge
 from ..micromesh import Micromesh
-from ..sources import LEAST_TRIANGLES, Heights, batches, distances_to, expanded, spacings
+from ..sources import LEAST_TRIANGLES, Heights, batches, channels_on
 from ..tracer import Tracer
 from .decimation import Decimation
 
@@ -18,39 +20,6 @@ from .decimation import Decimation
 def carried(values: Array, places: Array, others: Array | float) -> Array:
     """The values at those places, and the others where a place is -1."""
     return np.where(places >= 0, values[places], others).astype(values.dtype)
-
-
-class _Casts:
-    """The lengths of the rays that were cast, in a triangular block for each of the cage's
-    triangles. One that is not known is infinite."""
-
-    def __init__(self, count: int) -> None:
-        self._levels, self._starts = np.full(count, -1), np.zeros(count, np.int32)
-        self._lengths = np.full(1, np.inf, np.float32)
-
-    def _places(self, triangles: Array, patch_uvs: Array) -> Array:
-        """Where each point is kept, or 0 if it is not on its triangle's grid."""
-        sides = ((1 << self._levels + 1) >> 1).astype(np.int32).take(triangles)
-        u, v = (each * sides.astype(np.float32) for each in patch_uvs.T)
-        i, j = u.astype(np.int32), v.astype(np.int32)
-        places = self._starts.take(triangles) + (j * (2 * sides + 3 - j) >> 1) + i
-        return np.asarray(places * ((i == u) & (j == v) & (sides > 0)))
-
-    def get(self, triangles: Array, patch_uvs: Array) -> Array:
-        return self._lengths.take(self._places(triangles, patch_uvs))
-
-    def put(self, levels: Array, triangles: Array, patch_uvs: Array, lengths: Array) -> None:
-        """Keeps the rays of all samples at these levels."""
-        grown = np.flatnonzero(levels > self._levels)
-        self._levels[grown] = levels[grown]
-        sizes = ((1 << self._levels[grown]) + 1) * ((1 << self._levels[grown]) + 2) // 2
-        self._starts[grown] = len(self._lengths) + np.cumsum(sizes) - sizes
-        self._lengths = np.concatenate([self._lengths, np.full(sizes.sum(), np.inf, np.float32)])
-        self._lengths[self._places(triangles, patch_uvs)] = lengths
-        self._lengths[0] = np.inf
-
-    def carry(self, places: Array) -> None:
-        self._levels, self._starts = carried(self._levels, places, -1), self._starts[places]
 
 
 class Dense:
@@ -66,13 +35,15 @@ class Dense:
         appearance: Appearance | None,
         name: str,
         decimation: Decimation | None = None,
+        most_faces: float = math.inf,
     ) -> None:
         """`name` is for the palette, which all its materials share. A base mesh that is that of a
-        `decimation` can be refined."""
+        `decimation` can be refined. A shape that needs over `most_faces` is not worth baking."""
         self.base_mesh = base_mesh
         self.appearance = appearance
         self.name = name
         self.decimation = decimation
+        self.most_faces = most_faces
         self._tracer = Tracer(positions, triangles)
         positions, triangles = self._tracer.positions, self._tracer.triangles
         self._normals = area_vectors(positions, triangles)
@@ -95,14 +66,20 @@ class Dense:
         self._inward = Errors.zeros(len(triangles))
         self._owners = np.full(len(triangles), -1, np.int32)
 
-        # For each of the cage's triangles: how far its rays go, how many faces it had when the
-        # dense faces over it were measured, and its own errors, if they are up to date.
+        # For each of the cage's triangles: its gap from the dense mesh, how far its rays go, how
+        # many faces it had when the dense faces over it were measured, and its own errors, if they
+        # are up to date.
         count = len(base_mesh.triangles)
-        self._max_distances = np.full(count, np.nan)
+        self._gaps, self._max_distances = np.full((2, count), np.nan, np.float32)
         self._measured_faces = np.zeros(count, int)
         self._outward = Errors.zeros(count)
         self._has_outward = np.zeros(count, bool)
-        self._casts = _Casts(count)
+        # The lengths of the rays that were cast, which are NaN for a miss. After the cage has been
+        # refined, the places give the triangle of that lattice for each of its own.
+        self._cast = Heights(
+            Lattice(base_mesh.triangles[:0], np.empty(0, int)), np.empty(0, np.float32)
+        )
+        self._places = np.full(count, -1)
         self._step = 0.0
         self._facing = 0
 
@@ -127,38 +104,46 @@ class Dense:
         self._owners = np.where(self._owners < 0, under, self._owners)
         farthest = np.zeros(count, np.float32)
         np.maximum.at(farthest, under, self._rises[: len(under)])
-        known = self._max_distances
-        self._max_distances = np.where(np.isnan(known), self._ray_lengths(farthest), known)
+        if len(new := np.flatnonzero(np.isnan(self._max_distances))):
+            self._max_distances[new] = self._ray_lengths(new, farthest)
         by_area = LEAST_TRIANGLES * base_mesh.areas / base_mesh.areas.sum()
         shape = np.sqrt(np.maximum(8 * np.bincount(under, minlength=count), by_area))
         if self.decimation:
             shape[self.decimation.is_exact] = 1
+            self._beside_exact = base_mesh.around(self.decimation.is_exact)
         return shape, np.sqrt(np.bincount(under, self._texels**2, count))
 
-    def _ray_lengths(self, farthest: Array) -> Array:
-        """Far enough for the dense mesh around each triangle, but not for other parts. `farthest`
-        is the largest distance of the dense faces over each. It also finds which way those face."""
+    def _ray_lengths(self, new: Array, farthest: Array) -> Array:
+        """Far enough for the dense mesh around each new triangle, but not for other parts.
+        `farthest` is the largest distance of the dense faces over each of all. The first call also
+        finds which way those face."""
         base_mesh, tracer = self.base_mesh, self._tracer
-        corners = base_mesh.positions[base_mesh.triangles]
-        sizes = side_lengths(corners).max(axis=1)
+        triangles, sizes, areas = (
+            base_mesh.triangles[new],
+            base_mesh.sizes[new],
+            base_mesh.areas[new],
+        )
+        corners, normals = (
+            base_mesh.positions[triangles],
+            area_vectors(base_mesh.positions, triangles),
+        )
         probes = np.concatenate([corners, corners.mean(axis=1, keepdims=True)], axis=1)
         near = tracer.nearest(probes.reshape(-1, 3))
-        if np.median(near.distances) > base_mesh.diagonal / 4:
-            raise MicrotessError(
-                "The cage lies far from the dense mesh; move them onto each other."
-            )
-        normals = area_vectors(base_mesh.positions, base_mesh.triangles)
+        if not self._facing:
+            if np.median(near.distances) > base_mesh.diagonal / 4:
+                raise MicrotessError(
+                    "The cage lies far from the dense mesh; move them onto each other."
+                )
+            agreement = np.sign((self._normals[near.triangles[3::4]] * normals).sum(axis=1))
+            self._facing = 1 if agreement @ areas >= 0 else -1
         found = blend(tracer.positions[tracer.triangles[near.triangles]], near.patch_uvs)
         # Measure along the normal, since over a hole the nearest point lies far to the side.
         rises = ((found.reshape(-1, 4, 3) - probes) * normals[:, None]).sum(axis=2)
-        gaps = np.abs(rises).max(axis=1) / np.maximum(base_mesh.areas, 1e-30)
-        agreement = np.sign((self._normals[near.triangles[3::4]] * normals).sum(axis=1))
-        self._facing = self._facing or (1 if agreement @ base_mesh.areas >= 0 else -1)
-        around = np.zeros(len(base_mesh.positions))
-        np.maximum.at(around, base_mesh.triangles, np.maximum(farthest, gaps)[:, None])
-        lengths = np.minimum(
-            2 * around[base_mesh.triangles].max(axis=1), np.maximum(sizes, 3 * gaps)
-        )
+        self._gaps[new] = gaps = np.abs(rises).max(axis=1) / np.maximum(areas, 1e-30)
+        around = np.zeros(len(base_mesh.positions), np.float32)
+        for vertices in base_mesh.triangles.T:
+            np.maximum.at(around, vertices, np.maximum(farthest, self._gaps))
+        lengths = np.minimum(2 * around[triangles].max(axis=1), np.maximum(sizes, 3 * gaps))
         return np.asarray(np.minimum(lengths + 0.02 * sizes, base_mesh.diagonal))
 
     def refine(self, chosen: Array, tolerance: float) -> Array | None:
@@ -180,85 +165,91 @@ class Dense:
         self._inward.largest[self._owners < 0] = np.inf
         self._max_distances = carried(self._max_distances, places, np.nan)
         self._outward = self._outward.only(places)
-        self._casts.carry(places)
+        self._gaps = carried(self._gaps, places, np.nan)
+        self._places = carried(self._places, places, -1)
         # A new triangle may cast the rays of the edges and vertices that it shares.
         is_as_measured = ~self.base_mesh.around(places < 0)
         self._measured_faces = self._measured_faces[places] * is_as_measured
         self._has_outward = self._has_outward[places] & is_as_measured
         return places
 
-    def _distances(self, origins: Array, directions: Array, triangles: Array) -> Work[Array]:
+    def _distances(self, origins: Array, directions: Array, triangles: Array) -> Array:
         """How far each ray from the cage's triangles goes to the dense mesh, or NaN."""
-        max_distances = self._max_distances.astype(np.float32)[triangles]
-        found = np.full(len(origins), np.nan, np.float32)
+        max_distances = self._max_distances.take(triangles)
+        found = np.zeros(len(origins), np.float32)
         noise = 1e-6 * (self.diagonal + float(np.abs(self._probes[-1]).max()))
-        for batch, progress in batches(len(origins)):
-            yield progress
-            hits = self._tracer.cast(
-                origins[batch], directions[batch], max_distances[batch], self._facing
-            )
-            found[batch] = np.where(hits.triangles < 0, np.nan, hits.distances)
-            # Scans have faces that are turned over. Those count only if nothing is nearer.
-            lost = batch.start + np.flatnonzero(hits.triangles < 0)
-            nearest = self._tracer.nearest(origins[lost]).distances + noise
-            hits = self._tracer.cast(
-                origins[lost], directions[lost], np.minimum(1.5 * nearest, max_distances[lost])
-            )
-            found[lost] = np.where(hits.triangles < 0, np.nan, hits.distances)
+        wanted = np.ones(len(origins), bool)
         if self.decimation:
             # The dense mesh's own triangles stay as they are, wherever their directions point.
-            beside = self.base_mesh.around(self.decimation.is_exact)
-            near = np.flatnonzero(beside[triangles] & (found != 0))
-            found[near[self._tracer.nearest(origins[near]).distances <= noise]] = 0
+            wanted = ~self.decimation.is_exact.take(triangles)
+            near = np.flatnonzero(self._beside_exact.take(triangles) & wanted)
+            hits = self._tracer.nearest(origins.take(near, axis=0), np.full(len(near), noise))
+            wanted[near] = hits.triangles < 0
+        rays = np.flatnonzero(wanted)
+        origins, directions, max_distances = (
+            each if wanted.all() else each.take(rays, axis=0)
+            for each in (origins, directions, max_distances)
+        )
+        hits = self._tracer.cast(origins, directions, max_distances, self._facing)
+        found[rays] = hits.distances
+        # Scans have faces that are turned over. Those count only if nothing is nearer.
+        lost = np.flatnonzero(hits.triangles < 0)
+        origins, directions, max_distances = origins[lost], directions[lost], max_distances[lost]
+        hits = self._tracer.nearest(origins, max_distances)
+        nearest = np.where(hits.triangles < 0, np.inf, hits.distances + noise)
+        hits = self._tracer.cast(origins, directions, np.minimum(1.5 * nearest, max_distances))
+        found[rays[lost]] = np.where(hits.triangles < 0, np.nan, hits.distances)
         return found
 
-    def _landings(self, lattice: Lattice) -> Work[tuple[Heights, Array, Array, Array]]:
-        """The heights, and the finest samples with their origins and directions. A ray that misses
-        leaves its sample at the mean of its parents."""
-        samples, origins, directions = self.base_mesh.rays(lattice)
-        triangles, patch_uvs = (each.take(samples, axis=0) for each in lattice.patch_uvs)
-        found = self._casts.get(triangles, patch_uvs)
-        new = np.flatnonzero(np.isinf(found))
-        found[new] = yield from self._distances(
-            *(each.take(new, axis=0) for each in (origins, directions, triangles))
-        )
-        self._casts.put(lattice.levels, triangles, patch_uvs, found)
-        values = np.zeros(lattice.size, np.float32)
-        values[samples] = found
-        lattice.copy_upward(values)
-        if missed := int(np.isnan(found).sum()):
-            np.nan_to_num(values[lattice.tiers[0]], copy=False)
-            for tier, a, b in lattice.descending():
-                lost = np.flatnonzero(np.isnan(values[tier]))
-                values[tier][lost] = (values[a[lost]] + values[b[lost]]) / 2
-        return Heights(lattice, values, len(samples), missed), samples, origins, directions
-
-    def heights(self, lattice: Lattice) -> Work[Heights]:
-        heights, samples, origins, directions = yield from self._landings(lattice)
-        if self.appearance:
-            self._lattice = lattice
-            self._points = np.zeros((lattice.size, 3), np.float32)
-            self._points[samples] = origins + directions * heights.values[samples, None]
-        return heights
+    def _cast_rays(self, levels: Array) -> Work[Heights]:
+        """The lengths of all rays at these levels or finer. No ray is cast twice."""
+        old, places = self._cast, self._places
+        known = np.append(old.lattice.levels.astype(int), -1)[places]
+        if (levels <= known).all() and len(places) == len(old.lattice.levels):
+            return old
+        lattice = Lattice(self.base_mesh.triangles, np.maximum(levels, known))
+        lengths = old.lattice.known_on(lattice, old.values, places)
+        unknown = np.flatnonzero(np.isinf(lengths))
+        level = self.base_mesh.undisplaced()
+        for batch, progress in batches(len(unknown)):
+            yield progress
+            lengths[unknown[batch]] = self._distances(
+                *sampled(level, lattice, RAYS, unknown[batch])
+            )
+        self._cast, self._places = Heights(lattice, lengths), np.arange(len(levels))
+        return self._cast
 
     def heights_within(self, lattice: Lattice) -> Work[Heights]:
-        """The same, without keeping the points for `colours`."""
-        return (yield from self._landings(lattice))[0]
+        """The heights. A ray that misses leaves its sample at the mean of its parents."""
+        cast = yield from self._cast_rays(lattice.levels)
+        values = cast.lattice.values_on(lattice, cast.values)
+        is_lost, missed = np.isnan(values), 0
+        if is_lost.any():
+            missed = np.count_nonzero(is_lost & lattice.is_new)
+            values[is_lost] = 0
+            for tier, a, b in lattice.descending():
+                lost = np.flatnonzero(is_lost[tier])
+                values[tier][lost] = (values[a[lost]] + values[b[lost]]) / 2
+        return Heights(lattice, values, True, int(missed))
+
+    def heights(self, lattice: Lattice) -> Work[Heights]:
+        """The same, which it keeps for `colours`."""
+        self._heights = yield from self.heights_within(lattice)
+        return self._heights
 
     def colours(self, lattice: Lattice) -> Work[Array]:
         """The channels at the points that `heights` found last, for the same levels."""
-        assert self.appearance
-        parts = []
-        shares = spacings(lattice)
-        for batch, progress in batches(lattice.size):
-            yield progress
-            triangles, patch_uvs = (each[batch] for each in lattice.patch_uvs)
-            hits = self._tracer.nearest(self._points[self._lattice.locate(triangles, patch_uvs)])
-            ratios = np.sqrt(
-                self.base_mesh.areas[triangles] / (self._areas[hits.triangles] + 1e-30)
-            )
-            parts.append(self.appearance.at(hits.triangles, hits.patch_uvs, shares[batch] * ratios))
-        return np.concatenate(parts)
+        appearance, found, areas = self.appearance, self._heights.lattice, self.base_mesh.areas
+        assert appearance
+        surface = self.base_mesh.surface(found, self._heights.values)
+        (points,) = sampled(surface, found, ("positions",))
+
+        def read(triangles: Array, patch_uvs: Array, shares: Array) -> Array:
+            hits = self._tracer.nearest(points.take(found.locate(triangles, patch_uvs), axis=0))
+            ratios = np.sqrt(areas[triangles] / (self._areas[hits.triangles] + 1e-30))
+            return appearance.at(hits.triangles, hits.patch_uvs, shares * ratios)
+
+        return channels_on(lattice, appearance, read)
 
     def _is_settled(self) -> Array:
         """Which dense faces have no error: those without area, and those that the cage has."""
@@ -269,49 +260,62 @@ class Dense:
 
     def _due(self, levels: Array, step: float) -> tuple[Array, Array, Array, Array]:
         """Each triangle's count of faces, and whether it is not as it was measured; the dense faces
-        that must be measured again; and the triangles that either lie on."""
+        that must be measured again; and the triangles around those that they lie on."""
         # Rays give the same heights at any level, so only a triangle with other faces is different.
-        counts = Lattice(self.base_mesh.triangles, 0 * levels).face_counts(levels)
+        counts = self.base_mesh.face_counts(levels)
         divided = (counts != self._measured_faces) | (step != self._step)
         centres, vertices = np.split(self._under, [len(self._areas)])
         a, b, c = divided[vertices][self._tracer.triangles].T
         due = a | b | c | divided[centres] | divided[self._owners] | np.isinf(self._inward.largest)
         faces = np.flatnonzero(due & ~self._is_settled())
-        involved = divided.copy() if divided.any() else ~self._has_outward
+        involved = divided.copy()
         for each in (centres[faces], self._owners[faces], vertices[self._tracer.triangles[faces]]):
             involved[each] = True
         return counts, divided, faces, self.base_mesh.around(involved)
 
     def needed(self, levels: Array, step: float) -> Array:
         """Which triangles `errors` needs at their levels."""
-        return self._due(levels, step)[3]
+        return np.asarray(self._due(levels, step)[3] | self.base_mesh.around(~self._has_outward))
 
     def errors(self, model: Micromesh, levels: Array, tolerance: float) -> Work[Errors]:
         """For each of the cage's triangles at these levels, the distances from the dense mesh and
         back. The model must have them where they are `needed`. What has not changed is not measured
-        again. The way back seldom fails alone, so it waits for a call in which nothing has."""
+        again. Where the way there fails, the way back waits for a call that has no changes."""
         yield 0
         self._measured_faces, divided, faces, near = self._due(levels, model.step)
         self._step = model.step
         self._has_outward &= ~divided
+        self._outward.replace(~self._has_outward, Errors.zeros(1))
+        if self.decimation:
+            self._has_outward |= self.decimation.is_exact
+        lattice, positions = model.lattice, model.positions()
         if len(faces):
-            yield from self._measure_inward(expanded(model, False).on(near), faces, tolerance)
+            inward = self._measure_inward(Faces.of(lattice, positions, near), faces, tolerance)
+            yield from during(0, 0.7, inward)
         settled = self._is_settled()
         self._inward.largest[settled] = self._inward.mean_squares[settled] = 0
+        errors = self._inward.by_owner(self._owners, len(levels))
         due = ~self._has_outward
-        self._outward.replace(due, Errors.zeros(1))
-        if due.any() and not divided.any():
-            outward = yield from distances_to(self._tracer, expanded(model, False), due, tolerance)
-            self._outward.replace(due, outward.only(due))
-            self._has_outward |= due
-        return self._outward.joined(self._inward.by_owner(self._owners, len(levels)))
+        if divided.any():
+            due &= ~self.base_mesh.around(errors.largest > tolerance)
+        gauge = Gauge(
+            self._probes, tolerance, target=self._tracer, others=self._outward.joined(errors)
+        )
+        outward = yield from during(0.7, 1, gauge.by_triangle(lattice, positions, due))
+        self._outward.replace(due, outward.only(due))
+        self._has_outward |= due
+        return self._outward.joined(errors)
 
     def _measure_inward(self, ours: Faces, faces: Array, tolerance: float) -> Work[None]:
         assert ours.patches is not None
+        # In this order one face after another needs the same part of our mesh.
+        faces = faces[np.argsort(self._under[faces], kind="stable")]
         chosen = Faces(self._tracer.positions, self._tracer.triangles[faces])
-        target = Tracer(ours.positions, ours.triangles)
         # A face that the model lacks may still have its sides there, as its neighbours have.
-        found, nearest = yield from measure(chosen, tolerance, target=target, least_depth=1)
+        target = Tracer(ours.positions, ours.triangles)
+        self._inward.replace(faces, Errors.zeros(1))
+        gauge = Gauge(self._probes, tolerance, target=target, least_depth=1, others=self._inward)
+        found, nearest = yield from gauge.measure(chosen)
         self._inward.replace(faces, found)
         self._owners[faces] = ours.patches[nearest]
 

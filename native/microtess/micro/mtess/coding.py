@@ -18,9 +18,10 @@ from ..colouring import Colouring
 from ..lattice import Lattice
 from ..micromesh import SUBSTEPS, Micromesh
 from ..palette import Palette, distinct_rows, width_of
+from ..parts import slices, taken
 from ..quantising import tilt_steps
 from ..tilts import TILT_STEP
-from .numbers import Reader, changes, pack, pack_reals, sums, within
+from .numbers import Reader, changes, pack, pack_parts, pack_reals, sums, within
 from .table import real, reals, typed
 
 COARSEST_NORMALS, FINEST_NORMALS = 2047, 32767
@@ -52,8 +53,9 @@ def _normal_unit(model: Micromesh) -> int:
     """The steps from 0 to 1 that normals need, so that their rounding keeps the tolerance."""
     if not model.tolerance or model.base_mesh.normals is None:
         return COARSEST_NORMALS
+    highest = max(int(model.heights.max()), -int(model.heights.min())) * model.step / SUBSTEPS
     # Rounding turns a normal by up to about 2 steps, which slides a sample along the surface.
-    needed = 2 * float(np.abs(model.lengths).max()) / (model.tolerance / 50)
+    needed = 2 * highest / (model.tolerance / 50)
     return min((1 << int(max(needed, COARSEST_NORMALS)).bit_length()) - 1, FINEST_NORMALS)
 
 
@@ -190,6 +192,20 @@ def _entry_keys(palettes: Sequence[Palette]) -> Array:
     return np.ascontiguousarray(np.concatenate(rows).T, np.int32)
 
 
+def _level_lists(lattice: Lattice, values: Array, unit: int) -> list[bytes]:
+    """The list of each level, for one value of the samples. With a unit above 1, a copy of a parent
+    has no residual."""
+
+    def residuals(part: slice) -> Array:
+        a, b = lattice.parents(part)
+        found = values[part] - (values.take(a) + values.take(b) >> 1)
+        return np.asarray(found[a != b] // unit if unit > 1 else found)
+
+    first = pack(changes(values[lattice.tiers[0]] // unit))
+    rest = (pack_parts(map(residuals, slices(tier)), lattice.size) for tier in lattice.tiers[1:])
+    return [first, *rest]
+
+
 def encode_model(model: Micromesh) -> tuple[dict[str, Any], list[bytes], Array]:
     """A model's metadata, the blocks of its cage and of each level, and the model's corner for each
     of the file's."""
@@ -216,27 +232,18 @@ def encode_model(model: Micromesh) -> tuple[dict[str, Any], list[bytes], Array]:
     ]
     if base_mesh.normals is not None:
         lists += _normal_lists(base_mesh.triangles, base_mesh.normals, normal_unit)
-    planes = []
+    coded = [_level_lists(lattice, model.heights, SUBSTEPS)]
+    counts = [int(np.count_nonzero(lattice.is_new[tier])) for tier in lattice.tiers]
     if colouring:
-        assert colouring.lattice.splits is not None
-        lists += [colouring.numbers, colouring.lattice.splits]
-        planes = [
-            colouring.lattice.residuals(row[colouring.entries])
-            for row in _entry_keys(colouring.palettes)
-        ]
+        split = colouring.lattice
+        assert split.splits is not None
+        lists += [colouring.numbers, split.splits]
+        for keys in _entry_keys(colouring.palettes):
+            coded.append(_level_lists(split, taken(keys, colouring.entries), 1))
         if colouring.tilts is not None:
-            steps = tilt_steps(colouring.lattice, colouring.tilts)
-            planes += map(colouring.lattice.residuals, steps.T)
-    heights = lattice.residuals(model.heights) // SUBSTEPS
-    new = np.not_equal(*lattice.parents.T)
+            coded += [_level_lists(split, each, 1) for each in tilt_steps(split, colouring.tilts).T]
     bands, band_lists = _encode_bands(model, walk["triangles"], normal_unit)
-    blocks = [b"".join(map(pack, lists)) + band_lists]
-    counts = []
-    for level, tier in enumerate(lattice.tiers):
-        lists = [heights[tier][new[tier]] if level else heights[tier]]
-        lists += [plane[colouring.lattice.tiers[level]] for plane in planes if colouring]
-        blocks.append(b"".join(pack(each if level else changes(each)) for each in lists))
-        counts.append(len(lists[0]))
+    blocks = [b"".join(map(pack, lists)) + band_lists, *map(b"".join, zip(*coded, strict=True))]
     metadata = {
         "name": model.name,
         "matrix": np.ravel(model.matrix).tolist(),
@@ -304,16 +311,9 @@ def decode_cage(
 
 def _restored(lattice: Lattice, residuals: Sequence[Array], unit: int, values: Array) -> Array:
     values[lattice.tiers[0]] = sums(residuals[0]) * unit
-    for tier, each in zip(lattice.tiers[1:], residuals[1:], strict=True):
+    for level, each in enumerate(residuals[1:], 1):
         status = core.library().mt_samples_restore(
-            core.pointer(lattice.parents),
-            tier.start,
-            tier.stop,
-            core.pointer(each),
-            len(each),
-            unit,
-            unit > 1,
-            core.pointer(values),
+            lattice.handle, level, core.pointer(each), len(each), unit, core.pointer(values)
         )
         core.check(status, "level")
     return values
@@ -353,7 +353,7 @@ def decode_colouring(
     keys = np.empty((len(known) + several, lattice.size), np.int32)
     _take_planes(lattice, readers, keys[: len(known)])
     if several:
-        keys[-1] = numbers[lattice.patch_uvs[0]]
+        keys[-1] = taken(numbers, lattice.places(slice(None))[0])
         owners = np.repeat(
             np.arange(len(palettes), dtype=np.int32), [len(each) for each in palettes]
         )
