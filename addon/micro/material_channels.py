@@ -18,11 +18,13 @@ from microtess.micro.appearance import (
     Appearance,
     CornerValues,
     Material,
+    Mixed,
     NormalMap,
     Picture,
     Scaled,
     Source,
     texels_along,
+    values_at,
 )
 from microtess.micro.base_mesh import area_vectors
 from microtess.micro.palette import DEFAULTS, SAMPLED, TILT
@@ -54,6 +56,8 @@ SIMPLE_SHADERS: dict[str, tuple[dict[str, str], dict[str, Source]]] = {
     "BSDF_TRANSPARENT": ({}, {"color": DEFAULTS["color"], "alpha": (0.0,)}),
     "EMISSION": ({"emission": "Color"}, {"color": (0.0, 0.0, 0.0), "specular": (0.0,)}),
 }
+# What these nodes give depends on the ray, so no channel can hold it.
+BY_RAY = ("FRESNEL", "LAYER_WEIGHT", "LIGHT_PATH", "NEW_GEOMETRY", "CAMERA")
 
 
 def _images() -> ImageCache:
@@ -69,7 +73,20 @@ def surface_shader(material: Any) -> Any:
 
 def maps_normals(material: Any) -> bool:
     shader = surface_shader(material)
-    return bool(shader and "Normal" in shader.inputs and feeder_of(shader.inputs["Normal"]))
+    return any(
+        "Normal" in each.inputs and feeder_of(each.inputs["Normal"])
+        for each in (materials.upstream(shader) if shader else ())
+        if each.type in SIMPLE_SHADERS
+    )
+
+
+def _has_channels(shader: Any) -> bool:
+    """Whether this is a simple shader, or a mix of such by a factor that lies on the surface."""
+    if shader.type != "MIX_SHADER":
+        return shader.type in SIMPLE_SHADERS
+    factor, *sides = map(feeder_of, shader.inputs)
+    is_by_ray = factor and any(each.type in BY_RAY for each in materials.upstream(factor.node))
+    return not is_by_ray and all(each and _has_channels(each.node) for each in sides)
 
 
 @dataclass(frozen=True)
@@ -280,12 +297,15 @@ class _Reader:
             np.linalg.norm(areas, axis=1),
         )
 
+    def _faces_of(self, material: Any) -> Array:
+        slots = [slot for slot, each in enumerate(self._shape.materials) if each == material]
+        return np.isin(self._shape.slots, slots)
+
     def _rendered(
         self, material: Any, node: Any, kind: str, width: int, prepare: Callable[[Any], None]
     ) -> Picture:
         """Has Cycles render the material, as finely as the images that feed the node."""
-        slots = [slot for slot, each in enumerate(self._shape.materials) if each == material]
-        chosen, texels = np.isin(self._shape.slots, slots), _image_texels(self._shape, node)
+        chosen, texels = self._faces_of(material), _image_texels(self._shape, node)
         picture = self._atlas.render(material, chosen, kind, width, prepare, texels)
         note = (
             f"The nodes of '{material.name}' have more detail than can be baked at once, and the "
@@ -328,6 +348,48 @@ class _Reader:
             return tuple(factor * each for each in source)
         return source if factor == 1 else Scaled(source, factor)
 
+    def _mixed(
+        self, material: Any, shader: Any, given: dict[str, Source]
+    ) -> Work[dict[str, Source]]:
+        factor, sides = self._channel(material, shader, "alpha", shader.inputs[0].name), []
+        for socket in shader.inputs[1:]:
+            sides.append((yield from self._channels(material, feeder_of(socket).node, given)))
+        random = np.random.default_rng(0)
+        triangles = random.choice(np.flatnonzero(self._faces_of(material)), 1000)
+        patch_uvs = random.dirichlet((1, 1, 1), len(triangles))[:, :2]
+        shares = values_at(factor, triangles, patch_uvs, np.zeros(len(triangles)))
+        is_cut_out = any(each.get("alpha") == (0.0,) for each in sides)
+        if not is_cut_out and np.mean(np.abs(shares - 0.5) < 0.4) > 0.1:
+            self._notes.append(
+                f"'{material.name}' shows two shaders at once, and gets one with the mean of their "
+                "inputs, which looks only roughly alike."
+            )
+        return Mixed.of(factor, *sides)
+
+    def _channels(
+        self, material: Any, shader: Any, given: dict[str, Source]
+    ) -> Work[dict[str, Source]]:
+        """The channels of a shader that `_has_channels`. The given ones replace its own."""
+        if shader.type == "MIX_SHADER":
+            return (yield from self._mixed(material, shader, given))
+        inputs, lacking = SIMPLE_SHADERS[shader.type]
+        channels = lacking | given
+        for channel, name in inputs.items():
+            yield 0
+            if channel not in channels and name in shader.inputs:
+                channels[channel] = self._channel(material, shader, channel, name)
+        # The scale shows nothing without a weight, and its default differs between Blenders.
+        if _is_default("subsurface", channels.get("subsurface", (0.0,))):
+            channels.pop("subsurface_scale", None)
+        kept = (*inputs.values(), "Strength", "Emission Strength")
+        if lost := [
+            each.name for each in shader.inputs if each.name not in kept and feeder_of(each)
+        ]:
+            self._notes.append(
+                f"The input {lost[0]} of '{material.name}' has no channel, and is left out."
+            )
+        return channels
+
     def read(self, material: Any, colour: Picture | None) -> Work[Material]:
         shape, shader = self._shape, surface_shader(material)
         channels: dict[str, Source] = {"color": colour} if colour else {}
@@ -340,23 +402,8 @@ class _Reader:
             channels.setdefault(
                 "color", plain if painted is None or material else CornerValues(painted[..., :3])
             )
-        elif shader.type in SIMPLE_SHADERS:
-            inputs, lacking = SIMPLE_SHADERS[shader.type]
-            channels = lacking | channels
-            for channel, name in inputs.items():
-                yield 0
-                if channel not in channels and name in shader.inputs:
-                    channels[channel] = self._channel(material, shader, channel, name)
-            # The scale shows nothing without a weight, and its default differs between Blenders.
-            if _is_default("subsurface", channels.get("subsurface", (0.0,))):
-                channels.pop("subsurface_scale", None)
-            kept = (*inputs.values(), "Strength", "Emission Strength")
-            if lost := [
-                each.name for each in shader.inputs if each.name not in kept and feeder_of(each)
-            ]:
-                self._notes.append(
-                    f"The input {lost[0]} of '{material.name}' has no channel, and is left out."
-                )
+        elif _has_channels(shader):
+            channels = yield from self._channels(material, shader, channels)
         else:
             for channel, kind in (
                 ("color", "DIFFUSE"),
@@ -369,8 +416,8 @@ class _Reader:
                         material, shader, kind, len(DEFAULTS[channel]), lambda _: None
                     )
             self._notes.append(
-                f"'{material.name}' does not end in one Principled BSDF, so only its diffuse "
-                "colour, roughness and emission are baked."
+                f"'{material.name}' does not end in a Principled BSDF or a plain mix, so only its "
+                "diffuse colour, roughness and emission are baked."
             )
         output = shader and material.node_tree.get_output_node("CYCLES")
         if output and feeder_of(output.inputs["Volume"]):

@@ -5,9 +5,11 @@ import numpy as np
 import pytest
 
 import microtess
+from microtess.progress import finish
 from microtess_addon.blender import compat
 from microtess_addon.blender.graph import Graph
 from microtess_addon.inputs import micromeshes
+from microtess_addon.micro import baking
 from microtess_addon.micro.material import shader_of
 from support import shapes
 from support.baking import material
@@ -229,3 +231,39 @@ def test_constant_inputs_go_through_a_file(tmp_path):
     inputs = shader_of(bpy.context.object.active_material).inputs
     for name, value in given.items():
         assert np.array_equal(inputs[name.replace("_", " ")].default_value, value)
+
+
+def test_mixed_shaders_keep_their_channels(tmp_path):
+    """A mask parts paint with a normal map from metal, and another cuts holes in both."""
+    obj = primitive("plane", size=2)
+    made = material(obj, Base_Color=(1, 0.2, 0, 1), Normal=mapped)
+    tree, graph = made.node_tree, Graph(made.node_tree)
+    u, v = shapes.texel_centres(64)
+    metal = graph.node("ShaderNodeBsdfPrincipled", {"Metallic": 1.0, "Roughness": 0.7})
+    shader = shader_of(made).outputs[0]
+    for mask, other in (u > 0.5, metal), (v > 0.75, graph.node("ShaderNodeBsdfTransparent")):
+        mix = tree.nodes.new("ShaderNodeMixShader")
+        factor = picture(tree, np.dstack([mask * 1.0] * 3), True)
+        factor.socket.node.extension = "EXTEND"
+        for source, target in zip((factor.socket, shader, other.socket), mix.inputs, strict=True):
+            tree.links.new(source, target)
+        shader = mix.outputs[0]
+    tree.links.new(shader, tree.get_output_node("CYCLES").inputs["Surface"])
+    lit_from_three_sides("CYCLES", 1)
+    original = render(tmp_path)
+    (outcome,) = finish(baking.bake([obj], baking.Request()))
+    change(obj, mode="fixed")
+    x, y, _ = points(obj).T
+    metallic, alpha = (values_of(result(obj), name) for name in ("Metallic", "Alpha"))
+    assert not outcome.warnings
+    assert np.abs(metallic - (x > 0))[np.abs(x) > 0.05].max() < 0.02
+    assert np.abs(alpha - (y < 0.5))[np.abs(y - 0.5) > 0.05].max() < 0.02
+    assert np.abs(render(tmp_path) - original).mean() < 0.01
+
+    change(obj, micromesh=False)
+    for mix in [each for each in tree.nodes if each.type == "MIX_SHADER"]:
+        tree.links.remove(mix.inputs[0].links[0])
+    (outcome,) = finish(baking.bake([obj], baking.Request()))
+    constants = outcome.baked.micromesh.colouring.constants
+    assert len(outcome.warnings) == 1 and "two shaders at once" in outcome.warnings[0]
+    assert constants["alpha"] == constants["metallic"] == 0.5
