@@ -69,6 +69,7 @@ def _bake(arguments: argparse.Namespace, announce: Announce) -> Report:
         colour=colour and load_image(colour),
         cage_triangles=count or 0,
         settings=values,
+        shows_levels=target.suffix.lower() != exchange.SUFFIX,
     )
     cages = [
         each for each in objects if each not in dense and (each.data.polygons or each.modifiers)
