@@ -179,8 +179,16 @@ def test_a_dense_mesh_gets_a_cage_with_its_colours_and_groups():
         "color", colours.ravel()
     )
     dense.vertex_groups.new(name="All").add(range(len(colours)), 0.5, "REPLACE")
+    top = dense.vertex_groups.new(name="Top")
+    for vertex in dense.data.vertices:
+        if vertex.co.z > 0.01:
+            top.add([vertex.index], vertex.co.z / 2, "REPLACE")
     ops.bake(tolerance=0.002)
     cage = bpy.context.object
+    assert cage.vertex_groups.keys() == ["All", "Top"]
+    for vertex in cage.data.vertices:
+        wanted = {0: 0.5} | ({1: vertex.co.z / 2} if vertex.co.z > 0.01 else {})
+        assert {each.group: each.weight for each in vertex.groups} == pytest.approx(wanted)
     assert cage != dense and dense.hide_render and len(cage.data.polygons) <= 500
     check_mesh(result(cage))
     assert distance_to(dense.data, points(cage)) < 0.001
