@@ -1189,14 +1189,14 @@ MT_API mt_status mt_cage_pack(const int32_t *triangles, const int32_t *positions
 MT_API mt_status mt_cage_unpack(const mt_cage_code *code);
 
 /* Sets each sample of a level to the mean of its two parents, rounded down, plus the next residual
- * times `unit`. With a unit above 1, a sample whose parents are equal uses no residual. `values`
- * has one for each sample of the lattice.
+ * times `unit`. With a unit above 1, a sample whose parents are equal uses no residual. There are
+ * `width` planes of `residual_count` residuals, and as many of values for all samples.
  *
- * Fails with MT_BAD_ARGUMENT for a level outside 1 to MT_MAX_LEVEL, and with MT_BAD_INDEX for too
- * few or too many residuals. */
+ * Fails with MT_BAD_ARGUMENT for a width below 1 or a level outside 1 to MT_MAX_LEVEL, and with
+ * MT_BAD_INDEX for too few or too many residuals. */
 MT_API mt_status mt_samples_restore(const mt_lattice *lattice, int32_t level,
                                     const int32_t *residuals, int32_t residual_count, int32_t unit,
-                                    int32_t *values);
+                                    int32_t width, int32_t *values);
 /* Moves each parent of a level's samples to the mean of its children, each of which gives half of
  * its area to each parent. Where they cover less than a parent's own area, its own value counts.
  * `values` has `width` floats for each sample of the lattice.

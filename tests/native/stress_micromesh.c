@@ -147,7 +147,7 @@ static mt_status use_tables(const mt_lattice *lattice, const int32_t *starts, co
         THEN(mt_samples_round(&rounding, &job));
     }
     THEN(mt_samples_average(lattice, 1 + below(MT_MAX_LEVEL), heights, 2, patch_uvs));
-    THEN(mt_samples_restore(lattice, 1, owners, count, 1, samples));
+    THEN(mt_samples_restore(lattice, 1, owners, count, 1, 1, samples));
     return THEN(mt_keys_find((int32_t[]){3, 0, 5}, 3, room(size, 4), size, 1, samples));
 }
 

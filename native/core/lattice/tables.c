@@ -8,7 +8,15 @@
          run.first + run.count < (int32_t)(end) && next_run(lattice, &run, (int32_t)(end));)
 
 static bool next_run(const mt_lattice *lattice, SampleRun *run, int32_t end) {
-    *run = run_from(lattice, run->first + run->count);
+    int32_t first = run->first + run->count, next_line = (1 << run->level) - 2 - run->j;
+    if (run->side < 0 && next_line > 0) {
+        run->first = first;
+        run->count = next_line;
+        run->i = 1;
+        run->j++;
+    } else {
+        *run = run_from(lattice, first);
+    }
     run->count = mini(run->count, end - run->first);
     return true;
 }
@@ -20,9 +28,11 @@ static void run_parents(const mt_lattice *lattice, SampleRun run, int32_t *paren
     } else if (run.side >= 0) {
         int32_t n = 2 << level, side = run.side % 3;
         int32_t step = side == 0 ? run.i : side == 1 ? run.j : n - run.j;
+        int32_t last = sample_on_side(lattice, run.side, level, step / 2);
         for (int32_t end = step + run.count; step < end; step++) {
-            *parents++ = sample_on_side(lattice, run.side, level, step / 2);
-            *parents++ = sample_on_side(lattice, run.side, level, (step + 1) / 2);
+            *parents++ = last;
+            last = step % 2 ? sample_on_side(lattice, run.side, level, step / 2 + 1) : last;
+            *parents++ = last;
         }
     } else {
         int32_t n = 1 << level, below = run.j / 2, above = (run.j + 1) / 2;

@@ -91,18 +91,23 @@ mt_status mt_samples_round(const mt_round_desc *desc, mt_job *job) {
 }
 
 mt_status mt_samples_restore(const mt_lattice *lattice, int32_t level, const int32_t *residuals,
-                             int32_t residual_count, int32_t unit, int32_t *values) {
-    TRY(level > 0 && level <= MT_MAX_LEVEL ? MT_OK : MT_BAD_ARGUMENT);
+                             int32_t residual_count, int32_t unit, int32_t width, int32_t *values) {
+    TRY(level > 0 && level <= MT_MAX_LEVEL && width > 0 ? MT_OK : MT_BAD_ARGUMENT);
     int32_t used = 0;
     for (Parents parents = parents_in_level(lattice, level); next_parents(&parents);) {
-        for (int32_t k = 0; k < parents.count; k++) {
-            int32_t a = parents.pairs[k][0], b = parents.pairs[k][1];
-            bool coded = unit <= 1 || a != b;
-            if (used + coded > residual_count)
-                return MT_BAD_INDEX;
-            int64_t residual = coded ? (int64_t)residuals[used++] * unit : 0;
-            values[parents.first + k] =
-                (int32_t)(uint32_t)((((int64_t)values[a] + values[b]) >> 1) + residual);
+        for (int32_t part = 0, before = used; part < width; part++) {
+            const int32_t *own = residuals + (size_t)part * (size_t)residual_count;
+            int32_t *plane = values + (size_t)part * (size_t)sample_count(lattice);
+            used = before;
+            for (int32_t k = 0; k < parents.count; k++) {
+                int32_t a = parents.pairs[k][0], b = parents.pairs[k][1];
+                bool coded = unit <= 1 || a != b;
+                if (used + coded > residual_count)
+                    return MT_BAD_INDEX;
+                int64_t residual = coded ? (int64_t)own[used++] * unit : 0;
+                plane[parents.first + k] =
+                    (int32_t)(uint32_t)((((int64_t)plane[a] + plane[b]) >> 1) + residual);
+            }
         }
     }
     return used == residual_count ? MT_OK : MT_BAD_INDEX;

@@ -309,14 +309,29 @@ def decode_cage(
     return base_mesh, levels, numbers, splits
 
 
-def _restored(lattice: Lattice, residuals: Sequence[Array], unit: int, values: Array) -> Array:
-    values[lattice.tiers[0]] = sums(residuals[0]) * unit
-    for level, each in enumerate(residuals[1:], 1):
+def _restore(
+    lattice: Lattice, readers: Sequence[Reader], counts: Sequence[int], unit: int, planes: Array
+) -> None:
+    """Fills each row of `planes` from a list of each level, with so many residuals."""
+    for level, (reader, count) in enumerate(
+        zip(readers, counts, strict=False) if len(planes) else ()
+    ):
+        residuals = np.empty((len(planes), count), np.int32)
+        for row in residuals:
+            row[:] = reader.take(count)
+        if not level:
+            planes[:, :count] = sums(residuals.T).T * unit
+            continue
         status = core.library().mt_samples_restore(
-            lattice.handle, level, core.pointer(each), len(each), unit, core.pointer(values)
+            lattice.handle,
+            level,
+            core.pointer(residuals),
+            count,
+            unit,
+            len(planes),
+            core.pointer(planes),
         )
         core.check(status, "level")
-    return values
 
 
 def decode_heights(lattice: Lattice, counts: Sequence[int], readers: Sequence[Reader]) -> Array:
@@ -325,18 +340,14 @@ def decode_heights(lattice: Lattice, counts: Sequence[int], readers: Sequence[Re
         count > size for count, size in zip(counts, sizes, strict=False)
     ):
         raise ValueError("a level has the wrong size")
-    residuals = [reader.take(count) for reader, count in zip(readers, counts, strict=False)]
-    return _restored(lattice, residuals, SUBSTEPS, np.empty(lattice.size, np.int32))
+    heights = np.empty(lattice.size, np.int32)
+    _restore(lattice, readers, counts, SUBSTEPS, heights[None])
+    return heights
 
 
 def _take_planes(lattice: Lattice, readers: Sequence[Reader], planes: Array) -> None:
     """Fills each row of `planes` with a number for each sample."""
-    for plane in planes:
-        residuals = [
-            reader.take(tier.stop - tier.start)
-            for reader, tier in zip(readers, lattice.tiers, strict=True)
-        ]
-        _restored(lattice, residuals, 1, plane)
+    _restore(lattice, readers, [tier.stop - tier.start for tier in lattice.tiers], 1, planes)
 
 
 def decode_tilts(lattice: Lattice, readers: Sequence[Reader]) -> Array:
