@@ -32,7 +32,7 @@ def main() -> None:
         bars = plot.barh(places, lengths, BAR, left=1, color=colour, label=size)
         plot.bar_label(bars, [f"{each:g}x" for each in known.values()], padding=3, fontsize=8)
     ticks = (0.5, 1, 2, 4, 8, 16)
-    plot.set(xscale="log", xlim=(0.35, 24), ylim=(len(rows) - 0.5, -0.5))
+    plot.set(xscale="log", xlim=(0.28, 26), ylim=(len(rows) - 0.5, -0.5))
     plot.set_xlabel("Speed against the peer")
     plot.set_xticks(ticks, [f"{each:g}x" for each in ticks])
     plot.set_yticks(range(len(rows)), list(rows))
