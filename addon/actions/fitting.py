@@ -124,7 +124,9 @@ def fitted(at: Evaluated, first: dict[str, Any], may_follow_camera: bool) -> dic
     try:
         settings = dataclasses.replace(at.settings(), mode="edge_length")
         scene = read_scene(at, settings, Purpose.EXPORT, state.sources)
-        snapshot, weights = state.status_in(at).reader.read(at, False, 0, scene.uses_generated)
+        snapshot, weights = state.status_in(at).reader.read(
+            at, with_generated=scene.uses_generated, is_rigid=Stack(at).is_rigid
+        )
         layers = relief.read(scene.parts, scene.scale, snapshot, weights, state.sources).layers
     except MicrotessError:
         # The rebuild meets the same error, and reports it.

@@ -90,6 +90,14 @@ def test_neither_a_setting_nor_a_moved_vertex_runs_them_again(runs):
     assert (faces(obj), runs) == (128, [1])
 
 
+def test_add_runs_them_once_to_fit_its_settings_and_to_build(runs):
+    obj = primitive("plane")
+    obj.modifiers.new("Above", "SUBSURF")
+    ops.add(height=image(np.eye(4)).name)
+    assert runs == [1]
+    assert_cage_is_blender_s(obj)
+
+
 @pytest.mark.parametrize("kind", BUILDING_MODIFIERS)
 def test_the_cage_that_is_handed_back_is_whole(kind, runs):
     obj, _ = rich_cube(kind)
