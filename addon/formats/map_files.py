@@ -22,8 +22,6 @@ from . import shown
 from .lending import assign
 
 PACKED_KINDS = {b"\x89PN": ".png", b"\xff\xd8\xff": ".jpg", b"RIF": ".webp"}
-# The last number in a name is the frame.
-FRAME = re.compile(r"(.*?)(\d+)(\D*)")
 
 
 def _image_behind(socket: Any) -> Any:
@@ -87,11 +85,9 @@ class _Copy:
         if self.image.source == "TILED":
             tiles = udim.tiles_of(source) if udim.is_pattern(source) else []
             return {udim.tile_path(target, each): udim.tile_path(source, each) for each in tiles}
-        if self.image.source == "SEQUENCE" and (name := FRAME.fullmatch(source.stem)):
-            frames = re.compile(rf"{re.escape(name[1])}(\d+){re.escape(name[3] + source.suffix)}")
-            stem = target.stem.removesuffix(name[2])
-            found = filter(None, (frames.fullmatch(each.name) for each in source.parent.iterdir()))
-            return {target.with_stem(stem + each[1]): source.with_name(each[0]) for each in found}
+        if self.image.source == "SEQUENCE" and (name := paths.FRAME.fullmatch(source.stem)):
+            stem, frames = target.stem.removesuffix(name[2]), paths.frames_beside(source)
+            return {target.with_stem(stem + digits): each for digits, each in frames.items()}
         return {target: source} if source.is_file() else {}
 
     def packed_files(self) -> dict[Path, Any]:
@@ -101,7 +97,7 @@ class _Copy:
 
 def _numbering(image: Any, source: Path) -> str:
     """What tells the files of one image apart, at the end of their names."""
-    if image.source == "SEQUENCE" and (name := FRAME.fullmatch(source.stem)):
+    if image.source == "SEQUENCE" and (name := paths.FRAME.fullmatch(source.stem)):
         return f".{name[2]}"
     return ".<UDIM>" if image.source == "TILED" else ""
 

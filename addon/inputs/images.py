@@ -62,7 +62,7 @@ def _file_stamp(path: Path) -> tuple[int, int] | None:
 
 
 def _around_number(path: Path) -> tuple[str, int, str]:
-    match = re.fullmatch(r"(.*?)(\d+)(\D*)", path.stem)
+    match = paths.FRAME.fullmatch(path.stem)
     if match is None:
         raise MicrotessError(
             f"The sequence '{path.name}' has no frame number in its name; rename it."
@@ -94,9 +94,8 @@ def _number_for_node(user: Any, frame: int) -> int:
 
 def _numbers(image: Any) -> list[int]:
     path = _path(image)
-    head, _, tail = _around_number(path)
-    name = re.compile(rf"{re.escape(head)}(\d+){re.escape(tail)}")
-    return [int(match[1]) for file in path.parent.glob("*") if (match := name.fullmatch(file.name))]
+    _around_number(path)  # Refuses a name without a number.
+    return list(map(int, paths.frames_beside(path)))
 
 
 def _is_sequence(image: Any) -> bool:
