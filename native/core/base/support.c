@@ -61,6 +61,16 @@ bool all_finite(const float *values, size_t count) {
     return finite;
 }
 
+mt_status check_triangles(const float *positions, int32_t vertex_count, const int32_t *triangles,
+                          int32_t triangle_count) {
+    if (triangle_count < 0 || triangle_count > MT_MAX_TRIANGLES || vertex_count < 0)
+        return MT_BAD_ARGUMENT;
+    for (size_t i = 0; i < 3 * (size_t)triangle_count; i++)
+        if ((uint32_t)triangles[i] >= (uint32_t)vertex_count)
+            return MT_BAD_INDEX;
+    return all_finite(positions, 3 * (size_t)vertex_count) ? MT_OK : MT_NOT_FINITE;
+}
+
 void sets_reset(int32_t *parent, int32_t count) {
     for (int32_t i = 0; i < count; i++)
         parent[i] = i;

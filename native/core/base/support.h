@@ -72,6 +72,9 @@ static inline uint64_t hash_words(uint64_t hash, const void *data, size_t bytes)
 }
 
 bool all_finite(const float *values, size_t count);
+/* Checks the counts, indices and positions of a caller's triangle mesh, which may be empty. */
+mt_status check_triangles(const float *positions, int32_t vertex_count, const int32_t *triangles,
+                          int32_t triangle_count);
 
 /* Disjoint sets whose root is the lowest member. Reset them, join pairs, and then flatten them so
  * that `parent` gives each member's root. */

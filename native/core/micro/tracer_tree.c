@@ -209,12 +209,8 @@ static mt_status build(Builder *builder, int32_t triangle_count, Arena *scratch,
 mt_status mt_tracer_create(const float *positions, int32_t vertex_count, const int32_t *triangles,
                            int32_t triangle_count, mt_job *job, mt_tracer **result) {
     *result = NULL;
-    if (triangle_count < 1 || triangle_count > MT_MAX_TRIANGLES || vertex_count < 0)
-        return MT_BAD_ARGUMENT;
-    for (size_t i = 0; i < 3 * (size_t)triangle_count; i++)
-        if ((uint32_t)triangles[i] >= (uint32_t)vertex_count)
-            return MT_BAD_INDEX;
-    TRY(all_finite(positions, 3 * (size_t)vertex_count) ? MT_OK : MT_NOT_FINITE);
+    TRY(triangle_count ? MT_OK : MT_BAD_ARGUMENT);
+    TRY(check_triangles(positions, vertex_count, triangles, triangle_count));
     Builder builder = {calloc(1, sizeof(mt_tracer)), positions, .triangles = triangles};
     TRY(builder.tracer ? MT_OK : MT_NO_MEMORY);
     Arena scratch = {0};

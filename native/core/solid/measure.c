@@ -40,12 +40,7 @@ static mt_status count_open_edges(const TriangleMesh *mesh, int32_t vertex_count
 mt_status mt_measure_solid(const float *positions, int32_t vertex_count, const int32_t *triangles,
                            int32_t triangle_count, mt_job *job, mt_solid_measures *measures) {
     *measures = (mt_solid_measures){0};
-    if (triangle_count < 0 || triangle_count > MT_MAX_TRIANGLES || vertex_count < 0)
-        return MT_BAD_ARGUMENT;
-    for (size_t i = 0; i < 3 * (size_t)triangle_count; i++)
-        if ((uint32_t)triangles[i] >= (uint32_t)vertex_count)
-            return MT_BAD_INDEX;
-    TRY(all_finite(positions, 3 * (size_t)vertex_count) ? MT_OK : MT_NOT_FINITE);
+    TRY(check_triangles(positions, vertex_count, triangles, triangle_count));
     if (!triangle_count)
         return MT_OK;
     TriangleMesh mesh = {positions, triangles, .count = triangle_count};
