@@ -41,7 +41,10 @@ def in_turns(works: Mapping[Name, Turns[Value]]) -> Iterator[tuple[Name, Value]]
         while paused_at:
             for name, since in list(paused_at.items()):
                 try:
-                    works[name].send(time.perf_counter() - since) if since else next(works[name])
+                    if since:
+                        works[name].send(time.perf_counter() - since)
+                    else:
+                        next(works[name])
                     paused_at[name] = time.perf_counter()
                 except StopIteration as finished:
                     del paused_at[name]
